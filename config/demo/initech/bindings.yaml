@@ -1,0 +1,7 @@
+apiVersion: apis.kcp.io/v1alpha2
+kind: APIBinding
+metadata:
+  name: queues
+spec:
+  reference:
+    export: {path: "root:providers", name: queues}

@@ -1,0 +1,130 @@
+//! The identity that a request carries, and how it travels on.
+
+use std::borrow::Cow;
+use std::time::SystemTime;
+
+use base64::Engine;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use http::header::{AUTHORIZATION, SEC_WEBSOCKET_PROTOCOL};
+use http::{HeaderMap, HeaderName, HeaderValue};
+
+use crate::model::digest::Digest;
+use crate::proxy::headers::{Hop, items, remove_where};
+use crate::tls::server::Proof;
+
+const REMOTE: &str = "x-remote-";
+const USER: HeaderName = HeaderName::from_static("x-remote-user");
+const GROUP: HeaderName = HeaderName::from_static("x-remote-group");
+const WEBSOCKET_TOKEN: &str = "base64url.bearer.authorization.k8s.io.";
+
+/// The other end of a connection.
+pub struct Peer {
+    pub hop: Hop,
+    pub proof: Option<Proof>,
+}
+
+pub struct Caller {
+    /// The `X-Remote-*` headers of a user whom specgate has verified itself. Empty for anyone else.
+    verified: Vec<(HeaderName, HeaderValue)>,
+}
+
+/// The groups that kcp's front-proxy drops: they are for those who reach a shard directly.
+fn is_privileged(group: &[u8]) -> bool {
+    // The upstream trims header values, so a padded name is the same name.
+    let group = group.trim_ascii();
+    let named: [&[u8]; 2] = [b"system:masters", b"system:kcp:logical-cluster-admin"];
+    named.contains(&group)
+        || group.starts_with(b"system:kcp:initializer:")
+        || group.starts_with(b"system:kcp:terminator:")
+}
+
+impl Caller {
+    /// Takes all `X-Remote-*` out of `headers`, and believes them only from a front-proxy.
+    pub fn identify(peer: &Peer, headers: &mut HeaderMap) -> Self {
+        let is_current =
+            |proof: &&Proof| SystemTime::UNIX_EPOCH.elapsed().is_ok_and(|now| now.as_secs() as i64 <= proof.expires);
+        let mut verified: Vec<(HeaderName, HeaderValue)> = match peer.proof.as_ref().filter(is_current) {
+            Some(proof) if proof.is_front_proxy => {
+                let remote = headers.iter().filter(|(name, _)| name.as_str().starts_with(REMOTE));
+                remote.map(|(name, value)| (name.clone(), value.clone())).collect()
+            }
+            Some(proof) => {
+                let named = std::iter::once((USER, &proof.common_name))
+                    .chain(proof.organizations.iter().map(|group| (GROUP, group)));
+                named.filter_map(|(name, text)| Some((name, HeaderValue::from_bytes(text.as_bytes()).ok()?))).collect()
+            }
+            None => Vec::new(),
+        };
+        verified.retain(|(name, value)| *name != GROUP || !is_privileged(value.as_bytes()));
+        if !verified.iter().any(|(name, value)| *name == USER && !value.as_bytes().trim_ascii().is_empty()) {
+            verified.clear();
+        }
+        remove_where(headers, |name| name.as_str().starts_with(REMOTE));
+        Self { verified }
+    }
+
+    pub fn is_verified(&self) -> bool {
+        !self.verified.is_empty()
+    }
+
+    pub fn has_credentials(&self, headers: &HeaderMap) -> bool {
+        self.is_verified() || headers.contains_key(AUTHORIZATION) || Self::bearer_token(headers).is_some()
+    }
+
+    /// For the access log. Only the upstream knows whose a token is.
+    pub fn name(&self, headers: &HeaderMap) -> String {
+        match self.verified.iter().find(|(name, _)| *name == USER) {
+            Some((_, user)) => String::from_utf8_lossy(user.as_bytes()).into_owned(),
+            None if self.has_credentials(headers) => "(bearer token)".into(),
+            None => "(anonymous)".into(),
+        }
+    }
+
+    /// From `Authorization`, or from where a browser's WebSocket has to put it.
+    pub fn bearer_token(headers: &HeaderMap) -> Option<Cow<'_, [u8]>> {
+        let Some(value) = headers.get(AUTHORIZATION) else {
+            let encoded =
+                items(headers, SEC_WEBSOCKET_PROTOCOL).find_map(|protocol| protocol.strip_prefix(WEBSOCKET_TOKEN))?;
+            return URL_SAFE_NO_PAD.decode(encoded).ok().map(Cow::Owned);
+        };
+        let (scheme, token) = value.as_bytes().split_at_checked("Bearer ".len())?;
+        scheme.eq_ignore_ascii_case(b"Bearer ").then(|| token.trim_ascii().into())
+    }
+
+    pub fn add_to(&self, headers: &mut HeaderMap) {
+        self.verified.iter().for_each(|(name, value)| _ = headers.append(name, value.clone()));
+    }
+
+    /// The headers with which an upstream takes another request for this caller's.
+    pub fn credentials(&self, headers: &HeaderMap) -> HeaderMap {
+        let mut credentials = HeaderMap::new();
+        self.identifying(headers).for_each(|(name, value)| _ = credentials.append(name, value.clone()));
+        // Only an upgrade can carry its token in the WebSocket header.
+        if credentials.remove(SEC_WEBSOCKET_PROTOCOL).is_some()
+            && let Some(value) = Self::bearer_token(headers)
+                .and_then(|token| HeaderValue::from_bytes(&[b"Bearer ", &*token].concat()).ok())
+        {
+            credentials.entry(AUTHORIZATION).or_insert(value);
+        }
+        credentials
+    }
+
+    /// Stands for this whole identity, extras and impersonation included, in one `scope`.
+    pub fn digest(&self, headers: &HeaderMap, scope: [&str; 2]) -> Digest {
+        let identity = self.identifying(headers).flat_map(|(name, value)| [name.as_str().as_bytes(), value.as_bytes()]);
+        let mut hasher = blake3::Hasher::new();
+        // No name or value can hold a newline.
+        scope.map(str::as_bytes).into_iter().chain(identity).for_each(|part| _ = hasher.update(part).update(b"\n"));
+        hasher.finalize().into()
+    }
+
+    fn identifying<'a>(&'a self, headers: &'a HeaderMap) -> impl Iterator<Item = (&'a HeaderName, &'a HeaderValue)> {
+        let identifies = |name: &HeaderName| {
+            matches!(*name, AUTHORIZATION | SEC_WEBSOCKET_PROTOCOL) || name.as_str().starts_with("impersonate-")
+        };
+        headers
+            .iter()
+            .filter(move |(name, _)| identifies(name))
+            .chain(self.verified.iter().map(|(name, value)| (name, value)))
+    }
+}

@@ -1,0 +1,18 @@
+//! Who a caller is, and whether they may see a workspace.
+
+mod caller;
+mod decisions;
+mod token_file;
+
+pub use caller::{Caller, Peer};
+pub use decisions::Decisions;
+pub use token_file::Tokens;
+
+use crate::reload::Reloading;
+
+pub enum Policy {
+    Open,
+    TokenFile(Reloading<Tokens>),
+    /// The upstream decides.
+    Delegate(Decisions),
+}

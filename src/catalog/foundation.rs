@@ -1,0 +1,74 @@
+//! The APIs that every workspace of a store starts from.
+
+use std::sync::Arc;
+
+use super::Rules;
+use super::object::{Body, Kind};
+use super::store::View;
+use super::table::Changes;
+use crate::embedded::{self, KCP_APIS};
+use crate::model::api::Api;
+use crate::model::api_set::Foundation;
+use crate::model::builtins::Builtins;
+use crate::model::path::ROOT;
+
+const SYSTEM_CRDS: &str = "system:system-crds";
+
+#[derive(Clone)]
+pub struct Foundations {
+    pub root: Arc<Foundation>,
+    pub others: Arc<Foundation>,
+}
+
+impl PartialEq for Foundations {
+    fn eq(&self, other: &Self) -> bool {
+        (self.root.digest, self.others.digest) == (other.root.digest, other.others.digest)
+    }
+}
+
+impl Foundations {
+    pub fn depend_on(changes: &Changes) -> bool {
+        changes.kinds.contains(&Kind::Crd) && (changes.places.contains(SYSTEM_CRDS) || changes.places.contains(&ROOT))
+    }
+
+    pub fn new(view: View, builtins: &Arc<Builtins>) -> Self {
+        let apis: Vec<Arc<Api>> = match view.rules {
+            Rules::Manifests => {
+                KCP_APIS.iter().map(|embedded| replacement(view, embedded).unwrap_or(embedded).clone()).collect()
+            }
+            Rules::Kcp => {
+                let mut entries: Vec<_> = view.entries(SYSTEM_CRDS).collect();
+                entries.sort_by_key(|entry| view.rank(entry).0);
+                entries.into_iter().filter_map(|entry| api_of(&entry.object.body)).cloned().collect()
+            }
+            Rules::Cluster => Vec::new(),
+        };
+        let everywhere = apis.iter().filter(|api| !embedded::is_root_only(api)).cloned();
+        Self { others: Foundation::new(builtins.clone(), everywhere), root: Foundation::new(builtins.clone(), apis) }
+    }
+}
+
+pub fn api_of(body: &Body) -> Option<&Arc<Api>> {
+    match body {
+        Body::Definition { api, .. } => Some(api),
+        _ => None,
+    }
+}
+
+/// Root's definition of one of kcp's APIs: a CRD, else a schema that an export names, else the last schema by name.
+fn replacement<'a>(view: View<'a>, embedded: &Api) -> Option<&'a Arc<Api>> {
+    let is_exported = |name: &str| {
+        view.entries("root").any(|entry| matches!(&entry.object.body, Body::Export(export) if export.schemas.iter().any(|schema| schema == name)))
+    };
+    let definitions = view.entries("root").filter_map(|entry| Some((entry, api_of(&entry.object.body)?)));
+    let candidates = definitions.filter(|(_, api)| api.is(&embedded.group, &embedded.names.plural));
+    let best = candidates.max_by_key(|(entry, _)| {
+        (
+            entry.kind == Kind::Crd,
+            is_exported(&entry.object.name),
+            &entry.object.name,
+            std::cmp::Reverse(view.rank(entry)),
+        )
+    });
+    best.map(|(_, api)| api)
+}

@@ -1,0 +1,180 @@
+//! The little that the catalog keeps of each kind of object.
+
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use crate::model::api::Api;
+use crate::model::path::Name;
+use crate::model::selector::{Labels, Selector};
+use crate::model::target::Target;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Kind {
+    LogicalCluster,
+    Workspace,
+    /// An object that says both its cluster and its path, which links the two as a Workspace does.
+    PathAnnotation,
+    Folder,
+    Binding,
+    Crd,
+    Schema,
+    Export,
+    Slice,
+    Shard,
+    Service,
+    EndpointSlice,
+    Endpoints,
+}
+
+impl Kind {
+    /// The kind of a manifest, if it is one that the catalog reads.
+    pub fn of(group: &str, kind: &str) -> Option<Self> {
+        Some(match (group, kind) {
+            ("apis.kcp.io", "APIBinding") => Self::Binding,
+            ("apis.kcp.io", "APIResourceSchema") => Self::Schema,
+            ("apis.kcp.io", "APIExport") => Self::Export,
+            ("apis.kcp.io", "APIExportEndpointSlice") => Self::Slice,
+            ("core.kcp.io", "LogicalCluster") => Self::LogicalCluster,
+            ("core.kcp.io", "Shard") => Self::Shard,
+            ("tenancy.kcp.io", "Workspace") => Self::Workspace,
+            ("apiextensions.k8s.io", "CustomResourceDefinition") => Self::Crd,
+            ("discovery.k8s.io", "EndpointSlice") => Self::EndpointSlice,
+            ("", "Service") => Self::Service,
+            ("", "Endpoints") => Self::Endpoints,
+            _ => return None,
+        })
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::LogicalCluster => "LogicalCluster",
+            Self::Workspace => "Workspace",
+            Self::PathAnnotation => "the kcp.io/path annotation",
+            Self::Folder => "the folder",
+            Self::Binding => "APIBinding",
+            Self::Crd => "CustomResourceDefinition",
+            Self::Schema => "APIResourceSchema",
+            Self::Export => "APIExport",
+            Self::Slice => "APIExportEndpointSlice",
+            Self::Shard => "Shard",
+            Self::Service => "Service",
+            Self::EndpointSlice => "EndpointSlice",
+            Self::Endpoints => "Endpoints",
+        }
+    }
+
+    pub fn affects_routing(self) -> bool {
+        self >= Self::Export
+    }
+}
+
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub struct Object {
+    /// `<namespace>/<name>` for the kinds that have namespaces.
+    pub name: Name,
+    pub body: Body,
+}
+
+/// Large bodies are boxed, since there are millions of the small ones.
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub enum Body {
+    /// Says only that the workspace is there.
+    Presence,
+    LogicalCluster {
+        path: Option<Name>,
+        shard: Option<Name>,
+    },
+    /// Kept under the path that it gives a cluster name.
+    Link {
+        cluster: Option<Name>,
+        shard: Option<Name>,
+    },
+    Binding(Arc<Binding>),
+    /// `flaw` is why a live definition is published without its schema.
+    Definition {
+        api: Arc<Api>,
+        flaw: Option<Name>,
+    },
+    Export(Box<Export>),
+    Slice(Box<Slice>),
+    Shard(Arc<Shard>),
+    Service(Box<[Port]>),
+    Addresses(Box<Addresses>),
+}
+
+/// Names an APIExport by its workspace's path or cluster name.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct ExportReference {
+    pub workspace: Name,
+    pub name: Name,
+}
+
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub struct Binding {
+    pub export: ExportReference,
+    pub export_cluster: Option<Name>,
+    pub bound: Vec<BoundResource>,
+    pub terminating: bool,
+}
+
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub struct BoundResource {
+    pub group: String,
+    pub plural: String,
+    pub schema_name: String,
+    pub schema_uid: String,
+}
+
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub struct Export {
+    /// The names of APIResourceSchemas in its workspace.
+    pub schemas: Vec<String>,
+    /// The group and plural of each claimed resource.
+    pub claims: Vec<(String, String)>,
+    /// `status.virtualWorkspaces`
+    pub endpoints: Vec<Endpoint>,
+}
+
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub struct Slice {
+    pub export: ExportReference,
+    pub endpoints: Vec<Endpoint>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Endpoint {
+    pub url: Arc<Target>,
+    /// The shards that it serves, where it says so itself.
+    pub shards: Option<Selector>,
+}
+
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub struct Shard {
+    pub base_url: Target,
+    pub virtual_workspace_url: Target,
+    pub labels: Labels,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Port {
+    pub name: String,
+    pub number: u16,
+    pub app_protocol: Option<String>,
+}
+
+/// An EndpointSlice or an Endpoints object.
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub struct Addresses {
+    /// `<namespace>/<name>`
+    pub service: String,
+    pub backends: Vec<Backend>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Backend {
+    pub address: IpAddr,
+    pub port: Port,
+    pub ready: bool,
+    /// Terminating, but still answering.
+    pub draining: bool,
+}

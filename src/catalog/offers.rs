@@ -1,0 +1,122 @@
+//! What each distinct binding brings. A fleet has millions of bindings, but few that differ.
+
+use std::sync::Arc;
+
+use foldhash::{HashMap, HashSet};
+
+use super::Rules;
+use super::foundation::api_of;
+use super::object::{Binding, Body, Kind};
+use super::routing::ExportId;
+use super::store::View;
+use crate::embedded::KCP_APIS;
+use crate::model::api::{Api, Verbs, qualified_name};
+use crate::model::interner::Interner;
+use crate::model::path::ROOT;
+
+/// Where kcp keeps the CRD of each bound schema, named by the schema's UID.
+pub const BOUND_CRDS: &str = "system:bound-crds";
+
+/// The exports of root that the embedded APIs stand for.
+const CORE_EXPORTS: [&str; 3] = ["tenancy.kcp.io", "topology.kcp.io", "shards.core.kcp.io"];
+
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub struct Offer {
+    pub export: ExportId,
+    pub apis: Vec<Arc<Api>>,
+    /// What is wrong with the binding.
+    pub faults: Vec<String>,
+    /// What is missing through no fault of the binding, and is reported where the fault is.
+    pub gaps: Vec<String>,
+}
+
+#[derive(Default)]
+pub struct Offers {
+    by_binding: HashMap<usize, (Arc<Binding>, Arc<Offer>)>,
+    interner: Interner<Offer>,
+    sweep_at: usize,
+}
+
+impl Offers {
+    /// Bindings are interned, so an address stands for a content.
+    pub fn key(binding: &Arc<Binding>) -> usize {
+        Arc::as_ptr(binding).addr()
+    }
+
+    pub fn get(&mut self, binding: &Arc<Binding>, view: View) -> Arc<Offer> {
+        if self.by_binding.len() >= self.sweep_at {
+            self.sweep();
+        }
+        let known = self.by_binding.entry(Self::key(binding));
+        known.or_insert_with(|| (binding.clone(), self.interner.intern(offer(binding, view)))).1.clone()
+    }
+
+    /// Resolves every binding again, and returns the keys of those that now bring something else.
+    pub fn refresh(&mut self, view: View) -> HashSet<usize> {
+        self.sweep();
+        let mut outdated = HashSet::default();
+        for (key, (binding, known)) in &mut self.by_binding {
+            let fresh = offer(binding, view);
+            if fresh != **known {
+                *known = self.interner.intern(fresh);
+                outdated.insert(*key);
+            }
+        }
+        outdated
+    }
+
+    fn sweep(&mut self) {
+        self.by_binding.retain(|_, (binding, _)| Arc::strong_count(binding) > 1);
+        self.sweep_at = self.by_binding.len() * 2 + 64;
+    }
+}
+
+fn offer(binding: &Binding, view: View) -> Offer {
+    // A manifest may hold a real status while its provider is known only by path.
+    let recorded = binding
+        .export_cluster
+        .clone()
+        .filter(|name| view.rules != Rules::Manifests || view.entries(name).next().is_some());
+    let provider = recorded.unwrap_or_else(|| view.catalog.identify(&binding.export.workspace).into());
+    let export = ExportId { workspace: provider.clone(), name: binding.export.name.clone() };
+    let mut offer = Offer { export, apis: Vec::new(), faults: Vec::new(), gaps: Vec::new() };
+    let definition =
+        |place, kind, name: &str| view.find(place, kind, name).and_then(|entry| api_of(&entry.object.body)).cloned();
+    let wanted = format!("APIExport {:?} in {}", binding.export.name, binding.export.workspace);
+    let is_core =
+        view.rules == Rules::Manifests && provider == ROOT && CORE_EXPORTS.contains(&binding.export.name.as_str());
+
+    for bound in &binding.bound {
+        let by_name = || definition(&provider, Kind::Schema, &bound.schema_name);
+        let name = qualified_name(&bound.group, &bound.plural);
+        match definition(BOUND_CRDS, Kind::Crd, &bound.schema_uid).or_else(by_name) {
+            Some(api) => offer.apis.push(api),
+            None if is_core && KCP_APIS.iter().any(|api| api.is(&bound.group, &bound.plural)) => {}
+            None if is_core || view.rules != Rules::Manifests => {
+                offer.gaps.push(format!("{name} is bound, but its definition is not there"))
+            }
+            None => offer.faults.push(format!(
+                "{name} is bound to APIResourceSchema {:?}, which is not beside {wanted}",
+                bound.schema_name
+            )),
+        }
+    }
+    if binding.bound.is_empty() && view.rules == Rules::Manifests {
+        match view.find(&provider, Kind::Export, &binding.export.name).map(|entry| &entry.object.body) {
+            Some(Body::Export(export)) => {
+                for name in &export.schemas {
+                    match definition(&provider, Kind::Schema, name) {
+                        Some(api) => offer.apis.push(api),
+                        None => offer.gaps.push(format!("{wanted} names APIResourceSchema {name:?}, which is missing")),
+                    }
+                }
+            }
+            _ if is_core => {}
+            _ => offer.faults.push(format!("there is no {wanted}")),
+        }
+    }
+    if binding.terminating {
+        offer.apis = offer.apis.iter().map(|api| api.with(|api| api.verbs = Verbs::Terminating)).collect();
+    }
+    offer
+}

@@ -1,0 +1,239 @@
+//! The bodies of CRDs and of kcp's objects, in every version from 0.27 on.
+
+use std::sync::{Arc, LazyLock};
+
+use serde::Deserialize;
+use serde_json::value::RawValue;
+
+use super::{Envelope, parse, valid_path};
+use crate::catalog::Rules;
+use crate::catalog::object::{Binding, Body, BoundResource, Endpoint, Export, ExportReference, Kind, Shard, Slice};
+use crate::model::api::{Names, Verbs};
+use crate::model::definition::{Defined, DefinitionSpec, Form};
+use crate::model::interner::Interner;
+use crate::model::path::Name;
+use crate::model::selector::{Labels, Selector};
+use crate::model::target::Target;
+
+/// Go writes an empty list as `null` as often as it leaves it out.
+type List<T> = Option<Vec<T>>;
+
+pub fn definition(envelope: &Envelope, kind: Kind, rules: Rules) -> Result<Option<Body>, String> {
+    #[derive(Deserialize)]
+    #[serde(rename_all = "camelCase")]
+    struct Status {
+        accepted_names: Option<Names>,
+        conditions: List<Condition>,
+    }
+    #[derive(Deserialize)]
+    struct Condition {
+        r#type: String,
+        status: String,
+    }
+
+    let mut spec: DefinitionSpec = envelope.spec()?;
+    if kind == Kind::Crd && rules != Rules::Manifests {
+        let Status { accepted_names, conditions } = envelope.status()?;
+        if !conditions.iter().flatten().any(|condition| condition.r#type == "Established" && condition.status == "True")
+        {
+            return Ok(None);
+        }
+        spec.names = accepted_names.unwrap_or(spec.names);
+    }
+    let Defined { mut api, flaw } = spec.into_api(if kind == Kind::Crd { Form::Crd } else { Form::ResourceSchema })?;
+    if envelope.metadata.deletion_timestamp.is_some() && kind == Kind::Crd {
+        api.verbs = Verbs::Terminating;
+    }
+    match flaw {
+        Some(flaw) if rules == Rules::Manifests => Err(flaw),
+        // A live server has the resource whatever its schema, so clients must be able to find it.
+        flaw => Ok(Some(Body::Definition { api: api.intern(), flaw: flaw.map(Name::from) })),
+    }
+}
+
+pub fn workspace(envelope: &Envelope, rules: Rules, shard: impl Fn() -> Option<Name>) -> Result<Option<Body>, String> {
+    #[derive(Deserialize)]
+    struct Spec {
+        cluster: Option<String>,
+    }
+    #[derive(Deserialize)]
+    struct Status {
+        phase: Option<String>,
+    }
+
+    let cluster = envelope.spec::<Spec>()?.cluster.filter(|name| !name.is_empty());
+    let cluster = cluster.map(|name| valid_path(&name, "spec.cluster")).transpose()?;
+    if rules == Rules::Manifests {
+        return Ok(Some(Body::Link { cluster, shard: shard() }));
+    }
+    // Requests for a path that is not linked, a mount's for one, are left to kcp.
+    let is_served = !matches!(envelope.status::<Status>()?.phase.as_deref(), Some("Scheduling" | "Unavailable"));
+    Ok((is_served && cluster.is_some()).then_some(Body::Link { cluster, shard: None }))
+}
+
+#[derive(Deserialize)]
+struct Reference {
+    path: Option<String>,
+    name: Name,
+}
+
+impl Reference {
+    fn resolve(self, own: &Name, field: &str) -> Result<ExportReference, String> {
+        let workspace =
+            self.path.filter(|path| !path.is_empty()).map_or(Ok(own.clone()), |path| valid_path(&path, field))?;
+        Ok(ExportReference { workspace, name: self.name })
+    }
+}
+
+pub fn binding(envelope: &Envelope, own: &Name) -> Result<Body, String> {
+    static BINDINGS: LazyLock<Interner<Binding>> = LazyLock::new(Interner::default);
+    #[derive(Deserialize)]
+    struct Spec {
+        reference: Wrapped,
+    }
+    #[derive(Deserialize)]
+    struct Wrapped {
+        export: Reference,
+    }
+    #[derive(Deserialize)]
+    #[serde(rename_all = "camelCase")]
+    struct Status {
+        api_export_cluster_name: Option<Name>,
+        bound_resources: List<Bound>,
+    }
+    #[derive(Deserialize)]
+    struct Bound {
+        #[serde(default)]
+        group: String,
+        resource: String,
+        schema: Schema,
+    }
+    #[derive(Deserialize)]
+    struct Schema {
+        name: String,
+        #[serde(rename = "UID", default)]
+        uid: String,
+    }
+
+    let status: Status = envelope.status()?;
+    let bound = |Bound { group, resource, schema }| BoundResource {
+        group,
+        plural: resource,
+        schema_name: schema.name,
+        schema_uid: schema.uid,
+    };
+    Ok(Body::Binding(BINDINGS.intern(Binding {
+        export: envelope.spec::<Spec>()?.reference.export.resolve(own, "spec.reference.export.path")?,
+        export_cluster: status.api_export_cluster_name.filter(|name| !name.is_empty()),
+        bound: status.bound_resources.into_iter().flatten().map(bound).collect(),
+        terminating: envelope.metadata.deletion_timestamp.is_some(),
+    })))
+}
+
+#[derive(Deserialize)]
+struct EndpointSpec {
+    url: String,
+    shards: Option<Shards>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Shards {
+    #[serde(default)]
+    match_all: bool,
+    selector: Option<Selector>,
+}
+
+fn endpoints(specs: List<EndpointSpec>, field: &str) -> Result<Vec<Endpoint>, String> {
+    let endpoint = |(index, spec): (usize, EndpointSpec)| {
+        let shards = match spec.shards {
+            Some(Shards { match_all: true, selector: Some(_) }) => {
+                return Err(format!("{field}[{index}].shards has both matchAll and a selector"));
+            }
+            Some(Shards { match_all, selector }) => selector.or(match_all.then(Selector::default)),
+            None => None,
+        };
+        Ok(Endpoint { url: Arc::new(target(&spec.url, &format!("{field}[{index}].url"))?), shards })
+    };
+    specs.into_iter().flatten().enumerate().map(endpoint).collect()
+}
+
+fn target(url: &str, field: &str) -> Result<Target, String> {
+    url.parse().map_err(|cause| format!("{field}: {cause}"))
+}
+
+pub fn export(envelope: &Envelope) -> Result<Body, String> {
+    #[derive(Deserialize)]
+    #[serde(rename_all = "camelCase")]
+    struct Spec {
+        latest_resource_schemas: List<String>,
+        resources: List<Resource>,
+        permission_claims: List<Claim>,
+    }
+    #[derive(Deserialize)]
+    struct Resource {
+        schema: String,
+    }
+    #[derive(Deserialize)]
+    struct Claim {
+        #[serde(default)]
+        group: String,
+        resource: String,
+    }
+    #[derive(Deserialize)]
+    #[serde(rename_all = "camelCase")]
+    struct Status {
+        virtual_workspaces: List<EndpointSpec>,
+    }
+
+    let spec: Spec = envelope.spec()?;
+    // v1alpha1 has no field for resources with virtual storage, and moves them to an annotation.
+    let hidden = envelope.metadata.annotations.hidden_schemas.as_ref();
+    let hidden: List<Resource> = hidden.map_or(Ok(None), |json| parse("the resource-schemas annotation", &json.0))?;
+    let resources = spec.resources.into_iter().chain(hidden).flatten().map(|resource| resource.schema);
+    Ok(Body::Export(Box::new(Export {
+        schemas: spec.latest_resource_schemas.into_iter().flatten().chain(resources).collect(),
+        claims: spec.permission_claims.into_iter().flatten().map(|claim| (claim.group, claim.resource)).collect(),
+        endpoints: endpoints(envelope.status::<Status>()?.virtual_workspaces, "status.virtualWorkspaces")?,
+    })))
+}
+
+pub fn slice(envelope: &Envelope, own: &Name) -> Result<Body, String> {
+    #[derive(Deserialize)]
+    struct Spec {
+        export: Reference,
+    }
+    #[derive(Deserialize)]
+    struct Status {
+        endpoints: List<EndpointSpec>,
+    }
+
+    Ok(Body::Slice(Box::new(Slice {
+        export: envelope.spec::<Spec>()?.export.resolve(own, "spec.export.path")?,
+        endpoints: endpoints(envelope.status::<Status>()?.endpoints, "status.endpoints")?,
+    })))
+}
+
+pub fn shard(envelope: &Envelope) -> Result<Body, String> {
+    #[derive(Deserialize)]
+    struct Spec {
+        #[serde(rename = "baseURL")]
+        base_url: String,
+        #[serde(rename = "virtualWorkspaceURL")]
+        virtual_workspace_url: Option<String>,
+    }
+
+    let spec: Spec = envelope.spec()?;
+    let virtual_workspace_url = spec.virtual_workspace_url.filter(|url| !url.is_empty());
+    let mut labels: Labels = parse("metadata.labels", envelope.metadata.labels.map_or("{}", RawValue::get))?;
+    // kcp adds this label itself, so a manifest need not have it.
+    labels.entry("name".into()).or_insert_with(|| envelope.metadata.name.to_string());
+    Ok(Body::Shard(Arc::new(Shard {
+        base_url: target(&spec.base_url, "spec.baseURL")?,
+        virtual_workspace_url: target(
+            virtual_workspace_url.as_ref().unwrap_or(&spec.base_url),
+            "spec.virtualWorkspaceURL",
+        )?,
+        labels,
+    })))
+}

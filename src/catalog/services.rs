@@ -1,0 +1,67 @@
+//! The replicas behind `<service>.<namespace>.svc` hosts.
+
+use std::net::SocketAddr;
+
+use foldhash::HashMap;
+
+use super::object::{Backend, Body, Kind, Port};
+use crate::model::target::Target;
+
+#[derive(Default)]
+struct Service {
+    ports: Vec<Port>,
+    from_slices: Option<Vec<Backend>>,
+    from_endpoints: Option<Vec<Backend>>,
+}
+
+/// By `<namespace>/<name>`.
+#[derive(Default)]
+pub struct Services(HashMap<String, Service>);
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Replica {
+    pub address: SocketAddr,
+    pub app_protocol: Option<String>,
+}
+
+impl Services {
+    pub(super) fn add(&mut self, kind: Kind, name: &str, body: &Body) {
+        match body {
+            Body::Service(ports) => self.0.entry(name.to_owned()).or_default().ports = ports.to_vec(),
+            Body::Addresses(addresses) => {
+                let service = self.0.entry(addresses.service.clone()).or_default();
+                let backends =
+                    if kind == Kind::Endpoints { &mut service.from_endpoints } else { &mut service.from_slices };
+                backends.get_or_insert_default().extend_from_slice(&addresses.backends);
+            }
+            _ => {}
+        }
+    }
+
+    /// The addresses to balance over, or `None` if the host is for DNS to resolve.
+    pub fn replicas(&self, target: &Target) -> Option<Vec<Replica>> {
+        let (name, namespace) = target.service()?;
+        let service = self.0.get(&format!("{namespace}/{name}").to_ascii_lowercase())?;
+        let backends = service.from_slices.as_ref().or(service.from_endpoints.as_ref())?;
+        let declared = service.ports.iter().find(|port| port.number == target.port());
+        // A slice has the pods' port numbers, so ports match by name. Without the Service, only a lone port is certain.
+        let is_lone = backends.iter().all(|backend| backend.port.name == backends[0].port.name);
+        let serves_port = |backend: &&Backend| match declared {
+            Some(declared) => backend.port.name == declared.name,
+            None => service.ports.is_empty() && (is_lone || backend.port.number == target.port()),
+        };
+        let any_ready = backends.iter().filter(serves_port).any(|backend| backend.ready);
+        let usable = backends
+            .iter()
+            .filter(serves_port)
+            .filter(|backend| if any_ready { backend.ready } else { backend.draining });
+        let replica = |backend: &Backend| Replica {
+            address: SocketAddr::new(backend.address, backend.port.number),
+            app_protocol: backend.port.app_protocol.clone().or_else(|| declared?.app_protocol.clone()),
+        };
+        let mut replicas: Vec<Replica> = usable.map(replica).collect();
+        replicas.sort_by_key(|replica| replica.address);
+        replicas.dedup_by_key(|replica| replica.address);
+        Some(replicas)
+    }
+}

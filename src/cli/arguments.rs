@@ -1,0 +1,258 @@
+//! Every command and flag.
+
+use std::net::{IpAddr, SocketAddr};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use bytesize::ByteSize;
+use clap::builder::{BoolishValueParser, RangedU64ValueParser};
+use clap::{ArgAction, Args, Parser, Subcommand, ValueEnum};
+use ipnet::IpNet;
+
+use crate::documents::PatchType;
+use crate::model::target::Target;
+
+const EXAMPLES: &str = "Examples:
+  specgate                                          serve the demo
+  specgate serve --upstream https://kcp:6443        stand in front of kcp, with no credentials of its own
+  specgate serve --kubeconfig admin.kubeconfig      mirror kcp, or a plain cluster
+  specgate serve --manifests ./workspaces           serve a folder, and follow its changes
+  specgate check ./workspaces                       report every problem in manifests
+  specgate export crds/ --document bundle > api.json";
+
+/// OpenAPI, discovery and a proxy for every workspace of kcp or Kubernetes.
+#[derive(Parser)]
+#[command(name = "specgate", version, after_help = EXAMPLES)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Serve workspaces. This is the default command, and with no source it serves a demo
+    #[command(after_help = EXAMPLES)]
+    Serve(Box<Serve>),
+    /// Report every problem in manifests, with file and line. Exits with 1 if there is one
+    Check(Check),
+    /// Write the documents that `serve` would serve, with no server and no cluster
+    #[command(after_help = "Examples:
+  specgate export crds/ > swagger.json
+  specgate export crds/ --document bundle --kind Certificate > api.json
+  specgate export ./workspaces --workspace root:acme --out docs/")]
+    Export(Export),
+    /// Print a completion script for a shell
+    Completions { shell: clap_complete::Shell },
+}
+
+#[derive(Args)]
+pub struct Check {
+    /// Files and folders, each read as the workspace `root`
+    #[arg(required = true)]
+    pub paths: Vec<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct Export {
+    /// Files and folders, each read as the workspace `root`. With none, only what every workspace has is written
+    pub paths: Vec<PathBuf>,
+    /// A workspace path or cluster name
+    #[arg(long, default_value = "root")]
+    pub workspace: String,
+    /// What to write [default: v2, or with --out everything]
+    #[arg(long, value_delimiter = ',')]
+    pub document: Vec<DocumentKind>,
+    /// Write files below this folder, instead of one document to standard output
+    #[arg(short, long, value_name = "DIR")]
+    pub out: Option<PathBuf>,
+    /// Keep only this API group in the bundle and the JSON Schemas; `core` for the core group
+    #[arg(long, value_delimiter = ',')]
+    pub group: Vec<String>,
+    /// Keep only this kind in the bundle and the JSON Schemas
+    #[arg(long, value_delimiter = ',')]
+    pub kind: Vec<String>,
+    /// The patch type of the bundle's clients
+    #[arg(long, default_value = "merge")]
+    pub patch: PatchType,
+    /// The bundle's format
+    #[arg(long, default_value = "json")]
+    pub format: BundleFormat,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum DocumentKind {
+    V2,
+    V3,
+    Bundle,
+    Jsonschema,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum BundleFormat {
+    Json,
+    Yaml,
+}
+
+#[derive(Args)]
+pub struct Serve {
+    /// A YAML file with any of these flags as keys. A flag beats its variable, which beats the file
+    #[arg(long, value_name = "FILE")]
+    pub config: Option<PathBuf>,
+
+    /// Serve the manifests in this folder, which is the workspace `root`
+    #[arg(long, value_name = "DIR", help_heading = "Source")]
+    pub manifests: Option<PathBuf>,
+    /// Where requests go. Given alone, workspaces are read from it on demand, as the caller
+    #[arg(long, value_name = "URL", help_heading = "Source")]
+    pub upstream: Option<String>,
+    /// Mirror the kcp or cluster of this kubeconfig; `in-cluster` for the pod's own
+    #[arg(long, value_name = "FILE", help_heading = "Source")]
+    pub kubeconfig: Option<PathBuf>,
+    /// The kubeconfig's context, if not its current one
+    #[arg(long, value_name = "NAME", help_heading = "Source")]
+    pub context: Option<String>,
+    /// Serve only the export of this APIExportEndpointSlice in the kubeconfig's workspace
+    #[arg(long, value_name = "NAME", help_heading = "Source")]
+    pub apiexportendpointslice_ref: Option<String>,
+    /// Serve only this APIExport in the kubeconfig's workspace
+    #[arg(long, value_name = "NAME", help_heading = "Source")]
+    pub apiexport_ref: Option<String>,
+    /// Where a mirror sends requests for bound resources
+    #[arg(long, default_value = "upstream", help_heading = "Source")]
+    pub route: Routing,
+    /// Resolve `.svc` hosts by the Services and EndpointSlices of this cluster; `in-cluster` for the pod's own
+    #[arg(long, value_name = "FILE", help_heading = "Source")]
+    pub services_kubeconfig: Option<PathBuf>,
+    /// The CAs that vouch for the upstream and for endpoints [default: the kubeconfig's, else the system's]
+    #[arg(long, value_name = "FILE", help_heading = "Source")]
+    pub upstream_ca: Option<PathBuf>,
+
+    /// The address to serve on. With port 0, a free one is chosen and printed
+    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:8080", value_parser = address, help_heading = "Serving")]
+    pub listen: SocketAddr,
+    /// Serve HTTPS with this certificate chain, reloaded when it changes
+    #[arg(long, value_name = "FILE", help_heading = "Serving")]
+    pub tls_cert: Option<PathBuf>,
+    /// The key of --tls-cert
+    #[arg(long, value_name = "FILE", help_heading = "Serving")]
+    pub tls_key: Option<PathBuf>,
+    /// Serve HTTPS with a throwaway certificate, and write a kubeconfig that trusts it to this file
+    #[arg(long, value_name = "KUBECONFIG", help_heading = "Serving")]
+    pub tls_self_signed: Option<PathBuf>,
+    /// The path under which an ingress exposes specgate, if it does not strip it
+    #[arg(long, value_name = "PATH", help_heading = "Serving")]
+    pub path_prefix: Option<String>,
+    /// Addresses or ranges whose X-Forwarded-* headers are believed
+    #[arg(long, value_name = "CIDR", value_delimiter = ',', value_parser = network, help_heading = "Serving")]
+    pub trusted_proxy: Vec<IpNet>,
+
+    /// Who may read a workspace [default: delegate for a live source; none for manifests on loopback]
+    #[arg(long, value_name = "MODE", help_heading = "Identity")]
+    pub auth: Option<AuthMode>,
+    /// Lines of `token,workspace[,workspace...]`, reloaded when they change
+    #[arg(long, value_name = "FILE", help_heading = "Identity")]
+    pub token_file: Option<PathBuf>,
+    /// The CAs whose client certificates name a user
+    #[arg(long, value_name = "FILE", help_heading = "Identity")]
+    pub client_ca: Option<PathBuf>,
+    /// The CAs whose client certificates may name any user in X-Remote-* headers
+    #[arg(long, value_name = "FILE", help_heading = "Identity")]
+    pub requestheader_client_ca: Option<PathBuf>,
+    /// The common names that such a certificate must have [default: any]
+    #[arg(long, value_name = "NAME", value_delimiter = ',', help_heading = "Identity")]
+    pub requestheader_allowed_names: Vec<String>,
+    /// The certificate over which verified users are named to the upstream
+    #[arg(long, value_name = "FILE", help_heading = "Identity")]
+    pub proxy_client_cert: Option<PathBuf>,
+    /// The key of --proxy-client-cert
+    #[arg(long, value_name = "FILE", help_heading = "Identity")]
+    pub proxy_client_key: Option<PathBuf>,
+
+    /// The memory for compiled documents
+    #[arg(long, value_name = "SIZE", default_value = "128MiB", help_heading = "Limits")]
+    pub cache_size: ByteSize,
+    /// The largest request body
+    #[arg(long, value_name = "SIZE", default_value = "16MiB", help_heading = "Limits")]
+    pub max_body_size: ByteSize,
+    /// The most client connections
+    #[arg(long, value_name = "N", default_value = "20000", value_parser = count(), help_heading = "Limits")]
+    pub max_connections: usize,
+    /// The most watches, logs and tunnels open in one workspace
+    #[arg(long, value_name = "N", default_value = "10000", value_parser = count(), help_heading = "Limits")]
+    pub max_watches_per_workspace: usize,
+    /// How long a client may take over its TLS handshake, or over a request's headers
+    #[arg(long, value_name = "DURATION", default_value = "10s", value_parser = timeout, help_heading = "Limits")]
+    pub header_timeout: Duration,
+    /// How long an upstream may take to answer, or pause in a body that is no watch or log
+    #[arg(long, value_name = "DURATION", default_value = "65s", value_parser = timeout, help_heading = "Limits")]
+    pub upstream_timeout: Duration,
+
+    /// Serve metrics and the status API on this address, with no authentication
+    #[arg(long, value_name = "ADDR", value_parser = address, help_heading = "Operations")]
+    pub admin_listen: Option<SocketAddr>,
+    #[arg(long, default_value = "text", help = "The form of log lines", help_heading = "Operations")]
+    pub log_format: LogFormat,
+    /// The least severe events to log: error, warn, info or debug
+    #[arg(long, value_name = "LEVEL", default_value = "info", help_heading = "Operations")]
+    pub log_level: tracing::Level,
+    /// Log each request with its ID, user and workspace
+    #[arg(
+        long, value_name = "BOOL", action = ArgAction::Set, value_parser = BoolishValueParser::new(), num_args = 0..=1,
+        require_equals = true, default_value = "false", default_missing_value = "true", help_heading = "Operations"
+    )]
+    pub access_log: bool,
+    /// After SIGTERM, how long to keep serving with /readyz off, for load balancers to notice
+    #[arg(long, value_name = "DURATION", default_value = "1s", value_parser = humantime::parse_duration, help_heading = "Operations")]
+    pub shutdown_delay: Duration,
+    /// After that, how long to wait for requests to finish
+    #[arg(long, value_name = "DURATION", default_value = "20s", value_parser = timeout, help_heading = "Operations")]
+    pub shutdown_timeout: Duration,
+}
+
+impl Serve {
+    /// Parsed here and not by clap, whose error would repeat a password in the URL.
+    pub fn upstream(&self) -> anyhow::Result<Option<Target>> {
+        self.upstream.as_deref().map(str::parse).transpose().map_err(|cause| anyhow::anyhow!("--upstream: {cause}"))
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Routing {
+    Upstream,
+    EndpointSlice,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum AuthMode {
+    Delegate,
+    TokenFile,
+    None,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum LogFormat {
+    Text,
+    Json,
+}
+
+fn count() -> RangedU64ValueParser<usize> {
+    RangedU64ValueParser::new().range(1..)
+}
+
+fn address(text: &str) -> Result<SocketAddr, String> {
+    let text = text.strip_prefix("localhost:").map_or(text.to_owned(), |port| format!("127.0.0.1:{port}"));
+    text.parse()
+        .map_err(|_| "expected an IP address and a port, such as 127.0.0.1:8080, 0.0.0.0:8443 or [::]:8443".into())
+}
+
+fn network(text: &str) -> Result<IpNet, String> {
+    text.parse()
+        .or_else(|_| text.parse::<IpAddr>().map(IpNet::from))
+        .map_err(|_| "expected an IP address or a range such as 10.0.0.0/8".into())
+}
+
+fn timeout(text: &str) -> Result<Duration, String> {
+    let duration = humantime::parse_duration(text).map_err(|error| error.to_string())?;
+    let is_sane = (Duration::from_millis(10)..=Duration::from_secs(365 * 24 * 3600)).contains(&duration);
+    is_sane.then_some(duration).ok_or_else(|| "must be between 10ms and a year".into())
+}

@@ -1,0 +1,82 @@
+//! Gives each flag of `serve` a `SPECGATE_*` variable and a key in the configuration file.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, anyhow, bail};
+use clap::{Arg, ArgAction, Command, CommandFactory, FromArgMatches, ValueHint};
+use serde_json::Value;
+
+use super::arguments::Cli;
+use crate::text;
+
+const SERVE: &str = "serve";
+
+pub fn parse(mut arguments: Vec<OsString>) -> anyhow::Result<Cli> {
+    let is_flag_of_serve =
+        |first: &OsString| first.as_encoded_bytes().starts_with(b"--") && first != "--help" && first != "--version";
+    if arguments.get(1).is_none_or(is_flag_of_serve) {
+        arguments.insert(arguments.len().min(1), SERVE.into());
+    }
+    let with_variable = |flag: Arg| {
+        let variable = format!("SPECGATE_{}", flag.get_id().as_str().to_uppercase());
+        flag.env(variable).hide_env_values(true)
+    };
+    let mut command = Cli::command().mut_subcommand(SERVE, |serve| serve.mut_args(with_variable));
+    let matches = command.clone().get_matches_from(&arguments);
+    let Some(file) = matches.subcommand_matches(SERVE).and_then(|serve| serve.get_one::<PathBuf>("config")) else {
+        return Ok(Cli::from_arg_matches(&matches)?);
+    };
+    // As defaults, the file's values yield to variables and flags.
+    let serve = command.find_subcommand(SERVE).context("there is no `serve` command")?;
+    for (flag, values) in read(file, serve).with_context(|| file.display().to_string())? {
+        command = command.mut_subcommand(SERVE, |serve| serve.mut_arg(flag, |flag| flag.default_values(values)));
+    }
+    Ok(Cli::from_arg_matches(&command.get_matches_from(arguments))?)
+}
+
+/// The values in `file`, by the ID of their flag.
+fn read(file: &Path, serve: &Command) -> anyhow::Result<Vec<(String, Vec<OsString>)>> {
+    let keys: Option<BTreeMap<String, Value>> =
+        text::from_yaml(&text::read(file)?).map_err(|error| anyhow!("line {}: {}", error.line, error.cause))?;
+    let flags = || {
+        serve.get_arguments().filter(|flag| flag.get_id() != "config").filter_map(|flag| Some((flag.get_long()?, flag)))
+    };
+    let mut settings = Vec::new();
+    for (key, value) in keys.unwrap_or_default() {
+        let Some((_, flag)) = flags().find(|(name, _)| *name == key) else {
+            let similarity = |name: &&str| (strsim::jaro_winkler(&key.to_lowercase(), name) * 1000.0) as u32;
+            bail!(
+                "unknown key {key:?}; the nearest is {:?}",
+                flags().map(|(name, _)| name).max_by_key(similarity).unwrap_or_default()
+            );
+        };
+        let values = match value {
+            Value::Null => continue,
+            Value::Array(values) if matches!(flag.get_action(), ArgAction::Append) => values,
+            single => vec![single],
+        };
+        let values = values.iter().map(|value| value_of(flag, value, file).with_context(|| key.clone()));
+        settings.push((flag.get_id().to_string(), values.collect::<anyhow::Result<_>>()?));
+    }
+    Ok(settings)
+}
+
+fn value_of(flag: &Arg, value: &Value, file: &Path) -> anyhow::Result<OsString> {
+    let text = match value {
+        Value::String(text) => text.clone(),
+        Value::Number(_) | Value::Bool(_) => value.to_string(),
+        _ => bail!("expected a single value"),
+    };
+    let alone =
+        Arg::new("value").value_parser(flag.get_value_parser().clone()).value_delimiter(flag.get_value_delimiter());
+    if let Err(error) = Command::new("").arg(alone).try_get_matches_from(["", "--", &text]) {
+        let message = error.to_string();
+        let cause = message.split("\n\n").next().unwrap_or_default().split_whitespace().collect::<Vec<_>>().join(" ");
+        bail!("{}", cause.trim_start_matches("error: ").replace(" for '[value]'", ""));
+    }
+    // A path means the same from wherever specgate is started.
+    let is_path = flag.get_value_hint() == ValueHint::AnyPath && text != "in-cluster";
+    Ok(if is_path { file.parent().unwrap_or(file).join(text).into() } else { text.into() })
+}

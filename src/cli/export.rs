@@ -1,0 +1,109 @@
+//! `specgate export`: the same bytes as `serve`, to files or standard output.
+
+use std::path::Path;
+use std::process::ExitCode;
+
+use anyhow::{Context, bail};
+use clap::ValueEnum;
+
+use super::arguments::{BundleFormat, DocumentKind, Export};
+use super::print;
+use crate::documents::{Document, Documents, Encoding, Filter, Format, v3_keys};
+use crate::model::api_set::ApiSet;
+use crate::sources::manifests;
+
+/// A document and its file, which is its path below `/openapi/` with an extension.
+struct Output {
+    file: String,
+    document: Document,
+    format: Format,
+}
+
+/// Writes what it can, and exits with 1 if the manifests have a problem.
+pub async fn run(arguments: Export) -> anyhow::Result<ExitCode> {
+    let (catalog, problems) = manifests::read(&arguments.paths)?;
+    problems.iter().for_each(|problem| eprintln!("{problem}"));
+    let Some(workspace) = catalog.workspace(&arguments.workspace) else {
+        let known: Vec<_> = catalog.page("", 20).iter().map(|workspace| workspace.path.to_string()).collect();
+        bail!(
+            "there is no workspace {:?}; there are: {}{}",
+            arguments.workspace,
+            known.join(", "),
+            if catalog.len() > 20 { ", ..." } else { "" }
+        );
+    };
+    let apis = &workspace.surface.apis;
+    let outputs = outputs(&arguments, apis)?;
+    if arguments.out.is_none() && outputs.len() > 1 {
+        bail!("that is {} files, so give a folder with --out", outputs.len());
+    }
+    let documents = Documents::new(64 << 20);
+    for Output { file, document, format } in outputs {
+        let bytes = documents
+            .render(apis, &document, document.digest(apis)?, Encoding { format, gzip: false })
+            .await?
+            .parts
+            .concat();
+        match &arguments.out {
+            Some(folder) => write(&folder.join(file), &bytes)?,
+            None => print(bytes)?,
+        }
+    }
+    Ok(if problems.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+fn outputs(arguments: &Export, apis: &ApiSet) -> anyhow::Result<Vec<Output>> {
+    let filter = Filter { groups: arguments.group.clone(), kinds: arguments.kind.clone(), patch: arguments.patch };
+    let chosen = filter.select(apis).map_err(anyhow::Error::msg)?;
+    let is_for_a_bundle = filter != Filter::default() || arguments.format == BundleFormat::Yaml;
+    let wanted = match (arguments.document.as_slice(), &arguments.out) {
+        ([], Some(_)) => DocumentKind::value_variants(),
+        ([], None) if is_for_a_bundle => &[DocumentKind::Bundle],
+        ([], None) => &[DocumentKind::V2],
+        (named, _) => named,
+    };
+    let json = |path: String, document| Output { file: format!("{path}.json"), document, format: Format::Json };
+    let mut outputs = Vec::new();
+    for kind in wanted {
+        match (kind, arguments.format) {
+            (DocumentKind::V2, _) => outputs.push(json("v2".into(), Document::V2)),
+            (DocumentKind::V3, _) => {
+                outputs.push(json("v3".into(), Document::V3Index));
+                outputs.extend(v3_keys(apis).into_iter().map(|key| json(format!("v3/{key}"), Document::V3(key))));
+            }
+            (DocumentKind::Bundle, BundleFormat::Json) => {
+                outputs.push(json("bundle".into(), Document::Bundle(filter.clone())))
+            }
+            (DocumentKind::Bundle, BundleFormat::Yaml) => {
+                outputs.push(Output {
+                    file: "bundle.yaml".into(),
+                    document: Document::Bundle(filter.clone()),
+                    format: Format::Yaml,
+                });
+            }
+            (DocumentKind::Jsonschema, _) => {
+                for kind in &chosen {
+                    let (group, version, name) =
+                        (kind.group.to_owned(), kind.version.to_owned(), kind.name.to_lowercase());
+                    // kubeconform looks for the core group under its version.
+                    let folders = [
+                        Some(kind.group_name()),
+                        (group.is_empty() && arguments.out.is_some()).then_some(kind.version),
+                    ];
+                    let document = Document::JsonSchema { group, version, kind: name.clone() };
+                    outputs.extend(
+                        folders.into_iter().flatten().map(|folder| {
+                            json(format!("jsonschema/{folder}/{name}_{}", kind.version), document.clone())
+                        }),
+                    );
+                }
+            }
+        }
+    }
+    Ok(outputs)
+}
+
+fn write(file: &Path, bytes: &[u8]) -> anyhow::Result<()> {
+    let written = file.parent().map_or(Ok(()), std::fs::create_dir_all).and_then(|()| std::fs::write(file, bytes));
+    written.with_context(|| format!("cannot write {}", file.display()))
+}

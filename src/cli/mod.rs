@@ -1,0 +1,64 @@
+//! The command line.
+
+mod arguments;
+mod check;
+mod configuration;
+mod export;
+mod plan;
+mod serve;
+
+use std::io::{self, IsTerminal};
+use std::process::ExitCode;
+
+use clap::CommandFactory;
+use tracing_subscriber::EnvFilter;
+
+use self::arguments::{Cli, Command, LogFormat, Serve};
+
+/// Runs `specgate` with the process's arguments and environment.
+pub fn run() -> ExitCode {
+    let outcome = configuration::parse(std::env::args_os().collect()).and_then(|cli| match cli.command {
+        Command::Serve(arguments) => {
+            start_logging(&arguments)?;
+            block_on(serve::run(*arguments)).map(|()| ExitCode::SUCCESS)
+        }
+        Command::Check(arguments) => check::run(&arguments),
+        Command::Export(arguments) => block_on(export::run(arguments)),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "specgate", &mut script);
+            print(&script).map(|()| ExitCode::SUCCESS)
+        }
+    });
+    outcome.unwrap_or_else(|error| {
+        let _ = io::Write::write_all(&mut io::stderr(), format!("specgate: {error:#}\n").as_bytes());
+        ExitCode::FAILURE
+    })
+}
+
+fn block_on<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
+    let runtime = tokio::runtime::Runtime::new()?;
+    let outcome = runtime.block_on(work);
+    runtime.shutdown_background();
+    outcome
+}
+
+/// A reader that has had enough, such as `head`, is no failure.
+fn print(output: impl AsRef<[u8]>) -> anyhow::Result<()> {
+    let mut stdout = io::stdout().lock();
+    match io::Write::write_all(&mut stdout, output.as_ref()).and_then(|()| io::Write::flush(&mut stdout)) {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
+        _ => Ok(()),
+    }
+}
+
+fn start_logging(arguments: &Serve) -> anyhow::Result<()> {
+    // Only specgate's own events: at their finer levels, libraries log headers and so credentials.
+    let filter = EnvFilter::try_new(format!("off,specgate={},access=info", arguments.log_level))?;
+    let logger = tracing_subscriber::fmt().with_env_filter(filter).with_writer(io::stderr).log_internal_errors(false);
+    match arguments.log_format {
+        LogFormat::Text => logger.with_target(false).with_ansi(io::stderr().is_terminal()).try_init(),
+        LogFormat::Json => logger.json().flatten_event(true).try_init(),
+    }
+    .map_err(anyhow::Error::from_boxed)
+}

@@ -1,0 +1,148 @@
+//! `specgate serve`: puts the parts together, loads the source, and stops on a signal.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use anyhow::Context;
+use tokio::net::TcpListener;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use super::arguments::Serve;
+use super::plan::SourcePlan;
+use super::print;
+use crate::documents::Documents;
+use crate::gateway::{self, Shared, Streams};
+use crate::metrics::Metrics;
+use crate::server::{self, Server};
+use crate::sources::live::{self, Connection, Credentials};
+use crate::sources::on_demand::OnDemand;
+use crate::sources::{Mode, Source, manifests};
+use crate::{admin, tls};
+
+pub async fn run(arguments: Serve) -> anyhow::Result<()> {
+    let _ = tls::PROVIDER.as_ref().clone().install_default();
+    // Each connection takes a file, and the usual soft limit is 1024.
+    let _ = rlimit::increase_nofile_limit(u64::MAX);
+    let plan = arguments.source()?;
+    let (draining, tasks, metrics) = (CancellationToken::new(), TaskTracker::new(), Metrics::default());
+    let shared = Arc::new(Shared {
+        settings: gateway::Settings {
+            path_prefix: arguments.prefix(),
+            upstream_timeout: arguments.upstream_timeout,
+            max_body_size: arguments.max_body_size.as_u64(),
+            access_log: arguments.access_log,
+        },
+        source: Default::default(),
+        policy: arguments.policy(&plan)?,
+        documents: Documents::new(arguments.cache_size.as_u64()),
+        upstream_tls: tls::client::Configs::load(arguments.upstream_tls(&plan).await?)?,
+        balancer: Arc::default(),
+        streams: Streams::new(
+            arguments.max_watches_per_workspace,
+            metrics.open_watches.clone(),
+            draining.clone(),
+            tasks.clone(),
+        ),
+        health: Arc::default(),
+        metrics,
+        stopping: CancellationToken::new(),
+    });
+    let (listener, address) = bind(arguments.listen)?;
+    let settings = server::Settings {
+        tls: arguments.server_tls(address)?.map(tls::server::Acceptor::load).transpose()?,
+        trusted_proxies: arguments.trusted_proxy.clone(),
+        header_timeout: arguments.header_timeout,
+        max_connections: arguments.max_connections,
+    };
+    let url = format!("{}://{address}", if settings.tls.is_some() { "https" } else { "http" });
+    let mut greeting = format!("listening on {url}\n");
+    if let Some((listener, address)) = arguments.admin_listen.map(bind).transpose()? {
+        greeting += &format!("metrics and status on http://{address}\n");
+        tokio::spawn(admin::serve(listener, shared.clone()));
+    }
+    if matches!(plan, SourcePlan::Demo) {
+        greeting += &include_str!("demo.txt").replace("$URL", &url);
+    }
+    let stop = stop_on_signal(&arguments, &shared, &draining)?;
+    print(greeting)?;
+
+    let load = async {
+        load(plan, &arguments, &shared).await?;
+        std::future::pending().await
+    };
+    let server = Arc::new(Server { settings, shared: shared.clone(), draining: draining.clone(), tasks });
+    tokio::select! {
+        failure = load => failure,
+        finished = tokio::spawn(server.run(listener)) => Ok(finished??),
+        () = stop => Ok(()),
+    }
+}
+
+fn bind(address: SocketAddr) -> anyhow::Result<(TcpListener, SocketAddr)> {
+    let listener = server::bind(address).with_context(|| format!("cannot listen on {address}"))?;
+    let bound = listener.local_addr()?;
+    Ok((listener, bound))
+}
+
+async fn load(plan: SourcePlan, arguments: &Serve, shared: &Shared) -> anyhow::Result<()> {
+    let health = shared.health.clone();
+    let from_manifests =
+        |(catalog, store), upstream| Source { mode: Mode::Manifests { upstream }, catalog, store: Some(store) };
+    let source = match plan {
+        SourcePlan::Demo => from_manifests(manifests::demo(), None),
+        SourcePlan::Manifests { folder, upstream } => {
+            from_manifests(manifests::follow(folder, health.clone()).await?, upstream)
+        }
+        SourcePlan::OnDemand { upstream } => {
+            let reader = Box::new(OnDemand::new(arguments.cache_size.as_u64(), health.clone()));
+            Source { mode: Mode::OnDemand { upstream, reader }, catalog: Arc::default(), store: None }
+        }
+        SourcePlan::Live { credentials, options } => {
+            let roots = arguments.upstream_ca.as_deref().map(tls::certificates).transpose()?.unwrap_or_default();
+            let connection = Connection::open(credentials, roots.iter().map(|root| root.to_vec()).collect()).await?;
+            live::start(connection, options, health.clone()).await?
+        }
+    };
+    let mut directories = vec![source.catalog.clone()];
+    if let Some(file) = arguments.services_kubeconfig.clone() {
+        let connection = Connection::open(Credentials::new(file, None), Vec::new()).await?;
+        directories.insert(
+            0,
+            live::services::follow(connection, source.mode.upstream().cloned(), source.catalog.clone(), health).await,
+        );
+    }
+    shared.balancer.look_up_services_in(directories);
+    match source.mode {
+        Mode::OnDemand { .. } => tracing::info!("ready"),
+        _ => tracing::info!("ready, with {} workspaces", source.catalog.len()),
+    }
+    let _ = shared.source.set(source);
+    Ok(())
+}
+
+/// Takes the signals over at once. The future ends when there is no more waiting for requests.
+fn stop_on_signal(
+    arguments: &Serve,
+    shared: &Shared,
+    draining: &CancellationToken,
+) -> anyhow::Result<impl Future<Output = ()>> {
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    Ok(async move {
+        // Ctrl-C comes from a person, with no load balancer to wait for.
+        let delay = tokio::select! {
+            _ = terminate.recv() => arguments.shutdown_delay,
+            _ = interrupt.recv() => Default::default(),
+        };
+        tracing::info!("stopping");
+        shared.stopping.cancel();
+        let drain = async {
+            tokio::time::sleep(delay).await;
+            draining.cancel();
+            tokio::time::sleep(arguments.shutdown_timeout).await;
+            tracing::warn!("some requests have not finished within --shutdown-timeout, and are cut off");
+        };
+        tokio::select! { () = drain => {}, _ = interrupt.recv() => {} }
+    })
+}

@@ -1,0 +1,135 @@
+//! Leaves each operation one way to be called, so that a generator cannot pick a wrong one.
+
+use std::collections::HashSet;
+
+use serde_json::{Value, json};
+
+use super::filter::PatchType;
+use super::schemas::INT_OR_STRING_NAME;
+use crate::documents::kinds::Kind;
+use crate::model::digest::Digest;
+use crate::openapi::json::{Object, ObjectExt, into_object, members, object, text};
+use crate::openapi::merge::{METHODS, Spec};
+use crate::openapi::operations::{ACTION, APPLY_PATCH, JSON, JSON_PATCH, JSON_STREAM, MERGE_PATCH, answer_of, content};
+use crate::openapi::schema::{self, GVK, meta};
+use crate::openapi::structural::int_or_string_branches;
+
+const DELETED: &str = "DeleteResult";
+
+impl PatchType {
+    /// The media type, and the name of the body's schema.
+    fn body(self) -> (&'static str, &'static str) {
+        match self {
+            PatchType::Merge => (MERGE_PATCH, "MergePatch"),
+            PatchType::Apply => (APPLY_PATCH, "ApplyPatch"),
+            PatchType::Json => (JSON_PATCH, "JsonPatch"),
+        }
+    }
+}
+
+/// The schemas that cured operations and schemas refer to, besides the stock ones.
+pub fn helper_schemas(patch: PatchType) -> Object {
+    let open = |description: &str| json!({"description": description, "type": "object", "additionalProperties": true});
+    let body = match patch {
+        PatchType::Merge => open("The fields to change. A null removes its field, and a list replaces the whole list."),
+        PatchType::Apply => open("The fields that this manager owns, with `apiVersion`, `kind` and `metadata.name`."),
+        PatchType::Json => json!({
+            "description": "Steps that are applied in order, all or none.",
+            "type": "array",
+            "items": {
+                "type": "object",
+                "required": ["op", "path"],
+                "properties": {
+                    "op": {"type": "string", "enum": ["add", "remove", "replace", "move", "copy", "test"]},
+                    "path": {"type": "string", "description": "A JSON pointer, such as `/spec/replicas`."},
+                    "from": {"type": "string", "description": "The source, for `move` and `copy`."},
+                    "value": {"description": "Any value, for `add`, `replace` and `test`."},
+                },
+            },
+        }),
+    };
+    object! {
+        patch.body().1: body,
+        DELETED: open("A Status, or what was deleted, as when a finalizer holds it back."),
+        INT_OR_STRING_NAME: {"description": "An integer or a string.", "anyOf": int_or_string_branches()},
+    }
+}
+
+pub fn watch_event(kind: &Kind, definition: &str) -> Value {
+    let description = format!(
+        "One line of a list of {} with `watch=true`. The object of an ERROR is a Status, and that of a BOOKMARK has only a resource version.",
+        kind.name
+    );
+    let types = ["ADDED", "MODIFIED", "DELETED", "BOOKMARK", "ERROR"];
+    let properties = json!({"type": {"type": "string", "enum": types}, "object": schema::reference(definition)});
+    json!({"description": description, "type": "object", "required": ["type", "object"], "properties": properties})
+}
+
+/// The old `/watch/` paths repeat the lists, and no generated client can upgrade a connection.
+pub fn is_callable(item: &Value) -> bool {
+    !members(item).any(|(_, operation)| ["watch", "watchlist", "connect"].contains(&text(&operation[ACTION])))
+}
+
+/// Returns the definition of the list that the path serves, if it serves one.
+pub fn cure_path(item: &mut Value, patch: PatchType, event: &str) -> Option<String> {
+    let list = answer_of(&item["get"]).filter(|_| item["get"][ACTION] == "list").map(str::to_owned);
+    let item = item.as_object_mut()?;
+    cure_parameters(item, None);
+    for method in METHODS {
+        let Some(operation) = item.child(method) else { continue };
+        operation.set("summary", operation.at("description").as_str().unwrap_or(method).to_owned());
+        cure_parameters(operation, Some(patch).filter(|_| method == "patch"));
+        if let Some(request) = operation.child("requestBody") {
+            let (media_type, definition) = patch.body();
+            let only =
+                if method == "patch" { content(&[media_type], definition) } else { only_json(request.at("content")) };
+            request.set("content", only);
+        }
+        let Some(responses) = operation.child("responses") else { continue };
+        responses.remove("401");
+        for response in schema::objects(responses.values_mut()).filter(|response| response.contains_key("content")) {
+            let mut only =
+                if method == "delete" { content(&[JSON], DELETED) } else { only_json(response.at("content")) };
+            if method == "get" && list.is_some() {
+                only.extend(content(&[JSON_STREAM], event));
+            }
+            response.set("content", only);
+        }
+        let failure = content(&[JSON], &meta("Status"));
+        responses.set("default", json!({"description": "The request failed.", "content": failure}));
+    }
+    list
+}
+
+fn only_json(content: &Value) -> Object {
+    match content.get("text/plain") {
+        Some(log) => object! {"text/plain": log},
+        None => object! {JSON: content.get(JSON).or(members(content).next().map(|(_, any)| any))},
+    }
+}
+
+fn cure_parameters(holder: &mut Object, patch: Option<PatchType>) {
+    let Some(Value::Array(parameters)) = holder.get_mut("parameters") else { return };
+    // Only apply takes `force`, and it cannot do without a manager.
+    parameters.retain(|parameter| parameter["name"] != "force" || patch.is_none_or(|patch| patch == PatchType::Apply));
+    for parameter in schema::objects(parameters) {
+        if patch == Some(PatchType::Apply) && parameter.at("name") == "fieldManager" {
+            parameter.set("required", true);
+        }
+        let mut schema = into_object(parameter.take("schema"));
+        schema.remove("uniqueItems");
+        parameter.set("schema", schema);
+    }
+}
+
+/// Kubernetes gives one ID to the groups `a.b.io` and `a-b.io`, or to the kind `FooStatus` and the status of `Foo`.
+pub fn make_ids_unique(spec: &mut Spec) {
+    let mut taken = HashSet::new();
+    for (_, operation) in spec.operations() {
+        let mut id: String = text(operation.at("operationId")).chars().filter(char::is_ascii_alphanumeric).collect();
+        while !taken.insert(id.to_ascii_lowercase()) {
+            id.extend(Digest::of(operation.at(GVK)).to_string().chars().take(6));
+        }
+        operation.set("operationId", id);
+    }
+}

@@ -1,0 +1,124 @@
+//! Removes from schemas what generators and validators trip over.
+
+use std::collections::HashSet;
+
+use serde_json::Value;
+
+use super::names::pascal_case;
+use crate::documents::portable::is_portable;
+use crate::openapi::json::{Object, ObjectExt, elements, into_object, object, text};
+use crate::openapi::schema::{self, INT_OR_STRING, JUNCTORS, PRESERVE_UNKNOWN};
+
+/// The one schema that stands for every int-or-string.
+pub const INT_OR_STRING_NAME: &str = "IntOrString";
+
+pub fn cure(root: &mut Object, is_built_in: bool) {
+    schema::walk(root, &mut |node| {
+        let is_int_or_string = node.at(INT_OR_STRING) == true;
+        let target = schema::referent(node).filter(|name| !name.ends_with(".intstr.IntOrString"));
+        if is_int_or_string || (target.is_none() && schema::referent(node).is_some()) {
+            return refer_to(node, INT_OR_STRING_NAME);
+        }
+        if let Some(target) = target.map(str::to_owned) {
+            return refer_to(node, &target);
+        }
+        flatten_junctors(node);
+        cure_enum(node);
+        cure_default(node, is_built_in);
+        keep_unknown_fields(node);
+        if node.at("format") == "duration" {
+            node.remove("format");
+        }
+        if !is_portable(text(node.at("pattern"))) {
+            let pattern = node.take("pattern");
+            node.set("x-re2-pattern", pattern);
+        }
+        // OpenAPI allows `nullable` only beside a type, and a schema with no type takes null anyway.
+        if !node.contains_key("type") {
+            node.remove("nullable");
+        }
+        node.remove("example");
+    });
+}
+
+/// Beside a reference only prose and extensions stay: a default there makes validators fail.
+fn refer_to(node: &mut Object, definition: &str) {
+    node.retain(|keyword, _| keyword == "description" || (keyword.starts_with("x-") && keyword != INT_OR_STRING));
+    match node.is_empty() {
+        true => *node = into_object(schema::reference(definition)),
+        false => node.set("allOf", [schema::reference(definition)]),
+    }
+}
+
+/// In a structural schema junctors only constrain, but generators take them for unions of types.
+fn flatten_junctors(node: &mut Object) {
+    const SCALAR_CONSTRAINTS: [&str; 7] = ["enum", "pattern", "format", "minimum", "maximum", "minLength", "maxLength"];
+    let is_union = |branches: &Value| elements(branches).iter().any(|branch| branch.get("type").is_some());
+    if is_union(node.at("oneOf")) || is_union(node.at("anyOf")) {
+        return;
+    }
+    for branch in elements(&node.take("allOf")) {
+        if let (Some(Value::Array(values)), Some(also)) = (node.get_mut("enum"), branch["enum"].as_array()) {
+            values.retain(|value| also.contains(value));
+        }
+        for keyword in SCALAR_CONSTRAINTS {
+            if let Some(value) = branch.get(keyword) {
+                node.entry(keyword).or_insert_with(|| value.clone());
+            }
+        }
+    }
+    node.retain(|keyword, _| !JUNCTORS.contains(&keyword.as_str()));
+}
+
+fn cure_enum(node: &mut Object) {
+    let Value::Array(listed) = node.take("enum") else { return };
+    // The server refuses a null that the enum lacks, and a client would send one for an unset field.
+    node.remove("nullable");
+    let mut values = Vec::new();
+    for value in listed {
+        if has_type(&value, node) && !values.contains(&value) {
+            values.push(value);
+        }
+    }
+    if values.is_empty() || node.at("type") == "boolean" {
+        return;
+    }
+    let identifier = |value: &Value| pascal_case(text(value)).to_ascii_uppercase();
+    let mut distinct = HashSet::new();
+    if node.at("type") == "string" && !values.iter().all(|value| distinct.insert(identifier(value))) {
+        let names = values.iter().enumerate().map(|(index, value)| format!("VALUE_{index}_{}", identifier(value)));
+        node.set("x-enum-varnames", Value::from_iter(names.map(|name| name.trim_end_matches('_').to_owned())));
+    }
+    node.set("enum", values);
+}
+
+fn has_type(scalar: &Value, node: &Object) -> bool {
+    match text(node.at("type")) {
+        "string" => scalar.is_string(),
+        "integer" => scalar.is_i64(),
+        "number" => scalar.is_number(),
+        "boolean" => scalar.is_boolean(),
+        _ => false,
+    }
+}
+
+/// Keeps a default only where it is a valid scalar that the server really applies.
+fn cure_default(node: &mut Object, is_built_in: bool) {
+    let default = node.take("default");
+    let is_go_zero = is_built_in && (default == "" || default == 0 || default == false);
+    let is_allowed = node.get("enum").is_none_or(|values| elements(values).contains(&default));
+    let is_parsed = default.is_string() && node.contains_key("format");
+    if has_type(&default, node) && is_allowed && !is_go_zero && !is_parsed {
+        node.set("default", default);
+    }
+}
+
+/// Without this, a generated model drops the fields that it does not know, and a replace erases them.
+fn keep_unknown_fields(node: &mut Object) {
+    let has_properties = node.contains_key("properties");
+    let is_object = has_properties || node.at("type") == "object";
+    if is_object && !node.contains_key("additionalProperties") && (!has_properties || node.at(PRESERVE_UNKNOWN) == true)
+    {
+        node.extend(object! {"type": "object", "additionalProperties": true});
+    }
+}

@@ -1,0 +1,111 @@
+//! The OpenAPI of one custom resource, of a foundation, and of one group version, as JSON values.
+
+use serde_json::{Value, json};
+
+use super::document::v3_members;
+use crate::model::api::{Api, SUBRESOURCE_VERBS, Verbs, Version};
+use crate::model::api_set::ApiSet;
+use crate::model::builtins::Builtins;
+use crate::model::recover::CUSTOM_TITLE;
+use crate::openapi::json::{Object, ObjectExt, members, object};
+use crate::openapi::merge::Spec;
+use crate::openapi::operations::{self, Resource, Style, Subresource};
+use crate::openapi::publish::{self, Dialect};
+use crate::openapi::schema::{self, GVK, SCALE, SELECTABLE_FIELDS};
+use crate::openapi::v2::Swagger;
+
+/// The paths of one version, and its two definitions. The commons that they refer to are left out.
+pub fn custom(api: &Api, version: &Version, dialect: Dialect, builtins: &Builtins) -> Spec {
+    let (names, commons) = (&api.names, &builtins.commons);
+    let definition = builtins.definition_name(&api.group, &version.name, &names.kind);
+    let list_definition = builtins.definition_name(&api.group, &version.name, &names.list_kind);
+
+    let hidden = dialect == Dialect::V2 && api.preserves_unknown_fields;
+    let authored = version.schema.as_ref().filter(|_| !hidden).and_then(|json| serde_json::from_str(json).ok());
+    let root = publish::kind(authored, dialect, commons);
+    let description = format!("{} is a list of {}", names.list_kind, names.kind);
+    let list = publish::list(&definition, description, &names.plural, commons);
+    let mut schemas = Object::new();
+    for (name, kind, mut schema) in [(&definition, &names.kind, root), (&list_definition, &names.list_kind, list)] {
+        schema.set(GVK, [schema::gvk(&api.group, &version.name, kind)]);
+        if !version.selectable_fields.is_empty() {
+            let fields = version.selectable_fields.iter().map(|path| json!({"fieldPath": path}));
+            schema.set(SELECTABLE_FIELDS, Value::from_iter(fields));
+        }
+        schemas.set(name, schema);
+    }
+
+    let subresources = [("status", version.has_status, definition.as_str()), ("scale", version.has_scale, SCALE)];
+    let subresource = |(name, present, definition): (_, bool, _)| {
+        present.then_some(Subresource { name, verbs: SUBRESOURCE_VERBS, definition, kind: None })
+    };
+    let resource = Resource {
+        group: &api.group,
+        version: &version.name,
+        plural: &names.plural,
+        kind: &names.kind,
+        namespaced: api.namespaced,
+        verbs: Verbs::All.names(),
+        definition: &definition,
+        list_definition: &list_definition,
+        subresources: subresources.into_iter().filter_map(subresource).collect(),
+        style: Style::Custom,
+    };
+    Spec { paths: operations::paths(&resource, &commons.parameters), schemas }
+}
+
+/// All versions of `apis` in v2.
+pub fn custom_v2<'a>(apis: impl IntoIterator<Item = &'a Api>, builtins: &Builtins) -> Swagger {
+    let mut spec = Spec::default();
+    for api in apis {
+        api.versions.iter().for_each(|version| spec.extend(custom(api, version, Dialect::V2, builtins)));
+    }
+    spec.into()
+}
+
+/// The v2 document of a set's foundation, with all that its own APIs can refer to.
+pub fn foundation_v2(set: &ApiSet) -> Object {
+    let (all, visible) = (set.builtins(), set.visible_builtins());
+    let mut spec = Builtins::merged(&visible.documents);
+    for (name, schema) in &all.commons.schemas {
+        spec.schemas.entry(name).or_insert_with(|| schema.clone());
+    }
+    spec.make_consistent();
+    let mut swagger = Swagger::from(spec);
+    let custom = custom_v2(set.foundation.apis.iter().map(AsRef::as_ref), all);
+    swagger.paths.extend(custom.paths);
+    swagger.definitions.extend(custom.definitions);
+    // Every namespaced resource has the same shared parameters, and no other has more.
+    let any = Api { namespaced: true, versions: vec![Version::default()], ..Api::default() };
+    swagger.parameters.extend(custom_v2([&any], all).parameters);
+
+    let core = visible.documents.get("api/v1").map(|document| document.parse().1).unwrap_or_default();
+    let info = core.get("info").cloned().unwrap_or_else(|| json!({"title": "Kubernetes", "version": "unversioned"}));
+    let mut document = object! {"swagger": "2.0", "info": info};
+    let schemes = &core.at("components")["securitySchemes"];
+    if schemes.is_object() {
+        document.set("security", Value::from_iter(members(schemes).map(|(name, _)| json!({name: []}))));
+        document.set("securityDefinitions", schemes.clone());
+    }
+    document.set("paths", swagger.paths);
+    document.set("definitions", swagger.definitions);
+    document.set("parameters", swagger.parameters);
+    document
+}
+
+/// What a v3 document of custom resources has besides paths and schemas.
+pub fn custom_v3_head() -> Object {
+    object! {"openapi": "3.0.0", "info": {"title": CUSTOM_TITLE, "version": "v0.1.0"}}
+}
+
+/// One whole v3 document.
+pub fn v3(set: &ApiSet, key: &str) -> Object {
+    let builtins = set.builtins();
+    let published = set.visible_builtins().documents.get(key).map(|document| document.parse());
+    let (mut spec, rest) = published.unwrap_or_else(|| (Spec::default(), custom_v3_head()));
+    for (api, version) in v3_members(set, key) {
+        spec.extend(custom(api, version, Dialect::V3, builtins));
+        spec.schemas.extend(builtins.commons.schemas_for(version.has_scale));
+    }
+    spec.into_document(rest)
+}

@@ -1,0 +1,116 @@
+//! Discovery documents, legacy and aggregated.
+
+use serde_json::{Value, json};
+
+use crate::model::api_set::ApiSet;
+use crate::model::discovery::{Group, GroupVersion, Resource, api_version, version_rank};
+use crate::openapi::json::{Object, ObjectExt, object};
+use crate::openapi::schema::gvk;
+
+/// The groups that `wanted` accepts, in the order of aggregated discovery: built-in ones, then by name.
+fn groups(set: &ApiSet, wanted: impl Fn(&str) -> bool) -> Vec<Group> {
+    let mut groups: Vec<Group> = set.builtins().groups.iter().filter(|group| wanted(&group.name)).cloned().collect();
+    for version in groups.iter_mut().filter(|group| group.name.is_empty()).flat_map(|core| &mut core.versions) {
+        version.resources.retain(|resource| !set.replacements().any(|api| api.is("", resource.plural())));
+    }
+    let mut apis: Vec<_> = set.apis().filter(|api| wanted(&api.group) && !api.versions.is_empty()).collect();
+    apis.sort_by_key(|api| (&api.group, &api.names.plural));
+    for api in apis {
+        let empty = || Group { name: api.group.clone(), versions: Vec::new() };
+        let group = find_or_push(&mut groups, |group| group.name == api.group, empty);
+        for version in &api.versions {
+            let empty = || GroupVersion { version: version.name.clone(), resources: Vec::new(), stale: false };
+            let entry = find_or_push(&mut group.versions, |known| known.version == version.name, empty);
+            entry.resources.extend(api.resources(version));
+            entry.resources.sort_by(|a, b| a.plural().cmp(b.plural()));
+        }
+        group.versions.sort_by_cached_key(|version| version_rank(&version.version));
+    }
+    groups
+}
+
+fn find_or_push<T>(items: &mut Vec<T>, matches: impl Fn(&T) -> bool, new: impl FnOnce() -> T) -> &mut T {
+    let index = items.iter().rposition(matches).unwrap_or_else(|| {
+        items.push(new());
+        items.len() - 1
+    });
+    &mut items[index]
+}
+
+pub fn core_versions(set: &ApiSet) -> Object {
+    let core = groups(set, str::is_empty);
+    let versions: Vec<_> = core.iter().flat_map(|group| &group.versions).map(|version| &version.version).collect();
+    object! {"kind": "APIVersions", "versions": versions, "serverAddressByClientCIDRs": []}
+}
+
+pub fn group_list(set: &ApiSet) -> Object {
+    let mut groups = groups(set, |name| !name.is_empty());
+    // Unlike the aggregated form, this one orders custom groups by their preferred version first.
+    let custom_rank = |group: &Group| Some(format!("{}.{}", group.versions.first()?.version, group.name));
+    groups.sort_by_cached_key(|group| custom_rank(group).filter(|_| set.builtins().group(&group.name).is_none()));
+    object! {"kind": "APIGroupList", "apiVersion": "v1", "groups": groups.iter().map(legacy_group).collect::<Vec<_>>()}
+}
+
+pub fn group(set: &ApiSet, name: &str) -> Object {
+    let mut document = object! {"kind": "APIGroup", "apiVersion": "v1"};
+    document.extend(groups(set, |group| group == name).iter().flat_map(legacy_group));
+    document
+}
+
+fn legacy_group(group: &Group) -> Object {
+    let entry = |known: &GroupVersion| json!({"groupVersion": api_version(&group.name, &known.version), "version": known.version});
+    let versions: Vec<Value> = group.versions.iter().map(entry).collect();
+    object! {"name": group.name, "preferredVersion": versions.first(), "versions": versions}
+}
+
+pub fn resource_list(set: &ApiSet, group: &str, version: &str) -> Object {
+    let versions = groups(set, |name| name == group).into_iter().flat_map(|group| group.versions);
+    let resources: Vec<Resource> =
+        versions.filter(|known| known.version == version).flat_map(|known| known.resources).collect();
+    let mut document =
+        object! {"kind": "APIResourceList", "groupVersion": api_version(group, version), "resources": resources};
+    if !group.is_empty() {
+        document.set("apiVersion", "v1");
+    }
+    document
+}
+
+pub fn aggregated(set: &ApiSet, core: bool) -> Object {
+    let item = |group: &Group| {
+        let version = |version: &GroupVersion| {
+            let main = version.resources.iter().filter(|resource| resource.subresource().is_none());
+            let resources: Vec<_> =
+                main.map(|resource| aggregated_resource(set, &group.name, version, resource)).collect();
+            json!({"version": version.version, "resources": resources, "freshness": if version.stale { "Stale" } else { "Current" }})
+        };
+        let metadata = if core { json!({}) } else { json!({"name": group.name}) };
+        json!({"metadata": metadata, "versions": group.versions.iter().map(version).collect::<Vec<_>>()})
+    };
+    let items: Vec<Value> = groups(set, |name| name.is_empty() == core).iter().map(item).collect();
+    object! {"kind": "APIGroupDiscoveryList", "apiVersion": "apidiscovery.k8s.io/v2", "metadata": {}, "items": items}
+}
+
+fn aggregated_resource(set: &ApiSet, group: &str, version: &GroupVersion, resource: &Resource) -> Object {
+    // For built-in resources, Kubernetes leaves out the group and version that go without saying.
+    let is_custom = set.find(group, &resource.name).is_some();
+    let response_kind = |entry: &Resource| match is_custom && entry.version.is_empty() {
+        true => gvk(group, &version.version, &entry.kind),
+        false => gvk(&entry.group, &entry.version, &entry.kind),
+    };
+    let subresource = |entry: &Resource| {
+        let name = entry.subresource().filter(|_| entry.plural() == resource.name)?;
+        Some(json!({"subresource": name, "responseKind": response_kind(entry), "verbs": entry.verbs}))
+    };
+    let mut entry = object! {
+        "resource": resource.name,
+        "responseKind": response_kind(resource),
+        "scope": if resource.namespaced { "Namespaced" } else { "Cluster" },
+        "singularResource": resource.singular_name,
+        "verbs": resource.verbs,
+        "shortNames": resource.short_names,
+        "categories": resource.categories,
+        "subresources": version.resources.iter().filter_map(subresource).collect::<Vec<_>>(),
+    };
+    entry.retain(|key, value| key == "verbs" || value.as_array().is_none_or(|list| !list.is_empty()));
+    entry
+}

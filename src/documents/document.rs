@@ -1,0 +1,152 @@
+//! Which documents there are, and the digest of what each is made from.
+
+use std::collections::BTreeSet;
+use std::sync::{Arc, LazyLock};
+
+use super::bundle::Filter;
+use super::kinds;
+use crate::model::api::{Api, Version};
+use crate::model::api_set::ApiSet;
+use crate::model::digest::Digest;
+use crate::model::discovery::api_version;
+use crate::openapi::operations::group_version_path;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Document {
+    V2,
+    V3Index,
+    /// By its key in the index.
+    V3(String),
+    Version,
+    /// `/api`, or with `core` false `/apis`.
+    Groups {
+        core: bool,
+        aggregated: bool,
+    },
+    Group(String),
+    Resources {
+        group: String,
+        version: String,
+    },
+    Bundle(Filter),
+    /// `kind` is in lower case.
+    JsonSchema {
+        group: String,
+        version: String,
+        kind: String,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Format {
+    Json,
+    IndentedJson,
+    Yaml,
+    Protobuf,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Encoding {
+    pub format: Format,
+    pub gzip: bool,
+}
+
+impl Encoding {
+    /// What the ETag of a document with this digest is made of.
+    pub fn tag(self, digest: Digest) -> Digest {
+        digest.labelled(&[self.format as u8, u8::from(self.gzip)])
+    }
+}
+
+/// Why a workspace has no such document.
+#[derive(Debug, thiserror::Error)]
+pub enum Missing {
+    #[error("this workspace has no {0}")]
+    NotFound(String),
+    #[error("{0}")]
+    BadFilter(String),
+}
+
+impl Document {
+    /// Comes from inputs alone, so it costs no compilation and replicas agree on it.
+    pub fn digest(&self, set: &ApiSet) -> Result<Digest, Missing> {
+        static SOURCE: LazyLock<Digest> = LazyLock::new(|| Digest::of_bytes(env!("SPECGATE_SOURCE_DIGEST").as_bytes()));
+        let of_everything = |label: &[u8]| set.digest.labelled(label);
+        let inputs = match self {
+            Self::V2 => of_everything(b"v2"),
+            Self::V3Index => of_everything(b"index"),
+            Self::V3(key) => {
+                v3_digest(set, key).ok_or_else(|| Missing::NotFound(format!("OpenAPI v3 document {key:?}")))?
+            }
+            Self::Version => set.builtins().digest.labelled(b"version"),
+            Self::Groups { core: true, aggregated } => {
+                group_digest(set, "", None).unwrap_or_default().labelled(&[u8::from(*aggregated)])
+            }
+            Self::Groups { core: false, aggregated } => of_everything(&[u8::from(*aggregated)]),
+            Self::Group(group) => {
+                let digest =
+                    group_digest(set, group, None).ok_or_else(|| Missing::NotFound(format!("API group {group:?}")))?;
+                digest.labelled(group.as_bytes())
+            }
+            Self::Resources { group, version } => {
+                let name = api_version(group, version);
+                let digest = group_digest(set, group, Some(version));
+                digest
+                    .ok_or_else(|| Missing::NotFound(format!("API version {name:?}")))?
+                    .labelled(format!("/{name}").as_bytes())
+            }
+            Self::Bundle(filter) => {
+                let chosen = filter.select(set).map_err(Missing::BadFilter)?;
+                Digest::combine(chosen.iter().map(|kind| kind.digest(set))).labelled(&[filter.patch as u8])
+            }
+            Self::JsonSchema { group, version, kind } => {
+                let missing = || Missing::NotFound(format!("kind {kind:?} in {:?}", api_version(group, version)));
+                kinds::find(set, group, version, kind).ok_or_else(missing)?.digest(set).labelled(b"schema")
+            }
+        };
+        Ok(Digest::combine([*SOURCE, inputs]))
+    }
+}
+
+/// The keys of the v3 index.
+pub fn v3_keys(set: &ApiSet) -> BTreeSet<String> {
+    let custom =
+        set.apis().flat_map(|api| api.versions.iter().map(|version| group_version_path(&api.group, &version.name)));
+    set.builtins().documents.keys().cloned().chain(custom).collect()
+}
+
+/// The custom resources in the v3 document `key`, by plural.
+pub fn v3_members<'a>(set: &'a ApiSet, key: &str) -> Vec<(&'a Arc<Api>, &'a Version)> {
+    let named = key.strip_prefix("apis/").and_then(|rest| rest.split_once('/')).filter(|(group, _)| !group.is_empty());
+    let Some((group, version)) = named.or_else(|| Some(("", key.strip_prefix("api/")?))) else { return Vec::new() };
+    let in_group = set.apis().filter(|api| api.group == group);
+    let mut members: Vec<_> = in_group.filter_map(|api| Some((api, api.version(version)?))).collect();
+    members.sort_unstable_by_key(|(api, _)| &api.names.plural);
+    members
+}
+
+fn v3_digest(set: &ApiSet, key: &str) -> Option<Digest> {
+    let members = v3_members(set, key);
+    let built_in = set.builtins().documents.get(key).map(|document| document.digest);
+    let replaced = set.replacements().filter(|_| key == "api/v1").map(|api| api.digest);
+    let commons = (!members.is_empty()).then_some(set.builtins().commons_digest);
+    built_in.or(commons)?;
+    let custom = members.iter().map(|(_, version)| version.digest);
+    Some(Digest::combine(built_in.into_iter().chain(commons).chain(replaced).chain(custom)))
+}
+
+/// Covers the discovery of a group, or of one of its versions, if the workspace has it.
+fn group_digest(set: &ApiSet, group: &str, version: Option<&str>) -> Option<Digest> {
+    let wanted = |name: &str| version.is_none_or(|version| version == name);
+    let builtins = set.builtins();
+    let is_built_in =
+        builtins.group(group).is_some_and(|group| group.versions.iter().any(|known| wanted(&known.version)));
+    let serves = |api: &&Arc<Api>| api.group == group && api.versions.iter().any(|served| wanted(&served.name));
+    let mut parts: Vec<Digest> = set.apis().filter(serves).map(|api| api.digest).collect();
+    parts.sort_unstable();
+    if is_built_in {
+        parts.push(builtins.digest);
+        parts.extend(set.replacements().filter(|_| group.is_empty()).map(|api| api.digest));
+    }
+    (!parts.is_empty()).then(|| Digest::combine(parts))
+}

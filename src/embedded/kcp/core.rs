@@ -1,0 +1,128 @@
+//! `core.kcp.io`
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+
+use super::common::{Condition, Gate, NonEmpty, Phase};
+
+/// The storage behind a workspace. Each logical cluster holds one such object, named `cluster`.
+#[derive(JsonSchema)]
+pub struct LogicalCluster {
+    /// How the cluster was set up.
+    #[schemars(extend("default" = {}))]
+    spec: Option<LogicalClusterSpec>,
+    /// How far the cluster has come.
+    #[schemars(extend("default" = {}))]
+    status: Option<LogicalClusterStatus>,
+}
+
+#[derive(JsonSchema)]
+#[schemars(rename_all = "camelCase")]
+struct LogicalClusterSpec {
+    /// The user who asked for the cluster.
+    created_by: Option<User>,
+    /// Whether this object may be deleted itself, rather than through its owner.
+    #[schemars(extend("default" = false))]
+    directly_deletable: Option<bool>,
+    /// The controllers that must prepare the cluster before it is ready.
+    initializers: Option<Vec<Gate>>,
+    /// The object, usually a Workspace, whose deletion waits for this cluster.
+    owner: Option<Owner>,
+    /// The controllers that must clean up before the cluster goes.
+    terminators: Option<Vec<Gate>>,
+}
+
+#[derive(JsonSchema)]
+struct User {
+    /// The user's name.
+    username: Option<String>,
+    /// The user's unique ID.
+    uid: Option<String>,
+    /// The groups that the user was in.
+    groups: Option<Vec<String>>,
+    /// Whatever else the authenticator knew.
+    extra: Option<BTreeMap<String, Vec<String>>>,
+}
+
+#[derive(JsonSchema)]
+#[schemars(rename_all = "camelCase")]
+struct Owner {
+    /// The owner's group and version.
+    #[schemars(pattern(r"^([^/]+/)?[^/]+$"))]
+    api_version: String,
+    /// The owner's resource, in the plural.
+    resource: NonEmpty,
+    /// The logical cluster that holds the owner.
+    cluster: NonEmpty,
+    /// The owner's namespace, if it has one.
+    namespace: Option<String>,
+    /// The owner's name.
+    name: NonEmpty,
+    /// The owner's UID.
+    uid: String,
+}
+
+#[derive(JsonSchema)]
+struct LogicalClusterStatus {
+    /// Where clients reach the cluster.
+    #[schemars(rename = "URL")]
+    url: Option<String>,
+    /// The stage of its life that the cluster is in.
+    phase: Option<Phase>,
+    /// What controllers have observed.
+    conditions: Option<Vec<Condition>>,
+    /// The initializers that have not finished.
+    initializers: Option<Vec<Gate>>,
+    /// The terminators that have not finished.
+    terminators: Option<Vec<Gate>>,
+}
+
+/// One kcp server with its own storage, which holds some of the logical clusters.
+#[derive(JsonSchema)]
+pub struct Shard {
+    /// Where the shard is.
+    spec: Option<ShardSpec>,
+    /// How the shard is doing.
+    status: Option<ShardStatus>,
+}
+
+#[derive(JsonSchema)]
+#[schemars(extend("format" = "uri"))]
+struct Url(NonEmpty);
+
+#[derive(JsonSchema)]
+struct ShardSpec {
+    /// Where other shards and the front-proxy reach the shard.
+    #[schemars(rename = "baseURL")]
+    base_url: Url,
+    /// The address that users are given, usually the front-proxy's. Defaults to `baseURL`.
+    #[schemars(rename = "externalURL")]
+    external_url: Option<Url>,
+    /// Where the shard's virtual workspaces are served. Defaults to `baseURL`.
+    #[schemars(rename = "virtualWorkspaceURL")]
+    virtual_workspace_url: Option<Url>,
+}
+
+#[derive(JsonSchema)]
+struct ShardStatus {
+    /// How much the shard can hold, by resource.
+    capacity: Option<BTreeMap<String, Quantity>>,
+    /// What controllers have observed.
+    conditions: Option<Vec<Condition>>,
+}
+
+struct Quantity;
+
+impl JsonSchema for Quantity {
+    fn schema_name() -> Cow<'static, str> {
+        "Quantity".into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        const NUMBER: &str = r"(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))";
+        let pattern = format!("^{NUMBER}(([KMGTPE]i)|[numkMGTPE]|([eE]{NUMBER}))?$");
+        json_schema!({"x-kubernetes-int-or-string": true, "pattern": pattern})
+    }
+}

@@ -1,0 +1,152 @@
+//! Closes the gaps between k8s-openapi's schemas and those that Kubernetes 1.34 publishes.
+//!
+//! Types are named without their package, which is unambiguous among those that kcp serves.
+
+use serde_json::{Value, json};
+
+use crate::openapi::json::{Object, ObjectExt, elements};
+use crate::openapi::schema;
+
+/// Types that server-side apply replaces whole.
+const ATOMIC_TYPES: [&str; 12] = [
+    "LabelSelector",
+    "LocalObjectReference",
+    "MatchResources",
+    "NamedRuleWithOperations",
+    "ObjectReference",
+    "OwnerReference",
+    "ParamKind",
+    "ParamRef",
+    "RoleRef",
+    "ScopeSelector",
+    "Subject",
+    "Variable",
+];
+
+pub fn mend(schemas: &mut Object) {
+    for (name, schema) in schemas {
+        let (Some(type_name), Some(schema)) = (name.rsplit('.').next(), schema.as_object_mut()) else { continue };
+        mend_type(type_name, schema);
+        for (field, property) in schema.child("properties").into_iter().flatten() {
+            property.as_object_mut().into_iter().for_each(|property| mend_field(type_name, field, property));
+        }
+        schema::walk(schema, &mut |node| {
+            // In v3 a reference can have nothing beside it.
+            if node.len() > 1
+                && let Some(target) = node.remove("$ref")
+            {
+                node.set("allOf", [json!({"$ref": target})]);
+            }
+        });
+    }
+}
+
+fn mend_type(name: &str, schema: &mut Object) {
+    let only = |schema: &mut Object, shape: Value| {
+        schema.retain(|keyword, _| keyword == "description");
+        schema.extend(crate::openapi::json::into_object(shape));
+    };
+    match name {
+        "Quantity" => only(schema, json!({"oneOf": [{"type": "string"}, {"type": "number"}]})),
+        "IntOrString" => {
+            only(schema, json!({"format": "int-or-string", "oneOf": [{"type": "integer"}, {"type": "string"}]}))
+        }
+        "JSON" | "JSONSchemaPropsOrArray" | "JSONSchemaPropsOrBool" | "JSONSchemaPropsOrStringArray" => {
+            only(schema, json!({}))
+        }
+        _ if ATOMIC_TYPES.contains(&name) => schema.set("x-kubernetes-map-type", "atomic"),
+        _ => {}
+    }
+    // Only the core Event, the one type with an `involvedObject`, really requires its metadata.
+    let mut required = elements(&schema.take("required")).to_vec();
+    if !required.contains(&"involvedObject".into()) {
+        required.retain(|field| field != "metadata");
+    }
+    if !required.is_empty() {
+        schema.set("required", required);
+    }
+}
+
+fn mend_field(owner: &str, field: &str, property: &mut Object) {
+    let is_list = property.at("type") == "array";
+    if let Some(values) = allowed_values(owner, field) {
+        let holder = if is_list { property.child("items") } else { Some(&mut *property) };
+        holder.into_iter().for_each(|holder| holder.set("enum", values));
+    }
+    // The list type, the key of a map, and whether a strategic merge patch merges the list.
+    let (list_type, key, merged) = match (owner, field) {
+        ("ObjectMeta", "finalizers") => ("set", "", true),
+        ("ObjectMeta", "ownerReferences") => ("map", "uid", true),
+        ("NamespaceStatus", "conditions") => ("map", "type", true),
+        ("JSONSchemaProps", "x-kubernetes-validations") => ("map", "rule", true),
+        (_, "webhooks" | "matchConditions" | "variables" | "secrets") => ("map", "name", true),
+        (_, "conditions") => ("map", "type", false),
+        (_, "validationActions") => ("set", "", false),
+        ("APIResource", "verbs") => return,
+        ("Status", "details") | ("CertificateSigningRequestSpec", "request") | (_, "certificate") => {
+            ("atomic", "", false)
+        }
+        _ if is_list => ("atomic", "", false),
+        _ => return,
+    };
+    property.set("x-kubernetes-list-type", list_type);
+    if merged {
+        property.set("x-kubernetes-patch-strategy", "merge");
+    }
+    if !key.is_empty() {
+        property.set("x-kubernetes-list-map-keys", [key]);
+    }
+    if merged && !key.is_empty() {
+        property.set("x-kubernetes-patch-merge-key", key);
+    }
+}
+
+fn allowed_values(owner: &str, field: &str) -> Option<&'static [&'static str]> {
+    Some(match (owner, field) {
+        (_, "matchPolicy") => &["Equivalent", "Exact"],
+        (_, "failurePolicy") => &["Fail", "Ignore"],
+        (_, "sideEffects") => &["None", "NoneOnDryRun", "Some", "Unknown"],
+        (_, "operations") => &["*", "CONNECT", "CREATE", "DELETE", "UPDATE"],
+        (_, "validationActions") => &["Audit", "Deny", "Warn"],
+        ("NamespaceStatus", "phase") => &["Active", "Terminating"],
+        ("ScopedResourceSelectorRequirement", "operator") => &["DoesNotExist", "Exists", "In", "NotIn"],
+        ("ValidationRule", "reason") => {
+            &["FieldValueDuplicate", "FieldValueForbidden", "FieldValueInvalid", "FieldValueRequired"]
+        }
+        (_, "scopes" | "scopeName") => &[
+            "BestEffort",
+            "CrossNamespacePodAffinity",
+            "NotBestEffort",
+            "NotTerminating",
+            "PriorityClass",
+            "Terminating",
+            "VolumeAttributesClass",
+        ],
+        (_, "usages") => &[
+            "any",
+            "cert sign",
+            "client auth",
+            "code signing",
+            "content commitment",
+            "crl sign",
+            "data encipherment",
+            "decipher only",
+            "digital signature",
+            "email protection",
+            "encipher only",
+            "ipsec end system",
+            "ipsec tunnel",
+            "ipsec user",
+            "key agreement",
+            "key encipherment",
+            "microsoft sgc",
+            "netscape sgc",
+            "ocsp signing",
+            "s/mime",
+            "server auth",
+            "signing",
+            "timestamping",
+        ],
+        _ => return None,
+    })
+}

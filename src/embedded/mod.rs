@@ -1,0 +1,21 @@
+//! What every workspace has when there is no upstream to ask.
+
+mod kcp;
+mod kubernetes;
+mod mend;
+
+use std::sync::{Arc, LazyLock};
+
+use crate::model::api::Api;
+use crate::model::builtins::Builtins;
+
+/// The built-in types that kcp serves, as of Kubernetes 1.34.
+pub static BUILTINS: LazyLock<Arc<Builtins>> = LazyLock::new(|| Arc::new(kubernetes::builtins()));
+
+/// kcp's core APIs, as of 0.32.
+pub static KCP_APIS: LazyLock<Vec<Arc<Api>>> = LazyLock::new(kcp::apis);
+
+/// Shards exist only in the root workspace.
+pub fn is_root_only(api: &Api) -> bool {
+    api.is("core.kcp.io", "shards")
+}

@@ -1,0 +1,132 @@
+//! Splits a request's path into the ingress prefix, the workspace and the rest.
+//!
+//! Decisions use the decoded path, as the upstream's will. What is sent on is the path as it came.
+
+use std::borrow::Cow;
+
+use http::{StatusCode, Uri};
+use percent_encoding::percent_decode_str;
+
+use crate::model::path::{self, WILDCARD};
+use crate::status::Status;
+
+const LONGEST_PATH: usize = 8192;
+const CLUSTERS: &str = "/clusters/";
+
+#[derive(Debug)]
+pub struct Address<'a> {
+    pub workspace: Option<Cow<'a, str>>,
+    /// A second `/clusters/<workspace>` that spells it otherwise.
+    pub repeated: Option<Cow<'a, str>>,
+    /// `/clusters/<workspace>` as it came, or nothing.
+    pub raw_workspace: &'a str,
+    /// What follows the workspace, as it came.
+    pub raw_rest: &'a str,
+    pub rest: Cow<'a, str>,
+    pub query: Option<&'a str>,
+}
+
+impl<'a> Address<'a> {
+    pub fn parse(uri: &'a Uri, prefix: &str) -> Result<Self, Status> {
+        let whole = uri.path();
+        if whole.len() > LONGEST_PATH {
+            return Err(Status::new(
+                StatusCode::URI_TOO_LONG,
+                format!("the path is longer than the limit of {LONGEST_PATH} bytes"),
+            ));
+        }
+        if !whole.starts_with('/') {
+            return Err(Status::bad_request("the request must be for a path"));
+        }
+        if decode(whole).split('/').any(|segment| segment == "." || segment == "..") {
+            return Err(Status::bad_request("the path has a `.` or `..` segment"));
+        }
+        // An ingress may strip its prefix or leave it on.
+        let path = whole.strip_prefix(prefix).filter(|rest| rest.is_empty() || rest.starts_with('/')).unwrap_or(whole);
+        let (workspace, after_first) = split_workspace(path)?;
+        let (second, raw_rest) = split_workspace(after_first)?;
+        if !raw_rest.is_empty() && !raw_rest.starts_with('/') {
+            return Err(Status::bad_request("the slash after the workspace must not be encoded"));
+        }
+        Ok(Self {
+            repeated: second.filter(|second| Some(second) != workspace.as_ref()),
+            workspace,
+            raw_workspace: &path[..path.len() - after_first.len()],
+            raw_rest,
+            rest: decode(raw_rest),
+            query: uri.query(),
+        })
+    }
+
+    pub fn parameters(&self) -> form_urlencoded::Parse<'a> {
+        form_urlencoded::parse(self.query.unwrap_or_default().as_bytes())
+    }
+
+    /// Kubernetes reads the first of a repeated parameter.
+    pub fn parameter(&self, name: &str) -> Option<Cow<'a, str>> {
+        self.parameters().find(|(key, _)| key == name).map(|(_, value)| value)
+    }
+}
+
+fn decode(raw: &str) -> Cow<'_, str> {
+    percent_decode_str(raw).decode_utf8_lossy()
+}
+
+/// The workspace that `raw` starts with, if any, and what follows it.
+fn split_workspace(raw: &str) -> Result<(Option<Cow<'_, str>>, &str), Status> {
+    let decoded = decode(raw);
+    let Some(after) = decoded.strip_prefix(CLUSTERS) else { return Ok((None, raw)) };
+    let name = after.split('/').next().unwrap_or_default();
+    if name != WILDCARD && !path::is_path(name) {
+        let rule = "names of lower-case letters, digits and inner hyphens, joined by colons";
+        return Err(Status::bad_request(format!("{name:?} is no workspace path or cluster name: {rule}")));
+    }
+    // All that was matched is ASCII without a percent sign, so each of its bytes came as one byte or as three.
+    let end = (0..CLUSTERS.len() + name.len())
+        .fold(0, |at, _| at + if raw.as_bytes().get(at) == Some(&b'%') { 3 } else { 1 });
+    let (own, rest) = raw.split_at_checked(end).unwrap_or((raw, ""));
+    let name =
+        own.strip_prefix(CLUSTERS).filter(|spelt| *spelt == name).map_or_else(|| name.to_owned().into(), Cow::Borrowed);
+    Ok((Some(name), rest))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn parse(path: &str) -> Result<(Option<String>, Option<String>, String), u16> {
+        let uri = path.parse().unwrap();
+        let address = Address::parse(&uri, "/k8s").map_err(|status| status.code.as_u16())?;
+        Ok((address.workspace.map(Cow::into_owned), address.repeated.map(Cow::into_owned), address.raw_rest.to_owned()))
+    }
+
+    #[test]
+    fn every_spelling_of_a_workspace_is_that_workspace() {
+        for path in [
+            "/clusters/root:a",
+            "/k8s/clusters/root%3Aa",
+            "/%63lusters%2Froot:%61",
+            "/clusters/root:a/clusters/root%3aa",
+        ] {
+            assert_eq!(
+                parse(&format!("{path}/api/x%2Fy/")),
+                Ok((Some("root:a".into()), None, "/api/x%2Fy/".into())),
+                "{path}"
+            );
+        }
+        assert_eq!(parse("/k8sx/api"), Ok((None, None, "/k8sx/api".into())));
+        assert_eq!(parse("/clusters/a/clusters/b"), Ok((Some("a".into()), Some("b".into()), String::new())));
+    }
+
+    #[test]
+    fn paths_that_an_upstream_could_read_otherwise_are_refused() {
+        let dots = ["/a/../b", "/a/.", "/a/%2e%2E/b", "/a%2F..%2Fb", "/clusters/a/.%2e/b/api"];
+        for path in
+            dots.into_iter().chain(["/clusters//api", "/clusters/A/api", "/clusters/a%2Fapi", "/clusters/%ff/api", "*"])
+        {
+            assert_eq!(parse(path), Err(400), "{path}");
+        }
+        assert_eq!(parse(&"/a".repeat(5000)), Err(414));
+        assert!(parse("/a/..b/.../c.").is_ok());
+    }
+}

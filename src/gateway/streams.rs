@@ -1,0 +1,160 @@
+//! Requests with no end of their own: watches, logs and tunnels. They are counted, and ended at a stop.
+
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::Context;
+
+use dashmap::DashMap;
+use http::header::{CONTENT_ENCODING, CONTENT_TYPE};
+use http::{StatusCode, response};
+use hyper::upgrade::OnUpgrade;
+use hyper_util::rt::TokioIo;
+use prometheus_client::metrics::gauge::Gauge;
+use tokio::io::AsyncWriteExt;
+use tokio_util::sync::{CancellationToken, WaitForCancellationFutureOwned};
+use tokio_util::task::TaskTracker;
+
+use crate::model::path::Name;
+use crate::status::Status;
+
+pub struct Streams {
+    open: DashMap<Name, usize>,
+    most_per_workspace: usize,
+    gauge: Gauge,
+    /// Cancelled when watches are to end.
+    draining: CancellationToken,
+    /// What the stop waits for.
+    tasks: TaskTracker,
+}
+
+/// One of a workspace's streams.
+pub struct Permit {
+    streams: Arc<Streams>,
+    cluster: Name,
+}
+
+impl Streams {
+    pub fn new(most_per_workspace: usize, gauge: Gauge, draining: CancellationToken, tasks: TaskTracker) -> Arc<Self> {
+        Arc::new(Self { open: DashMap::new(), most_per_workspace, gauge, draining, tasks })
+    }
+
+    pub(super) fn open(self: &Arc<Self>, cluster: &str) -> Result<Permit, Status> {
+        let mut count = self.open.entry(cluster.into()).or_default();
+        if *count >= self.most_per_workspace {
+            let message =
+                format!("this workspace has reached the limit of {} open watches and streams", self.most_per_workspace);
+            return Err(Status::new(StatusCode::TOO_MANY_REQUESTS, message).retry_soon());
+        }
+        *count += 1;
+        self.gauge.inc();
+        Ok(Permit { streams: self.clone(), cluster: count.key().clone() })
+    }
+}
+
+impl Drop for Permit {
+    fn drop(&mut self) {
+        self.streams.gauge.dec();
+        self.streams.open.remove_if_mut(&self.cluster, |_, count| {
+            *count -= 1;
+            *count == 0
+        });
+    }
+}
+
+impl Permit {
+    /// Copies both ways until both sides have closed. A stop ends a watch at once, and lets a shell finish.
+    pub(super) fn tunnel(self, downstream: Option<OnUpgrade>, upstream: OnUpgrade, is_watch: bool) {
+        self.streams.tasks.clone().spawn(async move {
+            let (downstream, upstream) = tokio::try_join!(downstream?, upstream).ok()?;
+            let (mut downstream, mut upstream) = (TokioIo::new(downstream), TokioIo::new(upstream));
+            tokio::select! {
+                _ = tokio::io::copy_bidirectional(&mut downstream, &mut upstream) => {}
+                () = self.streams.draining.cancelled(), if is_watch => drop(downstream.shutdown().await),
+            }
+            Some(())
+        });
+    }
+
+    pub(super) fn relay(self, head: &response::Parts, is_watch: bool) -> OpenStream {
+        let content_type = head.headers.get(CONTENT_TYPE).and_then(|value| value.to_str().ok()).unwrap_or_default();
+        let framing = match content_type {
+            _ if head.headers.contains_key(CONTENT_ENCODING) || content_type.contains("cbor") => Framing::Unknown,
+            _ if content_type.contains("protobuf") => Framing::LengthPrefixed { header: Vec::new(), remaining: 0 },
+            _ => Framing::Lines { complete: true },
+        };
+        let draining = (is_watch && head.status == StatusCode::OK)
+            .then(|| Box::pin(self.streams.draining.clone().cancelled_owned()));
+        OpenStream { _permit: self, draining, framing }
+    }
+}
+
+pub struct OpenStream {
+    _permit: Permit,
+    /// Only a watch is ended early: its client resumes it, where a log would look complete.
+    draining: Option<Pin<Box<WaitForCancellationFutureOwned>>>,
+    framing: Framing,
+}
+
+/// Tells where one event ends and the next starts.
+enum Framing {
+    Lines { complete: bool },
+    LengthPrefixed { header: Vec<u8>, remaining: usize },
+    Unknown,
+}
+
+impl OpenStream {
+    pub fn should_end(&mut self, context: &mut Context) -> bool {
+        self.framing.is_between_events()
+            && self.draining.as_mut().is_some_and(|draining| draining.as_mut().poll(context).is_ready())
+    }
+
+    pub fn passed(&mut self, data: &[u8]) {
+        self.framing.advance(data);
+    }
+}
+
+impl Framing {
+    fn is_between_events(&self) -> bool {
+        match self {
+            Self::Lines { complete } => *complete,
+            Self::LengthPrefixed { header, remaining } => header.is_empty() && *remaining == 0,
+            Self::Unknown => true,
+        }
+    }
+
+    fn advance(&mut self, mut data: &[u8]) {
+        match self {
+            Self::Lines { complete } => *complete = data.last().map_or(*complete, |last| *last == b'\n'),
+            Self::LengthPrefixed { header, remaining } => loop {
+                let skipped = data.len().min(*remaining);
+                *remaining -= skipped;
+                let Some((byte, rest)) = data[skipped..].split_first() else { return };
+                header.push(*byte);
+                data = rest;
+                if let Ok(length) = header.as_slice().try_into() {
+                    *remaining = u32::from_be_bytes(length) as usize;
+                    header.clear();
+                }
+            },
+            Self::Unknown => {}
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn protobuf_events_end_where_their_lengths_say_however_they_are_chunked() {
+        let stream = [&[0, 0, 0, 3][..], b"abc", &[0, 0, 1, 0], &[7; 256]].concat();
+        for chunk_size in [1, 2, 5, 7, 300] {
+            let (mut framing, mut offset) = (Framing::LengthPrefixed { header: Vec::new(), remaining: 0 }, 0);
+            for chunk in stream.chunks(chunk_size) {
+                framing.advance(chunk);
+                offset += chunk.len();
+                assert_eq!(framing.is_between_events(), offset == 7 || offset == stream.len());
+            }
+        }
+    }
+}

@@ -1,0 +1,26 @@
+//! specgate serves complete OpenAPI and discovery for every workspace of kcp or Kubernetes, and
+//! proxies resource requests. It is a program: its command line is its interface.
+//!
+//! `docs/architecture.md` maps the modules.
+
+mod admin;
+mod auth;
+mod catalog;
+mod cli;
+mod documents;
+mod embedded;
+mod gateway;
+mod metrics;
+mod model;
+mod openapi;
+mod proxy;
+mod reload;
+mod server;
+mod sources;
+mod status;
+mod text;
+mod tls;
+
+pub use cli::run;
+
+const USER_AGENT: &str = concat!("specgate/", env!("CARGO_PKG_VERSION"));

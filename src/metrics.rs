@@ -1,0 +1,31 @@
+//! What the server counts. No label names a workspace or a user.
+
+use prometheus_client::encoding::EncodeLabelSet;
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::Gauge;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, EncodeLabelSet)]
+pub struct RequestLabels {
+    pub route: &'static str,
+    pub code: u16,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, EncodeLabelSet)]
+pub struct CauseLabel {
+    pub cause: &'static str,
+}
+
+#[derive(Clone, Default)]
+pub struct Metrics {
+    pub requests: Family<RequestLabels, Counter>,
+    pub upstream_errors: Family<CauseLabel, Counter>,
+    pub open_watches: Gauge,
+    pub open_connections: Gauge,
+}
+
+impl Metrics {
+    pub fn count_upstream_error(&self, cause: &'static str) {
+        self.upstream_errors.get_or_create(&CauseLabel { cause }).inc();
+    }
+}

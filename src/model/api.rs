@@ -1,0 +1,167 @@
+//! A custom resource with its served versions: what a CRD or an APIResourceSchema defines.
+
+use std::hash::{Hash, Hasher};
+use std::sync::{Arc, LazyLock};
+
+use serde::{Deserialize, Serialize};
+
+use super::digest::Digest;
+use super::discovery::{Resource, null_as_default, strings};
+use super::interner::Interner;
+
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Names {
+    pub plural: String,
+    #[serde(default)]
+    pub singular: String,
+    pub kind: String,
+    #[serde(default)]
+    pub list_kind: String,
+    #[serde(default, deserialize_with = "null_as_default")]
+    pub short_names: Vec<String>,
+    #[serde(default, deserialize_with = "null_as_default")]
+    pub categories: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+pub enum Verbs {
+    #[default]
+    All,
+    /// Its definition or binding is being deleted.
+    Terminating,
+    ReadOnly,
+}
+
+impl Verbs {
+    pub fn names(self) -> &'static [&'static str] {
+        match self {
+            Verbs::All => &["delete", "deletecollection", "get", "list", "patch", "create", "update", "watch"],
+            Verbs::Terminating => &["delete", "deletecollection", "get", "list", "watch"],
+            Verbs::ReadOnly => &["get", "list", "watch"],
+        }
+    }
+}
+
+pub const SUBRESOURCE_VERBS: &[&str] = &["get", "patch", "update"];
+
+#[derive(Clone, Debug, Default)]
+pub struct Api {
+    pub group: String,
+    pub names: Names,
+    pub namespaced: bool,
+    pub verbs: Verbs,
+    /// The old `spec.preserveUnknownFields`, which hides the schema from v2.
+    pub preserves_unknown_fields: bool,
+    pub storage_version_hash: String,
+    pub versions: Vec<Version>,
+    /// Covers everything above. Set by [`Api::intern`].
+    pub digest: Digest,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Version {
+    pub name: String,
+    pub has_status: bool,
+    pub has_scale: bool,
+    pub selectable_fields: Vec<String>,
+    /// A structural schema as compact JSON, a sixth of the size of its tree.
+    pub schema: Option<Arc<str>>,
+    /// Covers what this version's OpenAPI is made from, and no more. Set by [`Api::intern`].
+    pub digest: Digest,
+}
+
+impl Api {
+    /// Computes the digests, and returns the process's one copy of this API.
+    pub fn intern(mut self) -> Arc<Api> {
+        static APIS: LazyLock<Interner<Api>> = LazyLock::new(Interner::default);
+        let names = &self.names;
+        let resource = (&self.group, &names.plural, &names.kind, &names.list_kind, self.namespaced);
+        for version in &mut self.versions {
+            let schema = version.schema.as_ref().map(|schema| Digest::of_bytes(schema.as_bytes()));
+            let shape = (&version.name, version.has_status, version.has_scale, &version.selectable_fields, schema);
+            version.digest = Digest::of(&(resource, self.preserves_unknown_fields, shape));
+        }
+        let versions = Digest::combine(self.versions.iter().map(|version| version.digest));
+        self.digest = Digest::of(&(resource, names, self.verbs, &self.storage_version_hash, versions));
+        APIS.intern(self)
+    }
+
+    /// A changed copy.
+    pub fn with(&self, change: impl FnOnce(&mut Api)) -> Arc<Api> {
+        let mut copy = self.clone();
+        change(&mut copy);
+        copy.intern()
+    }
+
+    pub fn is(&self, group: &str, plural: &str) -> bool {
+        self.names.plural == plural && self.group == group
+    }
+
+    pub fn version(&self, name: &str) -> Option<&Version> {
+        self.versions.iter().find(|version| version.name == name)
+    }
+
+    pub fn qualified_name(&self) -> String {
+        qualified_name(&self.group, &self.names.plural)
+    }
+
+    /// A name that both APIs use, so that one workspace cannot have both.
+    pub fn clash<'a>(&'a self, other: &Api) -> Option<&'a str> {
+        if self.group != other.group {
+            return None;
+        }
+        fn resource_names(names: &Names) -> impl Iterator<Item = &String> {
+            [&names.plural, &names.singular].into_iter().chain(&names.short_names)
+        }
+        let (ours, theirs) = (&self.names, &other.names);
+        let resource = resource_names(ours).find(|name| resource_names(theirs).any(|taken| taken == *name));
+        let kind =
+            || [&ours.kind, &ours.list_kind].into_iter().find(|kind| [&theirs.kind, &theirs.list_kind].contains(kind));
+        resource.or_else(kind).map(String::as_str)
+    }
+
+    /// The discovery entries of one version: the resource, then its subresources.
+    pub fn resources(&self, version: &Version) -> Vec<Resource> {
+        let names = &self.names;
+        let subresource = |name: &str, kind: &str| Resource {
+            name: format!("{}/{name}", names.plural),
+            namespaced: self.namespaced,
+            kind: kind.to_owned(),
+            verbs: strings(SUBRESOURCE_VERBS),
+            ..Resource::default()
+        };
+        let mut resources = vec![Resource {
+            name: names.plural.clone(),
+            singular_name: names.singular.clone(),
+            verbs: strings(self.verbs.names()),
+            short_names: names.short_names.clone(),
+            categories: names.categories.clone(),
+            storage_version_hash: self.storage_version_hash.clone(),
+            ..subresource("", &names.kind)
+        }];
+        resources.extend(version.has_status.then(|| subresource("status", &names.kind)));
+        let scale = || Resource { group: "autoscaling".into(), version: "v1".into(), ..subresource("scale", "Scale") };
+        resources.extend(version.has_scale.then(scale));
+        resources
+    }
+}
+
+/// `widgets.example.com`, or `widgets` in the core group.
+pub fn qualified_name(group: &str, plural: &str) -> String {
+    if group.is_empty() { plural.to_owned() } else { format!("{plural}.{group}") }
+}
+
+impl PartialEq for Api {
+    fn eq(&self, other: &Self) -> bool {
+        self.digest == other.digest
+    }
+}
+
+impl Eq for Api {}
+
+impl Hash for Api {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.digest.hash(state);
+    }
+}

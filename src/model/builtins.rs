@@ -1,0 +1,147 @@
+//! The APIs that a server has without any definition: its discovery and its v3 documents.
+
+use std::collections::{BTreeMap, HashSet};
+
+use bytes::Bytes;
+use serde_json::Value;
+
+use super::api::Api;
+use super::digest::Digest;
+use super::discovery::Group;
+use crate::openapi::commons::Commons;
+use crate::openapi::json::{self, Object, elements, text};
+use crate::openapi::merge::Spec;
+use crate::openapi::operations::{group_version_path, plural_in};
+use crate::openapi::schema::GVK;
+
+/// A v3 document, as compact JSON.
+#[derive(Clone, Debug)]
+pub struct Published {
+    pub json: Bytes,
+    pub digest: Digest,
+}
+
+impl Published {
+    pub fn new(json: impl Into<Bytes>) -> Self {
+        let json = json.into();
+        Self { digest: Digest::of_bytes(&json), json }
+    }
+
+    /// Its paths and schemas, and the rest of it. A document that cannot be read is an empty one.
+    pub fn parse(&self) -> (Spec, Object) {
+        let mut document: Object = serde_json::from_slice(&self.json).unwrap_or_default();
+        (Spec::take_from(&mut document), document)
+    }
+}
+
+#[derive(Debug)]
+pub struct Builtins {
+    /// The body of `/version`.
+    pub version: Value,
+    /// In the order of discovery. The core group has an empty name.
+    pub groups: Vec<Group>,
+    /// By their key in the v3 index.
+    pub documents: BTreeMap<String, Published>,
+    pub commons: Commons,
+    /// Covers what the documents of custom resources depend on.
+    pub commons_digest: Digest,
+    pub digest: Digest,
+    definition_names: HashSet<String>,
+    /// The kinds that have a definition, by group.
+    kinds: foldhash::HashMap<String, HashSet<String>>,
+}
+
+impl Builtins {
+    /// `fallback` supplies the commons that the documents lack.
+    pub fn new(version: Value, groups: Vec<Group>, documents: BTreeMap<String, Published>, fallback: &Commons) -> Self {
+        let spec = Self::merged(&documents);
+        let commons = fallback.updated_from(&spec, text(&version["minor"]).trim_end_matches('+').parse().unwrap_or(0));
+        let mut kinds = foldhash::HashMap::<String, HashSet<String>>::default();
+        for kind in spec.schemas.values().chain(commons.schemas.values()).flat_map(|schema| elements(&schema[GVK])) {
+            kinds.entry(text(&kind["group"]).to_owned()).or_default().insert(text(&kind["kind"]).to_owned());
+        }
+        let names: Vec<&String> = spec.schemas.keys().chain(commons.schemas.keys()).collect();
+        let commons_digest = Digest::of(&(&commons, &names));
+        let document_digests: Vec<_> = documents.iter().map(|(key, document)| (key, document.digest)).collect();
+        let digest = Digest::of(&(&version, &groups, document_digests, commons_digest));
+        let definition_names = names.into_iter().cloned().collect();
+        Self { version, groups, documents, commons, commons_digest, digest, definition_names, kinds }
+    }
+
+    /// All documents as one. The core group's comes first, so that its ObjectMeta keeps the name.
+    pub fn merged(documents: &BTreeMap<String, Published>) -> Spec {
+        let (core, others): (Vec<_>, Vec<_>) = documents.iter().partition(|(key, _)| *key == "api/v1");
+        let mut merged = Spec::default();
+        for (_, document) in core.into_iter().chain(others) {
+            merged.merge(document.parse().0);
+        }
+        merged
+    }
+
+    pub fn group(&self, name: &str) -> Option<&Group> {
+        self.groups.iter().find(|group| group.name == name)
+    }
+
+    /// The kind of the built-in resource with this plural.
+    pub fn kind_of(&self, group: &str, plural: &str) -> Option<&str> {
+        let mut resources = self.group(group)?.versions.iter().flat_map(|version| &version.resources);
+        resources.find(|resource| resource.name == plural).map(|resource| resource.kind.as_str())
+    }
+
+    /// A name of `api` that a built-in has. A core-group API may take over the resource of its plural.
+    pub fn clash<'a>(&self, api: &'a Api) -> Option<&'a str> {
+        let kinds = self.kinds.get(&api.group)?;
+        let replaced = self.kind_of(&api.group, &api.names.plural);
+        if replaced.is_some() && !api.group.is_empty() {
+            return Some(&api.names.plural);
+        }
+        let is_freed =
+            |kind: &str| replaced.is_some_and(|freed| kind == freed || kind.strip_suffix("List") == Some(freed));
+        [&api.names.kind, &api.names.list_kind]
+            .into_iter()
+            .find(|kind| kinds.contains(*kind) && !is_freed(kind))
+            .map(String::as_str)
+    }
+
+    pub fn has_definition(&self, name: &str) -> bool {
+        self.definition_names.contains(name)
+    }
+
+    /// The name under which a custom kind is published: its group reversed, its version and itself.
+    pub fn definition_name(&self, group: &str, version: &str, kind: &str) -> String {
+        let group = if group.is_empty() { "core" } else { group };
+        let name = group.rsplit('.').chain([version, kind]).collect::<Vec<_>>().join(".");
+        let renamed = (2..).map(|number| format!("{name}_v{number}"));
+        let free = std::iter::once(name.clone()).chain(renamed).find(|name| !self.has_definition(name));
+        free.unwrap_or(name)
+    }
+
+    /// A copy with only the resources, given as group and plural, that `keep` accepts.
+    pub fn retain(&self, keep: impl Fn(&str, &str) -> bool) -> Self {
+        let (mut groups, mut documents) = (self.groups.clone(), self.documents.clone());
+        for group in &mut groups {
+            group.versions.retain_mut(|version| {
+                let key = group_version_path(&group.name, &version.version);
+                let before = version.resources.len();
+                version.resources.retain(|resource| keep(&group.name, resource.plural()));
+                if version.resources.len() == before {
+                    return true;
+                }
+                let stays = group.name.is_empty() || !version.resources.is_empty();
+                if let Some((mut spec, rest)) =
+                    documents.remove(&key).filter(|_| stays).map(|document| document.parse())
+                {
+                    spec.paths.retain(|path, _| plural_in(path).is_none_or(|plural| keep(&group.name, plural)));
+                    spec.prune();
+                    documents.insert(key, Published::new(json::to_vec(&spec.into_document(rest))));
+                }
+                stays
+            });
+            if group.versions.is_empty() {
+                documents.remove(&format!("apis/{}", group.name));
+            }
+        }
+        groups.retain(|group| !group.versions.is_empty());
+        Self::new(self.version.clone(), groups, documents, &self.commons)
+    }
+}

@@ -1,0 +1,178 @@
+//! Reads the `spec` of a CustomResourceDefinition or an APIResourceSchema.
+
+use std::sync::Arc;
+
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+use super::api::{Api, Names, Version};
+use super::discovery::{null_as_default, storage_version_hash};
+use super::path::is_segment;
+use crate::openapi::{json, structural};
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Form {
+    Crd,
+    /// Has no `openAPIV3Schema` wrapper, and serves a version unless told otherwise.
+    ResourceSchema,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct DefinitionSpec<'a> {
+    #[serde(default)]
+    group: String,
+    pub names: Names,
+    scope: Scope,
+    #[serde(default)]
+    preserve_unknown_fields: bool,
+    #[serde(borrow)]
+    versions: Vec<VersionSpec<'a>>,
+}
+
+#[derive(Deserialize, PartialEq)]
+enum Scope {
+    Cluster,
+    Namespaced,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct VersionSpec<'a> {
+    name: String,
+    served: Option<bool>,
+    #[serde(default)]
+    storage: bool,
+    #[serde(borrow)]
+    schema: Option<&'a RawValue>,
+    #[serde(default, deserialize_with = "null_as_default")]
+    subresources: Subresources,
+    #[serde(default, deserialize_with = "null_as_default")]
+    selectable_fields: Vec<SelectableField>,
+}
+
+#[derive(Default, Deserialize)]
+struct Subresources {
+    status: Option<IgnoredAny>,
+    scale: Option<IgnoredAny>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct SelectableField {
+    json_path: String,
+}
+
+/// An API, and why one of its versions has no schema although its author gave one.
+pub struct Defined {
+    pub api: Api,
+    pub flaw: Option<String>,
+}
+
+impl DefinitionSpec<'_> {
+    pub fn into_api(self, form: Form) -> Result<Defined, String> {
+        let mut api = Api {
+            group: self.group,
+            names: self.names,
+            namespaced: self.scope == Scope::Namespaced,
+            preserves_unknown_fields: self.preserve_unknown_fields,
+            ..Api::default()
+        };
+        if self.versions.is_empty() {
+            return Err("spec.versions is empty".into());
+        }
+        let mut flaw = None;
+        for version in
+            self.versions.into_iter().filter(|version| version.served.unwrap_or(form == Form::ResourceSchema))
+        {
+            if version.storage {
+                api.storage_version_hash = storage_version_hash(&api.group, &version.name, &api.names.kind);
+            }
+            let schema = version.schema.map_or(Ok(None), |schema| read_schema(schema, form)).unwrap_or_else(|cause| {
+                flaw.get_or_insert(format!("the schema of version {} {cause}", version.name));
+                None
+            });
+            let field_path = |field: SelectableField| field.json_path.trim_start_matches('.').to_owned();
+            api.versions.push(Version {
+                name: version.name,
+                has_status: version.subresources.status.is_some(),
+                has_scale: version.subresources.scale.is_some(),
+                selectable_fields: version.selectable_fields.into_iter().map(field_path).collect(),
+                schema,
+                ..Version::default()
+            });
+        }
+        complete_names(&mut api)?;
+        Ok(Defined { api, flaw })
+    }
+}
+
+fn read_schema(raw: &RawValue, form: Form) -> Result<Option<Arc<str>>, String> {
+    // The text is valid JSON already, so only its depth or a number's size can fail here.
+    let mut schema: Value = serde_json::from_str(raw.get()).map_err(|error| {
+        let error = error.to_string();
+        format!(
+            "cannot be read: {}",
+            error.split(" at line").next().unwrap_or_default().replace("recursion", "nesting")
+        )
+    })?;
+    match (form, schema.get_mut("openAPIV3Schema").map(Value::take)) {
+        (Form::Crd, Some(inner)) => schema = inner,
+        (Form::Crd, None) if json::members(&schema).next().is_none() => return Ok(None),
+        (Form::Crd, None) => return Err("must stand under `openAPIV3Schema`".into()),
+        (Form::ResourceSchema, Some(_)) => {
+            return Err("must stand directly under `schema`, with no `openAPIV3Schema`".into());
+        }
+        (Form::ResourceSchema, None) => {}
+    }
+    compact_schema(schema).map(Some)
+}
+
+/// A schema in the form that a [`Version`] keeps.
+pub fn compact_schema(mut schema: Value) -> Result<Arc<str>, String> {
+    structural::normalise(&mut schema).map_err(|flaw| format!("is not structural {flaw}"))?;
+    Ok(json::to_string(&schema).into())
+}
+
+/// Fills in the default names, and checks all: they end up in paths, references and file names.
+pub fn complete_names(api: &mut Api) -> Result<(), String> {
+    let names = &mut api.names;
+    if names.singular.is_empty() {
+        names.singular = names.kind.to_lowercase();
+    }
+    if names.list_kind.is_empty() {
+        names.list_kind = format!("{}List", names.kind);
+    }
+    let check = |field: &str, name: &str, folded: &str| {
+        let valid = is_segment(folded) && folded.starts_with(|first: char| first.is_ascii_lowercase());
+        let rule =
+            "letters, digits and inner hyphens, starting with a letter, 63 at most, and lower case unless a kind";
+        valid.then_some(()).ok_or_else(|| format!("{field} {name:?} is not a valid name: {rule}"))
+    };
+    for (field, name) in [("spec.names.kind", &names.kind), ("spec.names.listKind", &names.list_kind)] {
+        check(field, name, &name.to_ascii_lowercase())?;
+    }
+    for name in [&names.plural, &names.singular].into_iter().chain(&names.short_names).chain(&names.categories) {
+        check("spec.names:", name, name)?;
+    }
+    if names.kind == names.list_kind {
+        return Err("spec.names.listKind must differ from the kind".into());
+    }
+    for (index, version) in api.versions.iter().enumerate() {
+        check("version", &version.name, &version.name)?;
+        if api.versions[..index].iter().any(|earlier| earlier.name == version.name) {
+            return Err(format!("version {} is listed twice", version.name));
+        }
+    }
+    const UNDOTTED: [&str; 6] = ["", "apps", "batch", "extensions", "policy", "autoscaling"];
+    let group = api.group.as_str();
+    let is_domain = group.len() <= 253 && group.contains('.') && group.split('.').all(is_segment);
+    if !is_domain && !UNDOTTED.contains(&group) {
+        return Err(format!(
+            "spec.group {group:?} must be a lower-case domain name with a dot, or empty for the core group"
+        ));
+    }
+    Ok(())
+}

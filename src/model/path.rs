@@ -1,0 +1,54 @@
+//! The syntax of workspace paths and logical cluster names.
+
+use sha2::{Digest, Sha224};
+
+/// A workspace path, a cluster name or an object's name. One pointer wide, as there are millions.
+pub type Name = arcstr::ArcStr;
+
+pub const ROOT: Name = arcstr::literal!("root");
+/// Stands for all clusters of a shard.
+pub const WILDCARD: &str = "*";
+
+/// Lower-case letters, digits and inner hyphens, 63 at most: one part of a path or of a DNS name.
+pub fn is_segment(text: &str) -> bool {
+    let allowed = |byte: u8| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'-';
+    (1..=63).contains(&text.len()) && text.bytes().all(allowed) && !text.starts_with('-') && !text.ends_with('-')
+}
+
+pub fn is_path(text: &str) -> bool {
+    text.split(':').all(is_segment)
+}
+
+/// kcp's shard-local clusters, which have a colon in their names and are no workspaces.
+pub fn is_system(name: &str) -> bool {
+    name.starts_with("system:")
+}
+
+pub fn join(parent: &str, child: &str) -> Name {
+    [parent, ":", child].concat().into()
+}
+
+/// The cluster that `user:<name>` stands for.
+pub fn home_cluster(user: &str) -> String {
+    let hash = Sha224::digest(user);
+    let bytes: [u8; 8] = std::array::from_fn(|index| hash[index]);
+    let mut number = u64::from_be_bytes(bytes);
+    let mut digits = Vec::new();
+    while number > 0 {
+        digits.extend(char::from_digit((number % 36) as u32, 36));
+        number /= 36;
+    }
+    digits.extend(bytes.iter().take_while(|byte| **byte == 0).map(|_| '0'));
+    digits.iter().rev().collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn paths_are_segments_joined_by_colons() {
+        assert!(["root", "root:a-1:0b", "1lhwfrwc4m4c62kc:x"].into_iter().all(is_path));
+        assert!(!["", "root:", "Root", "a_b", "-a", "a/b", "*", &"x".repeat(64)].into_iter().any(is_path));
+    }
+}

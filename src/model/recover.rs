@@ -1,0 +1,124 @@
+//! Recovers custom APIs from what a server publishes of them: a v3 document and discovery.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use serde::Deserialize;
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+use super::api::{Api, Names, Verbs, Version};
+use super::definition::{compact_schema, complete_names};
+use super::discovery::Resource;
+use crate::openapi::json::{Object, ObjectExt, elements, text};
+use crate::openapi::schema::{GVK, SELECTABLE_FIELDS, V3_PREFIX};
+use crate::openapi::{operations, publish};
+
+/// The title of the v3 document of custom resources.
+pub const CUSTOM_TITLE: &str = "Kubernetes CRD Swagger";
+
+/// What the v3 document of one group version says of each custom resource, by plural.
+#[derive(Debug, Default)]
+pub struct Shapes(HashMap<String, Shape>);
+
+#[derive(Clone, Debug, Default)]
+struct Shape {
+    list_kind: String,
+    selectable_fields: Vec<String>,
+    schema: Option<Arc<str>>,
+}
+
+/// Schemas stay unparsed, so that one that is too deep costs only itself.
+#[derive(Deserialize)]
+struct Document<'a> {
+    #[serde(default)]
+    info: Value,
+    #[serde(default, borrow)]
+    paths: BTreeMap<String, &'a RawValue>,
+    #[serde(default, borrow)]
+    components: Components<'a>,
+}
+
+#[derive(Default, Deserialize)]
+struct Components<'a> {
+    #[serde(default, borrow)]
+    schemas: HashMap<String, &'a RawValue>,
+}
+
+impl Shapes {
+    /// `None` if the document is one of built-in resources.
+    pub fn read(document: &[u8]) -> serde_json::Result<Option<Self>> {
+        let document: Document = serde_json::from_slice(document)?;
+        if document.info["title"] != CUSTOM_TITLE {
+            return Ok(None);
+        }
+        let definition = |name: &str| -> Object {
+            let raw = document.components.schemas.get(name);
+            raw.and_then(|raw| serde_json::from_str(raw.get()).ok()).unwrap_or_default()
+        };
+        let mut shapes = HashMap::new();
+        for (path, item) in document.paths.iter().filter(|(path, _)| !path.contains("{name}")) {
+            let item: Value = serde_json::from_str(item.get())?;
+            let (Some(plural), Some(created)) = (operations::plural_in(path), operations::answer_of(&item["post"]))
+            else {
+                continue;
+            };
+            let list = operations::answer_of(&item["get"]).map(definition).unwrap_or_default();
+            let listed = text(&list.at("properties")["items"]["items"]["$ref"]).strip_prefix(V3_PREFIX);
+            let root = definition(listed.unwrap_or(created));
+            let field_path = |field: &Value| text(&field["fieldPath"]).to_owned();
+            let shape = Shape {
+                list_kind: text(&list.at(GVK)[0]["kind"]).to_owned(),
+                selectable_fields: elements(root.at(SELECTABLE_FIELDS)).iter().map(field_path).collect(),
+                schema: publish::recover(root).and_then(|schema| compact_schema(schema.into()).ok()),
+            };
+            shapes.insert(plural.to_owned(), shape);
+        }
+        Ok(Some(Self(shapes)))
+    }
+
+    pub fn has(&self, plural: &str) -> bool {
+        self.0.contains_key(plural)
+    }
+
+    pub fn size(&self) -> usize {
+        self.0.values().map(|shape| 256 + shape.schema.as_ref().map_or(0, |schema| schema.len())).sum()
+    }
+
+    /// One version of the resource `resource`, which is among `resources`. Without a shape it has no schema.
+    pub fn api(&self, group: &str, version: &str, resource: &Resource, resources: &[Resource]) -> Result<Api, String> {
+        let shape = self.0.get(&resource.name).cloned().unwrap_or_default();
+        let has =
+            |name| resources.iter().any(|other| other.plural() == resource.name && other.subresource() == Some(name));
+        let allows = |verb: &str| resource.verbs.iter().any(|allowed| allowed == verb);
+        let mut api = Api {
+            group: group.to_owned(),
+            names: Names {
+                plural: resource.name.clone(),
+                singular: resource.singular_name.clone(),
+                kind: resource.kind.clone(),
+                list_kind: shape.list_kind,
+                short_names: resource.short_names.clone(),
+                categories: resource.categories.clone(),
+            },
+            namespaced: resource.namespaced,
+            verbs: match (allows("create"), allows("delete")) {
+                (true, _) => Verbs::All,
+                (false, true) => Verbs::Terminating,
+                (false, false) => Verbs::ReadOnly,
+            },
+            storage_version_hash: resource.storage_version_hash.clone(),
+            versions: vec![Version {
+                name: version.to_owned(),
+                has_status: has("status"),
+                has_scale: has("scale"),
+                selectable_fields: shape.selectable_fields,
+                schema: shape.schema,
+                ..Version::default()
+            }],
+            ..Api::default()
+        };
+        complete_names(&mut api)?;
+        Ok(api)
+    }
+}

@@ -1,0 +1,379 @@
+//! The v3 paths and operations of one version of a resource.
+
+use serde_json::{Value, json};
+
+use super::json::{Object, ObjectExt, elements, object, text};
+use super::parameters::{Parameters, in_path};
+use super::schema::{self, GVK, meta};
+
+pub const ACTION: &str = "x-kubernetes-action";
+pub const JSON: &str = "application/json";
+pub const YAML: &str = "application/yaml";
+pub const PROTOBUF: &str = "application/vnd.kubernetes.protobuf";
+pub const JSON_STREAM: &str = "application/json;stream=watch";
+pub const PROTOBUF_STREAM: &str = "application/vnd.kubernetes.protobuf;stream=watch";
+pub const JSON_PATCH: &str = "application/json-patch+json";
+pub const MERGE_PATCH: &str = "application/merge-patch+json";
+pub const STRATEGIC_PATCH: &str = "application/strategic-merge-patch+json";
+pub const APPLY_PATCH: &str = "application/apply-patch+yaml";
+
+/// Kubernetes describes its own resources and custom ones slightly differently.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Style {
+    Custom,
+    /// `delete_returns_object`: a delete answers with the object, not with a Status.
+    BuiltIn {
+        delete_returns_object: bool,
+    },
+}
+
+pub struct Resource<'a> {
+    pub group: &'a str,
+    pub version: &'a str,
+    pub plural: &'a str,
+    pub kind: &'a str,
+    pub namespaced: bool,
+    pub verbs: &'a [&'a str],
+    pub definition: &'a str,
+    pub list_definition: &'a str,
+    pub subresources: Vec<Subresource<'a>>,
+    pub style: Style,
+}
+
+pub struct Subresource<'a> {
+    pub name: &'a str,
+    pub verbs: &'a [&'a str],
+    pub definition: &'a str,
+    /// What the operations name as their kind, where that is not the resource's.
+    pub kind: Option<Value>,
+}
+
+/// `api/v1` or `apis/<group>/<version>`: a key of the v3 index, and the root of its paths.
+pub fn group_version_path(group: &str, version: &str) -> String {
+    if group.is_empty() { format!("api/{version}") } else { format!("apis/{group}/{version}") }
+}
+
+/// The plural that a path belongs to, unless it is a discovery path.
+pub fn plural_in(path: &str) -> Option<&str> {
+    let root_segments = if path.starts_with("/api/") { 3 } else { 4 };
+    let segments: Vec<&str> = path.split('/').skip(root_segments).collect();
+    match segments.strip_prefix(&["watch"]).unwrap_or(&segments) {
+        ["namespaces", "{namespace}", plural, ..] | [plural, ..] => Some(*plural).filter(|name| !name.is_empty()),
+        [] => None,
+    }
+}
+
+/// `stable.example.com` as `stableExampleCom`, or with `capital` as `StableExampleCom`.
+pub fn identifier(name: &str, mut capital: bool) -> String {
+    let mut result = String::new();
+    for (index, letter) in name.chars().enumerate() {
+        if letter.is_alphabetic() || letter == '_' || (index > 0 && letter.is_ascii_digit()) {
+            result.push(if capital { letter.to_ascii_uppercase() } else { letter });
+            capital = false;
+        } else {
+            capital = true;
+        }
+    }
+    result
+}
+
+/// A group as it appears in operation IDs and tags.
+pub fn group_identifier(group: &str, capital: bool) -> String {
+    identifier(if group.is_empty() { "core" } else { group.strip_suffix(".k8s.io").unwrap_or(group) }, capital)
+}
+
+pub fn content(media_types: &[&str], definition: &str) -> Object {
+    media_types.iter().map(|name| ((*name).to_owned(), json!({"schema": schema::reference(definition)}))).collect()
+}
+
+pub fn responses(codes: &[u16], content: &Object) -> Object {
+    let mut responses = object! {"401": {"description": "Unauthorized"}};
+    for code in codes {
+        let description = match code {
+            201 => "Created",
+            202 => "Accepted",
+            _ => "OK",
+        };
+        responses.set(&code.to_string(), json!({"description": description, "content": content}));
+    }
+    responses
+}
+
+/// What sets one operation apart from the others of its resource.
+struct Operation<'a> {
+    method: &'static str,
+    action: &'static str,
+    /// The verb that starts the operation ID, and what ends it.
+    id: (&'static str, &'a str),
+    description: String,
+    query: Vec<Value>,
+    body: Option<Value>,
+    codes: &'static [u16],
+    answer: &'a str,
+}
+
+struct Builder<'a> {
+    resource: &'a Resource<'a>,
+    parameters: &'a Parameters,
+    paths: Object,
+}
+
+pub fn paths(resource: &Resource, parameters: &Parameters) -> Object {
+    let mut builder = Builder { resource, parameters, paths: Object::new() };
+    let root = format!("/{}", group_version_path(resource.group, resource.version));
+    let scope = if resource.namespaced { "/namespaces/{namespace}" } else { "" };
+    let collection = format!("{root}{scope}/{}", resource.plural);
+    builder.add_collection(&collection);
+    builder.add_item(&format!("{collection}/{{name}}"), None);
+    for subresource in &resource.subresources {
+        builder.add_item(&format!("{collection}/{{name}}/{}", subresource.name), Some(subresource));
+    }
+    if resource.namespaced && resource.verbs.contains(&"list") {
+        builder.add(&format!("{root}/{}", resource.plural), vec![builder.list("ForAllNamespaces")], None);
+    }
+    if builder.is_built_in() && resource.verbs.contains(&"watch") {
+        builder.add_watch_paths(&root, scope);
+    }
+    builder.paths
+}
+
+impl<'a> Builder<'a> {
+    fn is_built_in(&self) -> bool {
+        self.resource.style != Style::Custom
+    }
+
+    fn kind_with_article(&self) -> String {
+        let kind = self.resource.kind;
+        let is_plural = kind.ends_with('s') && !kind.ends_with("ss");
+        let starts_with_vowel = kind.starts_with(|letter| "AEIOUaeiou".contains(letter));
+        match (is_plural, starts_with_vowel) {
+            (true, _) => kind.to_owned(),
+            (_, true) => format!("an {kind}"),
+            _ => format!("a {kind}"),
+        }
+    }
+
+    fn body(&self, definition: &str, required: bool) -> Option<Value> {
+        let media_types: &[&str] = if self.is_built_in() { &["*/*"] } else { &[JSON, YAML] };
+        let mut body = object! {"content": content(media_types, definition)};
+        if required {
+            body.set("required", true);
+        }
+        Some(body.into())
+    }
+
+    fn list(&self, suffix: &'a str) -> Operation<'a> {
+        let verb = if self.is_built_in() { "list or watch" } else { "list" };
+        Operation {
+            method: "get",
+            action: "list",
+            id: ("list", suffix),
+            description: format!("{verb} objects of kind {}", self.resource.kind),
+            query: self.parameters.list.clone(),
+            body: None,
+            codes: &[200],
+            answer: self.resource.list_definition,
+        }
+    }
+
+    fn create<'b>(&self, definition: &'b str, suffix: &'b str, part: &str) -> Operation<'b> {
+        Operation {
+            method: "post",
+            action: "post",
+            id: ("create", suffix),
+            description: format!("create {part}{}", self.kind_with_article()),
+            query: self.parameters.write.clone(),
+            body: self.body(definition, true),
+            codes: &[200, 201, 202],
+            answer: definition,
+        }
+    }
+
+    fn add_collection(&mut self, path: &str) {
+        let (resource, status) = (self.resource, meta("Status"));
+        let mut operations = Vec::new();
+        for verb in resource.verbs {
+            operations.push(match *verb {
+                "list" => self.list(""),
+                "create" => self.create(resource.definition, "", ""),
+                "deletecollection" => {
+                    let mut query = self.parameters.list.clone();
+                    let mut body = None;
+                    if self.is_built_in() {
+                        query.retain(|parameter| !["watch", "allowWatchBookmarks"].contains(&text(&parameter["name"])));
+                        query.extend_from_slice(&self.parameters.delete);
+                        body = self.body(&meta("DeleteOptions"), false);
+                    }
+                    let description = format!("delete collection of {}", resource.kind);
+                    let (method, action, id) = ("delete", "deletecollection", ("delete", ""));
+                    Operation { method, action, id, description, query, body, codes: &[200], answer: &status }
+                }
+                _ => continue,
+            });
+        }
+        self.add(path, operations, None);
+    }
+
+    fn add_item(&mut self, path: &str, subresource: Option<&Subresource>) {
+        let (resource, parameters, status) = (self.resource, self.parameters, meta("Status"));
+        let (verbs, definition) =
+            subresource.map_or((resource.verbs, resource.definition), |s| (s.verbs, s.definition));
+        let suffix = subresource.map_or(String::new(), |subresource| identifier(subresource.name, true));
+        let part = subresource.map_or(String::new(), |subresource| format!("{} of ", subresource.name));
+        let operation = |method, verb, phrase: &str, query: &[Value], body, codes| Operation {
+            method,
+            action: method,
+            id: (verb, &suffix),
+            description: format!("{phrase} {part}the specified {}", resource.kind),
+            query: query.to_vec(),
+            body,
+            codes,
+            answer: definition,
+        };
+        let mut operations = Vec::new();
+        for verb in verbs {
+            operations.push(match *verb {
+                "get" => {
+                    let mut query = parameters.list.clone();
+                    query.retain(|parameter| !self.is_built_in() && parameter["name"] == "resourceVersion");
+                    operation("get", "read", "read", &query, None, &[200])
+                }
+                "update" => {
+                    operation("put", "replace", "replace", &parameters.write, self.body(definition, true), &[200, 201])
+                }
+                "patch" => {
+                    let (media_types, codes): (&[&str], &[u16]) = match resource.style {
+                        Style::Custom => (&[JSON_PATCH, MERGE_PATCH, APPLY_PATCH], &[200]),
+                        Style::BuiltIn { .. } => {
+                            (&[JSON_PATCH, MERGE_PATCH, STRATEGIC_PATCH, APPLY_PATCH], &[200, 201])
+                        }
+                    };
+                    let body = json!({"content": content(media_types, &meta("Patch")), "required": true});
+                    operation("patch", "patch", "partially update", &parameters.patch, Some(body), codes)
+                }
+                "delete" => {
+                    let body = self.body(&meta("DeleteOptions"), false);
+                    let returns_object = resource.style == Style::BuiltIn { delete_returns_object: true };
+                    Operation {
+                        description: format!("delete {}", self.kind_with_article()),
+                        answer: if returns_object { definition } else { &status },
+                        ..operation("delete", "delete", "delete", &parameters.delete, body, &[200, 202])
+                    }
+                }
+                "create" if subresource.is_some() => self.create(definition, &suffix, &part),
+                _ => continue,
+            });
+        }
+        self.add(path, operations, subresource.and_then(|subresource| subresource.kind.as_ref()));
+    }
+
+    fn add_watch_paths(&mut self, root: &str, scope: &str) {
+        let (plural, kind, event) = (self.resource.plural, self.resource.kind, meta("WatchEvent"));
+        let mut watches = vec![
+            (format!("{root}/watch{scope}/{plural}"), "watchlist", "List"),
+            (format!("{root}/watch{scope}/{plural}/{{name}}"), "watch", ""),
+        ];
+        if self.resource.namespaced {
+            watches.push((format!("{root}/watch/{plural}"), "watchlist", "ListForAllNamespaces"));
+        }
+        for (path, action, suffix) in watches {
+            let description = format!("watch changes to {kind}. Deprecated: list with `watch=true` instead.");
+            let operation = Operation { action, id: ("watch", suffix), description, answer: &event, ..self.list("") };
+            self.add(&path, vec![operation], None);
+        }
+    }
+
+    fn add(&mut self, path: &str, mut operations: Vec<Operation>, kind: Option<&Value>) {
+        let mut shared = vec![self.parameters.pretty.clone()];
+        match operations.as_mut_slice() {
+            [] => return,
+            // What all operations of a path share stands on the path.
+            [only] => shared.append(&mut only.query),
+            _ => {}
+        }
+        let namespaced = path.contains("{namespace}");
+        shared.extend(namespaced.then(|| self.parameters.namespace.clone()));
+        shared.extend(path.contains("{name}").then(|| in_path("name", &format!("name of the {}", self.resource.kind))));
+        let mut item = object! {"parameters": sorted(shared)};
+        for operation in operations {
+            item.set(operation.method, self.render(operation, namespaced, kind));
+        }
+        self.paths.set(path, item);
+    }
+
+    fn render(&self, operation: Operation, namespaced: bool, kind: Option<&Value>) -> Object {
+        let Resource { group, version, .. } = *self.resource;
+        let media_types: &[&str] = match (self.is_built_in(), operation.action) {
+            (false, _) => &[JSON, YAML],
+            (true, "list" | "watch" | "watchlist") => &[JSON, YAML, PROTOBUF, JSON_STREAM, PROTOBUF_STREAM],
+            (true, _) => &[JSON, YAML, PROTOBUF],
+        };
+        let id = [
+            operation.id.0,
+            &group_identifier(group, true),
+            &identifier(version, true),
+            if operation.action == "deletecollection" { "Collection" } else { "" },
+            if namespaced { "Namespaced" } else { "" },
+            self.resource.kind,
+            operation.id.1,
+        ];
+        let mut rendered = object! {
+            "tags": [format!("{}_{}", group_identifier(group, false), identifier(version, false))],
+            "description": operation.description,
+            "operationId": id.concat(),
+            ACTION: operation.action,
+        };
+        rendered.set(GVK, kind.cloned().unwrap_or_else(|| schema::gvk(group, version, self.resource.kind)));
+        rendered.set("responses", responses(operation.codes, &content(media_types, operation.answer)));
+        if !operation.query.is_empty() {
+            rendered.set("parameters", sorted(operation.query));
+        }
+        if let Some(body) = operation.body {
+            rendered.set("requestBody", body);
+        }
+        rendered
+    }
+}
+
+fn sorted(mut parameters: Vec<Value>) -> Vec<Value> {
+    parameters.sort_by(|a, b| text(&a["name"]).cmp(text(&b["name"])));
+    parameters
+}
+
+/// The definition that an operation answers with.
+pub fn answer_of(operation: &Value) -> Option<&str> {
+    schema::referent(operation["responses"]["200"]["content"][JSON]["schema"].as_object()?)
+}
+
+/// The kind that a definition stands for, if it stands for exactly one.
+pub fn kind_of(definition: &Value) -> Option<&Value> {
+    match elements(&definition[GVK]) {
+        [only] => Some(only),
+        _ => None,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn identifiers_drop_punctuation_and_a_leading_digit() {
+        assert_eq!(group_identifier("cert-manager.io", true), "CertManagerIo");
+        assert_eq!(group_identifier("rbac.authorization.k8s.io", false), "rbacAuthorization");
+        assert_eq!(group_identifier("3scale.net", false), "ScaleNet");
+    }
+
+    #[test]
+    fn a_path_tells_its_plural() {
+        for (path, plural) in [
+            ("/api/v1/namespaces/{name}/status", Some("namespaces")),
+            ("/api/v1/watch/namespaces/{namespace}/secrets/{name}", Some("secrets")),
+            ("/apis/a.io/v1/things", Some("things")),
+            ("/apis/a.io/v1/", None),
+            ("/version/", None),
+        ] {
+            assert_eq!(plural_in(path), plural, "{path}");
+        }
+    }
+}

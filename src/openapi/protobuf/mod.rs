@@ -1,0 +1,116 @@
+//! Encodes JSON documents as protobuf, driven by a table of each message's field numbers.
+
+pub mod discovery;
+pub mod v2;
+pub mod v3;
+
+use prost::encoding::{self, WireType};
+use serde_json::Value;
+
+use super::json::{self, elements, members, text};
+
+/// Writes the fields of one message.
+pub type Encoder = fn(&Value, &mut Vec<u8>);
+
+/// How the value under a JSON key becomes a field.
+#[derive(Clone, Copy)]
+enum Field {
+    Text,
+    Texts,
+    Flag,
+    Double,
+    Integer,
+    Message(Encoder),
+    Messages(Encoder),
+}
+
+/// Writes the tabled fields that `value` has. Zero scalars are left out, as proto3 leaves them out.
+fn fields(table: &[(&str, u32, Field)], value: &Value, out: &mut Vec<u8>) {
+    for (key, value) in members(value) {
+        let Some(&(_, number, field)) = table.iter().find(|(name, ..)| name == key) else { continue };
+        match field {
+            Field::Text if !text(value).is_empty() => string(number, text(value), out),
+            Field::Texts => elements(value).iter().for_each(|element| string(number, text(element), out)),
+            Field::Flag if *value == true => encoding::bool::encode(number, &true, out),
+            Field::Double => {
+                value.as_f64().filter(|n| *n != 0.0).iter().for_each(|n| encoding::double::encode(number, n, out))
+            }
+            Field::Integer => {
+                value.as_i64().filter(|n| *n != 0).iter().for_each(|n| encoding::int64::encode(number, n, out))
+            }
+            Field::Message(encode) => message(number, out, |out| encode(value, out)),
+            Field::Messages(encode) => {
+                elements(value).iter().for_each(|element| message(number, out, |out| encode(element, out)))
+            }
+            Field::Text | Field::Flag => {}
+        }
+    }
+}
+
+/// The key and length that precede `length` bytes of a nested message.
+pub fn header(number: u32, length: usize, out: &mut Vec<u8>) {
+    encoding::encode_key(number, WireType::LengthDelimited, out);
+    encoding::encode_varint(length as u64, out);
+}
+
+fn string(number: u32, text: &str, out: &mut Vec<u8>) {
+    header(number, text.len(), out);
+    out.extend_from_slice(text.as_bytes());
+}
+
+fn message(number: u32, out: &mut Vec<u8>, write: impl FnOnce(&mut Vec<u8>)) {
+    let start = out.len();
+    write(out);
+    let end = out.len();
+    header(number, end - start, out);
+    let header_length = out.len() - end;
+    out[start..].rotate_right(header_length);
+}
+
+/// gnostic has no maps: it repeats a message of a name and a value.
+fn named<'a>(number: u32, entries: impl Iterator<Item = (&'a String, &'a Value)>, encode: Encoder, out: &mut Vec<u8>) {
+    for (name, value) in entries {
+        message(number, out, |out| {
+            string(1, name, out);
+            message(2, out, |out| encode(value, out));
+        });
+    }
+}
+
+fn extensions(number: u32, value: &Value, out: &mut Vec<u8>) {
+    named(number, members(value).filter(|(key, _)| key.starts_with("x-")), any, out);
+}
+
+/// Free-form values travel as YAML. JSON is YAML, once the characters that YAML forbids or folds are escaped.
+fn any(value: &Value, out: &mut Vec<u8>) {
+    let mut yaml = String::new();
+    for letter in json::to_string(value).chars() {
+        match letter {
+            '\u{7f}'..='\u{9f}' | '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}' => {
+                yaml.push_str(&format!("\\u{:04x}", u32::from(letter)));
+            }
+            _ => yaml.push(letter),
+        }
+    }
+    string(2, &yaml, out);
+}
+
+/// A choice between a message, as field 1, and a reference, as field 2.
+fn or_reference(encode: Encoder, value: &Value, out: &mut Vec<u8>) {
+    match value["$ref"].as_str() {
+        Some(target) => message(2, out, |out| string(1, target, out)),
+        None => message(1, out, |out| encode(value, out)),
+    }
+}
+
+/// A choice between a schema, as field 1, and a boolean, which is written even when false.
+fn or_flag(encode: Encoder, value: &Value, out: &mut Vec<u8>) {
+    match value.as_bool() {
+        Some(flag) => encoding::bool::encode(2, &flag, out),
+        None => message(1, out, |out| encode(value, out)),
+    }
+}
+
+fn external_docs(value: &Value, out: &mut Vec<u8>) {
+    fields(&[("description", 1, Field::Text), ("url", 2, Field::Text)], value, out);
+}

@@ -1,0 +1,138 @@
+//! Turns an author's structural schema into the definition that Kubernetes publishes.
+
+use serde_json::{Value, json};
+
+use super::commons::Commons;
+use super::json::{Object, ObjectExt, elements, into_object, members, object};
+use super::schema::{self, EMBEDDED, INT_OR_STRING, JUNCTORS, PRESERVE_UNKNOWN, meta};
+use super::structural::{int_or_string_branches, spells_int_or_string};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Dialect {
+    /// Only what v2 clients can read. References still have their v3 form.
+    V2,
+    V3,
+}
+
+/// The definition of a kind, less the extensions that name it.
+pub fn kind(authored: Option<Object>, dialect: Dialect, commons: &Commons) -> Object {
+    // A v2 client would refuse the fields that the root preserves, so it is told of none.
+    let readable = |schema: &Object| dialect == Dialect::V3 || schema.at(PRESERVE_UNKNOWN) != true;
+    let Some(mut root) = authored.filter(readable) else { return object! {"type": "object"} };
+    schema::walk(&mut root, &mut |node| {
+        if !commons.keeps_examples {
+            node.remove("example");
+            node.remove("externalDocs");
+        }
+        match dialect {
+            Dialect::V2 => weaken_for_v2(node),
+            Dialect::V3 => spell_out_int_or_string(node),
+        }
+        if node.at(EMBEDDED) == true && readable(node) {
+            add_resource_properties(node, commons);
+            let mut required = elements(node.at("required")).to_vec();
+            for field in ["kind", "apiVersion"].map(Value::from) {
+                if !required.contains(&field) {
+                    required.push(field);
+                }
+            }
+            node.set("required", required);
+        }
+    });
+    add_resource_properties(&mut root, commons);
+    root
+}
+
+/// The definition of a list of `definition`, less the extensions that name it.
+pub fn list(definition: &str, description: String, plural: &str, commons: &Commons) -> Object {
+    object! {
+        "description": description,
+        "type": "object",
+        "required": ["items"],
+        "properties": {
+            "apiVersion": commons.type_property("apiVersion"),
+            "kind": commons.type_property("kind"),
+            "metadata": {
+                "description": "The version of this list, and the token for its next page.",
+                "allOf": [schema::reference(&meta("ListMeta"))],
+            },
+            "items": {"description": format!("The {plural}."), "type": "array", "items": schema::reference(definition)},
+        },
+    }
+}
+
+fn add_resource_properties(schema: &mut Object, commons: &Commons) {
+    let mut properties = into_object(schema.take("properties"));
+    for name in ["apiVersion", "kind"] {
+        properties.set(name, commons.type_property(name));
+    }
+    let description = "The name, labels and other metadata that every object has.";
+    properties.set("metadata", json!({"description": description, "allOf": [schema::reference(&meta("ObjectMeta"))]}));
+    schema.set("properties", properties);
+}
+
+fn spell_out_int_or_string(node: &mut Object) {
+    if node.at(INT_OR_STRING) != true || spells_int_or_string(node) {
+        return;
+    }
+    if node.contains_key("anyOf") {
+        let all = [&[json!({"anyOf": int_or_string_branches()})], elements(node.at("allOf"))].concat();
+        node.set("allOf", all);
+    } else {
+        node.set("anyOf", int_or_string_branches());
+    }
+}
+
+/// v2 cannot say "or null" or "and more fields", so such a node says less rather than refuse valid objects.
+fn weaken_for_v2(node: &mut Object) {
+    if schema::referent(node).is_some() {
+        return;
+    }
+    for junctor in JUNCTORS {
+        node.remove(junctor);
+    }
+    let nullable = node.take("nullable") == true;
+    if nullable || node.at(PRESERVE_UNKNOWN) == true {
+        node.remove("properties");
+        node.remove("items");
+        if nullable || node.at("type") == "object" || node.at("type") == "array" {
+            node.remove("type");
+        }
+    }
+    let Value::Array(mut required) = node.take("required") else { return };
+    for (name, _) in members(node.at("properties")).filter(|(_, property)| property["nullable"] == true) {
+        required.retain(|field| field != name);
+    }
+    if !required.is_empty() && node.at("additionalProperties")["nullable"] != true {
+        node.set("required", required);
+    }
+}
+
+/// Recovers an author's schema from its v3 definition, as far as publishing it again can tell.
+pub fn recover(mut definition: Object) -> Option<Object> {
+    definition.get("properties")?;
+    remove_resource_properties(&mut definition);
+    schema::walk(&mut definition, &mut |node| {
+        if node.at(EMBEDDED) != true {
+            return;
+        }
+        remove_resource_properties(node);
+        if !node.contains_key("properties") && node.at(PRESERVE_UNKNOWN) != true {
+            node.set("properties", json!({"kind": {"type": "string"}}));
+        }
+        if let Some(Value::Array(required)) = node.get_mut("required")
+            && required.ends_with(&["kind".into(), "apiVersion".into()])
+        {
+            required.truncate(required.len() - 2);
+        }
+    });
+    Some(definition)
+}
+
+fn remove_resource_properties(schema: &mut Object) {
+    let mut properties = into_object(schema.take("properties"));
+    properties.retain(|name, _| !["apiVersion", "kind", "metadata"].contains(&name.as_str()));
+    if !properties.is_empty() {
+        schema.set("properties", properties);
+    }
+}

@@ -1,0 +1,116 @@
+//! Walking schemas and following the references between them.
+
+use std::collections::BTreeSet;
+
+use serde_json::{Value, json};
+
+use super::json::{Object, ObjectExt, elements, text};
+
+pub const V3_PREFIX: &str = "#/components/schemas/";
+pub const GVK: &str = "x-kubernetes-group-version-kind";
+pub const PRESERVE_UNKNOWN: &str = "x-kubernetes-preserve-unknown-fields";
+pub const EMBEDDED: &str = "x-kubernetes-embedded-resource";
+pub const INT_OR_STRING: &str = "x-kubernetes-int-or-string";
+pub const SELECTABLE_FIELDS: &str = "x-kubernetes-selectable-fields";
+pub const JUNCTORS: [&str; 4] = ["allOf", "anyOf", "oneOf", "not"];
+pub const SCALE: &str = "io.k8s.api.autoscaling.v1.Scale";
+
+/// The definition name of one of apimachinery's `meta/v1` types.
+pub fn meta(name: &str) -> String {
+    format!("io.k8s.apimachinery.pkg.apis.meta.v1.{name}")
+}
+
+pub fn reference(definition: &str) -> Value {
+    json!({"$ref": format!("{V3_PREFIX}{definition}")})
+}
+
+/// The definition that a schema refers to, bare or wrapped in a lone `allOf`.
+pub fn referent(schema: &Object) -> Option<&str> {
+    let target = match elements(schema.at("allOf")) {
+        [only] => &only["$ref"],
+        _ => schema.at("$ref"),
+    };
+    text(target).strip_prefix(V3_PREFIX)
+}
+
+pub fn gvk(group: &str, version: &str, kind: &str) -> Value {
+    json!({"group": group, "version": version, "kind": kind})
+}
+
+/// Visits a schema, then each schema in it. Data such as `default` and `enum` is never taken for one.
+pub fn walk(schema: &mut Object, visit: &mut impl FnMut(&mut Object)) {
+    visit(schema);
+    for_each_child(schema, &mut |child| walk(child, visit));
+}
+
+pub fn for_each_child(schema: &mut Object, visit: &mut impl FnMut(&mut Object)) {
+    for (keyword, value) in schema {
+        match (keyword.as_str(), value) {
+            ("properties", Value::Object(properties)) => {
+                objects(properties.values_mut()).for_each(&mut *visit);
+            }
+            ("allOf" | "anyOf" | "oneOf", Value::Array(branches)) => {
+                objects(branches).for_each(&mut *visit);
+            }
+            ("items" | "additionalProperties" | "not", Value::Object(child)) => visit(child),
+            _ => {}
+        }
+    }
+}
+
+/// Those of the values that are objects.
+pub fn objects<'a>(values: impl IntoIterator<Item = &'a mut Value>) -> impl Iterator<Item = &'a mut Object> {
+    values.into_iter().filter_map(Value::as_object_mut)
+}
+
+/// Calls `visit` on each object that holds a v3 `$ref`, anywhere in paths or schemas.
+pub fn for_each_reference(object: &mut Object, visit: &mut impl FnMut(&mut Object)) {
+    if text(object.at("$ref")).starts_with(V3_PREFIX) {
+        visit(object);
+    }
+    for value in object.values_mut() {
+        match value {
+            Value::Object(child) => for_each_reference(child, visit),
+            Value::Array(children) => objects(children).for_each(|child| for_each_reference(child, visit)),
+            _ => {}
+        }
+    }
+}
+
+/// Points each reference at the name that `rename` gives, if it gives one.
+pub fn rename_references(object: &mut Object, rename: &impl Fn(&str) -> Option<String>) {
+    for_each_reference(object, &mut |holder| {
+        if let Some(name) = text(holder.at("$ref")).strip_prefix(V3_PREFIX).and_then(rename) {
+            holder.set("$ref", format!("{V3_PREFIX}{name}"));
+        }
+    });
+}
+
+/// The names of the definitions that `roots` lead to, directly or not.
+pub fn reachable<'a>(roots: impl IntoIterator<Item = &'a Value>, definitions: &'a Object) -> BTreeSet<String> {
+    let mut found = BTreeSet::new();
+    let mut pending: Vec<&Value> = roots.into_iter().collect();
+    while let Some(value) = pending.pop() {
+        if let Some(name) = text(&value["$ref"]).strip_prefix(V3_PREFIX)
+            && let Some(definition) = definitions.get(name)
+            && found.insert(name.to_owned())
+        {
+            pending.push(definition);
+        }
+        match value {
+            Value::Object(members) => pending.extend(members.values()),
+            Value::Array(elements) => pending.extend(elements),
+            _ => {}
+        }
+    }
+    found
+}
+
+/// A copy of the definitions that `roots` lead to.
+pub fn closure(roots: &[Value], definitions: &Object) -> Object {
+    let copy = |name: String| {
+        let definition = definitions.at(&name).clone();
+        (name, definition)
+    };
+    reachable(roots, definitions).into_iter().map(copy).collect()
+}

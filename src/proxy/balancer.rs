@@ -1,0 +1,99 @@
+//! Chooses the replica for a request, and the protocol that its `appProtocol` asks for.
+
+use std::net::SocketAddr;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use http::uri::Authority;
+
+use super::{Error, Outbound};
+use crate::catalog::Catalog;
+use crate::catalog::services::Replica;
+
+/// How long a replica that has failed is tried only when all others have.
+const REST: Duration = Duration::from_secs(3);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Protocol {
+    Http1,
+    /// With prior knowledge, in cleartext.
+    Http2,
+    /// Whichever the TLS handshake settles on.
+    Negotiated,
+}
+
+/// Requests with equal destinations can share connections.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Destination {
+    pub authority: Authority,
+    /// Without one, DNS resolves the authority.
+    pub address: Option<SocketAddr>,
+    pub tls: bool,
+    pub protocol: Protocol,
+    pub identified: bool,
+}
+
+pub struct Balancer {
+    /// Where services are looked up, in turn.
+    directories: OnceLock<Vec<Arc<Catalog>>>,
+    resting: moka::sync::Cache<SocketAddr, ()>,
+    turn: AtomicUsize,
+}
+
+impl Default for Balancer {
+    fn default() -> Self {
+        let resting = moka::sync::Cache::builder().max_capacity(10_000).time_to_live(REST).build();
+        Self { directories: OnceLock::new(), resting, turn: AtomicUsize::new(0) }
+    }
+}
+
+impl Balancer {
+    pub fn look_up_services_in(&self, directories: Vec<Arc<Catalog>>) {
+        let _ = self.directories.set(directories);
+    }
+
+    /// In the order in which to try them.
+    pub(super) fn destinations(&self, outbound: &Outbound) -> Result<Vec<Destination>, Error> {
+        let directories = self.directories.get().filter(|_| outbound.target.service().is_some());
+        let replicas = directories
+            .into_iter()
+            .flatten()
+            .find_map(|directory| directory.routing().services.replicas(outbound.target));
+        let mut destinations = match replicas {
+            None => vec![destination(outbound, None)],
+            Some(mut replicas) => {
+                replicas.sort_by_cached_key(|replica| self.resting.contains_key(&replica.address));
+                let awake = replicas.iter().take_while(|replica| !self.resting.contains_key(&replica.address)).count();
+                // Scrambled, or two services that take turns would each always get the same replica.
+                let turn = self.turn.fetch_add(1, Ordering::Relaxed).wrapping_mul(0x9e37_79b9) >> 16;
+                replicas[..awake].rotate_left(turn % awake.max(1));
+                replicas.iter().map(|replica| destination(outbound, Some(replica))).collect()
+            }
+        };
+        if outbound.identified && !destinations.is_empty() {
+            destinations.retain(|destination| destination.tls);
+            destinations.first().ok_or(Error::IdentityInCleartext)?;
+        }
+        Ok(destinations)
+    }
+
+    pub(super) fn pass_over(&self, destination: &Destination) {
+        destination.address.into_iter().for_each(|address| self.resting.insert(address, ()));
+    }
+}
+
+fn destination(outbound: &Outbound, replica: Option<&Replica>) -> Destination {
+    let app_protocol = replica.and_then(|replica| replica.app_protocol.as_deref()).unwrap_or_default();
+    // An `appProtocol` can ask for TLS, but never takes it away from an https URL.
+    let tls = outbound.target.tls || matches!(app_protocol, "https" | "kubernetes.io/wss");
+    let protocol = match app_protocol {
+        _ if outbound.upgrade => Protocol::Http1,
+        "http" | "kubernetes.io/ws" | "kubernetes.io/wss" => Protocol::Http1,
+        _ if tls => Protocol::Negotiated,
+        "kubernetes.io/h2c" => Protocol::Http2,
+        _ => Protocol::Http1,
+    };
+    let (authority, address) = (outbound.target.authority.clone(), replica.map(|replica| replica.address));
+    Destination { authority, address, tls, protocol, identified: outbound.identified }
+}

@@ -1,0 +1,68 @@
+//! How a request to an upstream fails.
+
+use std::io;
+use std::time::Duration;
+
+use http::StatusCode;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("has no ready address")]
+    NoReplica,
+    #[error("cannot be reached: {0}")]
+    Connect(io::Error),
+    #[error("failed the TLS handshake: {0}")]
+    Tls(io::Error),
+    #[error("did not answer within {0:?}")]
+    Timeout(Duration),
+    #[error("broke off: {0}")]
+    Broken(String),
+    #[error("speaks no TLS, so it cannot be told whom a client certificate names")]
+    IdentityInCleartext,
+    #[error("was not sent the whole request: its body is larger than the limit of {0} bytes")]
+    BodyTooLarge(u64),
+    #[error("was not sent the whole request: the client's body broke off")]
+    BodyBroken,
+}
+
+impl Error {
+    /// A failure of a connection, or of the request body if that is what ended it.
+    pub fn from_chain(error: &(dyn std::error::Error + 'static)) -> Self {
+        let mut innermost = error;
+        while let Some(source) = innermost.source() {
+            innermost = source;
+        }
+        match innermost.downcast_ref() {
+            Some(Self::BodyTooLarge(limit)) => Self::BodyTooLarge(*limit),
+            Some(Self::BodyBroken) => Self::BodyBroken,
+            _ => Self::Broken(innermost.to_string()),
+        }
+    }
+
+    pub fn is_callers_fault(&self) -> bool {
+        self.status().is_client_error()
+    }
+
+    pub fn status(&self) -> StatusCode {
+        match self {
+            Self::NoReplica | Self::Connect(_) => StatusCode::SERVICE_UNAVAILABLE,
+            Self::Tls(_) | Self::Broken(_) => StatusCode::BAD_GATEWAY,
+            Self::Timeout(_) => StatusCode::GATEWAY_TIMEOUT,
+            Self::IdentityInCleartext => StatusCode::FORBIDDEN,
+            Self::BodyTooLarge(_) => StatusCode::PAYLOAD_TOO_LARGE,
+            Self::BodyBroken => StatusCode::BAD_REQUEST,
+        }
+    }
+
+    /// A label for the metrics.
+    pub fn cause(&self) -> &'static str {
+        match self {
+            Self::NoReplica => "no_replica",
+            Self::Connect(_) => "connect",
+            Self::Tls(_) | Self::IdentityInCleartext => "tls",
+            Self::Timeout(_) => "timeout",
+            Self::Broken(_) => "broken",
+            Self::BodyTooLarge(_) | Self::BodyBroken => "request_body",
+        }
+    }
+}

@@ -1,0 +1,92 @@
+//! The headers that belong to one hop, and those that record the hops.
+
+use std::net::IpAddr;
+use std::sync::LazyLock;
+
+use http::header::{self, CONNECTION, TE, UPGRADE, VIA};
+use http::{HeaderMap, HeaderName, HeaderValue};
+
+const FORWARDED_FOR: HeaderName = HeaderName::from_static("x-forwarded-for");
+const FORWARDED_HOST: HeaderName = HeaderName::from_static("x-forwarded-host");
+const FORWARDED_PROTO: HeaderName = HeaderName::from_static("x-forwarded-proto");
+
+/// Names this process, so that it knows a request that has come round again.
+static OWN_VIA: LazyLock<String> = LazyLock::new(|| format!("1.1 specgate-{:016x}", fastrand::u64(..)));
+
+/// The comma-separated items of a header.
+pub fn items(headers: &HeaderMap, name: HeaderName) -> impl Iterator<Item = &str> {
+    headers
+        .get_all(name)
+        .into_iter()
+        .filter_map(|value| value.to_str().ok())
+        .flat_map(|value| value.split(','))
+        .map(str::trim)
+}
+
+pub fn remove_where(headers: &mut HeaderMap, unwanted: impl Fn(&HeaderName) -> bool) {
+    for name in headers.keys().filter(|name| unwanted(name)).cloned().collect::<Vec<_>>() {
+        headers.remove(name);
+    }
+}
+
+/// The protocol that an HTTP/1.1 request asks to switch to. A switch to HTTP/2 is ignored: it
+/// would open a tunnel for requests that nobody checks.
+pub fn requested_upgrade(headers: &HeaderMap) -> Option<HeaderValue> {
+    let protocol = headers.get(UPGRADE)?;
+    let is_asked = items(headers, CONNECTION).any(|option| option.eq_ignore_ascii_case("upgrade"));
+    let is_http2 =
+        items(headers, UPGRADE).any(|name| name.eq_ignore_ascii_case("h2c") || name.eq_ignore_ascii_case("h2"));
+    (is_asked && !is_http2).then(|| protocol.clone())
+}
+
+/// Keeps `TE: trailers` and `Trailer`, without which trailers would be dropped, and sets `upgrade`.
+pub fn remove_hop_by_hop(headers: &mut HeaderMap, upgrade: Option<HeaderValue>) {
+    let takes_trailers = items(headers, TE).any(|coding| coding.eq_ignore_ascii_case("trailers"));
+    let named: Vec<HeaderName> =
+        items(headers, CONNECTION).filter(|name| *name != "keep-alive").filter_map(|name| name.parse().ok()).collect();
+    remove_where(headers, |name| {
+        matches!(*name, CONNECTION | TE | UPGRADE | header::TRANSFER_ENCODING)
+            || name == "keep-alive"
+            || name.as_str().starts_with("proxy-")
+            || named.contains(name)
+    });
+    if takes_trailers {
+        headers.insert(TE, HeaderValue::from_static("trailers"));
+    }
+    if let Some(protocol) = upgrade {
+        headers.insert(CONNECTION, HeaderValue::from_static("Upgrade"));
+        headers.insert(UPGRADE, protocol);
+    }
+}
+
+/// The downstream end of a request.
+pub struct Hop {
+    pub address: IpAddr,
+    pub tls: bool,
+    /// A configured proxy, whose word on earlier hops is believed.
+    pub is_trusted: bool,
+}
+
+impl Hop {
+    pub fn record(&self, headers: &mut HeaderMap, host: Option<HeaderValue>) {
+        if !self.is_trusted {
+            remove_where(headers, |name| {
+                name.as_str().starts_with("x-forwarded-") || name == header::FORWARDED || name == "x-real-ip"
+            });
+        }
+        let address = self.address.to_string();
+        let chain = items(headers, FORWARDED_FOR).chain([address.as_str()]).collect::<Vec<_>>().join(", ");
+        if let Ok(chain) = HeaderValue::try_from(chain) {
+            headers.insert(FORWARDED_FOR, chain);
+        }
+        headers.entry(FORWARDED_PROTO).or_insert(HeaderValue::from_static(if self.tls { "https" } else { "http" }));
+        if let Some(host) = host {
+            headers.entry(FORWARDED_HOST).or_insert(host);
+        }
+        headers.append(VIA, HeaderValue::from_static(&OWN_VIA));
+    }
+}
+
+pub fn has_come_round(headers: &HeaderMap) -> bool {
+    items(headers, VIA).any(|hop| hop == *OWN_VIA)
+}

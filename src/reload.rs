@@ -1,0 +1,42 @@
+//! A value that is made from files, and made again when they change.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use arc_swap::ArcSwap;
+
+pub type Reloading<T> = Arc<ArcSwap<T>>;
+
+/// Fails if the first `load` does. After that, the last good value stays while the files are bad,
+/// as they are between the writes of a certificate and its key.
+pub fn reloading<T: Send + Sync + 'static>(
+    files: Vec<PathBuf>,
+    load: impl Fn() -> anyhow::Result<T> + Send + 'static,
+) -> anyhow::Result<Reloading<T>> {
+    let contents = |files: &[PathBuf]| {
+        files.iter().map(|file| std::fs::read(file).ok().map(|bytes| blake3::hash(&bytes))).collect::<Vec<_>>()
+    };
+    let mut loaded = contents(&files);
+    let current = Arc::new(ArcSwap::from_pointee(load()?));
+    if files.is_empty() {
+        return Ok(current);
+    }
+    let updated = current.clone();
+    let mut seen = loaded.clone();
+    std::thread::Builder::new().name("reload".into()).spawn(move || {
+        loop {
+            std::thread::sleep(Duration::from_millis(250));
+            // Only what has stood still for one round is read, so that half a file is not taken for all of it.
+            let before = std::mem::replace(&mut seen, contents(&files));
+            if seen == before && seen != loaded {
+                loaded.clone_from(&seen);
+                match load().map(|value| updated.store(Arc::new(value))) {
+                    Ok(()) => tracing::info!("reloaded {files:?}"),
+                    Err(error) => tracing::warn!("{error:#}; what was last loaded stays in use"),
+                }
+            }
+        }
+    })?;
+    Ok(current)
+}

@@ -1,0 +1,134 @@
+//! Tells a connection that is idle from one that is busy, and both from one whose headers are trickling in.
+
+use std::io::{self, IoSlice};
+use std::pin::Pin;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use bytes::Bytes;
+use http_body::{Frame, SizeHint};
+use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use tokio::net::TcpStream;
+use tokio::time::Instant;
+
+use crate::gateway::Body;
+
+/// Longer than nginx and client-go keep a connection, so that it is never specgate that closes under a request.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(120);
+
+#[derive(Default)]
+pub struct Activity {
+    started: AtomicUsize,
+    finished: AtomicUsize,
+    read_since_last_response: AtomicBool,
+    /// Its pings are no start of a request.
+    is_http2: AtomicBool,
+}
+
+#[derive(PartialEq)]
+pub enum Lapse {
+    SlowHeaders,
+    Idle,
+}
+
+/// A request, from its headers until its response's body has been handed over.
+pub struct InFlight(Arc<Activity>);
+
+impl Activity {
+    pub fn start_request(self: &Arc<Self>, is_http2: bool) -> InFlight {
+        self.started.fetch_add(1, Relaxed);
+        self.is_http2.store(is_http2, Relaxed);
+        InFlight(self.clone())
+    }
+
+    /// Looks now and then, which costs a request nothing, where a timer for each would.
+    pub async fn lapse(&self, header_timeout: Duration) -> Lapse {
+        let (mut last_started, mut idle_since, mut reading_since) = (0, Instant::now(), Instant::now());
+        loop {
+            tokio::time::sleep(header_timeout / 4).await;
+            let (started, now) = (self.started.load(Relaxed), Instant::now());
+            if started != self.finished.load(Relaxed) || started != std::mem::replace(&mut last_started, started) {
+                (idle_since, reading_since) = (now, now);
+            }
+            if started > 0 && (self.is_http2.load(Relaxed) || !self.read_since_last_response.load(Relaxed)) {
+                reading_since = now;
+            }
+            if now - reading_since >= header_timeout {
+                return Lapse::SlowHeaders;
+            }
+            if now - idle_since >= IDLE_TIMEOUT {
+                return Lapse::Idle;
+            }
+        }
+    }
+}
+
+impl Drop for InFlight {
+    fn drop(&mut self) {
+        self.0.finished.fetch_add(1, Relaxed);
+        self.0.read_since_last_response.store(false, Relaxed);
+    }
+}
+
+pub struct TrackedBody {
+    pub body: Body,
+    pub _request: InFlight,
+}
+
+impl http_body::Body for TrackedBody {
+    type Data = Bytes;
+    type Error = <Body as http_body::Body>::Error;
+
+    fn poll_frame(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<Option<Result<Frame<Bytes>, Self::Error>>> {
+        Pin::new(&mut self.body).poll_frame(context)
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.body.is_end_stream()
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        self.body.size_hint()
+    }
+}
+
+pub struct TrackedSocket {
+    pub socket: TcpStream,
+    pub activity: Arc<Activity>,
+}
+
+impl AsyncRead for TrackedSocket {
+    fn poll_read(mut self: Pin<&mut Self>, context: &mut Context, buffer: &mut ReadBuf) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.socket)
+            .poll_read(context, buffer)
+            .map_ok(|()| self.activity.read_since_last_response.store(true, Relaxed))
+    }
+}
+
+impl AsyncWrite for TrackedSocket {
+    fn poll_write(mut self: Pin<&mut Self>, context: &mut Context, data: &[u8]) -> Poll<io::Result<usize>> {
+        Pin::new(&mut self.socket).poll_write(context, data)
+    }
+
+    fn poll_write_vectored(
+        mut self: Pin<&mut Self>,
+        context: &mut Context,
+        data: &[IoSlice],
+    ) -> Poll<io::Result<usize>> {
+        Pin::new(&mut self.socket).poll_write_vectored(context, data)
+    }
+
+    fn is_write_vectored(&self) -> bool {
+        true
+    }
+
+    fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.socket).poll_flush(context)
+    }
+
+    fn poll_shutdown(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.socket).poll_shutdown(context)
+    }
+}

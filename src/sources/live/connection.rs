@@ -1,0 +1,134 @@
+//! Requests with specgate's own credentials, which no caller's request ever carries.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Context;
+use http::header::{ACCEPT, IF_NONE_MATCH, USER_AGENT};
+use http::{HeaderValue, Request, Response, StatusCode};
+use http_body_util::{BodyExt, Limited};
+use kube::client::Body;
+use kube::config::{KubeConfigOptions, Kubeconfig};
+use parking_lot::Mutex;
+
+use crate::model::target::Target;
+use crate::sources::survey::{Answer, Failure, Fetch};
+
+const TIMEOUT: Duration = Duration::from_secs(75);
+const LARGEST_ANSWER: usize = 512 << 20;
+
+#[derive(Clone)]
+pub enum Credentials {
+    Kubeconfig { file: PathBuf, context: Option<String> },
+    InCluster,
+}
+
+impl Credentials {
+    /// `in-cluster` stands for the pod's service account.
+    pub fn new(file: PathBuf, context: Option<String>) -> Self {
+        if file.as_os_str() == "in-cluster" { Self::InCluster } else { Self::Kubeconfig { file, context } }
+    }
+
+    pub async fn load(&self) -> anyhow::Result<kube::Config> {
+        let Self::Kubeconfig { file, context } = self else {
+            return kube::Config::incluster().context("cannot read the pod's service account");
+        };
+        let options = KubeConfigOptions { context: context.clone(), ..KubeConfigOptions::default() };
+        // The parser's message would quote the file, credentials and all.
+        let kubeconfig = Kubeconfig::read_from(file)
+            .map_err(|error| anyhow::anyhow!("{}", error.to_string().lines().next().unwrap_or_default()));
+        let config = async { anyhow::Ok(kube::Config::from_custom_kubeconfig(kubeconfig?, &options).await?) };
+        config.await.with_context(|| format!("cannot use the kubeconfig {}", file.display()))
+    }
+}
+
+#[derive(Clone)]
+pub struct Connection {
+    credentials: Credentials,
+    url: Target,
+    /// DER certificates that are trusted besides the kubeconfig's.
+    more_roots: Arc<[Vec<u8>]>,
+    /// Dropped when a request fails, so that rotated tokens and certificates are read anew.
+    client: Arc<Mutex<Option<kube::Client>>>,
+}
+
+impl Connection {
+    pub async fn open(credentials: Credentials, more_roots: Vec<Vec<u8>>) -> anyhow::Result<Self> {
+        let url = credentials
+            .load()
+            .await?
+            .cluster_url
+            .to_string()
+            .parse()
+            .map_err(anyhow::Error::msg)
+            .context("the kubeconfig's server")?;
+        let connection = Self { credentials, url, more_roots: more_roots.into(), client: Arc::default() };
+        connection.client().await?;
+        Ok(connection)
+    }
+
+    pub fn url(&self) -> &Target {
+        &self.url
+    }
+
+    /// The same credentials for another URL.
+    pub fn at(&self, url: Target) -> Self {
+        Self { url, client: Arc::default(), ..self.clone() }
+    }
+
+    pub fn below(&self, path: &str) -> Self {
+        self.at(Target { prefix: format!("{}{path}", self.url.prefix), ..self.url.clone() })
+    }
+
+    async fn client(&self) -> anyhow::Result<kube::Client> {
+        if let Some(client) = self.client.lock().clone() {
+            return Ok(client);
+        }
+        let mut config = self.credentials.load().await?;
+        if config.cluster_url.host() != Some(self.url.authority.host()) {
+            config.tls_server_name = None;
+        }
+        config.cluster_url = self.url.to_string().parse()?;
+        (config.connect_timeout, config.read_timeout) = (Some(Duration::from_secs(5)), None);
+        (config.proxy_url, config.default_retry) = (None, false);
+        if !self.more_roots.is_empty() {
+            config.root_cert.get_or_insert_default().extend_from_slice(&self.more_roots);
+            config.root_cert_file = None;
+        }
+        let client = kube::Client::try_from(config).context("cannot use the kubeconfig's credentials")?;
+        Ok(self.client.lock().insert(client).clone())
+    }
+
+    /// Returns when the headers have come.
+    pub async fn open_stream(
+        &self,
+        path: &str,
+        if_none_match: Option<&HeaderValue>,
+    ) -> Result<Response<Body>, Failure> {
+        let mut request = Request::get(path).header(ACCEPT, "application/json").header(USER_AGENT, crate::USER_AGENT);
+        if let Some(etag) = if_none_match {
+            request = request.header(IF_NONE_MATCH, etag);
+        }
+        let send = async { anyhow::Ok(self.client().await?.send(request.body(Body::empty())?).await?) };
+        let response = tokio::time::timeout(TIMEOUT, send).await.unwrap_or_else(|elapsed| Err(elapsed.into()));
+        if !response.as_ref().is_ok_and(|response| response.status() != StatusCode::UNAUTHORIZED) {
+            *self.client.lock() = None;
+        }
+        response.map_err(|error| Failure::Other(format!("{}: {}", self.url, error.root_cause())))
+    }
+
+    pub async fn collect(&self, response: Response<Body>) -> Result<Answer, Failure> {
+        let (parts, body) = response.into_parts();
+        let collected = tokio::time::timeout(TIMEOUT, Limited::new(body, LARGEST_ANSWER).collect()).await;
+        let collected = collected.unwrap_or_else(|elapsed| Err(elapsed.into()));
+        let body = collected.map_err(|error| Failure::Other(format!("{} broke off: {error}", self.url)))?;
+        Ok(Response::from_parts(parts, body.to_bytes()))
+    }
+}
+
+impl Fetch for Connection {
+    async fn get(&self, path: &str, if_none_match: Option<&HeaderValue>) -> Result<Answer, Failure> {
+        self.collect(self.open_stream(path, if_none_match).await?).await
+    }
+}

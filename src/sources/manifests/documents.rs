@@ -1,0 +1,182 @@
+//! Splits the text of a file into objects, each as JSON with its line. A fault costs only its own document.
+
+use std::borrow::Cow;
+use std::fmt;
+
+use serde::de::{MapAccess, Visitor};
+use serde::{Deserialize, Deserializer};
+use serde_json::Value;
+use serde_json::value::RawValue;
+use serde_saphyr::Spanned;
+
+use crate::openapi::json::Object;
+use crate::text::{self, YamlError};
+
+/// One object, or with `Err` why a document cannot be read.
+pub type Found<'a> = Result<Manifest<'a>, String>;
+type Sink<'s> = &'s mut dyn FnMut(usize, Found);
+
+pub struct Manifest<'a> {
+    pub api_version: &'a str,
+    pub kind: &'a str,
+    pub json: &'a str,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+struct Header<'a> {
+    #[serde(borrow)]
+    api_version: Cow<'a, str>,
+    #[serde(borrow)]
+    kind: Cow<'a, str>,
+    #[serde(borrow)]
+    items: Option<&'a RawValue>,
+}
+
+/// What the items of a typed list, such as an `APIBindingList`, need not repeat.
+#[derive(Clone, Copy, Default)]
+struct Inherited<'a> {
+    api_version: &'a str,
+    kind: &'a str,
+    depth: usize,
+}
+
+/// Calls `found` for `json` or, if it is a list, for its items. `line_of` tells where a part of it starts.
+fn visit(json: &str, inherited: Inherited, line_of: &mut dyn FnMut(&str) -> usize, found: Sink) {
+    const DEEPEST_LIST: usize = 8;
+    let line = line_of(json);
+    // Whatever is no object, or has something else under these keys, is no manifest.
+    let header = match serde_json::from_str::<Header>(json) {
+        Ok(header) if json.starts_with('{') => header,
+        Err(error) if error.to_string().starts_with("duplicate field") => return found(line, Err(error.to_string())),
+        _ => return,
+    };
+    let api_version = if header.api_version.is_empty() { inherited.api_version } else { &header.api_version };
+    let kind = if header.kind.is_empty() { inherited.kind } else { &header.kind };
+    let Some((kind, items)) = kind.strip_suffix("List").zip(header.items) else {
+        return found(line, Ok(Manifest { api_version, kind, json }));
+    };
+    match serde_json::from_str::<Vec<&RawValue>>(items.get()) {
+        _ if inherited.depth == DEEPEST_LIST => {
+            found(line, Err(format!("lists are nested more than {DEEPEST_LIST} deep")))
+        }
+        Ok(items) => {
+            let inherited = Inherited { api_version, kind, depth: inherited.depth + 1 };
+            items.into_iter().for_each(|item| visit(item.get(), inherited, line_of, found));
+        }
+        Err(_) => found(line, Err("`items` must be a list".into())),
+    }
+}
+
+pub fn json(text: &str, found: Sink) {
+    let (mut counted, mut line) = (0, 1);
+    let mut line_of = |part: &str| {
+        let offset = part.as_ptr().addr() - text.as_ptr().addr();
+        line += memchr::memchr_iter(b'\n', &text.as_bytes()[counted..offset]).count();
+        counted = offset;
+        line
+    };
+    for document in serde_json::Deserializer::from_str(text).into_iter::<&RawValue>() {
+        match document {
+            Ok(document) => visit(document.get(), Inherited::default(), &mut line_of, found),
+            Err(error) => found(error.line(), Err(format!("invalid JSON: {error}"))),
+        }
+    }
+}
+
+pub fn yaml(text: &str, found: Sink) {
+    for (lines_before, first_line, document) in split(text) {
+        match text::from_yaml::<Option<YamlDocument>>(document) {
+            Ok(Some(YamlDocument { rest, items })) => {
+                let [api_version, kind] =
+                    ["apiVersion", "kind"].map(|key| rest.get(key).and_then(Value::as_str).unwrap_or_default());
+                let Some(kind) = kind.strip_suffix("List") else {
+                    visit(&crate::openapi::json::to_string(&rest), Inherited::default(), &mut |_| first_line, found);
+                    continue;
+                };
+                for item in items {
+                    let line = lines_before + item.referenced.line() as usize;
+                    visit(&item.value.0, Inherited { api_version, kind, depth: 1 }, &mut |_| line, found);
+                }
+            }
+            Ok(None) => {}
+            // Valid YAML of another shape is some other program's file.
+            Err(_) if !document.contains("apiVersion") && text::from_yaml::<Value>(document).is_ok() => {}
+            Err(YamlError { line, cause }) => {
+                found(lines_before + line, Err(format!("invalid YAML: {cause}{}", template_hint(document, line))))
+            }
+        }
+    }
+}
+
+fn template_hint(document: &str, faulty_line: usize) -> &'static str {
+    let is_template = |(index, line): (usize, &str)| {
+        line.trim_start().starts_with("{{") || (index + 1 == faulty_line && line.contains("{{"))
+    };
+    match document.lines().enumerate().any(is_template) {
+        true => "; this looks like an unrendered Helm template, which `helm template` turns into manifests",
+        false => "",
+    }
+}
+
+/// Each document that has content: the number of lines before it, the line where its content starts, and its text.
+fn split(text: &str) -> Vec<(usize, usize, &str)> {
+    let mut documents = Vec::new();
+    let (mut start, mut offset, mut lines_before, mut content_line) = (0, 0, 0, None);
+    for (index, line) in text.split_inclusive('\n').enumerate() {
+        let after_marker = line.strip_prefix("---").filter(|rest| rest.chars().next().is_none_or(char::is_whitespace));
+        // A directive belongs to the document after it.
+        if after_marker.is_some() && (content_line.is_some() || !text[start..offset].contains("%YAML")) {
+            documents.extend(content_line.take().map(|line| (lines_before, line, &text[start..offset])));
+            (start, lines_before) = (offset, index);
+        }
+        if content_line.is_none() {
+            let content = after_marker.unwrap_or(line).trim();
+            content_line =
+                (!content.is_empty() && !content.starts_with(['#', '%']) && content != "...").then_some(index + 1);
+        }
+        offset += line.len();
+    }
+    documents.extend(content_line.map(|line| (lines_before, line, &text[start..])));
+    documents
+}
+
+/// A map whose `items` are compacted one by one, so that a long list is never held as one tree.
+struct YamlDocument {
+    rest: Object,
+    items: Vec<Spanned<Compact>>,
+}
+
+#[derive(Deserialize)]
+#[serde(from = "Value")]
+struct Compact(String);
+
+impl From<Value> for Compact {
+    fn from(value: Value) -> Self {
+        Self(crate::openapi::json::to_string(&value))
+    }
+}
+
+impl<'de> Deserialize<'de> for YamlDocument {
+    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        input.deserialize_map(YamlDocument { rest: Object::new(), items: Vec::new() })
+    }
+}
+
+impl<'de> Visitor<'de> for YamlDocument {
+    type Value = Self;
+
+    fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str("a Kubernetes object")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
+        while let Some(key) = map.next_key::<String>()? {
+            match key.as_str() {
+                "items" => self.items = map.next_value::<Option<_>>()?.unwrap_or_default(),
+                _ => _ = self.rest.insert(key, map.next_value()?),
+            }
+        }
+        Ok(self)
+    }
+}

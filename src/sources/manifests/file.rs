@@ -1,0 +1,138 @@
+//! Turns one file into entries for the store, and problems.
+
+use std::collections::HashSet;
+use std::io;
+use std::path::Path;
+use std::sync::{Arc, LazyLock};
+
+use super::documents::{self, Found, Manifest};
+use crate::catalog::object::{Body, Kind, Object};
+use crate::catalog::read::{Key, Reader};
+use crate::catalog::{Entry, Origin, Problem, Rules};
+use crate::model::path::{self, Name, ROOT};
+use crate::sources::health::FileProblem;
+
+/// The workspace of a folder, or why it has none.
+pub type Home = Result<Name, Arc<str>>;
+
+#[derive(Default)]
+pub struct Contents {
+    pub entries: Vec<(Name, Entry)>,
+    pub problems: Vec<FileProblem>,
+    broken: HashSet<Key>,
+    /// Some part could not be told apart, so any of the file's old objects may be in it.
+    damaged: bool,
+}
+
+impl Contents {
+    /// Whether an entry from the file's last reading stays in service.
+    pub fn keeps(&self, place: &Name, old: &Entry) -> bool {
+        self.damaged
+            || self.broken.contains(&Key { place: place.clone(), kind: old.kind, name: old.object.name.clone() })
+    }
+}
+
+pub fn is_manifest(path: &Path) -> bool {
+    ["yaml", "yml", "json"].iter().any(|known| has_extension(path, known))
+}
+
+fn has_extension(path: &Path, extension: &str) -> bool {
+    path.extension().is_some_and(|own| own.eq_ignore_ascii_case(extension))
+}
+
+/// `folder` is relative to the root.
+pub fn workspace_of(folder: &Path) -> Home {
+    folder.iter().try_fold(ROOT, |parent, name| match name.to_str().filter(|name| path::is_segment(name)) {
+        Some(name) => Ok(path::join(&parent, name)),
+        None => Err(format!(
+            "the folder name {name:?} is no workspace name (up to 63 lower-case letters, digits and inner hyphens): rename it, or give the object a kcp.io/path annotation"
+        )
+        .into()),
+    })
+}
+
+/// A folder is a workspace even with nothing in it.
+pub fn folder(origin: Origin, home: Home) -> Contents {
+    static PRESENCE: LazyLock<Arc<Object>> =
+        LazyLock::new(|| Arc::new(Object { name: Name::new(), body: Body::Presence }));
+    let entry = Entry { kind: Kind::Folder, object: PRESENCE.clone(), origin, position: 0, created: 0 };
+    Contents { entries: home.into_iter().map(|place| (place, entry.clone())).collect(), ..Contents::default() }
+}
+
+pub fn read(file: &Path, origin: Origin, home: Home, text: io::Result<String>) -> Contents {
+    let reader = Reader { rules: Rules::Manifests, home, shard: None };
+    let mut collector = Collector { file, origin, reader, links: HashSet::new(), contents: Contents::default() };
+    match text {
+        Ok(text) if has_extension(file, "json") => {
+            documents::json(&text, &mut |line, found| collector.add(line, found))
+        }
+        Ok(text) => documents::yaml(&text, &mut |line, found| collector.add(line, found)),
+        Err(error) => collector.add(1, Err(format!("cannot be read: {error}"))),
+    }
+    collector.contents
+}
+
+struct Collector<'a> {
+    file: &'a Path,
+    origin: Origin,
+    reader: Reader,
+    links: HashSet<(Name, Name)>,
+    contents: Contents,
+}
+
+impl Collector<'_> {
+    fn add(&mut self, line: usize, found: Found) {
+        if let Err(message) = found.and_then(|manifest| self.add_object(line, &manifest)) {
+            self.contents.damaged = true;
+            self.report(self.reader.home.clone().ok(), line, message);
+        }
+    }
+
+    fn add_object(&mut self, line: usize, manifest: &Manifest) -> Result<(), String> {
+        let Some(kind) = kind_of(manifest)? else { return Ok(()) };
+        let reading = self.reader.read(kind, manifest.json).map_err(|cause| format!("{}: {cause}", kind.name()))?;
+        let (origin, position, created) = (self.origin, line as u32, reading.created);
+        if let Some((path, cluster)) = reading.implied_link.filter(|link| self.links.insert(link.clone())) {
+            let object =
+                Arc::new(Object { name: path.clone(), body: Body::Link { cluster: Some(cluster), shard: None } });
+            self.contents
+                .entries
+                .push((path, Entry { kind: Kind::PathAnnotation, object, origin, position, created: 0 }));
+        }
+        let key = reading.key;
+        match reading.object {
+            Ok(object) => self
+                .contents
+                .entries
+                .extend(object.map(|object| (key.place, Entry { kind, object, origin, position, created }))),
+            Err(cause) => {
+                self.report(Some(key.place.clone()), line, format!("{} {:?}: {cause}", kind.name(), key.name));
+                self.contents.broken.insert(key);
+            }
+        }
+        Ok(())
+    }
+
+    fn report(&mut self, workspace: Option<Name>, line: usize, message: String) {
+        self.contents
+            .problems
+            .push((workspace, Problem { location: format!("{}:{line}", self.file.display()), message }));
+    }
+}
+
+fn kind_of(&Manifest { api_version, kind, .. }: &Manifest) -> Result<Option<Kind>, String> {
+    const API_GROUPS: [&str; 2] = ["apis.kcp.io", "apiextensions.k8s.io"];
+    let group = api_version.split_once('/').map_or("", |(group, _)| group);
+    match Kind::of(group, kind) {
+        Some(Kind::Crd) if api_version != "apiextensions.k8s.io/v1" => {
+            Err(format!("{kind}: only apiextensions.k8s.io/v1 is read, not {api_version}"))
+        }
+        None if kind.is_empty() && API_GROUPS.contains(&group) => {
+            Err(format!("an object of {api_version} has no `kind`"))
+        }
+        None if api_version.is_empty() && API_GROUPS.iter().any(|group| Kind::of(group, kind).is_some()) => {
+            Err(format!("{kind}: `apiVersion` is missing"))
+        }
+        known => Ok(known),
+    }
+}

@@ -1,0 +1,74 @@
+//! Sorts the resources of one group version into built-in and custom ones.
+
+use std::sync::Arc;
+
+use crate::model::api::Api;
+use crate::model::builtins::{Builtins, Published};
+use crate::model::discovery::{GroupVersion, Resource};
+use crate::model::recover::Shapes;
+use crate::openapi::operations::group_version_path;
+
+/// A v3 document, as it is kept.
+#[derive(Clone)]
+pub enum Document {
+    BuiltIn(Published),
+    Custom(Arc<Shapes>),
+}
+
+#[derive(Default)]
+pub struct Finding {
+    pub built_in: Option<GroupVersion>,
+    pub published: Option<Published>,
+    pub apis: Vec<Arc<Api>>,
+    pub ran_ahead: bool,
+}
+
+/// Kubernetes lists the verbs of a custom resource in an order that no built-in one has.
+pub fn is_custom(resource: &Resource) -> bool {
+    resource.verbs.iter().take(4).eq(["delete", "deletecollection", "get", "list"])
+}
+
+impl Finding {
+    pub fn new(group: &str, version: &str, resources: &[Resource], document: Option<Document>) -> Self {
+        let (shapes, published) = match document {
+            Some(Document::Custom(shapes)) => (Some(shapes), None),
+            Some(Document::BuiltIn(published)) => (None, Some(published)),
+            None => (None, None),
+        };
+        // kcp lists core-group schemas among the built-ins, and has no OpenAPI for them.
+        let may_be_custom = group.is_empty() || published.is_none();
+        let mains = resources.iter().filter(|resource| resource.subresource().is_none());
+        let (custom, built_in): (Vec<_>, Vec<_>) =
+            mains.partition(|main| shapes.is_some() || (may_be_custom && is_custom(main)));
+
+        let mut finding = Finding { published, ..Finding::default() };
+        let shapes = shapes.unwrap_or_default();
+        for resource in &custom {
+            finding.ran_ahead |= !group.is_empty() && !shapes.has(&resource.name);
+            match shapes.api(group, version, resource, resources) {
+                Ok(api) => finding.apis.push(api.intern()),
+                Err(cause) => tracing::warn!("the resource {:?} of {group:?} is left out: {cause}", resource.name),
+            }
+        }
+        let has = |mains: &[&Resource], plural: &str| mains.iter().any(|main| main.name == plural);
+        let stays = |resource: &&Resource| match resource.subresource() {
+            Some(_) => has(&built_in, resource.plural()) || !has(&custom, resource.plural()),
+            None => built_in.iter().any(|main| std::ptr::eq(*main, *resource)),
+        };
+        let resources: Vec<Resource> = resources.iter().filter(stays).cloned().collect();
+        finding.built_in =
+            (!resources.is_empty()).then(|| GroupVersion { version: version.to_owned(), resources, stale: false });
+        finding
+    }
+
+    /// An aggregated server is down: its version stays listed, as stale, with what it last had.
+    pub fn stale(previous: Option<&Builtins>, group: &str, version: &str) -> Self {
+        let published =
+            previous.and_then(|previous| previous.documents.get(&group_version_path(group, version))).cloned();
+        let known =
+            previous.and_then(|previous| previous.group(group)?.versions.iter().find(|known| known.version == version));
+        let resources = known.map(|known| known.resources.clone()).unwrap_or_default();
+        let built_in = Some(GroupVersion { version: version.to_owned(), resources, stale: true });
+        Finding { built_in, published, ..Finding::default() }
+    }
+}

@@ -1,0 +1,213 @@
+//! Learns a workspace's APIs from what its server publishes: the v3 index, v3 documents and discovery.
+
+mod assemble;
+mod fetch;
+mod finding;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+pub use fetch::{Answer, Failure, Fetch, Index, body, group_versions, json};
+use futures_util::{StreamExt, TryStreamExt, stream};
+use moka::future::Cache;
+use moka::ops::compute::Op;
+use tokio::task::spawn_blocking;
+
+use self::assemble::Parts;
+use self::finding::{Document, Finding, is_custom};
+use crate::model::api::Api;
+use crate::model::builtins::{Builtins, Published};
+use crate::model::digest::Digest;
+use crate::model::discovery::{Group, Resource};
+use crate::model::recover::Shapes;
+use crate::openapi::operations::group_version_path;
+
+const CONCURRENT_REQUESTS: usize = 8;
+
+#[derive(Clone, Copy)]
+pub enum Scope<'a> {
+    Everything,
+    /// Custom resources are known from their definitions. `previous` stands in for what cannot be read now.
+    BuiltIn {
+        previous: Option<&'a Builtins>,
+    },
+}
+
+pub struct Survey {
+    pub builtins: Arc<Builtins>,
+    pub apis: Vec<Arc<Api>>,
+    /// Discovery names a resource that the index did not cover, so the index may have been a moment too old.
+    pub ran_ahead: bool,
+}
+
+/// Remembers documents by the hash in the index, which is the same in every workspace and on every shard.
+pub struct Surveyor {
+    documents: Cache<String, Document>,
+    /// Discovery that is no tenant's own: that of built-in group versions.
+    resources: Cache<String, Arc<Vec<Resource>>>,
+    builtins: Cache<Digest, Arc<Builtins>>,
+}
+
+impl Surveyor {
+    pub fn new(document_bytes: u64) -> Self {
+        let size_of = |_: &String, document: &Document| match document {
+            Document::BuiltIn(published) => published.json.len(),
+            Document::Custom(shapes) => shapes.size() + 512,
+        };
+        let idle = Duration::from_secs(3600);
+        Self {
+            documents: Cache::builder()
+                .max_capacity(document_bytes)
+                .time_to_idle(idle)
+                .weigher(move |key, document| size_of(key, document).try_into().unwrap_or(u32::MAX))
+                .build(),
+            resources: Cache::builder().max_capacity(4096).time_to_live(Duration::from_secs(300)).build(),
+            builtins: Cache::builder().max_capacity(8).time_to_idle(idle).build(),
+        }
+    }
+
+    pub async fn survey(&self, server: &impl Fetch, index: &Index, scope: Scope<'_>) -> Result<Survey, Failure> {
+        let (version, listed) = tokio::try_join!(fetch::json(server, "/version"), fetch::group_versions(server))?;
+        let examine = |(group, version): (String, String)| async move {
+            let finding = match (self.examine(server, index, scope, &group, &version).await, scope) {
+                (Err(failure), Scope::BuiltIn { previous }) if failure.is_unavailable() && !group.is_empty() => {
+                    Finding::stale(previous, &group, &version)
+                }
+                (finding, _) => finding?,
+            };
+            Ok((group, version, finding))
+        };
+        let findings: Vec<_> = stream::iter(listed).map(examine).buffered(CONCURRENT_REQUESTS).try_collect().await?;
+
+        let mut parts = Parts { version, groups: Vec::new(), documents: BTreeMap::new() };
+        let (mut apis, mut ran_ahead) = (Vec::new(), false);
+        for (group, version, finding) in findings {
+            apis.extend(finding.apis);
+            ran_ahead |= finding.ran_ahead;
+            parts
+                .documents
+                .extend(finding.published.map(|published| (group_version_path(&group, &version), published)));
+            match (finding.built_in, parts.groups.last_mut()) {
+                (Some(version), Some(last)) if last.name == group => last.versions.push(version),
+                (Some(version), _) => parts.groups.push(Group { name: group, versions: vec![version] }),
+                (None, _) => {}
+            }
+        }
+        for key in index.hashes.keys().filter(|key| is_route_root(key)) {
+            if let Some(Document::BuiltIn(published)) = self.document(server, index, key).await? {
+                parts.documents.insert(key.clone(), published);
+            }
+        }
+        let digest = parts.digest();
+        let builtins =
+            self.builtins.try_get_with(digest, async { spawn_blocking(|| Arc::new(parts.into_builtins())).await });
+        Ok(Survey { builtins: builtins.await.map_err(Failure::other)?, apis, ran_ahead })
+    }
+
+    async fn examine(
+        &self,
+        server: &impl Fetch,
+        index: &Index,
+        scope: Scope<'_>,
+        group: &str,
+        version: &str,
+    ) -> Result<Finding, Failure> {
+        let key = group_version_path(group, version);
+        let shared_key = index.hashes.get(&key).filter(|_| !group.is_empty()).map(|hash| format!("{key}?{hash}"));
+        let known = match &shared_key {
+            Some(shared_key) => self.resources.get(shared_key).await,
+            None => None,
+        };
+        let is_new = known.is_none();
+        let resources = match known {
+            Some(resources) => resources,
+            None => match fetch::resources(server, &key).await? {
+                Some(resources) => Arc::new(resources),
+                None => return Ok(Finding::default()),
+            },
+        };
+        let is_skipped = matches!(scope, Scope::BuiltIn { .. }) && !group.is_empty() && resources.iter().any(is_custom);
+        let document = if is_skipped { None } else { self.document(server, index, &key).await? };
+        if let Some(shared_key) =
+            shared_key.filter(|_| is_new && (is_skipped || matches!(document, Some(Document::BuiltIn(_)))))
+        {
+            self.resources.insert(shared_key, resources.clone()).await;
+        }
+        if is_skipped {
+            return Ok(Finding::default());
+        }
+
+        let mut finding = Finding::new(group, version, &resources, document);
+        if let (Scope::BuiltIn { previous: Some(previous) }, None) = (scope, &finding.published) {
+            finding.published = previous.documents.get(&key).cloned();
+        }
+        Ok(finding)
+    }
+
+    /// `None` if the server has none.
+    async fn document(&self, server: &impl Fetch, index: &Index, key: &str) -> Result<Option<Document>, Failure> {
+        let Some(hash) = index.hashes.get(key) else { return Ok(None) };
+        let path = format!("/openapi/v3/{key}?hash={hash}");
+        if let Some(known) = self.documents.get(&path).await.filter(|_| !hash.is_empty()) {
+            return Ok(Some(known));
+        }
+        // Callers who miss the same hash take turns, so it is fetched once, and nobody gets another's refusal.
+        let outcome = self.documents.entry(path.clone()).and_try_compute_with(|known| async {
+            if known.is_some_and(|_| !hash.is_empty()) {
+                return Ok(Op::Nop);
+            }
+            let body = fetch::body(server, &path).await?;
+            if body.is_empty() {
+                return Ok(Op::Nop);
+            }
+            let parsed = spawn_blocking(move || parse(body)).await.map_err(Failure::other)?;
+            parsed.map(Op::Put).map_err(|error| Failure::Other(format!("{path} is no OpenAPI document: {error}")))
+        });
+        Ok(outcome.await?.into_entry().map(|entry| entry.into_value()))
+    }
+
+    /// The resources of some group versions, whatever their documents say of being built-in.
+    pub async fn custom_apis(
+        &self,
+        server: &impl Fetch,
+        wanted: &[(String, String)],
+    ) -> Result<Vec<Arc<Api>>, Failure> {
+        // Before 0.28, an export's endpoint has no v3 at all if one of its resources has two versions.
+        let index = match Index::fetch(server, None).await {
+            Ok(Some(index)) => index,
+            Err(failure) if !failure.is_unavailable() => return Err(failure),
+            _ => Index::default(),
+        };
+        let mut apis = Vec::new();
+        for (group, version) in fetch::group_versions(server).await? {
+            if !wanted.iter().any(|(claimed, _)| *claimed == group) {
+                continue;
+            }
+            let key = group_version_path(&group, &version);
+            let resources = fetch::resources(server, &key).await?.unwrap_or_default();
+            let shapes = match self.document(server, &index, &key).await? {
+                Some(Document::Custom(shapes)) => shapes,
+                _ => Arc::default(),
+            };
+            let claimed = resources.iter().filter(|resource| wanted.contains(&(group.clone(), resource.name.clone())));
+            apis.extend(
+                claimed.filter_map(|resource| shapes.api(&group, &version, resource, &resources).ok()).map(Api::intern),
+            );
+        }
+        Ok(apis)
+    }
+}
+
+/// The documents of `/version`, `/apis/<group>` and the like, which no group version names.
+fn is_route_root(key: &str) -> bool {
+    !matches!(key.split('/').collect::<Vec<_>>().as_slice(), ["api", _] | ["apis", _, _])
+}
+
+fn parse(body: Bytes) -> serde_json::Result<Document> {
+    Ok(match Shapes::read(&body)? {
+        Some(shapes) => Document::Custom(Arc::new(shapes)),
+        None => Document::BuiltIn(Published::new(body.to_vec())),
+    })
+}

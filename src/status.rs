@@ -1,0 +1,139 @@
+//! Every error that specgate answers with, as a Kubernetes `Status`.
+
+use bytes::Bytes;
+use http::header::{CACHE_CONTROL, CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE, X_CONTENT_TYPE_OPTIONS};
+use http::{HeaderValue, Response, StatusCode};
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use crate::openapi::json::{self, ObjectExt, object};
+
+#[derive(Clone, Debug)]
+pub struct Status {
+    pub code: StatusCode,
+    content: Content,
+    /// Clients repeat even a write when they see this, so it is only for requests that were never sent on.
+    retry: bool,
+}
+
+#[derive(Clone, Debug)]
+enum Content {
+    Message(String),
+    /// An upstream's own Status.
+    Relayed(Bytes),
+}
+
+/// The schema of the answer, for the status API's document.
+#[derive(Serialize, utoipa::ToSchema)]
+#[schema(as = Status)]
+pub struct StatusBody {
+    kind: String,
+    message: String,
+    reason: String,
+    code: u16,
+}
+
+impl Status {
+    pub fn new(code: StatusCode, message: impl Into<String>) -> Self {
+        Self { code, content: Content::Message(message.into()), retry: false }
+    }
+
+    pub fn bad_request(message: impl Into<String>) -> Self {
+        Self::new(StatusCode::BAD_REQUEST, message)
+    }
+
+    pub fn unauthorized() -> Self {
+        Self::new(
+            StatusCode::UNAUTHORIZED,
+            "Unauthorized: no valid bearer token or client certificate (kubectl sends them only over HTTPS)",
+        )
+    }
+
+    /// The same for a forbidden workspace and an unknown one, so that it tells nothing of either.
+    pub fn forbidden_workspace() -> Self {
+        Self::new(StatusCode::FORBIDDEN, "workspace access not permitted: it does not exist, or you may not use it")
+    }
+
+    pub fn not_found(message: impl Into<String>) -> Self {
+        Self::new(StatusCode::NOT_FOUND, message)
+    }
+
+    pub fn unavailable(message: impl Into<String>) -> Self {
+        Self::new(StatusCode::SERVICE_UNAVAILABLE, message)
+    }
+
+    pub fn retry_soon(self) -> Self {
+        Self { retry: true, ..self }
+    }
+
+    /// An upstream's refusal, made a Status if it is none.
+    pub fn relay(answer: &Response<Bytes>) -> Self {
+        let is_status = serde_json::from_slice::<Value>(answer.body()).is_ok_and(|body| body["kind"] == "Status");
+        let content = match is_status {
+            true => Content::Relayed(Bytes::copy_from_slice(answer.body())),
+            false => Content::Message(format!(
+                "the upstream says: {}",
+                String::from_utf8_lossy(answer.body()).trim().chars().take(400).collect::<String>()
+            )),
+        };
+        Self { code: answer.status(), content, retry: answer.headers().contains_key(RETRY_AFTER) }
+    }
+
+    pub fn message(&self) -> &str {
+        match &self.content {
+            Content::Message(message) => message,
+            Content::Relayed(_) => "the upstream refused",
+        }
+    }
+
+    fn reason(&self) -> &'static str {
+        match self.code.as_u16() {
+            400 | 414 | 431 => "BadRequest",
+            401 => "Unauthorized",
+            403 => "Forbidden",
+            404 => "NotFound",
+            405 => "MethodNotAllowed",
+            406 => "NotAcceptable",
+            412 => "Conflict",
+            413 => "RequestEntityTooLarge",
+            429 => "TooManyRequests",
+            503 => "ServiceUnavailable",
+            504 => "Timeout",
+            _ => "InternalError",
+        }
+    }
+
+    pub fn into_response(self) -> Response<Bytes> {
+        let body = match &self.content {
+            Content::Relayed(body) => body.clone(),
+            Content::Message(message) => {
+                let own = StatusBody {
+                    kind: "Status".into(),
+                    message: message.clone(),
+                    reason: self.reason().into(),
+                    code: self.code.as_u16(),
+                };
+                let mut body = object! {"apiVersion": "v1", "metadata": {}, "status": "Failure"};
+                body.extend(json::into_object(json!(own)));
+                if self.retry {
+                    body.set("details", json!({"retryAfterSeconds": 1}));
+                }
+                json::to_vec(&body).into()
+            }
+        };
+        let mut response = Response::new(body);
+        *response.status_mut() = self.code;
+        let headers = [
+            Some((CONTENT_TYPE, "application/json")),
+            Some((CACHE_CONTROL, "no-cache, private")),
+            Some((X_CONTENT_TYPE_OPTIONS, "nosniff")),
+            self.retry.then_some((RETRY_AFTER, "1")),
+            (self.code == StatusCode::UNAUTHORIZED).then_some((WWW_AUTHENTICATE, "Bearer")),
+            (self.code == StatusCode::METHOD_NOT_ALLOWED).then_some((http::header::ALLOW, "GET, HEAD")),
+        ];
+        response
+            .headers_mut()
+            .extend(headers.into_iter().flatten().map(|(name, value)| (name, HeaderValue::from_static(value))));
+        response
+    }
+}

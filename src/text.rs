@@ -1,0 +1,52 @@
+//! Reads the text files that people write: manifests, the configuration and the token file.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::Path;
+
+use encoding_rs_io::DecodeReaderBytesBuilder;
+use serde::de::DeserializeOwned;
+
+const LARGEST_FILE: u64 = 256 << 20;
+
+pub fn read(path: &Path) -> io::Result<String> {
+    let file = File::open(path)?;
+    let size = file.metadata()?.len();
+    if size > LARGEST_FILE {
+        return Err(io::Error::other(format!("the file is larger than the limit of {} MiB", LARGEST_FILE >> 20)));
+    }
+    let mut text = String::with_capacity(size as usize);
+    let mut decoder =
+        DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(file.take(LARGEST_FILE));
+    decoder.read_to_string(&mut text)?;
+    Ok(text)
+}
+
+pub struct YamlError {
+    /// Counted from 1.
+    pub line: usize,
+    pub cause: String,
+}
+
+/// Parses one YAML document as kubectl does, within limits on nesting and on what aliases expand to.
+pub fn from_yaml<T: DeserializeOwned>(document: &str) -> Result<T, YamlError> {
+    let options = serde_saphyr::options! {
+        budget: serde_saphyr::budget! {
+            max_depth: 136,
+            max_nodes: 8_000_000,
+            max_events: 16_000_000,
+            max_total_scalar_bytes: document.len() + (32 << 20),
+            max_merge_keys: 1_000_000,
+            max_aliases: 1_000_000,
+            enforce_alias_anchor_ratio: false,
+        },
+        legacy_octal_numbers: true,
+        emit_comments: false,
+        with_snippet: false,
+    };
+    serde_saphyr::from_str_with_options(document, options).map_err(|error| {
+        let cause = error.render_with_formatter(&serde_saphyr::UserMessageFormatter);
+        let cause = cause.split_once(" at line ").map_or(cause.as_str(), |(cause, _)| cause).to_owned();
+        YamlError { line: error.location().map_or(1, |location| location.line().max(1) as usize), cause }
+    })
+}

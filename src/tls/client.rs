@@ -1,0 +1,121 @@
+//! TLS towards upstreams.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use rustls::client::danger::{ServerCertVerified, ServerCertVerifier};
+use rustls::client::{verify_server_cert_signed_by_trust_anchor, verify_server_name};
+use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
+use rustls::server::ParsedCertificate;
+use rustls::sign::SingleCertAndKey;
+use rustls::{ClientConfig, RootCertStore};
+
+use super::{KeyPair, PROVIDER, certificates, root_store, verify_signatures};
+use crate::reload::{Reloading, reloading};
+
+#[derive(Clone, Default)]
+pub struct Settings {
+    pub ca_file: Option<PathBuf>,
+    /// What the kubeconfig trusts, for when there is no `ca_file`. With neither, the system's roots.
+    pub default_roots: Option<Vec<Vec<u8>>>,
+    /// The kubeconfig's `insecure-skip-tls-verify`.
+    pub trust_anything: bool,
+    /// A host, and the kubeconfig's `tls-server-name` for it.
+    pub server_name: Option<(String, String)>,
+    pub proxy_certificate: Option<KeyPair>,
+}
+
+pub struct Configs {
+    /// Indexed by whether HTTP/2 is offered.
+    anonymous: [Arc<ClientConfig>; 2],
+    identified: Option<[Arc<ClientConfig>; 2]>,
+    server_name: Option<(String, String)>,
+}
+
+impl Configs {
+    pub fn load(settings: Settings) -> anyhow::Result<Reloading<Self>> {
+        let files =
+            settings.proxy_certificate.iter().flat_map(KeyPair::files).chain(settings.ca_file.clone()).collect();
+        reloading(files, move || Self::new(&settings))
+    }
+
+    fn new(settings: &Settings) -> anyhow::Result<Self> {
+        let trusted = match (&settings.ca_file, &settings.default_roots) {
+            (Some(file), _) => certificates(file)?,
+            (None, Some(roots)) => roots.iter().cloned().map(CertificateDer::from).collect(),
+            (None, None) => rustls_native_certs::load_native_certs().certs,
+        };
+        let trust_anything = settings.trust_anything && settings.ca_file.is_none();
+        let verifier = Arc::new(Verifier { roots: root_store(&trusted), trusted, trust_anything });
+        let builder = ClientConfig::builder_with_provider(PROVIDER.clone()).with_safe_default_protocol_versions()?;
+        let builder = builder.dangerous().with_custom_certificate_verifier(verifier);
+        let with_alpn = |config: ClientConfig| {
+            [&[&b"http/1.1"[..]][..], &[b"h2", b"http/1.1"]].map(|protocols| {
+                let mut config = config.clone();
+                config.alpn_protocols = protocols.iter().map(|protocol| protocol.to_vec()).collect();
+                Arc::new(config)
+            })
+        };
+        // Built apart, the two share no session cache, so no anonymous connection resumes an identified one.
+        let key = settings.proxy_certificate.as_ref().map(KeyPair::load).transpose()?;
+        let identified =
+            key.map(|key| with_alpn(builder.clone().with_client_cert_resolver(Arc::new(SingleCertAndKey::from(key)))));
+        Ok(Self {
+            anonymous: with_alpn(builder.with_no_client_auth()),
+            identified,
+            server_name: settings.server_name.clone(),
+        })
+    }
+
+    pub fn can_identify(&self) -> bool {
+        self.identified.is_some()
+    }
+
+    /// `identified`: with the proxy client certificate, if there is one.
+    pub fn get(&self, identified: bool, offer_http2: bool) -> Arc<ClientConfig> {
+        self.identified.as_ref().filter(|_| identified).unwrap_or(&self.anonymous)[usize::from(offer_http2)].clone()
+    }
+
+    pub fn server_name<'a>(&'a self, host: &'a str) -> &'a str {
+        self.server_name.as_ref().filter(|(renamed, _)| renamed == host).map_or(host, |(_, name)| name)
+    }
+}
+
+#[derive(Debug)]
+struct Verifier {
+    trusted: Vec<CertificateDer<'static>>,
+    roots: Arc<RootCertStore>,
+    trust_anything: bool,
+}
+
+impl ServerCertVerifier for Verifier {
+    fn verify_server_cert(
+        &self,
+        own: &CertificateDer,
+        chain: &[CertificateDer],
+        name: &ServerName,
+        _: &[u8],
+        now: UnixTime,
+    ) -> Result<ServerCertVerified, rustls::Error> {
+        if !self.trust_anything {
+            let parsed = ParsedCertificate::try_from(own)?;
+            // Like Go, and unlike webpki, accept a server whose own certificate is the trusted one.
+            let is_current = || {
+                x509_parser::parse_x509_certificate(own).is_ok_and(|(_, certificate)| certificate.validity().is_valid())
+            };
+            if !(self.trusted.contains(own) && is_current()) {
+                verify_server_cert_signed_by_trust_anchor(
+                    &parsed,
+                    &self.roots,
+                    chain,
+                    now,
+                    PROVIDER.signature_verification_algorithms.all,
+                )?;
+            }
+            verify_server_name(&parsed, name)?;
+        }
+        Ok(ServerCertVerified::assertion())
+    }
+
+    verify_signatures!();
+}

@@ -1,0 +1,103 @@
+//! TLS on both sides, from files that may change.
+
+pub mod client;
+pub mod self_signed;
+pub mod server;
+
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, LazyLock};
+
+use anyhow::{Context, ensure};
+use rustls::RootCertStore;
+use rustls::crypto::{CryptoProvider, ring};
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::sign::CertifiedKey;
+
+use crate::text;
+
+pub static PROVIDER: LazyLock<Arc<CryptoProvider>> = LazyLock::new(|| {
+    #[expect(
+        deprecated,
+        reason = "ring has no post-quantum key exchange, but builds in seconds and has fast AES on AVX2"
+    )]
+    let mut provider = ring::default_provider();
+    // As Go orders them: AES-128 is as safe here, and a quarter cheaper.
+    provider.cipher_suites.sort_by_key(|suite| suite.suite() != rustls::CipherSuite::TLS13_AES_128_GCM_SHA256);
+    provider.into()
+});
+
+/// The files of a certificate chain and its key.
+#[derive(Clone)]
+pub struct KeyPair {
+    pub certificate: PathBuf,
+    pub key: PathBuf,
+}
+
+impl KeyPair {
+    fn files(&self) -> [PathBuf; 2] {
+        [self.certificate.clone(), self.key.clone()]
+    }
+
+    fn load(&self) -> anyhow::Result<CertifiedKey> {
+        let key = PrivateKeyDer::from_pem_slice(read(&self.key)?.as_bytes());
+        let key = key.ok().with_context(|| format!("{} holds no unencrypted PEM private key", self.key.display()))?;
+        CertifiedKey::from_der(certificates(&self.certificate)?, key, &PROVIDER)
+            .with_context(|| format!("cannot use {} with {}", self.certificate.display(), self.key.display()))
+    }
+}
+
+fn read(file: &Path) -> anyhow::Result<String> {
+    text::read(file).with_context(|| format!("cannot read {}", file.display()))
+}
+
+pub fn certificates(file: &Path) -> anyhow::Result<Vec<CertificateDer<'static>>> {
+    let found: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(read(file)?.as_bytes()).collect();
+    let found = found.with_context(|| format!("{} is not valid PEM", file.display()))?;
+    ensure!(!found.is_empty(), "{} holds no PEM certificate", file.display());
+    Ok(found)
+}
+
+fn root_store(certificates: &[CertificateDer<'static>]) -> Arc<RootCertStore> {
+    let mut store = RootCertStore::empty();
+    store.add_parsable_certificates(certificates.iter().cloned());
+    store.into()
+}
+
+/// The part of rustls's two verifier traits that checks the peer's possession of its key.
+macro_rules! verify_signatures {
+    () => {
+        fn verify_tls12_signature(
+            &self,
+            message: &[u8],
+            certificate: &CertificateDer,
+            signature: &rustls::DigitallySignedStruct,
+        ) -> Result<rustls::client::danger::HandshakeSignatureValid, rustls::Error> {
+            rustls::crypto::verify_tls12_signature(
+                message,
+                certificate,
+                signature,
+                &PROVIDER.signature_verification_algorithms,
+            )
+        }
+
+        fn verify_tls13_signature(
+            &self,
+            message: &[u8],
+            certificate: &CertificateDer,
+            signature: &rustls::DigitallySignedStruct,
+        ) -> Result<rustls::client::danger::HandshakeSignatureValid, rustls::Error> {
+            rustls::crypto::verify_tls13_signature(
+                message,
+                certificate,
+                signature,
+                &PROVIDER.signature_verification_algorithms,
+            )
+        }
+
+        fn supported_verify_schemes(&self) -> Vec<rustls::SignatureScheme> {
+            PROVIDER.signature_verification_algorithms.supported_schemes()
+        }
+    };
+}
+use verify_signatures;

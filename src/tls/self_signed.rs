@@ -1,0 +1,46 @@
+//! A certificate for trying HTTPS out, and a kubeconfig that trusts it.
+
+use std::net::{Ipv4Addr, SocketAddr};
+use std::path::Path;
+
+use anyhow::{Context, ensure};
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use rustls::pki_types::PrivatePkcs8KeyDer;
+use rustls::sign::CertifiedKey;
+use serde_json::json;
+
+use super::PROVIDER;
+
+const MARK: &str = "# Written by `specgate serve --tls-self-signed`, and replaced at each start.\n";
+
+/// Writes `kubeconfig`, and the certificate beside it with the extension `.crt`. The key never leaves memory.
+pub fn generate(mut address: SocketAddr, path_prefix: &str, kubeconfig: &Path) -> anyhow::Result<CertifiedKey> {
+    let is_ours = std::fs::read(kubeconfig).map_or(true, |old| old.is_empty() || old.starts_with(MARK.as_bytes()));
+    ensure!(
+        is_ours,
+        "{} exists, and specgate did not write it: give --tls-self-signed a new file",
+        kubeconfig.display()
+    );
+    if address.ip().is_unspecified() {
+        address.set_ip(Ipv4Addr::LOCALHOST.into());
+    }
+    let generated = rcgen::generate_simple_self_signed(["localhost".to_owned(), address.ip().to_string()])?;
+    let certificate = generated.cert.pem();
+    let server = format!("https://{address}{path_prefix}/clusters/root");
+    let config = json!({
+        "apiVersion": "v1",
+        "kind": "Config",
+        "current-context": "specgate",
+        "clusters": [{"name": "specgate", "cluster": {"server": server, "certificate-authority-data": STANDARD.encode(&certificate)}}],
+        // With no credential at all, kubectl would ask for a password.
+        "users": [{"name": "specgate", "user": {"token": "replace-me"}}],
+        "contexts": [{"name": "specgate", "context": {"cluster": "specgate", "user": "specgate"}}],
+    });
+    let config = format!("{MARK}{}", serde_saphyr::to_string(&config)?);
+    for (file, text) in [(kubeconfig.to_owned(), config), (kubeconfig.with_added_extension("crt"), certificate)] {
+        std::fs::write(&file, text).with_context(|| format!("cannot write {}", file.display()))?;
+    }
+    let key = PrivatePkcs8KeyDer::from(generated.signing_key.serialize_der());
+    Ok(CertifiedKey::from_der(vec![generated.cert.der().clone()], key.into(), &PROVIDER)?)
+}
