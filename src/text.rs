@@ -47,6 +47,10 @@ pub fn from_yaml<T: DeserializeOwned>(document: &str) -> Result<T, YamlError> {
     serde_saphyr::from_str_with_options(document, options).map_err(|error| {
         let cause = error.render_with_formatter(&serde_saphyr::UserMessageFormatter);
         let cause = cause.split_once(" at line ").map_or(cause.as_str(), |(cause, _)| cause).to_owned();
+        let cause = match cause.split_once("limits breached: ") {
+            Some((_, breach)) => format!("beyond the limits on nesting, size and alias expansion ({breach})"),
+            None => cause,
+        };
         YamlError { line: error.location().map_or(1, |location| location.line().max(1) as usize), cause }
     })
 }

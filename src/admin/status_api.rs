@@ -105,6 +105,21 @@ struct Api {
     routed_to: Option<String>,
     /// Why they go nowhere.
     routing_error: Option<String>,
+    /// The ready addresses of a `.svc` host. Null where DNS resolves the host.
+    replicas: Option<Vec<Replica>>,
+}
+
+#[derive(Serialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+struct Replica {
+    address: String,
+    app_protocol: Option<String>,
+}
+
+impl From<catalog::services::Replica> for Replica {
+    fn from(replica: catalog::services::Replica) -> Self {
+        Self { address: replica.address.to_string(), app_protocol: replica.app_protocol }
+    }
 }
 
 /// The state of the source.
@@ -191,6 +206,7 @@ pub fn workspace(shared: &Shared, name: &str) -> Result<WorkspaceDetail, Status>
             .iter()
             .find(|(api, _)| api.is(kind.group, kind.plural))
             .map(|(_, source)| source.as_str());
+        let replicas = route.as_ref().ok().and_then(|route| shared.balancer.replicas(&route.target));
         let otherwise = match (&source.mode, kind.custom) {
             (Mode::Export { .. }, _) => "the export",
             (_, Some(_)) => "kcp",
@@ -203,6 +219,7 @@ pub fn workspace(shared: &Shared, name: &str) -> Result<WorkspaceDetail, Status>
             kind: kind.name.into(),
             source: explained.unwrap_or(otherwise).into(),
             routed_to: route.as_ref().ok().map(|route| route.target.to_string()),
+            replicas: replicas.map(|replicas| replicas.into_iter().map(Replica::from).collect()),
             routing_error: route.err().map(|status| status.message().into()),
         }
     };

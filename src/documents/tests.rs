@@ -1,1 +1,122 @@
+//! Spliced documents against the plain way of making them, on generated API sets.
 
+use std::io::Read;
+use std::sync::Arc;
+
+use fastrand::Rng;
+use serde_json::{Value, json};
+
+use super::render::whole;
+use super::*;
+use crate::embedded::{BUILTINS, KCP_APIS};
+use crate::model::api::{Api, Names, Version};
+use crate::model::api_set::{ApiSet, ApiSetBuilder, Foundation};
+use crate::model::definition::{compact_schema, complete_names};
+use crate::model::recover::Shapes;
+use crate::openapi::json::{self, Object};
+use crate::openapi::protobuf;
+
+fn random_schema(random: &mut Rng, depth: usize) -> Value {
+    let mut schema = match random.u8(..if depth == 0 { 3 } else { 8 }) {
+        0 => json!({"type": "string", "enum": ["on", "1.0"], "default": "on"}),
+        1 => json!({"type": "number", "minimum": random.f64(), "maximum": 1e3}),
+        2 => json!({"x-kubernetes-int-or-string": true}),
+        3 => json!({"type": "array", "items": random_schema(random, depth - 1)}),
+        4 => json!({"type": "object", "additionalProperties": random_schema(random, depth - 1)}),
+        kind => {
+            let names = ["spec", "$ref", "properties", "ü"].into_iter().take(random.usize(1..5));
+            let properties: Object = names.map(|name| (name.to_owned(), random_schema(random, depth - 1))).collect();
+            let (open, embedded) = (kind == 5, random.u8(..4) == 0);
+            json!({"type": "object", "required": ["spec"], "properties": properties, "x-kubernetes-preserve-unknown-fields": open, "x-kubernetes-embedded-resource": embedded})
+        }
+    };
+    schema["nullable"] = (random.u8(..5) == 0).into();
+    schema["description"] = String::from_iter((0..random.usize(..300)).map(|_| random.char('\0'..'\u{3000}'))).into();
+    schema
+}
+
+fn random_api(random: &mut Rng) -> Arc<Api> {
+    let (group, kind) = (["", "a.io", "b.io"][random.usize(..3)], ["Secret", "Ant", "Bus", "Owl"][random.usize(..4)]);
+    let mut version = |name: &str| {
+        let root = json!({"type": "object", "properties": {"spec": random_schema(random, 3)}});
+        let schema = (random.u8(..8) > 0).then(|| compact_schema(root).unwrap());
+        Version { name: name.into(), has_status: random.bool(), has_scale: random.bool(), schema, ..Version::default() }
+    };
+    let versions = vec![version("v1"), version("v2beta1")];
+    let names = Names { plural: format!("{}s", kind.to_lowercase()), kind: kind.into(), ..Names::default() };
+    let mut api = Api { group: group.into(), names, namespaced: random.bool(), versions, ..Api::default() };
+    api.versions.truncate(random.usize(..3));
+    complete_names(&mut api).unwrap();
+    api.intern()
+}
+
+fn random_set(random: &mut Rng) -> ApiSet {
+    let builtins = Arc::new(BUILTINS.retain(|_, plural| plural == "secrets"));
+    let mut builder = ApiSetBuilder::new(Foundation::new(builtins, KCP_APIS.iter().skip(9).cloned()));
+    (0..random.usize(..7)).for_each(|_| drop(builder.add(&random_api(random))));
+    builder.build()
+}
+
+async fn rendered(documents: &Documents, set: &ApiSet, document: &Document, format: Format) -> Vec<u8> {
+    let digest = document.digest(set).unwrap();
+    let render =
+        async |gzip| documents.render(set, document, digest, Encoding { format, gzip }).await.unwrap().parts.concat();
+    let (plain, mut inflated) = (render(false).await, Vec::new());
+    flate2::read::GzDecoder::new(&render(true).await[..]).read_to_end(&mut inflated).unwrap();
+    assert!(plain == inflated, "{document:?} differs when gzipped");
+    plain
+}
+
+/// The top-level fields of a protobuf message, and below those that hold maps their entries, in any order.
+fn sorted_fields(mut bytes: &[u8], depth: usize) -> Vec<Vec<u8>> {
+    let mut fields = Vec::new();
+    while !bytes.is_empty() {
+        let (number, _) = prost::encoding::decode_key(&mut bytes).unwrap();
+        let length = prost::encoding::decode_varint(&mut bytes).unwrap() as usize;
+        let content = bytes.split_off(..length).unwrap();
+        let is_map = depth == 0 && [protobuf::v2::PATHS, protobuf::v2::DEFINITIONS].contains(&number);
+        fields.push(
+            [vec![number as u8], if is_map { sorted_fields(content, 1).concat() } else { content.to_vec() }].concat(),
+        );
+    }
+    fields.sort();
+    fields
+}
+
+#[tokio::test]
+async fn spliced_documents_equal_whole_ones() {
+    let (documents, mut random) = (Documents::new(8 << 20), Rng::with_seed(11));
+    for _ in 0..12 {
+        let set = random_set(&mut random);
+        for document in v3_keys(&set).into_iter().map(Document::V3).chain([Document::V2]) {
+            let spliced: Value =
+                serde_json::from_slice(&rendered(&documents, &set, &document, Format::Json).await).unwrap();
+            assert!(json::to_vec(&spliced) == json::to_vec(&whole(&set, &document)), "{document:?}");
+        }
+        let mut plain = Vec::new();
+        protobuf::v2::document(&whole(&set, &Document::V2).into(), &mut plain);
+        assert!(
+            sorted_fields(&rendered(&documents, &set, &Document::V2, Format::Protobuf).await, 0)
+                == sorted_fields(&plain, 0)
+        );
+    }
+}
+
+#[test]
+fn an_api_recovered_from_its_v3_document_is_published_as_the_original() {
+    let mut random = Rng::with_seed(12);
+    let builtins = Arc::new(BUILTINS.retain(|_, _| false));
+    for api in (0..60).map(|_| random_api(&mut random)).filter(|api| !api.group.is_empty()) {
+        let api = api.with(|api| api.versions.truncate(1));
+        let Some(version) = api.versions.first() else { continue };
+        let (original, document) =
+            (ApiSet::of(builtins.clone(), std::slice::from_ref(&api)), Document::V3(format!("apis/{}/v1", api.group)));
+        let shapes = Shapes::read(&json::to_vec(&whole(&original, &document))).unwrap().unwrap();
+        let resources = api.resources(version);
+        let recovered =
+            ApiSet::of(builtins.clone(), &[shapes.api(&api.group, "v1", &resources[0], &resources).unwrap().intern()]);
+        assert!(whole(&recovered, &document) == whole(&original, &document));
+        let v2 = |set: &ApiSet| compile::custom_v2([&*set.own[0]], &builtins).definitions;
+        assert!(v2(&recovered) == v2(&original));
+    }
+}

@@ -27,6 +27,7 @@ pub fn mend(schemas: &mut Object) {
     for (name, schema) in schemas {
         let (Some(type_name), Some(schema)) = (name.rsplit('.').next(), schema.as_object_mut()) else { continue };
         mend_type(type_name, schema);
+        mend_required(name, schema);
         for (field, property) in schema.child("properties").into_iter().flatten() {
             property.as_object_mut().into_iter().for_each(|property| mend_field(type_name, field, property));
         }
@@ -57,14 +58,44 @@ fn mend_type(name: &str, schema: &mut Object) {
         _ if ATOMIC_TYPES.contains(&name) => schema.set("x-kubernetes-map-type", "atomic"),
         _ => {}
     }
-    // Only the core Event, the one type with an `involvedObject`, really requires its metadata.
+}
+
+/// k8s-openapi sorts these, requires `metadata` everywhere, and follows Go's client in two types.
+fn mend_required(name: &str, schema: &mut Object) {
     let mut required = elements(&schema.take("required")).to_vec();
-    if !required.contains(&"involvedObject".into()) {
-        required.retain(|field| field != "metadata");
-    }
-    if !required.is_empty() {
-        schema.set("required", required);
-    }
+    required.retain(|field| field != "metadata");
+    let as_published: &[&str] = match name.rsplit('.').next().unwrap_or_default() {
+        "APIResource" => &["name", "singularName", "namespaced", "kind", "verbs"],
+        "APIVersions" => &["versions", "serverAddressByClientCIDRs"],
+        "Condition" => &["type", "status", "lastTransitionTime", "reason", "message"],
+        "CustomResourceColumnDefinition" => &["name", "type", "jsonPath"],
+        "CustomResourceDefinitionNames" => &["plural", "kind"],
+        "Event" if name.contains(".core.") => &["metadata", "involvedObject"],
+        "Event" => &["eventTime"],
+        "LocalObjectReference" => return,
+        "MatchCondition" | "Variable" => &["name", "expression"],
+        "MutatingWebhook" | "ValidatingWebhook" => &["name", "clientConfig", "sideEffects", "admissionReviewVersions"],
+        "ScopedResourceSelectorRequirement" => &["scopeName", "operator"],
+        "ServiceReference" => &["namespace", "name"],
+        "SubjectRulesReviewStatus" => &["resourceRules", "nonResourceRules", "incomplete"],
+        "TokenRequestStatus" => &["token", "expirationTimestamp"],
+        "WatchEvent" => &["type", "object"],
+        "Info" => &[
+            "major",
+            "minor",
+            "gitVersion",
+            "gitCommit",
+            "gitTreeState",
+            "buildDate",
+            "goVersion",
+            "compiler",
+            "platform",
+        ],
+        other if other.ends_with("Condition") => &["type", "status"],
+        _ if required.is_empty() => return,
+        _ => return schema.set("required", required),
+    };
+    schema.set("required", as_published);
 }
 
 fn mend_field(owner: &str, field: &str, property: &mut Object) {

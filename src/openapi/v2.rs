@@ -82,7 +82,9 @@ impl Swagger {
     /// on the operation itself, and the other two that stay differ for each kind.
     fn share(&mut self, parameter: Object) -> Value {
         let name = text(parameter.at("name"));
-        let has_own_body = name == "body" && !text(&parameter.at("schema")["$ref"]).contains("/io.k8s.apimachinery.");
+        let body = text(&parameter.at("schema")["$ref"]).strip_prefix("#/definitions/");
+        let has_own_body =
+            name == "body" && !["Patch", "DeleteOptions"].iter().any(|common| body == Some(&schema::meta(common)));
         if has_own_body || ["name", "dryRun", "fieldValidation"].contains(&name) {
             return parameter.into();
         }

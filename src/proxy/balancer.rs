@@ -10,6 +10,7 @@ use http::uri::Authority;
 use super::{Error, Outbound};
 use crate::catalog::Catalog;
 use crate::catalog::services::Replica;
+use crate::model::target::Target;
 
 /// How long a replica that has failed is tried only when all others have.
 const REST: Duration = Duration::from_secs(3);
@@ -53,14 +54,15 @@ impl Balancer {
         let _ = self.directories.set(directories);
     }
 
+    /// `None` if the host is for DNS to resolve.
+    pub fn replicas(&self, target: &Target) -> Option<Vec<Replica>> {
+        target.service()?;
+        self.directories.get()?.iter().find_map(|directory| directory.routing().services.replicas(target))
+    }
+
     /// In the order in which to try them.
     pub(super) fn destinations(&self, outbound: &Outbound) -> Result<Vec<Destination>, Error> {
-        let directories = self.directories.get().filter(|_| outbound.target.service().is_some());
-        let replicas = directories
-            .into_iter()
-            .flatten()
-            .find_map(|directory| directory.routing().services.replicas(outbound.target));
-        let mut destinations = match replicas {
+        let mut destinations = match self.replicas(outbound.target) {
             None => vec![destination(outbound, None)],
             Some(mut replicas) => {
                 replicas.sort_by_cached_key(|replica| self.resting.contains_key(&replica.address));

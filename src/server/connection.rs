@@ -27,6 +27,8 @@ use crate::proxy::headers::Hop;
 use crate::status::Status;
 
 const LARGEST_HEADERS: usize = 256 << 10;
+/// Where hyper stops reading headers, and refuses with no Status.
+const LARGEST_BUFFER: usize = 2 * LARGEST_HEADERS;
 const MOST_HEADERS: usize = 500;
 /// In a drain, how long an idle connection may still bring a request that was already on its way.
 const LAST_CALL: Duration = Duration::from_secs(1);
@@ -68,11 +70,11 @@ pub async fn serve(
 
 fn protocols() -> Builder<TokioExecutor> {
     let mut builder = Builder::new(TokioExecutor::new());
-    builder.http1().max_buf_size(LARGEST_HEADERS).max_headers(MOST_HEADERS).header_read_timeout(None);
+    builder.http1().max_buf_size(LARGEST_BUFFER).max_headers(MOST_HEADERS).header_read_timeout(None);
     // The connection's window has room for many uploads that a slow upstream holds up.
     let mut http2 = builder.http2();
     http2
-        .max_header_list_size(LARGEST_HEADERS as u32)
+        .max_header_list_size(LARGEST_BUFFER as u32)
         .max_concurrent_streams(1000)
         .max_pending_accept_reset_streams(1000);
     http2.initial_stream_window_size(256 << 10).initial_connection_window_size(32 << 20);
@@ -116,18 +118,32 @@ impl Connection {
     async fn answer(self: Arc<Self>, request: Request<Incoming>) -> Result<Response<TrackedBody>, Infallible> {
         let is_http2 = request.version() == Version::HTTP_2;
         let in_flight = self.activity.start_request(is_http2);
-        let mut response = if self.beyond_limit {
-            let message =
-                format!("specgate has reached its limit of {} connections", self.server.settings.max_connections);
-            Status::new(StatusCode::TOO_MANY_REQUESTS, message).retry_soon().into_response().map(Body::from)
-        } else {
-            self.gateway.handle(&self.peer, request).await
+        let refusal = self.refusal(&request);
+        let is_refused = refusal.is_some();
+        let mut response = match refusal {
+            Some(status) => status.into_response().map(Body::from),
+            None => self.gateway.handle(&self.peer, request).await,
         };
         // Told in a response, a proxy in front stops using the connection before it is closed.
-        let is_last = self.beyond_limit || self.server.shared.stopping.is_cancelled();
+        let is_last = is_refused || self.server.shared.stopping.is_cancelled();
         if is_last && !is_http2 && response.status() != StatusCode::SWITCHING_PROTOCOLS {
             response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
         }
         Ok(response.map(|body| TrackedBody { body, _request: in_flight }))
+    }
+
+    fn refusal(&self, request: &Request<Incoming>) -> Option<Status> {
+        if self.beyond_limit {
+            let message =
+                format!("specgate has reached its limit of {} connections", self.server.settings.max_connections);
+            return Some(Status::new(StatusCode::TOO_MANY_REQUESTS, message).retry_soon());
+        }
+        let size: usize = request.headers().iter().map(|(name, value)| name.as_str().len() + value.len()).sum();
+        (size > LARGEST_HEADERS).then(|| {
+            Status::new(
+                StatusCode::REQUEST_HEADER_FIELDS_TOO_LARGE,
+                format!("the headers are larger than the limit of {LARGEST_HEADERS} bytes"),
+            )
+        })
     }
 }

@@ -124,7 +124,9 @@ impl OnDemand {
         let index = match (Index::fetch(server, usable.and_then(|known| known.etag.as_ref())).await?, usable) {
             (Some(index), _) => index,
             (None, known) => {
-                return known.map(|known| known.workspace.clone()).ok_or_else(|| Failure::other("the index is missing"));
+                return known
+                    .map(|known| known.workspace.clone())
+                    .ok_or_else(|| Failure::other("the index is missing"));
             }
         };
         // Callers of one workspace take turns, so that it is read once for all of them.
@@ -145,11 +147,9 @@ impl OnDemand {
 
     async fn survey(&self, name: &str, mut index: Index, server: &impl Fetch) -> Result<Known, Failure> {
         let mut survey = self.surveyor.survey(server, &index, Scope::Everything).await?;
-        if survey.ran_ahead
-            && let Some(newer) = Index::fetch(server, None).await?.filter(|newer| newer.digest != index.digest)
-        {
-            survey = self.surveyor.survey(server, &newer, Scope::Everything).await?;
-            index = newer;
+        if survey.ran_ahead {
+            index = Index::fetch(server, None).await?.unwrap_or(index);
+            survey = self.surveyor.survey(server, &index, Scope::Everything).await?;
         }
         let apis = ApiSet::of(survey.builtins, &survey.apis);
         let surface = Arc::new(Surface { apis, offers: Box::default() });

@@ -29,7 +29,13 @@ pub fn is_custom(resource: &Resource) -> bool {
 }
 
 impl Finding {
-    pub fn new(group: &str, version: &str, resources: &[Resource], document: Option<Document>) -> Self {
+    pub fn new(
+        group: &str,
+        version: &str,
+        resources: &[Resource],
+        document: Option<Document>,
+        is_indexed: bool,
+    ) -> Self {
         let (shapes, published) = match document {
             Some(Document::Custom(shapes)) => (Some(shapes), None),
             Some(Document::BuiltIn(published)) => (None, Some(published)),
@@ -42,9 +48,15 @@ impl Finding {
             mains.partition(|main| shapes.is_some() || (may_be_custom && is_custom(main)));
 
         let mut finding = Finding { published, ..Finding::default() };
+        // A resource that OpenAPI does not know yet, or any more, is a moment from being there or gone.
+        // One whose document is empty is there, and clients must be able to find it.
+        let lacks_document = group.is_empty() || (is_indexed && shapes.is_none());
         let shapes = shapes.unwrap_or_default();
         for resource in &custom {
             finding.ran_ahead |= !group.is_empty() && !shapes.has(&resource.name);
+            if !lacks_document && !shapes.has(&resource.name) {
+                continue;
+            }
             match shapes.api(group, version, resource, resources) {
                 Ok(api) => finding.apis.push(api.intern()),
                 Err(cause) => tracing::warn!("the resource {:?} of {group:?} is left out: {cause}", resource.name),

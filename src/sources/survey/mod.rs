@@ -139,7 +139,7 @@ impl Surveyor {
             return Ok(Finding::default());
         }
 
-        let mut finding = Finding::new(group, version, &resources, document);
+        let mut finding = Finding::new(group, version, &resources, document, index.hashes.contains_key(&key));
         if let (Scope::BuiltIn { previous: Some(previous) }, None) = (scope, &finding.published) {
             finding.published = previous.documents.get(&key).cloned();
         }

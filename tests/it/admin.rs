@@ -1,0 +1,64 @@
+//! Metrics, the status API and logs.
+
+use crate::support::fixtures::*;
+use crate::support::*;
+
+#[tokio::test]
+async fn the_status_api_says_where_each_api_comes_from_and_goes_and_why_one_is_missing() {
+    let folder = fleet(&["http://127.0.0.1:1/vw"]);
+    folder.put("a/more.yaml", &[binding("lost", "nowhere"), with(crd("example.com", "Bad", "x"), "spec|scope", 3)]);
+    let server = folder.serve(&[]).await;
+    let detail = server.admin.get("/workspaces/root%3Aa", &[]).await.json();
+    let api =
+        |resource: &str| detail["apis"].as_array().unwrap().iter().find(|api| api["resource"] == resource).unwrap();
+    assert!(api("widgets")["source"].as_str().unwrap().starts_with("APIBinding \"widgets\" ("));
+    assert_eq!(api("widgets")["routedTo"], "http://127.0.0.1:1/vw");
+    assert_eq!((&api("secrets")["source"], &api("workspaces")["source"]), (&json!("built-in"), &json!("kcp")));
+    assert!(api("secrets")["routingError"].as_str().unwrap().contains("--upstream"));
+    assert!(
+        ["nowhere", "spec.scope"].iter().all(|cause| detail["problems"].to_string().contains(cause)),
+        "{}",
+        detail["problems"]
+    );
+
+    let first = server.admin.get("/workspaces?limit=3", &[]).await.json();
+    let second = server
+        .admin
+        .get(&format!("/workspaces?limit=3&continue={}", first["continue"].as_str().unwrap()), &[])
+        .await
+        .json();
+    let paths = [&first, &second]
+        .into_iter()
+        .flat_map(|page| page["items"].as_array().unwrap())
+        .map(|item| item["path"].as_str().unwrap());
+    assert_eq!(
+        (Vec::from_iter(paths), &second["continue"]),
+        (vec!["root", "root:a", "root:b", "root:provider"], &Value::Null)
+    );
+    server.admin.get("/workspaces?limit=0", &[]).await.assert_status(400, &["limit"]);
+    assert!(!server.get("/metrics").await.text().contains("specgate_"));
+}
+
+#[tokio::test]
+async fn metrics_count_by_route_and_name_no_workspace_and_logs_hold_no_credential() {
+    let server =
+        fleet(&["http://127.0.0.1:1"]).serve(&["--access-log", "--log-format", "json", "--log-level", "trace"]).await;
+    let headers = [("authorization", "Bearer hunter2"), ("x-request-id", "trace-1")];
+    for path in ["/clusters/root:a/openapi/v2", "/clusters/root:a/openapi/v2", &format!("{WIDGETS}?token=hunter2")] {
+        server.client().get(path, &headers).await;
+    }
+    for (series, expected) in [
+        ("requests_total{route=\"openapi_v2\",code=\"200\"}", 2.0),
+        ("requests_total{route=\"proxy\",code=\"503\"}", 1.0),
+        ("upstream_errors_total{cause=\"connect\"}", 1.0),
+        ("cache_hits_total{cache=\"fragments\"}", 2.0),
+        ("workspaces", 4.0),
+    ] {
+        assert_eq!(server.metric(series).await, expected, "{series}");
+    }
+    let metrics = server.admin.get("/metrics", &[]).await.text();
+    assert!(!metrics.contains("root:a") && !(metrics + &server.log()).contains("hunter2"));
+    let lines: Vec<Value> = server.log().lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    let access = lines.iter().find(|line| line["status"] == 503).unwrap();
+    assert_eq!([&access["id"], &access["workspace"], &access["user"]], ["trace-1", "root:a", "(bearer token)"]);
+}

@@ -1,0 +1,16 @@
+//! The real binary, between real sockets, with scripted upstreams. Needs nothing but Rust.
+#![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, reason = "a test fails by panicking")]
+
+mod admin;
+mod command_line;
+mod derived;
+mod documents;
+mod endpoints;
+mod files;
+mod front_door;
+mod identity;
+mod manifests;
+mod proxy;
+mod reloading;
+mod support;
+mod watches;

@@ -1,0 +1,57 @@
+import os
+import shutil
+
+import pytest
+
+from harness import CORPUS, Kube, certificate, free_port, make_fleet, nginx, specgate
+
+ALL_CRDS = (CORPUS / "crds", CORPUS / "edge")
+collect_ignore = ["clients"] if os.environ.get("KCP_BIN") else ["clients", "test_kcp.py"]
+
+
+def pytest_configure():
+    if not CORPUS.is_dir():
+        raise pytest.UsageError(f"{CORPUS} is missing: set SPECGATE_SHARED to the folder with corpus/ and tools/")
+
+
+@pytest.fixture(scope="session")
+def kube(tmp_path_factory):
+    with Kube(tmp_path_factory.mktemp("kube")) as server:
+        server.install(*ALL_CRDS)
+        yield server
+
+
+@pytest.fixture(scope="session")
+def tls(tmp_path_factory):
+    return certificate(tmp_path_factory.mktemp("tls"))
+
+
+@pytest.fixture(scope="session")
+def as_crds(tmp_path_factory):
+    """Serves the corpus as the CRDs of `root`."""
+    folder = tmp_path_factory.mktemp("crds")
+    for file in (file for source in ALL_CRDS for file in source.rglob("*.yaml")):
+        shutil.copyfile(file, folder / file.name)
+    with specgate("--manifests", folder) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def bound(tmp_path_factory, kube):
+    """The URL of a workspace that binds the corpus, whose slices lead through nginx to the real server as admin."""
+    port = free_port()
+    fleet = tmp_path_factory.mktemp("bound")
+    make_fleet(fleet, *ALL_CRDS, "--workspaces=1", "--bindings=999", f"--endpoint=http://127.0.0.1:{port}")
+    endpoint = f"""server {{ listen 127.0.0.1:{port}; location /services/apiexport/ {{
+        rewrite ^.*/clusters/root:tenants:w0(/.*)$ $1 break;
+        proxy_pass {kube.url}; proxy_buffering off; proxy_set_header Authorization "Bearer admin";
+    }} }}"""
+    with nginx(port, endpoint), specgate("--manifests", fleet) as server:
+        yield f"{server.url}/clusters/root:tenants:w0"
+
+
+@pytest.fixture(scope="session")
+def mirrored(kube):
+    """Stands in front of the real server, which decides who gets in."""
+    with specgate("--kubeconfig", kube.kubeconfig) as server:
+        yield server

@@ -1,0 +1,35 @@
+// Command goclient checks specgate with the Go libraries that real clients are built on.
+//
+//	goclient documents KUBECONFIG                      protobuf equals JSON, and kubectl's models load
+//	goclient informer KUBECONFIG GROUP VERSION PLURAL  prints one line for each event
+package main
+
+import (
+	"fmt"
+	"os"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/tools/clientcmd"
+)
+
+func main() {
+	if err := run(os.Args[1:]); err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(1)
+	}
+}
+
+func run(arguments []string) error {
+	if len(arguments) < 2 {
+		return fmt.Errorf("expected a command and a kubeconfig")
+	}
+	config, err := clientcmd.BuildConfigFromFlags("", arguments[1])
+	if err != nil {
+		return err
+	}
+	config.QPS = -1
+	if arguments[0] == "informer" && len(arguments) == 5 {
+		return inform(config, schema.GroupVersionResource{Group: arguments[2], Version: arguments[3], Resource: arguments[4]})
+	}
+	return checkDocuments(config)
+}

@@ -1,0 +1,237 @@
+"""Starts and stops the real programs, all on loopback. The benchmarks use this too."""
+
+import contextlib
+import gzip
+import http.client
+import json
+import os
+import socket
+import ssl
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+from urllib.parse import urlsplit
+
+PROJECT = Path(__file__).resolve().parents[2]
+SHARED = Path(os.environ.get("SPECGATE_SHARED", PROJECT.parent / "shared"))
+CORPUS, TOOLS = SHARED / "corpus", SHARED / "tools"
+TARGET = Path(os.environ.get("CARGO_TARGET_DIR", PROJECT / "target")).resolve()
+BINARY = Path(os.environ.get("SPECGATE_BINARY", TARGET / "release" / "specgate"))
+GVK = "x-kubernetes-group-version-kind"
+AGGREGATED = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList"
+PROTOBUF = "application/com.github.proto-openapi.spec.v2@v1.0+protobuf"
+UNVERIFIED = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+UNVERIFIED.check_hostname = False
+UNVERIFIED.verify_mode = ssl.CERT_NONE
+
+T = TypeVar("T")
+
+
+def run(*command: object, check: bool = True, **options: Any) -> str:
+    """Standard output and error together."""
+    done = subprocess.run(
+        [str(word) for word in command], stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, timeout=900, **options
+    )
+    assert not check or done.returncode == 0, f"{command} failed:\n{done.stdout[-6000:]}"
+    return str(done.stdout)
+
+
+def eventually(probe: Callable[[], T], seconds: float = 60, pause: float = 0.02) -> T:
+    """The first true value of `probe`."""
+    deadline = time.monotonic() + seconds
+    while True:
+        with contextlib.suppress(OSError, http.client.HTTPException):
+            if value := probe():
+                return value
+        assert time.monotonic() < deadline, f"it did not happen within {seconds} s"
+        time.sleep(pause)
+
+
+def free_port(count: int = 1) -> int:
+    """The first of `count` free ports in a row, below the range that the kernel hands out itself."""
+    while True:
+        first = 20000 + int.from_bytes(os.urandom(2)) % 10000
+        with contextlib.suppress(OSError), contextlib.ExitStack() as sockets:
+            for port in range(first, first + count):
+                sockets.enter_context(socket.socket()).bind(("127.0.0.1", port))
+            return first
+
+
+@dataclass
+class Answer:
+    status: int
+    headers: http.client.HTTPMessage
+    body: bytes
+
+    def json(self) -> Any:
+        assert self.status < 300, (self.status, self.body[:600])
+        return json.loads(gzip.decompress(self.body) if self.headers["content-encoding"] else self.body)
+
+
+def connect(url: str, tls: ssl.SSLContext = UNVERIFIED) -> http.client.HTTPConnection:
+    parts = urlsplit(url)
+    assert parts.hostname == "127.0.0.1", f"{url} is not on loopback"
+    if parts.scheme == "https":
+        return http.client.HTTPSConnection(parts.netloc, context=tls, timeout=300)
+    return http.client.HTTPConnection(parts.netloc, timeout=300)
+
+
+def fetch(
+    url: str,
+    token: str | None = None,
+    method: str = "GET",
+    body: object = None,
+    via: http.client.HTTPConnection | None = None,
+    **headers: str,
+) -> Answer:
+    """Follows no redirect. `via` is a connection to use and leave open."""
+    connection = via or connect(url)
+    sent = {"Content-Type": "application/merge-patch+json" if method == "PATCH" else "application/json"}
+    sent |= {"Authorization": f"Bearer {token}"} if token else {}
+    sent |= {name.replace("_", "-"): value for name, value in headers.items()}
+    try:
+        connection.request(method, "/" + url.split("/", 3)[3], None if body is None else json.dumps(body), sent)
+        response = connection.getresponse()
+        return Answer(response.status, response.headers, response.read())
+    finally:
+        if not via:
+            connection.close()
+
+
+def kinds_in(document: Any) -> dict[tuple[str, str, str], Any]:
+    """The schemas of a v2 or v3 document, by group, version and kind."""
+    schemas = document.get("definitions") or document["components"]["schemas"]
+    claims = [((gvk["group"], gvk["version"], gvk["kind"]), body) for body in schemas.values() for gvk in body.get(GVK, [])]
+    assert len(claims) == len(dict(claims)), "a kind has two definitions"
+    return dict(claims)
+
+
+def resident_mib(pid: int, field: str = "VmRSS") -> float:
+    status = Path(f"/proc/{pid}/status").read_text()
+    return int(status.split(f"{field}:")[1].split()[0]) / 1024
+
+
+@contextlib.contextmanager
+def process(*command: object, **options: Any) -> Iterator["subprocess.Popen[str]"]:
+    with subprocess.Popen([str(word) for word in command], text=True, **options) as child:
+        try:
+            yield child
+        finally:
+            child.kill()
+
+
+@dataclass
+class Specgate:
+    url: str
+    admin: str
+    child: "subprocess.Popen[str]"
+    log: Path
+
+    def metric(self, series: str) -> float:
+        lines = fetch(f"{self.admin}/metrics").body.decode().splitlines()
+        return sum(float(line.rsplit(" ", 1)[1]) for line in lines if line.startswith(f"specgate_{series}"))
+
+
+@contextlib.contextmanager
+def specgate(*flags: object, port: int = 0, launcher: tuple[object, ...] = (BINARY,), cwd: Path | None = None) -> Iterator[Specgate]:
+    command = [*launcher, "serve", "--listen", f"127.0.0.1:{port}", "--admin-listen", "127.0.0.1:0", *flags]
+    with tempfile.NamedTemporaryFile() as log, process(*command, stdout=subprocess.PIPE, stderr=log, cwd=cwd) as child:
+        try:
+            assert child.stdout
+            url, admin = (child.stdout.readline().split()[-1] for _ in range(2))
+            eventually(lambda: child.poll() is not None or fetch(f"{admin}/readyz").status == 200, 600, 0.005)
+            assert child.poll() is None
+            yield Specgate(url, admin, child, Path(log.name))
+            assert "panicked" not in Path(log.name).read_text()
+        except BaseException:
+            print(Path(log.name).read_text()[-4000:])
+            raise
+
+
+@contextlib.contextmanager
+def nginx(port: int, http_block: str, workers: int = 1) -> Iterator["subprocess.Popen[str]"]:
+    with tempfile.TemporaryDirectory() as folder:
+        temporary = "".join(f"{kind}_temp_path {folder};" for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi"))
+        Path(folder, "nginx.conf").write_text(f"""
+            daemon off; pid {folder}/pid; worker_processes {workers}; {"user root;" if os.geteuid() == 0 else ""}
+            events {{ worker_connections 4096; }}
+            http {{
+                access_log off; {temporary} proxy_http_version 1.1; ssl_protocols TLSv1.3;
+                map $http_upgrade $connection_upgrade {{ default upgrade; "" ""; }}
+                {http_block}
+            }}""")
+        with process("nginx", "-e", "stderr", "-c", f"{folder}/nginx.conf") as master:
+            try:
+                eventually(lambda: socket.create_connection(("127.0.0.1", port))).close()
+                yield master
+            finally:
+                master.terminate()
+                master.wait()
+
+
+class Kube:
+    """A real kube-apiserver, with the tokens `admin`, `alice` and `bob`."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder, self.port = folder, free_port(3)
+        self.url, self.kubeconfig, self.ca = f"https://127.0.0.1:{self.port}", folder / "kubeconfig", folder / "ca.crt"
+
+    def __enter__(self) -> "Kube":
+        run(TOOLS / "kube-oracle", "start", self.folder, self.port)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        run(TOOLS / "kube-oracle", "stop", self.folder)
+
+    def pid(self) -> int:
+        return int((self.folder / "apiserver.pid").read_text())
+
+    def install(self, *manifests: Path) -> None:
+        kubectl(self.kubeconfig, "apply", "--server-side", "-R", *(f"-f={path}" for path in manifests))
+        crds = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
+        listed = fetch(self.url + crds, "admin").json()["items"]
+        specs = [crd["spec"] for crd in listed]
+        wanted = {(s["group"], v["name"], s["names"]["kind"]) for s in specs for v in s["versions"] if v["served"]}
+        eventually(lambda: wanted <= kinds_in(fetch(f"{self.url}/openapi/v2", "admin").json()).keys(), 600, 0.5)
+
+
+def kubectl_command(kubeconfig: Path, *arguments: object, program: str = "kubectl") -> list[object]:
+    return [program, f"--kubeconfig={kubeconfig}", f"--cache-dir={tempfile.mkdtemp(dir=kubeconfig.parent)}", *arguments]
+
+
+def kubectl(kubeconfig: Path, *arguments: object, program: str = "kubectl", **options: Any) -> str:
+    return run(*kubectl_command(kubeconfig, *arguments, program=program), **options)
+
+
+def write_kubeconfig(folder: Path, server: str, token: str = "none", ca: Path | None = None) -> Path:
+    trust = {"certificate-authority": str(ca)} if ca else {}
+    descriptor, name = tempfile.mkstemp(dir=folder, suffix=".kubeconfig")
+    config = {
+        "apiVersion": "v1",
+        "kind": "Config",
+        "current-context": "it",
+        "clusters": [{"name": "it", "cluster": {"server": server, **trust}}],
+        "users": [{"name": "it", "user": {"token": token}}],
+        "contexts": [{"name": "it", "context": {"cluster": "it", "user": "it"}}],
+    }
+    with open(descriptor, "w") as file:
+        json.dump(config, file)
+    return Path(name)
+
+
+def certificate(folder: Path, name: str = "tls", subject: str = "/CN=localhost", signer: tuple[Path, Path] | None = None) -> tuple[Path, Path]:
+    """A certificate for 127.0.0.1 and its key. Without a signer it is its own CA, as `openssl req` makes it."""
+    cert, key = folder / f"{name}.crt", folder / f"{name}.key"
+    signing = ["-CA", signer[0], "-CAkey", signer[1], "-addext", "basicConstraints=CA:FALSE"] if signer else []
+    request = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -addext subjectAltName=IP:127.0.0.1"
+    run(*request.split(), "-subj", subject, "-out", cert, "-keyout", key, *signing)
+    return cert, key
+
+
+def make_fleet(out: Path, *arguments: object) -> Path:
+    run("python3", TOOLS / "make-fleet", out, *arguments)
+    return out
