@@ -9,6 +9,8 @@ mod catalog;
 mod cli;
 mod documents;
 mod embedded;
+#[cfg(any(fuzzing, test))]
+pub mod fuzz;
 mod gateway;
 mod metrics;
 mod model;

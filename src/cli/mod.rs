@@ -11,7 +11,9 @@ use std::io::{self, IsTerminal};
 use std::process::ExitCode;
 
 use clap::CommandFactory;
-use tracing_subscriber::EnvFilter;
+use tracing::Level;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
 
 use self::arguments::{Cli, Command, LogFormat, Serve};
 
@@ -54,11 +56,11 @@ fn print(output: impl AsRef<[u8]>) -> anyhow::Result<()> {
 
 fn start_logging(arguments: &Serve) -> anyhow::Result<()> {
     // Only specgate's own events: at their finer levels, libraries log headers and so credentials.
-    let filter = EnvFilter::try_new(format!("off,specgate={},access=info", arguments.log_level))?;
-    let logger = tracing_subscriber::fmt().with_env_filter(filter).with_writer(io::stderr).log_internal_errors(false);
-    match arguments.log_format {
-        LogFormat::Text => logger.with_target(false).with_ansi(io::stderr().is_terminal()).try_init(),
-        LogFormat::Json => logger.json().flatten_event(true).try_init(),
-    }
-    .map_err(anyhow::Error::from_boxed)
+    let own = Targets::new().with_target("specgate", arguments.log_level).with_target("access", Level::INFO);
+    let lines = tracing_subscriber::fmt::layer().with_writer(io::stderr).log_internal_errors(false);
+    let lines = match arguments.log_format {
+        LogFormat::Text => lines.with_target(false).with_ansi(io::stderr().is_terminal()).boxed(),
+        LogFormat::Json => lines.json().flatten_event(true).boxed(),
+    };
+    Ok(tracing_subscriber::registry().with(lines).with(own).try_init()?)
 }

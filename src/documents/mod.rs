@@ -5,6 +5,7 @@ mod cache;
 mod compile;
 mod discovery;
 mod document;
+mod fragment;
 mod json_schema;
 mod kinds;
 mod portable;
@@ -12,6 +13,7 @@ mod render;
 mod splice;
 #[cfg(test)]
 mod tests;
+mod whole;
 
 pub use bundle::{Filter, PatchType};
 pub use cache::CacheStats;
@@ -19,3 +21,5 @@ pub use document::{Document, Encoding, Format, Missing, v3_keys};
 pub use kinds::{Kind, kinds};
 pub use render::Documents;
 pub use splice::Chunks;
+#[cfg(any(fuzzing, test))]
+pub use whole::whole;

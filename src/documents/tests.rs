@@ -6,7 +6,6 @@ use std::sync::Arc;
 use fastrand::Rng;
 use serde_json::{Value, json};
 
-use super::render::whole;
 use super::*;
 use crate::embedded::{BUILTINS, KCP_APIS};
 use crate::model::api::{Api, Names, Version};

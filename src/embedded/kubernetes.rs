@@ -191,9 +191,12 @@ impl Row {
         main.short_names = strings(self.short_names);
         main.categories = strings(self.categories);
         if self.verbs != CREATE {
-            // Both kinds of Event are stored as the core one.
-            let stored_in = if self.kind == "Event" { "" } else { self.group };
-            main.storage_version_hash = discovery::storage_version_hash(stored_in, "v1", self.kind);
+            let (group, version) = match self.kind {
+                "Event" => ("", "v1"),
+                "CustomResourceDefinition" => (self.group, "v1beta1"),
+                _ => (self.group, "v1"),
+            };
+            main.storage_version_hash = discovery::storage_version_hash(group, version, self.kind);
         }
         let subresources = self.subresources.iter().map(|&(name, verbs)| {
             let mut subresource = entry(format!("{}/{name}", self.plural), verbs);

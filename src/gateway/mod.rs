@@ -2,13 +2,13 @@
 
 mod access;
 mod access_log;
-mod address;
+pub mod address;
 mod body;
 mod documents;
 mod forward;
-mod negotiate;
+pub mod negotiate;
 mod pages;
-mod route;
+pub mod route;
 mod streams;
 mod upstream;
 

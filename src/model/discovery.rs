@@ -73,8 +73,8 @@ pub fn storage_version_hash(group: &str, version: &str, kind: &str) -> String {
 }
 
 /// Sorts stable versions before beta before alpha, newest first, and all other names last.
-pub fn version_rank(version: &str) -> (Reverse<Option<(u8, u64, u64)>>, String) {
-    let parse = || {
+pub fn version_rank(version: &str) -> impl Ord + use<> {
+    let parse = || -> Option<(u8, u64, u64)> {
         let number = |digits: &str| digits.bytes().all(|byte| byte.is_ascii_digit()).then(|| digits.parse().ok())?;
         let rest = version.strip_prefix('v')?;
         match (rest.split_once("beta"), rest.split_once("alpha")) {

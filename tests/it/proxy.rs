@@ -12,10 +12,11 @@ use crate::support::fixtures::*;
 use crate::support::*;
 
 type Sender = tokio::sync::mpsc::Sender<io::Result<Frame<bytes::Bytes>>>;
+type Senders = Arc<Mutex<Vec<Sender>>>;
 
 /// A script that streams every watch, and the senders of those that have been opened.
-pub fn watchable() -> (Arc<Mutex<Vec<Sender>>>, impl Fn(&Seen) -> Option<Reply> + Send + Sync) {
-    let senders = Arc::<Mutex<Vec<Sender>>>::default();
+pub fn watchable() -> (Senders, impl Fn(&Seen) -> Option<Reply> + Send + Sync) {
+    let senders = Senders::default();
     let opened = senders.clone();
     let script = move |seen: &Seen| match seen.path.contains("watch=true") || seen.path.contains("stream") {
         true => Some(streamed()).map(|(sender, reply)| (opened.lock().push(sender), reply).1),

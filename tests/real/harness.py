@@ -34,7 +34,12 @@ T = TypeVar("T")
 def run(*command: object, check: bool = True, **options: Any) -> str:
     """Standard output and error together."""
     done = subprocess.run(
-        [str(word) for word in command], stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, timeout=900, **options
+        [str(word) for word in command],
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        timeout=900,
+        **options,
     )
     assert not check or done.returncode == 0, f"{command} failed:\n{done.stdout[-6000:]}"
     return str(done.stdout)
@@ -105,7 +110,9 @@ def fetch(
 def kinds_in(document: Any) -> dict[tuple[str, str, str], Any]:
     """The schemas of a v2 or v3 document, by group, version and kind."""
     schemas = document.get("definitions") or document["components"]["schemas"]
-    claims = [((gvk["group"], gvk["version"], gvk["kind"]), body) for body in schemas.values() for gvk in body.get(GVK, [])]
+    claims = [
+        ((gvk["group"], gvk["version"], gvk["kind"]), body) for body in schemas.values() for gvk in body.get(GVK, [])
+    ]
     assert len(claims) == len(dict(claims)), "a kind has two definitions"
     return dict(claims)
 
@@ -137,7 +144,9 @@ class Specgate:
 
 
 @contextlib.contextmanager
-def specgate(*flags: object, port: int = 0, launcher: tuple[object, ...] = (BINARY,), cwd: Path | None = None) -> Iterator[Specgate]:
+def specgate(
+    *flags: object, port: int = 0, launcher: tuple[object, ...] = (BINARY,), cwd: Path | None = None
+) -> Iterator[Specgate]:
     command = [*launcher, "serve", "--listen", f"127.0.0.1:{port}", "--admin-listen", "127.0.0.1:0", *flags]
     with tempfile.NamedTemporaryFile() as log, process(*command, stdout=subprocess.PIPE, stderr=log, cwd=cwd) as child:
         try:
@@ -155,7 +164,9 @@ def specgate(*flags: object, port: int = 0, launcher: tuple[object, ...] = (BINA
 @contextlib.contextmanager
 def nginx(port: int, http_block: str, workers: int = 1) -> Iterator["subprocess.Popen[str]"]:
     with tempfile.TemporaryDirectory() as folder:
-        temporary = "".join(f"{kind}_temp_path {folder};" for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi"))
+        temporary = "".join(
+            f"{kind}_temp_path {folder};" for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
+        )
         Path(folder, "nginx.conf").write_text(f"""
             daemon off; pid {folder}/pid; worker_processes {workers}; {"user root;" if os.geteuid() == 0 else ""}
             events {{ worker_connections 4096; }}
@@ -192,6 +203,9 @@ class Kube:
 
     def install(self, *manifests: Path) -> None:
         kubectl(self.kubeconfig, "apply", "--server-side", "-R", *(f"-f={path}" for path in manifests))
+        self.await_crds()
+
+    def await_crds(self) -> None:
         crds = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
         listed = fetch(self.url + crds, "admin").json()["items"]
         specs = [crd["spec"] for crd in listed]
@@ -223,7 +237,9 @@ def write_kubeconfig(folder: Path, server: str, token: str = "none", ca: Path | 
     return Path(name)
 
 
-def certificate(folder: Path, name: str = "tls", subject: str = "/CN=localhost", signer: tuple[Path, Path] | None = None) -> tuple[Path, Path]:
+def certificate(
+    folder: Path, name: str = "tls", subject: str = "/CN=localhost", signer: tuple[Path, Path] | None = None
+) -> tuple[Path, Path]:
     """A certificate for 127.0.0.1 and its key. Without a signer it is its own CA, as `openssl req` makes it."""
     cert, key = folder / f"{name}.crt", folder / f"{name}.key"
     signing = ["-CA", signer[0], "-CAkey", signer[1], "-addext", "basicConstraints=CA:FALSE"] if signer else []

@@ -47,7 +47,9 @@ class Replay(contextlib.ExitStack):
         origins = [origin, self.recorded_front] if path.startswith("/clusters/root/") else [origin]
         for phase in phases:
             for row in self.rows:
-                if (row["phase"], row["user"]) == (phase, user) and row["url"].split("?")[0] in [o + path for o in origins]:
+                if (row["phase"], row["user"]) == (phase, user) and row["url"].split("?")[0] in [
+                    o + path for o in origins
+                ]:
                     return row
         return None
 
@@ -58,7 +60,10 @@ class Replay(contextlib.ExitStack):
         return body
 
     def answer(self, request, origin):
-        url, user = urlsplit(request.path), request.headers.get("Authorization", "")[len("Bearer ") : -len("-token")] or None
+        url, user = (
+            urlsplit(request.path),
+            request.headers.get("Authorization", "")[len("Bearer ") : -len("-token")] or None,
+        )
         self.asked.append(request.path)
         if "watch" in parse_qs(url.query):
             return self.watch(request, self.find(origin, url.path, user, ["change"]), parse_qs(url.query))

@@ -8,7 +8,21 @@ import time
 from pathlib import Path
 
 from conftest import ALL_CRDS
-from harness import AGGREGATED, GVK, TOOLS, Kube, connect, eventually, fetch, free_port, kubectl, process, run, specgate, write_kubeconfig
+from harness import (
+    AGGREGATED,
+    GVK,
+    TOOLS,
+    Kube,
+    connect,
+    eventually,
+    fetch,
+    free_port,
+    kubectl,
+    process,
+    run,
+    specgate,
+    write_kubeconfig,
+)
 from samples import CRDS, crd, with_field
 
 
@@ -40,9 +54,17 @@ def test_v2_and_every_v3_document_are_the_clusters_own(kube, mirrored, tmp_path)
         if documents[1]["info"]["title"] == "Kubernetes CRD Swagger":
             for document in documents:
                 # Beside CRDs, the real server lists fewer of the groups that DeleteOptions belongs to.
-                del comparable(document["components"]["schemas"])["io.k8s.apimachinery.pkg.apis.meta.v1.DeleteOptions"][GVK]
+                del comparable(document["components"]["schemas"])["io.k8s.apimachinery.pkg.apis.meta.v1.DeleteOptions"][
+                    GVK
+                ]
         assert documents[0] == documents[1], key
-    for path, headers in [("/version", {}), ("/apis", {}), ("/api/v1", {}), ("/apis", {"Accept": AGGREGATED}), ("/api", {"Accept": AGGREGATED})]:
+    for path, headers in [
+        ("/version", {}),
+        ("/apis", {}),
+        ("/api/v1", {}),
+        ("/apis", {"Accept": AGGREGATED}),
+        ("/api", {"Accept": AGGREGATED}),
+    ]:
         ours, real = both(path, **headers)
         assert ours == real, path
     run("python3", TOOLS / "parity", kube.url, mirrored.url, *ALL_CRDS, "--builtins", "--candidate-token=admin")
@@ -53,7 +75,11 @@ def test_v2_and_every_v3_document_are_the_clusters_own(kube, mirrored, tmp_path)
 
 def test_a_crd_shows_within_200_ms_of_its_watch_event(kube, mirrored):
     watch, delays = connect(kube.url), []
-    watch.request("GET", f"{CRDS}?watch=1&fieldSelector=metadata.name=quicks.quick.example.com", headers={"Authorization": "Bearer admin"})
+    watch.request(
+        "GET",
+        f"{CRDS}?watch=1&resourceVersion=0&fieldSelector=metadata.name=quicks.quick.example.com",
+        headers={"Authorization": "Bearer admin"},
+    )
     events = map(json.loads, watch.getresponse())
     first, second = (crd("Quick", with_field(field), "quick.example.com") for field in ("firstField", "secondField"))
     for method, body, is_it, shows in [
@@ -64,7 +90,10 @@ def test_a_crd_shows_within_200_ms_of_its_watch_event(kube, mirrored):
         fetch(kube.url + CRDS + ("" if method == "POST" else "/quicks.quick.example.com"), "admin", method, body).json()
         next(filter(is_it, events))
         seen = time.monotonic()
-        eventually(lambda shows=shows: shows(fetch(f"{mirrored.url}/openapi/v3/apis/quick.example.com/v1", "admin").body), pause=0.002)
+        eventually(
+            lambda shows=shows: shows(fetch(f"{mirrored.url}/openapi/v3/apis/quick.example.com/v1", "admin").body),
+            pause=0.002,
+        )
         delays.append(time.monotonic() - seen)
     print("milliseconds:", [round(delay * 1000) for delay in delays])
     assert statistics.median(delays) < 0.2
@@ -92,7 +121,9 @@ def test_it_converges_after_the_server_is_killed_and_changed_meanwhile(tmp_path)
             fetch(f"{aside}{CRDS}/olds.probe.example.com", "admin", "DELETE").json()
             eventually(lambda: fetch(f"{aside}{CRDS}/olds.probe.example.com", "admin").status == 404)
         with process(*command, stderr=log):
-            eventually(lambda: has(b"newField") and not has(b"oldField") and server.metric("source_staleness_seconds") == 0)
+            eventually(
+                lambda: has(b"newField") and not has(b"oldField") and server.metric("source_staleness_seconds") == 0
+            )
             assert has(b"io.k8s.api.apps.v1.Deployment")
 
 
@@ -101,7 +132,13 @@ def test_a_service_is_resolved_from_the_real_servers_endpoint_slices(kube, tmp_p
     slices = f"{kube.url}/apis/discovery.k8s.io/v1/namespaces/default/endpointslices"
     service = {"metadata": {"name": "backend"}, "spec": {"ports": [{"name": "api", "port": 8443}]}}
     fetch(f"{kube.url}/api/v1/namespaces/default/services", "admin", "POST", service).json()
-    flags = ["--manifests", tmp_path, "--upstream=https://backend.default.svc:8443", "--services-kubeconfig", kube.kubeconfig]
+    flags = [
+        "--manifests",
+        tmp_path,
+        "--upstream=https://backend.default.svc:8443",
+        "--services-kubeconfig",
+        kube.kubeconfig,
+    ]
     with specgate(*flags) as server:
 
         def replicas():

@@ -45,7 +45,9 @@ def test_each_workspace_publishes_what_it_binds_in_little_memory(fleet):
 def test_a_small_cache_gives_the_same_documents(fleet):
     folder, expected = fleet
     with specgate("--manifests", folder) as roomy, specgate("--manifests", folder, "--cache-size=4MiB") as cramped:
-        for workspace, form in itertools.product(list(expected)[::100], [{}, {"Accept_Encoding": "gzip"}, {"Accept": PROTOBUF}]):
+        for workspace, form in itertools.product(
+            list(expected)[::100], [{}, {"Accept_Encoding": "gzip"}, {"Accept": PROTOBUF}]
+        ):
             one, other = (fetch(f"{server.url}/clusters/{workspace}/openapi/v2", **form) for server in (roomy, cramped))
             assert one.status == 200 and one.body == other.body
         assert cramped.metric("cache_evictions") > 0 == roomy.metric("cache_evictions")
@@ -60,7 +62,10 @@ def test_a_small_cache_gives_the_same_documents(fleet):
 )
 def test_a_real_change_shows_where_it_applies_and_moves_nothing_else(name, key, field, tmp_path):
     before, after = (CORPUS / f"evolution/{name}.{when}.yaml" for when in ("before", "after"))
-    for workspace, files in {"has": [before, CORPUS / "edge/shapes.yaml"], "lacks": [CORPUS / "edge/shapes.yaml"]}.items():
+    for workspace, files in {
+        "has": [before, CORPUS / "edge/shapes.yaml"],
+        "lacks": [CORPUS / "edge/shapes.yaml"],
+    }.items():
         (tmp_path / workspace).mkdir()
         for file in files:
             shutil.copyfile(file, tmp_path / workspace / file.name)

@@ -13,13 +13,25 @@ from websockets.exceptions import InvalidStatus
 from websockets.sync.client import connect as open_websocket
 from websockets.sync.server import serve as serve_websockets
 
-from harness import UNVERIFIED, connect, eventually, fetch, free_port, kubectl, kubectl_command, nginx, process, specgate, write_kubeconfig
+from harness import (
+    UNVERIFIED,
+    connect,
+    eventually,
+    fetch,
+    free_port,
+    kubectl,
+    kubectl_command,
+    nginx,
+    process,
+    specgate,
+    write_kubeconfig,
+)
 from samples import GADGETS, crd, gadget, machine, rollout_manager, with_field
 
 
 def in_front(port, tls, scheme, ports):
-    """The configuration that docs/ingress.md gives."""
-    servers = "".join(f"server 127.0.0.1:{port};" for port in ports)
+    """The configuration that docs/deployment.md gives."""
+    servers = "".join(f"server 127.0.0.1:{port} fail_timeout=1s;" for port in ports)
     return nginx(port, f"""
         upstream specgate {{ {servers} keepalive 16; }}
         server {{
@@ -55,16 +67,18 @@ def test_kubectl(config):
         kubectl(config, "scale", "gadget/front", "--replicas=3")
         assert watcher.stdout.readline() == "3\n"
     kubectl(config, "wait", "gadget/front", "--for=jsonpath={.spec.replicas}=3")
-    assert "+  ratio: 2" in send("diff", check=False, ratio=2)
-    assert "configured" in send("apply", ratio=2)
-    assert "serverside-applied" in send("apply", "--server-side", "--force-conflicts", ratio=3)
+    assert "+  ratio: 0.75" in send("diff", check=False, ratio=0.75)
+    assert "configured" in send("apply", ratio=0.75)
+    assert "serverside-applied" in send("apply", "--server-side", "--force-conflicts", ratio=1.25)
     assert 'User "alice" cannot get' in kubectl(config, "get", "gadget", "front", "--as=alice", check=False)
     assert "Unauthorized" in kubectl(config, "get", "--raw=/apis", "--token=wrong", check=False)
     assert "deleted" in kubectl(config, "delete", "gadget", "front")
 
 
 def test_a_client_go_informer(config, root):
-    with process("goclient", "informer", config, "shapes.example.com", "v1", "gadgets", stdout=subprocess.PIPE) as informer:
+    with process(
+        "goclient", "informer", config, "shapes.example.com", "v1", "gadgets", stdout=subprocess.PIPE
+    ) as informer:
         assert "synced\n" in informer.stdout
         for event, method, path, body in [
             ("added", "POST", "", gadget("informed")),
@@ -76,8 +90,10 @@ def test_a_client_go_informer(config, root):
 
 
 def test_a_websocket_watch(root):
-    url = f"{root.replace('https', 'wss')}{GADGETS}?watch=true&fieldSelector=metadata.name=socket"
-    with open_websocket(url, ssl=UNVERIFIED, origin="https://127.0.0.1", additional_headers={"Authorization": "Bearer admin"}) as watch:
+    url = f"{root.replace('https', 'wss')}{GADGETS}?watch=true&resourceVersion=0&fieldSelector=metadata.name=socket"
+    with open_websocket(
+        url, ssl=UNVERIFIED, origin="https://127.0.0.1", additional_headers={"Authorization": "Bearer admin"}
+    ) as watch:
         fetch(root + GADGETS, "admin", "POST", gadget("socket")).json()
         assert json.loads(watch.recv(30))["type"] == "ADDED"
     with pytest.raises(InvalidStatus, match="403"):
@@ -92,9 +108,13 @@ def test_a_tunnel_to_a_real_websocket_server_carries_both_ways(tmp_path):
 
     with serve_websockets(echo, "127.0.0.1", 0, subprotocols=["v5.channel.k8s.io"], max_size=None) as backend:
         threading.Thread(target=backend.serve_forever, daemon=True).start()
-        with specgate("--manifests", tmp_path, f"--upstream=http://127.0.0.1:{backend.socket.getsockname()[1]}") as server:
+        with specgate(
+            "--manifests", tmp_path, f"--upstream=http://127.0.0.1:{backend.socket.getsockname()[1]}"
+        ) as server:
             path = "/clusters/root/api/v1/namespaces/n/pods/p/exec?command=a&command=b"
-            with open_websocket(server.url.replace("http", "ws") + path, subprotocols=["v5.channel.k8s.io"], max_size=None) as shell:
+            with open_websocket(
+                server.url.replace("http", "ws") + path, subprotocols=["v5.channel.k8s.io"], max_size=None
+            ) as shell:
                 assert (shell.subprotocol, shell.recv(30)) == ("v5.channel.k8s.io", path)
                 shell.send(payload := bytes(range(256)) * 20_000)
                 assert shell.recv(30) == payload
@@ -114,7 +134,10 @@ def test_lists_and_watches_are_what_the_backend_answers(root, bound, kube):
         items = fetch(front + path, "admin").json()["items"]
         assert items == fetch(kube.url + path, "admin").json()["items"]
         assert [item["metadata"]["name"] for item in items] == names
-        through, direct = (sorted(fetch(f"{server}{path}watch=1&timeoutSeconds=1", "admin").body.splitlines()) for server in (front, kube.url))
+        through, direct = (
+            sorted(fetch(f"{server}{path}watch=1&resourceVersion=0&timeoutSeconds=1", "admin").body.splitlines())
+            for server in (front, kube.url)
+        )
         assert through == direct and len(direct) == len(names)
 
 

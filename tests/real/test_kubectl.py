@@ -33,7 +33,13 @@ def test_api_resources_and_explain(program, bound, tmp_path):
     config = write_kubeconfig(tmp_path, bound)
     listed = kubectl(config, "api-resources", "-o", "name", program=program).split()
     assert {"gadgets.shapes.example.com", "apibindings.apis.kcp.io", "configmaps"} <= set(listed)
-    fields = {"awsmachines": "instanceType", "gd": "appProtocol", "ws": "initializers", "cm": "binaryData", "crd": "shortNames"}
+    fields = {
+        "awsmachines": "instanceType",
+        "gd": "appProtocol",
+        "ws": "initializers",
+        "cm": "binaryData",
+        "crd": "shortNames",
+    }
     for resource, field in fields.items():
         for output in ("plaintext", "plaintext-openapiv2"):
             assert field in kubectl(config, "explain", resource, "--recursive", "--output", output, program=program)

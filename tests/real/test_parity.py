@@ -29,7 +29,7 @@ PROBES = [
     {"type": "object", "properties": {}, "required": [], "minProperties": 0, "x-unknown": 1},
     {"type": "object", "properties": {"$ref": STRING, "type": STRING}, "default": {"type": "x"}},
     {"type": "integer", "minimum": -(2**63), "maximum": 2**63 - 1, "multipleOf": 2.0, "enum": [2, 4]},
-    {"type": "number", "minimum": 1e-9, "maximum": 1e30, "default": 1.0},
+    {"type": "number", "minimum": 1e-9, "maximum": 1e30, "default": 1.5},
     {**STRING, "title": "t", "format": "mine", "example": "e", "externalDocs": {"url": "https://example.com"}},
     {**STRING, "enum": ["\u2028", "\x7f", "\U0001f600", "a: b", ""], "not": {"pattern": "b"}},
     {**STRING, "x-kubernetes-validations": [{"rule": "true", "message": "", "reason": "FieldValueForbidden"}]},
@@ -67,14 +67,16 @@ def test_unusual_schemas_are_refused_or_published_as_the_real_server_does(kube, 
     (accepted := tmp_path / "accepted").mkdir()
     for number, probe in enumerate(PROBES):
         manifest = crd(f"Probe{number}", {**with_field("a", probe), "required": ["a"]})
-        (file := tmp_path / f"{number}.yaml").write_text(json.dumps(manifest))
+        (file := tmp_path / f"{number}.yaml").write_text(
+            json.dumps(manifest, ensure_ascii=False).replace("\x7f", "\\u007f").replace("\u2028", "\\u2028")
+        )
         is_valid = fetch(kube.url + CRDS, "admin", "POST", manifest).status == 201
         report = run(BINARY, "check", file, check=False)
         assert report.startswith("0 problems") == is_valid, (probe, report)
         if is_valid:
             file.rename(accepted / file.name)
     assert 15 < len(list(accepted.iterdir())) < len(PROBES) - 5
-    kube.install(accepted)
+    kube.await_crds()
     with specgate("--manifests", accepted) as server:
         parity(kube, server.url, accepted)
         run("goclient", "documents", write_kubeconfig(tmp_path, server.url))
@@ -90,7 +92,10 @@ def without(node, *keys):
 
 
 def test_built_in_enums_operations_and_discovery_are_those_of_kubernetes(kube, as_crds):
-    for group in ["api/v1", *(key for key in fetch(f"{as_crds.url}/openapi/v3").json()["paths"] if key.endswith(".k8s.io/v1"))]:
+    for group in [
+        "api/v1",
+        *(key for key in fetch(f"{as_crds.url}/openapi/v3").json()["paths"] if key.endswith(".k8s.io/v1")),
+    ]:
         if "gateway" in group:
             continue
         ours, real = (fetch(f"{root}/openapi/v3/{group}", "admin").json() for root in (as_crds.url, kube.url))
@@ -100,19 +105,36 @@ def test_built_in_enums_operations_and_discovery_are_those_of_kubernetes(kube, a
         assert [resource for resource in ours if resource not in real] == []
     ours, real = (fetch(f"{root}/openapi/v2", "admin").json()["definitions"] for root in (as_crds.url, kube.url))
     ignored = ("description", "x-kubernetes-group-version-kind")
-    assert [name for name in ours if name.startswith("io.k8s.") and without(ours[name], *ignored) != without(real[name], *ignored)] == []
+    assert [
+        name
+        for name in ours
+        if name.startswith("io.k8s.") and without(ours[name], *ignored) != without(real[name], *ignored)
+    ] == []
 
 
 def shape(schema):
     """Fields, types and `required`, and the constraints that generated clients carry."""
-    kept = {key: schema[key] for key in ("type", "enum", "format", "pattern", "x-kubernetes-list-type") if key in schema}
+    kept = {
+        key: schema[key] for key in ("type", "enum", "format", "pattern", "x-kubernetes-list-type") if key in schema
+    }
     inner = {key: shape(schema[key]) for key in ("items", "additionalProperties") if key in schema}
     fields = {name: shape(field) for name, field in schema.get("properties", {}).items()}
     return {**kept, **inner, "fields": fields, "required": sorted(schema.get("required", []))}
 
 
-KCP_KINDS = """Workspace WorkspaceType LogicalCluster Shard APIExport APIBinding APIResourceSchema APIExportEndpointSlice
-APIConversion Partition PartitionSet""".split()
+KCP_KINDS = [
+    "Workspace",
+    "WorkspaceType",
+    "LogicalCluster",
+    "Shard",
+    "APIExport",
+    "APIBinding",
+    "APIResourceSchema",
+    "APIExportEndpointSlice",
+    "APIConversion",
+    "Partition",
+    "PartitionSet",
+]
 
 
 @pytest.mark.parametrize("kind", KCP_KINDS)
@@ -127,5 +149,7 @@ def test_the_embedded_kcp_types_have_kcps_fields_types_and_names(as_crds, kind):
         assert ours == real
         resources = {entry["name"]: entry for entry in fetch(f"{as_crds.url}/{root}").json()["resources"]}
         names = spec["names"]
-        assert all(resources[names["plural"]].get(key) == names.get(key) for key in ("kind", "shortNames", "categories"))
+        assert all(
+            resources[names["plural"]].get(key) == names.get(key) for key in ("kind", "shortNames", "categories")
+        )
         assert (f"{names['plural']}/status" in resources) == ("status" in version.get("subresources", {}))

@@ -18,7 +18,9 @@ def kcp(request):
 
 
 def mirror(kcp, folder, *flags):
-    return specgate("--kubeconfig", write_kubeconfig(folder, kcp.root_shard, "admin-token"), "--upstream", kcp.front, *flags)
+    return specgate(
+        "--kubeconfig", write_kubeconfig(folder, kcp.root_shard, "admin-token"), "--upstream", kcp.front, *flags
+    )
 
 
 def kinds(server, workspace, user=None):
@@ -35,12 +37,27 @@ def test_on_demand_and_mirror_publish_the_same(kcp, tmp_path):
         for workspace, user in [("root:alpha", "user-1"), ("root:beta", "user-2"), ("root", "admin")]:
             roots = [f"{server.url}/clusters/{workspace}" for server in (on_demand, mirrored)]
             keys = fetch(f"{roots[0]}/openapi/v3", f"{user}-token").json()["paths"]
-            for path in ["openapi/v2", "version", "apis", *(f"openapi/v3/{key}" for key in keys), *(key for key in keys if "api" in key)]:
+            for path in [
+                "openapi/v2",
+                "version",
+                "apis",
+                *(f"openapi/v3/{key}" for key in keys),
+                *(key for key in keys if "api" in key),
+            ]:
                 one, other = (fetch(f"{root}/{path}", f"{user}-token").json() for root in roots)
+                # kcp mixes a cluster's name into this, and a mirror computes it as Kubernetes does.
+                [
+                    resource.pop("storageVersionHash", None)
+                    for resource in one.get("resources", []) + other.get("resources", [])
+                ]
                 assert one == other, (workspace, path)
             names = {kind for _, _, kind in kinds(on_demand, workspace, user)}
             assert {"Workspace", "APIBinding", "ConfigMap", "CustomResourceDefinition"} <= names
-            assert ("Gadget" in names, "Order" in names, "Shard" in names) == (workspace != "root", workspace == "root:beta", workspace == "root")
+            assert ("Gadget" in names, "Order" in names, "Shard" in names) == (
+                workspace != "root",
+                workspace == "root:beta",
+                workspace == "root",
+            )
         for server in (on_demand, mirrored):
             assert fetch(f"{server.url}/clusters/root:beta/openapi/v2", "user-1-token").status == 403
             assert fetch(f"{server.url}/clusters/root:alpha/openapi/v2").status == 401
@@ -49,7 +66,9 @@ def test_on_demand_and_mirror_publish_the_same(kcp, tmp_path):
 
 def test_on_demand_fetches_each_hash_once_and_follows_the_change(kcp):
     with specgate("--upstream", kcp.front) as server:
-        assert not has_added_field(kinds(server, "root:alpha", "user-1")) and ORDER in kinds(server, "root:beta", "user-2")
+        assert not has_added_field(kinds(server, "root:alpha", "user-1")) and ORDER in kinds(
+            server, "root:beta", "user-2"
+        )
         kcp.changed.set()
         eventually(lambda: has_added_field(now := kinds(server, "root:beta", "user-2")) and ORDER not in now)
         hashes = [path.split("/openapi/v3/")[1] for path in kcp.asked if "?hash=" in path]
@@ -75,7 +94,9 @@ def test_a_mirror_follows_the_change(kcp, tmp_path):
         alpha, beta = kcp.clusters["alpha"], kcp.clusters["beta"]
         assert kinds(server, f"{alpha}:nested") == kinds(server, kcp.clusters["nested"]) != {}
         assert ORDER in kinds(server, beta) and not kinds(server, "root:gamma")
-        assert "shortNames" in kubectl(write_kubeconfig(tmp_path, f"{server.url}/clusters/root:beta"), "explain", "crd.spec.names")
+        assert "shortNames" in kubectl(
+            write_kubeconfig(tmp_path, f"{server.url}/clusters/root:beta"), "explain", "crd.spec.names"
+        )
         run("goclient", "documents", write_kubeconfig(tmp_path, f"{server.url}/clusters/root:beta"))
         for workspace, cluster in [("root:alpha", alpha), ("root:beta", beta)]:
             assert fetch(f"{server.url}/clusters/{workspace}{GADGETS}", "user-3-token").json()["items"]
@@ -95,9 +116,14 @@ def test_a_mirror_without_wildcard_rights_stops_and_points_to_on_demand(kcp, tmp
 @pytest.mark.parametrize("by_slice", [True, False])
 def test_one_export(kcp, by_slice, tmp_path):
     is_old = len(kcp.urls) == 1
-    flag = f"--apiexportendpointslice-ref={'by-admin' if is_old else 'shapes'}" if by_slice else "--apiexport-ref=shapes"
+    flag = (
+        f"--apiexportendpointslice-ref={'by-admin' if is_old else 'shapes'}" if by_slice else "--apiexport-ref=shapes"
+    )
     config = write_kubeconfig(tmp_path, f"{kcp.front}/clusters/root:provider", "user-3-token")
-    with specgate("--kubeconfig", config, flag) as server, specgate("--kubeconfig", config, flag, "--auth=none") as unguarded:
+    with (
+        specgate("--kubeconfig", config, flag) as server,
+        specgate("--kubeconfig", config, flag, "--auth=none") as unguarded,
+    ):
         for cluster in (kcp.clusters["alpha"], kcp.clusters["beta"], "*"):
             names = {kind for _, _, kind in kinds(server, cluster, "user-3")}
             assert {"Gadget", "Blob", "ConfigMap", "APIBinding"} <= names and not {"Secret", "Workspace"} & names
@@ -108,7 +134,11 @@ def test_one_export(kcp, by_slice, tmp_path):
             assert fetch(f"{root}/api/v1/secrets", "user-3-token").status == 404
         assert fetch(f"{server.url}/clusters/{kcp.clusters['alpha']}/openapi/v2", "user-1-token").status == 403
         everywhere = fetch(f"{server.url}/clusters/*/apis/shapes.example.com/v1/gadgets", "user-3-token")
-        assert everywhere.status == 200 if is_old else json.loads(everywhere.body)["message"].count("/services/apiexport/") == 2
+        assert (
+            everywhere.status == 200
+            if is_old
+            else json.loads(everywhere.body)["message"].count("/services/apiexport/") == 2
+        )
         run("goclient", "documents", write_kubeconfig(tmp_path, f"{unguarded.url}/clusters/*"))
 
         assert not kinds(unguarded, kcp.clusters["gamma"])

@@ -160,6 +160,7 @@ struct WebhookClient {
 /// Rules that convert between the versions of the APIResourceSchema with the same name.
 #[derive(JsonSchema)]
 pub struct Conversion {
+    metadata: Marker,
     /// The rules.
     spec: ConversionSpec,
 }

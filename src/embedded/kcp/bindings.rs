@@ -14,8 +14,8 @@ pub struct Binding<Spec, Applied, Asked> {
     status: Option<BindingStatus<Applied, Asked>>,
 }
 
-pub type BindingV1 = Binding<SpecV1, ClaimV1, ClaimV1>;
-pub type BindingV2 = Binding<SpecV2, ScopedClaim, ClaimV2>;
+pub type BindingV1 = Binding<SpecV1, Vec<ClaimV1>, ClaimV1>;
+pub type BindingV2 = Binding<SpecV2, ClaimMap<ScopedClaim>, ClaimV2>;
 
 #[derive(JsonSchema)]
 #[schemars(rename_all = "camelCase")]
@@ -33,9 +33,12 @@ pub struct SpecV2 {
     /// What to bind. It cannot be changed later.
     reference: Reference,
     /// The answers to the export's claims.
-    #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["group", "resource", "identityHash"]))]
-    permission_claims: Option<Vec<Answer<ScopedClaim>>>,
+    permission_claims: Option<ClaimMap<Answer<ScopedClaim>>>,
 }
+
+#[derive(JsonSchema)]
+#[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["group", "resource", "identityHash"]))]
+pub struct ClaimMap<Claim>(Vec<Claim>);
 
 #[derive(JsonSchema)]
 struct Reference {
@@ -73,7 +76,7 @@ struct BindingStatus<Applied, Asked> {
     /// The logical cluster that the export was found in.
     api_export_cluster_name: Option<String>,
     /// The claims that are in force.
-    applied_permission_claims: Option<Vec<Applied>>,
+    applied_permission_claims: Option<Applied>,
     /// The resources that this workspace has through the binding. Entries are never removed.
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["group", "resource"]))]
     bound_resources: Option<Vec<BoundResource>>,

@@ -68,22 +68,22 @@ pub struct Condition {
 /// Selects the objects that meet all of its terms.
 #[derive(JsonSchema)]
 #[schemars(rename_all = "camelCase", extend("x-kubernetes-map-type" = "atomic"))]
-pub struct LabelSelector {
+pub struct LabelSelector<Operator = String, Value = String> {
     /// Labels that must be there with these values.
     match_labels: Option<BTreeMap<String, String>>,
     /// Further tests on labels.
-    match_expressions: Option<AtomicList<LabelRequirement>>,
+    match_expressions: Option<AtomicList<LabelRequirement<Operator, Value>>>,
 }
 
 /// A test on one label.
 #[derive(JsonSchema)]
-struct LabelRequirement {
+struct LabelRequirement<Operator, Value> {
     /// The label to test.
     key: String,
     /// `In`, `NotIn`, `Exists` or `DoesNotExist`.
-    operator: String,
+    operator: Operator,
     /// The values for `In` and `NotIn`.
-    values: Option<AtomicList<String>>,
+    values: Option<AtomicList<Value>>,
 }
 
 /// Names an APIExport.

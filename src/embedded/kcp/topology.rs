@@ -32,8 +32,19 @@ struct PartitionSetSpec {
     /// The labels whose values tell partitions apart, such as `region`.
     dimensions: Option<Vec<String>>,
     /// The shards to divide. Without it, all.
-    shard_selector: Option<LabelSelector>,
+    shard_selector: Option<LabelSelector<Operator, LabelValue>>,
 }
+
+#[derive(JsonSchema)]
+enum Operator {
+    In,
+    NotIn,
+    Exists,
+    DoesNotExist,
+}
+
+#[derive(JsonSchema)]
+struct LabelValue(#[schemars(pattern(r"^[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$"))] String);
 
 #[derive(JsonSchema)]
 struct PartitionSetStatus {

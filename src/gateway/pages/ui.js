@@ -8,7 +8,17 @@
 
 const GVK = "x-kubernetes-group-version-kind";
 const LONGEST_RESPONSE = 500_000;
-const CONSTRAINTS = ["enum", "default", "pattern", "minimum", "maximum", "minLength", "maxLength", "minItems", "maxItems"];
+const CONSTRAINTS = [
+  "enum",
+  "default",
+  "pattern",
+  "minimum",
+  "maximum",
+  "minLength",
+  "maxLength",
+  "minItems",
+  "maxItems",
+];
 /** Taken from the page's own address, so that it holds any ingress prefix. */
 const base = location.pathname.replace(/\/openapi\/ui$/, "");
 const [, prefix = base, spelledWorkspace = "root"] = base.match(/^(.*)\/clusters\/([^/]+)$/) ?? [];
@@ -87,9 +97,16 @@ const anchor = (kind) => `#${kind.apiVersion}/${kind.kind}`;
 
 function listKinds() {
   const [group, search] = [control("group").value, control("search").value.trim().toLowerCase()];
-  const matching = state.kinds.filter((kind) => (!group || kind.group === group) && kind.kind.toLowerCase().includes(search));
+  const matching = state.kinds.filter(
+    (kind) => (!group || kind.group === group) && kind.kind.toLowerCase().includes(search),
+  );
   const link = (/** @type {Kind} */ kind) =>
-    element("a", { href: anchor(kind), ariaCurrent: String(kind === state.shown) }, kind.kind, element("small", {}, kind.apiVersion));
+    element(
+      "a",
+      { href: anchor(kind), ariaCurrent: String(kind === state.shown) },
+      kind.kind,
+      element("small", {}, kind.apiVersion),
+    );
   control("kinds").replaceChildren(...matching.map((kind) => element("li", {}, link(kind))));
 }
 
@@ -110,7 +127,9 @@ async function showKind() {
   control("kind-description").textContent = schema.description ?? "";
   control("fields").replaceChildren(...fields(schema, components.schemas));
   state.operations = operations(paths, root, kind.plural);
-  control("operation").replaceChildren(...state.operations.map((operation, index) => new Option(operation.label, String(index))));
+  control("operation").replaceChildren(
+    ...state.operations.map((operation, index) => new Option(operation.label, String(index))),
+  );
   showOperation();
   control("kind").hidden = false;
 }
@@ -142,8 +161,17 @@ function unwrap(schema, schemas) {
 function fields(schema, schemas) {
   return Object.entries(schema.properties ?? {}).map(([name, property]) => {
     const [type, holder] = unwrap(property, schemas);
-    const required = schema.required?.includes(name) ? [" ", element("span", { className: "required" }, "required")] : [];
-    const summary = element("summary", {}, element("span", { className: "name" }, name), " ", element("span", { className: "type" }, type), ...required);
+    const required = schema.required?.includes(name)
+      ? [" ", element("span", { className: "required" }, "required")]
+      : [];
+    const summary = element(
+      "summary",
+      {},
+      element("span", { className: "name" }, name),
+      " ",
+      element("span", { className: "type" }, type),
+      ...required,
+    );
     const field = element("details", {}, summary);
     const fill = () => {
       const all = { ...holder, ...property };
@@ -164,15 +192,20 @@ function fields(schema, schemas) {
  * @returns {Operation[]}
  */
 function operations(paths, root, plural) {
-  const belongs = (/** @type {string} */ path) => path.slice(root.length).replace("/namespaces/{namespace}/", "/").split("/")[1] === plural;
-  const own = Object.keys(paths).filter(belongs).sort((a, b) => a.length - b.length);
+  const belongs = (/** @type {string} */ path) =>
+    path.slice(root.length).replace("/namespaces/{namespace}/", "/").split("/")[1] === plural;
+  const own = Object.keys(paths)
+    .filter(belongs)
+    .sort((a, b) => a.length - b.length);
   return own.flatMap((path) =>
-    ["get", "post", "put", "patch", "delete"].filter((method) => paths[path][method]).map((method) => ({
-      method: method.toUpperCase(),
-      path,
-      label: `${method.toUpperCase()} ${path.slice(root.length)}`,
-      mediaType: { post: "application/json", put: "application/json", patch: "application/merge-patch+json" }[method],
-    })),
+    ["get", "post", "put", "patch", "delete"]
+      .filter((method) => paths[path][method])
+      .map((method) => ({
+        method: method.toUpperCase(),
+        path,
+        label: `${method.toUpperCase()} ${path.slice(root.length)}`,
+        mediaType: { post: "application/json", put: "application/json", patch: "application/merge-patch+json" }[method],
+      })),
   );
 }
 
@@ -182,7 +215,9 @@ function showOperation() {
     const value = control(`parameter-${name}`)?.value ?? (name === "namespace" ? "default" : "");
     return element("label", {}, name, element("input", { id: `parameter-${name}`, required: true, value }));
   };
-  control("parameters").replaceChildren(...[...(operation?.path ?? "").matchAll(/\{(\w+)\}/g)].map((match) => input(match[1])));
+  control("parameters").replaceChildren(
+    ...[...(operation?.path ?? "").matchAll(/\{(\w+)\}/g)].map((match) => input(match[1])),
+  );
   const whole = { apiVersion: state.shown?.apiVersion, kind: state.shown?.kind, metadata: { name: "example" } };
   control("body").hidden = !operation?.mediaType;
   control("body").value = JSON.stringify(operation?.method === "PATCH" ? { metadata: { labels: {} } } : whole, null, 2);
@@ -211,7 +246,10 @@ async function sendRequest() {
     text = (text + part.value).slice(-LONGEST_RESPONSE);
     control("response").textContent = text;
   }
-  control("response").textContent = await new Response(text).json().then((value) => JSON.stringify(value, null, 2), () => text);
+  control("response").textContent = await new Response(text).json().then(
+    (value) => JSON.stringify(value, null, 2),
+    () => text,
+  );
 }
 
 /**
@@ -228,7 +266,9 @@ async function download(path, name) {
 async function connect() {
   const wanted = control("workspace").value.trim();
   if (wanted === workspace) return loadKinds();
-  location.assign(`${location.origin}${prefix}/clusters/${encodeURIComponent(wanted).replaceAll("%3A", ":")}/openapi/ui`);
+  location.assign(
+    `${location.origin}${prefix}/clusters/${encodeURIComponent(wanted).replaceAll("%3A", ":")}/openapi/ui`,
+  );
 }
 
 control("workspace").value = workspace;

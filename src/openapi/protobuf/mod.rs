@@ -47,8 +47,22 @@ fn fields(table: &[(&str, u32, Field)], value: &Value, out: &mut Vec<u8>) {
     }
 }
 
-/// The key and length that precede `length` bytes of a nested message.
-pub fn header(number: u32, length: usize, out: &mut Vec<u8>) {
+pub fn encode(value: &Value, encoder: Encoder) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    encoder(value, &mut bytes);
+    bytes
+}
+
+/// What precedes `length` bytes of a message that is nested in the fields `numbers`, the outermost first.
+pub fn headers(numbers: &[u32], length: usize) -> Vec<u8> {
+    numbers.iter().rev().fold(Vec::new(), |inner, number| {
+        let mut outer = Vec::new();
+        header(*number, inner.len() + length, &mut outer);
+        [outer, inner].concat()
+    })
+}
+
+fn header(number: u32, length: usize, out: &mut Vec<u8>) {
     encoding::encode_key(number, WireType::LengthDelimited, out);
     encoding::encode_varint(length as u64, out);
 }

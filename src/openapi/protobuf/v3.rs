@@ -7,18 +7,27 @@ use super::Field::{self, Double, Flag, Integer, Message, Messages, Text, Texts};
 use super::{any, extensions, external_docs, fields, message, named, or_flag, or_reference, string};
 use crate::openapi::json::members;
 
+/// The fields that hold what [`paths`] and [`schemas`] write. The third is within the second.
+pub const PATHS: u32 = 4;
+pub const COMPONENTS: u32 = 5;
+pub const SCHEMAS: u32 = 1;
+
 pub fn document(value: &Value, out: &mut Vec<u8>) {
-    const COMPONENTS: &[(&str, u32, Field)] = &[
-        ("schemas", 1, Message(schemas)),
+    const IN_COMPONENTS: &[(&str, u32, Field)] = &[
+        ("schemas", SCHEMAS, Message(schemas)),
         ("securitySchemes", 7, Message(|all, out| named(1, members(all), security_scheme, out))),
     ];
     const FIELDS: &[(&str, u32, Field)] = &[
         ("openapi", 1, Text),
         ("info", 2, Message(|info, out| fields(&[("title", 1, Text), ("version", 6, Text)], info, out))),
-        ("paths", 4, Message(|all, out| named(1, members(all), path_item, out))),
-        ("components", 5, Message(|components, out| fields(COMPONENTS, components, out))),
+        ("paths", PATHS, Message(paths)),
+        ("components", COMPONENTS, Message(|components, out| fields(IN_COMPONENTS, components, out))),
     ];
     fields(FIELDS, value, out);
+}
+
+pub fn paths(value: &Value, out: &mut Vec<u8>) {
+    named(1, members(value), path_item, out);
 }
 
 fn security_scheme(value: &Value, out: &mut Vec<u8>) {
@@ -82,7 +91,7 @@ fn content(value: &Value, out: &mut Vec<u8>) {
     named(1, members(value), |media_type, out| fields(&[("schema", 1, Message(schema))], media_type, out), out);
 }
 
-fn schemas(value: &Value, out: &mut Vec<u8>) {
+pub fn schemas(value: &Value, out: &mut Vec<u8>) {
     named(1, members(value), schema, out);
 }
 

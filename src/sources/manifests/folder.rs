@@ -6,7 +6,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, mpsc};
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 use std::{io, thread};
 
 use anyhow::Context;
@@ -15,22 +15,31 @@ use walkdir::WalkDir;
 use super::file::{self, Contents};
 use crate::catalog::{Origin, Problem};
 use crate::model::path::Name;
-use crate::sources::SharedStore;
 use crate::sources::health::{Health, Progress};
+use crate::sources::{ProblemLog, SharedStore};
 use crate::text;
 
 /// The name under which the folder's staleness is reported.
 const FEED: &str = "manifests";
+/// With no event to tell, a file counts as finished this long after the last write.
+const SETTLING: Duration = Duration::from_millis(150);
+
+/// Whether a writer is known to have a file open. Given only while the folder is followed.
+type IsOpen<'a> = &'a dyn Fn(&Path) -> bool;
 
 /// Differs if a path's content may differ.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Stamp {
+enum Stamp {
     Folder,
     File { inode: u64, size: u64, modified: SystemTime, status_changed: i64 },
     Unreadable(io::ErrorKind),
 }
 
 impl Stamp {
+    fn is_young(&self) -> bool {
+        matches!(self, Self::File { modified, .. } if modified.elapsed().is_ok_and(|age| age < SETTLING))
+    }
+
     fn of(file: &Path) -> Self {
         let examine = || {
             let metadata = file.metadata()?;
@@ -60,7 +69,7 @@ struct Difference {
 
 pub struct Folder {
     root: PathBuf,
-    pub store: SharedStore,
+    store: SharedStore,
     health: Arc<Health>,
     tracked: BTreeMap<Arc<Path>, Tracked>,
     /// The target of a link can change with no event in the tree.
@@ -74,25 +83,35 @@ impl Folder {
         Ok(Self { root: root.to_owned(), store, health, tracked: BTreeMap::new(), has_links: root.is_symlink() })
     }
 
-    /// Brings the store up to date with everything at and below `paths`, but does not commit.
+    /// Rescans, publishes, and logs the problems.
+    pub fn update(&mut self, paths: &[PathBuf], is_open: Option<IsOpen>) {
+        let mut log = ProblemLog::default();
+        self.rescan(paths, is_open, &mut |problem| log.report(problem));
+        self.store.lock().commit(&mut |problem| log.report(problem));
+    }
+
+    /// Brings the store up to date with everything at and below the sorted `paths`, but does not commit.
     ///
     /// It looks again until nothing has changed, so that a swap of the whole tree, as a ConfigMap
     /// does it, cannot leave it with files of both.
-    pub fn rescan(
-        &mut self,
-        paths: &[PathBuf],
-        is_unfinished: &dyn Fn(&Path, &Stamp) -> bool,
-        report: &mut dyn FnMut(Problem),
-    ) {
-        const MOST_ROUNDS: usize = 8;
-        for _ in 0..MOST_ROUNDS {
+    pub fn rescan(&mut self, paths: &[PathBuf], is_open: Option<IsOpen>, report: &mut dyn FnMut(Problem)) {
+        const MOST_ROUNDS: usize = 10;
+        const MOST_WAITS: usize = 2;
+        for round in 0..MOST_ROUNDS {
             if let Err(error) = self.root.metadata() {
                 return self.health.failed(FEED, format_args!("{}: {error}", self.root.display()));
             }
             self.health.succeeded(FEED);
             let mut difference = Difference::default();
             paths.iter().for_each(|path| self.compare(path, &mut difference));
-            difference.changed.retain(|path, stamp| !is_unfinished(path, stamp));
+            difference.changed.retain(|path, _| !is_open.is_some_and(|is_open| is_open(path)));
+            // A file that an event has named is finished once closed. Of one found by looking, only its age tells.
+            let is_named = |path: &Path| paths.binary_search_by(|named| named.as_path().cmp(path)).is_ok();
+            let is_unsettled = difference.changed.iter().any(|(path, stamp)| stamp.is_young() && !is_named(path));
+            if is_unsettled && is_open.is_some() && round < MOST_WAITS {
+                thread::sleep(SETTLING);
+                continue;
+            }
             if difference.changed.is_empty() && difference.removed.is_empty() {
                 return;
             }

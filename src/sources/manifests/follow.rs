@@ -9,15 +9,13 @@ use std::time::{Duration, Instant};
 use notify::event::{AccessKind, CreateKind, EventKind, ModifyKind};
 use notify::{Event, EventKindMask, RecommendedWatcher, RecursiveMode, Watcher};
 
-use super::folder::{Folder, Stamp};
+use super::folder::Folder;
 
 /// A burst of events is read as one change: when it has been quiet this long, or has lasted `LONGEST_BURST`.
 const QUIET: Duration = Duration::from_millis(10);
 const LONGEST_BURST: Duration = Duration::from_millis(250);
 /// A file that its writer has not closed is left alone this long after the last write.
 const WRITER_PATIENCE: Duration = Duration::from_secs(5);
-/// With no events to tell, a file counts as finished this long after the last write.
-const SETTLING: Duration = Duration::from_millis(200);
 const FASTEST_POLL: Duration = Duration::from_millis(400);
 
 pub struct Follower {
@@ -60,7 +58,7 @@ impl Follower {
     }
 
     fn fall_back_to_polling(&mut self, error: &notify::Error) {
-        tracing::warn!("cannot watch {:?} ({}), so it is polled instead", self.root, notify_cause(error));
+        tracing::warn!("cannot watch {:?}, so it is polled instead: {:?}", self.root, error.to_string());
         self.watcher = None;
     }
 
@@ -89,17 +87,7 @@ impl Follower {
                 continue;
             }
             let started = Instant::now();
-            let unsettled = std::cell::RefCell::new(Vec::new());
-            folder.update(&paths, &|path, stamp| {
-                // A file that an event has named is finished once closed; of one found by looking, only its age tells.
-                let is_young =
-                    matches!(stamp, Stamp::File { modified, .. } if modified.elapsed().is_ok_and(|age| age < SETTLING));
-                let is_unsettled = is_young && !paths.iter().any(|named| named == path) && !folder_swaps_whole(path);
-                unsettled.borrow_mut().extend(is_unsettled.then(|| path.to_owned()));
-                is_unsettled || self.being_written.contains_key(path)
-            });
-            let retry = Instant::now().checked_sub(WRITER_PATIENCE - SETTLING).unwrap_or_else(Instant::now);
-            unsettled.into_inner().into_iter().for_each(|path| _ = self.being_written.entry(path).or_insert(retry));
+            folder.update(&paths, Some(&|path| self.being_written.contains_key(path)));
             if is_scan_due {
                 (last_scan, scan_time) = (Instant::now(), started.elapsed());
             }
@@ -107,7 +95,7 @@ impl Follower {
     }
 
     fn collect_events(&mut self) {
-        let mut wait = SETTLING / 2;
+        let mut wait = FASTEST_POLL / 4;
         let started = Instant::now();
         while let Ok(event) = self.events.recv_timeout(wait) {
             match event {
@@ -159,14 +147,4 @@ impl Follower {
             self.changed.insert(path);
         }
     }
-}
-
-/// Whether `path` is reached through a link. Links are how whole trees are swapped, and waiting
-/// for one file of a new tree would mix it with the old.
-fn folder_swaps_whole(path: &Path) -> bool {
-    path.ancestors().any(Path::is_symlink)
-}
-
-fn notify_cause(error: &notify::Error) -> String {
-    error.to_string().escape_debug().to_string()
 }

@@ -1,6 +1,6 @@
 //! Manifests in a folder, or the embedded demo.
 
-mod documents;
+pub mod documents;
 mod file;
 mod folder;
 mod follow;
@@ -13,7 +13,7 @@ use include_dir::{Dir, DirEntry, include_dir};
 
 use self::folder::Folder;
 use super::health::Health;
-use super::{ProblemLog, SharedStore, new_store};
+use super::{SharedStore, new_store};
 use crate::catalog::{Catalog, Problem, Rules};
 
 static DEMO: Dir = include_dir!("$CARGO_MANIFEST_DIR/config/demo");
@@ -43,11 +43,8 @@ pub fn read(paths: &[PathBuf]) -> anyhow::Result<(Arc<Catalog>, Vec<Problem>)> {
     let (catalog, store) = new_store(Rules::Manifests);
     let mut problems = Vec::new();
     for path in paths {
-        Folder::open(path, store.clone(), Arc::default())?.rescan(
-            std::slice::from_ref(path),
-            &|_, _| false,
-            &mut |problem| problems.push(problem),
-        );
+        Folder::open(path, store.clone(), Arc::default())?
+            .rescan(std::slice::from_ref(path), None, &mut |problem| problems.push(problem));
     }
     store.lock().commit(&mut |problem| problems.push(problem));
     problems.sort();
@@ -63,19 +60,10 @@ pub async fn follow(root: PathBuf, health: Arc<Health>) -> anyhow::Result<(Arc<C
     std::thread::Builder::new().name("manifests".into()).spawn(move || {
         // Watching starts first, so that no change falls between the load and the watch.
         let follower = follow::Follower::start(&root);
-        folder.update(std::slice::from_ref(&root), &|_, _| false);
+        folder.update(std::slice::from_ref(&root), None);
         let _ = loaded.send(());
         follower.run(folder);
     })?;
     on_load.await.context("the manifests could not be loaded")?;
     Ok((catalog, store))
-}
-
-impl Folder {
-    /// Rescans and publishes.
-    fn update(&mut self, paths: &[PathBuf], is_unfinished: &dyn Fn(&Path, &folder::Stamp) -> bool) {
-        let mut log = ProblemLog::default();
-        self.rescan(paths, is_unfinished, &mut |problem| log.report(problem));
-        self.store.lock().commit(&mut |problem| log.report(problem));
-    }
 }

@@ -4,21 +4,22 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"reflect"
 
 	openapiv2 "github.com/google/gnostic-models/openapiv2"
 	openapiv3 "github.com/google/gnostic-models/openapiv3"
+	"github.com/google/go-cmp/cmp"
+	"go.yaml.in/yaml/v3"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protopath"
 	"google.golang.org/protobuf/reflect/protorange"
 	"google.golang.org/protobuf/reflect/protoreflect"
+	"google.golang.org/protobuf/testing/protocmp"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/managedfields"
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/rest"
 	models "k8s.io/kube-openapi/pkg/util/proto"
-	"sigs.k8s.io/yaml"
 )
 
 const protobufV3 = "application/com.github.proto-openapi.spec.v3@v1.0+protobuf"
@@ -53,8 +54,8 @@ func checkV2(client *discovery.DiscoveryClient) error {
 	if err != nil {
 		return err
 	}
-	if !equal(served, parsed) {
-		return fmt.Errorf("v2: the protobuf differs from the JSON")
+	if differences := diff(served, parsed); differences != "" {
+		return fmt.Errorf("v2: the protobuf differs from the JSON: %.3000s", differences)
 	}
 	loaded, err := models.NewOpenAPIData(served)
 	if err != nil {
@@ -86,8 +87,11 @@ func checkV3(client *discovery.DiscoveryClient) error {
 			return err
 		}
 		served := &openapiv3.Document{}
-		if err := proto.Unmarshal(encoded, served); err != nil || !equal(served, parsed) {
-			return fmt.Errorf("%s: the protobuf differs from the JSON (%v)", key, err)
+		if err := proto.Unmarshal(encoded, served); err != nil {
+			return fmt.Errorf("%s: %w", key, err)
+		}
+		if differences := diff(served, parsed); differences != "" {
+			return fmt.Errorf("%s: the protobuf differs from the JSON: %.3000s", key, differences)
 		}
 	}
 	fmt.Println("v3 documents:", len(paths))
@@ -121,9 +125,13 @@ func checkDiscovery(client *discovery.DiscoveryClient) error {
 	return nil
 }
 
-// equal compares two gnostic documents, taking their embedded YAML by value and not by spelling.
-func equal(a, b proto.Message) bool {
-	return reflect.DeepEqual(takeYAML(a), takeYAML(b)) && proto.Equal(a, b)
+// diff compares two gnostic documents, taking their embedded YAML by value and not by spelling.
+func diff(a, b proto.Message) string {
+	a = proto.Clone(a)
+	if differences := cmp.Diff(takeYAML(a), takeYAML(b)); differences != "" || proto.Equal(a, b) {
+		return differences
+	}
+	return cmp.Diff(a, b, protocmp.Transform())
 }
 
 func takeYAML(document proto.Message) (values []any) {

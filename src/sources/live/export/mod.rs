@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, bail};
-use futures_util::future::join_all;
+use futures_util::future::{TryFutureExt, join_all};
 use http::StatusCode;
 use tokio::sync::Notify;
 
@@ -30,7 +30,7 @@ use crate::sources::{Mode, Source, survey};
 const SLICES: &str = "/apis/apis.kcp.io/v1alpha1/apiexportendpointslices";
 const EXPORTS: [&str; 2] = ["/apis/apis.kcp.io/v1alpha2/apiexports", "/apis/apis.kcp.io/v1alpha1/apiexports"];
 const SCHEMAS: &str = "/apis/apis.kcp.io/v1alpha1/apiresourceschemas";
-const BINDINGS: &str = "/clusters/*/apis/apis.kcp.io/v1alpha1/apibindings";
+const BINDINGS: &str = "/apis/apis.kcp.io/v1alpha1/apibindings";
 const RIGHTS: &str = "specgate needs `get`, `list` and `watch` on the slice, the export and its APIResourceSchemas.";
 /// Stands for the kubeconfig's workspace, as no path can.
 const HERE: Name = arcstr::literal!(".");
@@ -53,13 +53,13 @@ struct Follower {
     consumers: Arc<Consumers>,
     catalog: Arc<Catalog>,
     health: Arc<Health>,
-    endpoints: HashMap<Arc<Target>, FeedHandle>,
+    endpoints: HashMap<Arc<Target>, (Connection, FeedHandle)>,
 }
 
 pub async fn start(connection: Connection, reference: ExportRef, health: Arc<Health>) -> anyhow::Result<Source> {
     let (provider, id, slice_name) = locate(&connection, &reference, &health).await?;
-    let export_path = format!("{}/{}", EXPORTS[1], id.name);
-    patiently(&health, || survey::body(&provider, &export_path))
+    let [newer, older] = EXPORTS.map(|exports| format!("{exports}/{}", id.name));
+    patiently(&health, || survey::body(&provider, &newer).or_else(|_| survey::body(&provider, &older)))
         .await
         .with_context(|| format!("cannot read APIExport {:?} at {}", id.name, provider.url()))?;
     require_list(&provider, SCHEMAS, RIGHTS, &health).await?;
@@ -91,7 +91,7 @@ pub async fn start(connection: Connection, reference: ExportRef, health: Arc<Hea
         endpoints: HashMap::new(),
     };
     follower.update().await;
-    let _ = tokio::time::timeout(PATIENCE, join_all(follower.endpoints.values().map(FeedHandle::listed))).await;
+    let _ = tokio::time::timeout(PATIENCE, join_all(follower.endpoints.values().map(|(_, feed)| feed.listed()))).await;
     tokio::spawn(async move {
         loop {
             // What an endpoint says of claimed resources changes with no event here.
@@ -164,24 +164,17 @@ impl Follower {
         let urls: Vec<Arc<Target>> = endpoints.endpoints.iter().map(|endpoint| endpoint.url.clone()).collect();
         self.catalog.set_routing(self.routing(endpoints));
 
-        let servers: Vec<_> =
-            urls.iter().map(|url| self.connection.at(Target::clone(url)).below("/clusters/*")).collect();
-        self.consumers.set_surface(self.composer.surface(&self.id, export, &self.objects, &servers).await);
         self.endpoints.retain(|url, _| urls.contains(url));
-        for url in urls {
-            self.endpoints.entry(url).or_insert_with_key(|url| {
-                let connection = self.connection.at(Target::clone(url));
-                let feed = Feed::new(
-                    format!("consumers at {url}"),
-                    &connection,
-                    Kind::Binding,
-                    &[BINDINGS],
-                    Rules::Kcp,
-                    &self.health,
-                );
-                feed.start(EndpointSink::new(self.consumers.clone(), url.to_string().into()))
+        for url in &urls {
+            self.endpoints.entry(url.clone()).or_insert_with(|| {
+                let everywhere = self.connection.at(Target::clone(url)).below("/clusters/*");
+                let name = format!("consumers at {url}");
+                let feed = Feed::new(name, &everywhere, Kind::Binding, &[BINDINGS], Rules::Kcp, &self.health);
+                (everywhere, feed.start(EndpointSink::new(self.consumers.clone(), url.to_string().into())))
             });
         }
+        let servers: Vec<_> = urls.iter().filter_map(|url| Some(self.endpoints.get(url)?.0.clone())).collect();
+        self.consumers.set_surface(self.composer.surface(&self.id, export, &self.objects, &servers).await);
     }
 
     /// A provider cannot read Shards, but need not: each endpoint is a shard, named here by its URL.

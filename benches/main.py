@@ -1,0 +1,43 @@
+"""Runs the benchmarks, and prints their tables as Markdown."""
+
+import argparse
+import os
+import resource
+import tempfile
+from pathlib import Path
+
+import changes
+import documents
+import fleets
+import proxying
+
+SECTIONS = {
+    "documents": documents.warm,
+    "cold": documents.cold,
+    "proxy": proxying.requests,
+    "watches": proxying.watches,
+    "fleet": fleets.from_folders,
+    "million": fleets.million,
+    "large": documents.large_workspace,
+    "churn": changes.churn,
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("sections", nargs="*", help=f"any of {', '.join(SECTIONS)}; all by default")
+    names = parser.parse_args().sections or list(SECTIONS)
+    if unknown := set(names) - SECTIONS.keys():
+        parser.error(f"unknown sections: {unknown}")
+    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+    processor = Path("/proc/cpuinfo").read_text().split("model name")[-1].split(":")[1].splitlines()[0]
+    print(f"{os.cpu_count()} cores of{processor}")
+    for name in names:
+        print(f"\n## {name}\n", flush=True)
+        with tempfile.TemporaryDirectory() as folder:
+            SECTIONS[name](Path(folder))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,61 @@
+//! Makes a document the plain way, as one tree. That is how the small and the rare ones are served.
+
+use std::io::{self, Write};
+
+use bytes::Bytes;
+use serde_json::{Value, json};
+
+use super::document::{Document, Encoding, Format, v3_keys};
+use super::{bundle, compile, discovery, json_schema};
+use crate::model::api_set::ApiSet;
+use crate::openapi::json::{self, Object, ObjectExt, object};
+use crate::openapi::protobuf;
+
+pub fn whole(set: &ApiSet, document: &Document) -> Object {
+    match document {
+        Document::V2 => {
+            let mut whole = compile::foundation_v2(set);
+            let own = compile::custom_v2(set.own.iter().map(AsRef::as_ref), set.builtins());
+            for (key, entries) in [("paths", own.paths), ("definitions", own.definitions)] {
+                whole.child(key).into_iter().for_each(|all| all.extend(entries.clone()));
+            }
+            whole
+        }
+        Document::V3Index => {
+            let entry = |key: String| {
+                let hash = Document::V3(key.clone()).digest(set).ok()?;
+                let entry = json!({"serverRelativeURL": format!("/openapi/v3/{key}?hash={hash}")});
+                Some((key, entry))
+            };
+            object! {"paths": v3_keys(set).into_iter().filter_map(entry).collect::<Object>()}
+        }
+        Document::V3(key) => compile::v3(set, key),
+        Document::Version => json::into_object(set.builtins().version.clone()),
+        Document::Groups { core, aggregated: true } => discovery::aggregated(set, *core),
+        Document::Groups { core: true, .. } => discovery::core_versions(set),
+        Document::Groups { core: false, .. } => discovery::group_list(set),
+        Document::Group(group) => discovery::group(set, group),
+        Document::Resources { group, version } => discovery::resource_list(set, group, version),
+        Document::Bundle(filter) => bundle::build(set, filter),
+        Document::JsonSchema { group, version, kind } => {
+            json_schema::build(set, group, version, kind).unwrap_or_default()
+        }
+    }
+}
+
+pub fn encode(set: &ApiSet, document: &Document, encoding: Encoding) -> io::Result<Bytes> {
+    let value = Value::from(whole(set, document));
+    let mut bytes = match (encoding.format, document) {
+        (Format::Json, _) => json::to_vec(&value),
+        (Format::IndentedJson, _) => serde_json::to_vec_pretty(&value)?,
+        (Format::Yaml, _) => serde_saphyr::to_string(&value).map_err(io::Error::other)?.into_bytes(),
+        (Format::Protobuf, Document::V3(_)) => protobuf::encode(&value, protobuf::v3::document),
+        (Format::Protobuf, _) => protobuf::encode(&value, protobuf::discovery::document),
+    };
+    if encoding.gzip {
+        let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::default());
+        encoder.write_all(&bytes)?;
+        bytes = encoder.finish()?;
+    }
+    Ok(bytes.into_boxed_slice().into())
+}

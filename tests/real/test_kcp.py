@@ -1,0 +1,234 @@
+"""A real kcp with two shards and a front-proxy, from the binaries in KCP_BIN. The tests build on each other."""
+
+import contextlib
+import json
+import os
+import signal
+import ssl
+import subprocess
+import time
+from pathlib import Path
+
+import pytest
+import yaml
+
+from harness import (
+    TOOLS,
+    certificate,
+    connect,
+    eventually,
+    fetch,
+    free_port,
+    kinds_in,
+    kubectl,
+    process,
+    resident_mib,
+    run,
+    specgate,
+    write_kubeconfig,
+)
+from samples import GADGETS, crd, gadget, sample, with_field
+
+FRONT, APIS = "https://127.0.0.1:6443", "apis/apis.kcp.io"
+GADGET = ("shapes.example.com", "v1", "Gadget")
+PLUGINS = {**os.environ, "PATH": f"{os.environ.get('KCP_BIN')}:{os.environ['PATH']}"}
+
+
+@pytest.fixture(scope="module")
+def kcp(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("kcp")
+    run(TOOLS / "kcp-oracle", "start-sharded", folder)
+    try:
+        yield folder, json.loads(run("python3", TOOLS / "kcp-scenario", folder).splitlines()[-1])
+    finally:
+        run(TOOLS / "kcp-oracle", "stop", folder)
+
+
+@pytest.fixture(scope="module")
+def servers(kcp, tls):
+    folder, _ = kcp
+    provider = write_kubeconfig(folder, f"{FRONT}/clusters/root:provider", "user-3-token", folder / "ca.crt")
+    sources = {
+        "on demand": ["--upstream", FRONT, "--upstream-ca", folder / "ca.crt"],
+        "mirror": ["--kubeconfig", folder / "shards.kubeconfig", "--upstream", FRONT],
+        "export": ["--kubeconfig", provider, "--apiexportendpointslice-ref=shapes"],
+    }
+    with contextlib.ExitStack() as running:
+        yield {
+            name: running.enter_context(specgate(*flags, "--tls-cert", tls[0], "--tls-key", tls[1]))
+            for name, flags in sources.items()
+        }
+
+
+@pytest.fixture(params=["on demand", "mirror", "export"])
+def tenant(request, servers, kcp):
+    """The URL of root:beta, which is on the second shard, and a token that may use it."""
+    workspace, user = (kcp[1]["beta"], "user-3") if request.param == "export" else ("root:beta", "user-2")
+    return f"{servers[request.param].url}/clusters/{workspace}", f"{user}-token"
+
+
+def command_line(folder, word):
+    """The process of the installation that has `word` among its arguments."""
+    for pid in (folder / "children.pid").read_text().split():
+        if word in (line := Path(f"/proc/{pid}/cmdline").read_text()):
+            return int(pid), line.split("\0")[:-1]
+    raise AssertionError(word)
+
+
+def test_kubectl_applies_and_explains_and_a_stranger_is_refused(tenant, tls, tmp_path):
+    root, token = tenant
+    config = write_kubeconfig(tmp_path, root, token, tls[0])
+    for colour, outcome in [("red", "created"), ("on", "configured")]:
+        assert outcome in kubectl(config, "apply", "-f", "-", input=json.dumps(gadget("real", colour=colour)))
+    kubectl(config, "delete", "gadget", "real")
+    for output in ("plaintext", "plaintext-openapiv2"):
+        assert "colour" in kubectl(config, "explain", "gadgets.spec", "--output", output)
+        assert "binaryData" in kubectl(config, "explain", "configmaps", "--output", output)
+    if token == "user-2-token":
+        assert "shortNames" in kubectl(config, "explain", "crd.spec.names")
+    run("goclient", "documents", config)
+    for path in ("/openapi/v2", "/openapi/v3", "/apis", GADGETS):
+        assert [fetch(root + path, stranger).status for stranger in ("user-1-token", "wrong")] == [403, 401]
+
+
+def test_a_newly_bound_kind_follows_kcps_discovery_within_a_second(tenant, kcp):
+    (root, token), group = tenant, f"new{free_port()}.example.com"
+    fetch(f"{root}/openapi/v2", token).json()
+    spec = crd("Novelty", None, group)["spec"]
+    spec["versions"][0]["schema"] = with_field("a")
+    spec["names"] |= {"singular": "novelty", "listKind": "NoveltyList"}
+    provider, name = f"{FRONT}/clusters/root:provider/{APIS}", f"v1.noveltys.{group}"
+    fetch(
+        f"{provider}/v1alpha1/apiresourceschemas",
+        "user-3-token",
+        "POST",
+        sample("apis.kcp.io/v1alpha1", "APIResourceSchema", name, **spec),
+    ).json()
+    resources = fetch(f"{provider}/v1alpha2/apiexports/shapes", "user-3-token").json()["spec"]["resources"]
+    resources.append({"name": "noveltys", "group": group, "schema": name, "storage": {"crd": {}}})
+    fetch(f"{provider}/v1alpha2/apiexports/shapes", "user-3-token", "PATCH", {"spec": {"resources": resources}}).json()
+    eventually(lambda: group.encode() in fetch(f"{FRONT}/clusters/root:beta/apis", "user-2-token").body)
+    discovered = time.monotonic()
+    eventually(
+        lambda: all(
+            b"NoveltyList" in (body := fetch(f"{root}/openapi/{path}", token).body) and group.encode() in body
+            for path in (f"v3/apis/{group}/v1", "v2")
+        )
+    )
+    print(f"after {(delay := time.monotonic() - discovered) * 1000:.0f} ms")
+    assert delay < 1
+
+
+@pytest.mark.parametrize("mode", ["on demand", "mirror"])
+def test_workspaces_are_created_entered_and_deleted(mode, servers, tls, tmp_path):
+    server, name = servers[mode], mode.replace(" ", "-")
+    config, before = (
+        write_kubeconfig(tmp_path, f"{server.url}/clusters/root", "user-5-token", tls[0]),
+        server.metric("workspaces"),
+    )
+    environment = {**PLUGINS, "KUBECONFIG": str(config), "HOME": str(tmp_path)}
+    assert f"root:{name}" in run("kubectl", "ws", "create", name, "--enter", env=environment)
+    assert f"{server.url}/clusters/root:{name}" in config.read_text() and "workspacetypes" in kubectl(
+        config, "api-resources"
+    )
+    assert server.metric("workspaces") == before + (mode == "mirror")
+    fetch(f"{server.url}/clusters/root/apis/tenancy.kcp.io/v1alpha1/workspaces/{name}", "user-5-token", "DELETE").json()
+    eventually(lambda: fetch(f"{server.url}/clusters/root:{name}/openapi/v2", "user-5-token").status == 403)
+    eventually(lambda: servers["mirror"].metric("workspaces") == 5)
+    print(f"{resident_mib(server.child.pid):.0f} MiB")
+
+
+def test_a_home_workspace_is_found_by_its_user_path(servers):
+    mirror = servers["mirror"]
+    home = eventually(
+        lambda: (
+            (
+                answer := fetch(f"{mirror.url}/clusters/root/apis/tenancy.kcp.io/v1alpha1/workspaces/~", "user-4-token")
+            ).status
+            == 200
+            and answer
+        ),
+        pause=0.5,
+    )
+    assert (
+        eventually(lambda: fetch(f"{mirror.admin}/workspaces/user:user-4").json())["workspace"]["cluster"]
+        == home.json()["spec"]["cluster"]
+    )
+
+
+def test_front_proxy_maps_only_openapi_to_specgate(kcp, tls, tmp_path):
+    folder, _ = kcp
+    state = folder / ".kcp"
+    mappings = yaml.safe_load((folder / ".kcp-front-proxy/mapping.yaml").read_text())
+    proxy_cert, proxy_key = (folder / mappings[0][key] for key in ("proxy_client_cert", "proxy_client_key"))
+    own_port, port = free_port(), free_port()
+    mappings.append(
+        mappings[0]
+        | {
+            "path": "/clusters/{cluster}/openapi",
+            "backend": f"https://127.0.0.1:{own_port}",
+            "backend_server_ca": str(tls[0]),
+        }
+    )
+    (tmp_path / "mapping.yaml").write_text(yaml.safe_dump(mappings))
+    front = f"https://127.0.0.1:{port}"
+    second_proxy = [
+        *command_line(folder, "--mapping-file")[1],
+        f"--mapping-file={tmp_path / 'mapping.yaml'}",
+        f"--secure-port={port}",
+    ]
+    flags = [
+        "--kubeconfig",
+        folder / "shards.kubeconfig",
+        "--upstream",
+        front,
+        "--tls-cert",
+        tls[0],
+        "--tls-key",
+        tls[1],
+    ]
+    flags += [
+        "--requestheader-client-ca",
+        state / "requestheader-ca.crt",
+        "--proxy-client-cert",
+        proxy_cert,
+        "--proxy-client-key",
+        proxy_key,
+    ]
+
+    def as_certificate_user(name):
+        context = ssl.create_default_context(cafile=folder / "ca.crt")
+        context.load_cert_chain(
+            *certificate(tmp_path, name, f"/CN={name}", (state / "client-ca.crt", state / "client-ca.key"))
+        )
+        return fetch(v2, via=connect(front, context))
+
+    with process(*second_proxy, cwd=folder, env=PLUGINS, stderr=subprocess.DEVNULL), specgate(*flags, port=own_port):
+        v2 = f"{front}/clusters/root:alpha/openapi/v2"
+        by_token = eventually(lambda: (answer := fetch(v2, "user-1-token")).status == 200 and answer)
+        assert GADGET in kinds_in(by_token.json()) and as_certificate_user("user-1").body == by_token.body
+        assert [fetch(v2, "user-2-token").status, as_certificate_user("user-2").status, fetch(v2).status] == [
+            403,
+            403,
+            401,
+        ]
+        assert "colour" in kubectl(
+            write_kubeconfig(tmp_path, v2.removesuffix("/openapi/v2"), "user-1-token", folder / "ca.crt"),
+            "explain",
+            "gadgets.spec",
+        )
+    assert GADGET not in kinds_in(fetch(f"{FRONT}/clusters/root:alpha/openapi/v2", "user-1-token").json())
+
+
+def test_one_shard_down_leaves_the_others_workspaces_served(kcp, servers):
+    folder, names = kcp
+    # Stopped and not killed: the test server would take the whole installation down with it.
+    shard, _ = command_line(folder, "--shard-name=shard-1")
+    os.kill(shard, signal.SIGSTOP)
+    with specgate("--kubeconfig", folder / "shards.kubeconfig", "--upstream", FRONT) as started_meanwhile:
+        for server in (servers["on demand"], servers["mirror"], started_meanwhile):
+            assert GADGET in kinds_in(fetch(f"{server.url}/clusters/root:alpha/openapi/v2", "user-1-token").json())
+            assert fetch(f"{server.url}/clusters/root:alpha{GADGETS}", "user-1-token").status == 200
+        assert fetch(f"{servers['export'].url}/clusters/{names['alpha']}{GADGETS}", "user-3-token").status == 200
+        os.kill(shard, signal.SIGCONT)
+        eventually(lambda: fetch(f"{started_meanwhile.admin}/workspaces/root:beta").status == 200)

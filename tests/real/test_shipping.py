@@ -1,0 +1,101 @@
+"""Installing, deploying and operating."""
+
+import json
+import os
+import re
+import shutil
+import tarfile
+
+import pytest
+import yaml
+
+from harness import BINARY, PROJECT, TARGET, certificate, eventually, fetch, kubectl, run, specgate
+from samples import crd, with_field
+
+# Unoptimised, and in the project's own target folder, so that the dependencies are not compiled again.
+INSTALL = ["cargo", "install", "--locked", "--debug", "--target-dir", TARGET]
+
+
+def assert_serves_the_demo(binary, folder):
+    with specgate(launcher=(binary,), cwd=folder) as demo:
+        assert b"com.example.storage.v1.Database" in fetch(f"{demo.url}/clusters/root:acme/openapi/v2").body
+        assert b"ui.js" in fetch(f"{demo.url}/openapi/ui").body
+
+
+@pytest.fixture(scope="module", autouse=True)
+def forget_foreign_builds():
+    yield
+    # Cargo must not take a build of a copy for one of the working tree.
+    run("cargo", "clean", "--package=specgate", "--profile=dev", cwd=PROJECT)
+
+
+def test_install_from_git(tmp_path):
+    run(*INSTALL, "--root", tmp_path, "--git", PROJECT.as_uri(), "specgate", cwd=tmp_path)
+    assert_serves_the_demo(tmp_path / "bin/specgate", "/")
+
+
+def test_install_from_the_package(tmp_path):
+    run("cargo", "package", "--locked", "--allow-dirty", "--no-verify", cwd=PROJECT)
+    name = run(BINARY, "--version").strip().replace(" ", "-")
+    with tarfile.open(TARGET / f"package/{name}.crate") as package:
+        package.extractall(tmp_path, filter="data")
+    run(*INSTALL, "--root", tmp_path, "--path", tmp_path / name)
+    shutil.rmtree(tmp_path / name)
+    assert_serves_the_demo(tmp_path / "bin/specgate", "/")
+
+
+def test_the_files_that_the_dockerfile_copies_are_enough(tmp_path):
+    """No container engine is needed: the build stage's own command runs on its own files."""
+    dockerfile = (PROJECT / "Dockerfile").read_text()
+    for *sources, destination in map(str.split, re.findall(r"^COPY (?!--from)(.*)", dockerfile, re.MULTILINE)):
+        for source in sources:
+            (shutil.copytree if (PROJECT / source).is_dir() else shutil.copy)(PROJECT / source, tmp_path / destination)
+    (command,) = re.findall(r"^RUN (cargo build .*)", dockerfile, re.MULTILINE)
+    run(*command.replace("--release", "").split(), "--target-dir", TARGET, cwd=tmp_path)
+    assert_serves_the_demo(TARGET / "debug/specgate", "/")
+
+
+def test_a_real_server_accepts_the_deployment_and_its_rights_suffice(kube, tmp_path):
+    assert "Warning" not in kubectl(kube.kubeconfig, "apply", "-k", PROJECT / "config/deploy")
+    token = kubectl(kube.kubeconfig, "create", "token", "specgate", "-n", "specgate").strip()
+    (config := tmp_path / "kubeconfig").write_text(
+        kube.kubeconfig.read_text().replace("token: admin", f"token: {token}")
+    )
+    assert "no" in kubectl(config, "auth", "can-i", "get", "secrets", "-n", "specgate", check=False)
+    settings = yaml.safe_load((PROJECT / "config/deploy/specgate.yaml").read_text())
+    assert settings.pop("kubeconfig") == "in-cluster"
+    cert, key = certificate(tmp_path)
+    (file := tmp_path / "specgate.yaml").write_text(yaml.safe_dump(settings))
+    with specgate("--config", file, "--kubeconfig", config, "--tls-cert", cert, "--tls-key", key) as server:
+        assert b"Gadget" in fetch(f"{server.url}/clusters/root/openapi/v2", "alice").body
+        assert server.metric("source_staleness_seconds") == 0 and "WARN" not in server.log.read_text()
+
+
+def test_schemathesis_finds_nothing_in_the_status_api(tmp_path):
+    with specgate() as demo:
+        run(
+            "schemathesis",
+            "run",
+            PROJECT / "openapi/status-api.json",
+            "--url",
+            demo.admin,
+            "--checks=all",
+            "--seed=1",
+            cwd=tmp_path,
+        )
+
+
+@pytest.mark.parametrize("watches", [0, 2])
+def test_changes_show_when_the_kernels_watches_have_run_out(watches, tmp_path):
+    """The limit is lowered in a user namespace of the test's own: with 2, it is reached only after the start."""
+    script = f'echo {watches} >/proc/sys/user/max_inotify_watches && exec "$0" "$@"'
+    with specgate(
+        "--manifests", tmp_path, launcher=("unshare", "--map-root-user", "sh", "-c", script, BINARY)
+    ) as server:
+        os.makedirs(folder := tmp_path / "a/b/c/d")
+        eventually(lambda: "polled instead" in server.log.read_text())
+        for field in ("firstField", "otherField"):
+            (folder / "crd.json").write_text(json.dumps(crd("Thing", with_field(field))))
+            eventually(
+                lambda field=field: field.encode() in fetch(f"{server.url}/clusters/root:a:b:c:d/openapi/v2").body
+            )
