@@ -15,7 +15,9 @@ def record(file: Path, measured: dict[int, int]) -> None:
         return round(110 + (math.log10(count) - 3) * 150), round(270 - mib * 0.23)
 
     parts = [
-        '<rect width="640" height="320" fill="#fff"/><text x="12" y="20">Resident MiB after a sweep, by number of workspaces</text>'
+        '<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 640 320" width="640">',
+        f'<rect width="640" height="320" fill="#fff"/><g font-family="sans-serif" font-size="13" fill="{INK}">',
+        '<text x="12" y="20">Resident MiB after a sweep, by number of workspaces</text>',
     ]
     for mib in range(0, 1001, 250):
         y = place(1000, mib)[1]
@@ -28,7 +30,4 @@ def record(file: Path, measured: dict[int, int]) -> None:
         parts.append(
             f'<g text-anchor="middle"><text x="{x}" y="{y - 12}">{mib}</text><text x="{x}" y="295">{count:,}</text></g>'
         )
-    body = "\n".join(parts)
-    file.write_text(
-        f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 640 320" width="640" font-family="sans-serif" font-size="13" fill="{INK}">\n{body}\n</svg>\n'
-    )
+    file.write_text("\n".join([*parts, "</g></svg>\n"]))

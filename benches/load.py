@@ -10,7 +10,7 @@ from pathlib import Path
 
 from harness import certificate, fetch, resident_mib, run
 
-ROUNDS = 5
+ROUNDS = 3
 SECONDS_A_ROUND = 0.4
 GZIP = {"Accept-Encoding": "gzip"}
 
@@ -103,9 +103,11 @@ def compare(works: dict[str, Work], http2: bool = False) -> dict[str, Result]:
     plans = {}
     for name, work in works.items():
         size = len(fetch(work.url, None, "GET", None, None, **work.headers).body)
-        trial = measure(work, 4, 4 * size, http2)
-        trial = measure(work, 200, 200 * size, http2) if trial.per_second > 200 else trial
-        plans[name] = (max(8, int(trial.per_second * SECONDS_A_ROUND)), size)
+        count = 8
+        # Long enough that the handshakes do not count. This also warms the server up.
+        while count / measure(work, count, count * size, http2).per_second < SECONDS_A_ROUND / 2:
+            count *= 3
+        plans[name] = (count, size)
     rounds = [
         {name: measure(works[name], count, count * size, http2) for name, (count, size) in plans.items()}
         for _ in range(ROUNDS)

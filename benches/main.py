@@ -9,6 +9,7 @@ from pathlib import Path
 import changes
 import documents
 import fleets
+import million
 import proxying
 
 SECTIONS = {
@@ -17,7 +18,8 @@ SECTIONS = {
     "proxy": proxying.requests,
     "watches": proxying.watches,
     "fleet": fleets.from_folders,
-    "million": fleets.million,
+    "million-lists": million.from_lists,
+    "million-mirror": million.mirrored,
     "large": documents.large_workspace,
     "churn": changes.churn,
 }

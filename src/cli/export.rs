@@ -7,7 +7,7 @@ use anyhow::{Context, bail};
 use clap::ValueEnum;
 
 use super::arguments::{BundleFormat, DocumentKind, Export};
-use super::print;
+use super::{complain, print};
 use crate::documents::{Document, Documents, Encoding, Filter, Format, v3_keys};
 use crate::model::api_set::ApiSet;
 use crate::sources::manifests;
@@ -22,7 +22,7 @@ struct Output {
 /// Writes what it can, and exits with 1 if the manifests have a problem.
 pub async fn run(arguments: Export) -> anyhow::Result<ExitCode> {
     let (catalog, problems) = manifests::read(&arguments.paths)?;
-    problems.iter().for_each(|problem| eprintln!("{problem}"));
+    problems.iter().for_each(complain);
     let Some(workspace) = catalog.workspace(&arguments.workspace) else {
         let known: Vec<_> = catalog.page("", 20).iter().map(|workspace| workspace.path.to_string()).collect();
         bail!(
@@ -33,6 +33,12 @@ pub async fn run(arguments: Export) -> anyhow::Result<ExitCode> {
         );
     };
     let apis = &workspace.surface.apis;
+    if apis.own.is_empty() && catalog.len() > 1 {
+        complain(format_args!(
+            "note: {} has no APIs of its own, and each subfolder is another --workspace",
+            workspace.path
+        ));
+    }
     let outputs = outputs(&arguments, apis)?;
     if arguments.out.is_none() && outputs.len() > 1 {
         bail!("that is {} files, so give a folder with --out", outputs.len());

@@ -7,7 +7,8 @@ mod export;
 mod plan;
 mod serve;
 
-use std::io::{self, IsTerminal};
+use std::fmt::Display;
+use std::io::{self, IsTerminal, Write};
 use std::process::ExitCode;
 
 use clap::CommandFactory;
@@ -33,7 +34,7 @@ pub fn run() -> ExitCode {
         }
     });
     outcome.unwrap_or_else(|error| {
-        let _ = io::Write::write_all(&mut io::stderr(), format!("specgate: {error:#}\n").as_bytes());
+        complain(format_args!("specgate: {error:#}"));
         ExitCode::FAILURE
     })
 }
@@ -45,10 +46,15 @@ fn block_on<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<
     outcome
 }
 
+/// Unlike `eprintln!`, does not panic if standard error is closed.
+fn complain(message: impl Display) {
+    let _ = writeln!(io::stderr(), "{message}");
+}
+
 /// A reader that has had enough, such as `head`, is no failure.
 fn print(output: impl AsRef<[u8]>) -> anyhow::Result<()> {
     let mut stdout = io::stdout().lock();
-    match io::Write::write_all(&mut stdout, output.as_ref()).and_then(|()| io::Write::flush(&mut stdout)) {
+    match stdout.write_all(output.as_ref()).and_then(|()| stdout.flush()) {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
         _ => Ok(()),
     }

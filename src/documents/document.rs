@@ -9,7 +9,7 @@ use crate::model::api::{Api, Version};
 use crate::model::api_set::ApiSet;
 use crate::model::digest::Digest;
 use crate::model::discovery::api_version;
-use crate::openapi::operations::group_version_path;
+use crate::openapi::names::group_version_path;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Document {

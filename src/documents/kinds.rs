@@ -5,8 +5,10 @@ use crate::model::api::{Api, Version};
 use crate::model::api_set::ApiSet;
 use crate::model::digest::Digest;
 use crate::openapi::merge::Spec;
-use crate::openapi::operations::{group_version_path, plural_in};
+use crate::openapi::names::{group_version_path, plural_in};
+use crate::openapi::operations::kind_of;
 use crate::openapi::publish::Dialect;
+use crate::openapi::schema::gvk;
 
 /// One version of one kind.
 pub struct Kind<'a> {
@@ -71,8 +73,8 @@ impl Kind<'_> {
 
     /// The name of its v3 schema in `spec`.
     pub(super) fn definition(&self, spec: &Spec) -> Option<String> {
-        let own = crate::openapi::schema::gvk(self.group, self.version, self.name);
-        let found = spec.schemas.iter().find(|(_, schema)| crate::openapi::operations::kind_of(schema) == Some(&own));
+        let own = gvk(self.group, self.version, self.name);
+        let found = spec.schemas.iter().find(|(_, schema)| kind_of(schema) == Some(&own));
         found.map(|(name, _)| name.clone())
     }
 

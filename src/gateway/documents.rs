@@ -3,8 +3,7 @@
 use std::time::{Duration, SystemTime};
 
 use http::header::{
-    CACHE_CONTROL, CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE, ETAG, EXPIRES, IF_MATCH, IF_NONE_MATCH, LOCATION,
-    USER_AGENT, VARY,
+    CACHE_CONTROL, CONTENT_ENCODING, CONTENT_TYPE, ETAG, EXPIRES, IF_MATCH, IF_NONE_MATCH, LOCATION, USER_AGENT, VARY,
 };
 use http::{HeaderMap, HeaderValue, Method, Response, StatusCode};
 
@@ -14,6 +13,7 @@ use crate::auth::Policy;
 use crate::documents::{Document, Encoding, Format, Missing};
 use crate::model::api_set::ApiSet;
 use crate::model::digest::Digest;
+use crate::sources::Mode;
 use crate::status::Status;
 
 /// Marks a request that has been redirected once. A second replica that disagrees must not send it back.
@@ -94,19 +94,14 @@ impl Gateway {
         let headers = response.headers_mut();
         headers.insert(CONTENT_TYPE, HeaderValue::from_static(offer.content_type));
         headers.extend(encoding.gzip.then_some((CONTENT_ENCODING, const { HeaderValue::from_static("gzip") })));
-        if exchange.head.method == Method::HEAD {
-            headers.insert(CONTENT_LENGTH, chunks.length.into());
-        } else {
-            *response.body_mut() = chunks.into();
-        }
+        *response.body_mut() = chunks.into();
         Ok(response)
     }
 
     fn cache_headers(&self, caching: Caching, aggregated: bool, etag: &[u8]) -> HeaderMap {
         // On demand the upstream checks each caller, whatever the policy.
-        let is_on_demand = || {
-            self.shared.source.get().is_some_and(|source| matches!(source.mode, crate::sources::Mode::OnDemand { .. }))
-        };
+        let is_on_demand =
+            || self.shared.source.get().is_some_and(|source| matches!(source.mode, Mode::OnDemand { .. }));
         let is_public = matches!(self.shared.policy, Policy::Open) && !is_on_demand();
         let control = match (caching, is_public) {
             (Caching::Forever, true) => const { HeaderValue::from_static("public, immutable") },

@@ -4,7 +4,7 @@ use http::header::{ACCEPT, ACCEPT_ENCODING};
 use http::{HeaderMap, HeaderName};
 
 use crate::documents::{Document, Format};
-use crate::openapi::operations::{JSON, PROTOBUF, YAML};
+use crate::openapi::media::{JSON, PROTOBUF, YAML};
 use crate::proxy::headers::items;
 
 /// One form of a document.

@@ -11,7 +11,7 @@ use super::discovery::Group;
 use crate::openapi::commons::Commons;
 use crate::openapi::json::{self, Object, elements, text};
 use crate::openapi::merge::Spec;
-use crate::openapi::operations::{group_version_path, plural_in};
+use crate::openapi::names::{group_version_path, plural_in};
 use crate::openapi::schema::GVK;
 
 /// A v3 document, as compact JSON.

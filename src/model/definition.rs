@@ -12,6 +12,9 @@ use super::discovery::{null_as_default, storage_version_hash};
 use super::path::is_segment;
 use crate::openapi::{json, structural};
 
+/// Several times what etcd stores. It bounds the tree that reading a schema builds.
+pub const LARGEST_DEFINITION: usize = 8 << 20;
+
 #[derive(Clone, Copy, PartialEq)]
 pub enum Form {
     Crd,
@@ -110,6 +113,9 @@ impl DefinitionSpec<'_> {
 }
 
 fn read_schema(raw: &RawValue, form: Form) -> Result<Option<Arc<str>>, String> {
+    if raw.get().len() > LARGEST_DEFINITION {
+        return Err(format!("is larger than the limit of {} MiB", LARGEST_DEFINITION >> 20));
+    }
     // The text is valid JSON already, so only its depth or a number's size can fail here.
     let mut schema: Value = serde_json::from_str(raw.get()).map_err(|error| {
         let error = error.to_string();

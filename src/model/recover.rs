@@ -8,9 +8,10 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::api::{Api, Names, Verbs, Version};
-use super::definition::{compact_schema, complete_names};
+use super::definition::{LARGEST_DEFINITION, compact_schema, complete_names};
 use super::discovery::Resource;
 use crate::openapi::json::{Object, ObjectExt, elements, text};
+use crate::openapi::names::plural_in;
 use crate::openapi::schema::{GVK, SELECTABLE_FIELDS, V3_PREFIX};
 use crate::openapi::{operations, publish};
 
@@ -53,14 +54,13 @@ impl Shapes {
             return Ok(None);
         }
         let definition = |name: &str| -> Object {
-            let raw = document.components.schemas.get(name);
+            let raw = document.components.schemas.get(name).filter(|raw| raw.get().len() <= LARGEST_DEFINITION);
             raw.and_then(|raw| serde_json::from_str(raw.get()).ok()).unwrap_or_default()
         };
         let mut shapes = HashMap::new();
         for (path, item) in document.paths.iter().filter(|(path, _)| !path.contains("{name}")) {
             let item: Value = serde_json::from_str(item.get())?;
-            let (Some(plural), Some(created)) = (operations::plural_in(path), operations::answer_of(&item["post"]))
-            else {
+            let (Some(plural), Some(created)) = (plural_in(path), operations::answer_of(&item["post"])) else {
                 continue;
             };
             let list = operations::answer_of(&item["get"]).map(definition).unwrap_or_default();

@@ -9,11 +9,11 @@ use serde_json::{Map, Value};
 /// A JSON object. Its keys are sorted, which makes equal content serialise to equal bytes.
 pub type Object = Map<String, Value>;
 
-/// Compact JSON, with numbers spelt as kube-apiserver spells them.
+/// Compact JSON that Go's clients read as it is meant.
 pub fn to_vec(value: &impl Serialize) -> Vec<u8> {
     let mut bytes = Vec::new();
     // Writing string-keyed data to memory has no failure to report.
-    let _ = value.serialize(&mut serde_json::Serializer::with_formatter(&mut bytes, GoNumbers));
+    let _ = value.serialize(&mut serde_json::Serializer::with_formatter(&mut bytes, ForGo));
     bytes
 }
 
@@ -21,10 +21,23 @@ pub fn to_string(value: &impl Serialize) -> String {
     String::from_utf8(to_vec(value)).unwrap_or_default()
 }
 
-/// Go writes `1` for 1.0, and has no exponent below 1e21. Clients decode bounds into integers.
-struct GoNumbers;
+struct ForGo;
 
-impl Formatter for GoNumbers {
+impl Formatter for ForGo {
+    /// gnostic reads JSON with a YAML parser, which forbids or folds these characters.
+    fn write_string_fragment<W: ?Sized + io::Write>(&mut self, writer: &mut W, fragment: &str) -> io::Result<()> {
+        if fragment.bytes().fold(0, u8::max) < 0x7f {
+            return writer.write_all(fragment.as_bytes());
+        }
+        fragment.chars().try_for_each(|letter| match letter {
+            '\u{7f}'..='\u{9f}' | '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}' => {
+                write!(writer, "\\u{:04x}", u32::from(letter))
+            }
+            _ => write!(writer, "{letter}"),
+        })
+    }
+
+    /// Go writes `1` for 1.0, and has no exponent below 1e21. Clients decode bounds into integers.
     fn write_f64<W: ?Sized + io::Write>(&mut self, writer: &mut W, number: f64) -> io::Result<()> {
         if number == 0.0 || (1e-6..1e21).contains(&number.abs()) {
             write!(writer, "{number}")
@@ -97,6 +110,11 @@ mod tests {
     fn numbers_are_spelt_as_go_spells_them() {
         let numbers = json!([1.0, 0.25, i64::MIN as f64, 1e21, 1e-7]);
         assert_eq!(to_string(&numbers), "[1,0.25,-9223372036854776000,1e21,1e-7]");
+    }
+
+    #[test]
+    fn what_yaml_forbids_is_escaped() {
+        assert_eq!(to_string(&"ü\u{7f}\u{2028}"), r#""ü\u007f\u2028""#);
     }
 
     #[test]

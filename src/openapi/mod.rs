@@ -4,7 +4,9 @@
 
 pub mod commons;
 pub mod json;
+pub mod media;
 pub mod merge;
+pub mod names;
 pub mod operations;
 pub mod parameters;
 pub mod protobuf;

@@ -3,20 +3,14 @@
 use serde_json::{Value, json};
 
 use super::json::{Object, ObjectExt, elements, object, text};
+use super::media::{
+    APPLY_PATCH, JSON, JSON_PATCH, JSON_STREAM, MERGE_PATCH, PROTOBUF, PROTOBUF_STREAM, STRATEGIC_PATCH, YAML,
+};
+use super::names::{group_identifier, group_version_path, identifier};
 use super::parameters::{Parameters, in_path};
 use super::schema::{self, GVK, meta};
 
 pub const ACTION: &str = "x-kubernetes-action";
-pub const JSON: &str = "application/json";
-pub const YAML: &str = "application/yaml";
-pub const PROTOBUF: &str = "application/vnd.kubernetes.protobuf";
-pub const JSON_STREAM: &str = "application/json;stream=watch";
-pub const PROTOBUF_STREAM: &str = "application/vnd.kubernetes.protobuf;stream=watch";
-pub const JSON_PATCH: &str = "application/json-patch+json";
-pub const MERGE_PATCH: &str = "application/merge-patch+json";
-pub const STRATEGIC_PATCH: &str = "application/strategic-merge-patch+json";
-pub const APPLY_PATCH: &str = "application/apply-patch+yaml";
-
 /// Kubernetes describes its own resources and custom ones slightly differently.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Style {
@@ -46,40 +40,6 @@ pub struct Subresource<'a> {
     pub definition: &'a str,
     /// What the operations name as their kind, where that is not the resource's.
     pub kind: Option<Value>,
-}
-
-/// `api/v1` or `apis/<group>/<version>`: a key of the v3 index, and the root of its paths.
-pub fn group_version_path(group: &str, version: &str) -> String {
-    if group.is_empty() { format!("api/{version}") } else { format!("apis/{group}/{version}") }
-}
-
-/// The plural that a path belongs to, unless it is a discovery path.
-pub fn plural_in(path: &str) -> Option<&str> {
-    let root_segments = if path.starts_with("/api/") { 3 } else { 4 };
-    let segments: Vec<&str> = path.split('/').skip(root_segments).collect();
-    match segments.strip_prefix(&["watch"]).unwrap_or(&segments) {
-        ["namespaces", "{namespace}", plural, ..] | [plural, ..] => Some(*plural).filter(|name| !name.is_empty()),
-        [] => None,
-    }
-}
-
-/// `stable.example.com` as `stableExampleCom`, or with `capital` as `StableExampleCom`.
-pub fn identifier(name: &str, mut capital: bool) -> String {
-    let mut result = String::new();
-    for (index, letter) in name.chars().enumerate() {
-        if letter.is_alphabetic() || letter == '_' || (index > 0 && letter.is_ascii_digit()) {
-            result.push(if capital { letter.to_ascii_uppercase() } else { letter });
-            capital = false;
-        } else {
-            capital = true;
-        }
-    }
-    result
-}
-
-/// A group as it appears in operation IDs and tags.
-pub fn group_identifier(group: &str, capital: bool) -> String {
-    identifier(if group.is_empty() { "core" } else { group.strip_suffix(".k8s.io").unwrap_or(group) }, capital)
 }
 
 pub fn content(media_types: &[&str], definition: &str) -> Object {
@@ -350,30 +310,5 @@ pub fn kind_of(definition: &Value) -> Option<&Value> {
     match elements(&definition[GVK]) {
         [only] => Some(only),
         _ => None,
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn identifiers_drop_punctuation_and_a_leading_digit() {
-        assert_eq!(group_identifier("cert-manager.io", true), "CertManagerIo");
-        assert_eq!(group_identifier("rbac.authorization.k8s.io", false), "rbacAuthorization");
-        assert_eq!(group_identifier("3scale.net", false), "ScaleNet");
-    }
-
-    #[test]
-    fn a_path_tells_its_plural() {
-        for (path, plural) in [
-            ("/api/v1/namespaces/{name}/status", Some("namespaces")),
-            ("/api/v1/watch/namespaces/{namespace}/secrets/{name}", Some("secrets")),
-            ("/apis/a.io/v1/things", Some("things")),
-            ("/apis/a.io/v1/", None),
-            ("/version/", None),
-        ] {
-            assert_eq!(plural_in(path), plural, "{path}");
-        }
     }
 }

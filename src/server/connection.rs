@@ -8,8 +8,9 @@ use std::time::Duration;
 
 use anyhow::{Context, anyhow, bail};
 use futures_util::stream::{FuturesUnordered, StreamExt};
-use http::header::CONNECTION;
-use http::{HeaderValue, Request, Response, StatusCode, Version};
+use http::header::{CONNECTION, CONTENT_LENGTH};
+use http::{HeaderValue, Method, Request, Response, StatusCode, Version};
+use http_body::Body as _;
 use hyper::body::Incoming;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioExecutor, TokioIo};
@@ -116,7 +117,7 @@ impl Connection {
     }
 
     async fn answer(self: Arc<Self>, request: Request<Incoming>) -> Result<Response<TrackedBody>, Infallible> {
-        let is_http2 = request.version() == Version::HTTP_2;
+        let (is_http2, is_head) = (request.version() == Version::HTTP_2, request.method() == Method::HEAD);
         let in_flight = self.activity.start_request(is_http2);
         let refusal = self.refusal(&request);
         let is_refused = refusal.is_some();
@@ -124,6 +125,11 @@ impl Connection {
             Some(status) => status.into_response().map(Body::from),
             None => self.gateway.handle(&self.peer, request).await,
         };
+        // hyper drops the body of a HEAD only over HTTP/1.1.
+        if let Some(length) = response.body().size_hint().exact().filter(|length| is_head && *length > 0) {
+            response.headers_mut().insert(CONTENT_LENGTH, length.into());
+            *response.body_mut() = Body::default();
+        }
         // Told in a response, a proxy in front stops using the connection before it is closed.
         let is_last = is_refused || self.server.shared.stopping.is_cancelled();
         if is_last && !is_http2 && response.status() != StatusCode::SWITCHING_PROTOCOLS {

@@ -129,6 +129,8 @@ async fn every_error_is_a_status_with_its_cause() {
         .assert_status(406, &["application/json"]);
     server.client().send("POST", "/openapi/v2", &[], "").await.assert_status(405, &["POST"]);
     server.client().get("/openapi/v2", &[("if-match", "\"old\"")]).await.assert_status(412, &["If-Match"]);
+    let head = server.client().http2().send("HEAD", "/apis/nope", &[], "").await;
+    assert_eq!((head.status, head.body.len()), (404, 0));
     assert_eq!(server.get("/clusters/root:a/clusters/root:a/api").await.status, 200);
 }
 

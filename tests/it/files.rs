@@ -38,7 +38,7 @@ fn exported(name: &str, content: &[u8]) -> Vec<u8> {
     }
     folder.write(
         "other.yaml",
-        "- just\n- a list\n---\nplain text\n---\nitems: 3\n---\nkind: Deployment\napiVersion: apps/v1\n",
+        "- just\n- a list\n---\nplain text\n---\nitems: 3\napiVersion: a.io/v1\nkind: Cart\n---\nkind: Deployment\napiVersion: apps/v1\n",
     );
     let output =
         specgate().args(["export", &folder.path(""), "--document", "jsonschema", "--kind", "Thing"]).output().unwrap();
@@ -112,6 +112,8 @@ fn what_is_ambiguous_or_beyond_a_limit_gets_a_message_with_its_cause() {
         ),
         ("cut.json", b"{\n\"kind\": \n".to_vec(), "cut.json:3: invalid JSON"),
         ("laughs.yaml", format!("l0: &l0 [a]\n{laughs}").into_bytes(), "alias"),
+        ("wide.yaml", CLEAN.replace("Größe", &"x".repeat(9 << 20)).into_bytes(), "the limit of 8 MiB"),
+        ("wide.json", crd("a.io", "Wide", &"x".repeat(9 << 20)).to_string().into_bytes(), "the limit of 8 MiB"),
         ("deep.yaml", deep(5_000), "invalid YAML"),
         ("deep.json", deep(5_000), "nesting limit"),
     ] {

@@ -54,7 +54,8 @@ def test_typescript(root, tmp_path):
 
 def test_java(root, tmp_path):
     generator = Path(shutil.which("goclient")).with_name("openapi-generator-cli.jar")
-    run("java", "-jar", generator, "generate", "-g", "java", "-i", download(root, tmp_path), "-o", tmp_path)
+    options = ["-g", "java", "--additional-properties=useSingleRequestParameter=true"]
+    run("java", "-jar", generator, "generate", *options, "-i", download(root, tmp_path), "-o", tmp_path)
     list_jars = "org.apache.maven.plugins:maven-dependency-plugin:3.8.1:build-classpath"
     run("mvn", "-q", "-B", "compile", list_jars, "-Dmdep.outputFile=jars", cwd=tmp_path)
     run(

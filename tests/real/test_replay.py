@@ -82,7 +82,8 @@ def test_on_demand_rides_out_500s_empty_documents_and_redirects(kcp):
             ("/openapi/v3/api/v1", 301, {"location": "/openapi/v3/api/v1?hash=NEW"}, b""),
             ("/openapi/v3/apis/shapes.example.com/v1?", 200, {}, b""),
         ]
-        assert "spec" in (good := kinds(server, "root:alpha", "user-1"))[GADGET]["properties"]
+        good = kinds(server, "root:alpha", "user-1")
+        assert "spec" in good[GADGET]["properties"]
         assert not kcp.faults and not any(path.startswith("/openapi") for path in kcp.asked)
         kcp.faults += [("/openapi/v3", 500, {}, b"not yet")] * 50
         eventually(lambda: kinds(server, "root:alpha", "user-1") != good or len(kcp.faults) < 45)

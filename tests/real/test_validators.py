@@ -10,6 +10,7 @@ import yaml
 from harness import BINARY, CORPUS, PROJECT, connect, fetch, run, specgate
 from samples import crd, gadget, machine, sample, with_field
 
+LAYOUT = "{{.Group}}/{{.ResourceKind}}_{{.ResourceAPIVersion}}.json"
 QUIET = {**os.environ, "REDOCLY_TELEMETRY": "off", "REDOCLY_SUPPRESS_UPDATE_NOTICE": "true"}
 
 
@@ -85,7 +86,7 @@ def kubeconform(location, manifest, **options):
 def test_kubeconform_agrees_with_the_real_server(source, kube, request, tmp_path):
     with specgate("--kubeconfig", kube.kubeconfig, "--auth=none") as live:
         server = live if source == "mirrored" else request.getfixturevalue(source)
-        location = f"{server.url}/clusters/root/openapi/jsonschema/{{{{.Group}}}}/{{{{.ResourceKind}}}}_{{{{.ResourceAPIVersion}}}}.json"
+        location = f"{server.url}/clusters/root/openapi/jsonschema/{LAYOUT}"
         for manifest in VALID + INVALID:
             verdict = run(
                 "kubectl",
@@ -113,6 +114,4 @@ def test_kubeconform_agrees_with_the_real_server(source, kube, request, tmp_path
 def test_kubeconform_reads_exported_schemas(tmp_path):
     run(BINARY, "export", CORPUS / "edge", "--document=jsonschema", "--out", tmp_path)
     for manifest in (CONFIG_MAP, gadget("a")):
-        assert "Valid: 1" in kubeconform(
-            f"{tmp_path}/jsonschema/{{{{.Group}}}}/{{{{.ResourceKind}}}}_{{{{.ResourceAPIVersion}}}}.json", manifest
-        )
+        assert "Valid: 1" in kubeconform(f"{tmp_path}/jsonschema/{LAYOUT}", manifest)

@@ -44,6 +44,10 @@ pub fn definition(envelope: &Envelope, kind: Kind, rules: Rules) -> Result<Optio
     if envelope.metadata.deletion_timestamp.is_some() && kind == Kind::Crd {
         api.verbs = Verbs::Terminating;
     }
+    // kcp publishes none, so on demand cannot know them, and a mirror must say the same.
+    if rules == Rules::Kcp {
+        api.versions.iter_mut().for_each(|version| version.selectable_fields.clear());
+    }
     match flaw {
         Some(flaw) if rules == Rules::Manifests => Err(flaw),
         // A live server has the resource whatever its schema, so clients must be able to find it.

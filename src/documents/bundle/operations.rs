@@ -9,8 +9,9 @@ use super::schemas::INT_OR_STRING_NAME;
 use crate::documents::kinds::Kind;
 use crate::model::digest::Digest;
 use crate::openapi::json::{Object, ObjectExt, into_object, members, object, text};
+use crate::openapi::media::{APPLY_PATCH, JSON, JSON_PATCH, JSON_STREAM, MERGE_PATCH};
 use crate::openapi::merge::{METHODS, Spec};
-use crate::openapi::operations::{ACTION, APPLY_PATCH, JSON, JSON_PATCH, JSON_STREAM, MERGE_PATCH, answer_of, content};
+use crate::openapi::operations::{ACTION, answer_of, content};
 use crate::openapi::schema::{self, GVK, meta};
 use crate::openapi::structural::int_or_string_branches;
 

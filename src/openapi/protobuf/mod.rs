@@ -95,18 +95,9 @@ fn extensions(number: u32, value: &Value, out: &mut Vec<u8>) {
     named(number, members(value).filter(|(key, _)| key.starts_with("x-")), any, out);
 }
 
-/// Free-form values travel as YAML. JSON is YAML, once the characters that YAML forbids or folds are escaped.
+/// Free-form values travel as YAML, which JSON is.
 fn any(value: &Value, out: &mut Vec<u8>) {
-    let mut yaml = String::new();
-    for letter in json::to_string(value).chars() {
-        match letter {
-            '\u{7f}'..='\u{9f}' | '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}' => {
-                yaml.push_str(&format!("\\u{:04x}", u32::from(letter)));
-            }
-            _ => yaml.push(letter),
-        }
-    }
-    string(2, &yaml, out);
+    string(2, &json::to_string(value), out);
 }
 
 /// A choice between a message, as field 1, and a reference, as field 2.

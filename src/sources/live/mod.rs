@@ -1,5 +1,6 @@
 //! Sources that list and watch a server with credentials of their own.
 
+mod backoff;
 mod builtins;
 mod cluster;
 mod connection;
@@ -17,7 +18,7 @@ pub use export::ExportRef;
 use http::StatusCode;
 use serde_json::Value;
 
-use self::feed::Backoff;
+use self::backoff::Backoff;
 use super::Source;
 use super::health::Health;
 use super::survey::{self, Failure};

@@ -9,7 +9,8 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 use serde_saphyr::Spanned;
 
-use crate::openapi::json::Object;
+use crate::model::definition::LARGEST_DEFINITION;
+use crate::openapi::json::{Object, to_string};
 use crate::text::{self, YamlError};
 
 /// One object, or with `Err` why a document cannot be read.
@@ -86,12 +87,20 @@ pub fn json(text: &str, found: Sink) {
 
 pub fn yaml(text: &str, found: Sink) {
     for (lines_before, first_line, document) in split(text) {
+        let is_small = document.len() <= LARGEST_DEFINITION;
+        if !is_small && !document.lines().any(|line| line.starts_with("items:") || line.contains("\"items\"")) {
+            found(
+                first_line,
+                Err(format!("the document is larger than the limit of {} MiB", LARGEST_DEFINITION >> 20)),
+            );
+            continue;
+        }
         match text::from_yaml::<Option<YamlDocument>>(document) {
             Ok(Some(YamlDocument { rest, items })) => {
                 let [api_version, kind] =
                     ["apiVersion", "kind"].map(|key| rest.get(key).and_then(Value::as_str).unwrap_or_default());
                 let Some(kind) = kind.strip_suffix("List") else {
-                    visit(&crate::openapi::json::to_string(&rest), Inherited::default(), &mut |_| first_line, found);
+                    visit(&to_string(&rest), Inherited::default(), &mut |_| first_line, found);
                     continue;
                 };
                 for item in items {
@@ -100,10 +109,12 @@ pub fn yaml(text: &str, found: Sink) {
                 }
             }
             Ok(None) => {}
-            // Valid YAML of another shape is some other program's file.
-            Err(_) if !document.contains("apiVersion") && text::from_yaml::<Value>(document).is_ok() => {}
+            // Valid YAML of another shape may be another program's file, or an object with `items` of its own.
+            Err(_) if is_small && let Ok(other) = text::from_yaml::<Value>(document) => {
+                visit(&to_string(&other), Inherited::default(), &mut |_| first_line, found);
+            }
             Err(YamlError { line, cause }) => {
-                found(lines_before + line, Err(format!("invalid YAML: {cause}{}", template_hint(document, line))))
+                found(lines_before + line, Err(format!("invalid YAML: {cause}{}", template_hint(document, line))));
             }
         }
     }
@@ -153,7 +164,7 @@ struct Compact(String);
 
 impl From<Value> for Compact {
     fn from(value: Value) -> Self {
-        Self(crate::openapi::json::to_string(&value))
+        Self(to_string(&value))
     }
 }
 

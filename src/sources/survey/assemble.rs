@@ -9,7 +9,7 @@ use crate::model::builtins::{Builtins, Published};
 use crate::model::digest::Digest;
 use crate::model::discovery::Group;
 use crate::openapi::json;
-use crate::openapi::operations::group_version_path;
+use crate::openapi::names::group_version_path;
 
 pub struct Parts {
     pub version: Value,

@@ -6,7 +6,7 @@ use crate::model::api::Api;
 use crate::model::builtins::{Builtins, Published};
 use crate::model::discovery::{GroupVersion, Resource};
 use crate::model::recover::Shapes;
-use crate::openapi::operations::group_version_path;
+use crate::openapi::names::group_version_path;
 
 /// A v3 document, as it is kept.
 #[derive(Clone)]

@@ -22,7 +22,7 @@ use crate::model::builtins::{Builtins, Published};
 use crate::model::digest::Digest;
 use crate::model::discovery::{Group, Resource};
 use crate::model::recover::Shapes;
-use crate::openapi::operations::group_version_path;
+use crate::openapi::names::group_version_path;
 
 const CONCURRENT_REQUESTS: usize = 8;
 
@@ -168,7 +168,7 @@ impl Surveyor {
         Ok(outcome.await?.into_entry().map(|entry| entry.into_value()))
     }
 
-    /// The resources of some group versions, whatever their documents say of being built-in.
+    /// Only the `wanted` resources, given as group and plural. Those that have no document get no schema.
     pub async fn custom_apis(
         &self,
         server: &impl Fetch,

@@ -2,7 +2,7 @@ import java.util.List;
 import java.util.Map;
 import org.openapitools.client.ApiClient;
 import org.openapitools.client.api.ArgoprojIoV1alpha1Api;
-import org.openapitools.client.api.InfrastructureClusterXK8sIoV1beta2Api;
+import org.openapitools.client.api.InfrastructureClusterXk8sIoV1beta2Api;
 import org.openapitools.client.api.ShapesExampleComV1Api;
 import org.openapitools.client.model.ArgoprojRolloutManagerV1alpha1;
 import org.openapitools.client.model.InfrastructureClusterAWSMachineV1beta2;
@@ -19,7 +19,7 @@ public class Client {
   public static void main(String[] arguments) throws Exception {
     ApiClient client = new ApiClient().setBasePath(arguments[0]);
     client.setBearerToken(arguments[1]);
-    machine(new InfrastructureClusterXK8sIoV1beta2Api(client));
+    machine(new InfrastructureClusterXk8sIoV1beta2Api(client));
     manager(new ArgoprojIoV1alpha1Api(client));
     gadget(new ShapesExampleComV1Api(client));
     System.exit(0);
@@ -29,7 +29,7 @@ public class Client {
     assert NAME.equals(read.getLabels().get("by")) && listed.contains(read) : read;
   }
 
-  private static void machine(InfrastructureClusterXK8sIoV1beta2Api api) throws Exception {
+  private static void machine(InfrastructureClusterXk8sIoV1beta2Api api) throws Exception {
     var machine = new InfrastructureClusterAWSMachineV1beta2().apiVersion("infrastructure.cluster.x-k8s.io/v1beta2").kind("AWSMachine");
     machine.metadata(new ObjectMeta().name(NAME)).spec(new InfrastructureClusterAWSMachineV1beta2Spec().instanceType("t3.small"));
     api.createInfrastructureClusterXK8sIoV1beta2NamespacedAWSMachine(NAMESPACE, machine).execute();

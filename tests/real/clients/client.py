@@ -11,7 +11,7 @@ client = AuthenticatedClient(base_url=sys.argv[1], token=sys.argv[2])
 
 def exercise(tag, kind, model, api_version, spec):
     def call(verb, *arguments, **options):
-        (file,) = Path(api.__path__[0], tag).glob(f"{verb}_*_namespaced_{kind[1]}.py")
+        (file,) = Path(api.__path__[0], tag).glob(f"{verb}_*[0-9]_namespaced_{kind[1]}.py")
         module = importlib.import_module(f"{api.__name__}.{tag}.{file.stem}")
         return module.sync("default", *arguments, client=client, **options)
 
