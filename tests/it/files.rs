@@ -60,6 +60,7 @@ fn every_way_to_save_a_manifest_gives_the_same_document() {
         ("powershell.json", utf16(&as_json)),
         ("crlf.YML", format!("---\n{CLEAN}---\n").replace('\n', "\r\n").into_bytes()),
         ("sparse.yaml", format!("---\n# a comment\n---\n\n--- # another\n{CLEAN}...\n---\n~\n").into_bytes()),
+        ("cr.yaml", format!("# a comment\n{CLEAN}---\n").replace('\n', "\r").into_bytes()),
         ("directive.yaml", format!("%YAML 1.1\n---\n{CLEAN}").into_bytes()),
         ("anchors.yaml", anchored.into_bytes()),
         ("list.yaml", listed.into_bytes()),

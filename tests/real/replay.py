@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import queue
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qs, urlsplit
@@ -19,6 +20,8 @@ class Replay(contextlib.ExitStack):
         self.changed, self.closed = threading.Event(), threading.Event()
         # What was asked for, and (status, headers, body) to answer before the recording, by a part of the path.
         self.asked, self.faults = [], []
+        # Events for the watch on a slice, whose endpoints did not change while it was recorded.
+        self.slice_events = queue.Queue()
         self.urls = {origin: self.listen(origin) for origin in {names["front"], *names["shards"].values()}}
         self.front, self.root_shard = self.urls[names["front"]], self.urls[names["shards"]["root"]]
         self.callback(self.closed.set)
@@ -102,4 +105,7 @@ class Replay(contextlib.ExitStack):
         if row and parse_qs(urlsplit(row["url"]).query)["resourceVersion"] == query["resourceVersion"]:
             self.changed.wait()
             request.wfile.write(self.body(row))
+        while "endpointslices?" in request.path and "fieldSelector" in query and not self.closed.is_set():
+            with contextlib.suppress(queue.Empty):
+                request.wfile.write(json.dumps(self.slice_events.get(timeout=0.1)).encode() + b"\n")
         self.closed.wait()

@@ -145,3 +145,21 @@ def test_one_export(kcp, by_slice, tmp_path):
         assert not kinds(unguarded, kcp.clusters["gamma"])
         kcp.changed.set()
         eventually(lambda: GADGET in kinds(unguarded, kcp.clusters["gamma"]))
+
+
+def test_a_slice_in_another_workspace_is_followed_as_its_endpoints_come_and_go(tmp_path):
+    with Replay("v0.32.3") as kcp:
+        slices = "apis/apis.kcp.io/v1alpha1/apiexportendpointslices"
+        whole = fetch(f"{kcp.front}/clusters/root:provider/{slices}/shapes", "user-3-token").json()
+        first = whole | {"status": {"endpoints": whole["status"]["endpoints"][:1]}}
+        for ending, body in [("/shapes", first), ("?", {"metadata": {"resourceVersion": "1"}, "items": [first]})]:
+            kcp.faults.append((f"/clusters/root:elsewhere/{slices}{ending}", 200, {}, json.dumps(body).encode()))
+        config = write_kubeconfig(tmp_path, f"{kcp.front}/clusters/root:elsewhere", "user-3-token")
+        with specgate("--kubeconfig", config, "--apiexportendpointslice-ref=shapes", "--auth=none") as server:
+            alpha, beta = kcp.clusters["alpha"], kcp.clusters["beta"]
+            assert GADGET in kinds(server, alpha) and not kinds(server, beta)
+            kcp.slice_events.put({"type": "MODIFIED", "object": whole})
+            eventually(lambda: GADGET in kinds(server, beta))
+            kcp.slice_events.put({"type": "MODIFIED", "object": first})
+            eventually(lambda: not kinds(server, beta))
+            assert GADGET in kinds(server, alpha)

@@ -88,7 +88,7 @@ pub fn json(text: &str, found: Sink) {
 pub fn yaml(text: &str, found: Sink) {
     for (lines_before, first_line, document) in split(text) {
         let is_small = document.len() <= LARGEST_DEFINITION;
-        if !is_small && !document.lines().any(|line| line.starts_with("items:") || line.contains("\"items\"")) {
+        if !is_small && !lines(document).any(|line| line.starts_with("items:") || line.contains("\"items\"")) {
             found(
                 first_line,
                 Err(format!("the document is larger than the limit of {} MiB", LARGEST_DEFINITION >> 20)),
@@ -124,7 +124,7 @@ fn template_hint(document: &str, faulty_line: usize) -> &'static str {
     let is_template = |(index, line): (usize, &str)| {
         line.trim_start().starts_with("{{") || (index + 1 == faulty_line && line.contains("{{"))
     };
-    match document.lines().enumerate().any(is_template) {
+    match lines(document).enumerate().any(is_template) {
         true => "; this looks like an unrendered Helm template, which `helm template` turns into manifests",
         false => "",
     }
@@ -134,7 +134,7 @@ fn template_hint(document: &str, faulty_line: usize) -> &'static str {
 fn split(text: &str) -> Vec<(usize, usize, &str)> {
     let mut documents = Vec::new();
     let (mut start, mut offset, mut lines_before, mut content_line) = (0, 0, 0, None);
-    for (index, line) in text.split_inclusive('\n').enumerate() {
+    for (index, line) in lines(text).enumerate() {
         let after_marker = line.strip_prefix("---").filter(|rest| rest.chars().next().is_none_or(char::is_whitespace));
         // A directive belongs to the document after it.
         if after_marker.is_some() && (content_line.is_some() || !text[start..offset].contains("%YAML")) {
@@ -150,6 +150,18 @@ fn split(text: &str) -> Vec<(usize, usize, &str)> {
     }
     documents.extend(content_line.map(|line| (lines_before, line, &text[start..])));
     documents
+}
+
+/// With their endings, which in YAML are LF, CRLF or a lone CR.
+fn lines(text: &str) -> impl Iterator<Item = &str> {
+    let mut rest = text;
+    std::iter::from_fn(move || {
+        let ending = memchr::memchr2(b'\r', b'\n', rest.as_bytes());
+        let length = ending.map_or(rest.len(), |at| at + if rest[at..].starts_with("\r\n") { 2 } else { 1 });
+        let line;
+        (line, rest) = rest.split_at(length);
+        (length > 0).then_some(line)
+    })
 }
 
 /// A map whose `items` are compacted one by one, so that a long list is never held as one tree.
