@@ -7,7 +7,7 @@ use std::borrow::Cow;
 use http::{StatusCode, Uri};
 use percent_encoding::percent_decode_str;
 
-use crate::model::path::{self, WILDCARD};
+use crate::model::path::{self, PATH_RULE, WILDCARD};
 use crate::status::Status;
 
 const LONGEST_PATH: usize = 8192;
@@ -78,8 +78,7 @@ fn split_workspace(raw: &str) -> Result<(Option<Cow<'_, str>>, &str), Status> {
     let Some(after) = decoded.strip_prefix(CLUSTERS) else { return Ok((None, raw)) };
     let name = after.split('/').next().unwrap_or_default();
     if name != WILDCARD && !path::is_path(name) {
-        let rule = "names of lower-case letters, digits and inner hyphens, joined by colons";
-        return Err(Status::bad_request(format!("{name:?} is no workspace path or cluster name: {rule}")));
+        return Err(Status::bad_request(format!("{name:?} is no workspace path or cluster name: {PATH_RULE}")));
     }
     // All that was matched is ASCII without a percent sign, so each of its bytes came as one byte or as three.
     let end = (0..CLUSTERS.len() + name.len())

@@ -9,7 +9,11 @@ pub const ROOT: Name = arcstr::literal!("root");
 /// Stands for all clusters of a shard.
 pub const WILDCARD: &str = "*";
 
-/// Lower-case letters, digits and inner hyphens, 63 at most: one part of a path or of a DNS name.
+/// What [`is_segment`] and [`is_path`] ask for, for error messages.
+pub const SEGMENT_RULE: &str = "up to 63 lower-case letters, digits and inner hyphens";
+pub const PATH_RULE: &str = "names of lower-case letters, digits and inner hyphens, joined by colons";
+
+/// One part of a path or of a DNS name.
 pub fn is_segment(text: &str) -> bool {
     let allowed = |byte: u8| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'-';
     (1..=63).contains(&text.len()) && text.bytes().all(allowed) && !text.starts_with('-') && !text.ends_with('-')

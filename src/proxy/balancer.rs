@@ -24,9 +24,9 @@ pub enum Protocol {
     Negotiated,
 }
 
-/// Requests with equal destinations can share connections.
+/// One way to reach a target. Requests with equal candidates can share connections.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Destination {
+pub struct Candidate {
     pub authority: Authority,
     /// Without one, DNS resolves the authority.
     pub address: Option<SocketAddr>,
@@ -61,31 +61,31 @@ impl Balancer {
     }
 
     /// In the order in which to try them.
-    pub(super) fn destinations(&self, outbound: &Outbound) -> Result<Vec<Destination>, Error> {
-        let mut destinations = match self.replicas(outbound.target) {
-            None => vec![destination(outbound, None)],
+    pub(super) fn candidates(&self, outbound: &Outbound) -> Result<Vec<Candidate>, Error> {
+        let mut candidates = match self.replicas(outbound.target) {
+            None => vec![candidate(outbound, None)],
             Some(mut replicas) => {
                 replicas.sort_by_cached_key(|replica| self.resting.contains_key(&replica.address));
                 let awake = replicas.iter().take_while(|replica| !self.resting.contains_key(&replica.address)).count();
                 // Scrambled, or two services that take turns would each always get the same replica.
                 let turn = self.turn.fetch_add(1, Ordering::Relaxed).wrapping_mul(0x9e37_79b9) >> 16;
                 replicas[..awake].rotate_left(turn % awake.max(1));
-                replicas.iter().map(|replica| destination(outbound, Some(replica))).collect()
+                replicas.iter().map(|replica| candidate(outbound, Some(replica))).collect()
             }
         };
-        if outbound.identified && !destinations.is_empty() {
-            destinations.retain(|destination| destination.tls);
-            destinations.first().ok_or(Error::IdentityInCleartext)?;
+        if outbound.identified && !candidates.is_empty() {
+            candidates.retain(|candidate| candidate.tls);
+            candidates.first().ok_or(Error::IdentityInCleartext)?;
         }
-        Ok(destinations)
+        Ok(candidates)
     }
 
-    pub(super) fn pass_over(&self, destination: &Destination) {
-        destination.address.into_iter().for_each(|address| self.resting.insert(address, ()));
+    pub(super) fn pass_over(&self, candidate: &Candidate) {
+        candidate.address.into_iter().for_each(|address| self.resting.insert(address, ()));
     }
 }
 
-fn destination(outbound: &Outbound, replica: Option<&Replica>) -> Destination {
+fn candidate(outbound: &Outbound, replica: Option<&Replica>) -> Candidate {
     let app_protocol = replica.and_then(|replica| replica.app_protocol.as_deref()).unwrap_or_default();
     // An `appProtocol` can ask for TLS, but never takes it away from an https URL.
     let tls = outbound.target.tls || matches!(app_protocol, "https" | "kubernetes.io/wss");
@@ -97,5 +97,5 @@ fn destination(outbound: &Outbound, replica: Option<&Replica>) -> Destination {
         _ => Protocol::Http1,
     };
     let (authority, address) = (outbound.target.authority.clone(), replica.map(|replica| replica.address));
-    Destination { authority, address, tls, protocol, identified: outbound.identified }
+    Candidate { authority, address, tls, protocol, identified: outbound.identified }
 }

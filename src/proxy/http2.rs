@@ -17,7 +17,7 @@ use parking_lot::Mutex;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::balancer::Destination;
+use super::balancer::Candidate;
 use super::{Error, Outbound, Relay, RequestBody};
 
 /// The most that is buffered for one stalled reader.
@@ -92,12 +92,12 @@ impl Stream {
     /// On failure, also tells whether the upstream may have acted on the request.
     pub async fn send(
         mut self,
-        destination: &Destination,
+        candidate: &Candidate,
         outbound: &mut Outbound<'_>,
     ) -> Result<Response<Relay>, (Error, bool)> {
         let uri = Uri::builder()
-            .scheme(if destination.tls { Scheme::HTTPS } else { Scheme::HTTP })
-            .authority(destination.authority.clone());
+            .scheme(if candidate.tls { Scheme::HTTPS } else { Scheme::HTTP })
+            .authority(candidate.authority.clone());
         let mut request = Request::new(());
         *request.uri_mut() =
             uri.path_and_query(outbound.path.clone()).build().map_err(|error| (broken(error), false))?;

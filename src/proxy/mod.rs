@@ -63,15 +63,15 @@ impl Proxy {
         let is_read =
             matches!(outbound.method, Method::GET | Method::HEAD) && !outbound.upgrade && outbound.body.is_empty();
         let mut last_error = Error::NoReplica;
-        for destination in self.balancer.destinations(&outbound)? {
+        for candidate in self.balancer.candidates(&outbound)? {
             // A kept connection may have been closed unseen, which says nothing of its replica.
             for fresh in [false, true] {
-                let Attempt { error, sent, reused } = match self.pool.send(&destination, &mut outbound, fresh).await {
+                let Attempt { error, sent, reused } = match self.pool.send(&candidate, &mut outbound, fresh).await {
                     Ok(response) => return Ok(response),
                     Err(attempt) => attempt,
                 };
                 if !reused && !error.is_callers_fault() {
-                    self.balancer.pass_over(&destination);
+                    self.balancer.pass_over(&candidate);
                 }
                 if (sent && !is_read) || error.is_callers_fault() {
                     return Err(error);

@@ -16,7 +16,7 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 
-use super::balancer::{Destination, Protocol};
+use super::balancer::{Candidate, Protocol};
 use super::http2::{self, Stream};
 use super::{Error, Outbound, Relay, RequestBody};
 use crate::reload::Reloading;
@@ -36,7 +36,7 @@ pub struct Attempt {
 }
 
 pub struct Pool {
-    hosts: Mutex<HashMap<Destination, Arc<Host>>>,
+    hosts: Mutex<HashMap<Candidate, Arc<Host>>>,
     tls: Reloading<Configs>,
 }
 
@@ -93,18 +93,17 @@ impl Pool {
     /// With `fresh`, on a connection that was not already there.
     pub async fn send(
         &self,
-        destination: &Destination,
+        candidate: &Candidate,
         outbound: &mut Outbound<'_>,
         fresh: bool,
     ) -> Result<Response<Relay>, Attempt> {
-        let host = self.hosts.lock().entry(destination.clone()).or_default().clone();
+        let host = self.hosts.lock().entry(candidate.clone()).or_default().clone();
         let fresh = fresh || outbound.upgrade;
         let (channel, reused) = match if fresh { None } else { host.take() } {
             Some(channel) => (channel, true),
             None => {
                 let opened =
-                    tokio::time::timeout(CONNECT_TIMEOUT, Box::pin(self.open(&host, destination, outbound, fresh)))
-                        .await;
+                    tokio::time::timeout(CONNECT_TIMEOUT, Box::pin(self.open(&host, candidate, outbound, fresh))).await;
                 opened.unwrap_or(Err(Error::Timeout(CONNECT_TIMEOUT))).map_err(|error| Attempt {
                     error,
                     sent: false,
@@ -114,20 +113,14 @@ impl Pool {
         };
         let mut sender = match channel {
             Channel::Http2(stream) => {
-                return stream.send(destination, outbound).await.map_err(|(error, sent)| Attempt {
-                    error,
-                    sent,
-                    reused,
-                });
+                return stream.send(candidate, outbound).await.map_err(|(error, sent)| Attempt { error, sent, reused });
             }
             Channel::Http1(sender) => sender,
         };
         let mut request = Request::new(std::mem::take(&mut outbound.body));
         (*request.method_mut(), *request.uri_mut()) = (outbound.method.clone(), outbound.path.clone().into());
         *request.headers_mut() = outbound.headers.clone();
-        request
-            .headers_mut()
-            .extend(HeaderValue::from_str(destination.authority.as_str()).ok().map(|host| (HOST, host)));
+        request.headers_mut().extend(HeaderValue::from_str(candidate.authority.as_str()).ok().map(|host| (HOST, host)));
         match sender.try_send_request(request).await {
             Ok(response) => {
                 Ok(response.map(|body| Relay::http1(body, (!outbound.upgrade).then_some(Lease { sender, host }))))
@@ -143,30 +136,29 @@ impl Pool {
     async fn open(
         &self,
         host: &Host,
-        destination: &Destination,
+        candidate: &Candidate,
         outbound: &Outbound<'_>,
         fresh: bool,
     ) -> Result<(Channel, bool), Error> {
-        let may_multiplex = || destination.protocol != Protocol::Http1 && !host.chose_http1.load(Relaxed);
+        let may_multiplex = || candidate.protocol != Protocol::Http1 && !host.chose_http1.load(Relaxed);
         let turn = if may_multiplex() { Some(host.dialling.lock().await) } else { None };
         let _turn = turn.filter(|_| may_multiplex());
         if let Some(channel) = if fresh { None } else { host.take() } {
             return Ok((channel, true));
         }
         let target = outbound.target;
-        let socket = match destination.address {
+        let socket = match candidate.address {
             Some(address) => TcpStream::connect(address).await,
             None => TcpStream::connect((target.host(), target.port())).await,
         };
         let socket = socket.and_then(|socket| socket.set_nodelay(true).map(|()| socket)).map_err(Error::Connect)?;
-        if !destination.tls {
-            return Ok((handshake(host, socket, destination.protocol == Protocol::Http2).await?, false));
+        if !candidate.tls {
+            return Ok((handshake(host, socket, candidate.protocol == Protocol::Http2).await?, false));
         }
         let tls = self.tls.load_full();
         let name = ServerName::try_from(tls.server_name(target.host()).to_owned())
             .map_err(|error| Error::Tls(io::Error::other(error)))?;
-        let connector =
-            TlsConnector::from(tls.get(destination.identified, destination.protocol == Protocol::Negotiated));
+        let connector = TlsConnector::from(tls.get(candidate.identified, candidate.protocol == Protocol::Negotiated));
         let socket = connector.connect(name, socket).await.map_err(Error::Tls)?;
         let is_http2 = socket.get_ref().1.alpn_protocol() == Some(b"h2");
         host.chose_http1.store(!is_http2, Relaxed);

@@ -14,7 +14,7 @@ use super::Rules;
 use super::object::{Body, Kind, Object};
 use crate::model::discovery::null_as_default;
 use crate::model::interner::Interner;
-use crate::model::path::{self, Name};
+use crate::model::path::{self, Name, PATH_RULE, SEGMENT_RULE};
 
 /// An object with its parts unparsed, so that a fault in one cannot hide which object it is.
 #[derive(Deserialize)]
@@ -122,8 +122,9 @@ fn annotated_path(text: Option<&Text>, annotation: &str) -> Result<Option<Name>,
 }
 
 fn valid_path(text: &str, field: &str) -> Result<Name, String> {
-    let rule = "names of lower-case letters, digits and inner hyphens, joined by colons";
-    path::is_path(text).then(|| text.into()).ok_or_else(|| format!("{field} {text:?} is no workspace path: {rule}"))
+    path::is_path(text)
+        .then(|| text.into())
+        .ok_or_else(|| format!("{field} {text:?} is no workspace path: {PATH_RULE}"))
 }
 
 impl Reader {
@@ -183,9 +184,7 @@ fn key(kind: Kind, metadata: &Metadata, place: &Name) -> Result<Key, String> {
         Kind::LogicalCluster => (place.clone(), arcstr::literal!("cluster")),
         _ if name.is_empty() => return Err("metadata.name is missing".into()),
         Kind::Workspace if !path::is_segment(name) => {
-            return Err(format!(
-                "{name:?} is no workspace name: up to 63 lower-case letters, digits and inner hyphens"
-            ));
+            return Err(format!("{name:?} is no workspace name: {SEGMENT_RULE}"));
         }
         Kind::Workspace => {
             let child = path::join(place, name);

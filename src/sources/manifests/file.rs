@@ -9,7 +9,7 @@ use super::documents::{self, Found, Manifest};
 use crate::catalog::object::{Body, Kind, Object};
 use crate::catalog::read::{Key, Reader};
 use crate::catalog::{Entry, Origin, Problem, Rules};
-use crate::model::path::{self, Name, ROOT};
+use crate::model::path::{self, Name, ROOT, SEGMENT_RULE};
 use crate::sources::health::FileProblem;
 
 /// The workspace of a folder, or why it has none.
@@ -45,7 +45,7 @@ pub fn workspace_of(folder: &Path) -> Home {
     folder.iter().try_fold(ROOT, |parent, name| match name.to_str().filter(|name| path::is_segment(name)) {
         Some(name) => Ok(path::join(&parent, name)),
         None => Err(format!(
-            "the folder name {name:?} is no workspace name (up to 63 lower-case letters, digits and inner hyphens): rename it, or give the object a kcp.io/path annotation"
+            "the folder name {name:?} is no workspace name ({SEGMENT_RULE}): rename it, or give the object a kcp.io/path annotation"
         )
         .into()),
     })
