@@ -25,6 +25,11 @@ pub struct Contents {
 }
 
 impl Contents {
+    /// Keeps all that the file last held.
+    pub fn as_before() -> Self {
+        Self { damaged: true, ..Self::default() }
+    }
+
     /// Whether an entry from the file's last reading stays in service.
     pub fn keeps(&self, place: &Name, old: &Entry) -> bool {
         self.damaged

@@ -107,8 +107,15 @@ impl Folder {
             difference.changed.retain(|path, _| !is_open.is_some_and(|is_open| is_open(path)));
             // A file that an event has named is finished once closed. Of one found by looking, only its age tells.
             let is_named = |path: &Path| paths.binary_search_by(|named| named.as_path().cmp(path)).is_ok();
-            let is_unsettled = difference.changed.iter().any(|(path, stamp)| stamp.is_young() && !is_named(path));
-            if is_unsettled && is_open.is_some() && round < MOST_WAITS {
+            let patience = |path: &Path, stamp: &Stamp| match stamp {
+                // A writer may have just truncated it, with the event still on its way.
+                Stamp::File { size: 0, .. } => MOST_ROUNDS - 2,
+                _ if is_named(path) => 0,
+                _ => MOST_WAITS,
+            };
+            let is_unsettled =
+                difference.changed.iter().any(|(path, stamp)| stamp.is_young() && round < patience(path, stamp));
+            if is_unsettled && is_open.is_some() {
                 thread::sleep(SETTLING);
                 continue;
             }
@@ -215,7 +222,11 @@ fn read(root: &Path, path: &Path, stamp: Stamp, origin: Origin) -> Contents {
     let home = || file::workspace_of(relative.parent().unwrap_or(relative));
     match stamp {
         Stamp::Folder => file::folder(origin, file::workspace_of(relative)),
-        Stamp::File { .. } => file::read(path, origin, home(), text::read(path)),
+        Stamp::File { .. } => match text::read(path) {
+            // It was written to meanwhile, so the next round reads it again.
+            _ if Stamp::of(path) != stamp => Contents::as_before(),
+            text => file::read(path, origin, home(), text),
+        },
         Stamp::Unreadable(kind) => file::read(path, origin, home(), Err(kind.into())),
     }
 }

@@ -2,6 +2,7 @@ use std::io::{BufRead, BufReader};
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
+use std::sync::Arc;
 
 use serde_json::Value;
 use tempfile::{NamedTempFile, TempDir};
@@ -14,11 +15,11 @@ pub fn specgate() -> Command {
     command
 }
 
-pub struct Folder(TempDir);
+pub struct Folder(Arc<TempDir>);
 
 impl Folder {
     pub fn new() -> Self {
-        Self(tempfile::Builder::new().prefix("specgate").tempdir().unwrap())
+        Self(tempfile::Builder::new().prefix("specgate").tempdir().unwrap().into())
     }
 
     pub fn path(&self, name: &str) -> String {
@@ -48,7 +49,9 @@ impl Folder {
     }
 
     pub async fn serve(&self, flags: &[&str]) -> Specgate {
-        Specgate::start(&[&["--manifests", &self.path("")], flags].concat()).await
+        let mut server = Specgate::start(&[&["--manifests", &self.path("")], flags].concat()).await;
+        server.manifests = Some(self.0.clone());
+        server
     }
 }
 
@@ -57,6 +60,8 @@ pub struct Specgate {
     pub admin: Client,
     pub child: Child,
     log: NamedTempFile,
+    /// Keeps the folder from being deleted under the server.
+    manifests: Option<Arc<TempDir>>,
 }
 
 impl Specgate {
@@ -76,7 +81,7 @@ impl Specgate {
             Some(line) => line.unwrap().rsplit("//").next().unwrap().parse().unwrap(),
             None => panic!("it did not start: {}", std::fs::read_to_string(&log).unwrap()),
         };
-        Self { address: address(), admin: Client::new(address()), child, log }
+        Self { address: address(), admin: Client::new(address()), child, log, manifests: None }
     }
 
     pub fn client(&self) -> Client {
