@@ -23,7 +23,7 @@ from harness import (
     run,
     specgate,
 )
-from load import COLUMNS, GZIP, Work, compare, measure, nginx_server, row, table, tls_flags, workers_of
+from load import COLUMNS, GZIP, Work, measure, nginx_server, report_comparison, row, table, tls_flags, workers_of
 
 V3 = "/openapi/v3/apis/cert-manager.io/v1"
 ROWS: dict[str, tuple[str, dict[str, str]]] = {
@@ -98,15 +98,9 @@ def warm(folder: Path) -> None:
                     work.status = 304
             for http2 in (False, True):
                 # The slow peers cost the same over either protocol.
-                results = compare({label: work for label, work in works.items() if http2 or label[0] != "k"}, http2)
-                for label, result in results.items():
-                    row(
-                        name,
-                        2 if http2 else 1.1,
-                        label,
-                        *result.cells(),
-                        f"{result.cpu_us / results['specgate'].cpu_us:,.2f}",
-                    )
+                report_comparison(
+                    name, {label: work for label, work in works.items() if http2 or label[0] != "k"}, http2
+                )
 
 
 def cold(folder: Path) -> None:

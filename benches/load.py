@@ -123,3 +123,10 @@ def table(*headings: str) -> None:
     print()
     row(*headings)
     print("|" + "---|" * len(headings))
+
+
+def report_comparison(name: str, works: dict[str, Work], http2: bool) -> None:
+    """Prints a row for each server, with its CPU as a multiple of specgate's."""
+    results = compare(works, http2)
+    for label, result in results.items():
+        row(name, 2 if http2 else 1.1, label, *result.cells(), f"{result.cpu_us / results['specgate'].cpu_us:,.2f}")

@@ -6,7 +6,7 @@ import os
 from pathlib import Path
 
 from harness import Specgate, eventually, free_port, nginx, process, resident_mib, specgate
-from load import COLUMNS, Work, compare, nginx_server, row, table, tls_flags, workers_of
+from load import COLUMNS, Work, nginx_server, report_comparison, row, table, tls_flags, workers_of
 
 PATH = "/clusters/root/api/v1/configmaps"
 WATCHES = 10_000
@@ -39,15 +39,7 @@ def requests(folder: Path) -> None:
                 "nginx": Work(workers_of(theirs.pid), f"https://127.0.0.1:{port}{PATH}/{name}"),
             }
             for http2 in (False, True):
-                results = compare(works, http2)
-                for label, result in results.items():
-                    row(
-                        name,
-                        2 if http2 else 1.1,
-                        label,
-                        *result.cells(),
-                        f"{result.cpu_us / results['specgate'].cpu_us:.2f}",
-                    )
+                report_comparison(name, works, http2)
 
 
 def watches(folder: Path) -> None:
