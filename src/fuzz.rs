@@ -30,9 +30,9 @@ pub fn request(data: &[u8]) {
     let (mut head, ()) = request.into_parts();
     for line in lines {
         let (name, value) = line.split_at(line.iter().position(|byte| *byte == b':').unwrap_or(0));
-        let header =
-            HeaderName::from_bytes(name).ok().zip(value.get(1..).and_then(|value| HeaderValue::from_bytes(value).ok()));
-        header.into_iter().for_each(|(name, value)| _ = head.headers.append(name, value));
+        let Ok(name) = HeaderName::from_bytes(name) else { continue };
+        let Some(Ok(value)) = value.get(1..).map(HeaderValue::from_bytes) else { continue };
+        head.headers.append(name, value);
     }
     if let Ok(address) = Address::parse(&head.uri, "/k8s") {
         assert!(head.uri.path().ends_with(address.raw_rest) && !address.rest.split('/').any(|segment| segment == ".."));
@@ -81,8 +81,9 @@ fn publish(set: &ApiSet) {
             let target = node.get("$ref").and_then(Value::as_str);
             assert!(target.is_none_or(|target| document.pointer(&target[1..]).is_some()), "{target:?} leads nowhere");
         };
-        schema::objects(schemas.clone().as_object_mut().unwrap().values_mut())
-            .for_each(|root| schema::walk(root, resolves));
+        for root in schema::objects(schemas.clone().as_object_mut().unwrap().values_mut()) {
+            schema::walk(root, resolves);
+        }
     }
     for kind in crate::documents::kinds(set) {
         let schema =

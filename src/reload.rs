@@ -31,8 +31,11 @@ pub fn reloading<T: Send + Sync + 'static>(
             let before = std::mem::replace(&mut seen, contents(&files));
             if seen == before && seen != loaded {
                 loaded.clone_from(&seen);
-                match load().map(|value| updated.store(Arc::new(value))) {
-                    Ok(()) => tracing::info!("reloaded {files:?}"),
+                match load() {
+                    Ok(value) => {
+                        updated.store(Arc::new(value));
+                        tracing::info!("reloaded {files:?}");
+                    }
                     Err(error) => tracing::warn!("{error:#}; what was last loaded stays in use"),
                 }
             }

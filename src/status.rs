@@ -1,12 +1,13 @@
 //! Every error that specgate answers with, as a Kubernetes `Status`.
 
 use bytes::Bytes;
-use http::header::{CACHE_CONTROL, CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE, X_CONTENT_TYPE_OPTIONS};
+use http::header::{ALLOW, CACHE_CONTROL, CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE, X_CONTENT_TYPE_OPTIONS};
 use http::{HeaderValue, Response, StatusCode};
 use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::openapi::json::{self, ObjectExt, object};
+use crate::text;
 
 #[derive(Clone, Debug)]
 pub struct Status {
@@ -69,12 +70,10 @@ impl Status {
     /// An upstream's refusal, made a Status if it is none.
     pub fn relay(answer: &Response<Bytes>) -> Self {
         let is_status = serde_json::from_slice::<Value>(answer.body()).is_ok_and(|body| body["kind"] == "Status");
-        let content = match is_status {
-            true => Content::Relayed(Bytes::copy_from_slice(answer.body())),
-            false => Content::Message(format!(
-                "the upstream says: {}",
-                String::from_utf8_lossy(answer.body()).trim().chars().take(400).collect::<String>()
-            )),
+        let content = if is_status {
+            Content::Relayed(Bytes::copy_from_slice(answer.body()))
+        } else {
+            Content::Message(format!("the upstream says: {}", text::excerpt(&String::from_utf8_lossy(answer.body()))))
         };
         Self { code: answer.status(), content, retry: answer.headers().contains_key(RETRY_AFTER) }
     }
@@ -123,17 +122,19 @@ impl Status {
         };
         let mut response = Response::new(body);
         *response.status_mut() = self.code;
-        let headers = [
-            Some((CONTENT_TYPE, "application/json")),
-            Some((CACHE_CONTROL, "no-cache, private")),
-            Some((X_CONTENT_TYPE_OPTIONS, "nosniff")),
-            self.retry.then_some((RETRY_AFTER, "1")),
-            (self.code == StatusCode::UNAUTHORIZED).then_some((WWW_AUTHENTICATE, "Bearer")),
-            (self.code == StatusCode::METHOD_NOT_ALLOWED).then_some((http::header::ALLOW, "GET, HEAD")),
-        ];
-        response
-            .headers_mut()
-            .extend(headers.into_iter().flatten().map(|(name, value)| (name, HeaderValue::from_static(value))));
+        let headers = response.headers_mut();
+        headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+        headers.insert(CACHE_CONTROL, HeaderValue::from_static("no-cache, private"));
+        headers.insert(X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
+        if self.retry {
+            headers.insert(RETRY_AFTER, HeaderValue::from_static("1"));
+        }
+        if self.code == StatusCode::UNAUTHORIZED {
+            headers.insert(WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
+        }
+        if self.code == StatusCode::METHOD_NOT_ALLOWED {
+            headers.insert(ALLOW, HeaderValue::from_static("GET, HEAD"));
+        }
         response
     }
 }

@@ -1,4 +1,4 @@
-//! Reads the text files that people write: manifests, the configuration and the token file.
+//! Text from outside: the files that people write, and what servers say.
 
 use std::fs::File;
 use std::io::{self, Read};
@@ -53,4 +53,9 @@ pub fn from_yaml<T: DeserializeOwned>(document: &str) -> Result<T, YamlError> {
         };
         YamlError { line: error.location().map_or(1, |location| location.line().max(1) as usize), cause }
     })
+}
+
+/// The start of what a server has said, short enough for a message.
+pub fn excerpt(said: &str) -> String {
+    said.trim().chars().take(400).collect()
 }

@@ -23,9 +23,11 @@ use crate::status::Status;
 
 pub async fn serve(listener: TcpListener, shared: Arc<Shared>) {
     loop {
-        let ((socket, _), shared) = (server::accept(&listener).await, shared.clone());
+        let (socket, _) = server::accept(&listener).await;
+        let shared = shared.clone();
         let service = service_fn(move |request: Request<_>| {
-            let (shared, request) = (shared.clone(), request.map(drop));
+            let shared = shared.clone();
+            let request = request.map(drop);
             async move {
                 // A page of a million workspaces takes a while, and an explanation waits for the store.
                 let answered = tokio::task::spawn_blocking(move || answer(&shared, &request)).await;

@@ -14,7 +14,8 @@ use crate::gateway::Shared;
 pub const CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
 pub fn render(shared: &Arc<Shared>) -> Result<String, fmt::Error> {
-    let (mut registry, metrics) = (Registry::with_prefix("specgate"), shared.metrics.clone());
+    let mut registry = Registry::with_prefix("specgate");
+    let metrics = shared.metrics.clone();
     registry.register("requests", "Requests answered, by route and status code", metrics.requests);
     registry.register("upstream_errors", "Requests that an upstream failed, by cause", metrics.upstream_errors);
     registry.register("open_watches", "Watches, logs and tunnels that are open", metrics.open_watches);

@@ -158,7 +158,8 @@ fn loaded(shared: &Shared) -> Result<&Source, Status> {
     ),
 )]
 pub fn workspaces(shared: &Shared, query: &str) -> Result<WorkspacePage, Status> {
-    let (mut limit, mut after) = (None, None);
+    let mut limit = None;
+    let mut after = None;
     for (name, value) in form_urlencoded::parse(query.as_bytes()) {
         let is_repeated = match name.as_ref() {
             "limit" => {

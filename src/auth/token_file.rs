@@ -20,8 +20,12 @@ impl Tokens {
         reloading(vec![file.clone()], move || {
             let text = text::read(&file).with_context(|| format!("cannot read {}", file.display()))?;
             let (tokens, faults) = Self::parse(&text);
-            faults.iter().for_each(|fault| tracing::warn!("{}:{fault}; the line is left out", file.display()));
-            if let (true, Some(fault)) = (tokens.0.is_empty(), faults.first()) {
+            for fault in &faults {
+                tracing::warn!("{}:{fault}; the line is left out", file.display());
+            }
+            if tokens.0.is_empty()
+                && let Some(fault) = faults.first()
+            {
                 bail!("{}:{fault}", file.display());
             }
             Ok(tokens)
@@ -30,7 +34,8 @@ impl Tokens {
 
     /// A bad line costs only itself, so it cannot keep a revoked token alive. No fault quotes its line, which may hold a token.
     fn parse(text: &str) -> (Self, Vec<String>) {
-        let (mut tokens, mut faults) = (Self::default(), Vec::new());
+        let mut tokens = Self::default();
+        let mut faults = Vec::new();
         for (index, line) in text.lines().enumerate().filter(|(_, line)| !line.trim_start().starts_with('#')) {
             // Spreadsheets quote fields, and pad short rows with commas.
             let mut fields = line.split(',').map(|field| field.trim().trim_matches('"').trim());
@@ -38,15 +43,15 @@ impl Tokens {
             let scopes: Vec<String> = fields.filter(|field| !field.is_empty()).map(str::to_owned).collect();
             let is_scope =
                 |scope: &String| scope == WILDCARD || path::is_path(scope.strip_suffix(":*").unwrap_or(scope));
-            match scopes.iter().position(|scope| !is_scope(scope)) {
-                _ if token.is_empty() && scopes.is_empty() => {}
-                _ if token.is_empty() || scopes.is_empty() => {
-                    faults.push(format!("{}: expected `token,workspace[,workspace...]`, with commas", index + 1))
-                }
-                Some(field) => {
-                    faults.push(format!("{}: field {} is no workspace path, `<path>:*` or `*`", index + 1, field + 2))
-                }
-                None => tokens.0.entry(Digest::of_bytes(token.as_bytes())).or_default().extend(scopes),
+            if token.is_empty() && scopes.is_empty() {
+                continue;
+            }
+            if token.is_empty() || scopes.is_empty() {
+                faults.push(format!("{}: expected `token,workspace[,workspace...]`, with commas", index + 1));
+            } else if let Some(field) = scopes.iter().position(|scope| !is_scope(scope)) {
+                faults.push(format!("{}: field {} is no workspace path, `<path>:*` or `*`", index + 1, field + 2));
+            } else {
+                tokens.0.entry(Digest::of_bytes(token.as_bytes())).or_default().extend(scopes);
             }
         }
         (tokens, faults)
@@ -59,7 +64,7 @@ impl Tokens {
             scope.strip_suffix('*').map_or(scope == name, |parent| name.starts_with(parent))
         };
         let is_allowed = scopes.iter().any(|scope| names.iter().any(|name| covers(scope, name)));
-        is_allowed.then_some(()).ok_or_else(Status::forbidden_workspace)
+        if is_allowed { Ok(()) } else { Err(Status::forbidden_workspace()) }
     }
 }
 

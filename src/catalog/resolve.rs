@@ -169,7 +169,8 @@ fn is_kcp_api(api: &Api) -> bool {
 
 /// The path and the shard that the entries give their workspace.
 fn names<'a>(entries: &[&'a Entry]) -> (Option<&'a Name>, Option<&'a Name>) {
-    let (mut found_path, mut found_shard) = (None, None);
+    let mut found_path = None;
+    let mut found_shard = None;
     for entry in entries {
         match &entry.object.body {
             Body::LogicalCluster { path, shard } => {
@@ -206,7 +207,8 @@ fn check_manifest(id: &Name, entry: &Entry, findings: &mut Findings) {
             }
         }
         Body::Slice(slice) => {
-            let (workspace, name) = (&slice.export.workspace, &slice.export.name);
+            let workspace = &slice.export.workspace;
+            let name = &slice.export.name;
             if view.find(&view.catalog.identify(workspace), Kind::Export, name).is_none() {
                 findings.report(entry, format_args!("there is no APIExport {name:?} in {workspace}"));
             }

@@ -81,7 +81,8 @@ impl Store {
 
     pub fn set_builtins(&mut self, builtins: Arc<Builtins>) {
         if builtins.digest != self.builtins.digest {
-            (self.builtins, self.foundations) = (builtins, None);
+            self.builtins = builtins;
+            self.foundations = None;
         }
     }
 

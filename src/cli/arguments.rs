@@ -254,5 +254,5 @@ fn network(text: &str) -> Result<IpNet, String> {
 fn timeout(text: &str) -> Result<Duration, String> {
     let duration = humantime::parse_duration(text).map_err(|error| error.to_string())?;
     let is_sane = (Duration::from_millis(10)..=Duration::from_secs(365 * 24 * 3600)).contains(&duration);
-    is_sane.then_some(duration).ok_or_else(|| "must be between 10ms and a year".into())
+    if is_sane { Ok(duration) } else { Err("must be between 10ms and a year".into()) }
 }

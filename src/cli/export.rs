@@ -45,11 +45,9 @@ pub async fn run(arguments: Export) -> anyhow::Result<ExitCode> {
     }
     let documents = Documents::new(64 << 20);
     for Output { file, document, format } in outputs {
-        let bytes = documents
-            .render(apis, &document, document.digest(apis)?, Encoding { format, gzip: false })
-            .await?
-            .parts
-            .concat();
+        let digest = document.digest(apis)?;
+        let chunks = documents.render(apis, &document, digest, Encoding { format, gzip: false }).await?;
+        let bytes = chunks.parts.concat();
         match &arguments.out {
             Some(folder) => write(&folder.join(file), &bytes)?,
             None => print(bytes)?,
@@ -89,19 +87,18 @@ fn outputs(arguments: &Export, apis: &ApiSet) -> anyhow::Result<Vec<Output>> {
             }
             (DocumentKind::Jsonschema, _) => {
                 for kind in &chosen {
-                    let (group, version, name) =
-                        (kind.group.to_owned(), kind.version.to_owned(), kind.name.to_lowercase());
+                    let group = kind.group.to_owned();
+                    let version = kind.version.to_owned();
+                    let name = kind.name.to_lowercase();
                     // kubeconform looks for the core group under its version.
-                    let folders = [
-                        Some(kind.group_name()),
-                        (group.is_empty() && arguments.out.is_some()).then_some(kind.version),
-                    ];
+                    let mut folders = vec![kind.group_name()];
+                    if group.is_empty() && arguments.out.is_some() {
+                        folders.push(kind.version);
+                    }
                     let document = Document::JsonSchema { group, version, kind: name.clone() };
-                    outputs.extend(
-                        folders.into_iter().flatten().map(|folder| {
-                            json(format!("jsonschema/{folder}/{name}_{}", kind.version), document.clone())
-                        }),
-                    );
+                    for folder in folders {
+                        outputs.push(json(format!("jsonschema/{folder}/{name}_{}", kind.version), document.clone()));
+                    }
                 }
             }
         }

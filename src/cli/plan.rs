@@ -96,7 +96,8 @@ impl Serve {
                     return Ok(None);
                 }
             };
-        let (client_ca, request_header_ca) = (self.client_ca.clone(), self.requestheader_client_ca.clone());
+        let client_ca = self.client_ca.clone();
+        let request_header_ca = self.requestheader_client_ca.clone();
         Ok(Some(tls::server::Settings {
             certificate,
             client_ca,
@@ -118,7 +119,8 @@ impl Serve {
                 .host()
                 .map(|host| host.trim_matches(['[', ']']).to_owned())
                 .zip(kubeconfig.tls_server_name);
-            (settings.default_roots, settings.trust_anything) = (kubeconfig.root_cert, kubeconfig.accept_invalid_certs);
+            settings.default_roots = kubeconfig.root_cert;
+            settings.trust_anything = kubeconfig.accept_invalid_certs;
             if let (None, Some(file)) = (&settings.default_roots, kubeconfig.root_cert_file) {
                 settings.ca_file.get_or_insert(file);
             }

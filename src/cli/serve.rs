@@ -26,7 +26,9 @@ pub async fn run(arguments: Serve) -> anyhow::Result<()> {
     // Each connection takes a file, and the usual soft limit is 1024.
     let _ = rlimit::increase_nofile_limit(u64::MAX);
     let plan = arguments.source()?;
-    let (draining, tasks, metrics) = (CancellationToken::new(), TaskTracker::new(), Metrics::default());
+    let draining = CancellationToken::new();
+    let tasks = TaskTracker::new();
+    let metrics = Metrics::default();
     let shared = Arc::new(Shared {
         settings: gateway::Settings {
             path_prefix: arguments.prefix(),
@@ -128,7 +130,8 @@ fn stop_on_signal(
     shared: &Shared,
     draining: &CancellationToken,
 ) -> anyhow::Result<impl Future<Output = ()>> {
-    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
     Ok(async move {
         // Ctrl-C comes from a person, with no load balancer to wait for.
         let delay = tokio::select! {

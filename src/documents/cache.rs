@@ -9,7 +9,7 @@ use foldhash::fast::RandomState;
 use moka::policy::EvictionPolicy;
 use tokio::sync::Semaphore;
 
-use super::document::Encoding;
+use super::encoding::Encoding;
 use crate::model::digest::Digest;
 
 /// What the cache itself spends on an entry.
@@ -54,13 +54,17 @@ impl<V: Clone + Send + Sync + 'static> Cache<V> {
             .max_capacity(bytes)
             .eviction_policy(EvictionPolicy::lru())
             .weigher(move |_, value| u32::try_from(size_of(value) + ENTRY_OVERHEAD).unwrap_or(u32::MAX))
-            .eviction_listener(move |_, _, _| _ = listening.evictions.fetch_add(1, Relaxed))
+            .eviction_listener(move |_, _, _| {
+                listening.evictions.fetch_add(1, Relaxed);
+            })
             .build_with_hasher(RandomState::default());
         Self { entries, counters, builders: Arc::new(Semaphore::new(builders)) }
     }
 
     pub fn get(&self, key: &Key) -> Option<V> {
-        self.entries.get(key).inspect(|_| _ = self.counters.hits.fetch_add(1, Relaxed))
+        let value = self.entries.get(key)?;
+        self.counters.hits.fetch_add(1, Relaxed);
+        Some(value)
     }
 
     /// A build runs to its end and is kept, even if the request that started it goes away.
@@ -69,7 +73,8 @@ impl<V: Clone + Send + Sync + 'static> Cache<V> {
         if let Some(built_meanwhile) = self.get(&key) {
             return Ok(built_meanwhile);
         }
-        let (entries, counters) = (self.entries.clone(), self.counters.clone());
+        let entries = self.entries.clone();
+        let counters = self.counters.clone();
         let task = tokio::task::spawn_blocking(move || {
             let built = entries.try_get_with(key, || {
                 let started = Instant::now();

@@ -2,26 +2,30 @@
 
 use serde_json::{Value, json};
 
-use super::document::v3_members;
+use super::v3_index::v3_members;
 use crate::model::api::{Api, SUBRESOURCE_VERBS, Verbs, Version};
 use crate::model::api_set::ApiSet;
 use crate::model::builtins::Builtins;
 use crate::model::recover::CUSTOM_TITLE;
 use crate::openapi::json::{Object, ObjectExt, members, object};
 use crate::openapi::merge::Spec;
-use crate::openapi::operations::{self, Resource, Style, Subresource};
+use crate::openapi::operations::{self, ResourceOperations, Style, Subresource};
 use crate::openapi::publish::{self, Dialect};
 use crate::openapi::schema::{self, GVK, SCALE, SELECTABLE_FIELDS};
 use crate::openapi::v2::Swagger;
 
 /// The paths of one version, and its two definitions. The commons that they refer to are left out.
 pub fn custom(api: &Api, version: &Version, dialect: Dialect, builtins: &Builtins) -> Spec {
-    let (names, commons) = (&api.names, &builtins.commons);
+    let names = &api.names;
+    let commons = &builtins.commons;
     let definition = builtins.definition_name(&api.group, &version.name, &names.kind);
     let list_definition = builtins.definition_name(&api.group, &version.name, &names.list_kind);
 
     let hidden = dialect == Dialect::V2 && api.preserves_unknown_fields;
-    let authored = version.schema.as_ref().filter(|_| !hidden).and_then(|json| serde_json::from_str(json).ok());
+    let authored = match &version.schema {
+        Some(json) if !hidden => serde_json::from_str(json).ok(),
+        _ => None,
+    };
     let root = publish::kind(authored, dialect, commons);
     let description = format!("{} is a list of {}", names.list_kind, names.kind);
     let list = publish::list(&definition, description, &names.plural, commons);
@@ -35,11 +39,19 @@ pub fn custom(api: &Api, version: &Version, dialect: Dialect, builtins: &Builtin
         schemas.set(name, schema);
     }
 
-    let subresources = [("status", version.has_status, definition.as_str()), ("scale", version.has_scale, SCALE)];
-    let subresource = |(name, present, definition): (_, bool, _)| {
-        present.then_some(Subresource { name, verbs: SUBRESOURCE_VERBS, definition, kind: None })
-    };
-    let resource = Resource {
+    let mut subresources = Vec::new();
+    if version.has_status {
+        subresources.push(Subresource {
+            name: "status",
+            verbs: SUBRESOURCE_VERBS,
+            definition: &definition,
+            kind: None,
+        });
+    }
+    if version.has_scale {
+        subresources.push(Subresource { name: "scale", verbs: SUBRESOURCE_VERBS, definition: SCALE, kind: None });
+    }
+    let resource = ResourceOperations {
         group: &api.group,
         version: &version.name,
         plural: &names.plural,
@@ -48,7 +60,7 @@ pub fn custom(api: &Api, version: &Version, dialect: Dialect, builtins: &Builtin
         verbs: Verbs::All.names(),
         definition: &definition,
         list_definition: &list_definition,
-        subresources: subresources.into_iter().filter_map(subresource).collect(),
+        subresources,
         style: Style::Custom,
     };
     Spec { paths: operations::paths(&resource, &commons.parameters), schemas }
@@ -58,14 +70,17 @@ pub fn custom(api: &Api, version: &Version, dialect: Dialect, builtins: &Builtin
 pub fn custom_v2<'a>(apis: impl IntoIterator<Item = &'a Api>, builtins: &Builtins) -> Swagger {
     let mut spec = Spec::default();
     for api in apis {
-        api.versions.iter().for_each(|version| spec.extend(custom(api, version, Dialect::V2, builtins)));
+        for version in &api.versions {
+            spec.extend(custom(api, version, Dialect::V2, builtins));
+        }
     }
     spec.into()
 }
 
 /// The v2 document of a set's foundation, with all that its own APIs can refer to.
 pub fn foundation_v2(set: &ApiSet) -> Object {
-    let (all, visible) = (set.builtins(), set.visible_builtins());
+    let all = set.builtins();
+    let visible = set.visible_builtins();
     let mut spec = Builtins::merged(&visible.documents);
     for (name, schema) in &all.commons.schemas {
         spec.schemas.entry(name).or_insert_with(|| schema.clone());

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::model::api_set::ApiSet;
-use crate::model::discovery::{Group, GroupVersion, Resource, api_version, version_rank};
+use crate::model::discovery::{ApiResource, Group, GroupVersion, api_version, version_rank};
 use crate::openapi::json::{Object, ObjectExt, object};
 use crate::openapi::schema::gvk;
 
@@ -46,8 +46,12 @@ pub fn core_versions(set: &ApiSet) -> Object {
 pub fn group_list(set: &ApiSet) -> Object {
     let mut groups = groups(set, |name| !name.is_empty());
     // Unlike the aggregated form, this one orders custom groups by their preferred version first.
-    let custom_rank = |group: &Group| Some(format!("{}.{}", group.versions.first()?.version, group.name));
-    groups.sort_by_cached_key(|group| custom_rank(group).filter(|_| set.builtins().group(&group.name).is_none()));
+    groups.sort_by_cached_key(|group| {
+        if set.builtins().group(&group.name).is_some() {
+            return None;
+        }
+        Some(format!("{}.{}", group.versions.first()?.version, group.name))
+    });
     object! {"kind": "APIGroupList", "apiVersion": "v1", "groups": groups.iter().map(legacy_group).collect::<Vec<_>>()}
 }
 
@@ -65,7 +69,7 @@ fn legacy_group(group: &Group) -> Object {
 
 pub fn resource_list(set: &ApiSet, group: &str, version: &str) -> Object {
     let versions = groups(set, |name| name == group).into_iter().flat_map(|group| group.versions);
-    let resources: Vec<Resource> =
+    let resources: Vec<ApiResource> =
         versions.filter(|known| known.version == version).flat_map(|known| known.resources).collect();
     let mut document =
         object! {"kind": "APIResourceList", "groupVersion": api_version(group, version), "resources": resources};
@@ -90,15 +94,21 @@ pub fn aggregated(set: &ApiSet, core: bool) -> Object {
     object! {"kind": "APIGroupDiscoveryList", "apiVersion": "apidiscovery.k8s.io/v2", "metadata": {}, "items": items}
 }
 
-fn aggregated_resource(set: &ApiSet, group: &str, version: &GroupVersion, resource: &Resource) -> Object {
+fn aggregated_resource(set: &ApiSet, group: &str, version: &GroupVersion, resource: &ApiResource) -> Object {
     // For built-in resources, Kubernetes leaves out the group and version that go without saying.
     let is_custom = set.find(group, &resource.name).is_some();
-    let response_kind = |entry: &Resource| match is_custom && entry.version.is_empty() {
-        true => gvk(group, &version.version, &entry.kind),
-        false => gvk(&entry.group, &entry.version, &entry.kind),
+    let response_kind = |entry: &ApiResource| {
+        if is_custom && entry.version.is_empty() {
+            gvk(group, &version.version, &entry.kind)
+        } else {
+            gvk(&entry.group, &entry.version, &entry.kind)
+        }
     };
-    let subresource = |entry: &Resource| {
-        let name = entry.subresource().filter(|_| entry.plural() == resource.name)?;
+    let subresource = |entry: &ApiResource| {
+        if entry.plural() != resource.name {
+            return None;
+        }
+        let name = entry.subresource()?;
         Some(json!({"subresource": name, "responseKind": response_kind(entry), "verbs": entry.verbs}))
     };
     let mut entry = object! {

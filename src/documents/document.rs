@@ -1,15 +1,14 @@
 //! Which documents there are, and the digest of what each is made from.
 
-use std::collections::BTreeSet;
 use std::sync::{Arc, LazyLock};
 
-use super::bundle::Filter;
+use super::filter::Filter;
 use super::kinds;
-use crate::model::api::{Api, Version};
+use super::v3_index::v3_members;
+use crate::model::api::Api;
 use crate::model::api_set::ApiSet;
 use crate::model::digest::Digest;
 use crate::model::discovery::api_version;
-use crate::openapi::names::group_version_path;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Document {
@@ -35,27 +34,6 @@ pub enum Document {
         version: String,
         kind: String,
     },
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Format {
-    Json,
-    IndentedJson,
-    Yaml,
-    Protobuf,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Encoding {
-    pub format: Format,
-    pub gzip: bool,
-}
-
-impl Encoding {
-    /// What the ETag of a document with this digest is made of.
-    pub fn tag(self, digest: Digest) -> Digest {
-        digest.labelled(&[self.format as u8, u8::from(self.gzip)])
-    }
 }
 
 /// Why a workspace has no such document.
@@ -108,31 +86,23 @@ impl Document {
     }
 }
 
-/// The keys of the v3 index.
-pub fn v3_keys(set: &ApiSet) -> BTreeSet<String> {
-    let custom =
-        set.apis().flat_map(|api| api.versions.iter().map(|version| group_version_path(&api.group, &version.name)));
-    set.builtins().documents.keys().cloned().chain(custom).collect()
-}
-
-/// The custom resources in the v3 document `key`, by plural.
-pub fn v3_members<'a>(set: &'a ApiSet, key: &str) -> Vec<(&'a Arc<Api>, &'a Version)> {
-    let named = key.strip_prefix("apis/").and_then(|rest| rest.split_once('/')).filter(|(group, _)| !group.is_empty());
-    let Some((group, version)) = named.or_else(|| Some(("", key.strip_prefix("api/")?))) else { return Vec::new() };
-    let in_group = set.apis().filter(|api| api.group == group);
-    let mut members: Vec<_> = in_group.filter_map(|api| Some((api, api.version(version)?))).collect();
-    members.sort_unstable_by_key(|(api, _)| &api.names.plural);
-    members
-}
-
 fn v3_digest(set: &ApiSet, key: &str) -> Option<Digest> {
     let members = v3_members(set, key);
-    let built_in = set.builtins().documents.get(key).map(|document| document.digest);
-    let replaced = set.replacements().filter(|_| key == "api/v1").map(|api| api.digest);
-    let commons = (!members.is_empty()).then_some(set.builtins().commons_digest);
-    built_in.or(commons)?;
-    let custom = members.iter().map(|(_, version)| version.digest);
-    Some(Digest::combine(built_in.into_iter().chain(commons).chain(replaced).chain(custom)))
+    let mut parts = Vec::new();
+    if let Some(built_in) = set.builtins().documents.get(key) {
+        parts.push(built_in.digest);
+    }
+    if !members.is_empty() {
+        parts.push(set.builtins().commons_digest);
+    }
+    if parts.is_empty() {
+        return None;
+    }
+    if key == "api/v1" {
+        parts.extend(set.replacements().map(|api| api.digest));
+    }
+    parts.extend(members.iter().map(|(_, version)| version.digest));
+    Some(Digest::combine(parts))
 }
 
 /// Covers the discovery of a group, or of one of its versions, if the workspace has it.
@@ -146,7 +116,9 @@ fn group_digest(set: &ApiSet, group: &str, version: Option<&str>) -> Option<Dige
     parts.sort_unstable();
     if is_built_in {
         parts.push(builtins.digest);
-        parts.extend(set.replacements().filter(|_| group.is_empty()).map(|api| api.digest));
+        if group.is_empty() {
+            parts.extend(set.replacements().map(|api| api.digest));
+        }
     }
     (!parts.is_empty()).then(|| Digest::combine(parts))
 }

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::cache::Key;
 use super::compile;
-use super::document::{Encoding, Format};
+use super::encoding::{Encoding, Format};
 use super::splice::{Chunks, Piece, Splicer};
 use crate::model::api::{Api, Version};
 use crate::model::api_set::ApiSet;
@@ -72,7 +72,8 @@ impl Part<'_> {
                 entries(compile::custom_v3_head(), Object::new(), builtins.commons.schemas_for(with_scale))
             }),
             Part::V3Version(api, version) => {
-                let (api, version) = (api.clone(), version.clone());
+                let api = api.clone();
+                let version = version.clone();
                 Box::new(move || {
                     let spec = compile::custom(&api, &version, Dialect::V3, &builtins);
                     entries(Object::new(), spec.paths, spec.schemas)
@@ -84,7 +85,8 @@ impl Part<'_> {
 
 impl Fragment {
     pub fn new(mut compiled: Object, dialect: Dialect, encoding: Encoding) -> io::Result<Self> {
-        let (paths, definitions) = (compiled.take("paths"), compiled.take("definitions"));
+        let paths = compiled.take("paths");
+        let definitions = compiled.take("definitions");
         let encoders: [Encoder; 3] = match dialect {
             Dialect::V2 => [v2::document, v2::paths, v2::definitions],
             Dialect::V3 => [v3::document, v3::paths, v3::schemas],

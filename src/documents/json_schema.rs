@@ -70,7 +70,10 @@ fn convert(node: &mut Object, author: Author, optional: bool) {
     // A nullable field's null is still checked against its enum, where any other null is dropped first.
     let nullable = node.take("nullable") == true;
     let takes_null = nullable || optional;
-    if let Some(Value::Array(values)) = node.get_mut("enum").filter(|_| optional && !nullable) {
+    if optional
+        && !nullable
+        && let Some(Value::Array(values)) = node.get_mut("enum")
+    {
         values.push(Value::Null);
     }
     if takes_null && !constraints.is_empty() {

@@ -7,9 +7,11 @@ use bytes::Bytes;
 use futures_util::{StreamExt, TryFutureExt, TryStreamExt, stream};
 
 use super::cache::{Cache, CacheStats, Key};
-use super::document::{Document, Encoding, Format, v3_members};
+use super::document::Document;
+use super::encoding::{Encoding, Format};
 use super::fragment::{self, Fragment, Part};
 use super::splice::Chunks;
+use super::v3_index::v3_members;
 use super::whole;
 use crate::model::api_set::ApiSet;
 use crate::model::digest::Digest;
@@ -77,7 +79,8 @@ impl Documents {
         if let Some(whole) = cache.get(&key) {
             return Ok(whole.into());
         }
-        let (set, document) = (set.clone(), document.clone());
+        let set = set.clone();
+        let document = document.clone();
         Ok(Box::pin(cache.build(key, move || whole::encode(&set, &document, encoding))).await?.into())
     }
 
@@ -93,7 +96,8 @@ impl Documents {
         let missing: Vec<usize> = (0..parts.len()).filter(|index| found[*index].is_none()).collect();
         if !missing.is_empty() {
             let build = |index: usize| {
-                let (key, compile) = (parts[index].key(set, encoding), parts[index].compiler(set));
+                let key = parts[index].key(set, encoding);
+                let compile = parts[index].compiler(set);
                 let built =
                     self.fragments.build(key, move || Fragment::new(compile(), dialect, encoding).map(Arc::new));
                 built.map_ok(move |fragment| (index, fragment))

@@ -54,7 +54,8 @@ impl Piece {
         } else {
             bytes.extend_from_slice(plain);
         }
-        let (alone, with_separator) = (Checksum::of(&[], plain), Checksum::of(separator, plain));
+        let alone = Checksum::of(&[], plain);
+        let with_separator = Checksum::of(separator, plain);
         Ok(Self { bytes: bytes.into_boxed_slice().into(), separator_length, alone, with_separator })
     }
 
@@ -116,8 +117,9 @@ impl Splicer {
     /// The pieces of one list, with separators between them.
     pub fn list<'a>(&mut self, pieces: impl IntoIterator<Item = &'a Piece>) {
         for (index, piece) in pieces.into_iter().filter(|piece| piece.alone.length > 0).enumerate() {
-            let (start, checksum) =
-                if index == 0 { (piece.separator_length, piece.alone) } else { (0, piece.with_separator) };
+            let is_first = index == 0;
+            let start = if is_first { piece.separator_length } else { 0 };
+            let checksum = if is_first { piece.alone } else { piece.with_separator };
             if self.gzip {
                 self.crc = crc32_combine_op(self.crc, checksum.crc, checksum.shift);
                 self.plain_length += checksum.length;

@@ -25,7 +25,8 @@ fn random_schema(random: &mut Rng, depth: usize) -> Value {
         kind => {
             let names = ["spec", "$ref", "properties", "ü"].into_iter().take(random.usize(1..5));
             let properties: Object = names.map(|name| (name.to_owned(), random_schema(random, depth - 1))).collect();
-            let (open, embedded) = (kind == 5, random.u8(..4) == 0);
+            let open = kind == 5;
+            let embedded = random.u8(..4) == 0;
             json!({"type": "object", "required": ["spec"], "properties": properties, "x-kubernetes-preserve-unknown-fields": open, "x-kubernetes-embedded-resource": embedded})
         }
     };
@@ -35,7 +36,8 @@ fn random_schema(random: &mut Rng, depth: usize) -> Value {
 }
 
 fn random_api(random: &mut Rng) -> Arc<Api> {
-    let (group, kind) = (["", "a.io", "b.io"][random.usize(..3)], ["Secret", "Ant", "Bus", "Owl"][random.usize(..4)]);
+    let group = ["", "a.io", "b.io"][random.usize(..3)];
+    let kind = ["Secret", "Ant", "Bus", "Owl"][random.usize(..4)];
     let mut version = |name: &str| {
         let root = json!({"type": "object", "properties": {"spec": random_schema(random, 3)}});
         let schema = (random.u8(..8) > 0).then(|| compact_schema(root).unwrap());
@@ -60,7 +62,8 @@ async fn rendered(documents: &Documents, set: &ApiSet, document: &Document, form
     let digest = document.digest(set).unwrap();
     let render =
         async |gzip| documents.render(set, document, digest, Encoding { format, gzip }).await.unwrap().parts.concat();
-    let (plain, mut inflated) = (render(false).await, Vec::new());
+    let plain = render(false).await;
+    let mut inflated = Vec::new();
     flate2::read::GzDecoder::new(&render(true).await[..]).read_to_end(&mut inflated).unwrap();
     assert!(plain == inflated, "{document:?} differs when gzipped");
     plain
@@ -84,7 +87,8 @@ fn sorted_fields(mut bytes: &[u8], depth: usize) -> Vec<Vec<u8>> {
 
 #[tokio::test]
 async fn spliced_documents_equal_whole_ones() {
-    let (documents, mut random) = (Documents::new(8 << 20), Rng::with_seed(11));
+    let documents = Documents::new(8 << 20);
+    let mut random = Rng::with_seed(11);
     for _ in 0..12 {
         let set = random_set(&mut random);
         for document in v3_keys(&set).into_iter().map(Document::V3).chain([Document::V2]) {
@@ -108,8 +112,8 @@ fn an_api_recovered_from_its_v3_document_is_published_as_the_original() {
     for api in (0..60).map(|_| random_api(&mut random)).filter(|api| !api.group.is_empty()) {
         let api = api.with(|api| api.versions.truncate(1));
         let Some(version) = api.versions.first() else { continue };
-        let (original, document) =
-            (ApiSet::of(builtins.clone(), std::slice::from_ref(&api)), Document::V3(format!("apis/{}/v1", api.group)));
+        let original = ApiSet::of(builtins.clone(), std::slice::from_ref(&api));
+        let document = Document::V3(format!("apis/{}/v1", api.group));
         let shapes = Shapes::read(&json::to_vec(&whole(&original, &document))).unwrap().unwrap();
         let resources = api.resources(version);
         let recovered =

@@ -5,7 +5,9 @@ use std::io::{self, Write};
 use bytes::Bytes;
 use serde_json::{Value, json};
 
-use super::document::{Document, Encoding, Format, v3_keys};
+use super::document::Document;
+use super::encoding::{Encoding, Format};
+use super::v3_index::v3_keys;
 use super::{bundle, compile, discovery, json_schema};
 use crate::model::api_set::ApiSet;
 use crate::openapi::json::{self, Object, ObjectExt, object};
@@ -17,7 +19,9 @@ pub fn whole(set: &ApiSet, document: &Document) -> Object {
             let mut whole = compile::foundation_v2(set);
             let own = compile::custom_v2(set.own.iter().map(AsRef::as_ref), set.builtins());
             for (key, entries) in [("paths", own.paths), ("definitions", own.definitions)] {
-                whole.child(key).into_iter().for_each(|all| all.extend(entries.clone()));
+                if let Some(all) = whole.child(key) {
+                    all.extend(entries);
+                }
             }
             whole
         }

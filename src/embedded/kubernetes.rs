@@ -13,7 +13,7 @@ use schemars::generate::SchemaSettings;
 use schemars::{JsonSchema, SchemaGenerator};
 use serde_json::{Value, json};
 
-use super::mend;
+use super::corrections;
 use crate::model::api::SUBRESOURCE_VERBS;
 use crate::model::builtins::{Builtins, Published};
 use crate::model::discovery::{self, Group, GroupVersion, strings};
@@ -135,7 +135,7 @@ fn schemas(mut types: Types, rows: &[Row]) -> Object {
     types.generator.subschema_for::<meta::WatchEvent<()>>();
     types.generator.subschema_for::<Info>();
     let mut schemas = types.generator.take_definitions(false);
-    mend::mend(&mut schemas);
+    corrections::apply(&mut schemas);
     let mut groups: Vec<&str> = rows.iter().map(|row| row.group).collect();
     groups.sort_unstable();
     groups.dedup();
@@ -143,7 +143,9 @@ fn schemas(mut types: Types, rows: &[Row]) -> Object {
         |kind| (schema::meta(kind), groups.iter().map(|group| schema::gvk(group, "v1", kind)).collect());
     let kinds = types.kinds.into_iter().map(|(name, kind)| (name, vec![kind]));
     for (name, kinds) in kinds.chain(["DeleteOptions", "WatchEvent"].map(in_every_group)) {
-        schemas.child(&name).into_iter().for_each(|schema| schema.set(GVK, kinds.clone()));
+        if let Some(schema) = schemas.child(&name) {
+            schema.set(GVK, kinds);
+        }
     }
     schemas
 }
@@ -165,7 +167,7 @@ impl Row {
             }
             _ => operations::Subresource { name, verbs, definition: &self.definition, kind: None },
         };
-        let resource = operations::Resource {
+        let resource = operations::ResourceOperations {
             group: self.group,
             version: "v1",
             plural: self.plural,
@@ -180,13 +182,13 @@ impl Row {
         operations::paths(&resource, parameters)
     }
 
-    fn resources(&self) -> Vec<discovery::Resource> {
-        let entry = |name: String, verbs| discovery::Resource {
+    fn resources(&self) -> Vec<discovery::ApiResource> {
+        let entry = |name: String, verbs| discovery::ApiResource {
             name,
             namespaced: self.namespaced,
             kind: self.kind.into(),
             verbs: strings(verbs),
-            ..discovery::Resource::default()
+            ..discovery::ApiResource::default()
         };
         let mut main = entry(self.plural.into(), self.verbs);
         main.singular_name = self.kind.to_lowercase();
@@ -203,8 +205,9 @@ impl Row {
         let subresources = self.subresources.iter().map(|&(name, verbs)| {
             let mut subresource = entry(format!("{}/{name}", self.plural), verbs);
             if name == "token" {
-                [subresource.group, subresource.version, subresource.kind] =
-                    ["authentication.k8s.io", "v1", "TokenRequest"].map(String::from);
+                subresource.group = "authentication.k8s.io".into();
+                subresource.version = "v1".into();
+                subresource.kind = "TokenRequest".into();
             }
             subresource
         });
@@ -236,8 +239,9 @@ pub fn builtins() -> Builtins {
     let mut groups = Vec::new();
     for rows in rows.chunk_by(|a, b| a.group == b.group) {
         let group = rows[0].group;
-        let (tag, id, key) =
-            (group_identifier(group, false), group_identifier(group, true), group_version_path(group, "v1"));
+        let tag = group_identifier(group, false);
+        let id = group_identifier(group, true);
+        let key = group_version_path(group, "v1");
         add_root(&key, &format!("{tag}_v1"), &format!("get{id}V1APIResources"), &schema::meta("APIResourceList"));
         if !group.is_empty() {
             add_root(&format!("apis/{group}"), &tag, &format!("get{id}APIGroup"), &schema::meta("APIGroup"));

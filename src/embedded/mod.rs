@@ -1,8 +1,8 @@
 //! What every workspace has when there is no upstream to ask.
 
+mod corrections;
 mod kcp;
 mod kubernetes;
-mod mend;
 
 use std::sync::{Arc, LazyLock};
 

@@ -43,7 +43,8 @@ impl Gateway {
         wanted: &Wanted<'_>,
     ) -> Result<Response<Body>, Status> {
         require_read(&exchange.head.method)?;
-        let (asked, address) = (&exchange.head.headers, wanted.address);
+        let asked = &exchange.head.headers;
+        let address = wanted.address;
         let document = wanted.document.as_ref().map_err(Status::bad_request)?;
         let offer = match document {
             Document::Bundle(_) if address.parameter("format").is_some_and(|format| format == "yaml") => {

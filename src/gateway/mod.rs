@@ -92,7 +92,8 @@ impl Gateway {
 
     pub async fn handle(&self, peer: &Peer, request: Request<Incoming>) -> Response<Body> {
         let (mut head, body) = request.into_parts();
-        let (uri, caller) = (head.uri.clone(), Caller::identify(peer, &mut head.headers));
+        let uri = head.uri.clone();
+        let caller = Caller::identify(peer, &mut head.headers);
         let mut exchange = Exchange { head, peer, caller };
         let log = self.shared.settings.access_log.then(|| AccessLog::start(&mut exchange));
 

@@ -66,7 +66,8 @@ impl Permit {
     pub(super) fn tunnel(self, downstream: Option<OnUpgrade>, upstream: OnUpgrade, is_watch: bool) {
         self.streams.tasks.clone().spawn(async move {
             let (downstream, upstream) = tokio::try_join!(downstream?, upstream).ok()?;
-            let (mut downstream, mut upstream) = (TokioIo::new(downstream), TokioIo::new(upstream));
+            let mut downstream = TokioIo::new(downstream);
+            let mut upstream = TokioIo::new(upstream);
             tokio::select! {
                 _ = tokio::io::copy_bidirectional(&mut downstream, &mut upstream) => {}
                 () = self.streams.draining.cancelled(), if is_watch => drop(downstream.shutdown().await),
@@ -149,7 +150,8 @@ mod tests {
     fn protobuf_events_end_where_their_lengths_say_however_they_are_chunked() {
         let stream = [&[0, 0, 0, 3][..], b"abc", &[0, 0, 1, 0], &[7; 256]].concat();
         for chunk_size in [1, 2, 5, 7, 300] {
-            let (mut framing, mut offset) = (Framing::LengthPrefixed { header: Vec::new(), remaining: 0 }, 0);
+            let mut framing = Framing::LengthPrefixed { header: Vec::new(), remaining: 0 };
+            let mut offset = 0;
             for chunk in stream.chunks(chunk_size) {
                 framing.advance(chunk);
                 offset += chunk.len();

@@ -6,7 +6,7 @@ use std::sync::{Arc, LazyLock};
 use serde::{Deserialize, Serialize};
 
 use super::digest::Digest;
-use super::discovery::{Resource, null_as_default, strings};
+use super::discovery::{ApiResource, null_as_default, strings};
 use super::interner::Interner;
 
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
@@ -114,7 +114,8 @@ impl Api {
         fn resource_names(names: &Names) -> impl Iterator<Item = &String> {
             [&names.plural, &names.singular].into_iter().chain(&names.short_names)
         }
-        let (ours, theirs) = (&self.names, &other.names);
+        let ours = &self.names;
+        let theirs = &other.names;
         let resource = resource_names(ours).find(|name| resource_names(theirs).any(|taken| taken == *name));
         let kind =
             || [&ours.kind, &ours.list_kind].into_iter().find(|kind| [&theirs.kind, &theirs.list_kind].contains(kind));
@@ -122,16 +123,16 @@ impl Api {
     }
 
     /// The discovery entries of one version: the resource, then its subresources.
-    pub fn resources(&self, version: &Version) -> Vec<Resource> {
+    pub fn resources(&self, version: &Version) -> Vec<ApiResource> {
         let names = &self.names;
-        let subresource = |name: &str, kind: &str| Resource {
+        let subresource = |name: &str, kind: &str| ApiResource {
             name: format!("{}/{name}", names.plural),
             namespaced: self.namespaced,
             kind: kind.to_owned(),
             verbs: strings(SUBRESOURCE_VERBS),
-            ..Resource::default()
+            ..ApiResource::default()
         };
-        let mut resources = vec![Resource {
+        let mut resources = vec![ApiResource {
             name: names.plural.clone(),
             singular_name: names.singular.clone(),
             verbs: strings(self.verbs.names()),
@@ -140,9 +141,16 @@ impl Api {
             storage_version_hash: self.storage_version_hash.clone(),
             ..subresource("", &names.kind)
         }];
-        resources.extend(version.has_status.then(|| subresource("status", &names.kind)));
-        let scale = || Resource { group: "autoscaling".into(), version: "v1".into(), ..subresource("scale", "Scale") };
-        resources.extend(version.has_scale.then(scale));
+        if version.has_status {
+            resources.push(subresource("status", &names.kind));
+        }
+        if version.has_scale {
+            resources.push(ApiResource {
+                group: "autoscaling".into(),
+                version: "v1".into(),
+                ..subresource("scale", "Scale")
+            });
+        }
         resources
     }
 }

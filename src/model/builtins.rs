@@ -55,7 +55,8 @@ impl Builtins {
     /// `fallback` supplies the commons that the documents lack.
     pub fn new(version: Value, groups: Vec<Group>, documents: BTreeMap<String, Published>, fallback: &Commons) -> Self {
         let spec = Self::merged(&documents);
-        let commons = fallback.updated_from(&spec, text(&version["minor"]).trim_end_matches('+').parse().unwrap_or(0));
+        let minor_version = text(&version["minor"]).trim_end_matches('+').parse().unwrap_or(0);
+        let commons = fallback.updated_from(&spec, minor_version);
         let mut kinds = foldhash::HashMap::<String, HashSet<String>>::default();
         for kind in spec.schemas.values().chain(commons.schemas.values()).flat_map(|schema| elements(&schema[GVK])) {
             kinds.entry(text(&kind["group"]).to_owned()).or_default().insert(text(&kind["kind"]).to_owned());
@@ -118,7 +119,8 @@ impl Builtins {
 
     /// A copy with only the resources, given as group and plural, that `keep` accepts.
     pub fn retain(&self, keep: impl Fn(&str, &str) -> bool) -> Self {
-        let (mut groups, mut documents) = (self.groups.clone(), self.documents.clone());
+        let mut groups = self.groups.clone();
+        let mut documents = self.documents.clone();
         for group in &mut groups {
             group.versions.retain_mut(|version| {
                 let key = group_version_path(&group.name, &version.version);
@@ -128,9 +130,9 @@ impl Builtins {
                     return true;
                 }
                 let stays = group.name.is_empty() || !version.resources.is_empty();
-                if let Some((mut spec, rest)) =
-                    documents.remove(&key).filter(|_| stays).map(|document| document.parse())
-                {
+                let document = documents.remove(&key);
+                if stays && let Some(document) = document {
+                    let (mut spec, rest) = document.parse();
                     spec.paths.retain(|path, _| plural_in(path).is_none_or(|plural| keep(&group.name, plural)));
                     spec.prune();
                     documents.insert(key, Published::new(json::to_vec(&spec.into_document(rest))));

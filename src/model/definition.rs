@@ -87,16 +87,21 @@ impl DefinitionSpec<'_> {
             return Err("spec.versions is empty".into());
         }
         let mut flaw = None;
-        for version in
-            self.versions.into_iter().filter(|version| version.served.unwrap_or(form == Form::ResourceSchema))
-        {
+        for version in self.versions {
+            if !version.served.unwrap_or(form == Form::ResourceSchema) {
+                continue;
+            }
             if version.storage {
                 api.storage_version_hash = storage_version_hash(&api.group, &version.name, &api.names.kind);
             }
-            let schema = version.schema.map_or(Ok(None), |schema| read_schema(schema, form)).unwrap_or_else(|cause| {
-                flaw.get_or_insert(format!("the schema of version {} {cause}", version.name));
-                None
-            });
+            let schema = match version.schema.map(|schema| read_schema(schema, form)) {
+                Some(Ok(schema)) => schema,
+                Some(Err(cause)) => {
+                    flaw.get_or_insert(format!("the schema of version {} {cause}", version.name));
+                    None
+                }
+                None => None,
+            };
             let field_path = |field: SelectableField| field.json_path.trim_start_matches('.').to_owned();
             api.versions.push(Version {
                 name: version.name,
@@ -155,7 +160,7 @@ pub fn complete_names(api: &mut Api) -> Result<(), String> {
         let valid = is_segment(folded) && folded.starts_with(|first: char| first.is_ascii_lowercase());
         let rule =
             "letters, digits and inner hyphens, starting with a letter, 63 at most, and lower case unless a kind";
-        valid.then_some(()).ok_or_else(|| format!("{field} {name:?} is not a valid name: {rule}"))
+        if valid { Ok(()) } else { Err(format!("{field} {name:?} is not a valid name: {rule}")) }
     };
     for (field, name) in [("spec.names.kind", &names.kind), ("spec.names.listKind", &names.list_kind)] {
         check(field, name, &name.to_ascii_lowercase())?;

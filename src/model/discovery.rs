@@ -17,7 +17,7 @@ pub struct Group {
 #[derive(Clone, Debug, Serialize)]
 pub struct GroupVersion {
     pub version: String,
-    pub resources: Vec<Resource>,
+    pub resources: Vec<ApiResource>,
     /// The server that provides it could not be asked.
     pub stale: bool,
 }
@@ -25,7 +25,7 @@ pub struct GroupVersion {
 /// One entry of an `APIResourceList`. A subresource is named `<plural>/<subresource>`.
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
 #[serde(rename_all = "camelCase", default)]
-pub struct Resource {
+pub struct ApiResource {
     pub name: String,
     pub singular_name: String,
     pub namespaced: bool,
@@ -44,7 +44,7 @@ pub struct Resource {
     pub storage_version_hash: String,
 }
 
-impl Resource {
+impl ApiResource {
     pub fn plural(&self) -> &str {
         self.name.split_once('/').map_or(&self.name, |(plural, _)| plural)
     }

@@ -9,7 +9,7 @@ use serde_json::value::RawValue;
 
 use super::api::{Api, Names, Verbs, Version};
 use super::definition::{LARGEST_DEFINITION, compact_schema, complete_names};
-use super::discovery::Resource;
+use super::discovery::ApiResource;
 use crate::openapi::json::{Object, ObjectExt, elements, text};
 use crate::openapi::names::plural_in;
 use crate::openapi::schema::{GVK, SELECTABLE_FIELDS, V3_PREFIX};
@@ -31,7 +31,7 @@ struct Shape {
 
 /// Schemas stay unparsed, so that one that is too deep costs only itself.
 #[derive(Deserialize)]
-struct Document<'a> {
+struct UnparsedV3<'a> {
     #[serde(default)]
     info: Value,
     #[serde(default, borrow)]
@@ -49,7 +49,7 @@ struct Components<'a> {
 impl Shapes {
     /// `None` if the document is one of built-in resources.
     pub fn read(document: &[u8]) -> serde_json::Result<Option<Self>> {
-        let document: Document = serde_json::from_slice(document)?;
+        let document: UnparsedV3 = serde_json::from_slice(document)?;
         if document.info["title"] != CUSTOM_TITLE {
             return Ok(None);
         }
@@ -60,9 +60,8 @@ impl Shapes {
         let mut shapes = HashMap::new();
         for (path, item) in document.paths.iter().filter(|(path, _)| !path.contains("{name}")) {
             let item: Value = serde_json::from_str(item.get())?;
-            let (Some(plural), Some(created)) = (plural_in(path), operations::answer_of(&item["post"])) else {
-                continue;
-            };
+            let Some(plural) = plural_in(path) else { continue };
+            let Some(created) = operations::answer_of(&item["post"]) else { continue };
             let list = operations::answer_of(&item["get"]).map(definition).unwrap_or_default();
             let listed = text(&list.at("properties")["items"]["items"]["$ref"]).strip_prefix(V3_PREFIX);
             let root = definition(listed.unwrap_or(created));
@@ -86,7 +85,13 @@ impl Shapes {
     }
 
     /// One version of the resource `resource`, which is among `resources`. Without a shape it has no schema.
-    pub fn api(&self, group: &str, version: &str, resource: &Resource, resources: &[Resource]) -> Result<Api, String> {
+    pub fn api(
+        &self,
+        group: &str,
+        version: &str,
+        resource: &ApiResource,
+        resources: &[ApiResource],
+    ) -> Result<Api, String> {
         let shape = self.0.get(&resource.name).cloned().unwrap_or_default();
         let has =
             |name| resources.iter().any(|other| other.plural() == resource.name && other.subresource() == Some(name));

@@ -27,7 +27,8 @@ impl Target {
     /// The name and namespace in a host of the form `<service>.<namespace>.svc[.<cluster domain>]`.
     pub fn service(&self) -> Option<(&str, &str)> {
         let mut labels = self.host().split('.');
-        let (service, namespace) = (labels.next()?, labels.next()?);
+        let service = labels.next()?;
+        let namespace = labels.next()?;
         (labels.next()? == "svc").then_some((service, namespace))
     }
 

@@ -11,6 +11,7 @@ use super::parameters::{Parameters, in_path};
 use super::schema::{self, GVK, meta};
 
 pub const ACTION: &str = "x-kubernetes-action";
+
 /// Kubernetes describes its own resources and custom ones slightly differently.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Style {
@@ -21,7 +22,8 @@ pub enum Style {
     },
 }
 
-pub struct Resource<'a> {
+/// What the operations of one version of a resource are made from.
+pub struct ResourceOperations<'a> {
     pub group: &'a str,
     pub version: &'a str,
     pub plural: &'a str,
@@ -73,12 +75,12 @@ struct Operation<'a> {
 }
 
 struct Builder<'a> {
-    resource: &'a Resource<'a>,
+    resource: &'a ResourceOperations<'a>,
     parameters: &'a Parameters,
     paths: Object,
 }
 
-pub fn paths(resource: &Resource, parameters: &Parameters) -> Object {
+pub fn paths(resource: &ResourceOperations, parameters: &Parameters) -> Object {
     let mut builder = Builder { resource, parameters, paths: Object::new() };
     let root = format!("/{}", group_version_path(resource.group, resource.version));
     let scope = if resource.namespaced { "/namespaces/{namespace}" } else { "" };
@@ -150,7 +152,8 @@ impl<'a> Builder<'a> {
     }
 
     fn add_collection(&mut self, path: &str) {
-        let (resource, status) = (self.resource, meta("Status"));
+        let resource = self.resource;
+        let status = meta("Status");
         let mut operations = Vec::new();
         for verb in resource.verbs {
             operations.push(match *verb {
@@ -165,8 +168,16 @@ impl<'a> Builder<'a> {
                         body = self.body(&meta("DeleteOptions"), false);
                     }
                     let description = format!("delete collection of {}", resource.kind);
-                    let (method, action, id) = ("delete", "deletecollection", ("delete", ""));
-                    Operation { method, action, id, description, query, body, codes: &[200], answer: &status }
+                    Operation {
+                        method: "delete",
+                        action: "deletecollection",
+                        id: ("delete", ""),
+                        description,
+                        query,
+                        body,
+                        codes: &[200],
+                        answer: &status,
+                    }
                 }
                 _ => continue,
             });
@@ -175,9 +186,11 @@ impl<'a> Builder<'a> {
     }
 
     fn add_item(&mut self, path: &str, subresource: Option<&Subresource>) {
-        let (resource, parameters, status) = (self.resource, self.parameters, meta("Status"));
-        let (verbs, definition) =
-            subresource.map_or((resource.verbs, resource.definition), |s| (s.verbs, s.definition));
+        let resource = self.resource;
+        let parameters = self.parameters;
+        let status = meta("Status");
+        let verbs = subresource.map_or(resource.verbs, |subresource| subresource.verbs);
+        let definition = subresource.map_or(resource.definition, |subresource| subresource.definition);
         let suffix = subresource.map_or(String::new(), |subresource| identifier(subresource.name, true));
         let part = subresource.map_or(String::new(), |subresource| format!("{} of ", subresource.name));
         let operation = |method, verb, phrase: &str, query: &[Value], body, codes| Operation {
@@ -228,7 +241,9 @@ impl<'a> Builder<'a> {
     }
 
     fn add_watch_paths(&mut self, root: &str, scope: &str) {
-        let (plural, kind, event) = (self.resource.plural, self.resource.kind, meta("WatchEvent"));
+        let plural = self.resource.plural;
+        let kind = self.resource.kind;
+        let event = meta("WatchEvent");
         let mut watches = vec![
             (format!("{root}/watch{scope}/{plural}"), "watchlist", "List"),
             (format!("{root}/watch{scope}/{plural}/{{name}}"), "watch", ""),
@@ -252,8 +267,12 @@ impl<'a> Builder<'a> {
             _ => {}
         }
         let namespaced = path.contains("{namespace}");
-        shared.extend(namespaced.then(|| self.parameters.namespace.clone()));
-        shared.extend(path.contains("{name}").then(|| in_path("name", &format!("name of the {}", self.resource.kind))));
+        if namespaced {
+            shared.push(self.parameters.namespace.clone());
+        }
+        if path.contains("{name}") {
+            shared.push(in_path("name", &format!("name of the {}", self.resource.kind)));
+        }
         let mut item = object! {"parameters": sorted(shared)};
         for operation in operations {
             item.set(operation.method, self.render(operation, namespaced, kind));
@@ -262,7 +281,7 @@ impl<'a> Builder<'a> {
     }
 
     fn render(&self, operation: Operation, namespaced: bool, kind: Option<&Value>) -> Object {
-        let Resource { group, version, .. } = *self.resource;
+        let ResourceOperations { group, version, .. } = *self.resource;
         let media_types: &[&str] = match (self.is_built_in(), operation.action) {
             (false, _) => &[JSON, YAML],
             (true, "list" | "watch" | "watchlist") => &[JSON, YAML, PROTOBUF, JSON_STREAM, PROTOBUF_STREAM],

@@ -154,7 +154,8 @@ fn check_resource(schema: &Value) -> Result<(), Flaw> {
 }
 
 fn check_node(schema: &Value) -> Result<(), Flaw> {
-    let (open, int_or_string) = (schema[PRESERVE_UNKNOWN] == true, schema[INT_OR_STRING] == true);
+    let open = schema[PRESERVE_UNKNOWN] == true;
+    let int_or_string = schema[INT_OR_STRING] == true;
     require(schema["type"].is_string() || open || int_or_string, "`type` is missing")?;
     require(schema["type"] != "array" || schema["items"].is_object(), "an array needs `items`")?;
     require(!(open && int_or_string), "an int-or-string cannot preserve unknown fields")?;

@@ -96,6 +96,7 @@ fn candidate(outbound: &Outbound, replica: Option<&Replica>) -> Candidate {
         "kubernetes.io/h2c" => Protocol::Http2,
         _ => Protocol::Http1,
     };
-    let (authority, address) = (outbound.target.authority.clone(), replica.map(|replica| replica.address));
+    let authority = outbound.target.authority.clone();
+    let address = replica.map(|replica| replica.address);
     Candidate { authority, address, tls, protocol, identified: outbound.identified }
 }

@@ -101,7 +101,8 @@ impl Stream {
         let mut request = Request::new(());
         *request.uri_mut() =
             uri.path_and_query(outbound.path.clone()).build().map_err(|error| (broken(error), false))?;
-        (*request.method_mut(), *request.version_mut()) = (outbound.method.clone(), Version::HTTP_2);
+        *request.method_mut() = outbound.method.clone();
+        *request.version_mut() = Version::HTTP_2;
         *request.headers_mut() = outbound.headers.clone();
 
         let has_body = !outbound.body.is_empty();

@@ -118,7 +118,8 @@ impl Pool {
             Channel::Http1(sender) => sender,
         };
         let mut request = Request::new(std::mem::take(&mut outbound.body));
-        (*request.method_mut(), *request.uri_mut()) = (outbound.method.clone(), outbound.path.clone().into());
+        *request.method_mut() = outbound.method.clone();
+        *request.uri_mut() = outbound.path.clone().into();
         *request.headers_mut() = outbound.headers.clone();
         request.headers_mut().extend(HeaderValue::from_str(candidate.authority.as_str()).ok().map(|host| (HOST, host)));
         match sender.try_send_request(request).await {
@@ -188,7 +189,8 @@ async fn close_idle_connections(pool: Weak<Pool>) {
         tokio::time::sleep(IDLE_TIMEOUT / 9).await;
         let Some(pool) = pool.upgrade() else { return };
         pool.hosts.lock().retain(|_, host| {
-            let (mut multiplexed, mut idle) = (host.multiplexed.lock(), host.idle.lock());
+            let mut multiplexed = host.multiplexed.lock();
+            let mut idle = host.idle.lock();
             multiplexed.retain(|connection| connection.is_open() && connection.idle_for() < IDLE_TIMEOUT);
             idle.retain(|(sender, since)| !sender.is_closed() && since.elapsed() < IDLE_TIMEOUT);
             !multiplexed.is_empty() || !idle.is_empty() || Arc::strong_count(host) > 1

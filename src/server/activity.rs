@@ -45,12 +45,16 @@ impl Activity {
 
     /// Looks now and then, which costs a request nothing, where a timer for each would.
     pub async fn lapse(&self, header_timeout: Duration) -> Lapse {
-        let (mut last_started, mut idle_since, mut reading_since) = (0, Instant::now(), Instant::now());
+        let mut last_started = 0;
+        let mut idle_since = Instant::now();
+        let mut reading_since = Instant::now();
         loop {
             tokio::time::sleep(header_timeout / 4).await;
-            let (started, now) = (self.started.load(Relaxed), Instant::now());
+            let started = self.started.load(Relaxed);
+            let now = Instant::now();
             if started != self.finished.load(Relaxed) || started != std::mem::replace(&mut last_started, started) {
-                (idle_since, reading_since) = (now, now);
+                idle_since = now;
+                reading_since = now;
             }
             if started > 0 && (self.is_http2.load(Relaxed) || !self.read_since_last_response.load(Relaxed)) {
                 reading_since = now;

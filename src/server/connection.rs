@@ -50,7 +50,9 @@ pub async fn serve(
     beyond_limit: bool,
 ) -> anyhow::Result<()> {
     socket.set_nodelay(true)?;
-    let (settings, activity, address) = (&server.settings, Arc::<Activity>::default(), from.ip().to_canonical());
+    let settings = &server.settings;
+    let activity = Arc::<Activity>::default();
+    let address = from.ip().to_canonical();
     let socket = TrackedSocket { socket: TcpStream::from_std(socket)?, activity: activity.clone() };
     let hop = Hop {
         address,
@@ -85,7 +87,8 @@ fn protocols() -> Builder<TokioExecutor> {
 impl Connection {
     async fn speak_http(self, socket: impl AsyncRead + AsyncWrite + Unpin + Send + 'static) -> anyhow::Result<()> {
         let this = Arc::new(self);
-        let (answering, protocols) = (this.clone(), protocols());
+        let answering = this.clone();
+        let protocols = protocols();
         let service = service_fn(move |request| answering.clone().answer(request));
         let mut served = pin!(protocols.serve_connection_with_upgrades(TokioIo::new(socket), service));
         let header_timeout = this.server.settings.header_timeout;
@@ -117,7 +120,8 @@ impl Connection {
     }
 
     async fn answer(self: Arc<Self>, request: Request<Incoming>) -> Result<Response<TrackedBody>, Infallible> {
-        let (is_http2, is_head) = (request.version() == Version::HTTP_2, request.method() == Method::HEAD);
+        let is_http2 = request.version() == Version::HTTP_2;
+        let is_head = request.method() == Method::HEAD;
         let in_flight = self.activity.start_request(is_http2);
         let refusal = self.refusal(&request);
         let is_refused = refusal.is_some();

@@ -103,7 +103,8 @@ impl Server {
         let beyond_limit = (self.tasks.len() + 1).saturating_sub(self.settings.max_connections);
         let worker = workers.iter().min_by_key(|worker| Arc::strong_count(&worker.gateway));
         let (Some(worker), Ok(socket), ..=REFUSALS_AT_ONCE) = (worker, socket.into_std(), beyond_limit) else { return };
-        let (server, gateway) = (self.clone(), worker.gateway.clone());
+        let server = self.clone();
+        let gateway = worker.gateway.clone();
         let serve = async move {
             server.shared.metrics.open_connections.inc();
             if let Err(error) = connection::serve(&server, gateway, socket, address, beyond_limit > 0).await {

@@ -48,8 +48,8 @@ impl Source {
                 self.catalog.routing().endpoint(export, workspace.shard.as_deref()).map_err(Status::unavailable)?;
             Ok(Destination { target, addressing: Addressing::ByClusterName, is_endpoint: true })
         };
-        let (surface, what) =
-            (&workspace.surface, || if plural.is_empty() { "this path".into() } else { qualified_name(group, plural) });
+        let surface = &workspace.surface;
+        let what = || if plural.is_empty() { "this path".into() } else { qualified_name(group, plural) };
         // kcp's endpoints have no `scale`.
         let has_endpoint = subresource != "scale";
         match (&self.mode, surface.export_of(group, plural)) {

@@ -78,7 +78,8 @@ impl OnDemand {
     pub async fn read(&self, name: &str, caller: Digest, server: &impl Fetch) -> Result<Arc<Workspace>, Failure> {
         let admitted = self.admissions.get(&caller).await;
         let known = self.workspaces.get(name).await;
-        let (asked_at, mut delays) = (Instant::now(), RETRY_DELAYS.iter());
+        let asked_at = Instant::now();
+        let mut delays = RETRY_DELAYS.iter();
         let failure = loop {
             match (self.revalidate(name, known.as_ref(), server).await, delays.next()) {
                 (Ok(workspace), _) => {

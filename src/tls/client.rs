@@ -73,7 +73,11 @@ impl Configs {
 
     /// `identified`: with the proxy client certificate, if there is one.
     pub fn get(&self, identified: bool, offer_http2: bool) -> Arc<ClientConfig> {
-        self.identified.as_ref().filter(|_| identified).unwrap_or(&self.anonymous)[usize::from(offer_http2)].clone()
+        let configs = match &self.identified {
+            Some(with_certificate) if identified => with_certificate,
+            _ => &self.anonymous,
+        };
+        configs[usize::from(offer_http2)].clone()
     }
 
     pub fn server_name<'a>(&'a self, host: &'a str) -> &'a str {

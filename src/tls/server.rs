@@ -56,9 +56,8 @@ impl Acceptor {
     }
 
     fn new(settings: &Settings) -> anyhow::Result<Self> {
-        let [users, proxies] = [&settings.client_ca, &settings.request_header_ca]
-            .map(|file| file.as_deref().map(certificates).transpose());
-        let (users, proxies) = (users?, proxies?);
+        let users = settings.client_ca.as_deref().map(certificates).transpose()?;
+        let proxies = settings.request_header_ca.as_deref().map(certificates).transpose()?;
         let overlap = users.iter().flatten().any(|ca| proxies.iter().flatten().any(|other| other == ca));
         ensure!(
             !overlap || !settings.request_header_names.is_empty(),
@@ -67,9 +66,8 @@ impl Acceptor {
         let verifier = |trusted: Vec<_>| {
             WebPkiClientVerifier::builder_with_provider(root_store(&trusted), PROVIDER.clone()).build()
         };
-        let [users, front_proxies] =
-            [users, proxies].map(|trusted| trusted.map(verifier).transpose().context("cannot use a client CA"));
-        let (users, front_proxies) = (users?, front_proxies?);
+        let users = users.map(verifier).transpose().context("cannot use a client CA")?;
+        let front_proxies = proxies.map(verifier).transpose().context("cannot use a client CA")?;
 
         let issuers: Vec<_> =
             users.iter().chain(&front_proxies).flat_map(|verifier| verifier.root_hint_subjects()).cloned().collect();
@@ -104,12 +102,10 @@ impl Acceptor {
         let organizations =
             subject.iter_organization().filter_map(|name| Some(name.as_str().ok()?.to_owned())).collect();
         let expires = certificate.validity().not_after.timestamp();
-        (is_front_proxy || vouches(&self.users)).then_some(Proof {
-            common_name,
-            organizations,
-            is_front_proxy,
-            expires,
-        })
+        if !is_front_proxy && !vouches(&self.users) {
+            return None;
+        }
+        Some(Proof { common_name, organizations, is_front_proxy, expires })
     }
 }
 

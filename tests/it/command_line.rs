@@ -20,7 +20,8 @@ fn printed(arguments: &[&str]) -> String {
 #[test]
 fn flags_that_do_not_fit_are_refused_with_the_fix() {
     let folder = Folder::new();
-    let (misspelt, wrong) = (folder.write("a.yaml", "cacheSize: 1MiB"), folder.write("b.yaml", "auth: everyone"));
+    let misspelt = folder.write("a.yaml", "cacheSize: 1MiB");
+    let wrong = folder.write("b.yaml", "auth: everyone");
     for (arguments, expected) in [
         (&["--listen", "0.0.0.0:0"][..], "--auth delegate, token-file or none"),
         (&["--manifests", "/no/such/folder", "--listen", "127.0.0.1:0"], "/no/such/folder"),
@@ -81,7 +82,8 @@ fn every_flag_is_in_the_example_configuration_and_in_the_manual() {
 
 #[tokio::test]
 async fn export_writes_the_bytes_that_are_served() {
-    let (folder, out) = (fleet(&[]), Folder::new());
+    let folder = fleet(&[]);
+    let out = Folder::new();
     printed(&["export", &folder.path(""), "--workspace", "root:a", "--out", &out.path("")]);
     let server = folder.serve(&[]).await;
     for path in [
@@ -107,7 +109,8 @@ async fn export_writes_the_bytes_that_are_served() {
 /// `SPECGATE_UPDATE=1 cargo test` writes them anew.
 #[tokio::test]
 async fn the_published_documents_are_current() {
-    let (server, folder) = (Folder::new().serve(&[]).await, Path::new(env!("CARGO_MANIFEST_DIR")).join("openapi"));
+    let server = Folder::new().serve(&[]).await;
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("openapi");
     let groups = ["apis", "core", "tenancy", "topology"].map(|group| format!("group={group}.kcp.io")).join("&");
     let mut documents = vec![
         ("status-api.json".to_owned(), server.admin.get("/openapi.json", &[]).await),

@@ -29,7 +29,8 @@ async fn the_demo_has_kcp_kinds_built_ins_and_each_tenants_own() {
 #[tokio::test]
 async fn every_form_has_gzip_head_and_an_etag_of_its_own() {
     let server = fleet(&[]).serve(&[]).await;
-    let (client, mut etags) = (server.client(), std::collections::HashSet::new());
+    let client = server.client();
+    let mut etags = std::collections::HashSet::new();
     for (path, accept) in [
         ("openapi/v2", "*/*"),
         ("openapi/v2", V2_PROTOBUF),
@@ -47,9 +48,10 @@ async fn every_form_has_gzip_head_and_an_etag_of_its_own() {
         ("openapi/bundle", "*/*"),
         ("openapi/jsonschema/example.com/widget_v1.json", "*/*"),
     ] {
-        let (path, accept) = (format!("/clusters/root:a/{path}?timeout=32s"), ("accept", accept));
-        let (plain, packed) =
-            (client.get(&path, &[accept]).await, client.clone().http2().get(&path, &[accept, GZIP]).await);
+        let path = format!("/clusters/root:a/{path}?timeout=32s");
+        let accept = ("accept", accept);
+        let plain = client.get(&path, &[accept]).await;
+        let packed = client.clone().http2().get(&path, &[accept, GZIP]).await;
         assert_eq!((plain.status, packed.header("content-encoding")), (200, "gzip"), "{path}");
         assert!(packed.inflated() == plain.body, "{path}");
         assert_eq!(plain.header("content-type"), accept.1.replace('@', ".").replace("*/*", "application/json"));
@@ -70,7 +72,8 @@ async fn every_form_has_gzip_head_and_an_etag_of_its_own() {
 #[tokio::test]
 async fn an_index_and_a_304_compile_no_schema_and_concurrent_misses_compile_each_once() {
     let server = fleet(&[]).serve(&[]).await;
-    let (path, builds) = ("/clusters/root:a/openapi/v2", "cache_builds_total{cache=\"fragments\"}");
+    let path = "/clusters/root:a/openapi/v2";
+    let builds = "cache_builds_total{cache=\"fragments\"}";
     server.get("/clusters/root:a/openapi/v3").await.json();
     assert_eq!(server.client().get(path, &[("if-none-match", "*")]).await.status, 304);
     assert_eq!(server.metric(builds).await, 0.0);
@@ -82,11 +85,13 @@ async fn an_index_and_a_304_compile_no_schema_and_concurrent_misses_compile_each
 #[tokio::test]
 async fn documents_are_the_same_with_no_cache_and_on_another_replica() {
     let folder = fleet(&[]);
-    let (roomy, cramped) = (folder.serve(&[]).await, folder.serve(&["--cache-size", "1KiB"]).await);
+    let roomy = folder.serve(&[]).await;
+    let cramped = folder.serve(&["--cache-size", "1KiB"]).await;
     for path in ["openapi/v2", "openapi/v3", "openapi/v3/apis/example.com/v1", "apis"]
         .map(|path| format!("/clusters/root:a/{path}"))
     {
-        let (one, other) = (roomy.get(&path).await, cramped.get(&path).await);
+        let one = roomy.get(&path).await;
+        let other = cramped.get(&path).await;
         assert!(one.body == other.body && one.header("etag") == other.header("etag"), "{path}");
     }
     assert!(cramped.metric("cache_bytes{cache=\"fragments\"}").await <= 1024.0);

@@ -108,7 +108,8 @@ pub fn service() -> Value {
 #[tokio::test]
 async fn app_protocol_chooses_the_protocol_but_never_takes_tls_away() {
     let authority = Authority::new("ca");
-    let (clear, secure) = (Upstream::ok().await, Upstream::start_tls(&authority, |_| reply(200, "")).await);
+    let clear = Upstream::ok().await;
+    let secure = Upstream::start_tls(&authority, |_| reply(200, "")).await;
     for (scheme, app_protocol, upstream, version) in [
         ("http", None, &clear, Version::HTTP_11),
         ("http", Some("example.com/own"), &clear, Version::HTTP_11),
@@ -132,7 +133,8 @@ async fn app_protocol_chooses_the_protocol_but_never_takes_tls_away() {
 
 #[tokio::test]
 async fn an_endpoints_object_serves_where_there_is_no_slice() {
-    let (upstream, folder) = (Upstream::ok().await, fleet(&["http://backend.default.svc.cluster.local"]));
+    let upstream = Upstream::ok().await;
+    let folder = fleet(&["http://backend.default.svc.cluster.local"]);
     let subsets = json!([{"addresses": [{"ip": "127.0.0.1"}], "ports": [{"port": upstream.address.port()}]}]);
     let server =
         folder.put("e.yaml", &[object("v1", "Endpoints", "backend", json!({"subsets": subsets}))]).serve(&[]).await;
@@ -148,7 +150,8 @@ async fn killing_a_replica_under_load_fails_no_read_and_repeats_no_write() {
         let dying = std::sync::Arc::new(AtomicBool::new(false));
         let hangs = dying.clone();
         let doomed = Upstream::start(move |_| reply(200, "").filter(|_| !hangs.load(Ordering::Relaxed))).await;
-        let (healthy, unready) = (Upstream::ok().await, Upstream::ok().await);
+        let healthy = Upstream::ok().await;
+        let unready = Upstream::ok().await;
         let folder = fleet(&["http://backend.default.svc:8443"]);
         let slices = [(&doomed, true), (&healthy, true), (&unready, false)]
             .map(|(replica, ready)| endpoint_slice(replica, Some(app_protocol), json!({"ready": ready})));

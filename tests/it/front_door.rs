@@ -6,7 +6,8 @@ use crate::support::*;
 
 #[tokio::test]
 async fn a_certificate_is_reloaded_when_its_files_change() {
-    let ([first, second], folder) = (["first", "second"].map(Authority::new), Folder::new());
+    let [first, second] = ["first", "second"].map(Authority::new);
+    let folder = Folder::new();
     let [cert, key] = first.issue("specgate", "x").write(&folder, "tls");
     let server = Specgate::start(&["--tls-cert", &cert, "--tls-key", &key]).await;
     let is_trusted_by =
@@ -89,7 +90,8 @@ async fn a_stop_turns_readyz_off_finishes_requests_and_ends_watches_between_even
     let (senders, script) = watchable();
     let upstream = Upstream::start(script).await;
     let mut server = fleet(&[&upstream.url]).serve(&["--shutdown-delay", "2s"]).await;
-    let (idle, busy) = (server.client().http2().watch(WIDGETS).await, server.client().watch(WIDGETS).await);
+    let idle = server.client().http2().watch(WIDGETS).await;
+    let busy = server.client().watch(WIDGETS).await;
     let list = server.client().open("GET", &format!("{WIDGETS}/stream"), &[], "").await.unwrap();
     let senders = std::mem::take(&mut *senders.lock());
     emit(&senders[1], "{\"half").await;

@@ -40,7 +40,8 @@ fn judge(seen: &Seen) -> Option<Reply> {
 
 #[tokio::test]
 async fn tenant_a_learns_nothing_of_tenant_b_on_any_route() {
-    let (upstream, folder) = (Upstream::start(judge).await, fleet(&[]));
+    let upstream = Upstream::start(judge).await;
+    let folder = fleet(&[]);
     let tokens = folder.put("b/binding.yaml", &[binding("widgets", "widgets")]).write("tokens.csv", "a,root:a\n");
     for policy in [["--token-file", &tokens], ["--auth", "delegate"]] {
         let server = folder.serve(&[&policy[..], &["--upstream", &upstream.url]].concat()).await;
@@ -66,7 +67,8 @@ async fn tenant_a_learns_nothing_of_tenant_b_on_any_route() {
                     let kept = ["etag", "location", "content-length"].map(|name| answer.headers.remove(name));
                     (answer.status, kept, answer.text().replace(workspace, "WORKSPACE"))
                 };
-                let (existing, missing) = (ask("root:b").await, ask("root:c").await);
+                let existing = ask("root:b").await;
+                let missing = ask("root:c").await;
                 assert_eq!(existing, missing, "{policy:?} {method} {route}");
                 assert!(
                     existing.0 == code || route == "/openapi/ui" || route.starts_with("/clusters"),
@@ -108,8 +110,8 @@ async fn only_verified_users_travel_over_the_proxy_certificate_and_never_as_syst
     let [servers, users, proxies] = ["servers", "users", "proxies"].map(Authority::new);
     let upstream = Upstream::start_tls(&servers, |_| reply(200, "{}")).await;
     let folder = fleet(&[&upstream.url]);
-    let ([cert, key], [proxy_cert, proxy_key]) =
-        (servers.issue("specgate", "x").write(&folder, "tls"), servers.issue("proxy", "x").write(&folder, "proxy"));
+    let [cert, key] = servers.issue("specgate", "x").write(&folder, "tls");
+    let [proxy_cert, proxy_key] = servers.issue("proxy", "x").write(&folder, "proxy");
     let [servers_ca, users_ca, proxies_ca] =
         [(&servers, "s.crt"), (&users, "u.crt"), (&proxies, "p.crt")].map(|(ca, name)| ca.write(&folder, name));
     let flags = [

@@ -85,7 +85,8 @@ async fn a_definition_in_root_replaces_an_embedded_one_everywhere() {
 
 #[tokio::test]
 async fn paths_and_cluster_names_lead_to_one_workspace() {
-    let (upstream, folder) = (Upstream::ok().await, fleet(&[]));
+    let upstream = Upstream::ok().await;
+    let folder = fleet(&[]);
     let workspace =
         |name, cluster| object("tenancy.kcp.io/v1alpha1", "Workspace", name, json!({"spec": {"cluster": cluster}}));
     let annotated = |object, annotations: Value| with(object, "metadata|annotations", annotations);
@@ -126,12 +127,14 @@ async fn paths_and_cluster_names_lead_to_one_workspace() {
 #[test]
 fn an_incremental_catalog_equals_one_that_is_loaded_afresh() {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
-    let (folder, mut random) = (fleet(&[]), fastrand::Rng::with_seed(7));
+    let folder = fleet(&[]);
+    let mut random = fastrand::Rng::with_seed(7);
     let server = runtime.block_on(folder.serve(&[]));
     let places = ["root:a", "root:b", "root:a:x", "c1", "c2", "c1:x", "root:provider"];
     for round in 0..6 {
         for _ in 0..8 {
-            let (place, number) = (places[random.usize(..places.len())], random.u8(..3));
+            let place = places[random.usize(..places.len())];
+            let number = random.u8(..3);
             let object = match random.u8(..5) {
                 0 => binding(&format!("b{number}"), ["widgets", "more"][random.usize(..2)]),
                 1 => crd("example.com", ["Widget", "Gizmo"][random.usize(..2)], &format!("f{number}")),

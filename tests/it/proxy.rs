@@ -64,7 +64,8 @@ async fn a_request_arrives_as_it_was_sent_less_what_belongs_to_the_hop() {
                 .into_iter()
                 .flatten(),
         );
-        let (rest, body) = ("/a%2Fb:c//?b=2&a=%20+&b=1&", vec![7; 3 << 20]);
+        let rest = "/a%2Fb:c//?b=2&a=%20+&b=1&";
+        let body = vec![7; 3 << 20];
         let answer = client.send("PUT", &format!("{WIDGETS}{rest}"), &headers, body.clone()).await;
         assert_eq!((answer.status, answer.text()), (201, "made".into()));
 
@@ -210,7 +211,8 @@ async fn a_spdy_upgrade_becomes_a_tunnel_and_only_a_101_does() {
         assert!(read_head(&mut client).await.starts_with(&format!("http/1.1 {expected}")));
         if expected == "101" {
             client.shutdown().await.unwrap();
-            let (mut up, mut down) = (String::new(), String::new());
+            let mut up = String::new();
+            let mut down = String::new();
             upstream.read_to_string(&mut up).await.unwrap();
             upstream.write_all(b", and bye").await.unwrap();
             drop(upstream);
@@ -222,7 +224,8 @@ async fn a_spdy_upgrade_becomes_a_tunnel_and_only_a_101_does() {
 
 #[tokio::test]
 async fn a_dot_segment_is_refused_and_a_loop_is_cut() {
-    let (upstream, folder) = (Upstream::ok().await, fleet(&[]));
+    let upstream = Upstream::ok().await;
+    let folder = fleet(&[]);
     let server = folder.serve(&["--upstream", &upstream.url]).await;
     for path in ["../root:b/api/v1/secrets", "%2e%2E/root:b/api/v1/secrets", "api/v1/x/..%2F..%2Fy"] {
         server.get(&format!("/clusters/root:a/{path}")).await.assert_status(400, &["segment"]);

@@ -177,7 +177,9 @@ async fn staleness_shows_until_a_rotated_token_is_read_and_an_upgrade_is_noticed
 
 #[tokio::test]
 async fn traffic_and_protocol_follow_the_hosting_clusters_endpoint_slices() {
-    let (rig, old, new) = (Rig::new().await, Upstream::ok().await, Upstream::ok().await);
+    let rig = Rig::new().await;
+    let old = Upstream::ok().await;
+    let new = Upstream::ok().await;
     let slice_of =
         |upstream, protocol| with(endpoint_slice(upstream, Some(protocol), json!({})), "metadata|name", "backend");
     rig.cluster.lock().other_lists = [("services", service()), ("endpointslices", slice_of(&old, "http"))].into();

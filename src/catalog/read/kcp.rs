@@ -171,11 +171,11 @@ pub fn export(envelope: &Envelope) -> Result<Body, String> {
     #[serde(rename_all = "camelCase")]
     struct Spec {
         latest_resource_schemas: List<String>,
-        resources: List<Resource>,
+        resources: List<ExportedResource>,
         permission_claims: List<Claim>,
     }
     #[derive(Deserialize)]
-    struct Resource {
+    struct ExportedResource {
         schema: String,
     }
     #[derive(Deserialize)]
@@ -193,7 +193,8 @@ pub fn export(envelope: &Envelope) -> Result<Body, String> {
     let spec: Spec = envelope.spec()?;
     // v1alpha1 has no field for resources with virtual storage, and moves them to an annotation.
     let hidden = envelope.metadata.annotations.hidden_schemas.as_ref();
-    let hidden: List<Resource> = hidden.map_or(Ok(None), |json| parse("the resource-schemas annotation", &json.0))?;
+    let hidden: List<ExportedResource> =
+        hidden.map_or(Ok(None), |json| parse("the resource-schemas annotation", &json.0))?;
     let resources = spec.resources.into_iter().chain(hidden).flatten().map(|resource| resource.schema);
     Ok(Body::Export(Box::new(Export {
         schemas: spec.latest_resource_schemas.into_iter().flatten().chain(resources).collect(),

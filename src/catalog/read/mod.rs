@@ -94,7 +94,8 @@ pub struct Reader {
 pub fn parse<'a, T: Deserialize<'a>>(field: &str, json: &'a str) -> Result<T, String> {
     serde_json::from_str(json).or_else(|_| {
         serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(json)).map_err(|error| {
-            let (inner, cause) = (error.path().to_string(), error.inner().to_string());
+            let inner = error.path().to_string();
+            let cause = error.inner().to_string();
             let place = [field, inner.trim_matches('.')].join(".");
             let cause = cause.rsplit_once(" at line ").map_or(cause.as_str(), |(cause, _)| cause);
             format!("{}: {cause}", place.trim_matches('.')).trim_start_matches(": ").to_owned()

@@ -23,7 +23,9 @@ pub fn hoist(name: &str, root: Object, names: &mut Names, out: &mut Object) {
     while let Some((name, fields, mut schema)) = hoister.pending.pop_front() {
         for (field, property) in schema.child("properties").into_iter().flatten() {
             let fields = [fields.as_slice(), &[pascal_case(field)]].concat();
-            property.as_object_mut().into_iter().for_each(|property| hoister.visit(property, fields.clone()));
+            if let Some(property) = property.as_object_mut() {
+                hoister.visit(property, fields);
+            }
         }
         hoister.visit_elements(&mut schema, &fields);
         out.set(&name, schema);

@@ -1,6 +1,5 @@
 //! One OpenAPI 3.0 document that client generators take as it is.
 
-mod filter;
 mod hoist;
 mod names;
 mod operations;
@@ -8,10 +7,10 @@ mod schemas;
 
 use std::collections::HashMap;
 
-pub use filter::{Filter, PatchType};
 use serde_json::json;
 
 use self::names::Names;
+use super::filter::Filter;
 use super::kinds::Kind;
 use crate::model::api_set::ApiSet;
 use crate::openapi::json::{Object, ObjectExt, into_object, object, text};
@@ -34,7 +33,7 @@ pub fn build(set: &ApiSet, filter: &Filter) -> Object {
         spec.schemas.set(&event, operations::watch_event(kind, &definition));
         renamed.insert(event.clone(), names.claim(&format!("{name}WatchEvent"), &event));
         for (_, item) in spec.paths.iter_mut().filter(|(path, _)| kind.owns(path)) {
-            if let Some(list) = operations::cure_path(item, filter.patch, &event) {
+            if let Some(list) = operations::simplify_path(item, filter.patch, &event) {
                 renamed.entry(list).or_insert_with_key(|list| names.claim(&format!("{name}List"), list));
             }
         }
@@ -43,7 +42,9 @@ pub fn build(set: &ApiSet, filter: &Filter) -> Object {
     operations::make_ids_unique(&mut spec);
     for (name, schema) in &mut spec.schemas {
         let is_built_in = set.builtins().has_definition(name);
-        schema.as_object_mut().into_iter().for_each(|schema| schemas::cure(schema, is_built_in));
+        if let Some(schema) = schema.as_object_mut() {
+            schemas::simplify(schema, is_built_in);
+        }
     }
     spec.prune();
 

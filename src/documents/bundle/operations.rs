@@ -4,8 +4,8 @@ use std::collections::HashSet;
 
 use serde_json::{Value, json};
 
-use super::filter::PatchType;
 use super::schemas::INT_OR_STRING_NAME;
+use crate::documents::filter::PatchType;
 use crate::documents::kinds::Kind;
 use crate::model::digest::Digest;
 use crate::openapi::json::{Object, ObjectExt, into_object, members, object, text};
@@ -28,7 +28,7 @@ impl PatchType {
     }
 }
 
-/// The schemas that cured operations and schemas refer to, besides the stock ones.
+/// The schemas that simplified operations and schemas refer to, besides the stock ones.
 pub fn helper_schemas(patch: PatchType) -> Object {
     let open = |description: &str| json!({"description": description, "type": "object", "additionalProperties": true});
     let body = match patch {
@@ -72,14 +72,15 @@ pub fn is_callable(item: &Value) -> bool {
 }
 
 /// Returns the definition of the list that the path serves, if it serves one.
-pub fn cure_path(item: &mut Value, patch: PatchType, event: &str) -> Option<String> {
-    let list = answer_of(&item["get"]).filter(|_| item["get"][ACTION] == "list").map(str::to_owned);
+pub fn simplify_path(item: &mut Value, patch: PatchType, event: &str) -> Option<String> {
+    let is_list = item["get"][ACTION] == "list";
+    let list = if is_list { answer_of(&item["get"]).map(str::to_owned) } else { None };
     let item = item.as_object_mut()?;
-    cure_parameters(item, None);
+    simplify_parameters(item, None);
     for method in METHODS {
         let Some(operation) = item.child(method) else { continue };
         operation.set("summary", operation.at("description").as_str().unwrap_or(method).to_owned());
-        cure_parameters(operation, Some(patch).filter(|_| method == "patch"));
+        simplify_parameters(operation, if method == "patch" { Some(patch) } else { None });
         if let Some(request) = operation.child("requestBody") {
             let (media_type, definition) = patch.body();
             let only =
@@ -109,7 +110,7 @@ fn only_json(content: &Value) -> Object {
     }
 }
 
-fn cure_parameters(holder: &mut Object, patch: Option<PatchType>) {
+fn simplify_parameters(holder: &mut Object, patch: Option<PatchType>) {
     let Some(Value::Array(parameters)) = holder.get_mut("parameters") else { return };
     // Only apply takes `force`, and it cannot do without a manager.
     parameters.retain(|parameter| parameter["name"] != "force" || patch.is_none_or(|patch| patch == PatchType::Apply));

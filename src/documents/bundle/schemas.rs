@@ -12,7 +12,7 @@ use crate::openapi::schema::{self, INT_OR_STRING, JUNCTORS, PRESERVE_UNKNOWN};
 /// The one schema that stands for every int-or-string.
 pub const INT_OR_STRING_NAME: &str = "IntOrString";
 
-pub fn cure(root: &mut Object, is_built_in: bool) {
+pub fn simplify(root: &mut Object, is_built_in: bool) {
     schema::walk(root, &mut |node| {
         let is_int_or_string = node.at(INT_OR_STRING) == true;
         let target = schema::referent(node).filter(|name| !name.ends_with(".intstr.IntOrString"));
@@ -23,8 +23,8 @@ pub fn cure(root: &mut Object, is_built_in: bool) {
             return refer_to(node, &target);
         }
         flatten_junctors(node);
-        cure_enum(node);
-        cure_default(node, is_built_in);
+        simplify_enum(node);
+        simplify_default(node, is_built_in);
         keep_unknown_fields(node);
         if node.at("format") == "duration" {
             node.remove("format");
@@ -44,9 +44,10 @@ pub fn cure(root: &mut Object, is_built_in: bool) {
 /// Beside a reference only prose and extensions stay: a default there makes validators fail.
 fn refer_to(node: &mut Object, definition: &str) {
     node.retain(|keyword, _| keyword == "description" || (keyword.starts_with("x-") && keyword != INT_OR_STRING));
-    match node.is_empty() {
-        true => *node = into_object(schema::reference(definition)),
-        false => node.set("allOf", [schema::reference(definition)]),
+    if node.is_empty() {
+        *node = into_object(schema::reference(definition));
+    } else {
+        node.set("allOf", [schema::reference(definition)]);
     }
 }
 
@@ -70,7 +71,7 @@ fn flatten_junctors(node: &mut Object) {
     node.retain(|keyword, _| !JUNCTORS.contains(&keyword.as_str()));
 }
 
-fn cure_enum(node: &mut Object) {
+fn simplify_enum(node: &mut Object) {
     let Value::Array(listed) = node.take("enum") else { return };
     // The server refuses a null that the enum lacks, and a client would send one for an unset field.
     node.remove("nullable");
@@ -103,7 +104,7 @@ fn has_type(scalar: &Value, node: &Object) -> bool {
 }
 
 /// Keeps a default only where it is a valid scalar that the server really applies.
-fn cure_default(node: &mut Object, is_built_in: bool) {
+fn simplify_default(node: &mut Object, is_built_in: bool) {
     let default = node.take("default");
     let is_go_zero = is_built_in && (default == "" || default == 0 || default == false);
     let is_allowed = node.get("enum").is_none_or(|values| elements(values).contains(&default));

@@ -42,7 +42,8 @@ pub fn apis() -> Vec<Arc<Api>> {
 
 /// The last version is the stored one.
 fn api(group: &str, kind: &str, versions: Vec<Version>) -> Arc<Api> {
-    let (group, singular) = (format!("{group}.kcp.io"), kind.to_lowercase());
+    let group = format!("{group}.kcp.io");
+    let singular = kind.to_lowercase();
     let stored = versions.last().map_or("", |version| &version.name);
     let storage_version_hash = storage_version_hash(&group, stored, kind);
     let names = Names {

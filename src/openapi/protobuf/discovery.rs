@@ -3,8 +3,8 @@
 use serde_json::Value;
 
 use super::Field::{self, Flag, Message, Messages, Text, Texts};
-use super::{fields, message, string};
-use crate::openapi::json::{elements, text};
+use super::{fields, message, strings};
+use crate::openapi::json::text;
 
 /// A discovery document of any kind, in the envelope that names the kind.
 pub fn document(value: &Value, out: &mut Vec<u8>) {
@@ -36,7 +36,7 @@ fn resource(value: &Value, out: &mut Vec<u8>) {
         ("name", 1, Text),
         ("namespaced", 2, Flag),
         ("kind", 3, Text),
-        ("verbs", 4, Message(|verbs, out| elements(verbs).iter().for_each(|verb| string(1, text(verb), out)))),
+        ("verbs", 4, Message(|verbs, out| strings(1, verbs, out))),
         ("shortNames", 5, Texts),
         ("singularName", 6, Text),
         ("categories", 7, Texts),

@@ -30,17 +30,27 @@ fn fields(table: &[(&str, u32, Field)], value: &Value, out: &mut Vec<u8>) {
         let Some(&(_, number, field)) = table.iter().find(|(name, ..)| name == key) else { continue };
         match field {
             Field::Text if !text(value).is_empty() => string(number, text(value), out),
-            Field::Texts => elements(value).iter().for_each(|element| string(number, text(element), out)),
+            Field::Texts => strings(number, value, out),
             Field::Flag if *value == true => encoding::bool::encode(number, &true, out),
             Field::Double => {
-                value.as_f64().filter(|n| *n != 0.0).iter().for_each(|n| encoding::double::encode(number, n, out))
+                if let Some(double) = value.as_f64()
+                    && double != 0.0
+                {
+                    encoding::double::encode(number, &double, out);
+                }
             }
             Field::Integer => {
-                value.as_i64().filter(|n| *n != 0).iter().for_each(|n| encoding::int64::encode(number, n, out))
+                if let Some(integer) = value.as_i64()
+                    && integer != 0
+                {
+                    encoding::int64::encode(number, &integer, out);
+                }
             }
             Field::Message(encode) => message(number, out, |out| encode(value, out)),
             Field::Messages(encode) => {
-                elements(value).iter().for_each(|element| message(number, out, |out| encode(element, out)))
+                for element in elements(value) {
+                    message(number, out, |out| encode(element, out));
+                }
             }
             Field::Text | Field::Flag => {}
         }
@@ -70,6 +80,12 @@ fn header(number: u32, length: usize, out: &mut Vec<u8>) {
 fn string(number: u32, text: &str, out: &mut Vec<u8>) {
     header(number, text.len(), out);
     out.extend_from_slice(text.as_bytes());
+}
+
+fn strings(number: u32, list: &Value, out: &mut Vec<u8>) {
+    for element in elements(list) {
+        string(number, text(element), out);
+    }
 }
 
 fn message(number: u32, out: &mut Vec<u8>, write: impl FnOnce(&mut Vec<u8>)) {

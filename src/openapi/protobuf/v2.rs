@@ -3,8 +3,8 @@
 use serde_json::Value;
 
 use super::Field::{self, Double, Flag, Integer, Message, Messages, Text, Texts};
-use super::{any, extensions, external_docs, fields, message, named, or_flag, or_reference, string};
-use crate::openapi::json::{elements, members, text};
+use super::{any, extensions, external_docs, fields, message, named, or_flag, or_reference, string, strings};
+use crate::openapi::json::{members, text};
 
 /// The fields of a document that hold what [`paths`] and [`definitions`] write.
 pub const PATHS: u32 = 8;
@@ -32,7 +32,7 @@ pub fn definitions(value: &Value, out: &mut Vec<u8>) {
 }
 
 fn scopes(value: &Value, out: &mut Vec<u8>) {
-    elements(value).iter().for_each(|scope| string(1, text(scope), out));
+    strings(1, value, out);
 }
 
 fn api_key(value: &Value, out: &mut Vec<u8>) {

@@ -73,9 +73,11 @@ impl Follower {
         }
         let scope = Scope::BuiltIn { previous: last.map(|last| last.builtins.as_ref()) };
         let builtins = self.surveyor.survey(&self.connection, &index, scope).await?.builtins;
-        let (store, published) = (self.store.clone(), builtins.clone());
+        let store = self.store.clone();
+        let published = builtins.clone();
         let publish = move || {
-            let (mut store, mut log) = (store.lock(), ProblemLog::default());
+            let mut store = store.lock();
+            let mut log = ProblemLog::default();
             store.set_builtins(published);
             store.commit(&mut |problem| log.report(problem));
         };

@@ -90,8 +90,10 @@ impl Connection {
             config.tls_server_name = None;
         }
         config.cluster_url = self.url.to_string().parse()?;
-        (config.connect_timeout, config.read_timeout) = (Some(Duration::from_secs(5)), None);
-        (config.proxy_url, config.default_retry) = (None, false);
+        config.connect_timeout = Some(Duration::from_secs(5));
+        config.read_timeout = None;
+        config.proxy_url = None;
+        config.default_retry = false;
         if !self.more_roots.is_empty() {
             config.root_cert.get_or_insert_default().extend_from_slice(&self.more_roots);
             config.root_cert_file = None;

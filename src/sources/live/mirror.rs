@@ -72,7 +72,8 @@ pub async fn start(root_shard: Connection, options: Options, health: Arc<Health>
         store: store.clone(),
         health,
     });
-    let (mut changes, mut mirrored) = (catalog.routing_changes(), HashMap::new());
+    let mut changes = catalog.routing_changes();
+    let mut mirrored = HashMap::new();
     mirror.follow_shards(&mut mirrored);
     join_all(mirrored.values().map(|shard| shard.settled.cancelled())).await;
     tokio::spawn(async move {

@@ -38,7 +38,8 @@ impl StoreSink {
 
 impl Sink for StoreSink {
     fn apply(&self, list: u32, changes: Vec<(Key, Change)>) {
-        let (mut store, mut log) = (self.store.lock(), ProblemLog::default());
+        let mut store = self.store.lock();
+        let mut log = ProblemLog::default();
         for (key, change) in changes {
             let entry = match change {
                 Change::Set { object, created } => {
@@ -53,7 +54,8 @@ impl Sink for StoreSink {
     }
 
     fn sweep(&self, list: u32) {
-        let (mut store, mut log) = (self.store.lock(), ProblemLog::default());
+        let mut store = self.store.lock();
+        let mut log = ProblemLog::default();
         store.sweep(self.origin, list);
         store.commit(&mut |problem| log.report(problem));
     }

@@ -70,7 +70,8 @@ fn visit(json: &str, inherited: Inherited, line_of: &mut dyn FnMut(&str) -> usiz
 }
 
 pub fn json(text: &str, found: Sink) {
-    let (mut counted, mut line) = (0, 1);
+    let mut counted = 0;
+    let mut line = 1;
     let mut line_of = |part: &str| {
         let offset = part.as_ptr().addr() - text.as_ptr().addr();
         line += memchr::memchr_iter(b'\n', &text.as_bytes()[counted..offset]).count();
@@ -133,13 +134,17 @@ fn template_hint(document: &str, faulty_line: usize) -> &'static str {
 /// Each document that has content: the number of lines before it, the line where its content starts, and its text.
 fn split(text: &str) -> Vec<(usize, usize, &str)> {
     let mut documents = Vec::new();
-    let (mut start, mut offset, mut lines_before, mut content_line) = (0, 0, 0, None);
+    let mut start = 0;
+    let mut offset = 0;
+    let mut lines_before = 0;
+    let mut content_line = None;
     for (index, line) in lines(text).enumerate() {
         let after_marker = line.strip_prefix("---").filter(|rest| rest.chars().next().is_none_or(char::is_whitespace));
         // A directive belongs to the document after it.
         if after_marker.is_some() && (content_line.is_some() || !text[start..offset].contains("%YAML")) {
             documents.extend(content_line.take().map(|line| (lines_before, line, &text[start..offset])));
-            (start, lines_before) = (offset, index);
+            start = offset;
+            lines_before = index;
         }
         if content_line.is_none() {
             let content = after_marker.unwrap_or(line).trim();

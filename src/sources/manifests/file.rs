@@ -96,7 +96,9 @@ impl Collector<'_> {
     fn add_object(&mut self, line: usize, manifest: &Manifest) -> Result<(), String> {
         let Some(kind) = kind_of(manifest)? else { return Ok(()) };
         let reading = self.reader.read(kind, manifest.json).map_err(|cause| format!("{}: {cause}", kind.name()))?;
-        let (origin, position, created) = (self.origin, line as u32, reading.created);
+        let origin = self.origin;
+        let position = line as u32;
+        let created = reading.created;
         if let Some((path, cluster)) = reading.implied_link.filter(|link| self.links.insert(link.clone())) {
             let object =
                 Arc::new(Object { name: path.clone(), body: Body::Link { cluster: Some(cluster), shard: None } });

@@ -186,7 +186,9 @@ impl Folder {
             tracked.stamp = stamp;
             jobs.push((path, stamp, tracked.origin));
         }
-        let (root, next, mut progress) = (&self.root, &AtomicUsize::new(0), Progress::start());
+        let root = &self.root;
+        let next = &AtomicUsize::new(0);
+        let mut progress = Progress::start();
         let threads = thread::available_parallelism().map_or(1, usize::from).min(jobs.len());
         // Small files travel in batches, or the threads would spend their time waking each other.
         let batches: Vec<_> = jobs.chunks((jobs.len() / 1024).clamp(1, 64)).collect();

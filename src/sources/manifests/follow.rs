@@ -46,7 +46,8 @@ impl Follower {
     }
 
     fn watch(&mut self) {
-        (self.watcher, self.watched) = (None, identify(&self.root));
+        self.watcher = None;
+        self.watched = identify(&self.root);
         let Some((real_root, ..)) = &self.watched else { return };
         // Reads are left out, or specgate's own would wake it.
         let config = notify::Config::default().with_event_kinds(EventKindMask::CORE | EventKindMask::ACCESS_CLOSE);
@@ -63,7 +64,8 @@ impl Follower {
     }
 
     pub fn run(mut self, mut folder: Folder) {
-        let (mut last_scan, mut scan_time) = (Instant::now(), Duration::ZERO);
+        let mut last_scan = Instant::now();
+        let mut scan_time = Duration::ZERO;
         loop {
             // Scanning takes a tenth of a core at most where it is the only way, and far less where it is a safety net.
             let interval = match self.watcher.is_none() || folder.has_links {
@@ -89,7 +91,8 @@ impl Follower {
             let started = Instant::now();
             folder.update(&paths, Some(&|path| self.being_written.contains_key(path)));
             if is_scan_due {
-                (last_scan, scan_time) = (Instant::now(), started.elapsed());
+                last_scan = Instant::now();
+                scan_time = started.elapsed();
             }
         }
     }

@@ -11,7 +11,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use crate::model::digest::Digest;
-use crate::model::discovery::{Resource, null_as_default};
+use crate::model::discovery::{ApiResource, null_as_default};
 
 pub type Answer = http::Response<Bytes>;
 
@@ -58,8 +58,8 @@ impl Display for Failure {
             Self::Other(cause) => formatter.write_str(cause),
             Self::Refused(answer) => {
                 let status: Value = serde_json::from_slice(answer.body()).unwrap_or_default();
-                let text = String::from_utf8_lossy(answer.body());
-                let message: String = status["message"].as_str().unwrap_or(&text).trim().chars().take(400).collect();
+                let body = String::from_utf8_lossy(answer.body());
+                let message = crate::text::excerpt(status["message"].as_str().unwrap_or(&body));
                 write!(formatter, "{}: {message}", answer.status())
             }
         }
@@ -116,11 +116,11 @@ pub async fn group_versions(server: &impl Fetch) -> Result<Vec<(String, String)>
 }
 
 /// `None` if the group version has gone since it was listed.
-pub async fn resources(server: &impl Fetch, key: &str) -> Result<Option<Vec<Resource>>, Failure> {
+pub async fn resources(server: &impl Fetch, key: &str) -> Result<Option<Vec<ApiResource>>, Failure> {
     #[derive(Deserialize)]
     struct ResourceList {
         #[serde(default, deserialize_with = "null_as_default")]
-        resources: Vec<Resource>,
+        resources: Vec<ApiResource>,
     }
     match json::<ResourceList>(server, &format!("/{key}")).await {
         Err(failure) if failure.status() == Some(StatusCode::NOT_FOUND) => Ok(None),

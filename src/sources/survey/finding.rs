@@ -4,13 +4,13 @@ use std::sync::Arc;
 
 use crate::model::api::Api;
 use crate::model::builtins::{Builtins, Published};
-use crate::model::discovery::{GroupVersion, Resource};
+use crate::model::discovery::{ApiResource, GroupVersion};
 use crate::model::recover::Shapes;
 use crate::openapi::names::group_version_path;
 
 /// A v3 document, as it is kept.
 #[derive(Clone)]
-pub enum Document {
+pub enum V3Content {
     BuiltIn(Published),
     Custom(Arc<Shapes>),
 }
@@ -24,7 +24,7 @@ pub struct Finding {
 }
 
 /// Kubernetes lists the verbs of a custom resource in an order that no built-in one has.
-pub fn is_custom(resource: &Resource) -> bool {
+pub fn is_custom(resource: &ApiResource) -> bool {
     resource.verbs.iter().take(4).eq(["delete", "deletecollection", "get", "list"])
 }
 
@@ -32,13 +32,13 @@ impl Finding {
     pub fn new(
         group: &str,
         version: &str,
-        resources: &[Resource],
-        document: Option<Document>,
+        resources: &[ApiResource],
+        document: Option<V3Content>,
         is_indexed: bool,
     ) -> Self {
         let (shapes, published) = match document {
-            Some(Document::Custom(shapes)) => (Some(shapes), None),
-            Some(Document::BuiltIn(published)) => (None, Some(published)),
+            Some(V3Content::Custom(shapes)) => (Some(shapes), None),
+            Some(V3Content::BuiltIn(published)) => (None, Some(published)),
             None => (None, None),
         };
         // kcp lists core-group schemas among the built-ins, and has no OpenAPI for them.
@@ -62,12 +62,12 @@ impl Finding {
                 Err(cause) => tracing::warn!("the resource {:?} of {group:?} is left out: {cause}", resource.name),
             }
         }
-        let has = |mains: &[&Resource], plural: &str| mains.iter().any(|main| main.name == plural);
-        let stays = |resource: &&Resource| match resource.subresource() {
+        let has = |mains: &[&ApiResource], plural: &str| mains.iter().any(|main| main.name == plural);
+        let stays = |resource: &&ApiResource| match resource.subresource() {
             Some(_) => has(&built_in, resource.plural()) || !has(&custom, resource.plural()),
             None => built_in.iter().any(|main| std::ptr::eq(*main, *resource)),
         };
-        let resources: Vec<Resource> = resources.iter().filter(stays).cloned().collect();
+        let resources: Vec<ApiResource> = resources.iter().filter(stays).cloned().collect();
         finding.built_in =
             (!resources.is_empty()).then(|| GroupVersion { version: version.to_owned(), resources, stale: false });
         finding

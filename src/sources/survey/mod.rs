@@ -16,11 +16,11 @@ use moka::ops::compute::Op;
 use tokio::task::spawn_blocking;
 
 use self::assemble::Parts;
-use self::finding::{Document, Finding, is_custom};
+use self::finding::{Finding, V3Content, is_custom};
 use crate::model::api::Api;
 use crate::model::builtins::{Builtins, Published};
 use crate::model::digest::Digest;
-use crate::model::discovery::{Group, Resource};
+use crate::model::discovery::{ApiResource, Group};
 use crate::model::recover::Shapes;
 use crate::openapi::names::group_version_path;
 
@@ -44,17 +44,17 @@ pub struct Survey {
 
 /// Remembers documents by the hash in the index, which is the same in every workspace and on every shard.
 pub struct Surveyor {
-    documents: Cache<String, Document>,
+    documents: Cache<String, V3Content>,
     /// Discovery that is no tenant's own: that of built-in group versions.
-    resources: Cache<String, Arc<Vec<Resource>>>,
+    resources: Cache<String, Arc<Vec<ApiResource>>>,
     builtins: Cache<Digest, Arc<Builtins>>,
 }
 
 impl Surveyor {
     pub fn new(document_bytes: u64) -> Self {
-        let size_of = |_: &String, document: &Document| match document {
-            Document::BuiltIn(published) => published.json.len(),
-            Document::Custom(shapes) => shapes.size() + 512,
+        let size_of = |_: &String, document: &V3Content| match document {
+            V3Content::BuiltIn(published) => published.json.len(),
+            V3Content::Custom(shapes) => shapes.size() + 512,
         };
         let idle = Duration::from_secs(3600);
         Self {
@@ -82,7 +82,8 @@ impl Surveyor {
         let findings: Vec<_> = stream::iter(listed).map(examine).buffered(CONCURRENT_REQUESTS).try_collect().await?;
 
         let mut parts = Parts { version, groups: Vec::new(), documents: BTreeMap::new() };
-        let (mut apis, mut ran_ahead) = (Vec::new(), false);
+        let mut apis = Vec::new();
+        let mut ran_ahead = false;
         for (group, version, finding) in findings {
             apis.extend(finding.apis);
             ran_ahead |= finding.ran_ahead;
@@ -96,7 +97,7 @@ impl Surveyor {
             }
         }
         for key in index.hashes.keys().filter(|key| is_route_root(key)) {
-            if let Some(Document::BuiltIn(published)) = self.document(server, index, key).await? {
+            if let Some(V3Content::BuiltIn(published)) = self.document(server, index, key).await? {
                 parts.documents.insert(key.clone(), published);
             }
         }
@@ -131,7 +132,7 @@ impl Surveyor {
         let is_skipped = matches!(scope, Scope::BuiltIn { .. }) && !group.is_empty() && resources.iter().any(is_custom);
         let document = if is_skipped { None } else { self.document(server, index, &key).await? };
         if let Some(shared_key) =
-            shared_key.filter(|_| is_new && (is_skipped || matches!(document, Some(Document::BuiltIn(_)))))
+            shared_key.filter(|_| is_new && (is_skipped || matches!(document, Some(V3Content::BuiltIn(_)))))
         {
             self.resources.insert(shared_key, resources.clone()).await;
         }
@@ -147,7 +148,7 @@ impl Surveyor {
     }
 
     /// `None` if the server has none.
-    async fn document(&self, server: &impl Fetch, index: &Index, key: &str) -> Result<Option<Document>, Failure> {
+    async fn document(&self, server: &impl Fetch, index: &Index, key: &str) -> Result<Option<V3Content>, Failure> {
         let Some(hash) = index.hashes.get(key) else { return Ok(None) };
         let path = format!("/openapi/v3/{key}?hash={hash}");
         if let Some(known) = self.documents.get(&path).await.filter(|_| !hash.is_empty()) {
@@ -188,7 +189,7 @@ impl Surveyor {
             let key = group_version_path(&group, &version);
             let resources = fetch::resources(server, &key).await?.unwrap_or_default();
             let shapes = match self.document(server, &index, &key).await? {
-                Some(Document::Custom(shapes)) => shapes,
+                Some(V3Content::Custom(shapes)) => shapes,
                 _ => Arc::default(),
             };
             let claimed = resources.iter().filter(|resource| wanted.contains(&(group.clone(), resource.name.clone())));
@@ -205,9 +206,9 @@ fn is_route_root(key: &str) -> bool {
     !matches!(key.split('/').collect::<Vec<_>>().as_slice(), ["api", _] | ["apis", _, _])
 }
 
-fn parse(body: Bytes) -> serde_json::Result<Document> {
+fn parse(body: Bytes) -> serde_json::Result<V3Content> {
     Ok(match Shapes::read(&body)? {
-        Some(shapes) => Document::Custom(Arc::new(shapes)),
-        None => Document::BuiltIn(Published::new(body.to_vec())),
+        Some(shapes) => V3Content::Custom(Arc::new(shapes)),
+        None => V3Content::BuiltIn(Published::new(body.to_vec())),
     })
 }

@@ -121,7 +121,8 @@ impl Client {
 
     /// Sends bytes as they are, and returns all that comes back until the connection closes.
     pub async fn raw(&self, request: impl AsRef<[u8]>) -> String {
-        let (mut socket, mut answer) = (TcpStream::connect(self.address).await.unwrap(), Vec::new());
+        let mut socket = TcpStream::connect(self.address).await.unwrap();
+        let mut answer = Vec::new();
         let _ = socket.write_all(request.as_ref()).await;
         let _ = timeout(DEADLINE, socket.read_to_end(&mut answer)).await.expect("the connection stays open");
         String::from_utf8_lossy(&answer).into_owned()

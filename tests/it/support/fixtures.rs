@@ -7,7 +7,9 @@ use super::Folder;
 pub const WIDGETS: &str = "/clusters/root:a/apis/example.com/v1/widgets";
 
 pub fn object(api_version: &str, kind: &str, name: &str, mut rest: Value) -> Value {
-    (rest["apiVersion"], rest["kind"], rest["metadata"]["name"]) = (api_version.into(), kind.into(), name.into());
+    rest["apiVersion"] = api_version.into();
+    rest["kind"] = kind.into();
+    rest["metadata"]["name"] = name.into();
     rest
 }
 

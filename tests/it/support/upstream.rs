@@ -93,13 +93,17 @@ impl Upstream {
 
     async fn listen(tls: Option<tokio_rustls::TlsAcceptor>, script: Script) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-        let (address, seen) = (listener.local_addr().unwrap(), Arc::<Mutex<Vec<Seen>>>::default());
-        let (url, log) = (format!("{}://{address}", if tls.is_some() { "https" } else { "http" }), seen.clone());
+        let address = listener.local_addr().unwrap();
+        let seen = Arc::<Mutex<Vec<Seen>>>::default();
+        let url = format!("{}://{address}", if tls.is_some() { "https" } else { "http" });
+        let log = seen.clone();
         let task = tokio::spawn(async move {
             let mut connections = JoinSet::new();
             while let Ok((socket, _)) = listener.accept().await {
                 socket.set_nodelay(true).unwrap();
-                let (tls, script, log) = (tls.clone(), script.clone(), log.clone());
+                let tls = tls.clone();
+                let script = script.clone();
+                let log = log.clone();
                 connections.spawn(async move {
                     let Some(tls) = tls else { return serve(socket, false, script, log).await };
                     let Ok(socket) = tls.accept(socket).await else { return };
@@ -127,13 +131,15 @@ async fn serve(
     log: Arc<Mutex<Vec<Seen>>>,
 ) {
     let service = hyper::service::service_fn(move |request: Request<Incoming>| {
-        let (script, log) = (script.clone(), log.clone());
+        let script = script.clone();
+        let log = log.clone();
         async move {
             let (head, body) = request.into_parts();
             let Ok(body) = body.collect().await.map(|body| body.to_bytes()) else {
                 return std::future::pending().await;
             };
-            let (method, path) = (head.method.to_string(), head.uri.path_and_query().unwrap().to_string());
+            let method = head.method.to_string();
+            let path = head.uri.path_and_query().unwrap().to_string();
             let seen =
                 Seen { method, path, version: head.version, headers: head.headers, body, has_client_certificate };
             log.lock().push(seen.clone());

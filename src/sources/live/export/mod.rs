@@ -146,8 +146,8 @@ async fn locate(
 
 impl Follower {
     async fn update(&mut self) {
-        let (export, slice) =
-            (self.objects.get(Kind::Export, &self.id.name), self.objects.get(Kind::Slice, &self.slice_name));
+        let export = self.objects.get(Kind::Export, &self.id.name);
+        let slice = self.objects.get(Kind::Slice, &self.slice_name);
         let export = match export.as_deref().map(|export| &export.body) {
             Some(Body::Export(export)) => Some(export.as_ref()),
             _ => None,

@@ -36,7 +36,9 @@ impl<S: Sink> Running<S> {
     async fn list_at(self: &Arc<Self>, path: &str, list: u32) -> Result<Cursor, Failure> {
         // A definition can be a thousand times the size of any other object.
         let limit = if matches!(self.feed.kind, Kind::Crd | Kind::Schema) { "50" } else { "1000" };
-        let (mut token, mut count, mut progress) = (String::new(), 0, Progress::start());
+        let mut token = String::new();
+        let mut count = 0;
+        let mut progress = Progress::start();
         loop {
             let page =
                 survey::body(&self.feed.connection, &self.feed.url(path, &[("limit", limit), ("continue", &token)]))

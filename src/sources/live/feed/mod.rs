@@ -91,7 +91,8 @@ impl Feed {
     }
 
     pub fn start(self, sink: impl Sink) -> FeedHandle {
-        let (listed, stop) = (CancellationToken::new(), CancellationToken::new());
+        let listed = CancellationToken::new();
+        let stop = CancellationToken::new();
         let handle = FeedHandle { listed: listed.clone(), running: stop.clone().drop_guard() };
         let running = Arc::new(Running { feed: self, sink });
         tokio::spawn(async move {
@@ -113,7 +114,9 @@ impl Feed {
 impl<S: Sink> Running<S> {
     async fn run(self: &Arc<Self>, listed: &CancellationToken) {
         let Feed { name, health, optional, .. } = &self.feed;
-        let (mut backoff, mut list, mut has_existed) = (Backoff::default(), 0, false);
+        let mut backoff = Backoff::default();
+        let mut list = 0;
+        let mut has_existed = false;
         loop {
             list += 1;
             match self.list(list).await {

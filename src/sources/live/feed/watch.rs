@@ -70,7 +70,8 @@ impl<S: Sink> Running<S> {
 
         // The server ends the watch at its timeout, so one that outlives that has lost its connection.
         let deadline = tokio::time::Instant::now() + Duration::from_secs(seconds + 15);
-        let (mut body, mut pending) = (response.into_body(), BytesMut::new());
+        let mut body = response.into_body();
+        let mut pending = BytesMut::new();
         while let Some(frame) = tokio::time::timeout_at(deadline, body.frame())
             .await
             .map_err(|_| Failure::other("the watch fell silent"))?
@@ -106,7 +107,9 @@ impl<S: Sink> Running<S> {
             #[serde(borrow)]
             object: &'a RawValue,
         }
-        let (mut changes, mut version, mut ending) = (Vec::new(), None, None);
+        let mut changes = Vec::new();
+        let mut version = None;
+        let mut ending = None;
         for event in serde_json::Deserializer::from_slice(lines).into_iter::<Event>() {
             match event.as_ref().map(|event| (event.r#type, event.object.get())) {
                 Ok(("BOOKMARK", json)) => {

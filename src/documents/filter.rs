@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::documents::kinds::{Kind, kinds};
+use super::kinds::{Kind, kinds};
 use crate::model::api_set::ApiSet;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, clap::ValueEnum)]
@@ -27,15 +27,10 @@ impl Filter {
         let mut chosen = kinds(set);
         let group_of = |kind: &Kind| kind.group_name().to_owned();
         let core_by_name = |group: &String| if group.is_empty() { "core".to_owned() } else { group.clone() };
-        narrow(
-            &mut chosen,
-            &self.groups.iter().map(core_by_name).collect::<Vec<_>>(),
-            group_of,
-            "group",
-            "this workspace has",
-        )?;
-        let place = if self.groups.is_empty() { "this workspace has" } else { "the chosen groups have" };
-        narrow(&mut chosen, &self.kinds, |kind| kind.name.to_owned(), "kind", place)?;
+        let groups: Vec<String> = self.groups.iter().map(core_by_name).collect();
+        narrow(&mut chosen, &groups, group_of, "group", "this workspace has")?;
+        let list_heading = if self.groups.is_empty() { "this workspace has" } else { "the chosen groups have" };
+        narrow(&mut chosen, &self.kinds, |kind| kind.name.to_owned(), "kind", list_heading)?;
         Ok(chosen)
     }
 }
@@ -45,14 +40,14 @@ fn narrow(
     wanted: &[String],
     name_of: impl Fn(&Kind) -> String,
     noun: &str,
-    place: &str,
+    list_heading: &str,
 ) -> Result<(), String> {
     if wanted.is_empty() {
         return Ok(());
     }
     let known: BTreeSet<String> = kinds.iter().map(&name_of).collect();
     if let Some(unknown) = wanted.iter().find(|name| !known.iter().any(|known| known.eq_ignore_ascii_case(name))) {
-        return Err(format!("unknown {noun} {unknown:?}; {place}: {}", Vec::from_iter(known).join(", ")));
+        return Err(format!("unknown {noun} {unknown:?}; {list_heading}: {}", Vec::from_iter(known).join(", ")));
     }
     kinds.retain(|kind| {
         let own = name_of(kind);

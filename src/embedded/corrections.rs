@@ -23,13 +23,16 @@ const ATOMIC_TYPES: [&str; 12] = [
     "Variable",
 ];
 
-pub fn mend(schemas: &mut Object) {
+pub fn apply(schemas: &mut Object) {
     for (name, schema) in schemas {
-        let (Some(type_name), Some(schema)) = (name.rsplit('.').next(), schema.as_object_mut()) else { continue };
-        mend_type(type_name, schema);
-        mend_required(name, schema);
+        let Some(schema) = schema.as_object_mut() else { continue };
+        let type_name = name.rsplit('.').next().unwrap_or_default();
+        correct_type(type_name, schema);
+        correct_required(name, schema);
         for (field, property) in schema.child("properties").into_iter().flatten() {
-            property.as_object_mut().into_iter().for_each(|property| mend_field(type_name, field, property));
+            if let Some(property) = property.as_object_mut() {
+                correct_field(type_name, field, property);
+            }
         }
         schema::walk(schema, &mut |node| {
             // In v3 a reference can have nothing beside it.
@@ -42,7 +45,7 @@ pub fn mend(schemas: &mut Object) {
     }
 }
 
-fn mend_type(name: &str, schema: &mut Object) {
+fn correct_type(name: &str, schema: &mut Object) {
     let only = |schema: &mut Object, shape: Value| {
         schema.retain(|keyword, _| keyword == "description");
         schema.extend(crate::openapi::json::into_object(shape));
@@ -61,7 +64,7 @@ fn mend_type(name: &str, schema: &mut Object) {
 }
 
 /// k8s-openapi sorts these, requires `metadata` everywhere, and follows Go's client in two types.
-fn mend_required(name: &str, schema: &mut Object) {
+fn correct_required(name: &str, schema: &mut Object) {
     let mut required = elements(&schema.take("required")).to_vec();
     required.retain(|field| field != "metadata");
     let as_published: &[&str] = match name.rsplit('.').next().unwrap_or_default() {
@@ -98,11 +101,13 @@ fn mend_required(name: &str, schema: &mut Object) {
     schema.set("required", as_published);
 }
 
-fn mend_field(owner: &str, field: &str, property: &mut Object) {
+fn correct_field(owner: &str, field: &str, property: &mut Object) {
     let is_list = property.at("type") == "array";
     if let Some(values) = allowed_values(owner, field) {
         let holder = if is_list { property.child("items") } else { Some(&mut *property) };
-        holder.into_iter().for_each(|holder| holder.set("enum", values));
+        if let Some(holder) = holder {
+            holder.set("enum", values);
+        }
     }
     // The list type, the key of a map, and whether a strategic merge patch merges the list.
     let (list_type, key, merged) = match (owner, field) {

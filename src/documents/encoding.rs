@@ -1,0 +1,24 @@
+//! The forms in which a document is written.
+
+use crate::model::digest::Digest;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Format {
+    Json,
+    IndentedJson,
+    Yaml,
+    Protobuf,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Encoding {
+    pub format: Format,
+    pub gzip: bool,
+}
+
+impl Encoding {
+    /// What the ETag of a document with this digest is made of.
+    pub fn tag(self, digest: Digest) -> Digest {
+        digest.labelled(&[self.format as u8, u8::from(self.gzip)])
+    }
+}
