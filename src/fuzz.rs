@@ -17,10 +17,10 @@ use crate::gateway::negotiate;
 use crate::gateway::route::Route;
 use crate::model::api_set::ApiSet;
 use crate::model::builtins::Builtins;
-use crate::model::path::ROOT;
+
+use crate::headers::{self, Hop};
 use crate::openapi::json::Object;
 use crate::openapi::{protobuf, schema};
-use crate::proxy::headers::{self, Hop};
 use crate::sources::manifests::documents;
 
 /// A path on the first line, and a header on each further one.
@@ -36,12 +36,13 @@ pub fn request(data: &[u8]) {
     }
     if let Ok(address) = Address::parse(&head.uri, "/k8s") {
         assert!(head.uri.path().ends_with(address.raw_rest) && !address.rest.split('/').any(|segment| segment == ".."));
-        if let Route::Document(wanted) = Route::of(&address, &head) {
-            let _ = wanted.document.map(|document| negotiate::choose(&document, &head.headers));
+        if let Route::Document(Ok(document)) = Route::of(&address, &head.method) {
+            let _ = negotiate::choose(&document, &head.headers);
         }
     }
     let peer = Peer { hop: Hop { address: [127, 0, 0, 1].into(), tls: false, is_trusted: true }, proof: None };
-    let caller = Caller::identify(&peer, &mut head.headers);
+    let caller = Caller::identify(&peer, &head.headers);
+    caller.set_remote_headers(&mut head.headers);
     let _ = (negotiate::accepts_gzip(&head.headers), caller.credentials(&head.headers));
     let upgrade = headers::requested_upgrade(&head.headers);
     headers::remove_hop_by_hop(&mut head.headers, upgrade);
@@ -56,7 +57,7 @@ pub fn request(data: &[u8]) {
 pub fn manifest(data: &[u8]) {
     let Ok(text) = str::from_utf8(data) else { return };
     let split = if text.starts_with('{') { documents::json } else { documents::yaml };
-    let reader = Reader { rules: Rules::Manifests, home: Ok(ROOT), shard: None };
+    let reader = Reader::new(Rules::Manifests);
     split(text, &mut |_, found| {
         let Ok(manifest) = found else { return };
         let Some(kind) = Kind::of(manifest.api_version.split_once('/').unwrap_or_default().0, manifest.kind) else {

@@ -9,15 +9,18 @@ mod catalog;
 mod cli;
 mod documents;
 mod embedded;
+mod fetch;
 #[cfg(any(fuzzing, test))]
 pub mod fuzz;
 mod gateway;
+mod headers;
 mod metrics;
 mod model;
 mod openapi;
 mod proxy;
 mod reload;
 mod server;
+mod service;
 mod sources;
 mod status;
 mod text;

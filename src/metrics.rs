@@ -5,6 +5,10 @@ use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 
+/// In a response's extensions, the route that it is counted under.
+#[derive(Clone, Copy)]
+pub struct RouteLabel(pub &'static str);
+
 #[derive(Clone, Debug, PartialEq, Eq, Hash, EncodeLabelSet)]
 pub struct RequestLabels {
     pub route: &'static str,

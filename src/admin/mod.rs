@@ -1,73 +1,56 @@
 //! The operators' port: metrics and the status API, kept off the tenants' port.
 
 mod prometheus;
+mod respond;
 mod status_api;
+mod status_types;
 
-use std::convert::Infallible;
 use std::sync::Arc;
 
-use bytes::Bytes;
-use http::header::CONTENT_TYPE;
-use http::{HeaderValue, Method, Request, Response, StatusCode};
-use http_body_util::Full;
+use axum::Router;
+use axum::extract::Request;
+use axum::middleware::map_request;
+use axum::routing::get;
+use http::{Method, StatusCode};
 use hyper::server::conn::http1;
-use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
-use percent_encoding::percent_decode_str;
-use serde::Serialize;
+use hyper_util::service::TowerToHyperService;
 use tokio::net::TcpListener;
 
+use self::respond::PrettyJson;
 use crate::gateway::Shared;
 use crate::server;
+use crate::service::health;
 use crate::status::Status;
 
+/// With hyper, and not `axum::serve`, for the timer that ends a connection whose headers never come.
 pub async fn serve(listener: TcpListener, shared: Arc<Shared>) {
+    let service = TowerToHyperService::new(router().with_state(shared));
     loop {
         let (socket, _) = server::accept(&listener).await;
-        let shared = shared.clone();
-        let service = service_fn(move |request: Request<_>| {
-            let shared = shared.clone();
-            let request = request.map(drop);
-            async move {
-                // A page of a million workspaces takes a while, and an explanation waits for the store.
-                let answered = tokio::task::spawn_blocking(move || answer(&shared, &request)).await;
-                let answered = answered.unwrap_or_else(|error| Err(internal(error)));
-                Ok::<_, Infallible>(answered.unwrap_or_else(Status::into_response).map(Full::new))
-            }
-        });
-        tokio::spawn(http1::Builder::new().timer(TokioTimer::new()).serve_connection(TokioIo::new(socket), service));
+        tokio::spawn(
+            http1::Builder::new().timer(TokioTimer::new()).serve_connection(TokioIo::new(socket), service.clone()),
+        );
     }
 }
 
-fn answer(shared: &Arc<Shared>, request: &Request<()>) -> Result<Response<Bytes>, Status> {
-    if !matches!(*request.method(), Method::GET | Method::HEAD) {
-        return Err(Status::new(StatusCode::METHOD_NOT_ALLOWED, "everything here can only be read"));
-    }
-    let path = percent_decode_str(request.uri().path()).decode_utf8_lossy();
-    match (path.as_ref(), path.strip_prefix("/workspaces/")) {
-        ("/metrics", _) => Ok(respond(prometheus::CONTENT_TYPE, prometheus::render(shared).map_err(internal)?.into())),
-        ("/livez", _) => Ok(respond("text/plain", "ok".into())),
-        ("/readyz" | "/healthz", _) => shared.readiness().map(|()| respond("text/plain", "ok".into())),
-        ("/openapi.json", _) => json(&status_api::document()),
-        ("/status", _) => json(&status_api::status(shared)),
-        ("/workspaces", _) => json(&status_api::workspaces(shared, request.uri().query().unwrap_or_default())?),
-        (_, Some(name)) => json(&status_api::workspace(shared, name)?),
-        _ => Err(Status::not_found(
-            "this port has /metrics, /status, /workspaces, /workspaces/<workspace> and /openapi.json",
-        )),
+fn router() -> Router<Arc<Shared>> {
+    let (status_api, document) = status_api::router().split_for_parts();
+    status_api
+        .route("/openapi.json", get(move || async { PrettyJson(document) }))
+        .route("/metrics", get(prometheus::metrics))
+        .merge(health::router())
+        .fallback(not_found)
+        .layer(map_request(require_read))
+}
+
+async fn require_read(request: Request) -> Result<Request, Status> {
+    match *request.method() {
+        Method::GET | Method::HEAD => Ok(request),
+        _ => Err(Status::new(StatusCode::METHOD_NOT_ALLOWED, "everything here can only be read")),
     }
 }
 
-fn internal(error: impl ToString) -> Status {
-    Status::new(StatusCode::INTERNAL_SERVER_ERROR, error.to_string())
-}
-
-fn json(value: &impl Serialize) -> Result<Response<Bytes>, Status> {
-    Ok(respond("application/json", (serde_json::to_string_pretty(value).map_err(internal)? + "\n").into()))
-}
-
-fn respond(content_type: &'static str, body: Bytes) -> Response<Bytes> {
-    let mut response = Response::new(body);
-    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
-    response
+async fn not_found() -> Status {
+    Status::not_found("this port has /metrics, /status, /workspaces, /workspaces/<workspace> and /openapi.json")
 }

@@ -3,80 +3,103 @@
 use std::fmt;
 use std::sync::Arc;
 
+use axum::extract::State;
+use axum::response::IntoResponse;
+use http::header::CONTENT_TYPE;
 use prometheus_client::collector::Collector;
+use prometheus_client::encoding::NoLabelSet;
 use prometheus_client::encoding::{DescriptorEncoder, text};
-use prometheus_client::metrics::MetricType;
+use prometheus_client::metrics::MetricType::{self, Counter, Gauge};
 use prometheus_client::registry::Registry;
 
 use crate::documents::CacheStats;
 use crate::gateway::Shared;
+use crate::status::Status;
 
-pub const CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+const OPENMETRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
-pub fn render(shared: &Arc<Shared>) -> Result<String, fmt::Error> {
-    let mut registry = Registry::with_prefix("specgate");
+pub async fn metrics(State(shared): State<Arc<Shared>>) -> Result<impl IntoResponse, Status> {
     let metrics = shared.metrics.clone();
+    let mut registry = Registry::with_prefix("specgate");
     registry.register("requests", "Requests answered, by route and status code", metrics.requests);
     registry.register("upstream_errors", "Requests that an upstream failed, by cause", metrics.upstream_errors);
     registry.register("open_watches", "Watches, logs and tunnels that are open", metrics.open_watches);
     registry.register("open_connections", "Client connections that are open", metrics.open_connections);
-    let caches = shared.documents.stats();
-    let per_cache = |read: fn(&CacheStats) -> f64| {
-        caches.iter().map(|(name, stats)| (vec![("cache", (*name).to_owned())], read(stats))).collect()
-    };
-    // A feed's name can hold a URL, in which Prometheus would misread these.
-    let as_label = |name: String| name.replace(['"', '\\', '\n'], "_");
-    let staleness = shared
-        .health
-        .feeds()
-        .into_iter()
-        .map(|feed| (vec![("feed", as_label(feed.name))], feed.stale_for.as_secs_f64()));
-    let workspaces = shared.source.get().map_or(0, |source| source.catalog.len());
-    let single = |value: f64| vec![(Vec::new(), value)];
-    use MetricType::{Counter, Gauge};
-    registry.register_collector(Box::new(Readings(vec![
-        ("cache_hits", "Lookups that found their entry", Counter, per_cache(|stats| stats.hits as f64)),
-        ("cache_builds", "Entries that had to be built", Counter, per_cache(|stats| stats.builds as f64)),
-        (
-            "cache_build_seconds",
-            "Time spent building entries",
-            Counter,
-            per_cache(|stats| stats.build_time.as_secs_f64()),
-        ),
-        ("cache_evictions", "Entries that were pushed out", Counter, per_cache(|stats| stats.evictions as f64)),
-        ("cache_bytes", "The size of the entries", Gauge, per_cache(|stats| stats.bytes as f64)),
-        (
-            "source_staleness_seconds",
-            "How long a feed has been failing; 0 while it is current",
-            Gauge,
-            staleness.collect(),
-        ),
-        ("workspaces", "Workspaces in the catalog", Gauge, single(workspaces as f64)),
-        ("ready", "1 while /readyz passes", Gauge, single(f64::from(shared.readiness().is_ok()))),
-    ])));
+    for reading in cache_readings(&shared).into_iter().chain(source_readings(&shared)) {
+        registry.register_collector(Box::new(reading));
+    }
     let mut rendered = String::new();
-    text::encode(&mut rendered, &registry)?;
-    Ok(rendered)
+    text::encode(&mut rendered, &registry).map_err(|error| Status::internal(error.to_string()))?;
+    Ok(([(CONTENT_TYPE, OPENMETRICS)], rendered))
 }
 
-type Samples = Vec<(Vec<(&'static str, String)>, f64)>;
-
-/// Values that are read when they are asked for: each with its name, help and type.
+/// A metric whose values are read when they are asked for.
 #[derive(Debug)]
-struct Readings(Vec<(&'static str, &'static str, MetricType, Samples)>);
+struct Reading {
+    name: &'static str,
+    help: &'static str,
+    kind: MetricType,
+    samples: Vec<Sample>,
+}
 
-impl Collector for Readings {
+#[derive(Debug)]
+struct Sample {
+    label: Option<(&'static str, String)>,
+    value: f64,
+}
+
+fn cache_readings(shared: &Shared) -> [Reading; 5] {
+    let caches = shared.documents.stats();
+    let per_cache = |name, help, kind, read: fn(&CacheStats) -> f64| {
+        let sample = |(cache, stats): &(&str, CacheStats)| Sample {
+            label: Some(("cache", (*cache).to_owned())),
+            value: read(stats),
+        };
+        Reading { name, help, kind, samples: caches.iter().map(sample).collect() }
+    };
+    [
+        per_cache("cache_hits", "Lookups that found their entry", Counter, |stats| stats.hits as f64),
+        per_cache("cache_builds", "Entries that had to be built", Counter, |stats| stats.builds as f64),
+        per_cache("cache_build_seconds", "Time spent building entries", Counter, |stats| {
+            stats.build_time.as_secs_f64()
+        }),
+        per_cache("cache_evictions", "Entries that were pushed out", Counter, |stats| stats.evictions as f64),
+        per_cache("cache_bytes", "The size of the entries", Gauge, |stats| stats.bytes as f64),
+    ]
+}
+
+fn source_readings(shared: &Shared) -> [Reading; 3] {
+    let gauge = |name, help, samples| Reading { name, help, kind: Gauge, samples };
+    let single = |value: f64| vec![Sample { label: None, value }];
+    let staleness = shared.health.feeds().into_iter().map(|feed| {
+        // A feed's name can hold a URL, in which Prometheus would misread these.
+        let name = feed.name.replace(['"', '\\', '\n'], "_");
+        Sample { label: Some(("feed", name)), value: feed.stale_for.as_secs_f64() }
+    });
+    [
+        gauge(
+            "source_staleness_seconds",
+            "How long a feed has been failing; 0 while it is current",
+            staleness.collect(),
+        ),
+        gauge("workspaces", "Workspaces in the catalog", single(shared.workspace_count() as f64)),
+        gauge("ready", "1 while /readyz passes", single(f64::from(shared.readiness().is_ok()))),
+    ]
+}
+
+impl Collector for Reading {
     fn encode(&self, mut encoder: DescriptorEncoder) -> fmt::Result {
-        for (name, help, kind, samples) in &self.0 {
-            let mut metric = encoder.encode_descriptor(name, help, None, *kind)?;
-            for (labels, value) in samples {
-                match (kind, labels.is_empty()) {
-                    (MetricType::Counter, _) => metric
-                        .encode_family(labels)?
-                        .encode_counter::<prometheus_client::encoding::NoLabelSet, _, f64>(value, None)?,
-                    (_, false) => metric.encode_family(labels)?.encode_gauge(value)?,
-                    (_, true) => metric.encode_gauge(value)?,
-                }
+        let mut metric = encoder.encode_descriptor(self.name, self.help, None, self.kind)?;
+        for Sample { label, value } in &self.samples {
+            let Some(label) = label else {
+                metric.encode_gauge(value)?;
+                continue;
+            };
+            let labels = [label.clone()];
+            let mut labelled = metric.encode_family(&labels)?;
+            match self.kind {
+                Counter => labelled.encode_counter::<NoLabelSet, _, f64>(value, None)?,
+                _ => labelled.encode_gauge(value)?,
             }
         }
         Ok(())

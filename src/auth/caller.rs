@@ -8,8 +8,8 @@ use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use http::header::{AUTHORIZATION, SEC_WEBSOCKET_PROTOCOL};
 use http::{HeaderMap, HeaderName, HeaderValue};
 
+use crate::headers::{Hop, items, remove_where};
 use crate::model::digest::Digest;
-use crate::proxy::headers::{Hop, items, remove_where};
 use crate::tls::server::Proof;
 
 const REMOTE: &str = "x-remote-";
@@ -39,8 +39,8 @@ fn is_privileged(group: &[u8]) -> bool {
 }
 
 impl Caller {
-    /// Takes all `X-Remote-*` out of `headers`, and believes them only from a front-proxy.
-    pub fn identify(peer: &Peer, headers: &mut HeaderMap) -> Self {
+    /// Believes `X-Remote-*` only from a front-proxy.
+    pub fn identify(peer: &Peer, headers: &HeaderMap) -> Self {
         let is_current =
             |proof: &&Proof| SystemTime::UNIX_EPOCH.elapsed().is_ok_and(|now| now.as_secs() as i64 <= proof.expires);
         let mut verified: Vec<(HeaderName, HeaderValue)> = match peer.proof.as_ref().filter(is_current) {
@@ -59,7 +59,7 @@ impl Caller {
         if !verified.iter().any(|(name, value)| *name == USER && !value.as_bytes().trim_ascii().is_empty()) {
             verified.clear();
         }
-        remove_where(headers, |name| name.as_str().starts_with(REMOTE));
+
         Self { verified }
     }
 
@@ -91,14 +91,20 @@ impl Caller {
         scheme.eq_ignore_ascii_case(b"Bearer ").then(|| token.trim_ascii().into())
     }
 
-    pub fn add_to(&self, headers: &mut HeaderMap) {
-        self.verified.iter().for_each(|(name, value)| _ = headers.append(name, value.clone()));
+    /// Replaces whatever `X-Remote-*` the request came with by what specgate has verified.
+    pub fn set_remote_headers(&self, headers: &mut HeaderMap) {
+        remove_where(headers, |name| name.as_str().starts_with(REMOTE));
+        for (name, value) in &self.verified {
+            headers.append(name, value.clone());
+        }
     }
 
     /// The headers with which an upstream takes another request for this caller's.
     pub fn credentials(&self, headers: &HeaderMap) -> HeaderMap {
         let mut credentials = HeaderMap::new();
-        self.identifying(headers).for_each(|(name, value)| _ = credentials.append(name, value.clone()));
+        for (name, value) in self.identifying(headers) {
+            credentials.append(name, value.clone());
+        }
         // Only an upgrade can carry its token in the WebSocket header.
         if credentials.remove(SEC_WEBSOCKET_PROTOCOL).is_some()
             && let Some(value) = Self::bearer_token(headers)
@@ -114,7 +120,9 @@ impl Caller {
         let identity = self.identifying(headers).flat_map(|(name, value)| [name.as_str().as_bytes(), value.as_bytes()]);
         let mut hasher = blake3::Hasher::new();
         // No name or value can hold a newline.
-        scope.map(str::as_bytes).into_iter().chain(identity).for_each(|part| _ = hasher.update(part).update(b"\n"));
+        for part in scope.map(str::as_bytes).into_iter().chain(identity) {
+            hasher.update(part).update(b"\n");
+        }
         hasher.finalize().into()
     }
 

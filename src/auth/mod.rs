@@ -4,9 +4,9 @@ mod caller;
 mod decisions;
 mod token_file;
 
-pub use caller::{Caller, Peer};
-pub use decisions::Decisions;
-pub use token_file::Tokens;
+pub use self::caller::{Caller, Peer};
+pub use self::decisions::Decisions;
+pub use self::token_file::Tokens;
 
 use crate::reload::Reloading;
 

@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use super::Rules;
 use super::object::{Body, Kind};
-use super::store::View;
+use super::rules::Rules;
 use super::table::Changes;
+use super::view::View;
 use crate::embedded::{self, KCP_APIS};
 use crate::model::api::Api;
 use crate::model::api_set::Foundation;
@@ -22,13 +22,14 @@ pub struct Foundations {
 
 impl PartialEq for Foundations {
     fn eq(&self, other: &Self) -> bool {
-        (self.root.digest, self.others.digest) == (other.root.digest, other.others.digest)
+        self.root.digest == other.root.digest && self.others.digest == other.others.digest
     }
 }
 
 impl Foundations {
     pub fn depend_on(changes: &Changes) -> bool {
-        changes.kinds.contains(&Kind::Crd) && (changes.places.contains(SYSTEM_CRDS) || changes.places.contains(&ROOT))
+        let has_shared_crds = changes.cluster_paths.contains(SYSTEM_CRDS) || changes.cluster_paths.contains(&ROOT);
+        changes.server_apis || (has_shared_crds && changes.kinds.contains(&Kind::Crd))
     }
 
     pub fn new(view: View, builtins: &Arc<Builtins>) -> Self {
@@ -58,7 +59,10 @@ pub fn api_of(body: &Body) -> Option<&Arc<Api>> {
 /// Root's definition of one of kcp's APIs: a CRD, else a schema that an export names, else the last schema by name.
 fn replacement<'a>(view: View<'a>, embedded: &Api) -> Option<&'a Arc<Api>> {
     let is_exported = |name: &str| {
-        view.entries("root").any(|entry| matches!(&entry.object.body, Body::Export(export) if export.schemas.iter().any(|schema| schema == name)))
+        view.entries("root").any(|entry| match &entry.object.body {
+            Body::Export(export) => export.schemas.iter().any(|schema| schema == name),
+            _ => false,
+        })
     };
     let definitions = view.entries("root").filter_map(|entry| Some((entry, api_of(&entry.object.body)?)));
     let candidates = definitions.filter(|(_, api)| api.is(&embedded.group, &embedded.names.plural));

@@ -1,10 +1,10 @@
 //! In manifests one workspace can be named by its path in one file and by its cluster name in the
-//! next. This works out which places are one workspace.
+//! next. This works out which cluster paths are one workspace.
 
 use foldhash::{HashMap, HashSet};
 
-use super::Catalog;
 use super::object::Body;
+use super::published::Catalog;
 use super::table::{Entry, Table};
 use crate::model::path::{self, Name};
 
@@ -13,7 +13,7 @@ use crate::model::path::{self, Name};
 struct Aliased {
     path: Name,
     /// Sorted.
-    places: Box<[Name]>,
+    cluster_paths: Box<[Name]>,
 }
 
 #[derive(Default)]
@@ -21,7 +21,7 @@ pub struct Naming {
     aliased: HashMap<Name, Aliased>,
 }
 
-/// The cluster name that a place's entries give it. A Workspace outranks an annotation.
+/// The cluster name that a cluster path's entries give it. A Workspace outranks an annotation.
 pub fn linked_cluster<'a>(entries: &'a [Entry], table: &Table) -> Option<&'a Name> {
     let links = entries.iter().filter_map(|entry| match &entry.object.body {
         Body::Link { cluster: Some(cluster), .. } => Some((entry, cluster)),
@@ -33,47 +33,49 @@ pub fn linked_cluster<'a>(entries: &'a [Entry], table: &Table) -> Option<&'a Nam
 }
 
 impl Naming {
-    /// The places whose objects belong to the workspace `id`.
-    pub fn places<'a>(&'a self, id: &'a str) -> impl Iterator<Item = &'a str> {
+    /// The cluster paths whose objects belong to the workspace `id`.
+    pub fn cluster_paths<'a>(&'a self, id: &'a str) -> impl Iterator<Item = &'a str> {
         std::iter::once(id)
-            .chain(self.aliased.get(id).into_iter().flat_map(|aliased| &aliased.places).map(Name::as_str))
+            .chain(self.aliased.get(id).into_iter().flat_map(|aliased| &aliased.cluster_paths).map(Name::as_str))
     }
 
     pub fn path(&self, id: &str) -> Option<&Name> {
         self.aliased.get(id).map(|aliased| &aliased.path)
     }
 
-    /// Takes note of a place that has come, changed or gone, and returns its workspace's ID.
-    pub fn update(&mut self, place: &Name, table: &Table, catalog: &Catalog) -> Name {
-        let id = catalog.identify(place);
-        if id == place.as_str() {
-            return place.clone();
+    /// Takes note of a cluster path that has come, changed or gone, and returns its workspace's ID.
+    pub fn update(&mut self, cluster_path: &Name, table: &Table, catalog: &Catalog) -> Name {
+        let id = catalog.identify(cluster_path);
+        if id == cluster_path.as_str() {
+            return cluster_path.clone();
         }
         let id = table.shared_name(&id).cloned().unwrap_or_else(|| id.into());
         let known = self.aliased.remove(&id);
-        let mut places = known.as_ref().map(|known| known.places.to_vec()).unwrap_or_default();
-        places.retain(|other| other != place);
-        places.extend(table.shared_name(place).cloned());
-        places.sort_unstable();
-        if !places.is_empty() {
-            let path = known.map_or_else(|| place.clone(), |known| known.path);
-            self.aliased.insert(id.clone(), Aliased { path, places: places.into() });
+        let mut cluster_paths = known.as_ref().map(|known| known.cluster_paths.to_vec()).unwrap_or_default();
+        cluster_paths.retain(|other| other != cluster_path);
+        cluster_paths.extend(table.shared_name(cluster_path).cloned());
+        cluster_paths.sort_unstable();
+        if !cluster_paths.is_empty() {
+            let path = known.map_or_else(|| cluster_path.clone(), |known| known.path);
+            self.aliased.insert(id.clone(), Aliased { path, cluster_paths: cluster_paths.into() });
         }
         id
     }
 
-    /// Works out all links and aliases anew, and adds the IDs whose places or paths that changes to `dirty`.
+    /// Works out all links and aliases anew, and adds the IDs whose cluster paths or paths that changes to `dirty`.
     pub fn rebuild(&mut self, table: &Table, catalog: &Catalog, dirty: &mut HashSet<Name>) {
         let fresh = Catalog::default();
-        let mut linked: Vec<_> =
-            table.places().filter_map(|(place, entries)| Some((place, linked_cluster(entries, table)?))).collect();
+        let mut linked: Vec<_> = table
+            .cluster_paths()
+            .filter_map(|(cluster_path, entries)| Some((cluster_path, linked_cluster(entries, table)?)))
+            .collect();
         // A link's key has its parent's ID in it, so parents come first.
-        linked.sort_by_cached_key(|(place, _)| (place.matches(':').count(), *place));
+        linked.sort_by_cached_key(|(cluster_path, _)| (cluster_path.matches(':').count(), *cluster_path));
         let mut link_of: HashMap<Name, Name> = HashMap::default();
-        for (place, cluster) in linked {
-            let key = fresh.identify(place);
+        for (cluster_path, cluster) in linked {
+            let key = fresh.identify(cluster_path);
             if key.contains(':') && !cluster.contains(':') {
-                let key = if key == place.as_str() { place.clone() } else { key.into() };
+                let key = if key == cluster_path.as_str() { cluster_path.clone() } else { key.into() };
                 let cluster = table.shared_name(cluster).unwrap_or(cluster);
                 link_of.entry(cluster.clone()).or_insert_with(|| key.clone());
                 fresh.links.insert(key, cluster.clone());
@@ -81,8 +83,8 @@ impl Naming {
         }
 
         let mut naming = Naming::default();
-        for (place, _) in table.places().filter(|(place, _)| place.contains(':')) {
-            naming.update(place, table, &fresh);
+        for (cluster_path, _) in table.cluster_paths().filter(|(cluster_path, _)| cluster_path.contains(':')) {
+            naming.update(cluster_path, table, &fresh);
         }
         for (id, aliased) in &mut naming.aliased {
             let path = full_path(id, &link_of);
@@ -90,14 +92,19 @@ impl Naming {
                 aliased.path = table.shared_name(&path).cloned().unwrap_or_else(|| path.into());
             }
         }
-        for (these, those) in [(&*self, &naming), (&naming, &*self)] {
-            for (id, aliased) in these.aliased.iter().filter(|(id, aliased)| those.aliased.get(*id) != Some(aliased)) {
-                dirty.extend(std::iter::once(id).chain(&aliased.places).cloned());
-            }
-        }
+        dirty.extend(self.not_in(&naming));
+        dirty.extend(naming.not_in(self));
         *self = naming;
         catalog.links.retain(|key, _| fresh.links.contains_key(key));
-        fresh.links.into_iter().for_each(|(key, cluster)| _ = catalog.links.insert(key, cluster));
+        for (key, cluster) in fresh.links {
+            catalog.links.insert(key, cluster);
+        }
+    }
+
+    /// The IDs and cluster paths of the workspaces that `other` names otherwise.
+    fn not_in(&self, other: &Naming) -> impl Iterator<Item = Name> {
+        let differing = self.aliased.iter().filter(|(id, aliased)| other.aliased.get(*id) != Some(aliased));
+        differing.flat_map(|(id, aliased)| std::iter::once(id).chain(&aliased.cluster_paths)).cloned()
     }
 }
 
@@ -108,7 +115,10 @@ fn full_path(id: &str, link_of: &HashMap<Name, Name>) -> String {
     let mut path = id.to_owned();
     for _ in 0..DEEPEST {
         let first = path.split(':').next().unwrap_or_default();
-        let Some(key) = link_of.get(first).filter(|_| first != path::ROOT) else { break };
+        if first == path::ROOT {
+            break;
+        }
+        let Some(key) = link_of.get(first) else { break };
         path.replace_range(..first.len(), key);
     }
     path

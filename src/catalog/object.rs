@@ -1,11 +1,11 @@
 //! The little that the catalog keeps of each kind of object.
 
-use std::net::IpAddr;
 use std::sync::Arc;
 
 use crate::model::api::Api;
 use crate::model::path::Name;
 use crate::model::selector::{Labels, Selector};
+use crate::model::services::{Backend, Port};
 use crate::model::target::Target;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -90,6 +90,10 @@ pub enum Body {
         shard: Option<Name>,
     },
     Binding(Arc<Binding>),
+    /// A binding, as an export's endpoint shows it.
+    Consumer {
+        endpoint: Arc<Target>,
+    },
     /// `flaw` is why a live definition is published without its schema.
     Definition {
         api: Arc<Api>,
@@ -155,26 +159,10 @@ pub struct Shard {
     pub labels: Labels,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Port {
-    pub name: String,
-    pub number: u16,
-    pub app_protocol: Option<String>,
-}
-
 /// An EndpointSlice or an Endpoints object.
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub struct Addresses {
     /// `<namespace>/<name>`
     pub service: String,
     pub backends: Vec<Backend>,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Backend {
-    pub address: IpAddr,
-    pub port: Port,
-    pub ready: bool,
-    /// Terminating, but still answering.
-    pub draining: bool,
 }

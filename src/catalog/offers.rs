@@ -4,13 +4,14 @@ use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 
-use super::Rules;
 use super::foundation::api_of;
 use super::object::{Binding, Body, Kind};
 use super::routing::ExportId;
-use super::store::View;
+use super::rules::Rules;
+use super::view::View;
+use super::workspace::Offer;
 use crate::embedded::KCP_APIS;
-use crate::model::api::{Api, Verbs, qualified_name};
+use crate::model::api::{Verbs, qualified_name};
 use crate::model::interner::Interner;
 use crate::model::path::ROOT;
 
@@ -19,16 +20,6 @@ pub const BOUND_CRDS: &str = "system:bound-crds";
 
 /// The exports of root that the embedded APIs stand for.
 const CORE_EXPORTS: [&str; 3] = ["tenancy.kcp.io", "topology.kcp.io", "shards.core.kcp.io"];
-
-#[derive(Debug, PartialEq, Eq, Hash)]
-pub struct Offer {
-    pub export: ExportId,
-    pub apis: Vec<Arc<Api>>,
-    /// What is wrong with the binding.
-    pub faults: Vec<String>,
-    /// What is missing through no fault of the binding, and is reported where the fault is.
-    pub gaps: Vec<String>,
-}
 
 #[derive(Default)]
 pub struct Offers {
@@ -47,8 +38,9 @@ impl Offers {
         if self.by_binding.len() >= self.sweep_at {
             self.sweep();
         }
-        let known = self.by_binding.entry(Self::key(binding));
-        known.or_insert_with(|| (binding.clone(), self.interner.intern(offer(binding, view)))).1.clone()
+        let resolve = || (binding.clone(), self.interner.intern(offer(binding, view)));
+        let (_, offer) = self.by_binding.entry(Self::key(binding)).or_insert_with(resolve);
+        offer.clone()
     }
 
     /// Resolves every binding again, and returns the keys of those that now bring something else.
@@ -79,9 +71,10 @@ fn offer(binding: &Binding, view: View) -> Offer {
         .filter(|name| view.rules != Rules::Manifests || view.entries(name).next().is_some());
     let provider = recorded.unwrap_or_else(|| view.catalog.identify(&binding.export.workspace).into());
     let export = ExportId { workspace: provider.clone(), name: binding.export.name.clone() };
-    let mut offer = Offer { export, apis: Vec::new(), faults: Vec::new(), gaps: Vec::new() };
-    let definition =
-        |place, kind, name: &str| view.find(place, kind, name).and_then(|entry| api_of(&entry.object.body)).cloned();
+    let mut offer = Offer::empty(export);
+    let definition = |cluster_path, kind, name: &str| {
+        view.find(cluster_path, kind, name).and_then(|entry| api_of(&entry.object.body)).cloned()
+    };
     let wanted = format!("APIExport {:?} in {}", binding.export.name, binding.export.workspace);
     let is_core =
         view.rules == Rules::Manifests && provider == ROOT && CORE_EXPORTS.contains(&binding.export.name.as_str());

@@ -6,48 +6,22 @@ use std::sync::Arc;
 use super::foundation::{Foundations, api_of};
 use super::object::{Body, Kind};
 use super::offers::Offers;
-use super::store::View;
+use super::problem::{Explanation, Problem};
+use super::rules::Rules;
 use super::table::Entry;
-use super::{Rules, Surface, Workspace};
+use super::view::View;
+use super::workspace::{Offer, Workspace, WorkspaceApis};
 use crate::embedded::KCP_APIS;
 use crate::model::api::Api;
-use crate::model::api_set::{ApiSetBuilder, Clash};
+use crate::model::api_set::{ApiSetBuilder, Clash, Foundation};
 use crate::model::interner::Interner;
 use crate::model::path::{Name, ROOT};
-
-/// Something wrong with an object or a file.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Problem {
-    /// `<file>:<line>`, or the watch that delivered the object.
-    pub location: String,
-    pub message: String,
-}
-
-impl fmt::Display for Problem {
-    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        // Names come from users, and must not be able to forge a line or drive a terminal.
-        for letter in self.location.chars().chain(": ".chars()).chain(self.message.chars()) {
-            match letter.is_control() {
-                true => write!(formatter, "{}", letter.escape_default())?,
-                false => write!(formatter, "{letter}")?,
-            }
-        }
-        Ok(())
-    }
-}
-
-#[derive(Default)]
-pub struct Explanation {
-    /// Each API that is not part of the foundation, and the object that brings it.
-    pub sources: Vec<(Arc<Api>, String)>,
-    pub problems: Vec<Problem>,
-}
 
 pub struct Resolver<'a> {
     pub view: View<'a>,
     pub foundations: &'a Foundations,
     pub offers: &'a mut Offers,
-    pub surfaces: &'a Interner<Surface>,
+    pub shared_apis: &'a Interner<WorkspaceApis>,
 }
 
 /// What resolving one workspace has come to so far.
@@ -63,7 +37,7 @@ struct Findings<'a> {
 impl<'a> Findings<'a> {
     fn problem(&self, entry: &Entry, cause: impl fmt::Display) -> Problem {
         let message = format!("{} {:?} in {}: {cause}", entry.kind.name(), entry.object.name, self.path);
-        Problem { location: self.view.locate(entry), message }
+        Problem { location: self.view.table.locate(entry), message }
     }
 
     fn report(&mut self, entry: &Entry, cause: impl fmt::Display) {
@@ -71,11 +45,31 @@ impl<'a> Findings<'a> {
     }
 
     fn describe(&self, entry: &Entry) -> String {
-        format!("{} {:?} ({})", entry.kind.name(), entry.object.name, self.view.locate(entry))
+        format!("{} {:?} ({})", entry.kind.name(), entry.object.name, self.view.table.locate(entry))
+    }
+
+    fn add_offer(&mut self, apis: &mut ApiSetBuilder, offer: &Offer, foundation: &Foundation, entry: &'a Entry) {
+        for fault in &offer.faults {
+            self.report(entry, fault);
+        }
+        for gap in &offer.gaps {
+            self.gaps.push(self.problem(entry, gap));
+        }
+        for api in &offer.apis {
+            // Real workspaces bind root's tenancy and topology APIs, which here they have anyway.
+            let is_had = offer.export.workspace == ROOT
+                && foundation.apis.iter().any(|had| had.is(&api.group, &api.names.plural));
+            if !is_had {
+                self.add(apis, api, entry);
+            }
+        }
     }
 
     fn add(&mut self, apis: &mut ApiSetBuilder, api: &Arc<Api>, entry: &'a Entry) {
-        let Err(Clash { name, holder }) = apis.add(api) else { return self.sources.push((api.clone(), entry)) };
+        let Err(Clash { name, holder }) = apis.add(api) else {
+            self.sources.push((api.clone(), entry));
+            return;
+        };
         let source = self.sources.iter().find(|(added, _)| Some(added) == holder.as_ref());
         let winner = match (source, &holder) {
             (Some((holder, source)), _) => format!("{} of {}", holder.qualified_name(), self.describe(source)),
@@ -117,20 +111,22 @@ impl Resolver<'_> {
         entries.sort_by(|a, b| {
             (a.kind, &a.object.name).cmp(&(b.kind, &b.object.name)).then_with(|| view.rank(a).cmp(&view.rank(b)))
         });
-        let (path, shard) = names(&entries);
-        let path = view.naming.path(id).or(path).unwrap_or(id).clone();
+        let path = view.naming.path(id).or(declared_path(&entries)).unwrap_or(id).clone();
+        let shard = declared_shard(&entries).cloned();
         let mut findings = Findings { view, path: &path, sources: Vec::new(), problems: Vec::new(), gaps: Vec::new() };
         drop_repeats(&mut entries, &mut findings);
         if view.rules == Rules::Manifests {
-            entries.iter().for_each(|entry| check_manifest(id, entry, &mut findings));
+            for entry in &entries {
+                check_manifest(id, entry, &mut findings);
+            }
         }
-        let surface = self.surface(id, &entries, &mut findings);
+        let apis = self.apis(id, &entries, &mut findings);
         conclude(findings);
         let cluster = if id.contains(':') { path.clone() } else { id.clone() };
-        Some(Workspace { cluster, path, shard: shard.cloned(), surface })
+        Some(Workspace { cluster, path, shard, apis })
     }
 
-    fn surface<'a>(&mut self, id: &Name, entries: &[&'a Entry], findings: &mut Findings<'a>) -> Arc<Surface> {
+    fn apis<'a>(&mut self, id: &Name, entries: &[&'a Entry], findings: &mut Findings<'a>) -> Arc<WorkspaceApis> {
         let foundation = if *id == ROOT { &self.foundations.root } else { &self.foundations.others };
         let in_manifests = self.view.rules == Rules::Manifests;
         let mut apis = ApiSetBuilder::new(foundation.clone());
@@ -141,25 +137,19 @@ impl Resolver<'_> {
             match &entry.object.body {
                 Body::Binding(binding) => {
                     let offer = self.offers.get(binding, self.view);
-                    offer.faults.iter().for_each(|fault| findings.report(entry, fault));
-                    findings.gaps.extend(offer.gaps.iter().map(|gap| findings.problem(entry, gap)).collect::<Vec<_>>());
-                    // Real workspaces bind root's tenancy and topology APIs, which here they have anyway.
-                    let is_had = |api: &Arc<Api>| {
-                        offer.export.workspace == ROOT
-                            && foundation.apis.iter().any(|had| had.is(&api.group, &api.names.plural))
-                    };
-                    offer.apis.iter().filter(|api| !is_had(api)).for_each(|api| findings.add(&mut apis, api, entry));
+                    findings.add_offer(&mut apis, &offer, foundation, entry);
                     offers.push(offer);
                 }
                 Body::Definition { api, flaw } if entry.kind == Kind::Crd && !(in_manifests && is_kcp_api(api)) => {
-                    flaw.iter()
-                        .for_each(|flaw| findings.report(entry, format_args!("{flaw}, so it is published without")));
+                    if let Some(flaw) = flaw {
+                        findings.report(entry, format_args!("{flaw}, so it is published without"));
+                    }
                     findings.add(&mut apis, api, entry);
                 }
                 _ => {}
             }
         }
-        self.surfaces.intern(Surface { apis: apis.build(), offers: offers.into() })
+        self.shared_apis.intern(WorkspaceApis { set: apis.build(), offers: offers.into() })
     }
 }
 
@@ -167,30 +157,28 @@ fn is_kcp_api(api: &Api) -> bool {
     KCP_APIS.iter().any(|own| own.is(&api.group, &api.names.plural))
 }
 
-/// The path and the shard that the entries give their workspace.
-fn names<'a>(entries: &[&'a Entry]) -> (Option<&'a Name>, Option<&'a Name>) {
-    let mut found_path = None;
-    let mut found_shard = None;
-    for entry in entries {
-        match &entry.object.body {
-            Body::LogicalCluster { path, shard } => {
-                (found_path, found_shard) = (found_path.or(path.as_ref()), found_shard.or(shard.as_ref()))
-            }
-            Body::Link { shard, .. } => found_shard = found_shard.or(shard.as_ref()),
-            _ => {}
-        }
-    }
-    (found_path, found_shard)
+fn declared_path<'a>(entries: &[&'a Entry]) -> Option<&'a Name> {
+    entries.iter().find_map(|entry| match &entry.object.body {
+        Body::LogicalCluster { path, .. } => path.as_ref(),
+        _ => None,
+    })
+}
+
+fn declared_shard<'a>(entries: &[&'a Entry]) -> Option<&'a Name> {
+    entries.iter().find_map(|entry| match &entry.object.body {
+        Body::LogicalCluster { shard, .. } | Body::Link { shard, .. } => shard.as_ref(),
+        _ => None,
+    })
 }
 
 /// `entries` are sorted, with the entry that counts first among those of one object.
 fn drop_repeats(entries: &mut Vec<&Entry>, findings: &mut Findings) {
     entries.dedup_by(|repeat, first| {
-        let is_repeat = (repeat.kind, &repeat.object.name) == (first.kind, &first.object.name);
+        let is_repeat = repeat.kind == first.kind && repeat.object.name == first.object.name;
         if is_repeat && repeat.object != first.object && findings.view.rules == Rules::Manifests {
             findings.report(
                 repeat,
-                format_args!("is left out: it differs from the one at {}", findings.view.locate(first)),
+                format_args!("is left out: it differs from the one at {}", findings.view.table.locate(first)),
             );
         }
         is_repeat

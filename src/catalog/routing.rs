@@ -4,10 +4,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use super::Rules;
-use super::object::{Body, Endpoint, Shard};
-use super::services::Services;
-use super::store::View;
+use super::object::{Endpoint, Shard};
 use crate::model::path::Name;
 use crate::model::target::Target;
 
@@ -29,53 +26,10 @@ pub struct Endpoints {
 pub struct Routing {
     pub exports: HashMap<ExportId, Endpoints>,
     pub shards: HashMap<Name, Arc<Shard>>,
-    pub services: Services,
-}
-
-pub(super) fn build(view: View) -> Routing {
-    let mut routing = Routing::default();
-    // On a live server, any tenant can make a slice for another's export and write its status. So such a
-    // slice counts only where the provider has none, and only by the rule that keeps it to a shard's own URL.
-    let mut foreign = Routing::default();
-    let mut from_status = Vec::new();
-    let mut places: Vec<&Name> = view.table.routing_places().collect();
-    places.sort_unstable();
-    for place in places {
-        let id: Name = view.catalog.identify(place).into();
-        let counts = |entry: &&_| {
-            let super::Entry { kind, object, .. } = *entry;
-            kind.affects_routing()
-                && view.find(&id, *kind, &object.name).is_some_and(|first| std::ptr::eq(first, *entry))
-        };
-        for entry in view.table.entries(place).iter().filter(counts) {
-            let name = entry.object.name.clone();
-            match &entry.object.body {
-                Body::Export(export) => {
-                    from_status.push((ExportId { workspace: id.clone(), name }, export.endpoints.clone()))
-                }
-                Body::Slice(slice) => {
-                    let workspace = view.catalog.identify(&slice.export.workspace).into();
-                    let export = ExportId { workspace, name: slice.export.name.clone() };
-                    if view.rules == Rules::Manifests || export.workspace == id {
-                        routing.add_slice(export, name, &slice.endpoints);
-                    } else if slice.endpoints.iter().all(|endpoint| endpoint.shards.is_none()) {
-                        foreign.add_slice(export, name, &slice.endpoints);
-                    }
-                }
-                Body::Shard(shard) => _ = routing.shards.entry(name).or_insert_with(|| shard.clone()),
-                body => routing.services.add(entry.kind, &name, body),
-            }
-        }
-    }
-    for (export, endpoints) in from_status {
-        let borrowed = foreign.exports.remove(&export).filter(|_| endpoints.is_empty());
-        routing.exports.entry(export).or_insert(borrowed.unwrap_or(Endpoints { slices: Vec::new(), endpoints }));
-    }
-    routing
 }
 
 impl Routing {
-    fn add_slice(&mut self, export: ExportId, slice: Name, endpoints: &[Endpoint]) {
+    pub(super) fn add_slice(&mut self, export: ExportId, slice: Name, endpoints: &[Endpoint]) {
         let known = self.exports.entry(export).or_default();
         known.slices.push(slice);
         for endpoint in endpoints {
@@ -85,42 +39,57 @@ impl Routing {
         }
     }
 
+    /// The URLs of every export's endpoints.
+    pub fn urls(&self) -> impl Iterator<Item = &Arc<Target>> {
+        self.exports.values().flat_map(|export| &export.endpoints).map(|endpoint| &endpoint.url)
+    }
+
     /// The one URL that serves `export` on `shard`, or why there is none. URLs are shards, not replicas.
     pub fn endpoint(&self, export: &ExportId, shard: Option<&str>) -> Result<Arc<Target>, String> {
-        let (slices, all) =
-            self.exports.get(export).map_or((&[][..], &[][..]), |known| (&known.slices, &known.endpoints));
+        let unknown = Endpoints::default();
+        let known = self.exports.get(export).unwrap_or(&unknown);
         let candidates = match shard.and_then(|name| self.shards.get(name)) {
-            Some(shard) => serving(all, shard),
-            None => all.iter().collect(),
+            Some(shard) => serving(&known.endpoints, shard),
+            None => known.endpoints.iter().collect(),
         };
         if let [only] = candidates.as_slice() {
             return Ok(only.url.clone());
         }
-        let urls = |endpoints: &[&Endpoint]| {
-            endpoints.iter().map(|endpoint| endpoint.url.to_string()).collect::<Vec<_>>().join(", ")
-        };
-        let cause = match (candidates.is_empty(), shard) {
-            _ if all.is_empty() => "has no endpoint".to_owned(),
-            (true, Some(shard)) => format!("has no endpoint for shard {shard:?} among {}", urls(&Vec::from_iter(all))),
-            (_, Some(shard)) if self.shards.contains_key(shard) => {
-                format!("has several endpoints for shard {shard:?}: {}", urls(&candidates))
-            }
-            (_, Some(shard)) => {
-                format!("has several endpoints, and no Shard {shard:?} to choose by: {}", urls(&candidates))
-            }
-            (_, None) => {
-                format!("has several endpoints, and the request is for no particular shard: {}", urls(&candidates))
-            }
-        };
-        let source = match slices {
-            [] => "it has no APIExportEndpointSlice, so status.virtualWorkspaces counts".to_owned(),
-            _ => format!(
-                "APIExportEndpointSlice {}",
-                slices.iter().map(|name| format!("{name:?}")).collect::<Vec<_>>().join(", ")
-            ),
-        };
-        Err(format!("APIExport {:?} in {} ({source}) {cause}", export.name, export.workspace))
+        let cause = self.why_none_fits(&known.endpoints, &candidates, shard);
+        Err(format!("APIExport {:?} in {} ({}) {cause}", export.name, export.workspace, known.origin()))
     }
+
+    fn why_none_fits(&self, all: &[Endpoint], candidates: &[&Endpoint], shard: Option<&str>) -> String {
+        if all.is_empty() {
+            return "has no endpoint".to_owned();
+        }
+        let several = list_urls(candidates.iter().copied());
+        match shard {
+            Some(shard) if candidates.is_empty() => {
+                format!("has no endpoint for shard {shard:?} among {}", list_urls(all))
+            }
+            Some(shard) if self.shards.contains_key(shard) => {
+                format!("has several endpoints for shard {shard:?}: {several}")
+            }
+            Some(shard) => format!("has several endpoints, and no Shard {shard:?} to choose by: {several}"),
+            None => format!("has several endpoints, and the request is for no particular shard: {several}"),
+        }
+    }
+}
+
+impl Endpoints {
+    fn origin(&self) -> String {
+        if self.slices.is_empty() {
+            return "it has no APIExportEndpointSlice, so status.virtualWorkspaces counts".to_owned();
+        }
+        let names: Vec<String> = self.slices.iter().map(|name| format!("{name:?}")).collect();
+        format!("APIExportEndpointSlice {}", names.join(", "))
+    }
+}
+
+fn list_urls<'a>(endpoints: impl IntoIterator<Item = &'a Endpoint>) -> String {
+    let urls: Vec<String> = endpoints.into_iter().map(|endpoint| endpoint.url.to_string()).collect();
+    urls.join(", ")
 }
 
 /// kcp's rule: by the most specific selector if any endpoint has one, else by the shard's URL.

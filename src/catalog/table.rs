@@ -8,6 +8,40 @@ use foldhash::{HashMap, HashSet};
 use super::object::{Kind, Object};
 use crate::model::path::Name;
 
+/// What tells one object from all others.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Key {
+    pub cluster_path: Name,
+    pub kind: Kind,
+    pub name: Name,
+}
+
+/// Where in its origin an object was seen.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Position {
+    File(Line),
+    /// The list of a watch that last showed it.
+    Watch(ListGeneration),
+}
+
+/// Counted from 1. This and [`ListGeneration`] are packed, which saves 8 bytes in each of millions of entries.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[repr(Rust, packed)]
+pub struct Line(pub u32);
+
+/// Counts the lists of one watch.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[repr(Rust, packed)]
+pub struct ListGeneration(u32);
+
+impl ListGeneration {
+    pub const FIRST: Self = Self(0);
+
+    pub fn next(self) -> Self {
+        Self(self.0.wrapping_add(1))
+    }
+}
+
 /// A file or a watch that objects come from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Origin(u32);
@@ -17,8 +51,7 @@ pub struct Entry {
     pub kind: Kind,
     pub object: Arc<Object>,
     pub origin: Origin,
-    /// The line in a file, or which list of a watch last showed the object.
-    pub position: u32,
+    pub position: Position,
     pub created: u32,
 }
 
@@ -28,7 +61,9 @@ impl Entry {
     }
 
     fn says_the_same(&self, other: &Entry) -> bool {
-        (self.kind, self.origin, self.created) == (other.kind, other.origin, other.created)
+        self.kind == other.kind
+            && self.origin == other.origin
+            && self.created == other.created
             && self.object == other.object
     }
 }
@@ -36,16 +71,24 @@ impl Entry {
 /// What has changed since the last commit.
 #[derive(Default)]
 pub struct Changes {
-    pub places: HashSet<Name>,
+    pub cluster_paths: HashSet<Name>,
     pub kinds: HashSet<Kind>,
+    /// The APIs that come from a server, and from no object.
+    pub server_apis: bool,
+}
+
+impl Changes {
+    pub fn include(&self, kinds: &[Kind]) -> bool {
+        kinds.iter().any(|kind| self.kinds.contains(kind))
+    }
 }
 
 #[derive(Default)]
 pub struct Table {
     /// Sorted by kind and name. Two origins can hold one object, so a key can repeat.
-    places: HashMap<Name, Box<[Entry]>>,
-    /// The few places that hold objects which affect routing.
-    routing_places: HashSet<Name>,
+    cluster_paths: HashMap<Name, Box<[Entry]>>,
+    /// The few cluster paths that hold objects which affect routing.
+    routing_paths: HashSet<Name>,
     origins: Vec<Option<Arc<Path>>>,
     free_origins: Vec<Origin>,
     pub changes: Changes,
@@ -71,56 +114,70 @@ impl Table {
         self.origins[origin.0 as usize].as_deref().unwrap_or(Path::new(""))
     }
 
-    pub fn entries(&self, place: &str) -> &[Entry] {
-        self.places.get(place).map_or(&[], AsRef::as_ref)
+    /// `<file>:<line>`, or the name of the watch.
+    pub fn locate(&self, entry: &Entry) -> String {
+        let origin = self.origin_name(entry.origin).display();
+        match entry.position {
+            Position::File(Line(line)) => format!("{origin}:{line}"),
+            Position::Watch(_) => origin.to_string(),
+        }
+    }
+
+    pub fn entries(&self, cluster_path: &str) -> &[Entry] {
+        self.cluster_paths.get(cluster_path).map_or(&[], AsRef::as_ref)
     }
 
     /// The entries of one object.
-    pub fn find(&self, place: &str, kind: Kind, name: &str) -> &[Entry] {
-        let entries = self.entries(place);
-        let start = entries.partition_point(|entry| entry.key() < (kind, name));
-        let length = entries[start..].iter().take_while(|entry| entry.key() == (kind, name)).count();
-        &entries[start..start + length]
+    pub fn find(&self, cluster_path: &str, kind: Kind, name: &str) -> &[Entry] {
+        with_key(self.entries(cluster_path), (kind, name))
     }
 
-    pub fn places(&self) -> impl Iterator<Item = (&Name, &[Entry])> {
-        self.places.iter().map(|(place, entries)| (place, entries.as_ref()))
+    pub fn cluster_paths(&self) -> impl Iterator<Item = (&Name, &[Entry])> {
+        self.cluster_paths.iter().map(|(cluster_path, entries)| (cluster_path, entries.as_ref()))
     }
 
-    pub fn routing_places(&self) -> impl Iterator<Item = &Name> {
-        self.routing_places.iter()
+    pub fn routing_paths(&self) -> impl Iterator<Item = &Name> {
+        self.routing_paths.iter()
     }
 
-    /// The table's own copy of a place's name, so that all who keep the name share one.
-    pub fn shared_name(&self, place: &str) -> Option<&Name> {
-        self.places.get_key_value(place).map(|(name, _)| name)
+    /// The table's own copy of a cluster path's name, so that all who keep the name share one.
+    pub fn shared_name(&self, cluster_path: &str) -> Option<&Name> {
+        self.cluster_paths.get_key_value(cluster_path).map(|(name, _)| name)
     }
 
-    /// Puts `new` in the stead of those entries of `place` that are `outdated`, and notes what that changes.
-    pub fn replace(&mut self, place: &Name, outdated: impl Fn(&Entry) -> bool, mut new: Vec<Entry>) {
-        let (place, entries) = self.places.remove_entry(place).unwrap_or_else(|| (place.clone(), Box::default()));
+    /// Puts `new` in the stead of those entries of `cluster path` that are `outdated`, and notes what that changes.
+    pub fn replace(&mut self, cluster_path: &Name, outdated: impl Fn(&Entry) -> bool, mut new: Vec<Entry>) {
+        let (cluster_path, entries) =
+            self.cluster_paths.remove_entry(cluster_path).unwrap_or_else(|| (cluster_path.clone(), Box::default()));
         let mut entries = entries.into_vec();
         let old: Vec<Entry> = entries.extract_if(.., |entry| outdated(entry)).collect();
         new.sort_by(|a, b| a.key().cmp(&b.key()));
-        for (these, those) in [(&old, &new), (&new, &old)] {
-            for entry in these {
-                let rivals = &those[those.partition_point(|other| other.key() < entry.key())..];
-                let mut rivals = rivals.iter().take_while(|other| other.key() == entry.key());
-                if !rivals.any(|other| other.says_the_same(entry)) {
-                    self.changes.kinds.insert(entry.kind);
-                    self.changes.places.insert(place.clone());
-                }
-            }
+        let removed = old.iter().filter(|entry| !has_equal(&new, entry));
+        let added = new.iter().filter(|entry| !has_equal(&old, entry));
+        for entry in removed.chain(added) {
+            self.changes.kinds.insert(entry.kind);
+            self.changes.cluster_paths.insert(cluster_path.clone());
         }
         entries.reserve_exact(new.len());
         entries.append(&mut new);
         entries.sort_by(|a, b| a.key().cmp(&b.key()));
-        match entries.last().is_some_and(|entry| entry.kind.affects_routing()) {
-            true => self.routing_places.insert(place.clone()),
-            false => self.routing_places.remove(&place),
-        };
+        if entries.last().is_some_and(|entry| entry.kind.affects_routing()) {
+            self.routing_paths.insert(cluster_path.clone());
+        } else {
+            self.routing_paths.remove(&cluster_path);
+        }
         if !entries.is_empty() {
-            self.places.insert(place, entries.into());
+            self.cluster_paths.insert(cluster_path, entries.into());
         }
     }
+}
+
+fn with_key<'a>(sorted: &'a [Entry], key: (Kind, &str)) -> &'a [Entry] {
+    let start = sorted.partition_point(|entry| entry.key() < key);
+    let length = sorted[start..].iter().take_while(|entry| entry.key() == key).count();
+    &sorted[start..start + length]
+}
+
+fn has_equal(sorted: &[Entry], entry: &Entry) -> bool {
+    with_key(sorted, entry.key()).iter().any(|other| other.says_the_same(entry))
 }

@@ -32,7 +32,7 @@ pub async fn run(arguments: Export) -> anyhow::Result<ExitCode> {
             if catalog.len() > 20 { ", ..." } else { "" }
         );
     };
-    let apis = &workspace.surface.apis;
+    let apis = &workspace.apis.set;
     if apis.own.is_empty() && catalog.len() > 1 {
         complain(format_args!(
             "note: {} has no APIs of its own, and each subfolder is another --workspace",

@@ -10,6 +10,7 @@ use super::arguments::{AuthMode, Routing, Serve};
 use crate::auth::{Decisions, Policy, Tokens};
 use crate::model::target::Target;
 use crate::sources::live::{self, Credentials, ExportRef};
+use crate::tls::client::Trust;
 use crate::tls::server::Certificate;
 use crate::tls::{self, KeyPair};
 
@@ -107,25 +108,24 @@ impl Serve {
     }
 
     /// Takes what the kubeconfig trusts, and none of its credentials.
-    pub async fn upstream_tls(&self, source: &SourcePlan) -> anyhow::Result<tls::client::Settings> {
+    pub async fn trust(&self, source: &SourcePlan) -> anyhow::Result<Trust> {
         let proxy_certificate =
             key_pair(&self.proxy_client_cert, &self.proxy_client_key, "--proxy-client-cert and --proxy-client-key")?;
         let mut settings =
             tls::client::Settings { ca_file: self.upstream_ca.clone(), proxy_certificate, ..Default::default() };
         if let SourcePlan::Live { credentials, .. } = source {
             let kubeconfig = credentials.load().await?;
-            settings.server_name = kubeconfig
-                .cluster_url
-                .host()
-                .map(|host| host.trim_matches(['[', ']']).to_owned())
-                .zip(kubeconfig.tls_server_name);
+            let host = kubeconfig.cluster_url.host().map(|host| host.trim_matches(['[', ']']).to_owned());
+            settings.server_name = host.zip(kubeconfig.tls_server_name);
             settings.default_roots = kubeconfig.root_cert;
             settings.trust_anything = kubeconfig.accept_invalid_certs;
-            if let (None, Some(file)) = (&settings.default_roots, kubeconfig.root_cert_file) {
+            if settings.default_roots.is_none()
+                && let Some(file) = kubeconfig.root_cert_file
+            {
                 settings.ca_file.get_or_insert(file);
             }
         }
-        Ok(settings)
+        Trust::load(settings)
     }
 }
 

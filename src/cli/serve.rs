@@ -16,9 +16,9 @@ use crate::documents::Documents;
 use crate::gateway::{self, Shared, Streams};
 use crate::metrics::Metrics;
 use crate::server::{self, Server};
-use crate::sources::live::{self, Connection, Credentials};
-use crate::sources::on_demand::OnDemand;
-use crate::sources::{Mode, Source, manifests};
+use crate::sources::live::{self, Credentials, KubeClient};
+use crate::sources::{manifests, on_demand};
+use crate::tls::client::Trust;
 use crate::{admin, tls};
 
 pub async fn run(arguments: Serve) -> anyhow::Result<()> {
@@ -39,7 +39,7 @@ pub async fn run(arguments: Serve) -> anyhow::Result<()> {
         source: Default::default(),
         policy: arguments.policy(&plan)?,
         documents: Documents::new(arguments.cache_size.as_u64()),
-        upstream_tls: tls::client::Configs::load(arguments.upstream_tls(&plan).await?)?,
+
         balancer: Arc::default(),
         streams: Streams::new(
             arguments.max_watches_per_workspace,
@@ -51,12 +51,15 @@ pub async fn run(arguments: Serve) -> anyhow::Result<()> {
         metrics,
         stopping: CancellationToken::new(),
     });
+    let trust = arguments.trust(&plan).await?;
     let (listener, address) = bind(arguments.listen)?;
     let settings = server::Settings {
         tls: arguments.server_tls(address)?.map(tls::server::Acceptor::load).transpose()?,
         trusted_proxies: arguments.trusted_proxy.clone(),
         header_timeout: arguments.header_timeout,
         max_connections: arguments.max_connections,
+        stopping: shared.stopping.clone(),
+        draining: draining.clone(),
     };
     let url = format!("{}://{address}", if settings.tls.is_some() { "https" } else { "http" });
     let mut greeting = format!("listening on {url}\n");
@@ -71,10 +74,10 @@ pub async fn run(arguments: Serve) -> anyhow::Result<()> {
     print(greeting)?;
 
     let load = async {
-        load(plan, &arguments, &shared).await?;
+        load(plan, trust, &arguments, &shared).await?;
         std::future::pending().await
     };
-    let server = Arc::new(Server { settings, shared: shared.clone(), draining: draining.clone(), tasks });
+    let server = Server { settings: settings.into(), shared: shared.clone(), tasks };
     tokio::select! {
         failure = load => failure,
         finished = tokio::spawn(server.run(listener)) => Ok(finished??),
@@ -88,37 +91,30 @@ fn bind(address: SocketAddr) -> anyhow::Result<(TcpListener, SocketAddr)> {
     Ok((listener, bound))
 }
 
-async fn load(plan: SourcePlan, arguments: &Serve, shared: &Shared) -> anyhow::Result<()> {
-    let health = shared.health.clone();
-    let from_manifests =
-        |(catalog, store), upstream| Source { mode: Mode::Manifests { upstream }, catalog, store: Some(store) };
+async fn load(plan: SourcePlan, trust: Trust, arguments: &Serve, shared: &Shared) -> anyhow::Result<()> {
+    let health = &shared.health;
     let source = match plan {
-        SourcePlan::Demo => from_manifests(manifests::demo(), None),
-        SourcePlan::Manifests { folder, upstream } => {
-            from_manifests(manifests::follow(folder, health.clone()).await?, upstream)
-        }
-        SourcePlan::OnDemand { upstream } => {
-            let reader = Box::new(OnDemand::new(arguments.cache_size.as_u64(), health.clone()));
-            Source { mode: Mode::OnDemand { upstream, reader }, catalog: Arc::default(), store: None }
-        }
+        SourcePlan::Demo => manifests::demo(trust),
+        SourcePlan::Manifests { folder, upstream } => manifests::follow(folder, upstream, trust, health).await?,
+        SourcePlan::OnDemand { upstream } => on_demand::start(upstream, trust, arguments.cache_size.as_u64(), health),
         SourcePlan::Live { credentials, options } => {
             let roots = arguments.upstream_ca.as_deref().map(tls::certificates).transpose()?.unwrap_or_default();
-            let connection = Connection::open(credentials, roots.iter().map(|root| root.to_vec()).collect()).await?;
-            live::start(connection, options, health.clone()).await?
+            let client = KubeClient::open(credentials, roots.iter().map(|root| root.to_vec()).collect()).await?;
+            live::start(client, options, trust, health).await?
         }
     };
-    let mut directories = vec![source.catalog.clone()];
+    let mut directories = Vec::new();
     if let Some(file) = arguments.services_kubeconfig.clone() {
-        let connection = Connection::open(Credentials::new(file, None), Vec::new()).await?;
-        directories.insert(
-            0,
-            live::services::follow(connection, source.mode.upstream().cloned(), source.catalog.clone(), health).await,
-        );
+        let client = KubeClient::open(Credentials::new(file, None), Vec::new()).await?;
+        directories.push(live::services::follow(client, source.as_ref(), health).await);
+    }
+    if let Some(store) = source.store() {
+        directories.push(store.catalog().services.clone());
     }
     shared.balancer.look_up_services_in(directories);
-    match source.mode {
-        Mode::OnDemand { .. } => tracing::info!("ready"),
-        _ => tracing::info!("ready, with {} workspaces", source.catalog.len()),
+    match source.workspace_count() {
+        Some(count) => tracing::info!("ready, with {count} workspaces"),
+        None => tracing::info!("ready"),
     }
     let _ = shared.source.set(source);
     Ok(())

@@ -18,13 +18,13 @@ mod tests;
 mod v3_index;
 mod whole;
 
-pub use cache::CacheStats;
-pub use document::{Document, Missing};
-pub use encoding::{Encoding, Format};
-pub use filter::{Filter, PatchType};
-pub use kinds::{Kind, kinds};
-pub use render::Documents;
-pub use splice::Chunks;
-pub use v3_index::v3_keys;
+pub use self::cache::CacheStats;
+pub use self::document::{Document, Missing};
+pub use self::encoding::{Encoding, Format};
+pub use self::filter::{Filter, PatchType};
+pub use self::kinds::{Kind, kinds};
+pub use self::render::Documents;
+pub use self::splice::Chunks;
+pub use self::v3_index::v3_keys;
 #[cfg(any(fuzzing, test))]
-pub use whole::whole;
+pub use self::whole::whole;

@@ -54,7 +54,9 @@ fn random_api(random: &mut Rng) -> Arc<Api> {
 fn random_set(random: &mut Rng) -> ApiSet {
     let builtins = Arc::new(BUILTINS.retain(|_, plural| plural == "secrets"));
     let mut builder = ApiSetBuilder::new(Foundation::new(builtins, KCP_APIS.iter().skip(9).cloned()));
-    (0..random.usize(..7)).for_each(|_| drop(builder.add(&random_api(random))));
+    for _ in 0..random.usize(..7) {
+        let _ = builder.add(&random_api(random));
+    }
     builder.build()
 }
 

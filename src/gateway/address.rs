@@ -58,6 +58,11 @@ impl<'a> Address<'a> {
         })
     }
 
+    /// What follows the workspace, decoded and with no slash at its end.
+    pub fn path(&self) -> &str {
+        self.rest.strip_suffix('/').unwrap_or(&self.rest)
+    }
+
     pub fn parameters(&self) -> form_urlencoded::Parse<'a> {
         form_urlencoded::parse(self.query.unwrap_or_default().as_bytes())
     }
@@ -81,11 +86,15 @@ fn split_workspace(raw: &str) -> Result<(Option<Cow<'_, str>>, &str), Status> {
         return Err(Status::bad_request(format!("{name:?} is no workspace path or cluster name: {PATH_RULE}")));
     }
     // All that was matched is ASCII without a percent sign, so each of its bytes came as one byte or as three.
-    let end = (0..CLUSTERS.len() + name.len())
-        .fold(0, |at, _| at + if raw.as_bytes().get(at) == Some(&b'%') { 3 } else { 1 });
-    let (own, rest) = raw.split_at_checked(end).unwrap_or((raw, ""));
-    let name =
-        own.strip_prefix(CLUSTERS).filter(|spelt| *spelt == name).map_or_else(|| name.to_owned().into(), Cow::Borrowed);
+    let mut end = 0;
+    for _ in 0..CLUSTERS.len() + name.len() {
+        end += if raw.as_bytes().get(end) == Some(&b'%') { 3 } else { 1 };
+    }
+    let (raw_workspace, rest) = raw.split_at_checked(end).unwrap_or((raw, ""));
+    let name = match raw_workspace.strip_prefix(CLUSTERS) {
+        Some(unencoded) if unencoded == name => Cow::Borrowed(unencoded),
+        _ => Cow::Owned(name.to_owned()),
+    };
     Ok((Some(name), rest))
 }
 

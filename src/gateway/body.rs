@@ -10,7 +10,7 @@ use bytes::Bytes;
 use http_body::{Frame, SizeHint};
 use tokio::time::{Instant, Sleep};
 
-use super::Shared;
+use super::shared::Shared;
 use super::streams::OpenStream;
 use crate::documents::Chunks;
 use crate::proxy::{Error, Relay};
@@ -47,7 +47,8 @@ impl Relayed {
             Poll::Pending if self.stream.is_some() => return Poll::Pending,
             Poll::Pending => {
                 let pause = self.pause.get_or_insert_with(|| Box::pin(tokio::time::sleep(self.patience)));
-                if !std::mem::replace(&mut self.is_paused, true) {
+                if !self.is_paused {
+                    self.is_paused = true;
                     pause.as_mut().reset(Instant::now() + self.patience);
                 }
                 ready!(pause.as_mut().poll(context));
@@ -55,10 +56,14 @@ impl Relayed {
             }
         };
         self.is_paused = false;
-        match (&frame, &mut self.stream) {
-            (Some(Err(error)), _) => self.shared.metrics.count_upstream_error(error.cause()),
-            (Some(Ok(frame)), Some(stream)) => frame.data_ref().into_iter().for_each(|data| stream.passed(data)),
-            _ => {}
+        if let Some(Err(error)) = &frame {
+            self.shared.metrics.count_upstream_error(error.cause());
+        }
+        if let Some(stream) = &mut self.stream
+            && let Some(Ok(frame)) = &frame
+            && let Some(data) = frame.data_ref()
+        {
+            stream.passed(data);
         }
         Poll::Ready(frame)
     }
@@ -95,7 +100,9 @@ impl http_body::Body for Body {
     fn poll_frame(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<Option<Result<Frame<Bytes>, Error>>> {
         match &mut self.0 {
             Content::Ready { parts, remaining } => {
-                Poll::Ready(parts.next().inspect(|part| *remaining -= part.len()).map(Frame::data).map(Ok))
+                let Some(part) = parts.next() else { return Poll::Ready(None) };
+                *remaining -= part.len();
+                Poll::Ready(Some(Ok(Frame::data(part))))
             }
             Content::Relayed(relayed) => relayed.poll(context),
         }

@@ -7,17 +7,20 @@ use http::header::{
 };
 use http::{HeaderMap, HeaderValue, Method, Response, StatusCode};
 
-use super::route::Wanted;
-use super::{Body, Exchange, Gateway, negotiate};
-use crate::auth::Policy;
+use super::access;
+use super::address::Address;
+use super::body::Body;
+use super::exchange::Exchange;
+use super::negotiate::{self, Offer};
+use super::route::RequestedDocument;
 use crate::documents::{Document, Encoding, Format, Missing};
-use crate::model::api_set::ApiSet;
 use crate::model::digest::Digest;
-use crate::sources::Mode;
+use crate::sources::Scope;
 use crate::status::Status;
 
 /// Marks a request that has been redirected once. A second replica that disagrees must not send it back.
 const REDIRECTED: &str = "redirected";
+const YEAR: Duration = Duration::from_secs(365 * 24 * 3600);
 
 #[derive(Clone, Copy, PartialEq)]
 enum Caching {
@@ -28,117 +31,123 @@ enum Caching {
     Never,
 }
 
-pub fn require_read(method: &Method) -> Result<(), Status> {
-    let is_read = method == Method::GET || method == Method::HEAD;
-    is_read.then_some(()).ok_or_else(|| {
-        Status::new(StatusCode::METHOD_NOT_ALLOWED, format!("this can only be read, so {method} is not allowed"))
-    })
-}
-
-impl Gateway {
-    pub(super) async fn serve_document(
-        &self,
-        exchange: &Exchange<'_>,
-        apis: &ApiSet,
-        wanted: &Wanted<'_>,
-    ) -> Result<Response<Body>, Status> {
-        require_read(&exchange.head.method)?;
-        let asked = &exchange.head.headers;
-        let address = wanted.address;
-        let document = wanted.document.as_ref().map_err(Status::bad_request)?;
-        let offer = match document {
-            Document::Bundle(_) if address.parameter("format").is_some_and(|format| format == "yaml") => {
-                &negotiate::YAML_OFFER
-            }
-            _ => negotiate::choose(document, asked).map_err(not_acceptable)?,
-        };
-        let document = match document {
-            Document::Groups { core, .. } => &Document::Groups { core: *core, aggregated: offer.is_aggregated() },
-            other => other,
-        };
-        let digest = document.digest(apis).map_err(|missing| match missing {
-            Missing::NotFound(_) => Status::not_found(missing.to_string()),
-            Missing::BadFilter(_) => Status::bad_request(missing.to_string()),
-        })?;
-        let caching =
-            match address.parameter("hash").filter(|hash| !hash.is_empty() && matches!(document, Document::V3(_))) {
-                None => Caching::Revalidate,
-                Some(hash) if hash.as_bytes() == digest.hex() => Caching::Forever,
-                Some(_) if address.parameter(REDIRECTED).is_some() => Caching::Never,
-                Some(_) => return Ok(redirect(digest)),
-            };
-        let format = if offer.format == Format::Json && is_read_by_a_person(document, wanted, asked) {
-            Format::IndentedJson
-        } else {
-            offer.format
-        };
-        let encoding = Encoding { format, gzip: negotiate::accepts_gzip(asked) };
-
-        let mut etag = [b'"'; 34];
-        etag[1..33].copy_from_slice(&encoding.tag(digest).hex());
-        if asked.contains_key(IF_MATCH) && !negotiate::lists_etag(asked, IF_MATCH, &etag) {
-            return Err(Status::new(
-                StatusCode::PRECONDITION_FAILED,
-                "the document has another ETag than If-Match names",
-            ));
+impl Caching {
+    /// `None` if the client must be sent to the current hash.
+    fn of(document: &Document, digest: Digest, address: &Address) -> Option<Self> {
+        if !matches!(document, Document::V3(_)) {
+            return Some(Self::Revalidate);
         }
-        let mut response = Response::new(Body::default());
-        *response.headers_mut() = self.cache_headers(caching, offer.is_aggregated(), &etag);
-        if negotiate::lists_etag(asked, IF_NONE_MATCH, &etag) {
-            *response.status_mut() = StatusCode::NOT_MODIFIED;
-            return Ok(response);
+        match address.parameter("hash").as_deref() {
+            None | Some("") => Some(Self::Revalidate),
+            Some(hash) if hash.as_bytes() == digest.hex() => Some(Self::Forever),
+            Some(_) if address.parameter(REDIRECTED).is_some() => Some(Self::Never),
+            Some(_) => None,
         }
-        let rendered = self.shared.documents.render(apis, document, digest, encoding).await;
-        let chunks = rendered.map_err(|error| {
-            Status::new(StatusCode::INTERNAL_SERVER_ERROR, format!("the document cannot be made: {error}"))
-        })?;
-        let headers = response.headers_mut();
-        headers.insert(CONTENT_TYPE, HeaderValue::from_static(offer.content_type));
-        headers.extend(encoding.gzip.then_some((CONTENT_ENCODING, const { HeaderValue::from_static("gzip") })));
-        *response.body_mut() = chunks.into();
-        Ok(response)
-    }
-
-    fn cache_headers(&self, caching: Caching, aggregated: bool, etag: &[u8]) -> HeaderMap {
-        // On demand the upstream checks each caller, whatever the policy.
-        let is_on_demand =
-            || self.shared.source.get().is_some_and(|source| matches!(source.mode, Mode::OnDemand { .. }));
-        let is_public = matches!(self.shared.policy, Policy::Open) && !is_on_demand();
-        let control = match (caching, is_public) {
-            (Caching::Forever, true) => const { HeaderValue::from_static("public, immutable") },
-            (Caching::Forever, false) => const { HeaderValue::from_static("private, immutable") },
-            (Caching::Never, _) => const { HeaderValue::from_static("no-store") },
-            (Caching::Revalidate, true) if aggregated => const { HeaderValue::from_static("public") },
-            (Caching::Revalidate, _) => const { HeaderValue::from_static("no-cache, private") },
-        };
-        let mut headers = HeaderMap::with_capacity(8);
-        headers.insert(CACHE_CONTROL, control);
-        headers.insert(VARY, const { HeaderValue::from_static("Accept, Accept-Encoding") });
-        headers.extend(HeaderValue::from_bytes(etag).map(|etag| (ETAG, etag)));
-        if caching == Caching::Forever {
-            let in_a_year = httpdate::fmt_http_date(SystemTime::now() + Duration::from_secs(365 * 24 * 3600));
-            headers.extend(HeaderValue::try_from(in_a_year).map(|date| (EXPIRES, date)));
-        }
-        headers
     }
 }
 
-fn not_acceptable(offers: &[negotiate::Offer]) -> Status {
+pub async fn serve(
+    exchange: &Exchange<'_>,
+    scope: &Scope<'_>,
+    document: &RequestedDocument,
+) -> Result<Response<Body>, Status> {
+    let workspace = access::admit(exchange, scope).await?;
+    let apis = &workspace.apis.set;
+    let method = &exchange.head.method;
+    if method != Method::GET && method != Method::HEAD {
+        return Err(Status::read_only(method));
+    }
+    let document = document.as_ref().map_err(Status::bad_request)?;
+    let offer = choose_offer(document, exchange)?;
+    let document = match document {
+        Document::Groups { core, .. } => &Document::Groups { core: *core, aggregated: offer.is_aggregated() },
+        other => other,
+    };
+    let digest = document.digest(apis).map_err(|missing| match missing {
+        Missing::NotFound(_) => Status::not_found(missing.to_string()),
+        Missing::BadFilter(_) => Status::bad_request(missing.to_string()),
+    })?;
+    let Some(caching) = Caching::of(document, digest, exchange.address) else { return Ok(redirect(digest)) };
+    let encoding = choose_encoding(document, offer, exchange);
+
+    let asked = &exchange.head.headers;
+    let etag = quoted(encoding.tag(digest));
+    if asked.contains_key(IF_MATCH) && !negotiate::lists_etag(asked, IF_MATCH, &etag) {
+        return Err(Status::new(StatusCode::PRECONDITION_FAILED, "the document has another ETag than If-Match names"));
+    }
+    let mut response = Response::new(Body::default());
+    *response.headers_mut() = cache_headers(caching, access::is_public(exchange, scope), offer, &etag);
+    if negotiate::lists_etag(asked, IF_NONE_MATCH, &etag) {
+        *response.status_mut() = StatusCode::NOT_MODIFIED;
+        return Ok(response);
+    }
+    let rendered = exchange.shared.documents.render(apis, document, digest, encoding).await;
+    let chunks = rendered.map_err(|error| Status::internal(format!("the document cannot be made: {error}")))?;
+    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(offer.content_type));
+    if encoding.gzip {
+        response.headers_mut().insert(CONTENT_ENCODING, const { HeaderValue::from_static("gzip") });
+    }
+    *response.body_mut() = chunks.into();
+    Ok(response)
+}
+
+fn choose_offer(document: &Document, exchange: &Exchange) -> Result<&'static Offer, Status> {
+    if matches!(document, Document::Bundle(_)) && exchange.address.parameter("format").as_deref() == Some("yaml") {
+        return Ok(&negotiate::YAML_OFFER);
+    }
+    negotiate::choose(document, &exchange.head.headers).map_err(not_acceptable)
+}
+
+fn choose_encoding(document: &Document, offer: &Offer, exchange: &Exchange) -> Encoding {
+    let is_indented = offer.format == Format::Json && is_read_by_a_person(document, exchange);
+    let format = if is_indented { Format::IndentedJson } else { offer.format };
+    Encoding { format, gzip: negotiate::accepts_gzip(&exchange.head.headers) }
+}
+
+fn quoted(tag: Digest) -> [u8; 34] {
+    let mut etag = [b'"'; 34];
+    etag[1..33].copy_from_slice(&tag.hex());
+    etag
+}
+
+fn cache_headers(caching: Caching, is_public: bool, offer: &Offer, etag: &[u8]) -> HeaderMap {
+    let control = match caching {
+        Caching::Forever if is_public => const { HeaderValue::from_static("public, immutable") },
+        Caching::Forever => const { HeaderValue::from_static("private, immutable") },
+        Caching::Never => const { HeaderValue::from_static("no-store") },
+        Caching::Revalidate if is_public && offer.is_aggregated() => const { HeaderValue::from_static("public") },
+        Caching::Revalidate => const { HeaderValue::from_static("no-cache, private") },
+    };
+    let mut headers = HeaderMap::with_capacity(8);
+    headers.insert(CACHE_CONTROL, control);
+    headers.insert(VARY, const { HeaderValue::from_static("Accept, Accept-Encoding") });
+    if let Ok(etag) = HeaderValue::from_bytes(etag) {
+        headers.insert(ETAG, etag);
+    }
+    if caching == Caching::Forever
+        && let Ok(date) = httpdate::fmt_http_date(SystemTime::now() + YEAR).try_into()
+    {
+        headers.insert(EXPIRES, date);
+    }
+    headers
+}
+
+fn not_acceptable(offers: &[Offer]) -> Status {
     let types: Vec<_> = offers.iter().map(|offer| offer.content_type).collect();
     Status::new(StatusCode::NOT_ACCEPTABLE, format!("Accept names none of this document's types: {}", types.join(", ")))
 }
 
 /// Where Kubernetes indents its JSON.
-fn is_read_by_a_person(document: &Document, wanted: &Wanted, headers: &HeaderMap) -> bool {
+fn is_read_by_a_person(document: &Document, exchange: &Exchange) -> bool {
     let is_tool = |agent: &HeaderValue| {
         [&b"curl"[..], b"Wget", b"Mozilla/5.0"].iter().any(|name| agent.as_bytes().starts_with(name))
     };
     match document {
         Document::Version => true,
         Document::Groups { .. } | Document::Group(_) | Document::Resources { .. } => {
-            match wanted.address.parameter("pretty") {
+            match exchange.address.parameter("pretty") {
                 Some(pretty) => ["1", "t", "true"].iter().any(|yes| pretty.eq_ignore_ascii_case(yes)),
-                None => headers.get(USER_AGENT).is_some_and(is_tool),
+                None => exchange.head.headers.get(USER_AGENT).is_some_and(is_tool),
             }
         }
         _ => false,
@@ -149,9 +158,9 @@ fn is_read_by_a_person(document: &Document, wanted: &Wanted, headers: &HeaderMap
 fn redirect(current: Digest) -> Response<Body> {
     let mut response = Response::new(Body::default());
     *response.status_mut() = StatusCode::MOVED_PERMANENTLY;
-    response
-        .headers_mut()
-        .extend(HeaderValue::try_from(format!("?{REDIRECTED}=1&hash={current}")).map(|location| (LOCATION, location)));
+    if let Ok(location) = format!("?{REDIRECTED}=1&hash={current}").try_into() {
+        response.headers_mut().insert(LOCATION, location);
+    }
     response.headers_mut().insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));
     response
 }

@@ -4,8 +4,8 @@ use http::header::{ACCEPT, ACCEPT_ENCODING};
 use http::{HeaderMap, HeaderName};
 
 use crate::documents::{Document, Format};
+use crate::headers::items;
 use crate::openapi::media::{JSON, PROTOBUF, YAML};
-use crate::proxy::headers::items;
 
 /// One form of a document.
 #[derive(Debug, PartialEq)]
@@ -54,11 +54,12 @@ const DISCOVERY: [Offer; 6] = [
 
 /// The form that the client prefers, or else all the forms that there are.
 pub fn choose(document: &Document, headers: &HeaderMap) -> Result<&'static Offer, &'static [Offer]> {
-    let (offers, is_discovery): (&'static [Offer], _) = match document {
-        Document::V2 => (&V2, false),
-        Document::V3(_) => (&V3, false),
-        Document::Groups { .. } => (&DISCOVERY, true),
-        Document::Group(_) | Document::Resources { .. } => (&DISCOVERY[..3], true),
+    let is_discovery = matches!(document, Document::Groups { .. } | Document::Group(_) | Document::Resources { .. });
+    let offers: &'static [Offer] = match document {
+        Document::V2 => &V2,
+        Document::V3(_) => &V3,
+        Document::Groups { .. } => &DISCOVERY,
+        Document::Group(_) | Document::Resources { .. } => &DISCOVERY[..3],
         Document::Bundle(_) => return Ok(best(&DISCOVERY[..2], headers, false).unwrap_or(&JSON_OFFER)),
         Document::V3Index | Document::Version | Document::JsonSchema { .. } => return Ok(&JSON_OFFER),
     };
@@ -87,7 +88,9 @@ fn best(offers: &'static [Offer], headers: &HeaderMap, is_discovery: bool) -> Op
             offer.is_aggregated() == aggregated && (is_named || wildcards.is_some())
         };
         let rank = (quality(clause), wildcards.map_or(1, |count| -(count as i8)));
-        if let Some(offer) = offers.iter().find(fits).filter(|_| best.is_none_or(|(best, _)| rank > best)) {
+        if best.is_none_or(|(best, _)| rank > best)
+            && let Some(offer) = offers.iter().find(fits)
+        {
             best = Some((rank, offer));
         }
     }

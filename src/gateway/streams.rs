@@ -63,25 +63,26 @@ impl Drop for Permit {
 
 impl Permit {
     /// Copies both ways until both sides have closed. A stop ends a watch at once, and lets a shell finish.
-    pub(super) fn tunnel(self, downstream: Option<OnUpgrade>, upstream: OnUpgrade, is_watch: bool) {
+    pub(super) fn tunnel(self, downstream: OnUpgrade, upstream: OnUpgrade, is_watch: bool) {
         self.streams.tasks.clone().spawn(async move {
-            let (downstream, upstream) = tokio::try_join!(downstream?, upstream).ok()?;
+            let Ok((downstream, upstream)) = tokio::try_join!(downstream, upstream) else { return };
             let mut downstream = TokioIo::new(downstream);
             let mut upstream = TokioIo::new(upstream);
             tokio::select! {
                 _ = tokio::io::copy_bidirectional(&mut downstream, &mut upstream) => {}
                 () = self.streams.draining.cancelled(), if is_watch => drop(downstream.shutdown().await),
             }
-            Some(())
         });
     }
 
     pub(super) fn relay(self, head: &response::Parts, is_watch: bool) -> OpenStream {
         let content_type = head.headers.get(CONTENT_TYPE).and_then(|value| value.to_str().ok()).unwrap_or_default();
-        let framing = match content_type {
-            _ if head.headers.contains_key(CONTENT_ENCODING) || content_type.contains("cbor") => Framing::Unknown,
-            _ if content_type.contains("protobuf") => Framing::LengthPrefixed { header: Vec::new(), remaining: 0 },
-            _ => Framing::Lines { complete: true },
+        let framing = if head.headers.contains_key(CONTENT_ENCODING) || content_type.contains("cbor") {
+            Framing::Unknown
+        } else if content_type.contains("protobuf") {
+            Framing::LengthPrefixed { header: Vec::new(), remaining: 0 }
+        } else {
+            Framing::Lines { complete: true }
         };
         let draining = (is_watch && head.status == StatusCode::OK)
             .then(|| Box::pin(self.streams.draining.clone().cancelled_owned()));

@@ -47,7 +47,9 @@ mod tests {
     fn equal_values_are_shared_and_unused_ones_forgotten() {
         let interner = Interner::default();
         let kept = interner.intern(-1);
-        (0..10_000).for_each(|number| drop(interner.intern(number)));
+        for number in 0..10_000 {
+            interner.intern(number);
+        }
         assert!(Arc::ptr_eq(&kept, &interner.intern(-1)));
         assert!(interner.table.lock().by_hash.len() < 100);
     }

@@ -10,4 +10,5 @@ pub mod interner;
 pub mod path;
 pub mod recover;
 pub mod selector;
+pub mod services;
 pub mod target;

@@ -1,16 +1,17 @@
 //! Chooses the replica for a request, and the protocol that its `appProtocol` asks for.
 
 use std::net::SocketAddr;
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use http::uri::Authority;
 
-use super::{Error, Outbound};
-use crate::catalog::Catalog;
-use crate::catalog::services::Replica;
+use super::error::Error;
+use super::outbound::Outbound;
+use crate::model::services::{Replica, ServiceDirectory};
 use crate::model::target::Target;
+use crate::tls::client::Trust;
 
 /// How long a replica that has failed is tried only when all others have.
 const REST: Duration = Duration::from_secs(3);
@@ -25,19 +26,20 @@ pub enum Protocol {
 }
 
 /// One way to reach a target. Requests with equal candidates can share connections.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Candidate {
     pub authority: Authority,
     /// Without one, DNS resolves the authority.
     pub address: Option<SocketAddr>,
     pub tls: bool,
+    pub trust: Trust,
     pub protocol: Protocol,
     pub identified: bool,
 }
 
 pub struct Balancer {
     /// Where services are looked up, in turn.
-    directories: OnceLock<Vec<Arc<Catalog>>>,
+    directories: OnceLock<Vec<ServiceDirectory>>,
     resting: moka::sync::Cache<SocketAddr, ()>,
     turn: AtomicUsize,
 }
@@ -50,14 +52,14 @@ impl Default for Balancer {
 }
 
 impl Balancer {
-    pub fn look_up_services_in(&self, directories: Vec<Arc<Catalog>>) {
+    pub fn look_up_services_in(&self, directories: Vec<ServiceDirectory>) {
         let _ = self.directories.set(directories);
     }
 
     /// `None` if the host is for DNS to resolve.
     pub fn replicas(&self, target: &Target) -> Option<Vec<Replica>> {
         target.service()?;
-        self.directories.get()?.iter().find_map(|directory| directory.routing().services.replicas(target))
+        self.directories.get()?.iter().find_map(|directory| directory.load().replicas(target))
     }
 
     /// In the order in which to try them.
@@ -75,13 +77,17 @@ impl Balancer {
         };
         if outbound.identified && !candidates.is_empty() {
             candidates.retain(|candidate| candidate.tls);
-            candidates.first().ok_or(Error::IdentityInCleartext)?;
+            if candidates.is_empty() {
+                return Err(Error::IdentityInCleartext);
+            }
         }
         Ok(candidates)
     }
 
     pub(super) fn pass_over(&self, candidate: &Candidate) {
-        candidate.address.into_iter().for_each(|address| self.resting.insert(address, ()));
+        if let Some(address) = candidate.address {
+            self.resting.insert(address, ());
+        }
     }
 }
 
@@ -96,7 +102,12 @@ fn candidate(outbound: &Outbound, replica: Option<&Replica>) -> Candidate {
         "kubernetes.io/h2c" => Protocol::Http2,
         _ => Protocol::Http1,
     };
-    let authority = outbound.target.authority.clone();
-    let address = replica.map(|replica| replica.address);
-    Candidate { authority, address, tls, protocol, identified: outbound.identified }
+    Candidate {
+        authority: outbound.target.authority.clone(),
+        address: replica.map(|replica| replica.address),
+        tls,
+        trust: outbound.trust.clone(),
+        protocol,
+        identified: outbound.identified,
+    }
 }

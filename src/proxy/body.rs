@@ -7,7 +7,7 @@ use bytes::Bytes;
 use http_body::{Body, Frame, SizeHint};
 use hyper::body::Incoming;
 
-use super::Error;
+use super::error::Error;
 
 #[derive(Default)]
 pub struct RequestBody {
@@ -18,7 +18,8 @@ pub struct RequestBody {
 
 impl RequestBody {
     pub fn new(incoming: Incoming, limit: u64) -> Self {
-        Self { incoming: Some(incoming).filter(|incoming| !incoming.is_end_stream()), limit, sent: 0 }
+        let incoming = if incoming.is_end_stream() { None } else { Some(incoming) };
+        Self { incoming, limit, sent: 0 }
     }
 
     pub fn is_empty(&self) -> bool {

@@ -66,3 +66,15 @@ impl Error {
         }
     }
 }
+
+/// A request that got no response.
+pub struct Unanswered {
+    pub error: Error,
+    pub may_be_processed: bool,
+}
+
+impl Unanswered {
+    pub fn unsent(error: Error) -> Self {
+        Self { error, may_be_processed: false }
+    }
+}

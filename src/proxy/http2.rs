@@ -1,24 +1,27 @@
-//! One HTTP/2 connection to an upstream. It uses h2 directly, because hyper hides the peer's
-//! stream limit and whether a failed request was ever sent.
+//! One HTTP/2 connection to an upstream. `docs/architecture.md` says why it uses h2 and not hyper's client.
 
 use std::future::poll_fn;
+use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::task::{Context, Poll, Waker};
+use std::task::{Context, Poll, Waker, ready};
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use h2::client::SendRequest;
-use h2::{Ping, Reason, SendStream};
+use h2::{Ping, PingPong, Reason, RecvStream, SendStream};
 use http::uri::Scheme;
-use http::{Request, Response, Uri, Version};
+use http::{Response, Uri, Version};
+use http_body::{Body, Frame};
 use http_body_util::BodyExt;
 use parking_lot::Mutex;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::balancer::Candidate;
-use super::{Error, Outbound, Relay, RequestBody};
+use super::body::RequestBody;
+use super::error::{Error, Unanswered};
+use super::outbound::Outbound;
 
 /// The most that is buffered for one stalled reader.
 const STREAM_WINDOW: u32 = 1 << 20;
@@ -28,7 +31,7 @@ const CONNECTION_WINDOW: u32 = STREAM_WINDOW * (MOST_STREAMS as u32 + 16);
 const PING_INTERVAL: Duration = Duration::from_secs(30);
 const PING_TIMEOUT: Duration = Duration::from_secs(15);
 
-pub struct Connection {
+pub struct Http2Connection {
     sender: Mutex<SendRequest<Bytes>>,
     streams: AtomicUsize,
     last_used: Mutex<Instant>,
@@ -36,7 +39,7 @@ pub struct Connection {
 
 /// One of a connection's streams, reserved.
 pub struct Stream {
-    connection: Arc<Connection>,
+    connection: Arc<Http2Connection>,
     /// Sends the request body.
     upload: Option<AbortOnDropHandle<Result<(), Error>>>,
 }
@@ -45,7 +48,7 @@ fn broken(error: impl std::error::Error + 'static) -> Error {
     Error::from_chain(&error)
 }
 
-impl Connection {
+impl Http2Connection {
     pub async fn start(socket: impl AsyncRead + AsyncWrite + Unpin + Send + 'static) -> Result<Arc<Self>, Error> {
         let mut builder = h2::client::Builder::new();
         builder.initial_window_size(STREAM_WINDOW).initial_connection_window_size(CONNECTION_WINDOW).enable_push(false);
@@ -61,13 +64,11 @@ impl Connection {
             ended = &mut connection => return Err(ended.map_or_else(broken, |()| Error::Broken("it closed the connection".into()))),
         };
         tokio::spawn(async move {
-            let keep_alive = async {
-                tokio::time::sleep(PING_INTERVAL).await;
-                while let Ok(Ok(_)) = tokio::time::timeout(PING_TIMEOUT, pings.ping(Ping::opaque())).await {
-                    tokio::time::sleep(PING_INTERVAL).await;
-                }
-            };
-            tokio::select! { biased; _ = connection => {}, () = keep_alive => {} }
+            tokio::select! {
+                biased;
+                _ = connection => {}
+                () = until_silent(pings) => {}
+            }
         });
         Ok(Arc::new(Self { sender: sender.into(), streams: AtomicUsize::new(0), last_used: Instant::now().into() }))
     }
@@ -83,46 +84,61 @@ impl Connection {
 
     pub fn reserve(self: &Arc<Self>) -> Option<Stream> {
         let limit = self.sender.lock().current_max_send_streams().min(MOST_STREAMS);
-        self.streams.fetch_update(Relaxed, Relaxed, |open| (open < limit).then_some(open + 1)).ok()?;
+        let one_more = |open| if open < limit { Some(open + 1) } else { None };
+        self.streams.fetch_update(Relaxed, Relaxed, one_more).ok()?;
         Some(Stream { connection: self.clone(), upload: None })
     }
 }
 
+async fn until_silent(mut pings: PingPong) {
+    loop {
+        tokio::time::sleep(PING_INTERVAL).await;
+        let pong = tokio::time::timeout(PING_TIMEOUT, pings.ping(Ping::opaque())).await;
+        if !matches!(pong, Ok(Ok(_))) {
+            return;
+        }
+    }
+}
+
 impl Stream {
-    /// On failure, also tells whether the upstream may have acted on the request.
     pub async fn send(
         mut self,
         candidate: &Candidate,
         outbound: &mut Outbound<'_>,
-    ) -> Result<Response<Relay>, (Error, bool)> {
-        let uri = Uri::builder()
-            .scheme(if candidate.tls { Scheme::HTTPS } else { Scheme::HTTP })
-            .authority(candidate.authority.clone());
-        let mut request = Request::new(());
-        *request.uri_mut() =
-            uri.path_and_query(outbound.path.clone()).build().map_err(|error| (broken(error), false))?;
-        *request.method_mut() = outbound.method.clone();
+    ) -> Result<Response<Http2Body>, Unanswered> {
+        let scheme = if candidate.tls { Scheme::HTTPS } else { Scheme::HTTP };
+        let uri =
+            Uri::builder().scheme(scheme).authority(candidate.authority.clone()).path_and_query(outbound.path.clone());
+        let uri = uri.build().map_err(|error| Unanswered::unsent(broken(error)))?;
+        let mut request = outbound.request(uri, ());
         *request.version_mut() = Version::HTTP_2;
-        *request.headers_mut() = outbound.headers.clone();
 
         let has_body = !outbound.body.is_empty();
         let mut sender = self.connection.sender.lock().clone();
-        let (response, stream) = sender.send_request(request, !has_body).map_err(|error| (broken(error), false))?;
+        let (response, stream) =
+            sender.send_request(request, !has_body).map_err(|error| Unanswered::unsent(broken(error)))?;
         if has_body {
-            self.upload =
-                Some(AbortOnDropHandle::new(tokio::spawn(upload(std::mem::take(&mut outbound.body), stream))));
+            let body = std::mem::take(&mut outbound.body);
+            self.upload = Some(AbortOnDropHandle::new(tokio::spawn(upload(body, stream))));
         }
-        match response.await {
-            Ok(response) => Ok(response.map(|body| Relay::http2(body, self))),
-            Err(error) => {
-                let was_refused = error.is_remote() && error.reason() == Some(Reason::REFUSED_STREAM);
-                let own_fault = match self.upload.take().filter(|_| !error.is_remote() && error.is_reset()) {
-                    Some(upload) => upload.await.ok().and_then(Result::err),
-                    None => None,
-                };
-                Err((own_fault.unwrap_or_else(|| broken(error)), has_body || !was_refused))
-            }
+        let error = match response.await {
+            Ok(response) => return Ok(response.map(|body| Http2Body { body, _stream: self })),
+            Err(error) => error,
+        };
+        let was_refused = error.is_remote() && error.reason() == Some(Reason::REFUSED_STREAM);
+        Err(Unanswered { may_be_processed: has_body || !was_refused, error: self.cause(error).await })
+    }
+
+    /// The fault in the request's body, if that is why the stream was reset.
+    async fn cause(mut self, error: h2::Error) -> Error {
+        if error.is_reset()
+            && !error.is_remote()
+            && let Some(upload) = self.upload.take()
+            && let Ok(Err(fault)) = upload.await
+        {
+            return fault;
         }
+        broken(error)
     }
 }
 
@@ -136,10 +152,13 @@ impl Drop for Stream {
 /// Fails only if the body does. What goes wrong with the stream shows in the response.
 async fn upload(mut body: RequestBody, mut stream: SendStream<Bytes>) -> Result<(), Error> {
     while let Some(frame) = body.frame().await {
-        let mut data = match frame.inspect_err(|_| stream.send_reset(Reason::CANCEL))?.into_data() {
+        let frame = frame.inspect_err(|_| stream.send_reset(Reason::CANCEL))?;
+        let mut data = match frame.into_data() {
             Ok(data) => data,
-            Err(trailers) => {
-                let _ = trailers.into_trailers().map(|trailers| stream.send_trailers(trailers));
+            Err(other) => {
+                if let Ok(trailers) = other.into_trailers() {
+                    let _ = stream.send_trailers(trailers);
+                }
                 return Ok(());
             }
         };
@@ -158,4 +177,31 @@ async fn upload(mut body: RequestBody, mut stream: SendStream<Bytes>) -> Result<
     }
     let _ = stream.send_data(Bytes::new(), true);
     Ok(())
+}
+
+pub struct Http2Body {
+    body: RecvStream,
+    _stream: Stream,
+}
+
+impl Body for Http2Body {
+    type Data = Bytes;
+    type Error = Error;
+
+    fn poll_frame(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<Option<Result<Frame<Bytes>, Error>>> {
+        let frame = match ready!(self.body.poll_data(context)) {
+            Some(Ok(data)) => {
+                // The upstream may send more only as the client takes it.
+                let _ = self.body.flow_control().release_capacity(data.len());
+                Ok(Some(Frame::data(data)))
+            }
+            Some(Err(error)) => Err(error),
+            None => ready!(self.body.poll_trailers(context)).map(|trailers| trailers.map(Frame::trailers)),
+        };
+        Poll::Ready(frame.map_err(broken).transpose())
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.body.is_end_stream()
+    }
 }

@@ -13,7 +13,7 @@ use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
 use tokio::time::Instant;
 
-use crate::gateway::Body;
+use crate::service::ResponseBody;
 
 /// Longer than nginx and client-go keep a connection, so that it is never specgate that closes under a request.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(120);
@@ -52,7 +52,9 @@ impl Activity {
             tokio::time::sleep(header_timeout / 4).await;
             let started = self.started.load(Relaxed);
             let now = Instant::now();
-            if started != self.finished.load(Relaxed) || started != std::mem::replace(&mut last_started, started) {
+            let has_been_busy = started != self.finished.load(Relaxed) || started != last_started;
+            last_started = started;
+            if has_been_busy {
                 idle_since = now;
                 reading_since = now;
             }
@@ -77,13 +79,13 @@ impl Drop for InFlight {
 }
 
 pub struct TrackedBody {
-    pub body: Body,
+    pub body: ResponseBody,
     pub _request: InFlight,
 }
 
 impl http_body::Body for TrackedBody {
     type Data = Bytes;
-    type Error = <Body as http_body::Body>::Error;
+    type Error = tower::BoxError;
 
     fn poll_frame(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<Option<Result<Frame<Bytes>, Self::Error>>> {
         Pin::new(&mut self.body).poll_frame(context)

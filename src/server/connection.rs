@@ -11,6 +11,7 @@ use futures_util::stream::{FuturesUnordered, StreamExt};
 use http::header::{CONNECTION, CONTENT_LENGTH};
 use http::{HeaderValue, Method, Request, Response, StatusCode, Version};
 use http_body::Body as _;
+use http_body_util::{BodyExt, Full};
 use hyper::body::Incoming;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioExecutor, TokioIo};
@@ -19,12 +20,13 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsAcceptor;
+use tower::{BoxError, ServiceExt};
 
-use super::Server;
 use super::activity::{Activity, Lapse, TrackedBody, TrackedSocket};
+use super::settings::Settings;
 use crate::auth::Peer;
-use crate::gateway::{Body, Gateway};
-use crate::proxy::headers::Hop;
+use crate::headers::Hop;
+use crate::service::{ResponseBody, TenantService};
 use crate::status::Status;
 
 const LARGEST_HEADERS: usize = 256 << 10;
@@ -34,41 +36,40 @@ const MOST_HEADERS: usize = 500;
 /// In a drain, how long an idle connection may still bring a request that was already on its way.
 const LAST_CALL: Duration = Duration::from_secs(1);
 
-struct Connection {
-    server: Arc<Server>,
-    gateway: Arc<Gateway>,
-    peer: Peer,
-    activity: Arc<Activity>,
-    beyond_limit: bool,
+pub struct Accepted {
+    pub socket: std::net::TcpStream,
+    pub from: SocketAddr,
+    /// Its requests are refused.
+    pub is_beyond_limit: bool,
 }
 
-pub async fn serve(
-    server: &Arc<Server>,
-    gateway: Arc<Gateway>,
-    socket: std::net::TcpStream,
-    from: SocketAddr,
-    beyond_limit: bool,
-) -> anyhow::Result<()> {
+struct Downstream {
+    settings: Arc<Settings>,
+    service: TenantService,
+    peer: Arc<Peer>,
+    activity: Arc<Activity>,
+    is_beyond_limit: bool,
+}
+
+pub async fn serve(accepted: Accepted, settings: Arc<Settings>, service: TenantService) -> anyhow::Result<()> {
+    let Accepted { socket, from, is_beyond_limit } = accepted;
     socket.set_nodelay(true)?;
-    let settings = &server.settings;
     let activity = Arc::<Activity>::default();
-    let address = from.ip().to_canonical();
     let socket = TrackedSocket { socket: TcpStream::from_std(socket)?, activity: activity.clone() };
-    let hop = Hop {
-        address,
-        tls: settings.tls.is_some(),
-        is_trusted: settings.trusted_proxies.iter().any(|proxies| proxies.contains(&address)),
-    };
-    let mut connection =
-        Connection { server: server.clone(), gateway, peer: Peer { hop, proof: None }, activity, beyond_limit };
-    let Some(acceptor) = settings.tls.as_ref().map(|tls| tls.load_full()) else {
-        return Box::pin(connection.speak_http(socket)).await;
-    };
+    let address = from.ip().to_canonical();
+    let is_trusted = settings.trusted_proxies.iter().any(|proxies| proxies.contains(&address));
+    let hop = Hop { address, tls: settings.tls.is_some(), is_trusted };
+    let acceptor = settings.tls.as_ref().map(|tls| tls.load_full());
+    let header_timeout = settings.header_timeout;
+    let downstream =
+        |proof| Downstream { settings, service, peer: Arc::new(Peer { hop, proof }), activity, is_beyond_limit };
+    let Some(acceptor) = acceptor else { return Box::pin(downstream(None).speak_http(socket)).await };
 
     let handshake = Box::pin(TlsAcceptor::from(acceptor.config.clone()).accept(socket));
-    let socket = timeout(settings.header_timeout, handshake).await.context("the TLS handshake is too slow")??;
-    connection.peer.proof = socket.get_ref().1.peer_certificates().and_then(|chain| acceptor.examine(chain));
-    Box::pin(connection.speak_http(socket)).await
+    let socket = timeout(header_timeout, handshake).await.context("the TLS handshake is too slow")??;
+    let (_, session) = socket.get_ref();
+    let proof = session.peer_certificates().and_then(|chain| acceptor.examine(chain));
+    Box::pin(downstream(proof).speak_http(socket)).await
 }
 
 fn protocols() -> Builder<TokioExecutor> {
@@ -84,17 +85,17 @@ fn protocols() -> Builder<TokioExecutor> {
     builder
 }
 
-impl Connection {
+impl Downstream {
     async fn speak_http(self, socket: impl AsyncRead + AsyncWrite + Unpin + Send + 'static) -> anyhow::Result<()> {
         let this = Arc::new(self);
         let answering = this.clone();
         let protocols = protocols();
         let service = service_fn(move |request| answering.clone().answer(request));
         let mut served = pin!(protocols.serve_connection_with_upgrades(TokioIo::new(socket), service));
-        let header_timeout = this.server.settings.header_timeout;
+        let header_timeout = this.settings.header_timeout;
         let drained = async {
-            if !this.beyond_limit {
-                this.server.draining.cancelled().await;
+            if !this.is_beyond_limit {
+                this.settings.draining.cancelled().await;
             }
             sleep(LAST_CALL).await;
         };
@@ -119,23 +120,28 @@ impl Connection {
         }
     }
 
-    async fn answer(self: Arc<Self>, request: Request<Incoming>) -> Result<Response<TrackedBody>, Infallible> {
+    async fn answer(self: Arc<Self>, mut request: Request<Incoming>) -> Result<Response<TrackedBody>, Infallible> {
         let is_http2 = request.version() == Version::HTTP_2;
         let is_head = request.method() == Method::HEAD;
         let in_flight = self.activity.start_request(is_http2);
         let refusal = self.refusal(&request);
         let is_refused = refusal.is_some();
         let mut response = match refusal {
-            Some(status) => status.into_response().map(Body::from),
-            None => self.gateway.handle(&self.peer, request).await,
+            Some(status) => {
+                status.into_response().map(|body| ResponseBody::new(Full::new(body).map_err(BoxError::from)))
+            }
+            None => {
+                request.extensions_mut().insert(self.peer.clone());
+                self.service.clone().oneshot(request).await?
+            }
         };
         // hyper drops the body of a HEAD only over HTTP/1.1.
-        if let Some(length) = response.body().size_hint().exact().filter(|length| is_head && *length > 0) {
+        if is_head && let Some(length @ 1..) = response.body().size_hint().exact() {
             response.headers_mut().insert(CONTENT_LENGTH, length.into());
-            *response.body_mut() = Body::default();
+            *response.body_mut() = ResponseBody::default();
         }
         // Told in a response, a proxy in front stops using the connection before it is closed.
-        let is_last = is_refused || self.server.shared.stopping.is_cancelled();
+        let is_last = is_refused || self.settings.stopping.is_cancelled();
         if is_last && !is_http2 && response.status() != StatusCode::SWITCHING_PROTOCOLS {
             response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
         }
@@ -143,17 +149,15 @@ impl Connection {
     }
 
     fn refusal(&self, request: &Request<Incoming>) -> Option<Status> {
-        if self.beyond_limit {
-            let message =
-                format!("specgate has reached its limit of {} connections", self.server.settings.max_connections);
+        if self.is_beyond_limit {
+            let message = format!("specgate has reached its limit of {} connections", self.settings.max_connections);
             return Some(Status::new(StatusCode::TOO_MANY_REQUESTS, message).retry_soon());
         }
         let size: usize = request.headers().iter().map(|(name, value)| name.as_str().len() + value.len()).sum();
-        (size > LARGEST_HEADERS).then(|| {
-            Status::new(
-                StatusCode::REQUEST_HEADER_FIELDS_TOO_LARGE,
-                format!("the headers are larger than the limit of {LARGEST_HEADERS} bytes"),
-            )
-        })
+        if size > LARGEST_HEADERS {
+            let message = format!("the headers are larger than the limit of {LARGEST_HEADERS} bytes");
+            return Some(Status::new(StatusCode::REQUEST_HEADER_FIELDS_TOO_LARGE, message));
+        }
+        None
     }
 }

@@ -2,38 +2,30 @@
 
 mod activity;
 mod connection;
+mod listen;
+mod settings;
 
 use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
-use std::time::Duration;
 
 use futures_util::FutureExt;
-use ipnet::IpNet;
-use tokio::net::{TcpListener, TcpSocket, TcpStream};
+use tokio::net::{TcpListener, TcpStream};
 use tokio::runtime::{self, Handle};
-use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use crate::gateway::{Gateway, Shared};
-use crate::reload::Reloading;
-use crate::tls::server::Acceptor;
+use self::connection::Accepted;
+pub use self::listen::{accept, bind};
+pub use self::settings::Settings;
+use crate::gateway::Shared;
+use crate::service::{self, TenantService};
 
 /// Beyond the limit, this many more connections are told so. The rest are just closed.
 const REFUSALS_AT_ONCE: usize = 256;
 
-pub struct Settings {
-    pub tls: Option<Reloading<Acceptor>>,
-    pub trusted_proxies: Vec<IpNet>,
-    pub header_timeout: Duration,
-    pub max_connections: usize,
-}
-
 pub struct Server {
-    pub settings: Settings,
+    pub settings: Arc<Settings>,
     pub shared: Arc<Shared>,
-    /// Cancelled when no more connections are to be taken.
-    pub draining: CancellationToken,
     /// Connections and tunnels.
     pub tasks: TaskTracker,
 }
@@ -42,43 +34,21 @@ pub struct Server {
 /// leave it, which saves a wake-up across threads at every step.
 struct Worker {
     runtime: Handle,
-    /// Each connection holds a reference, so their count is the worker's load.
-    gateway: Arc<Gateway>,
-}
-
-pub fn bind(address: SocketAddr) -> io::Result<TcpListener> {
-    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
-    socket.set_reuseaddr(true)?;
-    socket.set_keepalive(true)?;
-    socket.bind(address)?;
-    socket.listen(4096)
-}
-
-/// Waits out errors such as a full file table, which would otherwise repeat in a tight loop.
-pub async fn accept(listener: &TcpListener) -> (TcpStream, SocketAddr) {
-    loop {
-        match listener.accept().await {
-            Ok(accepted) => return accepted,
-            Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => {}
-            Err(error) => {
-                tracing::warn!("cannot accept a connection: {error}");
-                tokio::time::sleep(Duration::from_millis(200)).await;
-            }
-        }
-    }
+    service: TenantService,
+    connections: TaskTracker,
 }
 
 impl Server {
     /// Takes connections until it drains, then returns when all have finished.
-    pub async fn run(self: Arc<Self>, listener: TcpListener) -> io::Result<()> {
+    pub async fn run(self, listener: TcpListener) -> io::Result<()> {
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
         let workers = (0..cores).map(|_| self.start_worker()).collect::<io::Result<Vec<_>>>()?;
-        while let Some(accepted) = self.draining.run_until_cancelled(accept(&listener)).await {
-            self.hand_over(accepted, &workers);
+        while let Some((socket, from)) = self.settings.draining.run_until_cancelled(accept(&listener)).await {
+            self.hand_over(socket, from, &workers);
         }
         // Closing the socket would reset the connections that the kernel has already accepted.
-        while let Some(Ok(accepted)) = listener.accept().now_or_never() {
-            self.hand_over(accepted, &workers);
+        while let Some(Ok((socket, from))) = listener.accept().now_or_never() {
+            self.hand_over(socket, from, &workers);
         }
         drop(listener);
         self.tasks.close();
@@ -89,29 +59,36 @@ impl Server {
     fn start_worker(&self) -> io::Result<Worker> {
         let runtime = runtime::Builder::new_current_thread().enable_all().build()?;
         let handle = runtime.handle().clone();
-        let gateway = {
+        let service = {
             let _context = handle.enter();
-            Arc::new(Gateway::new(self.shared.clone()))
+            service::for_worker(&self.shared)
         };
         std::thread::Builder::new()
             .name("worker".into())
             .spawn(move || runtime.block_on(std::future::pending::<()>()))?;
-        Ok(Worker { runtime: handle, gateway })
+        Ok(Worker { runtime: handle, service, connections: TaskTracker::new() })
     }
 
-    fn hand_over(self: &Arc<Self>, (socket, address): (TcpStream, SocketAddr), workers: &[Worker]) {
-        let beyond_limit = (self.tasks.len() + 1).saturating_sub(self.settings.max_connections);
-        let worker = workers.iter().min_by_key(|worker| Arc::strong_count(&worker.gateway));
-        let (Some(worker), Ok(socket), ..=REFUSALS_AT_ONCE) = (worker, socket.into_std(), beyond_limit) else { return };
-        let server = self.clone();
-        let gateway = worker.gateway.clone();
+    /// Gives a connection to the worker that has the fewest.
+    fn hand_over(&self, socket: TcpStream, from: SocketAddr, workers: &[Worker]) {
+        let excess = (self.tasks.len() + 1).saturating_sub(self.settings.max_connections);
+        if excess > REFUSALS_AT_ONCE {
+            return;
+        }
+        let Some(worker) = workers.iter().min_by_key(|worker| worker.connections.len()) else { return };
+        // A socket belongs to the runtime that it is registered with.
+        let Ok(socket) = socket.into_std() else { return };
+        let accepted = Accepted { socket, from, is_beyond_limit: excess > 0 };
+        let settings = self.settings.clone();
+        let service = worker.service.clone();
+        let open_connections = self.shared.metrics.open_connections.clone();
         let serve = async move {
-            server.shared.metrics.open_connections.inc();
-            if let Err(error) = connection::serve(&server, gateway, socket, address, beyond_limit > 0).await {
-                tracing::debug!("the connection from {address} ended: {error}");
+            open_connections.inc();
+            if let Err(error) = connection::serve(accepted, settings, service).await {
+                tracing::debug!("the connection from {from} ended: {error}");
             }
-            server.shared.metrics.open_connections.dec();
+            open_connections.dec();
         };
-        self.tasks.spawn_on(serve, &worker.runtime);
+        self.tasks.spawn_on(worker.connections.track_future(serve), &worker.runtime);
     }
 }

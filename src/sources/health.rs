@@ -11,59 +11,92 @@ use parking_lot::Mutex;
 use crate::catalog::Problem;
 use crate::model::path::Name;
 
-/// A problem in a file, and the workspace that it concerns, if that is known.
-pub type FileProblem = (Option<Name>, Problem);
+#[derive(Clone)]
+pub struct FileProblem {
+    /// The workspace that it concerns, if that is known.
+    pub workspace: Option<Name>,
+    pub problem: Problem,
+}
 
 #[derive(Default)]
 pub struct Health {
-    /// For a feed that is failing: since when, and the latest cause.
-    feeds: Mutex<BTreeMap<String, Option<(Instant, String)>>>,
+    /// `None` for a feed that is current.
+    feeds: Mutex<BTreeMap<Arc<str>, Option<Failing>>>,
     file_problems: Mutex<BTreeMap<Arc<Path>, Vec<FileProblem>>>,
 }
 
-pub struct FeedHealth {
-    pub name: String,
+struct Failing {
+    since: Instant,
+    latest_cause: String,
+}
+
+pub struct FeedReport {
+    pub name: Arc<str>,
     /// Zero while it is current.
     pub stale_for: Duration,
     pub error: Option<String>,
 }
 
+/// Through which one folder, watch or server reports. It is listed from its first report on.
+#[derive(Clone)]
+pub struct FeedHealth {
+    name: Arc<str>,
+    health: Arc<Health>,
+}
+
+impl FeedHealth {
+    pub fn succeeded(&self) {
+        let before = self.health.feeds.lock().insert(self.name.clone(), None);
+        if before.flatten().is_some() {
+            tracing::info!("{}: current again", self.name);
+        }
+    }
+
+    pub fn failed(&self, cause: impl Display) {
+        let latest_cause = cause.to_string();
+        match self.health.feeds.lock().entry(self.name.clone()).or_default() {
+            Some(failing) => failing.latest_cause = latest_cause,
+            current => {
+                tracing::warn!("{}: {latest_cause:?}; what was last read stays in service", self.name);
+                *current = Some(Failing { since: Instant::now(), latest_cause });
+            }
+        }
+    }
+
+    pub fn stale_for(&self) -> Duration {
+        match self.health.feeds.lock().get(&self.name) {
+            Some(Some(failing)) => failing.since.elapsed(),
+            _ => Duration::ZERO,
+        }
+    }
+
+    pub fn forget(&self) {
+        self.health.feeds.lock().remove(&self.name);
+    }
+}
+
 impl Health {
-    pub fn succeeded(&self, feed: &str) {
-        if self.feeds.lock().insert(feed.to_owned(), None).flatten().is_some() {
-            tracing::info!("{feed}: current again");
-        }
+    /// `name` is for people: logs, metrics and the status API show it.
+    pub fn feed(self: &Arc<Self>, name: &str) -> FeedHealth {
+        FeedHealth { name: name.into(), health: self.clone() }
     }
 
-    pub fn failed(&self, feed: &str, cause: impl Display) {
-        let mut feeds = self.feeds.lock();
-        let failure = feeds.entry(feed.to_owned()).or_default();
-        if failure.is_none() {
-            tracing::warn!("{feed}: {:?}; what was last read stays in service", cause.to_string());
-        }
-        *failure = Some((failure.as_ref().map_or_else(Instant::now, |(since, _)| *since), cause.to_string()));
-    }
-
-    pub fn forget(&self, feed: &str) {
-        self.feeds.lock().remove(feed);
-    }
-
-    pub fn feeds(&self) -> Vec<FeedHealth> {
-        let describe = |(name, failure): (&String, &Option<(Instant, String)>)| FeedHealth {
+    pub fn feeds(&self) -> Vec<FeedReport> {
+        let report = |(name, failing): (&Arc<str>, &Option<Failing>)| FeedReport {
             name: name.clone(),
-            stale_for: failure.as_ref().map_or(Duration::ZERO, |(since, _)| since.elapsed()),
-            error: failure.as_ref().map(|(_, cause)| cause.clone()),
+            stale_for: failing.as_ref().map_or(Duration::ZERO, |failing| failing.since.elapsed()),
+            error: failing.as_ref().map(|failing| failing.latest_cause.clone()),
         };
-        self.feeds.lock().iter().map(describe).collect()
+        self.feeds.lock().iter().map(report).collect()
     }
 
     pub fn set_file_problems(&self, file: &Arc<Path>, problems: Vec<FileProblem>) {
         let mut all = self.file_problems.lock();
         if problems.is_empty() {
-            all.remove(file)
+            all.remove(file);
         } else {
-            all.insert(file.clone(), problems)
-        };
+            all.insert(file.clone(), problems);
+        }
     }
 
     pub fn file_problems(&self) -> Vec<FileProblem> {

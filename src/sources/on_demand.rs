@@ -1,166 +1,57 @@
-//! Reads each workspace when it is asked for, as the caller. Reading its index is also the access check.
+//! kcp, with no credentials of specgate's own: each workspace is read when it is asked for, as the caller.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 
-use http::HeaderValue;
-use moka::future::Cache;
-use moka::ops::compute::Op;
-
+use super::api_reader::ApiReader;
 use super::health::Health;
-use super::survey::{self, Failure, Fetch, Index, Scope, Surveyor};
-use crate::catalog::{Surface, Workspace};
-use crate::model::api_set::ApiSet;
-use crate::model::digest::Digest;
+use super::shared_store::SharedStore;
+use super::source::{Addressing, ApiServer, Apis, Destination, ResourceName, Routes, Scope, Source};
+use crate::model::path::WILDCARD;
+use crate::model::target::Target;
+use crate::status::Status;
+use crate::tls::client::Trust;
 
-const FEED: &str = "upstream";
-/// How long a caller's index counts as current. It covers the burst of requests of one kubectl command.
-const FRESH: Duration = Duration::from_millis(400);
-/// How long the upstream's leave counts while the upstream cannot be asked.
-const GRACE: Duration = Duration::from_secs(10);
-/// Short names and categories can change with no trace in the index.
-const NAMES_FRESH: Duration = Duration::from_secs(15);
-const RETRY_DELAYS: [u64; 4] = [50, 100, 200, 400];
-
-#[derive(Clone)]
-struct Known {
-    workspace: Arc<Workspace>,
-    index_digest: Digest,
-    etag: Option<HeaderValue>,
-    read_at: Instant,
-    /// Had a resource without a schema, which may have got one since.
-    is_provisional: bool,
+struct OnDemand {
+    upstream: Arc<Target>,
+    trust: Trust,
+    reader: ApiReader,
 }
 
-pub struct OnDemand {
-    surveyor: Surveyor,
-    workspaces: Cache<String, Known>,
-    /// When each caller was last let into each workspace.
-    admissions: Cache<Digest, Instant>,
-    health: Arc<Health>,
+pub fn start(upstream: Arc<Target>, trust: Trust, cache_size: u64, health: &Arc<Health>) -> Box<dyn Source> {
+    let reader = ApiReader::new(cache_size, health.feed("upstream"));
+    Box::new(OnDemand { upstream, trust, reader })
 }
 
 impl OnDemand {
-    pub fn new(cache_size: u64, health: Arc<Health>) -> Self {
-        // Schemas are shared, so this overrates nearly every workspace; it is a bound for the worst case.
-        let size_of = |_: &String, known: &Known| {
-            let schemas = known
-                .workspace
-                .surface
-                .apis
-                .own
-                .iter()
-                .flat_map(|api| &api.versions)
-                .filter_map(|version| version.schema.as_ref());
-            schemas.fold(4096_u32, |size, schema| size.saturating_add(schema.len() as u32))
+    fn server(&self, name: &str) -> ApiServer<'_> {
+        ApiServer::at(&self.upstream, &self.trust).in_cluster(name)
+    }
+}
+
+impl Source for OnDemand {
+    fn scope<'a>(&'a self, name: Option<&'a str>) -> Result<Scope<'a>, Status> {
+        let apis = match name {
+            None | Some(WILDCARD) => Apis::PassedOn,
+            Some(name) => Apis::ReadAsCaller(&self.reader, self.server(name)),
         };
-        let budget = cache_size.max(64 << 20);
-        health.succeeded(FEED);
-        Self {
-            surveyor: Surveyor::new(budget / 2),
-            workspaces: Cache::builder()
-                .max_capacity(budget * 2)
-                .weigher(size_of)
-                .time_to_idle(Duration::from_secs(120))
-                .build(),
-            admissions: Cache::builder().max_capacity(100_000).time_to_live(GRACE).build(),
-            health,
-        }
+        Ok(Scope { name: name.unwrap_or_default(), apis, routes: self })
     }
 
-    /// The workspace, if this caller has only just read it. `caller` stands for it and their whole identity.
-    pub async fn current(&self, name: &str, caller: Digest) -> Option<Arc<Workspace>> {
-        self.admissions.get(&caller).await.filter(|admitted| admitted.elapsed() < FRESH)?;
-        Some(self.workspaces.get(name).await?.workspace)
+    fn store(&self) -> Option<&SharedStore> {
+        None
     }
 
-    /// `server` sends the identity of `caller`.
-    pub async fn read(&self, name: &str, caller: Digest, server: &impl Fetch) -> Result<Arc<Workspace>, Failure> {
-        let admitted = self.admissions.get(&caller).await;
-        let known = self.workspaces.get(name).await;
-        let asked_at = Instant::now();
-        let mut delays = RETRY_DELAYS.iter();
-        let failure = loop {
-            match (self.revalidate(name, known.as_ref(), server).await, delays.next()) {
-                (Ok(workspace), _) => {
-                    self.health.succeeded(FEED);
-                    self.admissions.insert(caller, asked_at).await;
-                    return Ok(workspace);
-                }
-                // kcp answers 500 while it takes in a new CRD, and redirects when a hash has just changed.
-                (Err(failure), Some(delay))
-                    if failure.status().is_some_and(|status| status == 500 || status.is_redirection()) =>
-                {
-                    tokio::time::sleep(Duration::from_millis(*delay)).await;
-                }
-                (Err(failure), _) => break failure,
-            }
-        };
-        if failure.status().is_some_and(|status| status.is_client_error() && status != 429) {
-            self.admissions.invalidate(&caller).await;
-            return Err(failure);
-        }
-        if failure.status().is_none() {
-            self.health.failed(FEED, &failure);
-        }
-        match known {
-            Some(last_good)
-                if admitted.is_some_and(|at| at.elapsed() < GRACE) || survey::body(server, "/api").await.is_ok() =>
-            {
-                Ok(last_good.workspace)
-            }
-            _ => Err(failure),
-        }
+    fn upstream(&self) -> Option<&Arc<Target>> {
+        Some(&self.upstream)
+    }
+}
+
+impl Routes for OnDemand {
+    fn authorizers(&self, scope: &Scope) -> Vec<ApiServer<'_>> {
+        vec![self.server(scope.name)]
     }
 
-    async fn revalidate(
-        &self,
-        name: &str,
-        known: Option<&Known>,
-        server: &impl Fetch,
-    ) -> Result<Arc<Workspace>, Failure> {
-        let is_usable =
-            |known: &&Known| known.read_at.elapsed() < if known.is_provisional { FRESH } else { NAMES_FRESH };
-        let usable = known.filter(is_usable);
-        let index = match (Index::fetch(server, usable.and_then(|known| known.etag.as_ref())).await?, usable) {
-            (Some(index), _) => index,
-            (None, known) => {
-                return known
-                    .map(|known| known.workspace.clone())
-                    .ok_or_else(|| Failure::other("the index is missing"));
-            }
-        };
-        // Callers of one workspace take turns, so that it is read once for all of them.
-        let outcome = self.workspaces.entry_by_ref(name).and_try_compute_with(|current| async move {
-            if current
-                .as_ref()
-                .map(|entry| entry.value())
-                .filter(is_usable)
-                .is_some_and(|known| known.index_digest == index.digest)
-            {
-                return Ok(Op::Nop);
-            }
-            self.survey(name, index, server).await.map(Op::Put)
-        });
-        let entry = outcome.await?.into_entry().ok_or_else(|| Failure::other("the workspace could not be kept"))?;
-        Ok(entry.into_value().workspace)
-    }
-
-    async fn survey(&self, name: &str, mut index: Index, server: &impl Fetch) -> Result<Known, Failure> {
-        let mut survey = self.surveyor.survey(server, &index, Scope::Everything).await?;
-        if survey.ran_ahead {
-            index = Index::fetch(server, None).await?.unwrap_or(index);
-            survey = self.surveyor.survey(server, &index, Scope::Everything).await?;
-        }
-        let apis = ApiSet::of(survey.builtins, &survey.apis);
-        let surface = Arc::new(Surface { apis, offers: Box::default() });
-        let workspace = Arc::new(Workspace { cluster: name.into(), path: name.into(), shard: None, surface });
-        Ok(Known {
-            workspace,
-            index_digest: index.digest,
-            etag: index.etag,
-            read_at: Instant::now(),
-            is_provisional: survey.ran_ahead,
-        })
+    fn destination(&self, _: &Scope, _: ResourceName) -> Result<Destination<'_>, Status> {
+        Ok(Destination::upstream(&self.upstream, &self.trust, Addressing::AsItCame))
     }
 }

@@ -1,5 +1,6 @@
 //! TLS towards upstreams.
 
+use std::hash::{Hash, Hasher};
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -25,6 +26,37 @@ pub struct Settings {
     pub proxy_certificate: Option<KeyPair>,
 }
 
+/// Whom specgate trusts at one upstream and its endpoints, and the certificate that it can show them.
+/// Clones are equal, and connections are shared only under equal trust.
+#[derive(Clone)]
+pub struct Trust(Reloading<Configs>);
+
+impl Trust {
+    pub fn load(settings: Settings) -> anyhow::Result<Self> {
+        let files =
+            settings.proxy_certificate.iter().flat_map(KeyPair::files).chain(settings.ca_file.clone()).collect();
+        reloading(files, move || Configs::new(&settings)).map(Self)
+    }
+
+    pub fn current(&self) -> Arc<Configs> {
+        self.0.load_full()
+    }
+}
+
+impl PartialEq for Trust {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+}
+
+impl Eq for Trust {}
+
+impl Hash for Trust {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        Arc::as_ptr(&self.0).hash(state);
+    }
+}
+
 pub struct Configs {
     /// Indexed by whether HTTP/2 is offered.
     anonymous: [Arc<ClientConfig>; 2],
@@ -33,12 +65,6 @@ pub struct Configs {
 }
 
 impl Configs {
-    pub fn load(settings: Settings) -> anyhow::Result<Reloading<Self>> {
-        let files =
-            settings.proxy_certificate.iter().flat_map(KeyPair::files).chain(settings.ca_file.clone()).collect();
-        reloading(files, move || Self::new(&settings))
-    }
-
     fn new(settings: &Settings) -> anyhow::Result<Self> {
         let trusted = match (&settings.ca_file, &settings.default_roots) {
             (Some(file), _) => certificates(file)?,

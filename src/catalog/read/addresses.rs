@@ -3,11 +3,11 @@
 use std::net::IpAddr;
 
 use serde::Deserialize;
-use serde_json::value::RawValue;
 
-use super::{Envelope, namespaced, parse};
-use crate::catalog::object::{Addresses, Backend, Body, Port};
+use super::envelope::{Envelope, parse};
+use crate::catalog::object::{Addresses, Body};
 use crate::model::discovery::null_as_default;
+use crate::model::services::{Backend, Port};
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -60,11 +60,12 @@ pub fn endpoint_slice(envelope: &Envelope, json: &str) -> Result<Option<Body>, S
         terminating: Option<bool>,
     }
 
-    let labels: Labels = parse("metadata.labels", envelope.metadata.labels.map_or("{}", RawValue::get))?;
+    let labels: Labels = envelope.labels()?;
     let slice: Slice = parse("", json)?;
-    let Some(service) = labels.service.filter(|_| slice.address_type.as_deref() != Some("FQDN")) else {
+    let Some(service) = labels.service else { return Ok(None) };
+    if slice.address_type.as_deref() == Some("FQDN") {
         return Ok(None);
-    };
+    }
     let ports = ports(slice.ports);
     let mut backends = Vec::new();
     for Endpoint { addresses, conditions } in slice.endpoints.into_iter().flatten() {
@@ -75,7 +76,7 @@ pub fn endpoint_slice(envelope: &Envelope, json: &str) -> Result<Option<Body>, S
         let draining = conditions.serving.unwrap_or(true) && conditions.terminating.unwrap_or(false);
         backends.extend(ports.iter().map(|port| Backend { address, port: port.clone(), ready, draining }));
     }
-    Ok(Some(Body::Addresses(Box::new(Addresses { service: namespaced(&envelope.metadata, &service), backends }))))
+    Ok(Some(Body::Addresses(Box::new(Addresses { service: envelope.namespaced(&service), backends }))))
 }
 
 pub fn endpoints(service: &str, json: &str) -> Result<Body, String> {

@@ -3,11 +3,10 @@
 use std::sync::{Arc, LazyLock};
 
 use serde::Deserialize;
-use serde_json::value::RawValue;
 
-use super::{Envelope, parse, valid_path};
-use crate::catalog::Rules;
+use super::envelope::{Envelope, parse, valid_path};
 use crate::catalog::object::{Binding, Body, BoundResource, Endpoint, Export, ExportReference, Kind, Shard, Slice};
+use crate::catalog::rules::Rules;
 use crate::model::api::{Names, Verbs};
 use crate::model::definition::{Defined, DefinitionSpec, Form};
 use crate::model::interner::Interner;
@@ -46,7 +45,9 @@ pub fn definition(envelope: &Envelope, kind: Kind, rules: Rules) -> Result<Optio
     }
     // kcp publishes none, so on demand cannot know them, and a mirror must say the same.
     if rules == Rules::Kcp {
-        api.versions.iter_mut().for_each(|version| version.selectable_fields.clear());
+        for version in &mut api.versions {
+            version.selectable_fields.clear();
+        }
     }
     match flaw {
         Some(flaw) if rules == Rules::Manifests => Err(flaw),
@@ -230,7 +231,7 @@ pub fn shard(envelope: &Envelope) -> Result<Body, String> {
 
     let spec: Spec = envelope.spec()?;
     let virtual_workspace_url = spec.virtual_workspace_url.filter(|url| !url.is_empty());
-    let mut labels: Labels = parse("metadata.labels", envelope.metadata.labels.map_or("{}", RawValue::get))?;
+    let mut labels: Labels = envelope.labels()?;
     // kcp adds this label itself, so a manifest need not have it.
     labels.entry("name".into()).or_insert_with(|| envelope.metadata.name.to_string());
     Ok(Body::Shard(Arc::new(Shard {

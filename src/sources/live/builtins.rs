@@ -5,20 +5,21 @@ use std::time::Duration;
 
 use anyhow::Context;
 use serde_json::Value;
+use tokio::task::spawn_blocking;
 
-use super::connection::Connection;
-use super::patiently;
+use super::client::KubeClient;
+use super::startup::until_answered;
+use crate::fetch::{self, Failure};
 use crate::model::builtins::Builtins;
 use crate::model::digest::Digest;
-use crate::sources::health::Health;
-use crate::sources::survey::{self, Failure, Index, Scope, Surveyor};
-use crate::sources::{ProblemLog, SharedStore};
+use crate::sources::health::{FeedHealth, Health};
+use crate::sources::shared_store::SharedStore;
+use crate::sources::survey::{Extent, Index, Surveyor};
 
-const FEED: &str = "built-in APIs";
 const POLL: Duration = Duration::from_secs(3);
 
-struct Follower {
-    connection: Connection,
+struct BuiltinsPoller {
+    client: KubeClient,
     surveyor: Surveyor,
     store: SharedStore,
     /// Aggregated servers come and go. Without them only an upgrade changes anything, and kcp is spared building its index.
@@ -26,62 +27,63 @@ struct Follower {
 }
 
 #[derive(Clone)]
-struct Read {
+struct Snapshot {
     builtins: Arc<Builtins>,
     index: Digest,
 }
 
 /// Returns once the store has them.
 pub async fn follow(
-    connection: Connection,
+    client: KubeClient,
     store: SharedStore,
     has_aggregation: bool,
-    health: Arc<Health>,
+    health: &Arc<Health>,
 ) -> anyhow::Result<()> {
-    let follower = Follower { connection, surveyor: Surveyor::new(64 << 20), store, has_aggregation };
-    let first = patiently(&health, || follower.refresh(None)).await;
-    let mut last =
-        first.with_context(|| format!("cannot read the discovery and OpenAPI of {}", follower.connection.url()))?;
-    tokio::spawn(async move {
-        loop {
-            health.succeeded(FEED);
-            last = loop {
-                tokio::time::sleep(POLL).await;
-                match follower.refresh(Some(&last)).await {
-                    Ok(read) => break read,
-                    Err(failure) => health.failed(FEED, failure),
-                }
-            };
-        }
-    });
+    let poller = BuiltinsPoller { client, surveyor: Surveyor::new(64 << 20), store, has_aggregation };
+    let first = until_answered(health, || poller.refresh(None)).await;
+    let first = first.with_context(|| format!("cannot read the discovery and OpenAPI of {}", poller.client.url()))?;
+    tokio::spawn(poller.run(first, health.feed("built-in APIs")));
     Ok(())
 }
 
-impl Follower {
-    async fn refresh(&self, last: Option<&Read>) -> Result<Read, Failure> {
-        let version: Value = survey::json(&self.connection, "/version").await?;
-        let is_whole = |builtins: &Builtins| {
-            !builtins.groups.iter().flat_map(|group| &group.versions).any(|version| version.stale)
-        };
+impl BuiltinsPoller {
+    async fn run(self, mut last: Snapshot, health: FeedHealth) {
+        health.succeeded();
+        loop {
+            tokio::time::sleep(POLL).await;
+            match self.refresh(Some(&last)).await {
+                Ok(snapshot) => {
+                    last = snapshot;
+                    health.succeeded();
+                }
+                Err(failure) => health.failed(failure),
+            }
+        }
+    }
+
+    async fn refresh(&self, last: Option<&Snapshot>) -> Result<Snapshot, Failure> {
+        let version: Value = fetch::json(&self.client, "/version").await?;
         let unchanged = last.filter(|last| last.builtins.version == version && is_whole(&last.builtins));
-        if let Some(last) = unchanged.filter(|_| !self.has_aggregation) {
+        if !self.has_aggregation
+            && let Some(last) = unchanged
+        {
             return Ok(last.clone());
         }
-        let index = Index::fetch(&self.connection, None).await?.unwrap_or_default();
-        if let Some(last) = unchanged.filter(|last| last.index == index.digest) {
+        let index = Index::fetch(&self.client, None).await?.unwrap_or_default();
+        if let Some(last) = unchanged
+            && last.index == index.digest
+        {
             return Ok(last.clone());
         }
-        let scope = Scope::BuiltIn { previous: last.map(|last| last.builtins.as_ref()) };
-        let builtins = self.surveyor.survey(&self.connection, &index, scope).await?.builtins;
+        let extent = Extent::BuiltIn { previous: last.map(|last| last.builtins.as_ref()) };
+        let builtins = self.surveyor.survey(&self.client, &index, extent).await?.builtins;
         let store = self.store.clone();
         let published = builtins.clone();
-        let publish = move || {
-            let mut store = store.lock();
-            let mut log = ProblemLog::default();
-            store.set_builtins(published);
-            store.commit(&mut |problem| log.report(problem));
-        };
-        tokio::task::spawn_blocking(publish).await.map_err(Failure::other)?;
-        Ok(Read { builtins, index: index.digest })
+        spawn_blocking(move || store.update(|store| store.set_builtins(published))).await.map_err(Failure::other)?;
+        Ok(Snapshot { builtins, index: index.digest })
     }
+}
+
+fn is_whole(builtins: &Builtins) -> bool {
+    !builtins.groups.iter().flat_map(|group| &group.versions).any(|version| version.stale)
 }

@@ -2,28 +2,66 @@
 
 use std::sync::Arc;
 
-use super::feed::Feed;
-use super::{Connection, builtins, require_list};
-use crate::catalog::Rules;
+use super::builtins;
+use super::client::KubeClient;
+use super::feed::{self, Feed, paths};
+use super::startup::require_list;
 use crate::catalog::object::Kind;
+use crate::catalog::{Rules, Store};
 use crate::model::target::Target;
 use crate::sources::health::Health;
-use crate::sources::{Mode, Source, new_store};
+use crate::sources::shared_store::SharedStore;
+use crate::sources::source::{Addressing, ApiServer, Apis, Destination, ResourceName, Routes, Scope, Source};
+use crate::status::Status;
+use crate::tls::client::Trust;
 
-pub const CRDS: &str = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions";
+const RIGHTS: &str = "specgate needs `list` and `watch` on customresourcedefinitions.";
+
+struct Cluster {
+    store: SharedStore,
+    upstream: Arc<Target>,
+    trust: Trust,
+}
 
 pub async fn start(
-    connection: Connection,
+    client: KubeClient,
     upstream: Option<Arc<Target>>,
-    health: Arc<Health>,
-) -> anyhow::Result<Source> {
-    require_list(&connection, CRDS, "specgate needs `list` and `watch` on customresourcedefinitions.", &health).await?;
-    let (catalog, store) = new_store(Rules::Cluster);
-    let crds = Feed::new("CustomResourceDefinitions".into(), &connection, Kind::Crd, &[CRDS], Rules::Cluster, &health)
-        .fill(&store);
-    builtins::follow(connection.clone(), store.clone(), true, health).await?;
+    trust: Trust,
+    health: &Arc<Health>,
+) -> anyhow::Result<Box<dyn Source>> {
+    require_list(&client, paths::CRDS, RIGHTS, health).await?;
+    let store = SharedStore::new(Store::new(Rules::Cluster));
+    let crds = feed::start(Feed::new(Kind::Crd, &client, &[paths::CRDS], Rules::Cluster), &store, health);
+    builtins::follow(client.clone(), store.clone(), true, health).await?;
     crds.listed().await;
     crds.keep();
-    let upstream = upstream.unwrap_or_else(|| connection.url().clone().into());
-    Ok(Source { mode: Mode::Cluster { upstream }, catalog, store: Some(store) })
+    let upstream = upstream.unwrap_or_else(|| client.url().clone().into());
+    Ok(Box::new(Cluster { store, upstream, trust }))
+}
+
+impl Source for Cluster {
+    fn scope<'a>(&'a self, name: Option<&'a str>) -> Result<Scope<'a>, Status> {
+        let name = name.unwrap_or("root");
+        let apis = self.store.catalog().workspace(name).map_or(Apis::Missing, Apis::Known);
+        Ok(Scope { name, apis, routes: self })
+    }
+
+    fn store(&self) -> Option<&SharedStore> {
+        Some(&self.store)
+    }
+
+    fn upstream(&self) -> Option<&Arc<Target>> {
+        Some(&self.upstream)
+    }
+}
+
+impl Routes for Cluster {
+    fn authorizers(&self, _: &Scope) -> Vec<ApiServer<'_>> {
+        vec![ApiServer::at(&self.upstream, &self.trust)]
+    }
+
+    fn destination(&self, scope: &Scope, _: ResourceName) -> Result<Destination<'_>, Status> {
+        scope.workspace().ok_or_else(Status::forbidden_workspace)?;
+        Ok(Destination::upstream(&self.upstream, &self.trust, Addressing::Dropped))
+    }
 }

@@ -1,88 +1,92 @@
 //! Follows the Services and EndpointSlices of the hosting cluster, for the `.svc` hosts that are in use.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::join_all;
 
-use super::Connection;
-use super::feed::{Feed, FeedHandle};
+use super::client::KubeClient;
+use super::feed::{self, Feed, FeedHandle};
 use crate::catalog::object::Kind;
-use crate::catalog::{Catalog, Rules};
+use crate::catalog::{Catalog, Rules, Store};
+use crate::model::services::ServiceDirectory;
 use crate::model::target::Target;
 use crate::sources::health::Health;
-use crate::sources::{SharedStore, new_store};
+use crate::sources::shared_store::SharedStore;
+use crate::sources::source::Source;
 
 /// How long the start waits for the first lists. After that, DNS serves until they come.
 const PATIENCE: Duration = Duration::from_secs(5);
 
-struct Follower {
-    connection: Connection,
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct ServiceName {
+    name: String,
+    namespace: String,
+}
+
+struct ServiceWatcher {
+    client: KubeClient,
     upstream: Option<Arc<Target>>,
-    /// Where the slice URLs are.
-    source: Arc<Catalog>,
+    /// Where the URLs of endpoints are.
+    catalog: Option<Arc<Catalog>>,
     store: SharedStore,
     health: Arc<Health>,
-    /// By name and namespace.
-    followed: HashMap<(String, String), [FeedHandle; 2]>,
+    followed: HashMap<ServiceName, [FeedHandle; 2]>,
 }
 
-/// Returns a catalog whose routing has the services of `upstream` and of the endpoints in `source`.
-pub async fn follow(
-    connection: Connection,
-    upstream: Option<Arc<Target>>,
-    source: Arc<Catalog>,
-    health: Arc<Health>,
-) -> Arc<Catalog> {
-    let (catalog, store) = new_store(Rules::Cluster);
-    let mut changes = source.routing_changes();
-    let mut follower = Follower { connection, upstream, source, store, health, followed: HashMap::new() };
-    follower.update();
-    let _ =
-        tokio::time::timeout(PATIENCE, join_all(follower.followed.values().flatten().map(FeedHandle::listed))).await;
+/// The services of the source's upstream and endpoints.
+pub async fn follow(client: KubeClient, source: &dyn Source, health: &Arc<Health>) -> ServiceDirectory {
+    let store = SharedStore::new(Store::new(Rules::Cluster));
+    let directory = store.catalog().services.clone();
+    let catalog = source.store().map(|store| store.catalog().clone());
+    let changes = catalog.as_ref().map(|catalog| catalog.routing_changes());
+    let upstream = source.upstream().cloned();
+    let mut watcher =
+        ServiceWatcher { client, upstream, catalog, store, health: health.clone(), followed: HashMap::new() };
+    watcher.update();
+    let listed = join_all(watcher.followed.values().flatten().map(FeedHandle::listed));
+    let _ = tokio::time::timeout(PATIENCE, listed).await;
     tokio::spawn(async move {
-        while changes.changed().await.is_ok() {
-            follower.update();
+        if let Some(mut changes) = changes {
+            while changes.changed().await.is_ok() {
+                watcher.update();
+            }
         }
+        watcher.followed.into_values().flatten().for_each(FeedHandle::keep);
     });
-    catalog
+    directory
 }
 
-impl Follower {
+impl ServiceWatcher {
     fn update(&mut self) {
-        let routing = self.source.routing();
-        let urls = routing
-            .exports
-            .values()
-            .flat_map(|export| &export.endpoints)
-            .map(|endpoint| &endpoint.url)
-            .chain(&self.upstream);
-        let wanted: Vec<_> = urls
-            .filter_map(|url| url.service())
-            .map(|(name, namespace)| (name.to_lowercase(), namespace.to_lowercase()))
-            .collect();
+        let wanted = self.wanted();
         self.followed.retain(|service, _| wanted.contains(service));
         for service in wanted {
-            self.followed.entry(service).or_insert_with_key(|(name, namespace)| {
-                let feed = |kind: Kind, path: String, selector| {
-                    let label = format!("{}s of {name}.{namespace}.svc", kind.name());
-                    let feed = Feed::new(label, &self.connection, kind, &[&path], Rules::Cluster, &self.health);
-                    Feed { selector: Some(selector), ..feed }.fill(&self.store)
-                };
-                [
-                    feed(
-                        Kind::Service,
-                        format!("/api/v1/namespaces/{namespace}/services"),
-                        ("fieldSelector", format!("metadata.name={name}")),
-                    ),
-                    feed(
-                        Kind::EndpointSlice,
-                        format!("/apis/discovery.k8s.io/v1/namespaces/{namespace}/endpointslices"),
-                        ("labelSelector", format!("kubernetes.io/service-name={name}")),
-                    ),
-                ]
-            });
+            if !self.followed.contains_key(&service) {
+                let feeds = self.start_feeds(&service);
+                self.followed.insert(service, feeds);
+            }
         }
+    }
+
+    fn wanted(&self) -> HashSet<ServiceName> {
+        let routing = self.catalog.as_ref().map(|catalog| catalog.routing());
+        let urls = routing.iter().flat_map(|routing| routing.urls()).chain(&self.upstream);
+        urls.filter_map(|url| url.service())
+            .map(|(name, namespace)| ServiceName { name: name.to_lowercase(), namespace: namespace.to_lowercase() })
+            .collect()
+    }
+
+    fn start_feeds(&self, ServiceName { name, namespace }: &ServiceName) -> [FeedHandle; 2] {
+        let services = format!("/api/v1/namespaces/{namespace}/services");
+        let services = Feed::new(Kind::Service, &self.client, &[&services], Rules::Cluster).only_named(name);
+        let slices = format!("/apis/discovery.k8s.io/v1/namespaces/{namespace}/endpointslices");
+        let mut slices = Feed::new(Kind::EndpointSlice, &self.client, &[&slices], Rules::Cluster);
+        slices.selector = Some(("labelSelector", format!("kubernetes.io/service-name={name}")));
+        [services, slices].map(|mut feed| {
+            feed.name = format!("{} of {name}.{namespace}.svc", feed.name);
+            feed::start(feed, &self.store, &self.health)
+        })
     }
 }

@@ -63,7 +63,9 @@ fn visit(json: &str, inherited: Inherited, line_of: &mut dyn FnMut(&str) -> usiz
         }
         Ok(items) => {
             let inherited = Inherited { api_version, kind, depth: inherited.depth + 1 };
-            items.into_iter().for_each(|item| visit(item.get(), inherited, line_of, found));
+            for item in items {
+                visit(item.get(), inherited, line_of, found);
+            }
         }
         Err(_) => found(line, Err("`items` must be a list".into())),
     }
@@ -125,9 +127,10 @@ fn template_hint(document: &str, faulty_line: usize) -> &'static str {
     let is_template = |(index, line): (usize, &str)| {
         line.trim_start().starts_with("{{") || (index + 1 == faulty_line && line.contains("{{"))
     };
-    match lines(document).enumerate().any(is_template) {
-        true => "; this looks like an unrendered Helm template, which `helm template` turns into manifests",
-        false => "",
+    if lines(document).enumerate().any(is_template) {
+        "; this looks like an unrendered Helm template, which `helm template` turns into manifests"
+    } else {
+        ""
     }
 }
 
@@ -148,8 +151,9 @@ fn split(text: &str) -> Vec<(usize, usize, &str)> {
         }
         if content_line.is_none() {
             let content = after_marker.unwrap_or(line).trim();
-            content_line =
-                (!content.is_empty() && !content.starts_with(['#', '%']) && content != "...").then_some(index + 1);
+            if !content.is_empty() && !content.starts_with(['#', '%']) && content != "..." {
+                content_line = Some(index + 1);
+            }
         }
         offset += line.len();
     }
@@ -200,9 +204,10 @@ impl<'de> Visitor<'de> for YamlDocument {
 
     fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
         while let Some(key) = map.next_key::<String>()? {
-            match key.as_str() {
-                "items" => self.items = map.next_value::<Option<_>>()?.unwrap_or_default(),
-                _ => _ = self.rest.insert(key, map.next_value()?),
+            if key == "items" {
+                self.items = map.next_value::<Option<_>>()?.unwrap_or_default();
+            } else {
+                self.rest.insert(key, map.next_value()?);
             }
         }
         Ok(self)

@@ -7,8 +7,8 @@ use std::sync::{Arc, LazyLock};
 
 use super::documents::{self, Found, Manifest};
 use crate::catalog::object::{Body, Kind, Object};
-use crate::catalog::read::{Key, Reader};
-use crate::catalog::{Entry, Origin, Problem, Rules};
+use crate::catalog::read::Reader;
+use crate::catalog::{Entry, Key, Line, Origin, Position, Problem, Rules};
 use crate::model::path::{self, Name, ROOT, SEGMENT_RULE};
 use crate::sources::health::FileProblem;
 
@@ -31,9 +31,13 @@ impl Contents {
     }
 
     /// Whether an entry from the file's last reading stays in service.
-    pub fn keeps(&self, place: &Name, old: &Entry) -> bool {
+    pub fn keeps(&self, cluster_path: &Name, old: &Entry) -> bool {
         self.damaged
-            || self.broken.contains(&Key { place: place.clone(), kind: old.kind, name: old.object.name.clone() })
+            || self.broken.contains(&Key {
+                cluster_path: cluster_path.clone(),
+                kind: old.kind,
+                name: old.object.name.clone(),
+            })
     }
 }
 
@@ -60,12 +64,14 @@ pub fn workspace_of(folder: &Path) -> Home {
 pub fn folder(origin: Origin, home: Home) -> Contents {
     static PRESENCE: LazyLock<Arc<Object>> =
         LazyLock::new(|| Arc::new(Object { name: Name::new(), body: Body::Presence }));
-    let entry = Entry { kind: Kind::Folder, object: PRESENCE.clone(), origin, position: 0, created: 0 };
-    Contents { entries: home.into_iter().map(|place| (place, entry.clone())).collect(), ..Contents::default() }
+    let entry =
+        Entry { kind: Kind::Folder, object: PRESENCE.clone(), origin, position: Position::File(Line(0)), created: 0 };
+    let Ok(workspace) = home else { return Contents::default() };
+    Contents { entries: vec![(workspace, entry)], ..Contents::default() }
 }
 
 pub fn read(file: &Path, origin: Origin, home: Home, text: io::Result<String>) -> Contents {
-    let reader = Reader { rules: Rules::Manifests, home, shard: None };
+    let reader = Reader { home, ..Reader::new(Rules::Manifests) };
     let mut collector = Collector { file, origin, reader, links: HashSet::new(), contents: Contents::default() };
     match text {
         Ok(text) if has_extension(file, "json") => {
@@ -97,9 +103,11 @@ impl Collector<'_> {
         let Some(kind) = kind_of(manifest)? else { return Ok(()) };
         let reading = self.reader.read(kind, manifest.json).map_err(|cause| format!("{}: {cause}", kind.name()))?;
         let origin = self.origin;
-        let position = line as u32;
+        let position = Position::File(Line(line as u32));
         let created = reading.created;
-        if let Some((path, cluster)) = reading.implied_link.filter(|link| self.links.insert(link.clone())) {
+        if let Some((path, cluster)) = reading.implied_link
+            && self.links.insert((path.clone(), cluster.clone()))
+        {
             let object =
                 Arc::new(Object { name: path.clone(), body: Body::Link { cluster: Some(cluster), shard: None } });
             self.contents
@@ -108,12 +116,12 @@ impl Collector<'_> {
         }
         let key = reading.key;
         match reading.object {
-            Ok(object) => self
-                .contents
-                .entries
-                .extend(object.map(|object| (key.place, Entry { kind, object, origin, position, created }))),
+            Ok(Some(object)) => {
+                self.contents.entries.push((key.cluster_path, Entry { kind, object, origin, position, created }))
+            }
+            Ok(None) => {}
             Err(cause) => {
-                self.report(Some(key.place.clone()), line, format!("{} {:?}: {cause}", kind.name(), key.name));
+                self.report(Some(key.cluster_path.clone()), line, format!("{} {:?}: {cause}", kind.name(), key.name));
                 self.contents.broken.insert(key);
             }
         }
@@ -121,9 +129,8 @@ impl Collector<'_> {
     }
 
     fn report(&mut self, workspace: Option<Name>, line: usize, message: String) {
-        self.contents
-            .problems
-            .push((workspace, Problem { location: format!("{}:{line}", self.file.display()), message }));
+        let problem = Problem { location: format!("{}:{line}", self.file.display()), message };
+        self.contents.problems.push(FileProblem { workspace, problem });
     }
 }
 

@@ -2,63 +2,36 @@
 
 use std::collections::{BTreeMap, HashSet};
 use std::ops::Bound;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, mpsc};
-use std::time::{Duration, SystemTime};
+use std::sync::Arc;
 use std::{io, thread};
 
 use anyhow::Context;
-use walkdir::WalkDir;
+use parking_lot::Mutex;
+use rayon::prelude::*;
+use walkdir::{DirEntry, WalkDir};
 
 use super::file::{self, Contents};
+use super::finished::{SETTLING, Verdict, Writers};
+use super::stamp::Stamp;
 use crate::catalog::{Origin, Problem};
 use crate::model::path::Name;
-use crate::sources::health::{Health, Progress};
-use crate::sources::{ProblemLog, SharedStore};
+use crate::sources::health::{FeedHealth, Health, Progress};
+use crate::sources::shared_store::{ProblemLog, SharedStore};
 use crate::text;
 
-/// The name under which the folder's staleness is reported.
-const FEED: &str = "manifests";
-/// With no event to tell, a file counts as finished this long after the last write.
-const SETTLING: Duration = Duration::from_millis(150);
+/// How often one scan reads what has changed. A tree that never stands still is published as it then is.
+const MOST_READS: usize = 10;
+/// The YAML parser recurses once for each level of nesting.
+const PARSER_STACK: usize = 32 << 20;
 
-/// Whether a writer is known to have a file open. Given only while the folder is followed.
-type IsOpen<'a> = &'a dyn Fn(&Path) -> bool;
-
-/// Differs if a path's content may differ.
-#[derive(Clone, Copy, PartialEq)]
-enum Stamp {
-    Folder,
-    File { inode: u64, size: u64, modified: SystemTime, status_changed: i64 },
-    Unreadable(io::ErrorKind),
-}
-
-impl Stamp {
-    fn is_young(&self) -> bool {
-        matches!(self, Self::File { modified, .. } if modified.elapsed().is_ok_and(|age| age < SETTLING))
-    }
-
-    fn of(file: &Path) -> Self {
-        let examine = || {
-            let metadata = file.metadata()?;
-            Ok(Self::File {
-                inode: metadata.ino(),
-                size: metadata.len(),
-                modified: metadata.modified()?,
-                status_changed: metadata.ctime_nsec(),
-            })
-        };
-        examine().unwrap_or_else(|error: io::Error| Self::Unreadable(error.kind()))
-    }
-}
+type Report<'a> = &'a mut (dyn FnMut(Problem) + Send);
 
 struct Tracked {
     stamp: Stamp,
     origin: Origin,
-    /// Where its entries are kept.
-    places: Box<[Name]>,
+    /// What its entries are kept under.
+    cluster_paths: Box<[Name]>,
 }
 
 #[derive(Default)]
@@ -71,6 +44,7 @@ pub struct Folder {
     root: PathBuf,
     store: SharedStore,
     health: Arc<Health>,
+    own_health: FeedHealth,
     tracked: BTreeMap<Arc<Path>, Tracked>,
     /// The target of a link can change with no event in the tree.
     pub has_links: bool,
@@ -80,53 +54,63 @@ impl Folder {
     pub fn open(root: &Path, store: SharedStore, health: Arc<Health>) -> anyhow::Result<Self> {
         let metadata = root.metadata().with_context(|| format!("cannot read {}", root.display()))?;
         anyhow::ensure!(metadata.is_dir() || metadata.is_file(), "{} is neither a file nor a folder", root.display());
-        Ok(Self { root: root.to_owned(), store, health, tracked: BTreeMap::new(), has_links: root.is_symlink() })
+        let own_health = health.feed("manifests");
+        Ok(Self {
+            root: root.to_owned(),
+            store,
+            health,
+            own_health,
+            tracked: BTreeMap::new(),
+            has_links: root.is_symlink(),
+        })
     }
 
     /// Rescans, publishes, and logs the problems.
-    pub fn update(&mut self, paths: &[PathBuf], is_open: Option<IsOpen>) {
+    pub fn update(&mut self, paths: &[PathBuf], writers: Option<&Writers>) {
         let mut log = ProblemLog::default();
-        self.rescan(paths, is_open, &mut |problem| log.report(problem));
+        self.rescan(paths, writers, &mut |problem| log.report(problem));
         self.store.lock().commit(&mut |problem| log.report(problem));
     }
 
     /// Brings the store up to date with everything at and below the sorted `paths`, but does not commit.
+    /// Without `writers`, as in the first load, every file counts as finished.
     ///
     /// It looks again until nothing has changed, so that a swap of the whole tree, as a ConfigMap
     /// does it, cannot leave it with files of both.
-    pub fn rescan(&mut self, paths: &[PathBuf], is_open: Option<IsOpen>, report: &mut dyn FnMut(Problem)) {
-        const MOST_ROUNDS: usize = 10;
-        const MOST_WAITS: usize = 2;
-        for round in 0..MOST_ROUNDS {
+    pub fn rescan(&mut self, paths: &[PathBuf], writers: Option<&Writers>, report: Report) {
+        let mut reads = 0;
+        let mut waits = 0;
+        while reads < MOST_READS {
             if let Err(error) = self.root.metadata() {
-                return self.health.failed(FEED, format_args!("{}: {error}", self.root.display()));
+                return self.own_health.failed(format_args!("{}: {error}", self.root.display()));
             }
-            self.health.succeeded(FEED);
+            self.own_health.succeeded();
             let mut difference = Difference::default();
-            paths.iter().for_each(|path| self.compare(path, &mut difference));
-            difference.changed.retain(|path, _| !is_open.is_some_and(|is_open| is_open(path)));
-            // A file that an event has named is finished once closed. Of one found by looking, only its age tells.
-            let is_named = |path: &Path| paths.binary_search_by(|named| named.as_path().cmp(path)).is_ok();
-            let patience = |path: &Path, stamp: &Stamp| match stamp {
-                // A writer may have just truncated it, with the event still on its way.
-                Stamp::File { size: 0, .. } => MOST_ROUNDS - 2,
-                _ if is_named(path) => 0,
-                _ => MOST_WAITS,
-            };
-            let is_unsettled =
-                difference.changed.iter().any(|(path, stamp)| stamp.is_young() && round < patience(path, stamp));
-            if is_unsettled && is_open.is_some() {
-                thread::sleep(SETTLING);
-                continue;
+            for path in paths {
+                self.compare(path, &mut difference);
+            }
+            if let Some(writers) = writers {
+                let mut is_settling = false;
+                difference.changed.retain(|file, stamp| {
+                    let is_named = paths.binary_search_by(|named| named.as_path().cmp(file)).is_ok();
+                    let verdict = writers.verdict(file, *stamp, is_named, waits);
+                    is_settling |= verdict == Verdict::Settling;
+                    verdict == Verdict::Finished
+                });
+                if is_settling {
+                    thread::sleep(SETTLING);
+                    waits += 1;
+                    continue;
+                }
             }
             if difference.changed.is_empty() && difference.removed.is_empty() {
                 return;
             }
-            for (path, gone) in difference.removed.iter().filter_map(|path| self.tracked.remove_entry(path)) {
-                self.store.lock().remove_origin(gone.origin, &gone.places);
-                self.health.set_file_problems(&path, Vec::new());
+            self.remove_all(&difference.removed);
+            if let Err(error) = self.read_all(difference.changed, report) {
+                return self.own_health.failed(error);
             }
-            self.read_all(difference.changed, report);
+            reads += 1;
         }
     }
 
@@ -134,101 +118,138 @@ impl Folder {
         let below = self.tracked.range::<Path, _>((Bound::Included(start), Bound::Unbounded));
         let mut unseen: HashSet<&Arc<Path>> =
             below.map(|(path, _)| path).take_while(|path| path.starts_with(start)).collect();
-        let is_visible = |path: &Path| {
-            path == self.root || !path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
-        };
-        for entry in WalkDir::new(start).follow_links(true).into_iter().filter_entry(|entry| is_visible(entry.path())) {
-            let examined = entry.map(|entry| {
-                self.has_links |= entry.path_is_symlink();
-                let is_read =
-                    entry.file_type().is_file() && (file::is_manifest(entry.path()) || entry.path() == self.root);
-                let stamp = if entry.file_type().is_dir() {
-                    Some(Stamp::Folder)
-                } else {
-                    is_read.then(|| Stamp::of(entry.path()))
-                };
-                stamp.map(|stamp| (entry.into_path(), stamp))
-            });
-            let (path, stamp) = match examined {
-                Ok(Some(found)) => found,
-                Ok(None) => continue,
+        let walk = WalkDir::new(start).follow_links(true).into_iter();
+        for entry in walk.filter_entry(|entry| is_visible(entry.path(), &self.root)) {
+            let (path, stamp) = match entry {
+                Ok(entry) => {
+                    self.has_links |= entry.path_is_symlink();
+                    let Some(stamp) = stamp_of(&entry, &self.root) else { continue };
+                    (entry.into_path(), stamp)
+                }
                 Err(error) => {
-                    let Some(path) = error.path().filter(|path| is_visible(path) && error.loop_ancestor().is_none())
-                    else {
-                        continue;
-                    };
-                    let kind = error.io_error().map_or(io::ErrorKind::Other, io::Error::kind);
-                    let is_dangling = path.is_symlink() && file::is_manifest(path);
-                    if [io::ErrorKind::NotFound, io::ErrorKind::NotADirectory].contains(&kind) && !is_dangling {
-                        continue;
-                    }
-                    self.has_links |= is_dangling;
+                    let Some((path, cause)) = unreadable(&error, &self.root) else { continue };
+                    self.has_links |= is_manifest_link(path);
                     // What cannot be looked at is not gone.
                     unseen.retain(|known| !known.starts_with(path));
-                    (path.to_owned(), Stamp::Unreadable(kind))
+                    (path.to_owned(), Stamp::Unreadable(cause))
                 }
             };
-            let known = self.tracked.get_key_value(path.as_path());
-            known.inspect(|(known, _)| _ = unseen.remove(known));
-            if known.is_none_or(|(_, tracked)| tracked.stamp != stamp) {
-                difference.changed.insert(known.map_or_else(|| path.into(), |(known, _)| known.clone()), stamp);
+            let Some((known, tracked)) = self.tracked.get_key_value(path.as_path()) else {
+                difference.changed.insert(path.into(), stamp);
+                continue;
+            };
+            unseen.remove(known);
+            if tracked.stamp != stamp {
+                difference.changed.insert(known.clone(), stamp);
             }
         }
         difference.removed.extend(unseen.into_iter().cloned());
     }
 
-    /// Parses on all cores, and stores each file's result as it comes.
-    fn read_all(&mut self, changed: BTreeMap<Arc<Path>, Stamp>, report: &mut dyn FnMut(Problem)) {
-        let mut jobs = Vec::new();
-        for (path, stamp) in changed {
-            let new = || Tracked { stamp, origin: self.store.lock().add_origin(path.clone()), places: Box::default() };
-            let tracked = self.tracked.entry(path.clone()).or_insert_with(new);
-            tracked.stamp = stamp;
-            jobs.push((path, stamp, tracked.origin));
+    fn remove_all(&mut self, removed: &HashSet<Arc<Path>>) {
+        for path in removed {
+            if let Some(gone) = self.tracked.remove(path) {
+                self.store.lock().remove_origin(gone.origin, &gone.cluster_paths);
+                self.health.set_file_problems(path, Vec::new());
+            }
         }
-        let root = &self.root;
-        let next = &AtomicUsize::new(0);
-        let mut progress = Progress::start();
-        let threads = thread::available_parallelism().map_or(1, usize::from).min(jobs.len());
-        // Small files travel in batches, or the threads would spend their time waking each other.
-        let batches: Vec<_> = jobs.chunks((jobs.len() / 1024).clamp(1, 64)).collect();
-        thread::scope(|scope| {
-            let (sender, results) = mpsc::sync_channel(1);
-            for sender in std::iter::repeat_n(sender, threads) {
-                let batches = &batches;
-                // The YAML parser recurses once for each level of nesting.
-                let spawned = thread::Builder::new().stack_size(32 << 20).spawn_scoped(scope, move || {
-                    while let Some(batch) = batches.get(next.fetch_add(1, Ordering::Relaxed)) {
-                        let _ = sender.send(Vec::from_iter(
-                            batch.iter().map(|(path, stamp, origin)| (path, read(root, path, *stamp, *origin))),
-                        ));
-                    }
-                });
-                spawned.err().into_iter().for_each(|error| self.health.failed(FEED, error));
+    }
+
+    /// Parses on all cores, and stores each file's result as it comes.
+    fn read_all(
+        &mut self,
+        changed: BTreeMap<Arc<Path>, Stamp>,
+        report: Report,
+    ) -> Result<(), rayon::ThreadPoolBuildError> {
+        let total = changed.len();
+        let threads = thread::available_parallelism().map_or(1, usize::from).min(total.max(1));
+        // A pool for each reading, so that the parser's stacks and heaps are given back after it.
+        let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).stack_size(PARSER_STACK).build()?;
+        let mut jobs: Vec<(Arc<Path>, Tracked)> = Vec::with_capacity(total);
+        for (path, stamp) in changed {
+            let tracked = match self.tracked.remove(&path) {
+                Some(known) => Tracked { stamp, ..known },
+                None => {
+                    Tracked { stamp, origin: self.store.lock().add_origin(path.clone()), cluster_paths: Box::default() }
+                }
+            };
+            jobs.push((path, tracked));
+        }
+        let log = Mutex::new(ReadingLog { report, progress: Progress::start(), done: 0, total });
+        pool.install(|| jobs.par_iter_mut().for_each(|(path, tracked)| self.read(path, tracked, &log)));
+        self.tracked.extend(jobs);
+        Ok(())
+    }
+
+    fn read(&self, path: &Arc<Path>, tracked: &mut Tracked, log: &Mutex<ReadingLog>) {
+        let mut contents = self.contents(path, tracked);
+        let entries = std::mem::take(&mut contents.entries);
+        let keep = |cluster_path: &Name, old: &_| contents.keeps(cluster_path, old);
+        tracked.cluster_paths = self.store.lock().replace_origin(tracked.origin, &tracked.cluster_paths, entries, keep);
+        log.lock().add(&contents);
+        self.health.set_file_problems(path, contents.problems);
+    }
+
+    fn contents(&self, path: &Path, &Tracked { stamp, origin, .. }: &Tracked) -> Contents {
+        let relative = path.strip_prefix(&self.root).unwrap_or(path);
+        let text = match stamp {
+            Stamp::Folder => return file::folder(origin, file::workspace_of(relative)),
+            Stamp::Unreadable(cause) => Err(cause.into()),
+            Stamp::File { .. } => {
+                let text = text::read(path);
+                // It was written to meanwhile, so the next round reads it again.
+                if Stamp::of_file(path) != stamp {
+                    return Contents::as_before();
+                }
+                text
             }
-            for (done, (path, mut contents)) in results.into_iter().flatten().enumerate() {
-                let Some(tracked) = self.tracked.get_mut(path) else { continue };
-                let entries = std::mem::take(&mut contents.entries);
-                let keep = |place: &Name, old: &_| contents.keeps(place, old);
-                tracked.places = self.store.lock().replace_origin(tracked.origin, &tracked.places, entries, keep);
-                contents.problems.iter().for_each(|(_, problem)| report(problem.clone()));
-                self.health.set_file_problems(path, contents.problems);
-                progress.report(format_args!("read {done} of {} files and folders", jobs.len()));
-            }
-        });
+        };
+        file::read(path, origin, file::workspace_of(relative.parent().unwrap_or(relative)), text)
     }
 }
 
-fn read(root: &Path, path: &Path, stamp: Stamp, origin: Origin) -> Contents {
-    let relative = path.strip_prefix(root).unwrap_or(path);
-    let home = || file::workspace_of(relative.parent().unwrap_or(relative));
-    match stamp {
-        Stamp::Folder => file::folder(origin, file::workspace_of(relative)),
-        Stamp::File { .. } => match text::read(path) {
-            // It was written to meanwhile, so the next round reads it again.
-            _ if Stamp::of(path) != stamp => Contents::as_before(),
-            text => file::read(path, origin, home(), text),
-        },
-        Stamp::Unreadable(kind) => file::read(path, origin, home(), Err(kind.into())),
+struct ReadingLog<'a> {
+    report: Report<'a>,
+    progress: Progress,
+    done: usize,
+    total: usize,
+}
+
+impl ReadingLog<'_> {
+    fn add(&mut self, contents: &Contents) {
+        for in_file in &contents.problems {
+            (self.report)(in_file.problem.clone());
+        }
+        self.done += 1;
+        self.progress.report(format_args!("read {} of {} files and folders", self.done, self.total));
     }
+}
+
+fn is_visible(path: &Path, root: &Path) -> bool {
+    let is_hidden = path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
+    !is_hidden || path == root
+}
+
+fn is_manifest_link(path: &Path) -> bool {
+    path.is_symlink() && file::is_manifest(path)
+}
+
+/// `None` for what is not read.
+fn stamp_of(entry: &DirEntry, root: &Path) -> Option<Stamp> {
+    if entry.file_type().is_dir() {
+        return Some(Stamp::Folder);
+    }
+    let is_read = entry.file_type().is_file() && (file::is_manifest(entry.path()) || entry.path() == root);
+    is_read.then(|| Stamp::of_file(entry.path()))
+}
+
+/// The path that is there but cannot be looked at, and why. `None` for one that is gone, hidden or a loop of links.
+fn unreadable<'a>(error: &'a walkdir::Error, root: &Path) -> Option<(&'a Path, io::ErrorKind)> {
+    let path = error.path()?;
+    let cause = error.io_error().map_or(io::ErrorKind::Other, io::Error::kind);
+    let is_gone = matches!(cause, io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) && !is_manifest_link(path);
+    if is_gone || !is_visible(path, root) || error.loop_ancestor().is_some() {
+        return None;
+    }
+    Some((path, cause))
 }

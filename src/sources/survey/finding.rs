@@ -68,8 +68,9 @@ impl Finding {
             None => built_in.iter().any(|main| std::ptr::eq(*main, *resource)),
         };
         let resources: Vec<ApiResource> = resources.iter().filter(stays).cloned().collect();
-        finding.built_in =
-            (!resources.is_empty()).then(|| GroupVersion { version: version.to_owned(), resources, stale: false });
+        if !resources.is_empty() {
+            finding.built_in = Some(GroupVersion { version: version.to_owned(), resources, stale: false });
+        }
         finding
     }
 

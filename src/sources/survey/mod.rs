@@ -1,22 +1,26 @@
 //! Learns a workspace's APIs from what its server publishes: the v3 index, v3 documents and discovery.
 
 mod assemble;
-mod fetch;
+mod discovery;
 mod finding;
+mod index;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-pub use fetch::{Answer, Failure, Fetch, Index, body, group_versions, json};
+
 use futures_util::{StreamExt, TryStreamExt, stream};
 use moka::future::Cache;
 use moka::ops::compute::Op;
 use tokio::task::spawn_blocking;
 
 use self::assemble::Parts;
+pub use self::discovery::group_versions;
 use self::finding::{Finding, V3Content, is_custom};
+pub use self::index::Index;
+use crate::fetch::{self, Failure, Fetch};
 use crate::model::api::Api;
 use crate::model::builtins::{Builtins, Published};
 use crate::model::digest::Digest;
@@ -26,8 +30,9 @@ use crate::openapi::names::group_version_path;
 
 const CONCURRENT_REQUESTS: usize = 8;
 
+/// Which of a server's APIs are surveyed.
 #[derive(Clone, Copy)]
-pub enum Scope<'a> {
+pub enum Extent<'a> {
     Everything,
     /// Custom resources are known from their definitions. `previous` stands in for what cannot be read now.
     BuiltIn {
@@ -68,11 +73,11 @@ impl Surveyor {
         }
     }
 
-    pub async fn survey(&self, server: &impl Fetch, index: &Index, scope: Scope<'_>) -> Result<Survey, Failure> {
-        let (version, listed) = tokio::try_join!(fetch::json(server, "/version"), fetch::group_versions(server))?;
+    pub async fn survey(&self, server: &impl Fetch, index: &Index, extent: Extent<'_>) -> Result<Survey, Failure> {
+        let (version, listed) = tokio::try_join!(fetch::json(server, "/version"), discovery::group_versions(server))?;
         let examine = |(group, version): (String, String)| async move {
-            let finding = match (self.examine(server, index, scope, &group, &version).await, scope) {
-                (Err(failure), Scope::BuiltIn { previous }) if failure.is_unavailable() && !group.is_empty() => {
+            let finding = match (self.examine(server, index, extent, &group, &version).await, extent) {
+                (Err(failure), Extent::BuiltIn { previous }) if failure.is_unavailable() && !group.is_empty() => {
                     Finding::stale(previous, &group, &version)
                 }
                 (finding, _) => finding?,
@@ -87,9 +92,9 @@ impl Surveyor {
         for (group, version, finding) in findings {
             apis.extend(finding.apis);
             ran_ahead |= finding.ran_ahead;
-            parts
-                .documents
-                .extend(finding.published.map(|published| (group_version_path(&group, &version), published)));
+            if let Some(published) = finding.published {
+                parts.documents.insert(group_version_path(&group, &version), published);
+            }
             match (finding.built_in, parts.groups.last_mut()) {
                 (Some(version), Some(last)) if last.name == group => last.versions.push(version),
                 (Some(version), _) => parts.groups.push(Group { name: group, versions: vec![version] }),
@@ -111,12 +116,15 @@ impl Surveyor {
         &self,
         server: &impl Fetch,
         index: &Index,
-        scope: Scope<'_>,
+        extent: Extent<'_>,
         group: &str,
         version: &str,
     ) -> Result<Finding, Failure> {
         let key = group_version_path(group, version);
-        let shared_key = index.hashes.get(&key).filter(|_| !group.is_empty()).map(|hash| format!("{key}?{hash}"));
+        let shared_key = match index.hashes.get(&key) {
+            Some(hash) if !group.is_empty() => Some(format!("{key}?{hash}")),
+            _ => None,
+        };
         let known = match &shared_key {
             Some(shared_key) => self.resources.get(shared_key).await,
             None => None,
@@ -124,15 +132,18 @@ impl Surveyor {
         let is_new = known.is_none();
         let resources = match known {
             Some(resources) => resources,
-            None => match fetch::resources(server, &key).await? {
+            None => match discovery::resources(server, &key).await? {
                 Some(resources) => Arc::new(resources),
                 None => return Ok(Finding::default()),
             },
         };
-        let is_skipped = matches!(scope, Scope::BuiltIn { .. }) && !group.is_empty() && resources.iter().any(is_custom);
+        let is_skipped =
+            matches!(extent, Extent::BuiltIn { .. }) && !group.is_empty() && resources.iter().any(is_custom);
         let document = if is_skipped { None } else { self.document(server, index, &key).await? };
-        if let Some(shared_key) =
-            shared_key.filter(|_| is_new && (is_skipped || matches!(document, Some(V3Content::BuiltIn(_)))))
+        let is_shared = is_skipped || matches!(document, Some(V3Content::BuiltIn(_)));
+        if is_new
+            && is_shared
+            && let Some(shared_key) = shared_key
         {
             self.resources.insert(shared_key, resources.clone()).await;
         }
@@ -141,7 +152,9 @@ impl Surveyor {
         }
 
         let mut finding = Finding::new(group, version, &resources, document, index.hashes.contains_key(&key));
-        if let (Scope::BuiltIn { previous: Some(previous) }, None) = (scope, &finding.published) {
+        if finding.published.is_none()
+            && let Extent::BuiltIn { previous: Some(previous) } = extent
+        {
             finding.published = previous.documents.get(&key).cloned();
         }
         Ok(finding)
@@ -151,15 +164,18 @@ impl Surveyor {
     async fn document(&self, server: &impl Fetch, index: &Index, key: &str) -> Result<Option<V3Content>, Failure> {
         let Some(hash) = index.hashes.get(key) else { return Ok(None) };
         let path = format!("/openapi/v3/{key}?hash={hash}");
-        if let Some(known) = self.documents.get(&path).await.filter(|_| !hash.is_empty()) {
+        if !hash.is_empty()
+            && let Some(known) = self.documents.get(&path).await
+        {
             return Ok(Some(known));
         }
         // Callers who miss the same hash take turns, so it is fetched once, and nobody gets another's refusal.
-        let outcome = self.documents.entry(path.clone()).and_try_compute_with(|known| async {
-            if known.is_some_and(|_| !hash.is_empty()) {
+        let path = &path;
+        let outcome = self.documents.entry(path.clone()).and_try_compute_with(|known| async move {
+            if known.is_some() && !hash.is_empty() {
                 return Ok(Op::Nop);
             }
-            let body = fetch::body(server, &path).await?;
+            let body = fetch::body(server, path).await?;
             if body.is_empty() {
                 return Ok(Op::Nop);
             }
@@ -182,12 +198,12 @@ impl Surveyor {
             _ => Index::default(),
         };
         let mut apis = Vec::new();
-        for (group, version) in fetch::group_versions(server).await? {
+        for (group, version) in discovery::group_versions(server).await? {
             if !wanted.iter().any(|(claimed, _)| *claimed == group) {
                 continue;
             }
             let key = group_version_path(&group, &version);
-            let resources = fetch::resources(server, &key).await?.unwrap_or_default();
+            let resources = discovery::resources(server, &key).await?.unwrap_or_default();
             let shapes = match self.document(server, &index, &key).await? {
                 Some(V3Content::Custom(shapes)) => shapes,
                 _ => Arc::default(),

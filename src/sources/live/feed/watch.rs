@@ -1,44 +1,55 @@
 //! Follows a list's changes, for as long as the server can resume from where it was.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use bytes::{Bytes, BytesMut};
 use http::StatusCode;
 use http_body_util::BodyExt;
+use kube::client::Body;
 use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
 use tokio::task::spawn_blocking;
+use tokio::time::{Instant, timeout_at};
 
-use super::{Cursor, Feed, Running};
-use crate::catalog::read::{self, Envelope};
+use super::definition::{Cursor, Feed};
+use super::sink::Sink;
+use crate::catalog::ListGeneration;
+use crate::catalog::read::Envelope;
+use crate::fetch::Failure;
+use crate::sources::health::FeedHealth;
 use crate::sources::live::backoff::Backoff;
-use crate::sources::live::sink::Sink;
-use crate::sources::survey::Failure;
 
 const LARGEST_EVENT: usize = 256 << 20;
 
-/// How a watch ended.
+/// How one request for a watch ended.
 enum Ending {
     Resumable,
     /// The server no longer has, or does not yet have, the cursor's version.
     Expired,
 }
 
-impl<S: Sink> Running<S> {
-    /// Watches until a new list is needed.
-    pub async fn follow(self: &Arc<Self>, mut cursor: Cursor, list: u32, backoff: &mut Backoff) {
+pub struct Watch<'a> {
+    pub feed: &'a Feed,
+    pub sink: &'a Arc<Sink>,
+    pub health: &'a FeedHealth,
+    pub generation: ListGeneration,
+    pub cursor: Cursor,
+}
+
+impl Watch<'_> {
+    /// Returns when a new list is needed.
+    pub async fn until_expired(mut self, backoff: &mut Backoff) {
         loop {
             let started = Instant::now();
-            let ending = self.watch(&mut cursor, list).await;
+            let ending = self.request().await;
             if let Err(failure) = &ending {
-                self.feed.health.failed(&self.feed.name, failure);
+                self.health.failed(failure);
             }
             // A server that ends each watch at once must not be asked in a tight loop.
-            if started.elapsed() < Duration::from_secs(1)
-                || ending.as_ref().is_err_and(|_| started.elapsed() < Duration::from_secs(10))
-            {
+            let healthy_length = Duration::from_secs(if ending.is_ok() { 1 } else { 10 });
+            if started.elapsed() < healthy_length {
                 backoff.wait().await;
             } else {
                 *backoff = Backoff::default();
@@ -49,37 +60,37 @@ impl<S: Sink> Running<S> {
         }
     }
 
-    async fn watch(self: &Arc<Self>, cursor: &mut Cursor, list: u32) -> Result<Ending, Failure> {
-        let Feed { connection, health, name, .. } = &self.feed;
+    async fn request(&mut self) -> Result<Ending, Failure> {
+        let client = &self.feed.client;
         let seconds = fastrand::u64(120..240);
         let timeout = seconds.to_string();
         let parameters = [
             ("watch", "true"),
             ("allowWatchBookmarks", "true"),
-            ("resourceVersion", &cursor.version),
+            ("resourceVersion", &self.cursor.version),
             ("timeoutSeconds", &timeout),
         ];
-        let response = connection.open_stream(&self.feed.url(&cursor.path, &parameters), None).await?;
+        let response = client.open_stream(&self.feed.url(&self.cursor.path, &parameters), None).await?;
         if response.status() != StatusCode::OK {
-            let answer = connection.collect(response).await?;
-            let status: Value = serde_json::from_slice(answer.body()).unwrap_or_default();
-            let is_expired = [400, 404, 410].contains(&answer.status().as_u16()) || is_too_large(&status);
+            let answer = client.collect(response).await?;
+            let is_expired = [400, 404, 410].contains(&answer.status().as_u16()) || is_too_large(answer.body());
             return if is_expired { Ok(Ending::Expired) } else { Err(Failure::Refused(answer.into())) };
         }
-        health.succeeded(name);
-
+        self.health.succeeded();
         // The server ends the watch at its timeout, so one that outlives that has lost its connection.
-        let deadline = tokio::time::Instant::now() + Duration::from_secs(seconds + 15);
-        let mut body = response.into_body();
+        let deadline = Instant::now() + Duration::from_secs(seconds + 15);
+        self.read_events(response.into_body(), deadline).await
+    }
+
+    async fn read_events(&mut self, mut body: Body, deadline: Instant) -> Result<Ending, Failure> {
         let mut pending = BytesMut::new();
-        while let Some(frame) = tokio::time::timeout_at(deadline, body.frame())
-            .await
-            .map_err(|_| Failure::other("the watch fell silent"))?
-        {
-            let data = frame
-                .map_err(|error| Failure::Other(format!("the watch broke off: {error}")))?
-                .into_data()
-                .unwrap_or_default();
+        loop {
+            let frame =
+                timeout_at(deadline, body.frame()).await.map_err(|_| Failure::other("the watch fell silent"))?;
+            let Some(frame) = frame else { return Ok(Ending::Resumable) };
+            let frame = frame.map_err(|error| Failure::Other(format!("the watch broke off: {error}")))?;
+            let data = frame.into_data().unwrap_or_default();
+            let data_start = pending.len();
             pending.extend_from_slice(&data);
             let Some(last_newline) = memchr::memrchr(b'\n', &data) else {
                 if pending.len() > LARGEST_EVENT {
@@ -87,55 +98,65 @@ impl<S: Sink> Running<S> {
                 }
                 continue;
             };
-            let lines = pending.split_to(pending.len() - data.len() + last_newline + 1).freeze();
-            let this = self.clone();
-            let (version, ending) =
-                spawn_blocking(move || this.apply_events(&lines, list)).await.map_err(Failure::other)?;
-            cursor.version = version.unwrap_or_else(|| cursor.version.clone());
-            if let Some(ending) = ending {
+            let lines = pending.split_to(data_start + last_newline + 1).freeze();
+            let sink = self.sink.clone();
+            let generation = self.generation;
+            let applied =
+                spawn_blocking(move || apply_events(&lines, &sink, generation)).await.map_err(Failure::other)?;
+            if let Some(version) = applied.last_version {
+                self.cursor.version = version;
+            }
+            if let Some(ending) = applied.ending {
                 return Ok(ending);
             }
         }
-        Ok(Ending::Resumable)
-    }
-
-    /// Returns the last resource version among the events, and the ending if one of them is an error.
-    fn apply_events(&self, lines: &Bytes, list: u32) -> (Option<String>, Option<Ending>) {
-        #[derive(Deserialize)]
-        struct Event<'a> {
-            r#type: &'a str,
-            #[serde(borrow)]
-            object: &'a RawValue,
-        }
-        let mut changes = Vec::new();
-        let mut version = None;
-        let mut ending = None;
-        for event in serde_json::Deserializer::from_slice(lines).into_iter::<Event>() {
-            match event.as_ref().map(|event| (event.r#type, event.object.get())) {
-                Ok(("BOOKMARK", json)) => {
-                    version = read::parse("", json).ok().as_ref().and_then(Envelope::resource_version).or(version)
-                }
-                Ok((change @ ("ADDED" | "MODIFIED" | "DELETED"), json)) => {
-                    let (own_version, change) = self.read(json, change == "DELETED");
-                    version = own_version.or(version);
-                    changes.extend(change);
-                }
-                // After any error but overload, only a new list is sure to miss nothing.
-                other => {
-                    let is_overload = other.is_ok_and(|(_, json)| {
-                        serde_json::from_str::<Value>(json).is_ok_and(|status| status["code"] == 429)
-                    });
-                    ending = Some(if is_overload { Ending::Resumable } else { Ending::Expired });
-                    break;
-                }
-            }
-        }
-        self.sink.apply(list, changes);
-        (version, ending)
     }
 }
 
-fn is_too_large(status: &Value) -> bool {
-    let text = status.to_string();
+#[derive(Default)]
+struct Applied {
+    last_version: Option<String>,
+    /// Set if one of the events is an error.
+    ending: Option<Ending>,
+}
+
+fn apply_events(lines: &Bytes, sink: &Sink, generation: ListGeneration) -> Applied {
+    #[derive(Deserialize)]
+    struct Event<'a> {
+        r#type: &'a str,
+        #[serde(borrow)]
+        object: &'a RawValue,
+    }
+    let mut changes = Vec::new();
+    let mut applied = Applied::default();
+    for event in serde_json::Deserializer::from_slice(lines).into_iter::<Event>() {
+        let version = match event.map(|event| (event.r#type, event.object.get())) {
+            Ok(("BOOKMARK", json)) => Envelope::of(json).ok().and_then(|bookmark| bookmark.resource_version()),
+            Ok((event_type @ ("ADDED" | "MODIFIED" | "DELETED"), json)) => {
+                let (version, change) = sink.read(json, event_type == "DELETED");
+                changes.extend(change);
+                version
+            }
+            // After any error but overload, only a new list is sure to miss nothing.
+            other => {
+                let is_overload = other.is_ok_and(|(_, json)| is_overload(json));
+                applied.ending = Some(if is_overload { Ending::Resumable } else { Ending::Expired });
+                break;
+            }
+        };
+        if version.is_some() {
+            applied.last_version = version;
+        }
+    }
+    sink.apply(generation, changes);
+    applied
+}
+
+fn is_overload(status: &str) -> bool {
+    serde_json::from_str::<Value>(status).is_ok_and(|status| status["code"] == 429)
+}
+
+fn is_too_large(status: &[u8]) -> bool {
+    let text = String::from_utf8_lossy(status);
     text.contains("ResourceVersionTooLarge") || text.contains("Too large resource version")
 }

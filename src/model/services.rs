@@ -1,17 +1,37 @@
 //! The replicas behind `<service>.<namespace>.svc` hosts.
 
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
+use std::sync::Arc;
 
+use arc_swap::ArcSwap;
 use foldhash::HashMap;
 
-use super::object::{Backend, Body, Kind, Port};
-use crate::model::target::Target;
+use super::target::Target;
+
+/// Services that a source keeps current.
+pub type ServiceDirectory = Arc<ArcSwap<Services>>;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Port {
+    pub name: String,
+    pub number: u16,
+    pub app_protocol: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Backend {
+    pub address: IpAddr,
+    pub port: Port,
+    pub ready: bool,
+    /// Terminating, but still answering.
+    pub draining: bool,
+}
 
 #[derive(Default)]
-struct Service {
-    ports: Vec<Port>,
-    from_slices: Option<Vec<Backend>>,
-    from_endpoints: Option<Vec<Backend>>,
+pub struct Service {
+    pub ports: Vec<Port>,
+    pub from_slices: Option<Vec<Backend>>,
+    pub from_endpoints: Option<Vec<Backend>>,
 }
 
 /// By `<namespace>/<name>`.
@@ -25,17 +45,9 @@ pub struct Replica {
 }
 
 impl Services {
-    pub(super) fn add(&mut self, kind: Kind, name: &str, body: &Body) {
-        match body {
-            Body::Service(ports) => self.0.entry(name.to_owned()).or_default().ports = ports.to_vec(),
-            Body::Addresses(addresses) => {
-                let service = self.0.entry(addresses.service.clone()).or_default();
-                let backends =
-                    if kind == Kind::Endpoints { &mut service.from_endpoints } else { &mut service.from_slices };
-                backends.get_or_insert_default().extend_from_slice(&addresses.backends);
-            }
-            _ => {}
-        }
+    /// The service `<namespace>/<name>`, which is added if it is new.
+    pub fn entry(&mut self, name: &str) -> &mut Service {
+        self.0.entry(name.to_owned()).or_default()
     }
 
     /// The addresses to balance over, or `None` if the host is for DNS to resolve.

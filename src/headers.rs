@@ -36,7 +36,7 @@ pub fn requested_upgrade(headers: &HeaderMap) -> Option<HeaderValue> {
     let is_asked = items(headers, CONNECTION).any(|option| option.eq_ignore_ascii_case("upgrade"));
     let is_http2 =
         items(headers, UPGRADE).any(|name| name.eq_ignore_ascii_case("h2c") || name.eq_ignore_ascii_case("h2"));
-    (is_asked && !is_http2).then(|| protocol.clone())
+    if is_asked && !is_http2 { Some(protocol.clone()) } else { None }
 }
 
 /// Keeps `TE: trailers` and `Trailer`, without which trailers would be dropped, and sets `upgrade`.

@@ -12,8 +12,8 @@ use kube::client::Body;
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use parking_lot::Mutex;
 
+use crate::fetch::{Answer, Failure, Fetch};
 use crate::model::target::Target;
-use crate::sources::survey::{Answer, Failure, Fetch};
 
 const TIMEOUT: Duration = Duration::from_secs(75);
 const LARGEST_ANSWER: usize = 512 << 20;
@@ -44,28 +44,22 @@ impl Credentials {
 }
 
 #[derive(Clone)]
-pub struct Connection {
+pub struct KubeClient {
     credentials: Credentials,
     url: Target,
     /// DER certificates that are trusted besides the kubeconfig's.
     more_roots: Arc<[Vec<u8>]>,
     /// Dropped when a request fails, so that rotated tokens and certificates are read anew.
-    client: Arc<Mutex<Option<kube::Client>>>,
+    inner: Arc<Mutex<Option<kube::Client>>>,
 }
 
-impl Connection {
+impl KubeClient {
     pub async fn open(credentials: Credentials, more_roots: Vec<Vec<u8>>) -> anyhow::Result<Self> {
-        let url = credentials
-            .load()
-            .await?
-            .cluster_url
-            .to_string()
-            .parse()
-            .map_err(anyhow::Error::msg)
-            .context("the kubeconfig's server")?;
-        let connection = Self { credentials, url, more_roots: more_roots.into(), client: Arc::default() };
-        connection.client().await?;
-        Ok(connection)
+        let server = credentials.load().await?.cluster_url.to_string();
+        let url = server.parse().map_err(anyhow::Error::msg).context("the kubeconfig's server")?;
+        let client = Self { credentials, url, more_roots: more_roots.into(), inner: Arc::default() };
+        client.inner().await?;
+        Ok(client)
     }
 
     pub fn url(&self) -> &Target {
@@ -74,15 +68,15 @@ impl Connection {
 
     /// The same credentials for another URL.
     pub fn at(&self, url: Target) -> Self {
-        Self { url, client: Arc::default(), ..self.clone() }
+        Self { url, inner: Arc::default(), ..self.clone() }
     }
 
     pub fn below(&self, path: &str) -> Self {
         self.at(Target { prefix: format!("{}{path}", self.url.prefix), ..self.url.clone() })
     }
 
-    async fn client(&self) -> anyhow::Result<kube::Client> {
-        if let Some(client) = self.client.lock().clone() {
+    async fn inner(&self) -> anyhow::Result<kube::Client> {
+        if let Some(client) = self.inner.lock().clone() {
             return Ok(client);
         }
         let mut config = self.credentials.load().await?;
@@ -99,7 +93,7 @@ impl Connection {
             config.root_cert_file = None;
         }
         let client = kube::Client::try_from(config).context("cannot use the kubeconfig's credentials")?;
-        Ok(self.client.lock().insert(client).clone())
+        Ok(self.inner.lock().insert(client).clone())
     }
 
     /// Returns when the headers have come.
@@ -112,10 +106,10 @@ impl Connection {
         if let Some(etag) = if_none_match {
             request = request.header(IF_NONE_MATCH, etag);
         }
-        let send = async { anyhow::Ok(self.client().await?.send(request.body(Body::empty())?).await?) };
+        let send = async { anyhow::Ok(self.inner().await?.send(request.body(Body::empty())?).await?) };
         let response = tokio::time::timeout(TIMEOUT, send).await.unwrap_or_else(|elapsed| Err(elapsed.into()));
         if !response.as_ref().is_ok_and(|response| response.status() != StatusCode::UNAUTHORIZED) {
-            *self.client.lock() = None;
+            *self.inner.lock() = None;
         }
         response.map_err(|error| Failure::Other(format!("{}: {}", self.url, error.root_cause())))
     }
@@ -129,7 +123,7 @@ impl Connection {
     }
 }
 
-impl Fetch for Connection {
+impl Fetch for KubeClient {
     async fn get(&self, path: &str, if_none_match: Option<&HeaderValue>) -> Result<Answer, Failure> {
         self.collect(self.open_stream(path, if_none_match).await?).await
     }

@@ -1,0 +1,108 @@
+//! The bodies of the status API's answers. Their doc comments are the published descriptions.
+
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use crate::catalog::{self, Workspace};
+use crate::model::services;
+
+#[derive(Serialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Overview {
+    pub version: &'static str,
+    pub ready: bool,
+    /// Always 0 on demand, which keeps no catalog.
+    pub workspaces: usize,
+    pub feeds: Vec<Feed>,
+    /// What is wrong in manifest files. Conflicts between objects are listed with their workspace.
+    pub problems: Vec<Problem>,
+}
+
+/// One folder, watch or server that the source reads.
+#[derive(Serialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Feed {
+    pub name: String,
+    /// 0 while it is current.
+    pub stale_seconds: f64,
+    pub error: Option<String>,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct Problem {
+    /// A file and line, or a watch.
+    pub location: String,
+    pub message: String,
+}
+
+impl From<catalog::Problem> for Problem {
+    fn from(catalog::Problem { location, message }: catalog::Problem) -> Self {
+        Self { location, message }
+    }
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct WorkspacePage {
+    pub items: Vec<WorkspaceSummary>,
+    /// Pass it as `continue` for the next page. Null on the last.
+    pub r#continue: Option<String>,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct WorkspaceSummary {
+    pub path: String,
+    /// The name that upstreams are given.
+    pub cluster: String,
+    pub shard: Option<String>,
+}
+
+impl From<&Workspace> for WorkspaceSummary {
+    fn from(workspace: &Workspace) -> Self {
+        // A provider cannot read Shards, so its consumers' shards go by their endpoints.
+        let endpoint = || workspace.endpoint().map(ToString::to_string);
+        Self {
+            path: workspace.path.to_string(),
+            cluster: workspace.cluster.to_string(),
+            shard: workspace.shard.as_deref().map(str::to_owned).or_else(endpoint),
+        }
+    }
+}
+
+#[derive(Serialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct WorkspaceDetail {
+    pub workspace: WorkspaceSummary,
+    pub apis: Vec<Api>,
+    /// Why anything was left out.
+    pub problems: Vec<Problem>,
+}
+
+#[derive(Serialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Api {
+    pub group: String,
+    pub version: String,
+    pub resource: String,
+    pub kind: String,
+    /// `built-in`, `kcp`, or the object that brings it.
+    pub source: String,
+    /// The URL that its requests go to.
+    pub routed_to: Option<String>,
+    /// Why they go nowhere.
+    pub routing_error: Option<String>,
+    /// The ready addresses of a `.svc` host. Null where DNS resolves the host.
+    pub replicas: Option<Vec<Replica>>,
+}
+
+#[derive(Serialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Replica {
+    pub address: String,
+    pub app_protocol: Option<String>,
+}
+
+impl From<services::Replica> for Replica {
+    fn from(replica: services::Replica) -> Self {
+        Self { address: replica.address.to_string(), app_protocol: replica.app_protocol }
+    }
+}

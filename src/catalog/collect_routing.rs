@@ -1,0 +1,85 @@
+//! Collects the endpoints of exports, the shards and the services from a store's objects.
+
+use std::sync::Arc;
+
+use super::object::{Body, Endpoint, Kind, Slice};
+use super::routing::{Endpoints, ExportId, Routing};
+use super::rules::Rules;
+use super::table::Entry;
+use super::view::View;
+use crate::model::path::Name;
+use crate::model::services::Services;
+
+#[derive(Default)]
+struct Collected {
+    routing: Routing,
+    services: Services,
+    /// On a live server, any tenant can make a slice for another's export and write its status. So such a
+    /// slice counts only where the provider has none, and only by the rule that keeps it to a shard's own URL.
+    from_foreign_slices: Routing,
+    from_status: Vec<(ExportId, Vec<Endpoint>)>,
+}
+
+pub fn publish(view: View) {
+    let mut collected = Collected::default();
+    let mut cluster_paths: Vec<&Name> = view.table.routing_paths().collect();
+    cluster_paths.sort_unstable();
+    for cluster_path in cluster_paths {
+        let id: Name = view.catalog.identify(cluster_path).into();
+        for entry in view.table.entries(cluster_path) {
+            if entry.kind.affects_routing() && is_first_of_its_name(view, &id, entry) {
+                collected.add(view, &id, entry);
+            }
+        }
+    }
+    collected.add_exports_without_slices();
+    view.catalog.services.store(Arc::new(collected.services));
+    view.catalog.set_routing(collected.routing);
+}
+
+fn is_first_of_its_name(view: View, id: &str, entry: &Entry) -> bool {
+    view.find(id, entry.kind, &entry.object.name).is_some_and(|first| std::ptr::eq(first, entry))
+}
+
+impl Collected {
+    fn add(&mut self, view: View, id: &Name, entry: &Entry) {
+        let name = entry.object.name.clone();
+        match &entry.object.body {
+            Body::Export(export) => {
+                self.from_status.push((ExportId { workspace: id.clone(), name }, export.endpoints.clone()))
+            }
+            Body::Slice(slice) => self.add_slice(view, id, name, slice),
+            Body::Shard(shard) => {
+                self.routing.shards.entry(name).or_insert_with(|| shard.clone());
+            }
+            Body::Service(ports) => self.services.entry(&name).ports = ports.to_vec(),
+            Body::Addresses(addresses) => {
+                let service = self.services.entry(&addresses.service);
+                let backends =
+                    if entry.kind == Kind::Endpoints { &mut service.from_endpoints } else { &mut service.from_slices };
+                backends.get_or_insert_default().extend_from_slice(&addresses.backends);
+            }
+            _ => {}
+        }
+    }
+
+    fn add_slice(&mut self, view: View, id: &Name, name: Name, slice: &Slice) {
+        let workspace = view.catalog.identify(&slice.export.workspace).into();
+        let export = ExportId { workspace, name: slice.export.name.clone() };
+        if view.rules == Rules::Manifests || export.workspace == *id {
+            self.routing.add_slice(export, name, &slice.endpoints);
+        } else if slice.endpoints.iter().all(|endpoint| endpoint.shards.is_none()) {
+            self.from_foreign_slices.add_slice(export, name, &slice.endpoints);
+        }
+    }
+
+    fn add_exports_without_slices(&mut self) {
+        for (export, from_status) in self.from_status.drain(..) {
+            let endpoints = match self.from_foreign_slices.exports.remove(&export) {
+                Some(foreign) if from_status.is_empty() => foreign,
+                _ => Endpoints { slices: Vec::new(), endpoints: from_status },
+            };
+            self.routing.exports.entry(export).or_insert(endpoints);
+        }
+    }
+}

@@ -1,0 +1,49 @@
+//! Why a workspace is as it is.
+
+use std::fmt;
+use std::sync::Arc;
+
+use crate::model::api::Api;
+
+/// Something wrong with an object or a file.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Problem {
+    /// `<file>:<line>`, or the watch that delivered the object.
+    pub location: String,
+    pub message: String,
+}
+
+impl fmt::Display for Problem {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        // Names come from users, and must not be able to forge a line or drive a terminal.
+        for letter in format!("{}: {}", self.location, self.message).chars() {
+            if letter.is_control() {
+                write!(formatter, "{}", letter.escape_default())?;
+            } else {
+                write!(formatter, "{letter}")?;
+            }
+        }
+        Ok(())
+    }
+}
+
+#[derive(Default)]
+pub struct Explanation {
+    /// Each API that is not part of the foundation, and the object that brings it.
+    pub sources: Vec<(Arc<Api>, String)>,
+    pub problems: Vec<Problem>,
+    /// The workspace has only what one export offers or claims.
+    pub is_of_an_export: bool,
+}
+
+impl Explanation {
+    /// Where a resource comes from.
+    pub fn source_of(&self, group: &str, plural: &str, is_built_in: bool) -> &str {
+        match self.sources.iter().find(|(api, _)| api.is(group, plural)) {
+            Some((_, source)) => source,
+            None if self.is_of_an_export => "the export",
+            None if is_built_in => "built-in",
+            None => "kcp",
+        }
+    }
+}

@@ -1,0 +1,97 @@
+//! What a store has published, for requests to read without waiting for it.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use arc_swap::ArcSwap;
+use dashmap::DashMap;
+use foldhash::fast::RandomState;
+use tokio::sync::watch;
+
+use super::routing::Routing;
+use super::workspace::Workspace;
+use crate::model::path::{self, Name};
+use crate::model::services::ServiceDirectory;
+
+#[derive(Default)]
+pub struct Catalog {
+    /// By ID: the cluster name or, for a workspace that has none, its nearest named ancestor's and the rest of its path.
+    workspaces: DashMap<Name, Arc<Workspace>, RandomState>,
+    /// From `<parent's ID>:<name>` to the child's cluster name.
+    pub(super) links: DashMap<Name, Name, RandomState>,
+    routing: ArcSwap<Routing>,
+    routing_changes: watch::Sender<()>,
+    pub services: ServiceDirectory,
+}
+
+impl Catalog {
+    /// The workspace with this path or cluster name.
+    pub fn workspace(&self, path: &str) -> Option<Arc<Workspace>> {
+        let by_id = |id: &str| self.workspaces.get(id).map(|workspace| workspace.clone());
+        by_id(path).or_else(|| by_id(&self.identify(path)))
+    }
+
+    /// Follows a path as kcp does: from a cluster name, one child at a time.
+    pub fn identify<'a>(&self, path: &'a str) -> Cow<'a, str> {
+        if path::is_system(path) {
+            return path.into();
+        }
+        let Some((first, rest)) = path.split_once(':') else { return path.into() };
+        let mut children = rest.split(':');
+        let mut id = String::with_capacity(path.len() + 32);
+        if first == "user"
+            && let Some(user) = children.next()
+        {
+            id.push_str(&path::home_cluster(user));
+        } else {
+            id.push_str(first);
+        }
+        for child in children {
+            id.extend([":", child]);
+            if let Some(cluster) = self.links.get(id.as_str()) {
+                id.replace_range(.., &cluster);
+            }
+        }
+        id.into()
+    }
+
+    pub(super) fn publish(&self, id: &Name, workspace: Option<Workspace>) {
+        if let Some(workspace) = workspace {
+            self.workspaces.insert(id.clone(), Arc::new(workspace));
+        } else {
+            self.workspaces.remove(id);
+        }
+    }
+
+    pub fn len(&self) -> usize {
+        self.workspaces.len()
+    }
+
+    /// The first `limit` workspaces whose paths come after `after`, in order.
+    pub fn page(&self, after: &str, limit: usize) -> Vec<Arc<Workspace>> {
+        let mut page = BTreeMap::new();
+        for workspace in self.workspaces.iter().filter(|workspace| workspace.path.as_str() > after) {
+            if page.len() < limit || page.last_key_value().is_some_and(|(last, _)| workspace.path < *last) {
+                page.insert(workspace.path.clone(), workspace.clone());
+            }
+            if page.len() > limit {
+                page.pop_last();
+            }
+        }
+        page.into_values().collect()
+    }
+
+    pub fn routing(&self) -> arc_swap::Guard<Arc<Routing>> {
+        self.routing.load()
+    }
+
+    pub(super) fn set_routing(&self, routing: Routing) {
+        self.routing.store(Arc::new(routing));
+        self.routing_changes.send_replace(());
+    }
+
+    pub fn routing_changes(&self) -> watch::Receiver<()> {
+        self.routing_changes.subscribe()
+    }
+}

@@ -1,0 +1,84 @@
+//! What the catalog knows of one workspace.
+
+use std::hash::{Hash, Hasher};
+use std::sync::Arc;
+
+use super::routing::ExportId;
+use crate::model::api::Api;
+use crate::model::api_set::ApiSet;
+use crate::model::path::Name;
+use crate::model::target::Target;
+
+/// A snapshot: a change to the workspace replaces it whole.
+#[derive(Debug)]
+pub struct Workspace {
+    /// The name that upstreams know it by. Where none is known, its path.
+    pub cluster: Name,
+    pub path: Name,
+    pub shard: Option<Name>,
+    pub apis: Arc<WorkspaceApis>,
+}
+
+impl Workspace {
+    /// For the consumer of one export, the endpoint that showed it.
+    pub fn endpoint(&self) -> Option<&Arc<Target>> {
+        self.apis.offers.first()?.endpoint.as_ref()
+    }
+}
+
+/// A workspace's APIs and where they came from, shared by all workspaces that agree on both.
+#[derive(Debug)]
+pub struct WorkspaceApis {
+    pub set: ApiSet,
+    /// In order of precedence.
+    pub offers: Box<[Arc<Offer>]>,
+}
+
+/// What a binding brings.
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub struct Offer {
+    pub export: ExportId,
+    /// The endpoint that showed the binding, if it was read at one.
+    pub endpoint: Option<Arc<Target>>,
+    pub apis: Vec<Arc<Api>>,
+    /// What is wrong with the binding.
+    pub faults: Vec<String>,
+    /// What is missing through no fault of the binding, and is reported where the fault is.
+    pub gaps: Vec<String>,
+}
+
+impl Offer {
+    pub fn empty(export: ExportId) -> Self {
+        Self { export, endpoint: None, apis: Vec::new(), faults: Vec::new(), gaps: Vec::new() }
+    }
+}
+
+impl WorkspaceApis {
+    /// The offer that brings a resource, if it is bound.
+    pub fn offer_of(&self, group: &str, plural: &str) -> Option<&Arc<Offer>> {
+        let api = self.set.own.iter().find(|api| api.is(group, plural))?;
+        self.offers.iter().find(|offer| offer.apis.contains(api))
+    }
+
+    /// Offers are interned, so an address stands for a content.
+    fn offer_addresses(&self) -> impl Iterator<Item = *const Offer> {
+        self.offers.iter().map(Arc::as_ptr)
+    }
+}
+
+impl PartialEq for WorkspaceApis {
+    fn eq(&self, other: &Self) -> bool {
+        self.set.digest == other.set.digest && self.offer_addresses().eq(other.offer_addresses())
+    }
+}
+
+impl Eq for WorkspaceApis {}
+
+impl Hash for WorkspaceApis {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.set.digest.hash(state);
+        for address in self.offer_addresses() {
+            address.hash(state);
+        }
+    }
+}

@@ -1,0 +1,39 @@
+//! One request, who sent it, and the means to answer it.
+
+use std::sync::Arc;
+
+use http::{StatusCode, request};
+
+use super::address::Address;
+use super::shared::Shared;
+use crate::auth::{Caller, Peer};
+use crate::model::target::Target;
+use crate::proxy::{self, Proxy};
+use crate::status::Status;
+use crate::tls::client::Trust;
+
+pub struct Exchange<'a> {
+    pub shared: &'a Arc<Shared>,
+    pub proxy: &'a Proxy,
+    pub address: &'a Address<'a>,
+    pub head: request::Parts,
+    pub peer: &'a Peer,
+    pub caller: Caller,
+}
+
+impl Exchange<'_> {
+    /// Fails if the caller has a certificate, and an upstream with this trust cannot be told so.
+    pub fn require_means_to_identify(&self, trust: &Trust) -> Result<(), Status> {
+        if self.caller.is_verified() && !trust.current().can_identify() {
+            let message = "specgate has verified who you are, but cannot tell the upstream: it has no --proxy-client-cert. A bearer token alone would work";
+            return Err(Status::new(StatusCode::FORBIDDEN, message));
+        }
+        Ok(())
+    }
+
+    /// Counts the failure, and words it for the caller.
+    pub fn upstream_failure(&self, target: &Target, error: &proxy::Error) -> Status {
+        self.shared.metrics.count_upstream_error(error.cause());
+        Status::new(error.status(), format!("the upstream {} {error}", target.authority))
+    }
+}

@@ -1,0 +1,85 @@
+//! What a proxied request's path and query say, read as kube-apiserver reads them.
+
+use std::time::Duration;
+
+use http::Method;
+
+use super::address::Address;
+use crate::sources::ResourceName;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct RequestInfo<'a> {
+    pub resource: ResourceName<'a>,
+    pub is_watch: bool,
+    /// The client's `?timeout=`.
+    pub timeout: Option<Duration>,
+}
+
+impl<'a> RequestInfo<'a> {
+    pub fn of(address: &'a Address, method: &Method) -> Self {
+        let segments: Vec<&str> = kubernetes_path(address.path()).split('/').collect();
+        let (group, after_version) = match segments.as_slice() {
+            ["api", _, rest @ ..] => ("", rest),
+            ["apis", group, _, rest @ ..] => (*group, rest),
+            _ => ("", &[][..]),
+        };
+        let after_watch = after_version.strip_prefix(&["watch"]);
+        let (plural, subresource) = match after_watch.unwrap_or(after_version) {
+            ["namespaces", _, subresource @ ("status" | "finalize")] => ("namespaces", *subresource),
+            ["namespaces", _, plural, _, subresource, ..] => (*plural, *subresource),
+            ["namespaces", _, plural, ..] => (*plural, ""),
+            [plural, _, subresource, ..] => (*plural, *subresource),
+            [plural, ..] => (*plural, ""),
+            [] => ("", ""),
+        };
+        let has_watch_parameter =
+            address.parameter("watch").is_some_and(|value| value != "0" && !value.eq_ignore_ascii_case("false"));
+        Self {
+            resource: ResourceName { group, plural, subresource },
+            is_watch: method == Method::GET && (after_watch.is_some() || has_watch_parameter),
+            timeout: address.parameter("timeout").and_then(|value| parse_timeout(&value)),
+        }
+    }
+
+    /// Whether even the response's headers may take any time.
+    pub fn is_open_ended(&self) -> bool {
+        matches!(self.resource.subresource, "attach" | "exec" | "proxy" | "log" | "portforward")
+    }
+}
+
+/// Without its first slash. Below a virtual workspace's URL, it starts after the cluster.
+fn kubernetes_path(path: &str) -> &str {
+    if path.starts_with("/services/")
+        && let Some((_, from_cluster)) = path.split_once("/clusters/")
+        && let Some((_, after_cluster)) = from_cluster.split_once('/')
+    {
+        return after_cluster;
+    }
+    path.trim_start_matches('/')
+}
+
+fn parse_timeout(text: &str) -> Option<Duration> {
+    humantime::parse_duration(text).ok().filter(|timeout| !timeout.is_zero())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_path_tells_its_resource_and_whether_it_is_a_watch() {
+        for (path, expected) in [
+            ("/apis/a.io/v1/namespaces/n/things/x/scale", ("a.io", "things", "scale", false)),
+            ("/api/v1/namespaces/n/status", ("", "namespaces", "status", false)),
+            ("/api/v1/namespaces/n?watch=False", ("", "namespaces", "", false)),
+            ("/api/v1/watch/namespaces/n/pods", ("", "pods", "", true)),
+            ("/api/v1/nodes/x/proxy/a/b", ("", "nodes", "proxy", false)),
+            ("/services/apiexport/c/e/clusters/*/apis/a.io/v1/things?watch=1", ("a.io", "things", "", true)),
+        ] {
+            let uri = path.parse().unwrap();
+            let address = Address::parse(&uri, "").unwrap();
+            let RequestInfo { resource, is_watch, .. } = RequestInfo::of(&address, &Method::GET);
+            assert_eq!((resource.group, resource.plural, resource.subresource, is_watch), expected, "{path}");
+        }
+    }
+}

@@ -1,0 +1,70 @@
+//! What all worker threads share.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::SetOnce;
+use tokio_util::sync::CancellationToken;
+
+use super::streams::Streams;
+use crate::auth::Policy;
+use crate::documents::Documents;
+use crate::metrics::Metrics;
+use crate::proxy::Balancer;
+use crate::sources::Source;
+use crate::sources::health::Health;
+use crate::status::Status;
+
+/// How long a request waits for the source's first load.
+const LOAD_PATIENCE: Duration = Duration::from_secs(10);
+
+pub struct Settings {
+    /// Empty, or a path with no trailing slash.
+    pub path_prefix: String,
+    pub upstream_timeout: Duration,
+    pub max_body_size: u64,
+    pub access_log: bool,
+}
+
+pub struct Shared {
+    pub settings: Settings,
+    /// Set once it has loaded.
+    pub source: SetOnce<Box<dyn Source>>,
+    pub policy: Policy,
+    pub documents: Documents,
+    pub balancer: Arc<Balancer>,
+    pub streams: Arc<Streams>,
+    pub health: Arc<Health>,
+    pub metrics: Metrics,
+    /// Cancelled when the process has been told to stop, which turns `/readyz` off.
+    pub stopping: CancellationToken,
+}
+
+impl Shared {
+    pub fn loaded_source(&self) -> Result<&dyn Source, Status> {
+        let source = self
+            .source
+            .get()
+            .ok_or_else(|| Status::unavailable("specgate is still loading its source").retry_soon())?;
+        Ok(source.as_ref())
+    }
+
+    pub(super) async fn wait_for_source(&self) -> Result<&dyn Source, Status> {
+        if !self.source.initialized() {
+            let _ = Box::pin(tokio::time::timeout(LOAD_PATIENCE, self.source.wait())).await;
+        }
+        self.loaded_source()
+    }
+
+    pub fn readiness(&self) -> Result<(), Status> {
+        if self.stopping.is_cancelled() {
+            return Err(Status::unavailable("specgate is stopping"));
+        }
+        self.loaded_source().map(drop)
+    }
+
+    /// 0 while the source is loading, or if it cannot list its workspaces.
+    pub fn workspace_count(&self) -> usize {
+        self.source.get().and_then(|source| source.workspace_count()).unwrap_or(0)
+    }
+}

@@ -1,0 +1,127 @@
+//! HTTP/1.1 connections to an upstream. Each takes one request at a time, and is kept between them.
+
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll, ready};
+use std::time::{Duration, Instant};
+
+use bytes::Bytes;
+use http::header::HOST;
+use http::{HeaderValue, Response};
+use http_body::{Body, Frame, SizeHint};
+use hyper::body::Incoming;
+use hyper::client::conn::http1::{self, SendRequest};
+use hyper_util::rt::TokioIo;
+use parking_lot::Mutex;
+use tokio::io::{AsyncRead, AsyncWrite};
+
+use super::body::RequestBody;
+use super::error::{Error, Unanswered};
+use super::outbound::Outbound;
+
+const MOST_IDLE: usize = 256;
+
+pub struct Http1Connection(SendRequest<RequestBody>);
+
+/// The connections to one candidate that wait for a request, each since some time.
+#[derive(Clone, Default)]
+pub struct IdleConnections(Arc<Mutex<Vec<(Http1Connection, Instant)>>>);
+
+impl IdleConnections {
+    pub fn take(&self) -> Option<Http1Connection> {
+        let mut idle = self.0.lock();
+        let newest_ready = idle.iter().rposition(|(connection, _)| connection.0.is_ready())?;
+        let (connection, _) = idle.remove(newest_ready);
+        Some(connection)
+    }
+
+    fn give_back(&self, connection: Http1Connection) {
+        let mut idle = self.0.lock();
+        if idle.len() < MOST_IDLE {
+            idle.push((connection, Instant::now()));
+        }
+    }
+
+    pub fn close_older_than(&self, timeout: Duration) {
+        self.0.lock().retain(|(connection, since)| !connection.0.is_closed() && since.elapsed() < timeout);
+    }
+
+    /// None is idle, and none is going to be given back.
+    pub fn is_unused(&self) -> bool {
+        Arc::strong_count(&self.0) == 1 && self.0.lock().is_empty()
+    }
+}
+
+impl Http1Connection {
+    pub async fn start(socket: impl AsyncRead + AsyncWrite + Unpin + Send + 'static) -> Result<Self, Error> {
+        let handshake = http1::handshake(TokioIo::new(socket)).await;
+        let (sender, connection) = handshake.map_err(|error| Error::from_chain(&error))?;
+        tokio::spawn(connection.with_upgrades());
+        Ok(Self(sender))
+    }
+
+    /// The connection goes to `idle` once the response has been read to its end.
+    pub async fn send(
+        mut self,
+        outbound: &mut Outbound<'_>,
+        idle: &IdleConnections,
+    ) -> Result<Response<Http1Body>, Unanswered> {
+        let body = std::mem::take(&mut outbound.body);
+        let mut request = outbound.request(outbound.path.clone().into(), body);
+        if let Ok(host) = HeaderValue::from_str(outbound.target.authority.as_str()) {
+            request.headers_mut().insert(HOST, host);
+        }
+        let mut failure = match self.0.try_send_request(request).await {
+            Ok(response) => {
+                let connection = if outbound.upgrade { None } else { Some(self) };
+                return Ok(response.map(|body| Http1Body { body, connection, idle: idle.clone(), has_ended: false }));
+            }
+            Err(failure) => failure,
+        };
+        let unsent = failure.take_message();
+        let may_be_processed = unsent.is_none();
+        if let Some(request) = unsent {
+            outbound.body = request.into_body();
+        }
+        Err(Unanswered { error: Error::from_chain(&failure.into_error()), may_be_processed })
+    }
+}
+
+pub struct Http1Body {
+    body: Incoming,
+    /// `None` if it cannot be used again.
+    connection: Option<Http1Connection>,
+    idle: IdleConnections,
+    has_ended: bool,
+}
+
+impl Body for Http1Body {
+    type Data = Bytes;
+    type Error = Error;
+
+    fn poll_frame(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<Option<Result<Frame<Bytes>, Error>>> {
+        let frame = ready!(Pin::new(&mut self.body).poll_frame(context));
+        self.has_ended |= match &frame {
+            None => true,
+            Some(frame) => frame.as_ref().is_ok_and(Frame::is_trailers),
+        };
+        Poll::Ready(frame.map(|frame| frame.map_err(|error| Error::from_chain(&error))))
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.body.is_end_stream()
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        self.body.size_hint()
+    }
+}
+
+impl Drop for Http1Body {
+    fn drop(&mut self) {
+        let is_read = self.has_ended || self.body.is_end_stream();
+        if is_read && let Some(connection) = self.connection.take() {
+            self.idle.give_back(connection);
+        }
+    }
+}

@@ -1,0 +1,85 @@
+//! One log line for each request, when its response's headers are ready.
+
+use std::net::IpAddr;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+use std::time::Instant;
+
+use futures_util::future::BoxFuture;
+use http::{HeaderValue, Method, Request, Response, StatusCode, Uri};
+use tower::Service;
+
+use super::request_id::REQUEST_ID;
+use crate::auth::{Caller, Peer};
+use crate::gateway::address::Address;
+
+#[derive(Clone)]
+pub struct AccessLog<S> {
+    pub inner: S,
+    pub path_prefix: Arc<str>,
+}
+
+impl<S, In, Out> Service<Request<In>> for AccessLog<S>
+where
+    S: Service<Request<In>, Response = Response<Out>, Future: Send + 'static>,
+{
+    type Response = S::Response;
+    type Error = S::Error;
+    type Future = BoxFuture<'static, Result<S::Response, S::Error>>;
+
+    fn poll_ready(&mut self, context: &mut Context) -> Poll<Result<(), S::Error>> {
+        self.inner.poll_ready(context)
+    }
+
+    fn call(&mut self, request: Request<In>) -> Self::Future {
+        let line = Line::start(&request);
+        let path_prefix = self.path_prefix.clone();
+        let response = self.inner.call(request);
+        Box::pin(async move {
+            let response = response.await?;
+            line.write(&path_prefix, response.status());
+            Ok(response)
+        })
+    }
+}
+
+struct Line {
+    id: Option<HeaderValue>,
+    user: Option<String>,
+    client: Option<IpAddr>,
+    method: Method,
+    uri: Uri,
+    started: Instant,
+}
+
+impl Line {
+    fn start<B>(request: &Request<B>) -> Self {
+        let headers = request.headers();
+        let peer = request.extensions().get::<Arc<Peer>>();
+        Self {
+            id: headers.get(REQUEST_ID).cloned(),
+            user: peer.map(|peer| Caller::identify(peer, headers).name(headers)),
+            client: peer.map(|peer| peer.hop.address),
+            method: request.method().clone(),
+            uri: request.uri().clone(),
+            started: Instant::now(),
+        }
+    }
+
+    /// The query is left out: it can hold a command line.
+    fn write(self, path_prefix: &str, status: StatusCode) {
+        let id = self.id.as_ref().map(|id| String::from_utf8_lossy(id.as_bytes()));
+        let workspace = Address::parse(&self.uri, path_prefix).ok().and_then(|address| address.workspace);
+        tracing::info!(
+            target: "access",
+            id = id.as_deref(),
+            user = self.user,
+            workspace = workspace.as_deref(),
+            method = self.method.as_str(),
+            path = self.uri.path(),
+            status = status.as_u16(),
+            milliseconds = self.started.elapsed().as_micros() as f64 / 1000.0,
+            client = self.client.map(tracing::field::display),
+        );
+    }
+}

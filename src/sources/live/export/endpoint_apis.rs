@@ -1,0 +1,100 @@
+//! What an export's endpoints serve besides its own resources: those that it claims, and its bindings, read-only.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde_json::Value;
+
+use crate::embedded::{BUILTINS, KCP_APIS};
+use crate::fetch::{self, Failure};
+use crate::model::api::{Api, Verbs};
+use crate::model::builtins::Builtins;
+use crate::sources::health::FeedHealth;
+use crate::sources::live::client::KubeClient;
+use crate::sources::survey::{self, Surveyor};
+
+const PATIENCE: Duration = Duration::from_secs(5);
+
+/// A group and a plural.
+pub type Claim = (String, String);
+
+/// What an endpoint says that the provider's objects do not.
+struct Discovered {
+    version: Value,
+    /// Claimed resources that are not built in.
+    claimed: Vec<Arc<Api>>,
+    binding_versions: Vec<String>,
+}
+
+/// The built-ins, cut down to `claims`. That is slow, so the last result is kept.
+struct ClaimedBuiltins {
+    claims: Vec<Claim>,
+    builtins: Arc<Builtins>,
+}
+
+pub struct EndpointApis {
+    surveyor: Surveyor,
+    /// From the last endpoint that answered.
+    discovered: Option<Discovered>,
+    claimed_builtins: Option<ClaimedBuiltins>,
+    health: FeedHealth,
+}
+
+impl EndpointApis {
+    pub fn new(health: FeedHealth) -> Self {
+        Self { surveyor: Surveyor::new(32 << 20), discovered: None, claimed_builtins: None, health }
+    }
+
+    /// The built-in and the custom APIs, by the first of `servers` that answers.
+    pub async fn read(&mut self, claims: &[Claim], servers: &[&KubeClient]) -> (Arc<Builtins>, Vec<Arc<Api>>) {
+        let (built_in, custom): (Vec<Claim>, Vec<Claim>) =
+            claims.iter().cloned().partition(|(group, plural)| BUILTINS.kind_of(group, plural).is_some());
+        for server in servers {
+            let answer = tokio::time::timeout(PATIENCE, self.discover(server, &custom)).await;
+            match answer.unwrap_or_else(|elapsed| Err(Failure::other(elapsed))) {
+                Ok(discovered) => {
+                    self.discovered = Some(discovered);
+                    self.health.succeeded();
+                    break;
+                }
+                Err(failure) => self.health.failed(failure),
+            }
+        }
+        let claimed = self.discovered.iter().flat_map(|discovered| &discovered.claimed);
+        let still_claimed = claimed.filter(|api| custom.iter().any(|(group, plural)| api.is(group, plural)));
+        let apis = still_claimed.cloned().chain(self.bindings()).collect();
+        (self.builtins(built_in), apis)
+    }
+
+    async fn discover(&self, server: &KubeClient, custom: &[Claim]) -> Result<Discovered, Failure> {
+        let (version, listed) = tokio::try_join!(fetch::json(server, "/version"), survey::group_versions(server))?;
+        let binding_versions =
+            listed.into_iter().filter(|(group, _)| group == "apis.kcp.io").map(|(_, version)| version).collect();
+        let claimed = if custom.is_empty() { Vec::new() } else { self.surveyor.custom_apis(server, custom).await? };
+        Ok(Discovered { version, claimed, binding_versions })
+    }
+
+    fn bindings(&self) -> Option<Arc<Api>> {
+        let writable = KCP_APIS.iter().find(|api| api.is("apis.kcp.io", "apibindings"))?;
+        Some(writable.with(|bindings| {
+            bindings.verbs = Verbs::ReadOnly;
+            if let Some(discovered) = &self.discovered {
+                bindings.versions.retain(|version| discovered.binding_versions.contains(&version.name));
+            }
+        }))
+    }
+
+    fn builtins(&mut self, claims: Vec<Claim>) -> Arc<Builtins> {
+        let version = self.discovered.as_ref().map_or(&BUILTINS.version, |discovered| &discovered.version);
+        if let Some(last) = &self.claimed_builtins
+            && last.claims == claims
+            && last.builtins.version == *version
+        {
+            return last.builtins.clone();
+        }
+        let claimed = BUILTINS.retain(|group, plural| claims.iter().any(|claim| claim.0 == group && claim.1 == plural));
+        let builtins = Arc::new(Builtins::new(version.clone(), claimed.groups, claimed.documents, &claimed.commons));
+        self.claimed_builtins = Some(ClaimedBuiltins { claims, builtins: builtins.clone() });
+        builtins
+    }
+}

@@ -1,0 +1,98 @@
+//! Follows an export's endpoints as they come and go: the consumers that each shows, and the APIs that they serve.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use tokio::task::spawn_blocking;
+
+use super::endpoint_apis::{Claim, EndpointApis};
+use crate::catalog::consumers::PROVIDER;
+use crate::catalog::object::{Body, Kind};
+use crate::catalog::{Key, Rules, Store};
+use crate::model::path::Name;
+use crate::model::target::Target;
+use crate::sources::health::Health;
+use crate::sources::live::client::KubeClient;
+use crate::sources::live::feed::{self, Feed, FeedHandle};
+use crate::sources::shared_store::SharedStore;
+
+const BINDINGS: &str = "/apis/apis.kcp.io/v1alpha1/apibindings";
+/// How long the start waits for an endpoint's consumers.
+const PATIENCE: Duration = Duration::from_secs(10);
+/// What an endpoint says of claimed resources changes with no event here.
+const POLL: Duration = Duration::from_secs(5);
+
+pub struct EndpointWatcher {
+    client: KubeClient,
+    export_name: Name,
+    store: SharedStore,
+    health: Arc<Health>,
+    apis: EndpointApis,
+    followed: HashMap<Arc<Target>, FollowedEndpoint>,
+}
+
+struct FollowedEndpoint {
+    /// At its `/clusters/*`.
+    client: KubeClient,
+    consumers: FeedHandle,
+}
+
+impl EndpointWatcher {
+    pub fn new(client: KubeClient, export_name: Name, store: SharedStore, health: &Arc<Health>) -> Self {
+        let apis = EndpointApis::new(health.feed("the endpoints' APIs"));
+        Self { client, export_name, store, health: health.clone(), apis, followed: HashMap::new() }
+    }
+
+    /// Returns once the store has the consumers, and goes on for as long as the process runs.
+    pub async fn follow(mut self) {
+        let mut changes = self.store.catalog().routing_changes();
+        self.update().await;
+        let listed = join_all(self.followed.values().map(|endpoint| endpoint.consumers.listed()));
+        let _ = tokio::time::timeout(PATIENCE, listed).await;
+        tokio::spawn(async move {
+            loop {
+                let _ = tokio::time::timeout(POLL, changes.changed()).await;
+                self.update().await;
+            }
+        });
+    }
+
+    async fn update(&mut self) {
+        let urls: Vec<Arc<Target>> = self.store.catalog().routing().urls().cloned().collect();
+        self.followed.retain(|url, _| urls.contains(url));
+        for url in &urls {
+            if !self.followed.contains_key(url) {
+                self.followed.insert(url.clone(), self.start(url));
+            }
+        }
+        let servers: Vec<&KubeClient> = urls.iter().filter_map(|url| Some(&self.followed.get(url)?.client)).collect();
+        let claims = claims(&self.store.lock(), &self.export_name);
+        let (builtins, custom) = self.apis.read(&claims, &servers).await;
+        let store = self.store.clone();
+        let publish = move || {
+            store.update(|store| {
+                store.set_builtins(builtins);
+                store.set_endpoint_apis(custom);
+            });
+        };
+        let _ = spawn_blocking(publish).await;
+    }
+
+    fn start(&self, url: &Arc<Target>) -> FollowedEndpoint {
+        let client = self.client.at(Target::clone(url)).below("/clusters/*");
+        let mut feed = Feed::new(Kind::Binding, &client, &[BINDINGS], Rules::Kcp);
+        feed.name = format!("consumers at {url}");
+        feed.reader.endpoint = Some(url.clone());
+        FollowedEndpoint { consumers: feed::start(feed, &self.store, &self.health), client }
+    }
+}
+
+fn claims(store: &Store, export_name: &Name) -> Vec<Claim> {
+    let key = Key { cluster_path: PROVIDER, kind: Kind::Export, name: export_name.clone() };
+    match store.find(&key).first().map(|entry| &entry.object.body) {
+        Some(Body::Export(export)) => export.claims.clone(),
+        _ => Vec::new(),
+    }
+}

@@ -1,0 +1,113 @@
+//! Finds an export, and follows the provider's few objects: the export, its schemas and its slice.
+
+use std::sync::Arc;
+
+use anyhow::{Context, bail};
+use futures_util::future::{TryFutureExt, join_all};
+use http::StatusCode;
+use percent_encoding::{CONTROLS, utf8_percent_encode};
+
+use crate::catalog::Rules;
+use crate::catalog::consumers::PROVIDER;
+use crate::catalog::object::{Body, ExportReference, Kind, Object};
+use crate::catalog::read::Reader;
+use crate::catalog::routing::ExportId;
+use crate::fetch;
+use crate::model::path::Name;
+use crate::sources::health::Health;
+use crate::sources::live::client::KubeClient;
+use crate::sources::live::feed::{self, Feed, FeedHandle, paths};
+use crate::sources::live::startup::{require_list, until_answered};
+use crate::sources::shared_store::SharedStore;
+
+const SCHEMAS: &str = "/apis/apis.kcp.io/v1alpha1/apiresourceschemas";
+const RIGHTS: &str = "specgate needs `get`, `list` and `watch` on the slice, the export and its APIResourceSchemas.";
+
+/// A name in the kubeconfig's workspace.
+pub enum ExportRef {
+    Slice(String),
+    /// Its slice of the same name if there is one, else its `status.virtualWorkspaces`.
+    Export(String),
+}
+
+pub struct Provider {
+    /// At the export's workspace.
+    pub client: KubeClient,
+    pub export: ExportId,
+    /// The slice in the kubeconfig's workspace, if slices can be read.
+    slice: Option<String>,
+}
+
+impl Provider {
+    /// `own` is at the kubeconfig's workspace.
+    pub async fn locate(own: &KubeClient, reference: &ExportRef, health: &Arc<Health>) -> anyhow::Result<Self> {
+        let (base, own_workspace) = own.url().split_workspace();
+        let own_workspace: Name =
+            own_workspace.context("the kubeconfig's server must end in /clusters/<the provider's workspace>")?.into();
+        let (ExportRef::Slice(name) | ExportRef::Export(name)) = reference;
+        let path = format!("{}/{}", paths::SLICES, utf8_percent_encode(name, CONTROLS));
+        let slice = until_answered(health, || fetch::body(own, &path)).await;
+
+        if let ExportRef::Export(_) = reference {
+            let is_forbidden = slice.is_err_and(|failure| failure.status() == Some(StatusCode::FORBIDDEN));
+            let slice = if is_forbidden { None } else { Some(name.clone()) };
+            return Ok(Self {
+                client: own.clone(),
+                export: ExportId { workspace: own_workspace, name: name.into() },
+                slice,
+            });
+        }
+        let slice = match slice {
+            Ok(json) => json,
+            Err(failure) => bail!(
+                "cannot read APIExportEndpointSlice {name:?} at {}: {failure}\nBefore kcp 0.28 an export has no slice unless one is made: try --apiexport-ref.",
+                own.url()
+            ),
+        };
+        let export =
+            export_of(&slice, own_workspace)?.with_context(|| format!("{path} is no APIExportEndpointSlice"))?;
+        let client = own.at(base).below(&format!("/clusters/{}", export.workspace));
+        Ok(Self {
+            client,
+            export: ExportId { workspace: export.workspace, name: export.name },
+            slice: Some(name.clone()),
+        })
+    }
+
+    /// Returns once the store has the objects. `own` is at the kubeconfig's workspace.
+    pub async fn follow(&self, own: &KubeClient, store: &SharedStore, health: &Arc<Health>) -> anyhow::Result<()> {
+        let [newer, older] = paths::EXPORTS.map(|exports| format!("{exports}/{}", self.export.name));
+        let read_export = || fetch::body(&self.client, &newer).or_else(|_| fetch::body(&self.client, &older));
+        let export = until_answered(health, read_export).await;
+        export.with_context(|| format!("cannot read APIExport {:?} at {}", self.export.name, self.client.url()))?;
+        require_list(&self.client, SCHEMAS, RIGHTS, health).await?;
+
+        let mut feeds = vec![
+            Feed::new(Kind::Export, &self.client, &paths::EXPORTS, Rules::Cluster).only_named(&self.export.name),
+            Feed::new(Kind::Schema, &self.client, &[SCHEMAS], Rules::Cluster),
+        ];
+        if let Some(name) = &self.slice {
+            let slice = Feed::new(Kind::Slice, own, &[paths::SLICES], Rules::Cluster).only_named(name);
+            feeds.push(Feed { optional: true, ..slice });
+        }
+        let start = |mut feed: Feed| {
+            feed.reader.home = Ok(PROVIDER);
+            feed::start(feed, store, health)
+        };
+        let handles: Vec<FeedHandle> = feeds.into_iter().map(start).collect();
+        join_all(handles.iter().map(FeedHandle::listed)).await;
+        handles.into_iter().for_each(FeedHandle::keep);
+        Ok(())
+    }
+}
+
+/// The export that a slice in `workspace` is for.
+fn export_of(slice: &[u8], workspace: Name) -> anyhow::Result<Option<ExportReference>> {
+    let reader = Reader { home: Ok(workspace), ..Reader::new(Rules::Cluster) };
+    let reading = reader.read(Kind::Slice, &String::from_utf8_lossy(slice));
+    let object = reading.and_then(|reading| reading.object).map_err(anyhow::Error::msg)?;
+    Ok(match object.as_deref() {
+        Some(Object { body: Body::Slice(slice), .. }) => Some(slice.export.clone()),
+        _ => None,
+    })
+}

@@ -1,0 +1,52 @@
+//! What a feed lists and watches, and where.
+
+use crate::catalog::Rules;
+use crate::catalog::object::Kind;
+use crate::catalog::read::Reader;
+use crate::model::discovery::strings;
+use crate::sources::live::client::KubeClient;
+
+pub struct Feed {
+    /// For people.
+    pub name: String,
+    pub client: KubeClient,
+    pub kind: Kind,
+    /// Tried in turn while the server answers 404, as older releases lack newer versions.
+    pub paths: Vec<String>,
+    /// A label or field selector, as a query parameter.
+    pub selector: Option<(&'static str, String)>,
+    /// Until the resource has been listed once, a 404 means that there are no objects.
+    pub optional: bool,
+    pub reader: Reader,
+}
+
+/// Where a watch resumes.
+pub struct Cursor {
+    pub path: String,
+    pub version: String,
+}
+
+impl Feed {
+    pub fn new(kind: Kind, client: &KubeClient, paths: &[&str], rules: Rules) -> Self {
+        Self {
+            name: format!("{}s", kind.name()),
+            client: client.clone(),
+            kind,
+            paths: strings(paths),
+            selector: None,
+            optional: false,
+            reader: Reader::new(rules),
+        }
+    }
+
+    pub fn only_named(self, name: &str) -> Self {
+        Self { selector: Some(("fieldSelector", format!("metadata.name={name}"))), ..self }
+    }
+
+    pub(super) fn url(&self, path: &str, parameters: &[(&str, &str)]) -> String {
+        let mut query = form_urlencoded::Serializer::new(String::new());
+        query.extend_pairs(parameters.iter().filter(|(_, value)| !value.is_empty()));
+        query.extend_pairs(&self.selector);
+        format!("{path}?{}", query.finish())
+    }
+}

@@ -1,0 +1,104 @@
+//! A mirror of a whole kcp installation.
+
+mod shards;
+
+use std::sync::Arc;
+
+use anyhow::{Context, ensure};
+use serde_json::Value;
+
+use self::shards::{LOGICAL_CLUSTERS, Shards};
+use super::builtins;
+use super::client::KubeClient;
+use super::feed::{self, Feed};
+use super::startup::{require_list, until_answered};
+use crate::catalog::object::Kind;
+use crate::catalog::{Rules, Store};
+use crate::fetch;
+use crate::model::target::Target;
+use crate::sources::health::Health;
+use crate::sources::shared_store::SharedStore;
+use crate::sources::source::{Addressing, ApiServer, Apis, Destination, ResourceName, Routes, Scope, Source};
+use crate::status::Status;
+use crate::tls::client::Trust;
+
+const SHARDS: &str = "/apis/core.kcp.io/v1alpha1/shards";
+const TENANCY_EXPORT: &str = "/apis/apis.kcp.io/v1alpha1/apiexports/tenancy.kcp.io";
+const RIGHTS: &str = "A mirror needs the group system:masters, at the root shard's own URL rather than the front-proxy's \
+    (the context `shard-base` of kcp's admin.kubeconfig has both). Without these rights, run on demand: `specgate serve --upstream URL`.";
+
+struct Mirror {
+    store: SharedStore,
+    upstream: Arc<Target>,
+    trust: Trust,
+    /// Requests for bound resources go to their export's endpoint.
+    through_slices: bool,
+}
+
+pub async fn start(
+    root_shard: KubeClient,
+    upstream: Option<Arc<Target>>,
+    through_slices: bool,
+    trust: Trust,
+    health: &Arc<Health>,
+) -> anyhow::Result<Box<dyn Source>> {
+    require_list(&root_shard, &format!("/clusters/*{LOGICAL_CLUSTERS}"), RIGHTS, health).await?;
+    let root = root_shard.below("/clusters/root");
+    let tenancy_identity = tenancy_identity(&root, health).await?;
+
+    let store = SharedStore::new(Store::new(Rules::Kcp));
+    let shards = feed::start(Feed::new(Kind::Shard, &root, &[SHARDS], Rules::Kcp), &store, health);
+    shards.listed().await;
+    shards.keep();
+    let count = store.catalog().routing().shards.len();
+    ensure!(
+        count < 2 || upstream.is_some(),
+        "this kcp has {count} shards, so --upstream must give the URL of its front-proxy"
+    );
+    builtins::follow(root, store.clone(), false, health).await?;
+
+    let upstream = upstream.unwrap_or_else(|| root_shard.url().clone().into());
+    Shards { root_shard, tenancy_identity, store: store.clone(), health: health.clone() }.follow().await;
+    Ok(Box::new(Mirror { store, upstream, trust, through_slices }))
+}
+
+async fn tenancy_identity(root: &KubeClient, health: &Arc<Health>) -> anyhow::Result<String> {
+    let export = until_answered(health, || fetch::json::<Value>(root, TENANCY_EXPORT)).await;
+    let export = export.context("cannot read root's APIExport tenancy.kcp.io")?;
+    let identity = export["status"]["identityHash"].as_str();
+    Ok(identity.context("root's APIExport tenancy.kcp.io has no identity yet")?.to_owned())
+}
+
+impl Source for Mirror {
+    fn scope<'a>(&'a self, name: Option<&'a str>) -> Result<Scope<'a>, Status> {
+        let name = name.unwrap_or_default();
+        // Whatever the mirror does not know is kcp's to answer.
+        let apis = self.store.catalog().workspace(name).map_or(Apis::PassedOn, Apis::Known);
+        Ok(Scope { name, apis, routes: self })
+    }
+
+    fn store(&self) -> Option<&SharedStore> {
+        Some(&self.store)
+    }
+
+    fn upstream(&self) -> Option<&Arc<Target>> {
+        Some(&self.upstream)
+    }
+}
+
+impl Routes for Mirror {
+    fn authorizers(&self, scope: &Scope) -> Vec<ApiServer<'_>> {
+        vec![ApiServer::at(&self.upstream, &self.trust).in_cluster(scope.name)]
+    }
+
+    fn destination(&self, scope: &Scope, resource: ResourceName) -> Result<Destination<'_>, Status> {
+        if self.through_slices
+            && resource.is_served_by_endpoints()
+            && let Some(workspace) = scope.workspace()
+            && let Some(offer) = workspace.apis.offer_of(resource.group, resource.plural)
+        {
+            return Destination::endpoint_for(workspace, &offer.export, self.store.catalog(), &self.trust);
+        }
+        Ok(Destination::upstream(&self.upstream, &self.trust, Addressing::AsItCame))
+    }
+}

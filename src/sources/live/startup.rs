@@ -1,0 +1,46 @@
+//! The steps of a start, which waits for a server that is away but not for one that refuses.
+
+use std::sync::Arc;
+
+use anyhow::bail;
+use http::StatusCode;
+
+use super::backoff::Backoff;
+use super::client::KubeClient;
+use crate::fetch::{self, Failure};
+use crate::sources::health::Health;
+
+/// Repeats a step until the server answers it, or refuses it for good.
+pub async fn until_answered<T, F: Future<Output = Result<T, Failure>>>(
+    health: &Arc<Health>,
+    step: impl Fn() -> F,
+) -> Result<T, Failure> {
+    let health = health.feed("start");
+    let mut backoff = Backoff::default();
+    loop {
+        match step().await {
+            Err(failure) if may_pass(&failure) => {
+                health.failed(failure);
+                backoff.wait().await;
+            }
+            outcome => {
+                health.forget();
+                return outcome;
+            }
+        }
+    }
+}
+
+fn may_pass(failure: &Failure) -> bool {
+    let Some(status) = failure.status() else { return true };
+    status.is_server_error() || status.is_redirection() || status == StatusCode::TOO_MANY_REQUESTS
+}
+
+/// Fails with `advice` unless the credentials may list `path`.
+pub async fn require_list(client: &KubeClient, path: &str, advice: &str, health: &Arc<Health>) -> anyhow::Result<()> {
+    let path = format!("{path}?limit=1");
+    match until_answered(health, || fetch::body(client, &path)).await {
+        Ok(_) => Ok(()),
+        Err(refusal) => bail!("cannot list {}{path}: {refusal}\n{advice}", client.url()),
+    }
+}

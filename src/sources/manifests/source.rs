@@ -1,0 +1,56 @@
+//! Who decides access to the workspaces of manifests, and where their requests go.
+
+use std::sync::Arc;
+
+use crate::model::target::Target;
+use crate::sources::shared_store::SharedStore;
+use crate::sources::source::{Addressing, ApiServer, Apis, Destination, ResourceName, Routes, Scope, Source};
+use crate::status::Status;
+use crate::tls::client::Trust;
+
+pub struct Manifests {
+    pub store: SharedStore,
+    pub upstream: Option<Arc<Target>>,
+    pub trust: Trust,
+}
+
+impl Source for Manifests {
+    fn scope<'a>(&'a self, name: Option<&'a str>) -> Result<Scope<'a>, Status> {
+        let name = name.unwrap_or("root");
+        let apis = self.store.catalog().workspace(name).map_or(Apis::Missing, Apis::Known);
+        Ok(Scope { name, apis, routes: self })
+    }
+
+    fn store(&self) -> Option<&SharedStore> {
+        Some(&self.store)
+    }
+
+    fn upstream(&self) -> Option<&Arc<Target>> {
+        self.upstream.as_ref()
+    }
+}
+
+impl Routes for Manifests {
+    fn authorizers(&self, scope: &Scope) -> Vec<ApiServer<'_>> {
+        match &self.upstream {
+            Some(upstream) => vec![ApiServer::at(upstream, &self.trust).in_cluster(scope.cluster())],
+            None => Vec::new(),
+        }
+    }
+
+    fn destination(&self, scope: &Scope, resource: ResourceName) -> Result<Destination<'_>, Status> {
+        let workspace = scope.workspace().ok_or_else(Status::forbidden_workspace)?;
+        if let Some(offer) = workspace.apis.offer_of(resource.group, resource.plural)
+            && (resource.is_served_by_endpoints() || self.upstream.is_none())
+        {
+            return Destination::endpoint_for(workspace, &offer.export, self.store.catalog(), &self.trust);
+        }
+        match &self.upstream {
+            Some(upstream) => Ok(Destination::upstream(upstream, &self.trust, Addressing::ByClusterName)),
+            None => Err(Status::unavailable(format!(
+                "{} is not bound from an export, and specgate has no --upstream to send it to",
+                resource.describe()
+            ))),
+        }
+    }
+}

@@ -1,0 +1,28 @@
+//! Tells that a path's content may have changed, without reading it.
+
+use std::io;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+use std::time::SystemTime;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Stamp {
+    Folder,
+    File { inode: u64, size: u64, modified: SystemTime, status_changed: i64 },
+    Unreadable(io::ErrorKind),
+}
+
+impl Stamp {
+    pub fn of_file(file: &Path) -> Self {
+        let examine = || {
+            let metadata = file.metadata()?;
+            Ok(Self::File {
+                inode: metadata.ino(),
+                size: metadata.len(),
+                modified: metadata.modified()?,
+                status_changed: metadata.ctime_nsec(),
+            })
+        };
+        examine().unwrap_or_else(|error: io::Error| Self::Unreadable(error.kind()))
+    }
+}
