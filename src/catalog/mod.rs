@@ -20,6 +20,8 @@ pub mod routing;
 mod rules;
 mod store;
 mod table;
+#[cfg(test)]
+mod tests;
 mod view;
 mod workspace;
 mod workspaces;
