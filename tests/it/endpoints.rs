@@ -149,7 +149,7 @@ async fn killing_a_replica_under_load_fails_no_read_and_repeats_no_write() {
     for app_protocol in ["http", "kubernetes.io/h2c"] {
         let dying = std::sync::Arc::new(AtomicBool::new(false));
         let hangs = dying.clone();
-        let doomed = Upstream::start(move |_| reply(200, "").filter(|_| !hangs.load(Ordering::Relaxed))).await;
+        let doomed = Upstream::start(move |_| if hangs.load(Ordering::Relaxed) { None } else { reply(200, "") }).await;
         let healthy = Upstream::ok().await;
         let unready = Upstream::ok().await;
         let folder = fleet(&["http://backend.default.svc:8443"]);

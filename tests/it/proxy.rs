@@ -18,9 +18,13 @@ type Senders = Arc<Mutex<Vec<Sender>>>;
 pub fn watchable() -> (Senders, impl Fn(&Seen) -> Option<Reply> + Send + Sync) {
     let senders = Senders::default();
     let opened = senders.clone();
-    let script = move |seen: &Seen| match seen.path.contains("watch=true") || seen.path.contains("stream") {
-        true => Some(streamed()).map(|(sender, reply)| (opened.lock().push(sender), reply).1),
-        false => reply(200, "{}"),
+    let script = move |seen: &Seen| {
+        if !seen.path.contains("watch=true") && !seen.path.contains("stream") {
+            return reply(200, "{}");
+        }
+        let (sender, reply) = streamed();
+        opened.lock().push(sender);
+        Some(reply)
     };
     (senders, script)
 }

@@ -101,7 +101,9 @@ fn swap_config_map(folder: &Folder, generation: usize, files: usize) {
     }
     symlink(format!("..{generation}"), folder.path("..data_tmp")).unwrap();
     fs::rename(folder.path("..data_tmp"), folder.path("..data")).unwrap();
-    (0..files).for_each(|file| drop(symlink(format!("..data/{file}.yaml"), folder.path(&format!("{file}.yaml")))));
+    for file in 0..files {
+        let _ = symlink(format!("..data/{file}.yaml"), folder.path(&format!("{file}.yaml")));
+    }
     let _ = fs::remove_dir_all(folder.path(&format!("..{}", generation.wrapping_sub(1))));
 }
 

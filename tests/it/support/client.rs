@@ -178,6 +178,8 @@ impl Answer {
             self.text()
         );
         let message = status["message"].as_str().unwrap();
-        mentions.iter().for_each(|text| assert!(message.contains(text), "{text:?} is not in {message:?}"));
+        for text in mentions {
+            assert!(message.contains(text), "{text:?} is not in {message:?}");
+        }
     }
 }

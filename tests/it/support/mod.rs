@@ -1,6 +1,7 @@
 mod certificates;
 mod client;
 pub mod fixtures;
+pub mod kcp;
 mod process;
 mod upstream;
 
@@ -8,6 +9,7 @@ use std::time::{Duration, Instant};
 
 pub use certificates::{Authority, Identity, provider};
 pub use client::{Answer, Client};
+pub use kcp::Kcp;
 pub use process::{Folder, Specgate, specgate};
 pub use serde_json::{Value, json};
 pub use upstream::{Reply, Seen, Upstream, reply, streamed};
@@ -37,5 +39,7 @@ pub fn assert_consistent(document: &Value) {
     let kinds =
         definitions.values().filter_map(|schema| schema["x-kubernetes-group-version-kind"].as_array()).flatten();
     let mut seen = std::collections::HashSet::new();
-    kinds.for_each(|kind| assert!(seen.insert(kind.to_string()), "{kind} has two definitions"));
+    for kind in kinds {
+        assert!(seen.insert(kind.to_string()), "{kind} has two definitions");
+    }
 }

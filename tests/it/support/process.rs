@@ -92,15 +92,19 @@ impl Specgate {
         self.client().get(path, &[]).await
     }
 
+    pub async fn get_as(&self, token: &str, path: &str) -> Answer {
+        self.client().get(path, &[("authorization", &format!("Bearer {token}"))]).await
+    }
+
     pub async fn v2(&self, workspace: &str) -> Value {
         self.get(&format!("/clusters/{workspace}/openapi/v2")).await.json()
     }
 
-    /// Waits until the workspace's v2 has, or lacks, `text`.
+    /// Waits until the workspace's v2 has, or lacks, `text`. It asks as the scripted kcp's admin.
     pub async fn until(&self, workspace: &str, text: &str, present: bool) {
         let path = format!("/clusters/{workspace}/openapi/v2");
         eventually(&format!("{text} in {workspace}: {present}"), async || {
-            self.get(&path).await.text().contains(text) == present
+            self.get_as("admin", &path).await.text().contains(text) == present
         })
         .await;
     }

@@ -1,0 +1,76 @@
+//! One export of the scripted kcp.
+
+use crate::support::*;
+
+const WIDGETS: &str = "/apis/example.com/v1/widgets";
+
+#[tokio::test]
+async fn consumers_have_what_the_export_offers_and_claims_and_no_more() {
+    let kcp = Kcp::start().await;
+    let server = kcp.one_export(&[]).await;
+    for cluster in ["ca", "cb", "*"] {
+        let v2 = server.get_as("provider", &format!("/clusters/{cluster}/openapi/v2")).await.json();
+        assert_consistent(&v2);
+        let has = |definition: &str| v2["definitions"].get(definition).is_some();
+        assert!(
+            has("com.example.v1.Widget")
+                && has("io.k8s.api.core.v1.ConfigMap")
+                && has("io.kcp.apis.v1alpha1.APIBinding")
+        );
+        assert!(
+            !has("io.k8s.api.core.v1.Secret")
+                && !has("com.example.hidden.v1.Plan")
+                && !has("io.kcp.apis.v1alpha2.APIBinding")
+        );
+    }
+    server.get_as("a", "/clusters/ca/openapi/v2").await.assert_status(403, &["kcp says no"]);
+    server.get_as("provider", "/clusters/root:a/openapi/v2").await.assert_status(403, &[]);
+    server.get_as("provider", "/openapi/v2").await.assert_status(404, &["/clusters/*"]);
+
+    let detail = server.admin.get("/workspaces/cb", &[]).await.json();
+    assert_eq!(detail["workspace"]["shard"], kcp.endpoint("second"));
+    for api in detail["apis"].as_array().unwrap() {
+        assert_eq!([&api["source"], &api["routedTo"]], ["the export", &kcp.endpoint("second")]);
+    }
+}
+
+#[tokio::test]
+async fn requests_go_to_the_endpoint_that_showed_the_consumer() {
+    let kcp = Kcp::start().await;
+    let server = kcp.one_export(&[]).await;
+    for (cluster, shard, rest) in
+        [("ca", "root", WIDGETS), ("cb", "second", WIDGETS), ("cb", "second", "/api/v1/configmaps")]
+    {
+        let answer = server.get_as("provider", &format!("/clusters/{cluster}{rest}")).await.json();
+        assert_eq!(
+            answer["answered"],
+            format!("/{shard}/services/apiexport/cprovider/widgets/clusters/{cluster}{rest}")
+        );
+    }
+    server
+        .get_as("provider", "/clusters/ca/api/v1/secrets")
+        .await
+        .assert_status(404, &["neither offers nor claims secrets"]);
+    let everywhere = format!("/clusters/*{WIDGETS}");
+    server.get_as("provider", &everywhere).await.assert_status(503, &[&kcp.endpoint("root"), &kcp.endpoint("second")]);
+    kcp.set_endpoints(&["second"]);
+    eventually("a lone endpoint serves all", async || server.get_as("provider", &everywhere).await.status == 200).await;
+}
+
+#[tokio::test]
+async fn schemas_consumers_and_endpoints_come_and_go() {
+    let kcp = Kcp::start().await;
+    let server = kcp.one_export(&[]).await;
+    kcp.export_widgets("shade");
+    server.until("cb", "shade", true).await;
+    kcp.add_workspace("c", "root");
+    kcp.bind_widgets("cc");
+    server.until("cc", "shade", true).await;
+    kcp.delete("cc", "apibindings", "widgets");
+    server.until("cc", "shade", false).await;
+    kcp.set_endpoints(&[]);
+    server.until("cb", "shade", false).await;
+    assert!(server.get_as("provider", "/clusters/*/openapi/v2").await.text().contains("shade"));
+    kcp.set_endpoints(&["second"]);
+    server.until("cb", "shade", true).await;
+}
