@@ -98,7 +98,7 @@ async fn names_stay_put_as_other_apis_come_and_never_clash() {
 }
 
 #[tokio::test]
-async fn thousands_of_filters_evict_nothing_that_v2_and_v3_need() {
+async fn filters_that_overflow_their_own_cache_evict_nothing_that_v2_and_v3_need() {
     let kinds: Vec<String> = (0..11).map(|number| format!("Kind{number}")).collect();
     let crds: Vec<Value> = kinds.iter().map(|kind| crd("example.com", kind, "x")).collect();
     let server = Folder::new().put("x.yaml", &crds).serve(&["--cache-size", "4MiB"]).await;
@@ -112,7 +112,7 @@ async fn thousands_of_filters_evict_nothing_that_v2_and_v3_need() {
         ]
     };
     let before = stock().await;
-    // An unoptimised build takes too long for thousands, which the tests with real tools ask for.
+    // These 66 overflow it. `tests/real` sends all 2,047 to an optimised build.
     for subset in (1..2048_usize).filter(|subset| subset.count_ones() < 3) {
         let query: Vec<_> = kinds
             .iter()
