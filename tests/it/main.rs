@@ -9,6 +9,7 @@ mod endpoints;
 mod files;
 mod front_door;
 mod identity;
+mod layers;
 mod manifests;
 mod mirror;
 mod on_demand;
