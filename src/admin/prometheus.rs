@@ -25,8 +25,8 @@ pub async fn metrics(State(shared): State<Arc<Shared>>) -> Result<impl IntoRespo
     registry.register("upstream_errors", "Requests that an upstream failed, by cause", metrics.upstream_errors);
     registry.register("open_watches", "Watches, logs and tunnels that are open", metrics.open_watches);
     registry.register("open_connections", "Client connections that are open", metrics.open_connections);
-    for reading in cache_readings(&shared).into_iter().chain(source_readings(&shared)) {
-        registry.register_collector(Box::new(reading));
+    for polled in cache_metrics(&shared).into_iter().chain(source_metrics(&shared)) {
+        registry.register_collector(Box::new(polled));
     }
     let mut rendered = String::new();
     text::encode(&mut rendered, &registry).map_err(|error| Status::internal(error.to_string()))?;
@@ -35,7 +35,7 @@ pub async fn metrics(State(shared): State<Arc<Shared>>) -> Result<impl IntoRespo
 
 /// A metric whose values are read when they are asked for.
 #[derive(Debug)]
-struct Reading {
+struct PolledMetric {
     name: &'static str,
     help: &'static str,
     kind: MetricType,
@@ -48,14 +48,14 @@ struct Sample {
     value: f64,
 }
 
-fn cache_readings(shared: &Shared) -> [Reading; 5] {
+fn cache_metrics(shared: &Shared) -> [PolledMetric; 5] {
     let caches = shared.documents.stats();
     let per_cache = |name, help, kind, read: fn(&CacheStats) -> f64| {
         let sample = |(cache, stats): &(&str, CacheStats)| Sample {
             label: Some(("cache", (*cache).to_owned())),
             value: read(stats),
         };
-        Reading { name, help, kind, samples: caches.iter().map(sample).collect() }
+        PolledMetric { name, help, kind, samples: caches.iter().map(sample).collect() }
     };
     [
         per_cache("cache_hits", "Lookups that found their entry", Counter, |stats| stats.hits as f64),
@@ -68,8 +68,8 @@ fn cache_readings(shared: &Shared) -> [Reading; 5] {
     ]
 }
 
-fn source_readings(shared: &Shared) -> [Reading; 3] {
-    let gauge = |name, help, samples| Reading { name, help, kind: Gauge, samples };
+fn source_metrics(shared: &Shared) -> [PolledMetric; 3] {
+    let gauge = |name, help, samples| PolledMetric { name, help, kind: Gauge, samples };
     let single = |value: f64| vec![Sample { label: None, value }];
     let staleness = shared.health.feeds().into_iter().map(|feed| {
         // A feed's name can hold a URL, in which Prometheus would misread these.
@@ -87,7 +87,7 @@ fn source_readings(shared: &Shared) -> [Reading; 3] {
     ]
 }
 
-impl Collector for Reading {
+impl Collector for PolledMetric {
     fn encode(&self, mut encoder: DescriptorEncoder) -> fmt::Result {
         let mut metric = encoder.encode_descriptor(self.name, self.help, None, self.kind)?;
         for Sample { label, value } in &self.samples {

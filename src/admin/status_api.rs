@@ -56,8 +56,8 @@ async fn status(State(shared): State<Arc<Shared>>) -> PrettyJson<Overview> {
 #[serde(deny_unknown_fields)]
 struct Paging {
     /// The size of a page; 100 by default.
-    #[param(minimum = 1, maximum = 1000)]
-    limit: Option<usize>,
+    #[param(value_type = Option<usize>, minimum = 1, maximum = 1000)]
+    limit: Option<String>,
     /// From the previous page.
     r#continue: Option<String>,
 }
@@ -78,10 +78,11 @@ async fn workspaces(
     paging: Result<Query<Paging>, QueryRejection>,
 ) -> Result<PrettyJson<WorkspacePage>, Status> {
     let Query(paging) = paging.map_err(|rejection| Status::bad_request(rejection.body_text()))?;
-    let limit = paging.limit.unwrap_or(DEFAULT_PAGE);
-    if !(1..=LARGEST_PAGE).contains(&limit) {
-        return Err(Status::bad_request(format!("limit must be a number from 1 to {LARGEST_PAGE}")));
-    }
+    let limit = match paging.limit.map(|limit| limit.parse()) {
+        None => DEFAULT_PAGE,
+        Some(Ok(limit @ 1..=LARGEST_PAGE)) => limit,
+        Some(_) => return Err(Status::bad_request(format!("limit must be a number from 1 to {LARGEST_PAGE}"))),
+    };
     let after = paging.r#continue.unwrap_or_default();
     blocking(move || Ok(page(shared.loaded_source()?, &after, limit))).await
 }

@@ -58,13 +58,7 @@ pub struct WorkspaceSummary {
 
 impl From<&Workspace> for WorkspaceSummary {
     fn from(workspace: &Workspace) -> Self {
-        // A provider cannot read Shards, so its consumers' shards go by their endpoints.
-        let endpoint = || workspace.endpoint().map(ToString::to_string);
-        Self {
-            path: workspace.path.to_string(),
-            cluster: workspace.cluster.to_string(),
-            shard: workspace.shard.as_deref().map(str::to_owned).or_else(endpoint),
-        }
+        Self { path: workspace.path.to_string(), cluster: workspace.cluster.to_string(), shard: workspace.location() }
     }
 }
 

@@ -20,7 +20,15 @@ pub struct Workspace {
 }
 
 impl Workspace {
-    /// For the consumer of one export, the endpoint that showed it.
+    /// Its shard's name or, where the source knows no Shards, the URL of the endpoint that showed it.
+    pub fn location(&self) -> Option<String> {
+        match &self.shard {
+            Some(shard) => Some(shard.to_string()),
+            None => self.endpoint().map(ToString::to_string),
+        }
+    }
+
+    /// The endpoint that showed it, if its binding was read at one.
     pub fn endpoint(&self) -> Option<&Arc<Target>> {
         self.apis.offers.first()?.endpoint.as_ref()
     }

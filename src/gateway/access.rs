@@ -19,7 +19,7 @@ pub async fn admit(exchange: &Exchange<'_>, scope: &Scope<'_>) -> Result<Arc<Wor
         return scope.workspace().cloned().ok_or_else(Status::forbidden_workspace);
     };
     check_token_file(exchange, scope)?;
-    let caller = exchange.caller.digest(&exchange.head.headers, [scope.name, ""]);
+    let caller = exchange.caller.digest(&exchange.head.headers, scope.identity());
     if let Some(workspace) = reader.current(scope.name, caller).await {
         return Ok(workspace);
     }
@@ -34,9 +34,7 @@ pub fn is_public(exchange: &Exchange, scope: &Scope) -> bool {
 
 pub async fn authorize(exchange: &Exchange<'_>, scope: &Scope<'_>) -> Result<(), Status> {
     let Policy::Delegate(decisions) = &exchange.shared.policy else { return check_token_file(exchange, scope) };
-    // A path that is deleted and made again is another cluster, and inherits no decision.
-    let cluster = scope.workspace().map_or("", |workspace| &workspace.cluster);
-    let caller = exchange.caller.digest(&exchange.head.headers, [scope.name, cluster]);
+    let caller = exchange.caller.digest(&exchange.head.headers, scope.identity());
     decisions.decide(caller, || ask_authorizers(exchange, scope)).await
 }
 

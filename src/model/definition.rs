@@ -28,7 +28,7 @@ pub struct DefinitionSpec<'a> {
     #[serde(default)]
     group: String,
     pub names: Names,
-    scope: Scope,
+    scope: ResourceScope,
     #[serde(default)]
     preserve_unknown_fields: bool,
     #[serde(borrow)]
@@ -36,7 +36,7 @@ pub struct DefinitionSpec<'a> {
 }
 
 #[derive(Deserialize, PartialEq)]
-enum Scope {
+enum ResourceScope {
     Cluster,
     Namespaced,
 }
@@ -79,7 +79,7 @@ impl DefinitionSpec<'_> {
         let mut api = Api {
             group: self.group,
             names: self.names,
-            namespaced: self.scope == Scope::Namespaced,
+            namespaced: self.scope == ResourceScope::Namespaced,
             preserves_unknown_fields: self.preserve_unknown_fields,
             ..Api::default()
         };

@@ -32,7 +32,7 @@ where
     }
 
     fn call(&mut self, request: Request<In>) -> Self::Future {
-        let line = Line::start(&request);
+        let line = LogLine::start(&request);
         let path_prefix = self.path_prefix.clone();
         let response = self.inner.call(request);
         Box::pin(async move {
@@ -43,7 +43,7 @@ where
     }
 }
 
-struct Line {
+struct LogLine {
     id: Option<HeaderValue>,
     user: Option<String>,
     client: Option<IpAddr>,
@@ -52,7 +52,7 @@ struct Line {
     started: Instant,
 }
 
-impl Line {
+impl LogLine {
     fn start<B>(request: &Request<B>) -> Self {
         let headers = request.headers();
         let peer = request.extensions().get::<Arc<Peer>>();

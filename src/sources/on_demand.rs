@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::api_reader::ApiReader;
 use super::health::Health;
 use super::shared_store::SharedStore;
-use super::source::{Addressing, ApiServer, Apis, Destination, ResourceName, Routes, Scope, Source};
+use super::source::{Addressing, ApiServer, Apis, Destination, ResourceName, Scope, Source, Upstreams};
 use crate::model::path::WILDCARD;
 use crate::model::target::Target;
 use crate::status::Status;
@@ -34,7 +34,7 @@ impl Source for OnDemand {
             None | Some(WILDCARD) => Apis::PassedOn,
             Some(name) => Apis::ReadAsCaller(&self.reader, self.server(name)),
         };
-        Ok(Scope { name: name.unwrap_or_default(), apis, routes: self })
+        Ok(Scope { name: name.unwrap_or_default(), apis, upstreams: self })
     }
 
     fn store(&self) -> Option<&SharedStore> {
@@ -46,7 +46,7 @@ impl Source for OnDemand {
     }
 }
 
-impl Routes for OnDemand {
+impl Upstreams for OnDemand {
     fn authorizers(&self, scope: &Scope) -> Vec<ApiServer<'_>> {
         vec![self.server(scope.name)]
     }

@@ -43,7 +43,7 @@ pub struct Scope<'a> {
     /// As the request spells it. Empty where the upstream tells the workspace from the caller.
     pub name: &'a str,
     pub apis: Apis<'a>,
-    pub(super) routes: &'a dyn Routes,
+    pub(super) upstreams: &'a dyn Upstreams,
 }
 
 pub enum Apis<'a> {
@@ -57,7 +57,7 @@ pub enum Apis<'a> {
 }
 
 /// Where a scope's requests go. It is asked only when a request needs to know.
-pub(super) trait Routes: Sync {
+pub(super) trait Upstreams: Sync {
     fn authorizers(&self, scope: &Scope) -> Vec<ApiServer<'_>>;
     fn destination(&self, scope: &Scope, resource: ResourceName) -> Result<Destination<'_>, Status>;
 }
@@ -75,14 +75,20 @@ impl<'a> Scope<'a> {
         self.workspace().map_or(self.name, |workspace| &workspace.cluster)
     }
 
+    /// Tells it from every other scope, for whatever is remembered of a caller in it.
+    /// A path that is deleted and made again is another cluster, and so another scope.
+    pub fn identity(&self) -> [&str; 2] {
+        [self.name, self.cluster()]
+    }
+
     /// The servers that decide who may use it. The first that answers `/api` for a caller counts.
     pub fn authorizers(&self) -> Vec<ApiServer<'a>> {
-        self.routes.authorizers(self)
+        self.upstreams.authorizers(self)
     }
 
     /// Where a request goes that specgate does not answer itself.
     pub fn destination(&self, resource: ResourceName) -> Result<Destination<'a>, Status> {
-        self.routes.destination(self, resource)
+        self.upstreams.destination(self, resource)
     }
 }
 

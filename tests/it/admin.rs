@@ -35,7 +35,12 @@ async fn the_status_api_says_where_each_api_comes_from_and_goes_and_why_one_is_m
         (Vec::from_iter(paths), &second["continue"]),
         (vec!["root", "root:a", "root:b", "root:provider"], &Value::Null)
     );
-    server.admin.get("/workspaces?limit=0", &[]).await.assert_status(400, &["limit"]);
+    for (query, cause) in
+        [("limit=0", "limit must be"), ("limit=x", "limit must be"), ("limit=1&limit=2", "limit"), ("limt=1", "limt")]
+    {
+        server.admin.get(&format!("/workspaces?{query}"), &[]).await.assert_status(400, &[cause]);
+    }
+    server.admin.send("POST", "/status", &[], "").await.assert_status(405, &[]);
     assert!(!server.get("/metrics").await.text().contains("specgate_"));
 }
 

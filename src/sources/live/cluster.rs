@@ -11,7 +11,7 @@ use crate::catalog::{Rules, Store};
 use crate::model::target::Target;
 use crate::sources::health::Health;
 use crate::sources::shared_store::SharedStore;
-use crate::sources::source::{Addressing, ApiServer, Apis, Destination, ResourceName, Routes, Scope, Source};
+use crate::sources::source::{Addressing, ApiServer, Apis, Destination, ResourceName, Scope, Source, Upstreams};
 use crate::status::Status;
 use crate::tls::client::Trust;
 
@@ -43,7 +43,7 @@ impl Source for Cluster {
     fn scope<'a>(&'a self, name: Option<&'a str>) -> Result<Scope<'a>, Status> {
         let name = name.unwrap_or("root");
         let apis = self.store.catalog().workspace(name).map_or(Apis::Missing, Apis::Known);
-        Ok(Scope { name, apis, routes: self })
+        Ok(Scope { name, apis, upstreams: self })
     }
 
     fn store(&self) -> Option<&SharedStore> {
@@ -55,7 +55,7 @@ impl Source for Cluster {
     }
 }
 
-impl Routes for Cluster {
+impl Upstreams for Cluster {
     fn authorizers(&self, _: &Scope) -> Vec<ApiServer<'_>> {
         vec![ApiServer::at(&self.upstream, &self.trust)]
     }

@@ -19,7 +19,7 @@ pub async fn until_answered<T, F: Future<Output = Result<T, Failure>>>(
     let mut backoff = Backoff::default();
     loop {
         match step().await {
-            Err(failure) if may_pass(&failure) => {
+            Err(failure) if is_transient(&failure) => {
                 health.failed(failure);
                 backoff.wait().await;
             }
@@ -31,7 +31,7 @@ pub async fn until_answered<T, F: Future<Output = Result<T, Failure>>>(
     }
 }
 
-fn may_pass(failure: &Failure) -> bool {
+fn is_transient(failure: &Failure) -> bool {
     let Some(status) = failure.status() else { return true };
     status.is_server_error() || status.is_redirection() || status == StatusCode::TOO_MANY_REQUESTS
 }

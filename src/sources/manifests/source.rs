@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use crate::model::target::Target;
 use crate::sources::shared_store::SharedStore;
-use crate::sources::source::{Addressing, ApiServer, Apis, Destination, ResourceName, Routes, Scope, Source};
+use crate::sources::source::{Addressing, ApiServer, Apis, Destination, ResourceName, Scope, Source, Upstreams};
 use crate::status::Status;
 use crate::tls::client::Trust;
 
@@ -18,7 +18,7 @@ impl Source for Manifests {
     fn scope<'a>(&'a self, name: Option<&'a str>) -> Result<Scope<'a>, Status> {
         let name = name.unwrap_or("root");
         let apis = self.store.catalog().workspace(name).map_or(Apis::Missing, Apis::Known);
-        Ok(Scope { name, apis, routes: self })
+        Ok(Scope { name, apis, upstreams: self })
     }
 
     fn store(&self) -> Option<&SharedStore> {
@@ -30,7 +30,7 @@ impl Source for Manifests {
     }
 }
 
-impl Routes for Manifests {
+impl Upstreams for Manifests {
     fn authorizers(&self, scope: &Scope) -> Vec<ApiServer<'_>> {
         match &self.upstream {
             Some(upstream) => vec![ApiServer::at(upstream, &self.trust).in_cluster(scope.cluster())],

@@ -68,7 +68,9 @@ impl EndpointWatcher {
             }
         }
         let servers: Vec<&KubeClient> = urls.iter().filter_map(|url| Some(&self.followed.get(url)?.client)).collect();
-        let claims = claims(&self.store.lock(), &self.export_name);
+        let store = self.store.clone();
+        let export_name = self.export_name.clone();
+        let Ok(claims) = spawn_blocking(move || claims(&store.lock(), &export_name)).await else { return };
         let (builtins, custom) = self.apis.read(&claims, &servers).await;
         let store = self.store.clone();
         let publish = move || {

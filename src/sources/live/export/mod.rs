@@ -14,7 +14,7 @@ use crate::catalog::Store;
 use crate::model::target::Target;
 use crate::sources::health::Health;
 use crate::sources::shared_store::SharedStore;
-use crate::sources::source::{ApiServer, Apis, Destination, ResourceName, Routes, Scope, Source};
+use crate::sources::source::{ApiServer, Apis, Destination, ResourceName, Scope, Source, Upstreams};
 use crate::status::Status;
 use crate::tls::client::Trust;
 
@@ -42,7 +42,7 @@ impl Source for OneExport {
         let name = name
             .ok_or_else(|| Status::not_found("an export is served under /clusters/<cluster name> and /clusters/*"))?;
         let apis = self.store.catalog().workspace(name).map_or(Apis::Missing, Apis::Known);
-        Ok(Scope { name, apis, routes: self })
+        Ok(Scope { name, apis, upstreams: self })
     }
 
     fn store(&self) -> Option<&SharedStore> {
@@ -54,7 +54,7 @@ impl Source for OneExport {
     }
 }
 
-impl Routes for OneExport {
+impl Upstreams for OneExport {
     fn authorizers(&self, scope: &Scope) -> Vec<ApiServer<'_>> {
         let at = |endpoint| ApiServer::at(endpoint, &self.trust).in_cluster(scope.name);
         if let Some(endpoint) = scope.workspace().and_then(|workspace| workspace.endpoint()) {

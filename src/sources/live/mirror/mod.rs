@@ -7,7 +7,7 @@ use std::sync::Arc;
 use anyhow::{Context, ensure};
 use serde_json::Value;
 
-use self::shards::{LOGICAL_CLUSTERS, Shards};
+use self::shards::{LOGICAL_CLUSTERS, ShardWatcher};
 use super::builtins;
 use super::client::KubeClient;
 use super::feed::{self, Feed};
@@ -18,7 +18,7 @@ use crate::fetch;
 use crate::model::target::Target;
 use crate::sources::health::Health;
 use crate::sources::shared_store::SharedStore;
-use crate::sources::source::{Addressing, ApiServer, Apis, Destination, ResourceName, Routes, Scope, Source};
+use crate::sources::source::{Addressing, ApiServer, Apis, Destination, ResourceName, Scope, Source, Upstreams};
 use crate::status::Status;
 use crate::tls::client::Trust;
 
@@ -58,7 +58,7 @@ pub async fn start(
     builtins::follow(root, store.clone(), false, health).await?;
 
     let upstream = upstream.unwrap_or_else(|| root_shard.url().clone().into());
-    Shards { root_shard, tenancy_identity, store: store.clone(), health: health.clone() }.follow().await;
+    ShardWatcher { root_shard, tenancy_identity, store: store.clone(), health: health.clone() }.follow().await;
     Ok(Box::new(Mirror { store, upstream, trust, through_slices }))
 }
 
@@ -74,7 +74,7 @@ impl Source for Mirror {
         let name = name.unwrap_or_default();
         // Whatever the mirror does not know is kcp's to answer.
         let apis = self.store.catalog().workspace(name).map_or(Apis::PassedOn, Apis::Known);
-        Ok(Scope { name, apis, routes: self })
+        Ok(Scope { name, apis, upstreams: self })
     }
 
     fn store(&self) -> Option<&SharedStore> {
@@ -86,7 +86,7 @@ impl Source for Mirror {
     }
 }
 
-impl Routes for Mirror {
+impl Upstreams for Mirror {
     fn authorizers(&self, scope: &Scope) -> Vec<ApiServer<'_>> {
         vec![ApiServer::at(&self.upstream, &self.trust).in_cluster(scope.name)]
     }

@@ -23,7 +23,7 @@ const BINDINGS: [&str; 2] = ["/apis/apis.kcp.io/v1alpha2/apibindings", "/apis/ap
 /// A shard that is silent this long, or has a list that has failed this long, no longer holds up the start.
 const PATIENCE: Duration = Duration::from_secs(5);
 
-pub struct Shards {
+pub struct ShardWatcher {
     pub root_shard: KubeClient,
     /// The identity of root's tenancy export, without which Workspaces cannot be listed across clusters.
     pub tenancy_identity: String,
@@ -39,7 +39,7 @@ struct MirroredShard {
     _task: AbortOnDropHandle<()>,
 }
 
-impl Shards {
+impl ShardWatcher {
     /// Returns once the shards that there are have settled, and goes on with those that come and go.
     pub async fn follow(self) {
         let shards = Arc::new(self);
@@ -81,17 +81,17 @@ impl Shards {
             feed::start(feed, &self.store, &self.health)
         };
         let workspaces = format!("/apis/tenancy.kcp.io/v1alpha1/workspaces:{}", self.tenancy_identity);
-        let contents = [
+        let mut feeds = vec![
             start(Kind::Crd, &[paths::CRDS]),
             start(Kind::Binding, &BINDINGS),
             start(Kind::Export, &paths::EXPORTS),
             start(Kind::Slice, &[paths::SLICES]),
             start(Kind::Workspace, &[&workspaces]),
         ];
-        until_listed(&contents, &client, &settled).await;
+        until_listed(&feeds, &client, &settled).await;
         // A workspace exists from when its LogicalCluster is known, so none is ever served half-loaded.
-        let clusters = [start(Kind::LogicalCluster, &[LOGICAL_CLUSTERS])];
-        until_listed(&clusters, &client, &settled).await;
+        feeds.insert(0, start(Kind::LogicalCluster, &[LOGICAL_CLUSTERS]));
+        until_listed(&feeds, &client, &settled).await;
         settled.cancel();
         std::future::pending().await
     }
