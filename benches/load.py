@@ -98,16 +98,19 @@ def median(results: Sequence[Result]) -> Result:
     return Result(*map(statistics.median, zip(*map(astuple, results), strict=True)))
 
 
+def plan(work: Work, seconds: float, http2: bool) -> tuple[int, int]:
+    """How many requests take at least `seconds`, and the size of one response. This also warms the server up."""
+    size = len(fetch(work.url, None, "GET", None, None, **work.headers).body)
+    count = 8
+    # Long enough that the handshakes do not count.
+    while count / (rate := measure(work, count, count * size, http2).per_second) < SECONDS_A_ROUND / 2:
+        count *= 3
+    return max(count, int(rate * seconds)), size
+
+
 def compare(works: dict[str, Work], http2: bool = False) -> dict[str, Result]:
     """The medians of rounds in which the servers take turns."""
-    plans = {}
-    for name, work in works.items():
-        size = len(fetch(work.url, None, "GET", None, None, **work.headers).body)
-        count = 8
-        # Long enough that the handshakes do not count. This also warms the server up.
-        while count / measure(work, count, count * size, http2).per_second < SECONDS_A_ROUND / 2:
-            count *= 3
-        plans[name] = (count, size)
+    plans = {name: plan(work, SECONDS_A_ROUND / 2, http2) for name, work in works.items()}
     rounds = [
         {name: measure(works[name], count, count * size, http2) for name, (count, size) in plans.items()}
         for _ in range(ROUNDS)

@@ -6,6 +6,7 @@ import resource
 import tempfile
 from pathlib import Path
 
+import baseline
 import changes
 import documents
 import fleets
@@ -23,6 +24,8 @@ SECTIONS = {
     "large": documents.large_workspace,
     "churn": changes.churn,
 }
+if "SPECGATE_BASELINE" in os.environ:
+    SECTIONS["baseline"] = baseline.beside_baseline
 
 
 def main() -> None:

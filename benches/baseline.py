@@ -1,0 +1,69 @@
+"""What a change costs: this build beside the earlier one in SPECGATE_BASELINE."""
+
+import contextlib
+import json
+import os
+import statistics
+from pathlib import Path
+
+from documents import ROWS, corpus_in
+from harness import BINARY, Specgate, fetch, free_port, nginx, specgate
+from load import Work, measure, nginx_server, plan, row, table, tls_flags
+from proxying import PATH
+
+# One round differs from the next by more than most changes cost, so each row has many, in pairs.
+ROUNDS = 10
+SECONDS_A_ROUND = 1.5
+
+
+def report(name: str, baseline: Work, current: Work, http2: bool) -> None:
+    count, _ = plan(baseline, SECONDS_A_ROUND, http2)
+    plan(current, SECONDS_A_ROUND, http2)
+
+    def cost(work: Work) -> float:
+        size = len(fetch(work.url, None, "GET", None, None, **work.headers).body)
+        return measure(work, count, count * size, http2).cpu_us
+
+    before, after = [], []
+    for number in range(ROUNDS):
+        # Each goes first in half of the rounds.
+        if number % 2:
+            before.append(cost(baseline))
+            after.append(cost(current))
+        else:
+            after.append(cost(current))
+            before.append(cost(baseline))
+    ratios = [new / old for old, new in zip(before, after, strict=True)]
+    error = statistics.stdev(ratios) / ROUNDS**0.5
+    costs = [f"{statistics.median(costs):,.1f}" for costs in (before, after)]
+    row(name, 2 if http2 else 1.1, *costs, f"{statistics.mean(ratios):.3f} ± {error:.3f}")
+
+
+def work(server: Specgate, path: str, headers: dict[str, str], is_revalidated: bool = False) -> Work:
+    url = server.url + path
+    if not is_revalidated:
+        return Work([server.child.pid], url, headers)
+    etag = fetch(url, None, "GET", None, None, **headers).headers["etag"]
+    return Work([server.child.pid], url, headers | {"If-None-Match": etag}, 304)
+
+
+def beside_baseline(folder: Path) -> None:
+    binaries = [Path(os.environ["SPECGATE_BASELINE"]), BINARY]
+    (files := folder / PATH[1:]).mkdir(parents=True)
+    (files / "small").write_text(json.dumps("x" * 998))
+    source = ["--manifests", corpus_in(folder / "crds"), *tls_flags(folder), "--upstream-ca", folder / "tls.crt"]
+    table("Work", "HTTP", "Baseline, CPU µs", "This build, CPU µs", "Ratio, and its standard error")
+    for http2 in (False, True):
+        port = free_port()
+        origin = f"{nginx_server(folder, port)} root {folder}; }}"
+        with contextlib.ExitStack() as running:
+            running.enter_context(nginx(port, origin if http2 else origin.replace(" http2", "")))
+            old, new = (
+                running.enter_context(specgate(*source, f"--upstream=https://127.0.0.1:{port}", launcher=(binary,)))
+                for binary in binaries
+            )
+            for name in ("v2 JSON", "v3, cert-manager", "Discovery", "304"):
+                path, headers = ROWS[name]
+                works = [work(server, f"/clusters/root{path}", headers, name == "304") for server in (old, new)]
+                report(name, works[0], works[1], http2)
+            report("Small proxied GET", work(old, f"{PATH}/small", {}), work(new, f"{PATH}/small", {}), http2)
