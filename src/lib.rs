@@ -5,6 +5,7 @@
 
 mod admin;
 mod auth;
+mod budget;
 mod catalog;
 mod cli;
 mod documents;
@@ -14,6 +15,7 @@ mod fetch;
 pub mod fuzz;
 mod gateway;
 mod headers;
+mod keepalive;
 mod metrics;
 mod model;
 mod openapi;

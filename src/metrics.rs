@@ -33,3 +33,19 @@ impl Metrics {
         self.upstream_errors.get_or_create(&CauseLabel { cause }).inc();
     }
 }
+
+/// Counts in a gauge for as long as it lives, however its task ends.
+pub struct Counted(Gauge);
+
+impl Counted {
+    pub fn new(gauge: &Gauge) -> Self {
+        gauge.inc();
+        Self(gauge.clone())
+    }
+}
+
+impl Drop for Counted {
+    fn drop(&mut self) {
+        self.0.dec();
+    }
+}

@@ -6,6 +6,8 @@ use std::time::Duration;
 
 use arc_swap::ArcSwap;
 
+const RETRY_PAUSE: Duration = Duration::from_secs(1);
+
 pub type Reloading<T> = Arc<ArcSwap<T>>;
 
 /// Fails if the first `load` does. After that, the last good value stays while the files are bad,
@@ -18,6 +20,7 @@ pub fn reloading<T: Send + Sync + 'static>(
         files.iter().map(|file| std::fs::read(file).ok().map(|bytes| blake3::hash(&bytes))).collect::<Vec<_>>()
     };
     let mut loaded = contents(&files);
+    let mut refused = None;
     let current = Arc::new(ArcSwap::from_pointee(load()?));
     if files.is_empty() {
         return Ok(current);
@@ -30,13 +33,19 @@ pub fn reloading<T: Send + Sync + 'static>(
             // Only what has stood still for one round is read, so that half a file is not taken for all of it.
             let before = std::mem::replace(&mut seen, contents(&files));
             if seen == before && seen != loaded {
-                loaded.clone_from(&seen);
+                // A failure may pass with no change to the files, as when the process had no descriptor left.
                 match load() {
                     Ok(value) => {
+                        loaded.clone_from(&seen);
+                        refused = None;
                         updated.store(Arc::new(value));
                         tracing::info!("reloaded {files:?}");
                     }
-                    Err(error) => tracing::warn!("{error:#}; what was last loaded stays in use"),
+                    Err(_) if refused.as_ref() == Some(&seen) => std::thread::sleep(RETRY_PAUSE),
+                    Err(error) => {
+                        refused = Some(seen.clone());
+                        tracing::warn!("{error:#}; what was last loaded stays in use");
+                    }
                 }
             }
         }

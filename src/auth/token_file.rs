@@ -20,13 +20,13 @@ impl Tokens {
         reloading(vec![file.clone()], move || {
             let text = text::read(&file).with_context(|| format!("cannot read {}", file.display()))?;
             let (tokens, faults) = Self::parse(&text);
-            for fault in &faults {
-                tracing::warn!("{}:{fault}; the line is left out", file.display());
-            }
             if tokens.0.is_empty()
                 && let Some(fault) = faults.first()
             {
                 bail!("{}:{fault}", file.display());
+            }
+            for fault in &faults {
+                tracing::warn!("{}:{fault}; the line is left out", file.display());
             }
             Ok(tokens)
         })

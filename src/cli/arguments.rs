@@ -202,7 +202,7 @@ pub struct Serve {
     )]
     pub access_log: bool,
     /// After SIGTERM, how long to keep serving with /readyz off, for load balancers to notice
-    #[arg(long, value_name = "DURATION", default_value = "1s", value_parser = humantime::parse_duration, help_heading = "Operations")]
+    #[arg(long, value_name = "DURATION", default_value = "1s", value_parser = duration, help_heading = "Operations")]
     pub shutdown_delay: Duration,
     /// After that, how long to wait for requests to finish
     #[arg(long, value_name = "DURATION", default_value = "20s", value_parser = timeout, help_heading = "Operations")]
@@ -251,8 +251,17 @@ fn network(text: &str) -> Result<IpNet, String> {
         .map_err(|_| "expected an IP address or a range such as 10.0.0.0/8".into())
 }
 
+fn duration(text: &str) -> Result<Duration, String> {
+    // humantime panics on a sum near 2^64 seconds, which takes more digits than this allows.
+    let has_huge_number = text.split(|letter: char| !letter.is_ascii_digit()).any(|number| number.len() > 11);
+    if has_huge_number || text.len() > 60 {
+        return Err("is too long".into());
+    }
+    humantime::parse_duration(text).map_err(|error| error.to_string())
+}
+
 fn timeout(text: &str) -> Result<Duration, String> {
-    let duration = humantime::parse_duration(text).map_err(|error| error.to_string())?;
+    let duration = duration(text)?;
     let is_sane = (Duration::from_millis(10)..=Duration::from_secs(365 * 24 * 3600)).contains(&duration);
     if is_sane { Ok(duration) } else { Err("must be between 10ms and a year".into()) }
 }

@@ -12,6 +12,7 @@ use tokio_util::task::TaskTracker;
 use super::arguments::Serve;
 use super::plan::SourcePlan;
 use super::print;
+use crate::budget::Budget;
 use crate::documents::Documents;
 use crate::gateway::{self, Shared, Streams};
 use crate::metrics::Metrics;
@@ -20,6 +21,8 @@ use crate::sources::live::{self, Credentials, KubeClient};
 use crate::sources::{manifests, on_demand};
 use crate::tls::client::Trust;
 use crate::{admin, tls};
+
+const BODY_COPIES: usize = 256 << 20;
 
 pub async fn run(arguments: Serve) -> anyhow::Result<()> {
     let _ = tls::PROVIDER.as_ref().clone().install_default();
@@ -39,6 +42,7 @@ pub async fn run(arguments: Serve) -> anyhow::Result<()> {
         source: Default::default(),
         policy: arguments.policy(&plan)?,
         documents: Documents::new(arguments.cache_size.as_u64()),
+        body_copies: Budget::new(BODY_COPIES),
 
         balancer: Arc::default(),
         streams: Streams::new(

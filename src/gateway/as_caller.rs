@@ -36,7 +36,8 @@ impl<'a> AsCaller<'a> {
     }
 
     async fn send(&self, outbound: Outbound<'_>) -> Result<Answer, proxy::Error> {
-        let (head, body) = self.exchange.proxy.send(outbound).await?.into_parts();
+        let response = self.exchange.proxy.send(outbound).await.map_err(|failure| failure.error)?;
+        let (head, body) = response.into_parts();
         let body = Limited::new(body, LARGEST_ANSWER).collect().await;
         let body = body.map_err(|error| proxy::Error::from_chain(&*error))?;
         Ok(Response::from_parts(head, body.to_bytes()))

@@ -14,12 +14,25 @@ use super::body::{Body, Relayed};
 use super::exchange::Exchange;
 use super::request_info::RequestInfo;
 use crate::headers;
-use crate::proxy::{self, Outbound, Relay, RequestBody};
+use crate::proxy::{self, Outbound, Relay, RequestBody, Unanswered};
 use crate::sources::{Addressing, Destination, Scope};
 use crate::status::Status;
 
 /// An upstream that honours the client's `?timeout=` gets this long to say so itself.
 const TIMEOUT_MARGIN: Duration = Duration::from_secs(2);
+
+/// Why a request has no answer from upstream.
+struct Failure {
+    status: Status,
+    /// It is a write that the upstream may have carried out.
+    may_have_written: bool,
+}
+
+impl From<Status> for Failure {
+    fn from(status: Status) -> Self {
+        Self { status, may_have_written: false }
+    }
+}
 
 pub async fn forward(
     exchange: &mut Exchange<'_>,
@@ -31,13 +44,19 @@ pub async fn forward(
     let failure = match scope.destination(info.resource) {
         Ok(destination) => match send(exchange, scope, &destination, info, body).await {
             Err(failure) if destination.is_endpoint => failure,
-            outcome => return outcome,
+            outcome => return outcome.map_err(|failure| failure.status),
         },
-        Err(failure) => failure,
+        Err(status) => status.into(),
     };
     // No upstream has checked this caller, and the failure tells what the workspace binds.
-    access::authorize(exchange, scope).await?;
-    Err(failure)
+    match access::authorize(exchange, scope).await {
+        Ok(()) => Err(failure.status),
+        // The check's own answer would say that nothing has happened, and may invite a repeat.
+        Err(_) if failure.may_have_written => {
+            Err(Status::new(failure.status.code, "the upstream did not answer, and may have carried the request out"))
+        }
+        Err(refusal) => Err(refusal),
+    }
 }
 
 async fn send(
@@ -46,10 +65,11 @@ async fn send(
     destination: &Destination<'_>,
     info: RequestInfo<'_>,
     body: Incoming,
-) -> Result<Response<Body>, Status> {
+) -> Result<Response<Body>, Failure> {
     exchange.require_means_to_identify(destination.trust)?;
     let shared = exchange.shared;
-    let body = limited(body, if info.is_open_ended() { u64::MAX } else { shared.settings.max_body_size })?;
+    let limit = if info.is_open_ended() { u64::MAX } else { shared.settings.max_body_size };
+    require_within(&body, limit)?;
     let upgrade = match exchange.head.version {
         Version::HTTP_11 => headers::requested_upgrade(&exchange.head.headers),
         _ => None,
@@ -67,13 +87,18 @@ async fn send(
         method: exchange.head.method.clone(),
         path: upstream_path(destination, scope.cluster(), exchange.address)?,
         headers: upstream_headers(exchange, upgrade.clone()),
-        body,
+        body: RequestBody::new(body, limit, || shared.body_copies.share(scope.cluster())),
         identified: exchange.caller.is_verified(),
         upgrade: upgrade.is_some(),
         timeout: if info.is_open_ended() { None } else { Some(timeout) },
     };
-    let response = exchange.proxy.send(outbound).await.and_then(|response| for_downstream(response, upgrade));
-    let mut response = response.map_err(|error| exchange.upstream_failure(&destination.target, &error))?;
+    let is_write = !outbound.is_read();
+    let response = exchange.proxy.send(outbound).await;
+    let response = response.and_then(|response| for_downstream(response, upgrade).map_err(Unanswered::sent));
+    let mut response = response.map_err(|failure| Failure {
+        status: exchange.upstream_failure(&destination.target, &failure.error),
+        may_have_written: is_write && failure.may_be_processed,
+    })?;
 
     if response.status() == StatusCode::SWITCHING_PROTOCOLS {
         if let Some(permit) = permit
@@ -88,12 +113,12 @@ async fn send(
     Ok(Response::from_parts(head, Relayed::new(relay, stream, timeout, shared.clone()).into()))
 }
 
-fn limited(body: Incoming, limit: u64) -> Result<RequestBody, Status> {
+fn require_within(body: &Incoming, limit: u64) -> Result<(), Status> {
     if body.size_hint().lower() > limit {
         let message = format!("the request's body is larger than the limit of {limit} bytes");
         return Err(Status::new(StatusCode::PAYLOAD_TOO_LARGE, message));
     }
-    Ok(RequestBody::new(body, limit))
+    Ok(())
 }
 
 fn upstream_path(destination: &Destination, cluster: &str, address: &Address) -> Result<PathAndQuery, Status> {

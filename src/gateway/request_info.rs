@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use http::Method;
+use k8s_openapi::jiff::SignedDuration;
 
 use super::address::Address;
 use crate::sources::ResourceName;
@@ -58,13 +59,24 @@ fn kubernetes_path(path: &str) -> &str {
     path.trim_start_matches('/')
 }
 
+/// What cannot be read is left for the upstream to refuse.
 fn parse_timeout(text: &str) -> Option<Duration> {
-    humantime::parse_duration(text).ok().filter(|timeout| !timeout.is_zero())
+    let timeout: SignedDuration = text.parse().ok()?;
+    Duration::try_from(timeout).ok().filter(|timeout| !timeout.is_zero())
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_timeout_is_read_as_go_writes_it() {
+        let millis = ["32s", "1m0s", "1h2m3.5s", "500ms"].map(|text| parse_timeout(text).unwrap().as_millis());
+        assert_eq!(millis, [32_000, 60_000, 3_723_500, 500]);
+        for unusable in ["", "0s", "-1s", "5", "soon", "18446744073709551615s1000000000ns"] {
+            assert_eq!(parse_timeout(unusable), None, "{unusable}");
+        }
+    }
 
     #[test]
     fn a_path_tells_its_resource_and_whether_it_is_a_watch() {

@@ -8,6 +8,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::streams::Streams;
 use crate::auth::Policy;
+use crate::budget::Budget;
 use crate::documents::Documents;
 use crate::metrics::Metrics;
 use crate::proxy::Balancer;
@@ -34,6 +35,8 @@ pub struct Shared {
     pub documents: Documents,
     pub balancer: Arc<Balancer>,
     pub streams: Arc<Streams>,
+    /// The bytes of request bodies that are kept for sending again.
+    pub body_copies: Arc<Budget>,
     pub health: Arc<Health>,
     pub metrics: Metrics,
     /// Cancelled when the process has been told to stop, which turns `/readyz` off.

@@ -12,6 +12,7 @@ use super::balancer::{Candidate, Protocol};
 use super::error::Error;
 use super::http1::Http1Connection;
 use super::http2::Http2Connection;
+use crate::keepalive;
 use crate::model::target::Target;
 
 pub enum Dialled {
@@ -40,6 +41,7 @@ async fn connect(candidate: &Candidate, target: &Target) -> io::Result<TcpStream
         None => TcpStream::connect((target.host(), target.port())).await?,
     };
     socket.set_nodelay(true)?;
+    keepalive::enable(&socket)?;
     Ok(socket)
 }
 

@@ -17,6 +17,9 @@ pub enum Error {
     Timeout(Duration),
     #[error("broke off: {0}")]
     Broken(String),
+    /// By a GOAWAY or a refused stream, which say that nothing of it was processed.
+    #[error("turned the request away unprocessed")]
+    TurnedAway,
     #[error("speaks no TLS, so it cannot be told whom a client certificate names")]
     IdentityInCleartext,
     #[error("was not sent the whole request: its body is larger than the limit of {0} bytes")]
@@ -45,7 +48,7 @@ impl Error {
 
     pub fn status(&self) -> StatusCode {
         match self {
-            Self::NoReplica | Self::Connect(_) => StatusCode::SERVICE_UNAVAILABLE,
+            Self::NoReplica | Self::Connect(_) | Self::TurnedAway => StatusCode::SERVICE_UNAVAILABLE,
             Self::Tls(_) | Self::Broken(_) => StatusCode::BAD_GATEWAY,
             Self::Timeout(_) => StatusCode::GATEWAY_TIMEOUT,
             Self::IdentityInCleartext => StatusCode::FORBIDDEN,
@@ -62,6 +65,7 @@ impl Error {
             Self::Tls(_) | Self::IdentityInCleartext => "tls",
             Self::Timeout(_) => "timeout",
             Self::Broken(_) => "broken",
+            Self::TurnedAway => "turned_away",
             Self::BodyTooLarge(_) | Self::BodyBroken => "request_body",
         }
     }
@@ -76,5 +80,9 @@ pub struct Unanswered {
 impl Unanswered {
     pub fn unsent(error: Error) -> Self {
         Self { error, may_be_processed: false }
+    }
+
+    pub fn sent(error: Error) -> Self {
+        Self { error, may_be_processed: true }
     }
 }

@@ -15,13 +15,13 @@ use hyper_util::rt::TokioIo;
 use parking_lot::Mutex;
 use tokio::io::{AsyncRead, AsyncWrite};
 
-use super::body::RequestBody;
+use super::body::BodyReader;
 use super::error::{Error, Unanswered};
 use super::outbound::Outbound;
 
 const MOST_IDLE: usize = 256;
 
-pub struct Http1Connection(SendRequest<RequestBody>);
+pub struct Http1Connection(SendRequest<BodyReader>);
 
 /// The connections to one candidate that wait for a request, each since some time.
 #[derive(Clone, Default)]
@@ -63,11 +63,10 @@ impl Http1Connection {
     /// The connection goes to `idle` once the response has been read to its end.
     pub async fn send(
         mut self,
-        outbound: &mut Outbound<'_>,
+        outbound: &Outbound<'_>,
         idle: &IdleConnections,
     ) -> Result<Response<Http1Body>, Unanswered> {
-        let body = std::mem::take(&mut outbound.body);
-        let mut request = outbound.request(outbound.path.clone().into(), body);
+        let mut request = outbound.request(outbound.path.clone().into(), outbound.body.reader());
         if let Ok(host) = HeaderValue::from_str(outbound.target.authority.as_str()) {
             request.headers_mut().insert(HOST, host);
         }
@@ -78,11 +77,7 @@ impl Http1Connection {
             }
             Err(failure) => failure,
         };
-        let unsent = failure.take_message();
-        let may_be_processed = unsent.is_none();
-        if let Some(request) = unsent {
-            outbound.body = request.into_body();
-        }
+        let may_be_processed = failure.take_message().is_none();
         Err(Unanswered { error: Error::from_chain(&failure.into_error()), may_be_processed })
     }
 }

@@ -19,7 +19,7 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::balancer::Candidate;
-use super::body::RequestBody;
+use super::body::BodyReader;
 use super::error::{Error, Unanswered};
 use super::outbound::Outbound;
 
@@ -48,6 +48,15 @@ fn broken(error: impl std::error::Error + 'static) -> Error {
     Error::from_chain(&error)
 }
 
+/// h2 gives a GOAWAY as the error only of the streams above its last ID. The others end as the connection does.
+fn was_turned_away(error: &h2::Error) -> bool {
+    error.is_remote() && (error.is_go_away() || error.reason() == Some(Reason::REFUSED_STREAM))
+}
+
+fn unsent(error: h2::Error) -> Error {
+    if was_turned_away(&error) { Error::TurnedAway } else { broken(error) }
+}
+
 impl Http2Connection {
     pub async fn start(socket: impl AsyncRead + AsyncWrite + Unpin + Send + 'static) -> Result<Arc<Self>, Error> {
         let mut builder = h2::client::Builder::new();
@@ -60,8 +69,8 @@ impl Http2Connection {
         let mut pings = connection.ping_pong().ok_or_else(|| Error::Broken("it cannot be pinged".into()))?;
         // The peer's settings, and so its stream limit, come before its answer to a ping.
         tokio::select! {
-            pong = pings.ping(Ping::opaque()) => pong.map_err(broken)?,
-            ended = &mut connection => return Err(ended.map_or_else(broken, |()| Error::Broken("it closed the connection".into()))),
+            pong = pings.ping(Ping::opaque()) => pong.map_err(unsent)?,
+            ended = &mut connection => return Err(ended.map_or_else(unsent, |()| Error::Broken("it closed the connection".into()))),
         };
         tokio::spawn(async move {
             tokio::select! {
@@ -114,19 +123,24 @@ impl Stream {
         *request.version_mut() = Version::HTTP_2;
 
         let has_body = !outbound.body.is_empty();
+        if has_body {
+            Box::pin(outbound.body.start_copy()).await;
+        }
         let mut sender = self.connection.sender.lock().clone();
         let (response, stream) =
-            sender.send_request(request, !has_body).map_err(|error| Unanswered::unsent(broken(error)))?;
+            sender.send_request(request, !has_body).map_err(|error| Unanswered::unsent(unsent(error)))?;
         if has_body {
-            let body = std::mem::take(&mut outbound.body);
+            let body = outbound.body.reader();
             self.upload = Some(AbortOnDropHandle::new(tokio::spawn(upload(body, stream))));
         }
         let error = match response.await {
             Ok(response) => return Ok(response.map(|body| Http2Body { body, _stream: self })),
             Err(error) => error,
         };
-        let was_refused = error.is_remote() && error.reason() == Some(Reason::REFUSED_STREAM);
-        Err(Unanswered { may_be_processed: has_body || !was_refused, error: self.cause(error).await })
+        if was_turned_away(&error) {
+            return Err(Unanswered::unsent(Error::TurnedAway));
+        }
+        Err(Unanswered::sent(self.cause(error).await))
     }
 
     /// The fault in the request's body, if that is why the stream was reset.
@@ -150,7 +164,7 @@ impl Drop for Stream {
 }
 
 /// Fails only if the body does. What goes wrong with the stream shows in the response.
-async fn upload(mut body: RequestBody, mut stream: SendStream<Bytes>) -> Result<(), Error> {
+async fn upload(mut body: BodyReader, mut stream: SendStream<Bytes>) -> Result<(), Error> {
     while let Some(frame) = body.frame().await {
         let frame = frame.inspect_err(|_| stream.send_reset(Reason::CANCEL))?;
         let mut data = match frame.into_data() {

@@ -12,14 +12,22 @@ mod relay;
 
 use std::sync::Arc;
 
+use std::time::Duration;
+
 use http::Response;
 
 pub use self::balancer::Balancer;
+use self::balancer::Candidate;
 pub use self::body::RequestBody;
-pub use self::error::Error;
+pub use self::error::{Error, Unanswered};
 pub use self::outbound::Outbound;
 use self::pool::{FailedAttempt, Pool, Reuse};
 pub use self::relay::Relay;
+
+/// How often one replica may turn a request away. A busy connection's GOAWAY hits every request that is on its way.
+const MOST_TURNS_AWAY: u32 = 16;
+/// Times the turns so far.
+const PAUSE_AFTER_TURN: Duration = Duration::from_millis(4);
 
 /// Each worker thread has its own, so that a request and its connection stay on one thread.
 pub struct Proxy {
@@ -32,38 +40,50 @@ impl Proxy {
         Self { pool: Pool::start(), balancer }
     }
 
-    pub async fn send(&self, outbound: Outbound<'_>) -> Result<Response<Relay>, Error> {
+    pub async fn send(&self, outbound: Outbound<'_>) -> Result<Response<Relay>, Unanswered> {
         let Some(timeout) = outbound.timeout else { return self.try_replicas(outbound).await };
-        tokio::time::timeout(timeout, self.try_replicas(outbound)).await.unwrap_or(Err(Error::Timeout(timeout)))
+        let outcome = tokio::time::timeout(timeout, self.try_replicas(outbound)).await;
+        outcome.unwrap_or(Err(Unanswered::sent(Error::Timeout(timeout))))
     }
 
-    /// Repeats only what was never sent, or is a read that has had no answer. A write never runs twice.
-    async fn try_replicas(&self, mut outbound: Outbound<'_>) -> Result<Response<Relay>, Error> {
-        let is_read = outbound.is_read();
-        let mut last_error = Error::NoReplica;
-        for candidate in self.balancer.candidates(&outbound)? {
-            // A kept connection may have been closed unseen, which says nothing of its replica.
-            for reuse in [Reuse::Allowed, Reuse::Never] {
-                let FailedAttempt { failure, was_reused } = match self.pool.send(&candidate, &mut outbound, reuse).await
-                {
-                    Ok(response) => return Ok(response),
-                    Err(attempt) => attempt,
-                };
-                if failure.error.is_callers_fault() {
-                    return Err(failure.error);
-                }
-                if !was_reused {
-                    self.balancer.pass_over(&candidate);
-                }
-                if failure.may_be_processed && !is_read {
-                    return Err(failure.error);
-                }
-                last_error = failure.error;
-                if !was_reused {
-                    break;
-                }
+    async fn try_replicas(&self, mut outbound: Outbound<'_>) -> Result<Response<Relay>, Unanswered> {
+        let mut last_failure = Unanswered::unsent(Error::NoReplica);
+        for candidate in self.balancer.candidates(&outbound).map_err(Unanswered::unsent)? {
+            match self.try_replica(&candidate, &mut outbound).await {
+                Err(failure) if outbound.may_be_repeated(&failure) => last_failure = failure,
+                outcome => return outcome,
             }
         }
-        Err(last_error)
+        Err(last_failure)
+    }
+
+    async fn try_replica(
+        &self,
+        candidate: &Candidate,
+        outbound: &mut Outbound<'_>,
+    ) -> Result<Response<Relay>, Unanswered> {
+        let mut reuse = Reuse::Allowed;
+        let mut turns_away = 0;
+        loop {
+            let FailedAttempt { failure, was_reused } = match self.pool.send(candidate, outbound, reuse).await {
+                Ok(response) => return Ok(response),
+                Err(attempt) => attempt,
+            };
+            let is_turned_away = matches!(failure.error, Error::TurnedAway) && turns_away < MOST_TURNS_AWAY;
+            // A kept connection may have been closed unseen, which says nothing of its replica.
+            let has_replica_failed = !is_turned_away && !was_reused && !failure.error.is_callers_fault();
+            if has_replica_failed {
+                self.balancer.pass_over(candidate);
+            }
+            if has_replica_failed || !outbound.may_be_repeated(&failure) {
+                return Err(failure);
+            }
+            if is_turned_away {
+                Box::pin(tokio::time::sleep(PAUSE_AFTER_TURN * turns_away)).await;
+                turns_away += 1;
+            } else {
+                reuse = Reuse::Never;
+            }
+        }
     }
 }

@@ -6,6 +6,7 @@ use http::uri::PathAndQuery;
 use http::{HeaderMap, Method, Request, Uri};
 
 use super::body::RequestBody;
+use super::error::Unanswered;
 use crate::model::target::Target;
 use crate::tls::client::Trust;
 
@@ -25,7 +26,13 @@ pub struct Outbound<'a> {
 }
 
 impl Outbound<'_> {
-    pub(super) fn is_read(&self) -> bool {
+    /// Only what was never processed, or is a read. A write never runs twice.
+    pub(super) fn may_be_repeated(&self, failure: &Unanswered) -> bool {
+        let is_harmless = !failure.may_be_processed || self.is_read();
+        is_harmless && !failure.error.is_callers_fault() && self.body.can_be_read_again()
+    }
+
+    pub fn is_read(&self) -> bool {
         matches!(self.method, Method::GET | Method::HEAD) && !self.upgrade && self.body.is_empty()
     }
 

@@ -6,10 +6,12 @@ use std::time::Duration;
 
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 
+use crate::keepalive;
+
 pub fn bind(address: SocketAddr) -> io::Result<TcpListener> {
     let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
     socket.set_reuseaddr(true)?;
-    socket.set_keepalive(true)?;
+    keepalive::enable(&socket)?;
     socket.bind(address)?;
     socket.listen(4096)
 }

@@ -18,6 +18,7 @@ use self::connection::Accepted;
 pub use self::listen::{accept, bind};
 pub use self::settings::Settings;
 use crate::gateway::Shared;
+use crate::metrics::Counted;
 use crate::service::{self, TenantService};
 
 /// Beyond the limit, this many more connections are told so. The rest are just closed.
@@ -81,13 +82,12 @@ impl Server {
         let accepted = Accepted { socket, from, is_beyond_limit: excess > 0 };
         let settings = self.settings.clone();
         let service = worker.service.clone();
-        let open_connections = self.shared.metrics.open_connections.clone();
+        let counted = Counted::new(&self.shared.metrics.open_connections);
         let serve = async move {
-            open_connections.inc();
             if let Err(error) = connection::serve(accepted, settings, service).await {
                 tracing::debug!("the connection from {from} ended: {error}");
             }
-            open_connections.dec();
+            drop(counted);
         };
         self.tasks.spawn_on(worker.connections.track_future(serve), &worker.runtime);
     }

@@ -22,6 +22,8 @@ pub struct Contents {
     broken: HashSet<Key>,
     /// Some part could not be told apart, so any of the file's old objects may be in it.
     damaged: bool,
+    /// The same file may well be read at the next try.
+    pub is_unread: bool,
 }
 
 impl Contents {
@@ -78,9 +80,18 @@ pub fn read(file: &Path, origin: Origin, home: Home, text: io::Result<String>) -
             documents::json(&text, &mut |line, found| collector.add(line, found))
         }
         Ok(text) => documents::yaml(&text, &mut |line, found| collector.add(line, found)),
-        Err(error) => collector.add(1, Err(format!("cannot be read: {error}"))),
+        Err(error) => {
+            collector.contents.is_unread = may_pass(&error);
+            collector.add(1, Err(format!("cannot be read: {error}")));
+        }
     }
     collector.contents
+}
+
+/// Anything but what only a change to the file would mend.
+fn may_pass(error: &io::Error) -> bool {
+    use io::ErrorKind::{InvalidData, NotADirectory, NotFound, Other, PermissionDenied};
+    !matches!(error.kind(), InvalidData | NotADirectory | NotFound | Other | PermissionDenied)
 }
 
 struct Collector<'a> {

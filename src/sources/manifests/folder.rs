@@ -1,6 +1,6 @@
 //! Keeps a store in step with a tree of files, reading only those that have changed.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::ops::Bound;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -32,6 +32,8 @@ struct Tracked {
     origin: Origin,
     /// What its entries are kept under.
     cluster_paths: Box<[Name]>,
+    /// The last reading failed through no fault of the file, as when the process had no descriptor left.
+    is_unread: bool,
 }
 
 #[derive(Default)]
@@ -46,6 +48,8 @@ pub struct Folder {
     health: Arc<Health>,
     own_health: FeedHealth,
     tracked: BTreeMap<Arc<Path>, Tracked>,
+    /// The paths whose entries in `tracked` are unread.
+    unread: BTreeSet<Arc<Path>>,
     /// The target of a link can change with no event in the tree.
     pub has_links: bool,
 }
@@ -61,8 +65,14 @@ impl Folder {
             health,
             own_health,
             tracked: BTreeMap::new(),
+            unread: BTreeSet::new(),
             has_links: root.is_symlink(),
         })
+    }
+
+    /// The paths that are worth another try although they have not changed.
+    pub fn unread(&self) -> impl Iterator<Item = PathBuf> {
+        self.unread.iter().map(|path| path.to_path_buf())
     }
 
     /// Rescans, publishes, and logs the problems.
@@ -84,10 +94,9 @@ impl Folder {
             if let Err(error) = self.root.metadata() {
                 return self.own_health.failed(format_args!("{}: {error}", self.root.display()));
             }
-            self.own_health.succeeded();
             let mut difference = Difference::default();
             for path in paths {
-                self.compare(path, &mut difference);
+                self.compare(path, reads == 0, &mut difference);
             }
             if let Some(writers) = writers {
                 let mut is_settling = false;
@@ -104,7 +113,7 @@ impl Folder {
                 }
             }
             if difference.changed.is_empty() && difference.removed.is_empty() {
-                return;
+                break;
             }
             self.remove_all(&difference.removed);
             if let Err(error) = self.read_all(difference.changed, report) {
@@ -112,9 +121,13 @@ impl Folder {
             }
             reads += 1;
         }
+        match self.unread.first() {
+            Some(path) => self.own_health.failed(format_args!("{} cannot be read just now", path.display())),
+            None => self.own_health.succeeded(),
+        }
     }
 
-    fn compare(&mut self, start: &Path, difference: &mut Difference) {
+    fn compare(&mut self, start: &Path, retries_unread: bool, difference: &mut Difference) {
         let below = self.tracked.range::<Path, _>((Bound::Included(start), Bound::Unbounded));
         let mut unseen: HashSet<&Arc<Path>> =
             below.map(|(path, _)| path).take_while(|path| path.starts_with(start)).collect();
@@ -127,11 +140,13 @@ impl Folder {
                     (entry.into_path(), stamp)
                 }
                 Err(error) => {
-                    let Some((path, cause)) = unreadable(&error, &self.root) else { continue };
+                    let Some((path, stamp)) = unreadable(&error, &self.root) else { continue };
                     self.has_links |= is_manifest_link(path);
                     // What cannot be looked at is not gone.
                     unseen.retain(|known| !known.starts_with(path));
-                    (path.to_owned(), Stamp::Unreadable(cause))
+                    // A folder that cannot be listed has just been reported as a folder too.
+                    difference.changed.remove(path);
+                    (path.to_owned(), stamp)
                 }
             };
             let Some((known, tracked)) = self.tracked.get_key_value(path.as_path()) else {
@@ -139,7 +154,7 @@ impl Folder {
                 continue;
             };
             unseen.remove(known);
-            if tracked.stamp != stamp {
+            if tracked.stamp != stamp || (retries_unread && tracked.is_unread) {
                 difference.changed.insert(known.clone(), stamp);
             }
         }
@@ -148,6 +163,7 @@ impl Folder {
 
     fn remove_all(&mut self, removed: &HashSet<Arc<Path>>) {
         for path in removed {
+            self.unread.remove(path);
             if let Some(gone) = self.tracked.remove(path) {
                 self.store.lock().remove_origin(gone.origin, &gone.cluster_paths);
                 self.health.set_file_problems(path, Vec::new());
@@ -170,23 +186,34 @@ impl Folder {
             let tracked = match self.tracked.remove(&path) {
                 Some(known) => Tracked { stamp, ..known },
                 None => {
-                    Tracked { stamp, origin: self.store.lock().add_origin(path.clone()), cluster_paths: Box::default() }
+                    let origin = self.store.lock().add_origin(path.clone());
+                    Tracked { stamp, origin, cluster_paths: Box::default(), is_unread: false }
                 }
             };
             jobs.push((path, tracked));
         }
         let log = Mutex::new(ReadingLog { report, progress: Progress::start(), done: 0, total });
         pool.install(|| jobs.par_iter_mut().for_each(|(path, tracked)| self.read(path, tracked, &log)));
-        self.tracked.extend(jobs);
+        for (path, tracked) in jobs {
+            if tracked.is_unread {
+                self.unread.insert(path.clone());
+            } else {
+                self.unread.remove(&path);
+            }
+            self.tracked.insert(path, tracked);
+        }
         Ok(())
     }
 
     fn read(&self, path: &Arc<Path>, tracked: &mut Tracked, log: &Mutex<ReadingLog>) {
         let mut contents = self.contents(path, tracked);
+        let was_unread = std::mem::replace(&mut tracked.is_unread, contents.is_unread);
         let entries = std::mem::take(&mut contents.entries);
         let keep = |cluster_path: &Name, old: &_| contents.keeps(cluster_path, old);
         tracked.cluster_paths = self.store.lock().replace_origin(tracked.origin, &tracked.cluster_paths, entries, keep);
-        log.lock().add(&contents);
+        if !(was_unread && contents.is_unread) {
+            log.lock().add(&contents);
+        }
         self.health.set_file_problems(path, contents.problems);
     }
 
@@ -194,7 +221,7 @@ impl Folder {
         let relative = path.strip_prefix(&self.root).unwrap_or(path);
         let text = match stamp {
             Stamp::Folder => return file::folder(origin, file::workspace_of(relative)),
-            Stamp::Unreadable(cause) => Err(cause.into()),
+            Stamp::Unreadable(number) => Err(io::Error::from_raw_os_error(number)),
             Stamp::File { .. } => {
                 let text = text::read(path);
                 // It was written to meanwhile, so the next round reads it again.
@@ -244,12 +271,13 @@ fn stamp_of(entry: &DirEntry, root: &Path) -> Option<Stamp> {
 }
 
 /// The path that is there but cannot be looked at, and why. `None` for one that is gone, hidden or a loop of links.
-fn unreadable<'a>(error: &'a walkdir::Error, root: &Path) -> Option<(&'a Path, io::ErrorKind)> {
+fn unreadable<'a>(error: &'a walkdir::Error, root: &Path) -> Option<(&'a Path, Stamp)> {
     let path = error.path()?;
-    let cause = error.io_error().map_or(io::ErrorKind::Other, io::Error::kind);
-    let is_gone = matches!(cause, io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) && !is_manifest_link(path);
-    if is_gone || !is_visible(path, root) || error.loop_ancestor().is_some() {
+    let cause = error.io_error()?;
+    let is_gone =
+        matches!(cause.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) && !is_manifest_link(path);
+    if is_gone || !is_visible(path, root) {
         return None;
     }
-    Some((path, cause))
+    Some((path, Stamp::unreadable(cause)))
 }

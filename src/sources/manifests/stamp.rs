@@ -8,8 +8,14 @@ use std::time::SystemTime;
 #[derive(Clone, Copy, PartialEq)]
 pub enum Stamp {
     Folder,
-    File { inode: u64, size: u64, modified: SystemTime, status_changed: i64 },
-    Unreadable(io::ErrorKind),
+    File {
+        inode: u64,
+        size: u64,
+        modified: SystemTime,
+        status_changed: i64,
+    },
+    /// With the system's error number.
+    Unreadable(i32),
 }
 
 impl Stamp {
@@ -23,6 +29,10 @@ impl Stamp {
                 status_changed: metadata.ctime_nsec(),
             })
         };
-        examine().unwrap_or_else(|error: io::Error| Self::Unreadable(error.kind()))
+        examine().unwrap_or_else(|error: io::Error| Self::unreadable(&error))
+    }
+
+    pub fn unreadable(error: &io::Error) -> Self {
+        Self::Unreadable(error.raw_os_error().unwrap_or_default())
     }
 }

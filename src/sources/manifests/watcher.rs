@@ -16,6 +16,7 @@ use super::folder::Folder;
 const QUIET: Duration = Duration::from_millis(10);
 const LONGEST_BURST: Duration = Duration::from_millis(250);
 const FASTEST_POLL: Duration = Duration::from_millis(400);
+const RETRY_INTERVAL: Duration = Duration::from_secs(1);
 
 pub struct FolderWatcher {
     root: PathBuf,
@@ -79,6 +80,7 @@ impl FolderWatcher {
 
     pub fn run(mut self, mut folder: Folder) {
         let mut last_scan = Instant::now();
+        let mut last_retry = Instant::now();
         let mut scan_time = Duration::ZERO;
         loop {
             // Scanning takes a tenth of a core at most where it is the only way, and far less where it is a safety net.
@@ -89,6 +91,10 @@ impl FolderWatcher {
             };
             self.collect_events();
             self.changed.extend(self.writers.take_abandoned());
+            if last_retry.elapsed() > RETRY_INTERVAL {
+                last_retry = Instant::now();
+                self.changed.extend(folder.unread());
+            }
             let is_replaced = identify(&self.root) != self.watched;
             if is_replaced {
                 self.watch();

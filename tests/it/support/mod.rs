@@ -1,6 +1,7 @@
 mod certificates;
 mod client;
 pub mod fixtures;
+pub mod frames;
 pub mod kcp;
 mod process;
 mod upstream;

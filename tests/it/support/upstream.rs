@@ -76,19 +76,7 @@ impl Upstream {
         authority: &Authority,
         script: impl Fn(&Seen) -> Option<Reply> + Send + Sync + 'static,
     ) -> Self {
-        let verifier = WebPkiClientVerifier::builder_with_provider(authority.roots(), provider())
-            .allow_unauthenticated()
-            .build()
-            .unwrap();
-        let (chain, key) = authority.issue("upstream", "servers").der();
-        let mut config = ServerConfig::builder_with_provider(provider())
-            .with_safe_default_protocol_versions()
-            .unwrap()
-            .with_client_cert_verifier(verifier)
-            .with_single_cert(chain, key)
-            .unwrap();
-        config.alpn_protocols = vec![b"h2".into(), b"http/1.1".into()];
-        Self::listen(Some(Arc::new(config).into()), Arc::new(script)).await
+        Self::listen(Some(acceptor(authority)), Arc::new(script)).await
     }
 
     async fn listen(tls: Option<tokio_rustls::TlsAcceptor>, script: Script) -> Self {
@@ -122,6 +110,22 @@ impl Upstream {
     pub fn last(&self) -> Seen {
         self.seen().pop().expect("the upstream has had no request")
     }
+}
+
+pub(super) fn acceptor(authority: &Authority) -> tokio_rustls::TlsAcceptor {
+    let verifier = WebPkiClientVerifier::builder_with_provider(authority.roots(), provider())
+        .allow_unauthenticated()
+        .build()
+        .unwrap();
+    let (chain, key) = authority.issue("upstream", "servers").der();
+    let mut config = ServerConfig::builder_with_provider(provider())
+        .with_safe_default_protocol_versions()
+        .unwrap()
+        .with_client_cert_verifier(verifier)
+        .with_single_cert(chain, key)
+        .unwrap();
+    config.alpn_protocols = vec![b"h2".into(), b"http/1.1".into()];
+    Arc::new(config).into()
 }
 
 async fn serve(

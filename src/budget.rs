@@ -1,0 +1,143 @@
+//! An amount that tenants share, such as bytes or requests, of which none can take all.
+//!
+//! An owner may hold only as much as is still free. So one alone gets half, and `n` who want all they can get
+//! leave one part in `n + 1` for whoever comes next.
+
+use std::pin::pin;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+
+use crate::model::path::Name;
+
+pub struct Budget {
+    ledger: Mutex<Ledger>,
+    released: Notify,
+}
+
+struct Ledger {
+    free: usize,
+    accounts: HashMap<Name, Account>,
+}
+
+#[derive(Default)]
+struct Account {
+    held: usize,
+    shares: usize,
+    /// An owner's shares wait in turn, so a release wakes one task for each owner however many it has.
+    turn: Arc<tokio::sync::Mutex<()>>,
+}
+
+/// What one request holds. Dropping it gives that back.
+pub struct Share {
+    budget: Arc<Budget>,
+    owner: Name,
+    amount: usize,
+}
+
+impl Budget {
+    pub fn new(total: usize) -> Arc<Self> {
+        let ledger = Ledger { free: total, accounts: HashMap::default() };
+        Arc::new(Self { ledger: ledger.into(), released: Notify::new() })
+    }
+
+    /// It holds nothing yet.
+    pub fn share(self: &Arc<Self>, owner: &str) -> Share {
+        let owner = Name::from(owner);
+        self.ledger.lock().accounts.entry(owner.clone()).or_default().shares += 1;
+        Share { budget: self.clone(), owner, amount: 0 }
+    }
+}
+
+impl Share {
+    /// Whether it now holds `amount` or more.
+    pub fn try_hold(&mut self, amount: usize) -> bool {
+        let more = amount.saturating_sub(self.amount);
+        if more == 0 {
+            return true;
+        }
+        let Ledger { free, accounts } = &mut *self.budget.ledger.lock();
+        let Some(account) = accounts.get_mut(&self.owner) else { return false };
+        if account.held.saturating_add(more) > *free {
+            return false;
+        }
+        account.held += more;
+        *free -= more;
+        self.amount = amount;
+        true
+    }
+
+    /// Waits until it can hold `amount`.
+    pub async fn hold(&mut self, amount: usize) {
+        if self.try_hold(amount) {
+            return;
+        }
+        let budget = self.budget.clone();
+        let turn = budget.ledger.lock().accounts.entry(self.owner.clone()).or_default().turn.clone();
+        let _turn = turn.lock().await;
+        loop {
+            let mut released = pin!(budget.released.notified());
+            released.as_mut().enable();
+            if self.try_hold(amount) {
+                return;
+            }
+            released.await;
+        }
+    }
+}
+
+impl Drop for Share {
+    fn drop(&mut self) {
+        let mut ledger = self.budget.ledger.lock();
+        ledger.free += self.amount;
+        if let Some(account) = ledger.accounts.get_mut(&self.owner) {
+            account.held -= self.amount;
+            account.shares -= 1;
+            if account.shares == 0 {
+                ledger.accounts.remove(&self.owner);
+            }
+        }
+        drop(ledger);
+        if self.amount > 0 {
+            self.budget.released.notify_waiters();
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures_util::FutureExt;
+
+    use super::*;
+
+    fn all_it_can_get(budget: &Arc<Budget>, owner: &str) -> Vec<Share> {
+        let take_one = || {
+            let mut share = budget.share(owner);
+            share.try_hold(1).then_some(share)
+        };
+        std::iter::from_fn(take_one).collect()
+    }
+
+    #[test]
+    fn each_greedy_owner_leaves_half_of_what_it_found() {
+        let budget = Budget::new(1000);
+        let held = ["a", "b", "c"].map(|owner| all_it_can_get(&budget, owner));
+        assert_eq!(held.each_ref().map(Vec::len), [500, 250, 125]);
+        drop(held);
+        let ledger = budget.ledger.lock();
+        assert_eq!((ledger.free, ledger.accounts.len()), (1000, 0));
+    }
+
+    #[test]
+    fn who_waits_gets_what_is_given_back() {
+        let budget = Budget::new(10);
+        let mut held = all_it_can_get(&budget, "a");
+        let mut share = budget.share("a");
+        let mut waiting = Box::pin(share.hold(1));
+        assert!(waiting.as_mut().now_or_never().is_none());
+        held.pop();
+        assert!(waiting.now_or_never().is_some());
+    }
+}
