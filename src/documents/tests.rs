@@ -53,7 +53,7 @@ fn random_api(random: &mut Rng) -> Arc<Api> {
 
 fn random_set(random: &mut Rng) -> ApiSet {
     let builtins = Arc::new(BUILTINS.retain(|_, plural| plural == "secrets"));
-    let mut builder = ApiSetBuilder::new(Foundation::new(builtins, KCP_APIS.iter().skip(9).cloned()));
+    let mut builder = ApiSetBuilder::new(Foundation::new(builtins, KCP_APIS.iter().skip(12).cloned()));
     for _ in 0..random.usize(..7) {
         let _ = builder.add(&random_api(random));
     }

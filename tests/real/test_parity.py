@@ -134,6 +134,9 @@ KCP_KINDS = [
     "APIConversion",
     "Partition",
     "PartitionSet",
+    "CachedResource",
+    "CachedResourceEndpointSlice",
+    "WorkspaceAuthenticationConfiguration",
 ]
 
 

@@ -199,7 +199,7 @@ struct EndpointSliceSpec {
 
 #[derive(JsonSchema)]
 #[schemars(rename_all = "camelCase")]
-struct EndpointSliceStatus {
+pub struct EndpointSliceStatus {
     /// What controllers have observed.
     conditions: Option<Vec<Condition>>,
     /// One entry for each shard. Empty until the export has a consumer.

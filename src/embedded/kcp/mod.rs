@@ -2,7 +2,9 @@
 #![expect(dead_code, reason = "the types exist for their schemas, and are never constructed")]
 
 mod apis;
+mod authentication;
 mod bindings;
+mod cache;
 mod common;
 mod core;
 mod exports;
@@ -31,9 +33,12 @@ pub fn apis() -> Vec<Arc<Api>> {
         api("apis", "APIExport", vec![version::<exports::ExportV1>(V1), version::<exports::ExportV2>(V2)]),
         api("apis", "APIExportEndpointSlice", vec![version::<exports::EndpointSlice>(V1)]),
         api("apis", "APIResourceSchema", vec![version::<apis::ResourceSchema>(V1)]),
+        api("cache", "CachedResource", vec![version::<cache::CachedResource>(V1)]),
+        api("cache", "CachedResourceEndpointSlice", vec![version::<cache::EndpointSlice>(V1)]),
         api("core", "LogicalCluster", vec![version::<core::LogicalCluster>(V1)]),
         api("core", "Shard", vec![version::<core::Shard>(V1)]),
         workspace.with(|workspace| workspace.names.short_names = strings(&["ws"])),
+        api("tenancy", "WorkspaceAuthenticationConfiguration", vec![version::<authentication::Configuration>(V1)]),
         api("tenancy", "WorkspaceType", vec![version::<tenancy::WorkspaceType>(V1)]),
         api("topology", "Partition", vec![version::<topology::Partition>(V1)]),
         api("topology", "PartitionSet", vec![version::<topology::PartitionSet>(V1)]),
