@@ -10,7 +10,10 @@ use http::{HeaderValue, Request, Response, StatusCode};
 use http_body_util::{BodyExt, Limited};
 use kube::client::Body;
 use kube::config::{KubeConfigOptions, Kubeconfig};
-use parking_lot::Mutex;
+use tokio::sync::Mutex;
+use tokio::task::spawn_blocking;
+
+use super::plugin::{Credential, Plugin};
 
 use crate::fetch::{Answer, Failure, Fetch};
 use crate::model::target::Target;
@@ -49,15 +52,24 @@ pub struct KubeClient {
     url: Target,
     /// DER certificates that are trusted besides the kubeconfig's.
     more_roots: Arc<[Vec<u8>]>,
+    plugin: Plugin,
     /// Dropped when a request fails, so that rotated tokens and certificates are read anew.
-    inner: Arc<Mutex<Option<kube::Client>>>,
+    inner: Arc<Mutex<Option<Inner>>>,
+}
+
+#[derive(Clone)]
+struct Inner {
+    client: kube::Client,
+    /// What the kubeconfig's plugin gave, if it has one.
+    credential: Option<Arc<Credential>>,
 }
 
 impl KubeClient {
     pub async fn open(credentials: Credentials, more_roots: Vec<Vec<u8>>) -> anyhow::Result<Self> {
         let server = credentials.load().await?.cluster_url.to_string();
         let url = server.parse().map_err(anyhow::Error::msg).context("the kubeconfig's server")?;
-        let client = Self { credentials, url, more_roots: more_roots.into(), inner: Arc::default() };
+        let client =
+            Self { credentials, url, more_roots: more_roots.into(), plugin: Plugin::default(), inner: Arc::default() };
         client.inner().await?;
         Ok(client)
     }
@@ -75,11 +87,21 @@ impl KubeClient {
         self.at(Target { prefix: format!("{}{path}", self.url.prefix), ..self.url.clone() })
     }
 
-    async fn inner(&self) -> anyhow::Result<kube::Client> {
-        if let Some(client) = self.inner.lock().clone() {
-            return Ok(client);
+    async fn inner(&self) -> anyhow::Result<Inner> {
+        let mut kept = self.inner.lock().await;
+        kept.take_if(|inner| inner.credential.as_ref().is_some_and(|credential| !credential.is_usable()));
+        match &*kept {
+            Some(inner) => Ok(inner.clone()),
+            None => Ok(kept.insert(self.build().await?).clone()),
         }
+    }
+
+    async fn build(&self) -> anyhow::Result<Inner> {
         let mut config = self.credentials.load().await?;
+        let mut credential = None;
+        if let Some(exec) = config.auth_info.exec.take() {
+            credential.insert(self.plugin.credential(exec).await?).put_into(&mut config.auth_info);
+        }
         if config.cluster_url.host() != Some(self.url.authority.host()) {
             config.tls_server_name = None;
         }
@@ -92,8 +114,19 @@ impl KubeClient {
             config.root_cert.get_or_insert_default().extend_from_slice(&self.more_roots);
             config.root_cert_file = None;
         }
-        let client = kube::Client::try_from(config).context("cannot use the kubeconfig's credentials")?;
-        Ok(self.inner.lock().insert(client).clone())
+        let client = spawn_blocking(|| kube::Client::try_from(config)).await?;
+        Ok(Inner { client: client.context("cannot use the kubeconfig's credentials")?, credential })
+    }
+
+    async fn send(&self, request: Request<Body>) -> anyhow::Result<Response<Body>> {
+        let inner = self.inner().await?;
+        let response = inner.client.send(request).await?;
+        if response.status() == StatusCode::UNAUTHORIZED
+            && let Some(credential) = inner.credential
+        {
+            credential.reject();
+        }
+        Ok(response)
     }
 
     /// Returns when the headers have come.
@@ -106,10 +139,13 @@ impl KubeClient {
         if let Some(etag) = if_none_match {
             request = request.header(IF_NONE_MATCH, etag);
         }
-        let send = async { anyhow::Ok(self.inner().await?.send(request.body(Body::empty())?).await?) };
-        let response = tokio::time::timeout(TIMEOUT, send).await.unwrap_or_else(|elapsed| Err(elapsed.into()));
-        if !response.as_ref().is_ok_and(|response| response.status() != StatusCode::UNAUTHORIZED) {
-            *self.inner.lock() = None;
+        let request = request.body(Body::empty()).map_err(Failure::other)?;
+        let response =
+            tokio::time::timeout(TIMEOUT, self.send(request)).await.unwrap_or_else(|elapsed| Err(elapsed.into()));
+        let has_failed = !response.as_ref().is_ok_and(|response| response.status() != StatusCode::UNAUTHORIZED);
+        // Whoever holds the lock is building a new one already.
+        if has_failed && let Ok(mut kept) = self.inner.try_lock() {
+            *kept = None;
         }
         response.map_err(|error| Failure::Other(format!("{}: {}", self.url, error.root_cause())))
     }

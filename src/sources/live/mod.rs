@@ -7,6 +7,7 @@ mod cluster;
 mod export;
 mod feed;
 mod mirror;
+mod plugin;
 pub mod services;
 mod startup;
 
