@@ -1,11 +1,10 @@
 //! Reading single documents from a server, with anybody's credentials.
 
 use std::fmt::{self, Display};
+use std::time::Duration;
 
 use bytes::Bytes;
-
 use http::{HeaderValue, StatusCode};
-
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
@@ -45,6 +44,15 @@ impl Failure {
         self.status().is_some_and(|status| status.is_server_error())
     }
 
+    /// Asking again may help.
+    pub fn is_transient(&self) -> bool {
+        self.status().is_none_or(|status| !status.is_client_error() || status == StatusCode::TOO_MANY_REQUESTS)
+    }
+
+    pub fn is_redirect(&self) -> bool {
+        self.status().is_some_and(|status| status.is_redirection())
+    }
+
     pub fn is_denied(&self) -> bool {
         matches!(self.status(), Some(StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN))
     }
@@ -65,6 +73,11 @@ impl Display for Failure {
 }
 
 impl std::error::Error for Failure {}
+
+pub async fn within<T>(patience: Duration, step: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
+    let too_slow = |_| Err(Failure::Other(format!("there was no answer within {patience:.0?}")));
+    tokio::time::timeout(patience, step).await.unwrap_or_else(too_slow)
+}
 
 pub fn successful(answer: Answer) -> Result<Answer, Failure> {
     if answer.status() == StatusCode::OK { Ok(answer) } else { Err(Failure::Refused(answer.into())) }

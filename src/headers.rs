@@ -87,6 +87,7 @@ impl Hop {
     }
 }
 
-pub fn has_come_round(headers: &HeaderMap) -> bool {
-    items(headers, VIA).any(|hop| hop == *OWN_VIA)
+/// How often the request has passed through this process before.
+pub fn laps(headers: &HeaderMap) -> usize {
+    items(headers, VIA).filter(|hop| *hop == *OWN_VIA).count()
 }

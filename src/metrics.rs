@@ -24,6 +24,7 @@ pub struct CauseLabel {
 pub struct Metrics {
     pub requests: Family<RequestLabels, Counter>,
     pub upstream_errors: Family<CauseLabel, Counter>,
+    pub upstream_repeats: Counter,
     pub open_watches: Gauge,
     pub open_connections: Gauge,
 }

@@ -23,6 +23,11 @@ pub async fn metrics(State(shared): State<Arc<Shared>>) -> Result<impl IntoRespo
     let mut registry = Registry::with_prefix("specgate");
     registry.register("requests", "Requests answered, by route and status code", metrics.requests);
     registry.register("upstream_errors", "Requests that an upstream failed, by cause", metrics.upstream_errors);
+    registry.register(
+        "upstream_repeats",
+        "Requests sent again because an upstream turned them away",
+        metrics.upstream_repeats.clone(),
+    );
     registry.register("open_watches", "Watches, logs and tunnels that are open", metrics.open_watches);
     registry.register("open_connections", "Client connections that are open", metrics.open_connections);
     for polled in cache_metrics(&shared).into_iter().chain(source_metrics(&shared)) {

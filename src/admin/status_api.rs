@@ -6,6 +6,8 @@ use std::sync::Arc;
 
 use axum::extract::rejection::{PathRejection, QueryRejection};
 use axum::extract::{Path, Query, State};
+use http::HeaderMap;
+use http::header::AUTHORIZATION;
 use serde::Deserialize;
 use utoipa::{IntoParams, OpenApi};
 use utoipa_axum::router::OpenApiRouter;
@@ -17,7 +19,7 @@ use crate::catalog::Explanation;
 use crate::documents::{Kind, kinds};
 use crate::gateway::Shared;
 use crate::sources::health::FeedReport;
-use crate::sources::{ResourceName, Scope, Source};
+use crate::sources::{Inspection, ResourceName, Scope, Source};
 use crate::status::{Status, StatusBody};
 
 const DEFAULT_PAGE: usize = 100;
@@ -104,30 +106,35 @@ struct WorkspaceName {
 }
 
 /// One workspace: where each API came from, where it is routed, and why any was left out.
+///
+/// On demand, the workspace is read with this request's bearer token, if it has one.
 #[utoipa::path(
     get,
     path = "/workspaces/{workspace}",
     params(WorkspaceName),
     responses(
         (status = 200, description = "The workspace.", body = WorkspaceDetail),
-        (status = 404, description = "The catalog has no such workspace.", body = StatusBody),
+        (status = 404, description = "specgate knows no such workspace.", body = StatusBody),
         (status = 503, description = "The source is still loading.", body = StatusBody),
     ),
 )]
 async fn workspace(
     State(shared): State<Arc<Shared>>,
+    headers: HeaderMap,
     name: Result<Path<WorkspaceName>, PathRejection>,
 ) -> Result<PrettyJson<WorkspaceDetail>, Status> {
     let Path(name) = name.map_err(|rejection| Status::not_found(rejection.body_text()))?;
-    blocking(move || detail(&shared, &name.workspace)).await
+    let inspection = shared.loaded_source()?.inspect(&name.workspace, headers.get(AUTHORIZATION).cloned()).await?;
+    blocking(move || detail(&shared, &name.workspace, inspection)).await
 }
 
-fn detail(shared: &Shared, name: &str) -> Result<WorkspaceDetail, Status> {
+fn detail(shared: &Shared, name: &str, inspection: Inspection) -> Result<WorkspaceDetail, Status> {
+    let Inspection { workspace, explanation } = inspection;
     let source = shared.loaded_source()?;
     let scope = source.scope(Some(name))?;
-    let workspace = scope.workspace().ok_or_else(|| Status::not_found(format!("there is no workspace {name:?}")))?;
-    let explanation = source.explain(name);
-    let apis = kinds(&workspace.apis.set).iter().map(|kind| describe(kind, &scope, &explanation, shared)).collect();
+    let mut kinds = workspace.as_ref().map(|workspace| kinds(&workspace.apis.set)).unwrap_or_default();
+    kinds.retain(|kind| !explanation.unbound.iter().any(|api| api.is(kind.group, kind.plural)));
+    let apis = kinds.iter().map(|kind| describe(kind, &scope, &explanation, shared)).collect();
 
     let is_here = |other: &str| source.scope(Some(other)).is_ok_and(|other| other.cluster() == scope.cluster());
     let mut problems: Vec<Problem> = Vec::new();
@@ -137,7 +144,8 @@ fn detail(shared: &Shared, name: &str) -> Result<WorkspaceDetail, Status> {
         }
     }
     problems.extend(explanation.problems.into_iter().map(Problem::from));
-    Ok(WorkspaceDetail { workspace: workspace.as_ref().into(), apis, problems })
+    let unread = || WorkspaceSummary { path: name.into(), cluster: name.into(), shard: None };
+    Ok(WorkspaceDetail { workspace: workspace.as_deref().map_or_else(unread, WorkspaceSummary::from), apis, problems })
 }
 
 fn describe(kind: &Kind, scope: &Scope, explanation: &Explanation, shared: &Shared) -> Api {

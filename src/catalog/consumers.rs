@@ -7,10 +7,11 @@ use std::sync::Arc;
 use foldhash::{HashMap, HashSet};
 
 use super::foundation::api_of;
-use super::object::{Body, Export, Kind};
+use super::object::{Body, BoundResource, Export, Kind};
+use super::problem::{Explanation, Problem};
 use super::published::Catalog;
 use super::routing::{Endpoints, ExportId, Routing};
-use super::table::{Changes, Table};
+use super::table::{Changes, Entry, Table};
 use super::workspace::{Offer, Workspace, WorkspaceApis};
 use crate::model::api::Api;
 use crate::model::api_set::ApiSet;
@@ -25,12 +26,19 @@ pub(super) struct Consumers {
     export: ExportId,
     /// What every consumer has. `None` until the first commit.
     set: Option<ApiSet>,
-    by_endpoint: HashMap<Option<Arc<Target>>, Arc<WorkspaceApis>>,
+    by_standing: HashMap<Standing, Arc<WorkspaceApis>>,
+}
+
+/// All that tells one consumer's APIs from another's.
+#[derive(Clone, Default, PartialEq, Eq, Hash)]
+struct Standing {
+    endpoint: Option<Arc<Target>>,
+    is_refused: bool,
 }
 
 impl Consumers {
     pub fn new(export: ExportId) -> Self {
-        Self { export, set: None, by_endpoint: HashMap::default() }
+        Self { export, set: None, by_standing: HashMap::default() }
     }
 
     pub fn publish(
@@ -43,7 +51,7 @@ impl Consumers {
     ) {
         if changes.include(&[Kind::Export, Kind::Slice]) {
             catalog.set_routing(self.routing(table));
-            self.by_endpoint.clear();
+            self.by_standing.clear();
         }
         let set = match &self.set {
             Some(old) if !changes.server_apis && !changes.include(&[Kind::Export, Kind::Schema]) => old.clone(),
@@ -52,21 +60,52 @@ impl Consumers {
 
         let mut dirty: HashSet<Name> = changes.cluster_paths.clone();
         if self.set.as_ref().is_none_or(|old| old.digest != set.digest) {
-            self.by_endpoint.clear();
+            self.by_standing.clear();
             dirty.extend(table.cluster_paths().map(|(cluster, _)| cluster.clone()));
-            catalog.publish(&WILDCARD.into(), Some(self.workspace(WILDCARD.into(), None, &set)));
+            catalog.publish(&WILDCARD.into(), Some(self.workspace(WILDCARD.into(), Standing::default(), &set)));
         }
         for cluster in dirty {
-            let consumer =
-                endpoint_of(table, &cluster).map(|endpoint| self.workspace(cluster.clone(), Some(endpoint), &set));
+            let consumer = standing_of(table, &cluster).map(|standing| self.workspace(cluster.clone(), standing, &set));
             catalog.publish(&cluster, consumer);
         }
         self.set = Some(set);
     }
 
-    fn workspace(&mut self, cluster: Name, endpoint: Option<Arc<Target>>, set: &ApiSet) -> Workspace {
-        let apis = self.by_endpoint.entry(endpoint.clone()).or_insert_with(|| {
-            let offer = Offer { endpoint, apis: set.own.to_vec(), ..Offer::empty(self.export.clone()) };
+    pub fn explain(&self, table: &Table, cluster: &str) -> Explanation {
+        let mut explanation = Explanation { only_source: Some("the export"), ..Explanation::default() };
+        let mut report = |location: String, message: String| explanation.problems.push(Problem { location, message });
+        let export_name = &self.export.name;
+        let export = self.export(table);
+        if export.is_none() {
+            report("APIExports".into(), format!("there is no APIExport {export_name:?}"));
+        }
+        for name in export.iter().flat_map(|export| &export.schemas) {
+            if table.find(&PROVIDER, Kind::Schema, name).is_empty() {
+                report(
+                    "APIExports".into(),
+                    format!("APIExport {export_name:?} names APIResourceSchema {name:?}, which is missing"),
+                );
+            }
+        }
+        let entries = table.entries(cluster);
+        for entry in entries {
+            if let Some(obstacle) = entry.object.body.obstacle() {
+                report(table.locate(entry), format!("APIBinding {:?} in {cluster}: {obstacle}", entry.object.name));
+            }
+        }
+        if !entries.is_empty() {
+            explanation.unbound = self.exported_apis(table);
+            explanation.unbound.retain(|api| {
+                !entries.iter().any(|entry| may_bind(entry, |bound| api.is(&bound.group, &bound.plural)))
+            });
+        }
+        explanation
+    }
+
+    fn workspace(&mut self, cluster: Name, standing: Standing, set: &ApiSet) -> Workspace {
+        let apis = self.by_standing.entry(standing.clone()).or_insert_with(|| {
+            let apis = if standing.is_refused { Vec::new() } else { set.own.to_vec() };
+            let offer = Offer { endpoint: standing.endpoint, apis, ..Offer::empty(self.export.clone()) };
             Arc::new(WorkspaceApis { set: set.clone(), offers: [offer.into()].into() })
         });
         Workspace { path: cluster.clone(), cluster, shard: None, apis: apis.clone() }
@@ -81,8 +120,11 @@ impl Consumers {
 
     fn exported_apis(&self, table: &Table) -> Vec<Arc<Api>> {
         let Some(export) = self.export(table) else { return Vec::new() };
-        let schemas = export.schemas.iter().filter_map(|name| table.find(&PROVIDER, Kind::Schema, name).first());
-        schemas.filter_map(|schema| api_of(&schema.object.body)).map(without_scale).collect()
+        let api_named = |name: &String| {
+            let schema = table.find(&PROVIDER, Kind::Schema, name).first()?;
+            Some(export.as_served(name, &without_scale(api_of(&schema.object.body)?)))
+        };
+        export.schemas.iter().filter_map(api_named).collect()
     }
 
     /// The slice's endpoints if there is a slice, else those of the export's status.
@@ -115,10 +157,20 @@ fn without_scale(api: &Arc<Api>) -> Arc<Api> {
     })
 }
 
-/// The endpoint that shows the cluster's newest binding, if it has one.
-fn endpoint_of(table: &Table, cluster: &str) -> Option<Arc<Target>> {
-    match &table.entries(cluster).iter().max_by_key(|entry| entry.created)?.object.body {
-        Body::Consumer { endpoint } => Some(endpoint.clone()),
-        _ => None,
+/// `None` if the cluster has no binding. Its endpoint is the one that shows the newest.
+fn standing_of(table: &Table, cluster: &str) -> Option<Standing> {
+    let entries = table.entries(cluster);
+    let Body::Consumer { endpoint, .. } = &entries.iter().max_by_key(|entry| entry.created)?.object.body else {
+        return None;
+    };
+    let is_refused = !entries.iter().any(|entry| may_bind(entry, |_| true));
+    Some(Standing { endpoint: Some(endpoint.clone()), is_refused })
+}
+
+/// A binding that kcp has not refused has, or is about to have, all of the export.
+fn may_bind(entry: &Entry, wanted: impl Fn(&BoundResource) -> bool) -> bool {
+    match &entry.object.body {
+        Body::Consumer { binding: Some(binding), .. } if binding.refusal.is_some() => binding.bound.iter().any(wanted),
+        _ => true,
     }
 }

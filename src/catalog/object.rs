@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::model::api::Api;
+use crate::model::api::{Api, Verbs};
 use crate::model::path::Name;
 use crate::model::selector::{Labels, Selector};
 use crate::model::services::{Backend, Port};
@@ -93,7 +93,11 @@ pub enum Body {
     /// A binding, as an export's endpoint shows it.
     Consumer {
         endpoint: Arc<Target>,
+        /// `None` if it cannot be read.
+        binding: Option<Arc<Binding>>,
     },
+    /// A live CRD or binding that brings nothing, and why.
+    Excluded(Name),
     /// `flaw` is why a live definition is published without its schema.
     Definition {
         api: Arc<Api>,
@@ -104,6 +108,18 @@ pub enum Body {
     Shard(Arc<Shard>),
     Service(Box<[Port]>),
     Addresses(Box<Addresses>),
+}
+
+impl Body {
+    /// What keeps a CRD or a binding from bringing all that it names.
+    pub fn obstacle(&self) -> Option<&str> {
+        match self {
+            Self::Excluded(cause) => Some(cause),
+            Self::Binding(binding) | Self::Consumer { binding: Some(binding), .. } => binding.refusal.as_deref(),
+            Self::Definition { api, .. } if api.versions.is_empty() => Some("it serves no version"),
+            _ => None,
+        }
+    }
 }
 
 /// Names an APIExport by its workspace's path or cluster name.
@@ -118,6 +134,8 @@ pub struct Binding {
     pub export: ExportReference,
     pub export_cluster: Option<Name>,
     pub bound: Vec<BoundResource>,
+    /// From its conditions.
+    pub refusal: Option<String>,
     pub terminating: bool,
 }
 
@@ -133,10 +151,22 @@ pub struct BoundResource {
 pub struct Export {
     /// The names of APIResourceSchemas in its workspace.
     pub schemas: Vec<String>,
+    /// Those of them that a CachedResource stores.
+    pub cached_schemas: Vec<String>,
     /// The group and plural of each claimed resource.
     pub claims: Vec<(String, String)>,
     /// `status.virtualWorkspaces`
     pub endpoints: Vec<Endpoint>,
+}
+
+impl Export {
+    /// The API of one of its schemas, as its consumers have it.
+    pub fn as_served(&self, schema_name: &str, api: &Arc<Api>) -> Arc<Api> {
+        if self.cached_schemas.iter().any(|cached| cached == schema_name) {
+            return api.with(|api| api.verbs = Verbs::ReadOnly);
+        }
+        api.clone()
+    }
 }
 
 #[derive(Debug, PartialEq, Eq, Hash)]

@@ -70,8 +70,7 @@ fn offer(binding: &Binding, view: View) -> Offer {
         .clone()
         .filter(|name| view.rules != Rules::Manifests || view.entries(name).next().is_some());
     let provider = recorded.unwrap_or_else(|| view.catalog.identify(&binding.export.workspace).into());
-    let export = ExportId { workspace: provider.clone(), name: binding.export.name.clone() };
-    let mut offer = Offer::empty(export);
+    let mut offer = Offer::empty(ExportId { workspace: provider.clone(), name: binding.export.name.clone() });
     let definition = |cluster_path, kind, name: &str| {
         view.find(cluster_path, kind, name).and_then(|entry| api_of(&entry.object.body)).cloned()
     };
@@ -79,11 +78,18 @@ fn offer(binding: &Binding, view: View) -> Offer {
     let is_core =
         view.rules == Rules::Manifests && provider == ROOT && CORE_EXPORTS.contains(&binding.export.name.as_str());
 
+    let export = match view.find(&provider, Kind::Export, &binding.export.name).map(|entry| &entry.object.body) {
+        Some(Body::Export(export)) => Some(export),
+        _ => None,
+    };
+
     for bound in &binding.bound {
         let by_name = || definition(&provider, Kind::Schema, &bound.schema_name);
         let name = qualified_name(&bound.group, &bound.plural);
         match definition(BOUND_CRDS, Kind::Crd, &bound.schema_uid).or_else(by_name) {
-            Some(api) => offer.apis.push(api),
+            Some(api) => {
+                offer.apis.push(export.map_or(api.clone(), |export| export.as_served(&bound.schema_name, &api)))
+            }
             None if is_core && KCP_APIS.iter().any(|api| api.is(&bound.group, &bound.plural)) => {}
             None if is_core || view.rules != Rules::Manifests => {
                 offer.gaps.push(format!("{name} is bound, but its definition is not there"))
@@ -95,11 +101,11 @@ fn offer(binding: &Binding, view: View) -> Offer {
         }
     }
     if binding.bound.is_empty() && view.rules == Rules::Manifests {
-        match view.find(&provider, Kind::Export, &binding.export.name).map(|entry| &entry.object.body) {
-            Some(Body::Export(export)) => {
+        match export {
+            Some(export) => {
                 for name in &export.schemas {
                     match definition(&provider, Kind::Schema, name) {
-                        Some(api) => offer.apis.push(api),
+                        Some(api) => offer.apis.push(export.as_served(name, &api)),
                         None => offer.gaps.push(format!("{wanted} names APIResourceSchema {name:?}, which is missing")),
                     }
                 }
@@ -108,8 +114,13 @@ fn offer(binding: &Binding, view: View) -> Offer {
             _ => offer.faults.push(format!("there is no {wanted}")),
         }
     }
+    if binding.bound.is_empty() && binding.refusal.is_none() && view.rules != Rules::Manifests {
+        offer.gaps.push(format!("kcp has bound no resource of {wanted}"));
+    }
     if binding.terminating {
-        offer.apis = offer.apis.iter().map(|api| api.with(|api| api.verbs = Verbs::Terminating)).collect();
+        for api in offer.apis.iter_mut().filter(|api| api.verbs == Verbs::All) {
+            *api = api.with(|api| api.verbs = Verbs::Terminating);
+        }
     }
     offer
 }

@@ -32,18 +32,16 @@ pub struct Explanation {
     /// Each API that is not part of the foundation, and the object that brings it.
     pub sources: Vec<(Arc<Api>, String)>,
     pub problems: Vec<Problem>,
-    /// The workspace has only what one export offers or claims.
-    pub is_of_an_export: bool,
+    /// Where all that is not in `sources` comes from, if that is one place.
+    pub only_source: Option<&'static str>,
+    /// What the workspace's documents have though kcp has not bound it, as an export's endpoint tells all alike.
+    pub unbound: Vec<Arc<Api>>,
 }
 
 impl Explanation {
     /// Where a resource comes from.
     pub fn source_of(&self, group: &str, plural: &str, is_built_in: bool) -> &str {
-        match self.sources.iter().find(|(api, _)| api.is(group, plural)) {
-            Some((_, source)) => source,
-            None if self.is_of_an_export => "the export",
-            None if is_built_in => "built-in",
-            None => "kcp",
-        }
+        let from_object = self.sources.iter().find(|(api, _)| api.is(group, plural)).map(|(_, source)| source.as_str());
+        from_object.or(self.only_source).unwrap_or(if is_built_in { "built-in" } else { "kcp" })
     }
 }

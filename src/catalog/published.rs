@@ -71,7 +71,8 @@ impl Catalog {
     /// The first `limit` workspaces whose paths come after `after`, in order.
     pub fn page(&self, after: &str, limit: usize) -> Vec<Arc<Workspace>> {
         let mut page = BTreeMap::new();
-        for workspace in self.workspaces.iter().filter(|workspace| workspace.path.as_str() > after) {
+        let listed = self.workspaces.iter().filter(|workspace| !workspace.is_refused_consumer());
+        for workspace in listed.filter(|workspace| workspace.path.as_str() > after) {
             if page.len() < limit || page.last_key_value().is_some_and(|(last, _)| workspace.path < *last) {
                 page.insert(workspace.path.clone(), workspace.clone());
             }

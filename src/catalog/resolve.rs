@@ -30,7 +30,7 @@ struct Findings<'a> {
     path: &'a str,
     sources: Vec<(Arc<Api>, &'a Entry)>,
     problems: Vec<Problem>,
-    /// Problems that are reported elsewhere, but explain what this workspace lacks.
+    /// Problems that are reported elsewhere or are the server's to report, but explain what this workspace lacks.
     gaps: Vec<Problem>,
 }
 
@@ -134,6 +134,15 @@ impl Resolver<'_> {
         by_age.sort_by_key(|entry| (entry.kind, entry.created));
         let mut offers = Vec::new();
         for entry in by_age {
+            // In manifests, specgate binds by itself where kcp has bound nothing.
+            let is_rebound =
+                in_manifests && matches!(&entry.object.body, Body::Binding(binding) if binding.bound.is_empty());
+            if let Some(obstacle) = entry.object.body.obstacle()
+                && entry.kind != Kind::Schema
+                && !is_rebound
+            {
+                findings.gaps.push(findings.problem(entry, obstacle));
+            }
             match &entry.object.body {
                 Body::Binding(binding) => {
                     let offer = self.offers.get(binding, self.view);

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use foldhash::{HashMap, HashSet};
 
 use super::consumers::Consumers;
+use super::foundation::api_of;
 use super::object::Kind;
 use super::problem::{Explanation, Problem};
 use super::published::Catalog;
@@ -120,9 +121,10 @@ impl Store {
         self.remove_where(|entry| entry.origin == origin && entry.position != Position::Watch(generation));
     }
 
-    /// Removes all objects of a watch.
+    /// Removes a watch with all its objects.
     pub fn clear(&mut self, origin: Origin) {
         self.remove_where(|entry| entry.origin == origin);
+        self.table.remove_origin(origin);
     }
 
     fn remove_where(&mut self, is_gone: impl Fn(&Entry) -> bool) {
@@ -131,6 +133,11 @@ impl Store {
         for cluster_path in &affected {
             self.table.replace(cluster_path, &is_gone, Vec::new());
         }
+    }
+
+    /// The APIs of the objects under one cluster path, even those that conflict.
+    pub fn defined_apis(&self, cluster_path: &str) -> Vec<Arc<Api>> {
+        self.table.entries(cluster_path).iter().filter_map(|entry| api_of(&entry.object.body)).cloned().collect()
     }
 
     /// An entry for each origin that has the object.
@@ -153,11 +160,18 @@ impl Store {
 
     /// Where each API of a workspace came from, and why any was left out.
     pub fn explain(&mut self, path: &str) -> Explanation {
-        match &mut self.publisher {
+        let mut explanation = match &mut self.publisher {
             Publisher::Workspaces(workspaces) => {
                 workspaces.explain(&self.table, &self.catalog, path).unwrap_or_default()
             }
-            Publisher::Consumers(_) => Explanation { is_of_an_export: true, ..Explanation::default() },
+            Publisher::Consumers(consumers) => consumers.explain(&self.table, path),
+        };
+        for group in &self.builtins.groups {
+            for version in group.versions.iter().filter(|version| version.stale) {
+                let message = format!("APIService \"{}.{}\": its server does not answer", version.version, group.name);
+                explanation.problems.push(Problem { location: "discovery".into(), message });
+            }
         }
+        explanation
     }
 }

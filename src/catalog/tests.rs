@@ -163,15 +163,34 @@ fn of_kcp_only_what_statuses_record_counts() {
     let unavailable = with(workspace("root", "a", "c1"), &["status", "phase"], "Unavailable".into());
     let home = crate::model::path::home_cluster("alice");
     let at_home = format!("user:alice ({home}):");
+    let odd_home = crate::model::path::home_cluster("alice:team");
+    let at_odd_home = format!("{odd_home} ({odd_home}):");
+    let failed = |condition: &str, reason: &str| json!({"conditions": [{"type": condition, "status": "False", "reason": reason, "message": "taken"}]});
     check(
         Rules::Kcp,
         vec![
             (then(vec![]), "root:a", "root:a (c1):"),
             (vec![crd("c1", "Ant")], "c1", "unknown"),
             (then(vec![crd("c1", "Ant")]), "c1", "root:a (c1): Ant"),
-            (then(vec![with(crd("c1", "Ant"), &["status"], json!({}))]), "c1", "root:a (c1):"),
+            (
+                then(vec![with(crd("c1", "Ant"), &["status"], failed("NamesAccepted", "ShortNamesConflict"))]),
+                "c1",
+                "root:a (c1):  ! CustomResourceDefinition \"ant\" in root:a: it is not Established: ShortNamesConflict: taken",
+            ),
+            (
+                then(vec![with(binding("c1", "p"), &["status"], failed("BindingUpToDate", "NamingConflicts"))]),
+                "c1",
+                "root:a (c1):  ! APIBinding \"things\" in root:a: kcp has not bound all of it: NamingConflicts: taken",
+            ),
+            (vec![cluster("c1", "user:someone@example.com")], "c1", "c1 (c1):"),
+            (vec![cluster("c1", "")], "c1", "c1 (c1):"),
+            (vec![cluster(&odd_home, "user:alice:team")], &odd_home, &at_odd_home),
             (then(vec![bound("c1", "ant"), crd("system:bound-crds", "Ant")]), "c1", "root:a (c1): Ant"),
-            (then(vec![binding("c1", "p"), export("p", &["ant"]), schema("p", "Ant")]), "c1", "root:a (c1):"),
+            (
+                then(vec![binding("c1", "p"), export("p", &["ant"]), schema("p", "Ant")]),
+                "c1",
+                "root:a (c1):  ! APIBinding \"things\" in root:a: kcp has bound no resource of APIExport \"things\" in p",
+            ),
             (then(vec![unavailable.clone()]), "root:a", "unknown"),
             (then(vec![unavailable]), "c1", "root:a (c1):"),
             (then(vec![cluster("c2", "root:a"), workspace("root", "a", "c2")]), "root:a", "root:a (c2):"),
@@ -220,11 +239,12 @@ fn consumers_have_the_exports_apis_and_the_endpoint_that_showed_them() {
     let provider = Reader { home: Ok(PROVIDER), ..Reader::new(Rules::Cluster) };
     let endpoint = Reader { endpoint: Some(Arc::new("https://one".parse().unwrap())), ..Reader::new(Rules::Kcp) };
     let origin = store.add_origin(Path::new("test").into());
+    let lacks = |name: &str| format!(" ! APIExport \"things\" names APIResourceSchema \"{name}\", which is missing");
     for (reader, step, name, expected) in [
-        (&provider, export("p", &["ant", "bee"]), "*", "* (*):"),
-        (&provider, schema("p", "Ant"), "*", "* (*): Ant"),
+        (&provider, export("p", &["ant", "bee"]), "*", &*format!("* (*): {}{}", lacks("ant"), lacks("bee"))),
+        (&provider, schema("p", "Ant"), "*", &format!("* (*): Ant{}", lacks("bee"))),
         (&provider, schema("p", "Owl"), "c1", "unknown"),
-        (&endpoint, binding("c1", "p"), "c1", "c1 (c1): Ant"),
+        (&endpoint, binding("c1", "p"), "c1", &format!("c1 (c1): Ant{}", lacks("bee"))),
         (&provider, schema("p", "Bee"), "c1", "c1 (c1): Ant Bee"),
         (&endpoint, binding("c2", "p"), "p", "unknown"),
         (&endpoint, removed(binding("c1", "p")), "c1", "unknown"),

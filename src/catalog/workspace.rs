@@ -28,6 +28,11 @@ impl Workspace {
         }
     }
 
+    /// An endpoint shows its binding, of which kcp has bound nothing.
+    pub fn is_refused_consumer(&self) -> bool {
+        self.apis.offers.first().is_some_and(|offer| offer.endpoint.is_some() && offer.apis.is_empty())
+    }
+
     /// The endpoint that showed it, if its binding was read at one.
     pub fn endpoint(&self) -> Option<&Arc<Target>> {
         self.apis.offers.first()?.endpoint.as_ref()

@@ -100,7 +100,9 @@ async fn load(plan: SourcePlan, trust: Trust, arguments: &Serve, shared: &Shared
     let source = match plan {
         SourcePlan::Demo => manifests::demo(trust),
         SourcePlan::Manifests { folder, upstream } => manifests::follow(folder, upstream, trust, health).await?,
-        SourcePlan::OnDemand { upstream } => on_demand::start(upstream, trust, arguments.cache_size.as_u64(), health),
+        SourcePlan::OnDemand { upstream } => {
+            on_demand::start(upstream, trust, shared.new_proxy(), arguments.cache_size.as_u64(), health)
+        }
         SourcePlan::Live { credentials, options } => {
             let roots = arguments.upstream_ca.as_deref().map(tls::certificates).transpose()?.unwrap_or_default();
             let client = KubeClient::open(credentials, roots.iter().map(|root| root.to_vec()).collect()).await?;
@@ -118,7 +120,7 @@ async fn load(plan: SourcePlan, trust: Trust, arguments: &Serve, shared: &Shared
     shared.balancer.look_up_services_in(directories);
     match source.workspace_count() {
         Some(count) => tracing::info!("ready, with {count} workspaces"),
-        None => tracing::info!("ready"),
+        None => tracing::info!("ready once the upstream has answered"),
     }
     let _ = shared.source.set(source);
     Ok(())

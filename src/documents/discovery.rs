@@ -1,5 +1,8 @@
 //! Discovery documents, legacy and aggregated.
 
+use std::borrow::Cow;
+use std::collections::HashMap;
+
 use serde_json::{Value, json};
 
 use crate::model::api_set::ApiSet;
@@ -16,7 +19,7 @@ fn groups(set: &ApiSet, wanted: impl Fn(&str) -> bool) -> Vec<Group> {
     let mut apis: Vec<_> = set.apis().filter(|api| wanted(&api.group) && !api.versions.is_empty()).collect();
     apis.sort_by_key(|api| (&api.group, &api.names.plural));
     for api in apis {
-        let empty = || Group { name: api.group.clone(), versions: Vec::new() };
+        let empty = || Group { name: api.group.clone(), versions: Vec::new(), follows_custom: false };
         let group = find_or_push(&mut groups, |group| group.name == api.group, empty);
         for version in &api.versions {
             let empty = || GroupVersion { version: version.name.clone(), resources: Vec::new(), stale: false };
@@ -26,6 +29,7 @@ fn groups(set: &ApiSet, wanted: impl Fn(&str) -> bool) -> Vec<Group> {
         }
         group.versions.sort_by_cached_key(|version| version_rank(&version.version));
     }
+    groups.sort_by_key(|group| group.follows_custom);
     groups
 }
 
@@ -47,10 +51,9 @@ pub fn group_list(set: &ApiSet) -> Object {
     let mut groups = groups(set, |name| !name.is_empty());
     // Unlike the aggregated form, this one orders custom groups by their preferred version first.
     groups.sort_by_cached_key(|group| {
-        if set.builtins().group(&group.name).is_some() {
-            return None;
-        }
-        Some(format!("{}.{}", group.versions.first()?.version, group.name))
+        let is_custom = set.builtins().group(&group.name).is_none();
+        let preferred = group.versions.first().filter(|_| is_custom);
+        (group.follows_custom, preferred.map(|preferred| format!("{}.{}", preferred.version, group.name)))
     });
     object! {"kind": "APIGroupList", "apiVersion": "v1", "groups": groups.iter().map(legacy_group).collect::<Vec<_>>()}
 }
@@ -82,9 +85,7 @@ pub fn resource_list(set: &ApiSet, group: &str, version: &str) -> Object {
 pub fn aggregated(set: &ApiSet, core: bool) -> Object {
     let item = |group: &Group| {
         let version = |version: &GroupVersion| {
-            let main = version.resources.iter().filter(|resource| resource.subresource().is_none());
-            let resources: Vec<_> =
-                main.map(|resource| aggregated_resource(set, &group.name, version, resource)).collect();
+            let resources = aggregated_resources(set, &group.name, version);
             json!({"version": version.version, "resources": resources, "freshness": if version.stale { "Stale" } else { "Current" }})
         };
         let metadata = if core { json!({}) } else { json!({"name": group.name}) };
@@ -94,23 +95,51 @@ pub fn aggregated(set: &ApiSet, core: bool) -> Object {
     object! {"kind": "APIGroupDiscoveryList", "apiVersion": "apidiscovery.k8s.io/v2", "metadata": {}, "items": items}
 }
 
-fn aggregated_resource(set: &ApiSet, group: &str, version: &GroupVersion, resource: &ApiResource) -> Object {
+fn aggregated_resources(set: &ApiSet, group: &str, version: &GroupVersion) -> Vec<Object> {
+    let (mains, subresources): (Vec<_>, Vec<_>) =
+        version.resources.iter().partition(|resource| resource.subresource().is_none());
+    let mut parents: Vec<Cow<ApiResource>> = mains.into_iter().map(Cow::Borrowed).collect();
+    let mut children: HashMap<&str, Vec<&ApiResource>> = HashMap::new();
+    for resource in version.resources.iter().filter(|resource| resource.subresource().is_none()) {
+        children.insert(&resource.name, Vec::new());
+    }
+    for subresource in subresources {
+        // Metrics servers list `pods/<metric>` and no `pods`, for which Kubernetes makes up a parent.
+        let adopt = || {
+            let name = subresource.plural().to_owned();
+            parents.push(Cow::Owned(ApiResource {
+                name,
+                namespaced: subresource.namespaced,
+                ..ApiResource::default()
+            }));
+            Vec::new()
+        };
+        children.entry(subresource.plural()).or_insert_with(adopt).push(subresource);
+    }
+    let entry = |parent: &Cow<ApiResource>| {
+        let subresources = children.get(parent.name.as_str()).map(Vec::as_slice).unwrap_or_default();
+        aggregated_resource(set, group, &version.version, parent, subresources)
+    };
+    parents.iter().map(entry).collect()
+}
+
+fn aggregated_resource(
+    set: &ApiSet,
+    group: &str,
+    version: &str,
+    resource: &ApiResource,
+    subresources: &[&ApiResource],
+) -> Object {
     // For built-in resources, Kubernetes leaves out the group and version that go without saying.
     let is_custom = set.find(group, &resource.name).is_some();
     let response_kind = |entry: &ApiResource| {
         if is_custom && entry.version.is_empty() {
-            gvk(group, &version.version, &entry.kind)
+            gvk(group, version, &entry.kind)
         } else {
             gvk(&entry.group, &entry.version, &entry.kind)
         }
     };
-    let subresource = |entry: &ApiResource| {
-        if entry.plural() != resource.name {
-            return None;
-        }
-        let name = entry.subresource()?;
-        Some(json!({"subresource": name, "responseKind": response_kind(entry), "verbs": entry.verbs}))
-    };
+    let subresource = |entry: &&ApiResource| json!({"subresource": entry.subresource(), "responseKind": response_kind(entry), "verbs": entry.verbs});
     let mut entry = object! {
         "resource": resource.name,
         "responseKind": response_kind(resource),
@@ -119,7 +148,7 @@ fn aggregated_resource(set: &ApiSet, group: &str, version: &GroupVersion, resour
         "verbs": resource.verbs,
         "shortNames": resource.short_names,
         "categories": resource.categories,
-        "subresources": version.resources.iter().filter_map(subresource).collect::<Vec<_>>(),
+        "subresources": subresources.iter().map(subresource).collect::<Vec<_>>(),
     };
     entry.retain(|key, value| key == "verbs" || value.as_array().is_none_or(|list| !list.is_empty()));
     entry

@@ -46,6 +46,22 @@ pub enum Missing {
 }
 
 impl Document {
+    /// With `/version`.
+    pub fn is_discovery(&self) -> bool {
+        matches!(self, Self::Version | Self::Groups { .. } | Self::Group(_) | Self::Resources { .. })
+    }
+
+    /// Whether an API server has it too.
+    pub fn is_standard(&self) -> bool {
+        self.is_discovery() || matches!(self, Self::V2 | Self::V3Index | Self::V3(_))
+    }
+
+    /// Whether it is the discovery of an aggregated server that does not answer.
+    pub fn is_stale(&self, set: &ApiSet) -> bool {
+        let Self::Resources { group, version } = self else { return false };
+        let Some(group) = set.builtins().group(group) else { return false };
+        group.versions.iter().any(|known| known.stale && known.version == *version)
+    }
     /// Comes from inputs alone, so it costs no compilation and replicas agree on it.
     pub fn digest(&self, set: &ApiSet) -> Result<Digest, Missing> {
         static SOURCE: LazyLock<Digest> = LazyLock::new(|| Digest::of_bytes(env!("SPECGATE_SOURCE_DIGEST").as_bytes()));

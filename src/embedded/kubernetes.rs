@@ -251,7 +251,7 @@ pub fn builtins() -> Builtins {
             resources: rows.iter().flat_map(Row::resources).collect(),
             stale: false,
         };
-        groups.push(Group { name: group.into(), versions: vec![version] });
+        groups.push(Group { name: group.into(), versions: vec![version], follows_custom: false });
     }
     for row in &rows {
         schemas.set(&format!("{}List", row.definition), row.list(&commons));

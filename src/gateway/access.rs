@@ -1,30 +1,32 @@
 //! Whether a caller may learn anything of a workspace from specgate itself.
 
-use std::sync::Arc;
-
 use http::StatusCode;
 
 use super::as_caller::AsCaller;
 use super::exchange::Exchange;
 use crate::auth::{Caller, Policy};
-use crate::catalog::Workspace;
 use crate::fetch::{self, Failure};
-use crate::sources::{Apis, Scope};
+use crate::sources::{Apis, Reading, ReadingRequest, Scope};
 use crate::status::Status;
 
 /// The workspace, for a caller who may read its documents.
-pub async fn admit(exchange: &Exchange<'_>, scope: &Scope<'_>) -> Result<Arc<Workspace>, Status> {
+pub async fn admit(exchange: &Exchange<'_>, scope: &Scope<'_>, is_for_discovery: bool) -> Result<Reading, Status> {
     let Apis::ReadAsCaller(reader, server) = &scope.apis else {
         authorize(exchange, scope).await?;
-        return scope.workspace().cloned().ok_or_else(Status::forbidden_workspace);
+        return scope.workspace().cloned().map(Reading::Current).ok_or_else(Status::forbidden_workspace);
     };
     check_token_file(exchange, scope)?;
     let caller = exchange.caller.digest(&exchange.head.headers, scope.identity());
-    if let Some(workspace) = reader.current(scope.name, caller).await {
-        return Ok(workspace);
+    let request = ReadingRequest { name: scope.name, caller, is_for_discovery };
+    if let Some(reading) = reader.recent(&request).await {
+        return Ok(reading);
     }
-    let server = AsCaller::new(exchange, server)?;
-    Box::pin(reader.read(scope.name, caller, &server)).await.map_err(|failure| refusal(exchange, failure))
+    Box::pin(async {
+        let top = server.top();
+        let reading = reader.read(&request, &AsCaller::new(exchange, server)?, &AsCaller::new(exchange, &top)?).await;
+        reading.map_err(|failure| refusal(exchange, failure))
+    })
+    .await
 }
 
 /// Whether anybody may read the scope's documents, so that a shared cache may keep them.
@@ -42,8 +44,16 @@ pub async fn authorize(exchange: &Exchange<'_>, scope: &Scope<'_>) -> Result<(),
 pub fn check_token_file(exchange: &Exchange, scope: &Scope) -> Result<(), Status> {
     let Policy::TokenFile(tokens) = &exchange.shared.policy else { return Ok(()) };
     let path = scope.workspace().map_or(scope.name, |workspace| &workspace.path);
+    // kcp puts a user's name into the path of their home as it is, so one with a colon spells somebody else's.
+    let is_anothers = path.starts_with("user:") && !leads_to(exchange, path, scope);
+    let path = if is_anothers { scope.cluster() } else { path };
     let token = Caller::bearer_token(&exchange.head.headers);
     tokens.load().check(token.as_deref(), &[path, scope.cluster()])
+}
+
+fn leads_to(exchange: &Exchange, path: &str, scope: &Scope) -> bool {
+    let named = exchange.shared.loaded_source().and_then(|source| source.scope(Some(path)));
+    named.is_ok_and(|named| named.cluster() == scope.cluster())
 }
 
 async fn ask_authorizers(exchange: &Exchange<'_>, scope: &Scope<'_>) -> Result<(), Status> {

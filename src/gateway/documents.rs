@@ -14,6 +14,7 @@ use super::exchange::Exchange;
 use super::negotiate::{self, Offer};
 use super::route::RequestedDocument;
 use crate::documents::{Document, Encoding, Format, Missing};
+use crate::model::api_set::ApiSet;
 use crate::model::digest::Digest;
 use crate::sources::Scope;
 use crate::status::Status;
@@ -46,13 +47,13 @@ impl Caching {
     }
 }
 
+/// The caller has been let in.
 pub async fn serve(
     exchange: &Exchange<'_>,
     scope: &Scope<'_>,
+    apis: &ApiSet,
     document: &RequestedDocument,
 ) -> Result<Response<Body>, Status> {
-    let workspace = access::admit(exchange, scope).await?;
-    let apis = &workspace.apis.set;
     let method = &exchange.head.method;
     if method != Method::GET && method != Method::HEAD {
         return Err(Status::read_only(method));

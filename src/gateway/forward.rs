@@ -59,6 +59,17 @@ pub async fn forward(
     }
 }
 
+/// Sends a request for a document where the scope would not by itself.
+pub async fn forward_to(
+    exchange: &mut Exchange<'_>,
+    scope: &Scope<'_>,
+    destination: &Destination<'_>,
+    body: Incoming,
+) -> Result<Response<Body>, Status> {
+    access::check_token_file(exchange, scope)?;
+    send(exchange, scope, destination, RequestInfo::default(), body).await.map_err(|failure| failure.status)
+}
+
 async fn send(
     exchange: &mut Exchange<'_>,
     scope: &Scope<'_>,

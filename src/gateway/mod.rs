@@ -6,6 +6,7 @@ mod as_caller;
 mod body;
 mod documents;
 mod exchange;
+mod fallback;
 mod forward;
 pub mod negotiate;
 mod request_info;
@@ -22,15 +23,19 @@ use self::address::Address;
 pub use self::body::Body;
 use self::exchange::Exchange;
 use self::request_info::RequestInfo;
-use self::route::Route;
+use self::route::{RequestedDocument, Route};
 pub use self::shared::{Settings, Shared};
 pub use self::streams::Streams;
 use crate::auth::{Caller, Peer};
+use crate::documents::Document;
 use crate::headers;
 use crate::metrics::RouteLabel;
 use crate::proxy::Proxy;
-use crate::sources::{Apis, Scope, Source};
+use crate::sources::{Apis, Reading, Scope, Source};
 use crate::status::Status;
+
+/// A front-proxy that hands OpenAPI to specgate hands back what specgate passes on, and then what a mount leads to.
+const MOST_LAPS_OF_OPENAPI: usize = 2;
 
 /// One worker thread's gateway.
 pub struct Gateway {
@@ -40,7 +45,7 @@ pub struct Gateway {
 
 impl Gateway {
     pub fn new(shared: Arc<Shared>) -> Self {
-        Self { proxy: Proxy::new(shared.balancer.clone()), shared }
+        Self { proxy: shared.new_proxy(), shared }
     }
 
     pub async fn handle(&self, peer: &Peer, address: &Address<'_>, request: Request<Incoming>) -> Response<Body> {
@@ -58,9 +63,11 @@ impl Gateway {
 }
 
 async fn answer(exchange: &mut Exchange<'_>, route: &Route<'_>, body: Incoming) -> Result<Response<Body>, Status> {
-    if headers::has_come_round(&exchange.head.headers) {
-        let message = "forwarding loop: this request has already passed through this specgate, so an upstream or endpoint URL leads back to it";
-        return Err(Status::new(StatusCode::LOOP_DETECTED, message));
+    let laps = headers::laps(&exchange.head.headers);
+    let is_openapi = exchange.address.path().starts_with("/openapi/");
+    let most_laps = if is_openapi { MOST_LAPS_OF_OPENAPI } else { 0 };
+    if laps > most_laps {
+        return Err(forwarding_loop());
     }
     let address = exchange.address;
     let source = exchange.shared.wait_for_source().await?;
@@ -68,13 +75,46 @@ async fn answer(exchange: &mut Exchange<'_>, route: &Route<'_>, body: Incoming) 
     if let Some(repeated) = &address.repeated {
         require_same_workspace(exchange, source, &scope, repeated).await?;
     }
-    let info = match route {
-        Route::Document(_) if matches!(scope.apis, Apis::PassedOn) => RequestInfo::default(),
-        Route::Document(document) => return documents::serve(exchange, &scope, document).await,
-        Route::Proxy(info) => *info,
+    // Whatever is sent on is boxed, so that requests for documents do not carry the proxy's state.
+    match (route, &scope.apis) {
+        (Route::Document(document), Apis::Known(_)) => answer_for_document(exchange, &scope, document, body).await,
+        _ if laps > 0 => {
+            let destination = scope.way_past_upstream().ok_or_else(forwarding_loop)?;
+            Box::pin(forward::forward_to(exchange, &scope, &destination, body)).await
+        }
+        (Route::Document(_), Apis::PassedOn) => {
+            Box::pin(forward::forward(exchange, &scope, RequestInfo::default(), body)).await
+        }
+        (Route::Document(document), _) => answer_for_document(exchange, &scope, document, body).await,
+        (Route::Proxy(info), _) => Box::pin(forward::forward(exchange, &scope, *info, body)).await,
+    }
+}
+
+async fn answer_for_document(
+    exchange: &mut Exchange<'_>,
+    scope: &Scope<'_>,
+    document: &RequestedDocument,
+    body: Incoming,
+) -> Result<Response<Body>, Status> {
+    let is_for_discovery = document.as_ref().is_ok_and(Document::is_discovery);
+    let workspace = match access::admit(exchange, scope, is_for_discovery).await {
+        Ok(Reading::Current(workspace)) => workspace,
+        Ok(Reading::Troubled(trouble, last_good)) => {
+            let answer = fallback::during_trouble(exchange, scope, document, &trouble, last_good.as_deref(), body);
+            return Ok(Box::pin(answer).await);
+        }
+        Err(refusal) => return Box::pin(fallback::after_refusal(exchange, scope, document, refusal)).await,
     };
-    // Boxed, so that requests for documents do not carry the proxy's state.
-    Box::pin(forward::forward(exchange, &scope, info, body)).await
+    let apis = &workspace.apis.set;
+    if document.as_ref().is_ok_and(|document| document.is_stale(apis)) {
+        return Box::pin(fallback::for_stale_version(exchange, scope, body)).await;
+    }
+    documents::serve(exchange, scope, apis, document).await
+}
+
+fn forwarding_loop() -> Status {
+    let message = "forwarding loop: this request has already passed through this specgate, so an upstream or endpoint URL leads back to it";
+    Status::new(StatusCode::LOOP_DETECTED, message)
 }
 
 async fn require_same_workspace(

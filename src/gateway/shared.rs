@@ -11,7 +11,7 @@ use crate::auth::Policy;
 use crate::budget::Budget;
 use crate::documents::Documents;
 use crate::metrics::Metrics;
-use crate::proxy::Balancer;
+use crate::proxy::{Balancer, Proxy};
 use crate::sources::Source;
 use crate::sources::health::Health;
 use crate::status::Status;
@@ -44,6 +44,11 @@ pub struct Shared {
 }
 
 impl Shared {
+    /// It belongs to the runtime that this is called in.
+    pub fn new_proxy(&self) -> Proxy {
+        Proxy::new(self.balancer.clone(), self.metrics.upstream_repeats.clone())
+    }
+
     pub fn loaded_source(&self) -> Result<&dyn Source, Status> {
         let source = self
             .source
@@ -63,7 +68,7 @@ impl Shared {
         if self.stopping.is_cancelled() {
             return Err(Status::unavailable("specgate is stopping"));
         }
-        self.loaded_source().map(drop)
+        self.loaded_source()?.readiness()
     }
 
     /// 0 while the source is loading, or if it cannot list its workspaces.

@@ -21,6 +21,12 @@ pub struct Published {
     pub digest: Digest,
 }
 
+impl PartialEq for Published {
+    fn eq(&self, other: &Self) -> bool {
+        self.digest == other.digest
+    }
+}
+
 impl Published {
     pub fn new(json: impl Into<Bytes>) -> Self {
         let json = json.into();

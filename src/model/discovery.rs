@@ -12,6 +12,8 @@ pub struct Group {
     pub name: String,
     /// The preferred version comes first.
     pub versions: Vec<GroupVersion>,
+    /// An aggregated group whose priority is below that of CRDs.
+    pub follows_custom: bool,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -23,7 +25,7 @@ pub struct GroupVersion {
 }
 
 /// One entry of an `APIResourceList`. A subresource is named `<plural>/<subresource>`.
-#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct ApiResource {
     pub name: String,
@@ -36,9 +38,9 @@ pub struct ApiResource {
     pub kind: String,
     #[serde(deserialize_with = "null_as_default")]
     pub verbs: Vec<String>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[serde(skip_serializing_if = "Vec::is_empty", deserialize_with = "null_as_default")]
     pub short_names: Vec<String>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[serde(skip_serializing_if = "Vec::is_empty", deserialize_with = "null_as_default")]
     pub categories: Vec<String>,
     #[serde(skip_serializing_if = "String::is_empty")]
     pub storage_version_hash: String,

@@ -46,6 +46,11 @@ pub fn home_cluster(user: &str) -> String {
     digits.iter().rev().collect()
 }
 
+/// kcp calls a home `user:<name>` even if the name has colons, and that path leads into another user's home.
+pub fn misnames_home(path: &str, cluster: &str) -> bool {
+    path.strip_prefix("user:").is_some_and(|user| user.contains(':') && home_cluster(user) == cluster)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -5,6 +5,8 @@ use std::time::Duration;
 
 use http::StatusCode;
 
+use crate::model::target::Target;
+
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error("has no ready address")]
@@ -40,6 +42,10 @@ impl Error {
             Some(Self::BodyBroken) => Self::BodyBroken,
             _ => Self::Broken(innermost.to_string()),
         }
+    }
+
+    pub fn describe(&self, target: &Target) -> String {
+        format!("the upstream {} {self}", target.authority)
     }
 
     pub fn is_callers_fault(&self) -> bool {

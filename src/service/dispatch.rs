@@ -61,7 +61,7 @@ fn routed_path(address: &Address, request: &Request<Incoming>) -> Option<(&'stat
         None => (pages::path_of(address, request.headers())?, RouteLabel("ui")),
     };
     // The gateway refuses a loop.
-    if headers::has_come_round(request.headers()) { None } else { Some(routed) }
+    if headers::laps(request.headers()) > 0 { None } else { Some(routed) }
 }
 
 fn refusal(status: Status) -> Response<Body> {

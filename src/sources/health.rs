@@ -70,6 +70,11 @@ impl FeedHealth {
         }
     }
 
+    /// Why it is failing, if it is.
+    pub fn cause(&self) -> Option<String> {
+        Some(self.health.feeds.lock().get(&self.name)?.as_ref()?.latest_cause.clone())
+    }
+
     pub fn forget(&self) {
         self.health.feeds.lock().remove(&self.name);
     }

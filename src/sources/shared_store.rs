@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use parking_lot::{Mutex, MutexGuard};
 
-use crate::catalog::{Catalog, Problem, Store};
+use crate::catalog::{Catalog, Explanation, Problem, Store};
+use crate::status::Status;
 
 #[derive(Clone)]
 pub struct SharedStore {
@@ -23,6 +24,13 @@ impl SharedStore {
 
     pub fn lock(&self) -> MutexGuard<'_, Store> {
         self.store.lock()
+    }
+
+    pub async fn explain(&self, name: &str) -> Result<Explanation, Status> {
+        let store = self.clone();
+        let name = name.to_owned();
+        let explained = tokio::task::spawn_blocking(move || store.lock().explain(&name)).await;
+        explained.map_err(|error| Status::internal(error.to_string()))
     }
 
     /// Makes a change, publishes it and logs its problems.

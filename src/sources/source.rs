@@ -2,6 +2,9 @@
 
 use std::sync::Arc;
 
+use futures_util::future::BoxFuture;
+use http::HeaderValue;
+
 use super::api_reader::ApiReader;
 use super::shared_store::SharedStore;
 use crate::catalog::routing::ExportId;
@@ -22,6 +25,11 @@ pub trait Source: Send + Sync {
     /// The upstream, as opposed to exports' endpoints.
     fn upstream(&self) -> Option<&Arc<Target>>;
 
+    /// Having loaded is not enough for a source that has nothing to load.
+    fn readiness(&self) -> Result<(), Status> {
+        Ok(())
+    }
+
     /// `None` if it cannot list its workspaces.
     fn workspace_count(&self) -> Option<usize> {
         self.store().map(|store| store.catalog().len())
@@ -32,10 +40,33 @@ pub trait Source: Send + Sync {
         self.store().map(|store| store.catalog().page(after, limit)).unwrap_or_default()
     }
 
-    /// Why a workspace is as it is. It waits for the store, so it is not for an async thread.
-    fn explain(&self, name: &str) -> Explanation {
-        self.store().map(|store| store.lock().explain(name)).unwrap_or_default()
+    /// Why a workspace is as it is. A source with no rights of its own asks with the operator's `authorization`.
+    fn inspect<'a>(
+        &'a self,
+        name: &'a str,
+        _authorization: Option<HeaderValue>,
+    ) -> BoxFuture<'a, Result<Inspection, Status>> {
+        Box::pin(async move {
+            let workspace = self.scope(Some(name))?.workspace().cloned();
+            match self.store() {
+                Some(store) if workspace.is_some() => {
+                    Ok(Inspection { workspace, explanation: store.explain(name).await? })
+                }
+                _ => Err(Status::not_found(self.why_unknown(name))),
+            }
+        })
     }
+
+    /// For the operator.
+    fn why_unknown(&self, name: &str) -> String {
+        format!("there is no workspace {name:?}")
+    }
+}
+
+pub struct Inspection {
+    /// `None` if it is there, but its APIs are not known.
+    pub workspace: Option<Arc<Workspace>>,
+    pub explanation: Explanation,
 }
 
 /// All that a request needs to know of the name in its path.
@@ -60,6 +91,10 @@ pub enum Apis<'a> {
 pub(super) trait Upstreams: Sync {
     fn authorizers(&self, scope: &Scope) -> Vec<ApiServer<'_>>;
     fn destination(&self, scope: &Scope, resource: ResourceName) -> Result<Destination<'_>, Status>;
+
+    fn way_past_upstream(&self, _: &Scope) -> Option<Destination<'_>> {
+        None
+    }
 }
 
 impl<'a> Scope<'a> {
@@ -90,6 +125,11 @@ impl<'a> Scope<'a> {
     pub fn destination(&self, resource: ResourceName) -> Result<Destination<'a>, Status> {
         self.upstreams.destination(self, resource)
     }
+
+    /// Where a request for OpenAPI can go that the upstream has handed back to specgate.
+    pub fn way_past_upstream(&self) -> Option<Destination<'a>> {
+        self.upstreams.way_past_upstream(self)
+    }
 }
 
 /// A server, and the path below which it has a workspace's API.
@@ -102,6 +142,11 @@ pub struct ApiServer<'a> {
 impl<'a> ApiServer<'a> {
     pub(super) fn at(target: &Arc<Target>, trust: &'a Trust) -> Self {
         Self { target: target.clone(), trust, root: String::new() }
+    }
+
+    /// The same server, outside any workspace.
+    pub fn top(&self) -> Self {
+        Self::at(&self.target, self.trust)
     }
 
     pub(super) fn in_cluster(self, name: &str) -> Self {

@@ -2,7 +2,9 @@
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, reason = "a test fails by panicking")]
 
 mod admin;
+mod cluster;
 mod command_line;
+mod credentials;
 mod derived;
 mod documents;
 mod endpoints;
@@ -10,6 +12,7 @@ mod files;
 mod front_door;
 mod identity;
 mod layers;
+mod lists;
 mod manifests;
 mod mirror;
 mod on_demand;

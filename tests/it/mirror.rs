@@ -1,7 +1,7 @@
 //! A mirror of the scripted kcp.
 
 use crate::support::fixtures::*;
-use crate::support::kcp::{established, status};
+use crate::support::kcp::{established, naming_conflict, status};
 use crate::support::*;
 
 #[tokio::test]
@@ -69,4 +69,69 @@ async fn a_shard_whose_list_fails_holds_back_neither_the_start_nor_the_others() 
     server.admin.get("/workspaces/root:b", &[]).await.assert_status(404, &[]);
     kcp.clear_fault();
     server.until("root:b", "secretField", true).await;
+}
+
+#[tokio::test]
+async fn a_home_never_goes_by_another_workspaces_path() {
+    let kcp = Kcp::start().await;
+    kcp.add_cluster("user:someone@example.com", "home", "root");
+    kcp.add_cluster("user:alice:team:sub", "below-an-odd-home", "root");
+    let folder = Folder::new();
+    let tokens = folder.write("tokens", "t,root,user:alice:*\nown,home,below-an-odd-home\n");
+    let server = kcp.mirror(&["--token-file", &tokens]).await;
+    assert_eq!(server.get_as("t", "/clusters/root/apis").await.status, 200);
+    for cluster in ["home", "below-an-odd-home"] {
+        server.get_as("t", &format!("/clusters/{cluster}/apis")).await.assert_status(403, &[]);
+        assert_eq!(server.get_as("own", &format!("/clusters/{cluster}/apis")).await.status, 200);
+    }
+}
+
+#[tokio::test]
+async fn a_refused_binding_and_a_stuck_crd_are_named_with_kcps_reason() {
+    let kcp = Kcp::start().await;
+    kcp.put("ca", with(binding("widgets", "widgets"), "status", naming_conflict()));
+    kcp.put("ca", crd("own.example.com", "Stuck", "field"));
+    let detail = kcp.mirror(&[]).await.admin.get("/workspaces/root:a", &[]).await.json();
+    let problems = detail["problems"].to_string();
+    assert!(problems.contains("NamingConflicts: taken") && problems.contains("not Established"), "{problems}");
+}
+
+#[tokio::test]
+async fn what_a_cached_resource_stores_is_read_only() {
+    let kcp = Kcp::start().await;
+    let servers = [kcp.mirror(&[]).await, kcp.one_export(&[]).await];
+    kcp.cache_widgets();
+    for server in servers {
+        eventually("the verbs change", async || {
+            let discovery = server.get_as("admin", "/clusters/ca/apis/example.com/v1").await.json();
+            discovery["resources"][0]["verbs"] == json!(["get", "list", "watch"])
+        })
+        .await;
+    }
+}
+
+#[tokio::test]
+async fn a_stuck_crd_in_root_does_not_hold_back_the_start() {
+    let kcp = Kcp::start().await;
+    kcp.add_cluster("system:admin", "system:admin", "root");
+    kcp.set_fault(|seen| seen.path.contains("/clusters/root/openapi/v3").then(|| status(500, "no spec")));
+    kcp.mirror(&[]).await.until("root:a", "ConfigMap", true).await;
+}
+
+#[tokio::test]
+async fn openapi_that_a_front_proxy_hands_back_goes_to_the_parents_shard() {
+    let kcp = Kcp::start().await;
+    let server = kcp.mirror(&[]).await;
+    kcp.set_fault(|seen| (seen.path == "/second/clusters/cb:mount/openapi/v2").then(|| reply(200, "\"mounted\"")));
+    let mount = "/clusters/root:b:mount/openapi/v2";
+    server.get_as("b", mount).await;
+    let own_hop = kcp.server.seen().iter().find(|seen| seen.path == format!("/front{mount}")).unwrap().header("via");
+    let after_laps = async |laps: usize, path: &str| {
+        let via = vec![own_hop.as_str(); laps].join(", ");
+        server.client().get(path, &[("authorization", "Bearer b"), ("via", &via)]).await
+    };
+    assert_eq!(after_laps(1, mount).await.json(), "mounted");
+    assert!(after_laps(2, "/clusters/root:b/openapi/v2").await.text().contains("secretField"));
+    after_laps(3, mount).await.assert_status(508, &["loop"]);
+    after_laps(1, "/clusters/root:b/apis").await.assert_status(508, &["loop"]);
 }

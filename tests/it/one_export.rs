@@ -1,5 +1,7 @@
 //! One export of the scripted kcp.
 
+use crate::support::fixtures::{binding, export, with};
+use crate::support::kcp::naming_conflict;
 use crate::support::*;
 
 const WIDGETS: &str = "/apis/example.com/v1/widgets";
@@ -73,4 +75,39 @@ async fn schemas_consumers_and_endpoints_come_and_go() {
     assert!(server.get_as("provider", "/clusters/*/openapi/v2").await.text().contains("shade"));
     kcp.set_endpoints(&["second"]);
     server.until("cb", "shade", true).await;
+}
+
+#[tokio::test]
+async fn a_claim_on_events_covers_both_groups_where_the_endpoint_serves_both() {
+    for (claimed, serves_both) in [("", true), ("events.k8s.io", true), ("", false)] {
+        let kcp = Kcp::start().await;
+        let claims = json!([{"group": claimed, "resource": "events"}]);
+        kcp.put("cprovider", with(export("widgets", &["colour.widgets"]), "spec|permissionClaims", claims));
+        kcp.set_fault(move |seen| match seen.path.split_once("/clusters/*")?.1 {
+            "/apis" if serves_both => {
+                Some(reply(200, json!({"groups": [{"name": "events.k8s.io", "versions": [{"version": "v1"}]}]})))
+            }
+            "/api/v1" => Some(reply(200, json!({"resources": [{"name": "events"}]}))),
+            _ => None,
+        });
+        let server = kcp.one_export(&[]).await;
+        assert_eq!(server.get_as("provider", "/clusters/ca/api/v1/events").await.status, 200);
+        for path in ["/clusters/ca/apis/events.k8s.io/v1/events", "/clusters/ca/apis/events.k8s.io/v1"] {
+            assert_eq!(server.get_as("provider", path).await.status, if serves_both { 200 } else { 404 }, "{path}");
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_refused_consumer_is_not_listed_as_bound_but_its_binding_can_be_read() {
+    let kcp = Kcp::start().await;
+    kcp.put("ca", with(binding("widgets", "widgets"), "status", naming_conflict()));
+    let server = kcp.one_export(&[]).await;
+    let listed = server.admin.get("/workspaces", &[]).await.json()["items"].to_string();
+    assert!(listed.contains("\"cb\"") && !listed.contains("\"ca\""), "{listed}");
+    let detail = server.admin.get("/workspaces/ca", &[]).await.json();
+    assert!(detail["problems"].to_string().contains("NamingConflicts: taken"));
+    assert!(!detail["apis"].to_string().contains("Widget"));
+    server.get_as("provider", "/clusters/ca/apis/apis.kcp.io/v1alpha1/apibindings").await.json();
+    server.admin.get("/workspaces/root:b", &[]).await.assert_status(404, &["by cluster name"]);
 }

@@ -187,12 +187,12 @@ def nginx(port: int, http_block: str, workers: int = 1) -> Iterator["subprocess.
 class Kube:
     """A real kube-apiserver, with the tokens `admin`, `alice` and `bob`."""
 
-    def __init__(self, folder: Path) -> None:
-        self.folder, self.port = folder, free_port(3)
+    def __init__(self, folder: Path, *flags: str) -> None:
+        self.folder, self.port, self.flags = folder, free_port(3), flags
         self.url, self.kubeconfig, self.ca = f"https://127.0.0.1:{self.port}", folder / "kubeconfig", folder / "ca.crt"
 
     def __enter__(self) -> "Kube":
-        run(TOOLS / "kube-oracle", "start", self.folder, self.port)
+        run(TOOLS / "kube-oracle", "start", self.folder, self.port, *self.flags)
         return self
 
     def __exit__(self, *_: object) -> None:

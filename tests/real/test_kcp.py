@@ -27,7 +27,7 @@ from harness import (
     specgate,
     write_kubeconfig,
 )
-from samples import GADGETS, crd, gadget, sample, with_field
+from samples import CRDS, GADGETS, crd, gadget, sample, with_field
 
 FRONT, APIS = "https://127.0.0.1:6443", "apis/apis.kcp.io"
 GADGET = ("shapes.example.com", "v1", "Gadget")
@@ -154,6 +154,27 @@ def test_a_home_workspace_is_found_by_its_user_path(servers):
         eventually(lambda: fetch(f"{mirror.admin}/workspaces/user:user-4").json())["workspace"]["cluster"]
         == home.json()["spec"]["cluster"]
     )
+
+
+def test_a_stuck_crd_is_named_and_can_be_deleted_through_a_gateway_that_never_read_the_workspace(kcp, servers, tls):
+    folder, _ = kcp
+    alpha = "/clusters/root:alpha"
+    for kind in ("First", "Stuck"):
+        definition = crd(kind, with_field("a"))
+        definition["spec"]["names"]["shortNames"] = ["same"]
+        fetch(FRONT + alpha + CRDS, "user-1-token", "POST", definition).json()
+        eventually(lambda: b"firsts" in fetch(f"{FRONT}{alpha}/apis/probe.example.com/v1", "user-1-token").body)
+    eventually(lambda: fetch(f"{FRONT}{alpha}/openapi/v3", "user-1-token").status == 500)
+    flags = ["--upstream", FRONT, "--upstream-ca", folder / "ca.crt", "--tls-cert", tls[0], "--tls-key", tls[1]]
+    with specgate(*flags) as fresh:
+        for server in (fresh, servers["mirror"]):
+            status = f"{server.admin}/workspaces/root:alpha"
+            eventually(lambda status=status: b"ShortNamesConflict" in fetch(status, "user-1-token").body)
+        v2 = fetch(f"{fresh.url}{alpha}/openapi/v2", "user-1-token")
+        assert (v2.status, v2.headers["cache-control"]) == (200, "no-store")
+        config = write_kubeconfig(folder, fresh.url + alpha, "user-1-token", tls[0])
+        assert "Warning: the workspace's OpenAPI" in kubectl(config, "delete", "crd", "stucks.probe.example.com")
+        eventually(lambda: b"FirstList" in fetch(f"{fresh.url}{alpha}/openapi/v2", "user-1-token").body)
 
 
 def test_front_proxy_maps_only_openapi_to_specgate(kcp, tls, tmp_path):

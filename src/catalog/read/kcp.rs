@@ -3,7 +3,9 @@
 use std::sync::{Arc, LazyLock};
 
 use serde::Deserialize;
+use serde_json::Value;
 
+use super::conditions::Conditions;
 use super::envelope::{Envelope, parse, valid_path};
 use crate::catalog::object::{Binding, Body, BoundResource, Endpoint, Export, ExportReference, Kind, Shard, Slice};
 use crate::catalog::rules::Rules;
@@ -13,29 +15,27 @@ use crate::model::interner::Interner;
 use crate::model::path::Name;
 use crate::model::selector::{Labels, Selector};
 use crate::model::target::Target;
+use crate::openapi::json::text;
 
 /// Go writes an empty list as `null` as often as it leaves it out.
 type List<T> = Option<Vec<T>>;
 
-pub fn definition(envelope: &Envelope, kind: Kind, rules: Rules) -> Result<Option<Body>, String> {
+pub fn definition(envelope: &Envelope, kind: Kind, rules: Rules) -> Result<Body, String> {
     #[derive(Deserialize)]
     #[serde(rename_all = "camelCase")]
     struct Status {
         accepted_names: Option<Names>,
-        conditions: List<Condition>,
-    }
-    #[derive(Deserialize)]
-    struct Condition {
-        r#type: String,
-        status: String,
+        #[serde(default)]
+        conditions: Conditions,
     }
 
     let mut spec: DefinitionSpec = envelope.spec()?;
     if kind == Kind::Crd && rules != Rules::Manifests {
         let Status { accepted_names, conditions } = envelope.status()?;
-        if !conditions.iter().flatten().any(|condition| condition.r#type == "Established" && condition.status == "True")
-        {
-            return Ok(None);
+        if !conditions.is_true("Established") {
+            let failure = conditions.first_failure(&["NamesAccepted", "Established"]);
+            let cause = failure.unwrap_or_else(|| "the server has not looked at it yet".into());
+            return Ok(Body::Excluded(format!("it is not Established: {cause}").into()));
         }
         spec.names = accepted_names.unwrap_or(spec.names);
     }
@@ -52,7 +52,7 @@ pub fn definition(envelope: &Envelope, kind: Kind, rules: Rules) -> Result<Optio
     match flaw {
         Some(flaw) if rules == Rules::Manifests => Err(flaw),
         // A live server has the resource whatever its schema, so clients must be able to find it.
-        flaw => Ok(Some(Body::Definition { api: api.intern(), flaw: flaw.map(Name::from) })),
+        flaw => Ok(Body::Definition { api: api.intern(), flaw: flaw.map(Name::from) }),
     }
 }
 
@@ -90,7 +90,7 @@ impl Reference {
     }
 }
 
-pub fn binding(envelope: &Envelope, own: &Name) -> Result<Body, String> {
+pub fn binding(envelope: &Envelope, own: &Name) -> Result<Arc<Binding>, String> {
     static BINDINGS: LazyLock<Interner<Binding>> = LazyLock::new(Interner::default);
     #[derive(Deserialize)]
     struct Spec {
@@ -105,6 +105,8 @@ pub fn binding(envelope: &Envelope, own: &Name) -> Result<Body, String> {
     struct Status {
         api_export_cluster_name: Option<Name>,
         bound_resources: List<Bound>,
+        #[serde(default)]
+        conditions: Conditions,
     }
     #[derive(Deserialize)]
     struct Bound {
@@ -127,12 +129,14 @@ pub fn binding(envelope: &Envelope, own: &Name) -> Result<Body, String> {
         schema_name: schema.name,
         schema_uid: schema.uid,
     };
-    Ok(Body::Binding(BINDINGS.intern(Binding {
+    let failure = status.conditions.first_failure(&["APIExportValid", "BindingUpToDate", "InitialBindingCompleted"]);
+    Ok(BINDINGS.intern(Binding {
         export: envelope.spec::<Spec>()?.reference.export.resolve(own, "spec.reference.export.path")?,
         export_cluster: status.api_export_cluster_name.filter(|name| !name.is_empty()),
         bound: status.bound_resources.into_iter().flatten().map(bound).collect(),
+        refusal: failure.map(|failure| format!("kcp has not bound all of it: {failure}")),
         terminating: envelope.metadata.deletion_timestamp.is_some(),
-    })))
+    }))
 }
 
 #[derive(Deserialize)]
@@ -178,6 +182,8 @@ pub fn export(envelope: &Envelope) -> Result<Body, String> {
     #[derive(Deserialize)]
     struct ExportedResource {
         schema: String,
+        #[serde(default)]
+        storage: Value,
     }
     #[derive(Deserialize)]
     struct Claim {
@@ -196,9 +202,18 @@ pub fn export(envelope: &Envelope) -> Result<Body, String> {
     let hidden = envelope.metadata.annotations.hidden_schemas.as_ref();
     let hidden: List<ExportedResource> =
         hidden.map_or(Ok(None), |json| parse("the resource-schemas annotation", &json.0))?;
-    let resources = spec.resources.into_iter().chain(hidden).flatten().map(|resource| resource.schema);
+    let mut schemas = spec.latest_resource_schemas.unwrap_or_default();
+    let mut cached_schemas = Vec::new();
+    for ExportedResource { schema, storage } in spec.resources.into_iter().chain(hidden).flatten() {
+        // Later releases put `Cluster` before the kind.
+        if text(&storage["virtual"]["reference"]["kind"]).ends_with("CachedResourceEndpointSlice") {
+            cached_schemas.push(schema.clone());
+        }
+        schemas.push(schema);
+    }
     Ok(Body::Export(Box::new(Export {
-        schemas: spec.latest_resource_schemas.into_iter().flatten().chain(resources).collect(),
+        schemas,
+        cached_schemas,
         claims: spec.permission_claims.into_iter().flatten().map(|claim| (claim.group, claim.resource)).collect(),
         endpoints: endpoints(envelope.status::<Status>()?.virtual_workspaces, "status.virtualWorkspaces")?,
     })))

@@ -1,6 +1,7 @@
 //! Reads the JSON of one Kubernetes object into what the catalog keeps of it, and works out where it belongs.
 
 mod addresses;
+mod conditions;
 mod envelope;
 mod kcp;
 
@@ -14,6 +15,9 @@ use super::table::Key;
 use crate::model::interner::Interner;
 use crate::model::path::{self, Name, ROOT, SEGMENT_RULE};
 use crate::model::target::Target;
+
+/// Why an object from a list across clusters has no home.
+pub const NO_CLUSTER: &str = "it has no kcp.io/cluster annotation";
 
 pub struct Reading {
     pub key: Key,
@@ -56,17 +60,20 @@ impl Reader {
             Err(cause) if self.rules == Rules::Manifests => return Err(cause),
             path => path.unwrap_or_default(),
         };
-        let cluster_path = match cluster.as_ref().or(path.as_ref()) {
-            Some(named) => named.clone(),
-            None => self.home.clone().map_err(|cause| cause.to_string())?,
+        let cluster_path = match (&cluster, &path) {
+            (Some(cluster), _) => cluster.clone(),
+            // In kcp, a tenant can write some objects' path.
+            (None, Some(path)) if self.rules == Rules::Manifests => path.clone(),
+            (None, _) => self.home.clone().map_err(|cause| cause.to_string())?,
         };
         let key = key(kind, envelope, &cluster_path)?;
 
-        if kind == Kind::LogicalCluster && path.is_none() {
-            path = self.home.clone().ok();
-        }
+        path.take_if(|path| path::misnames_home(path, &cluster_path));
         let mut implied_link = None;
         if self.rules == Rules::Manifests {
+            if kind == Kind::LogicalCluster && annotations.path.as_ref().is_none_or(|Text(text)| text.is_empty()) {
+                path = self.home.clone().ok();
+            }
             // A name with no colon is a cluster's, and says nothing of where the workspace is.
             path = path.filter(|path| path.contains(':'));
             implied_link = path.clone().zip(cluster).filter(|(path, cluster)| path != cluster);
@@ -76,10 +83,13 @@ impl Reader {
             Kind::LogicalCluster => Ok(Some(Body::LogicalCluster { path, shard: shard() })),
             Kind::Workspace => kcp::workspace(envelope, self.rules, shard),
             Kind::Binding => match &self.endpoint {
-                Some(endpoint) => Ok(Some(Body::Consumer { endpoint: endpoint.clone() })),
-                None => kcp::binding(envelope, &cluster_path).map(Some),
+                Some(endpoint) => {
+                    let binding = kcp::binding(envelope, &cluster_path).ok();
+                    Ok(Some(Body::Consumer { endpoint: endpoint.clone(), binding }))
+                }
+                None => kcp::binding(envelope, &cluster_path).map(|binding| Some(Body::Binding(binding))),
             },
-            Kind::Crd | Kind::Schema => kcp::definition(envelope, kind, self.rules),
+            Kind::Crd | Kind::Schema => kcp::definition(envelope, kind, self.rules).map(Some),
             Kind::Export => kcp::export(envelope).map(Some),
             Kind::Slice => kcp::slice(envelope, &cluster_path).map(Some),
             Kind::Shard => kcp::shard(envelope).map(Some),

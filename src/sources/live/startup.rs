@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use anyhow::bail;
-use http::StatusCode;
 
 use super::backoff::Backoff;
 use super::client::KubeClient;
@@ -11,15 +10,15 @@ use crate::fetch::{self, Failure};
 use crate::sources::health::Health;
 
 /// Repeats a step until the server answers it, or refuses it for good.
-pub async fn until_answered<T, F: Future<Output = Result<T, Failure>>>(
+pub async fn until_answered<T>(
     health: &Arc<Health>,
-    step: impl Fn() -> F,
+    mut step: impl AsyncFnMut() -> Result<T, Failure>,
 ) -> Result<T, Failure> {
     let health = health.feed("start");
     let mut backoff = Backoff::default();
     loop {
         match step().await {
-            Err(failure) if is_transient(&failure) => {
+            Err(failure) if failure.is_transient() => {
                 health.failed(failure);
                 backoff.wait().await;
             }
@@ -29,11 +28,6 @@ pub async fn until_answered<T, F: Future<Output = Result<T, Failure>>>(
             }
         }
     }
-}
-
-fn is_transient(failure: &Failure) -> bool {
-    let Some(status) = failure.status() else { return true };
-    status.is_server_error() || status.is_redirection() || status == StatusCode::TOO_MANY_REQUESTS
 }
 
 /// Fails with `advice` unless the credentials may list `path`.

@@ -2,11 +2,10 @@
 
 use std::sync::Arc;
 
-use crate::model::api::Api;
-use crate::model::builtins::{Builtins, Published};
+use crate::model::api::{Api, Verbs};
+use crate::model::builtins::Published;
 use crate::model::discovery::{ApiResource, GroupVersion};
 use crate::model::recover::Shapes;
-use crate::openapi::names::group_version_path;
 
 /// A v3 document, as it is kept.
 #[derive(Clone)]
@@ -23,9 +22,14 @@ pub struct Finding {
     pub ran_ahead: bool,
 }
 
-/// Kubernetes lists the verbs of a custom resource in an order that no built-in one has.
-pub fn is_custom(resource: &ApiResource) -> bool {
-    resource.verbs.iter().take(4).eq(["delete", "deletecollection", "get", "list"])
+/// Kubernetes lists the verbs of a custom resource in an order that no other has.
+fn is_custom(resource: &ApiResource) -> bool {
+    resource.verbs == Verbs::All.names()
+}
+
+/// Those of one that is being deleted are in sorted order, so a built-in or aggregated resource can have them too.
+pub fn may_be_custom(resource: &ApiResource) -> bool {
+    is_custom(resource) || resource.verbs == Verbs::Terminating.names()
 }
 
 impl Finding {
@@ -42,10 +46,12 @@ impl Finding {
             None => (None, None),
         };
         // kcp lists core-group schemas among the built-ins, and has no OpenAPI for them.
-        let may_be_custom = group.is_empty() || published.is_none();
+        let has_custom_verbs = |resource: &ApiResource| match group {
+            "" => may_be_custom(resource),
+            _ => published.is_none() && is_custom(resource),
+        };
         let mains = resources.iter().filter(|resource| resource.subresource().is_none());
-        let (custom, built_in): (Vec<_>, Vec<_>) =
-            mains.partition(|main| shapes.is_some() || (may_be_custom && is_custom(main)));
+        let (custom, built_in): (Vec<_>, Vec<_>) = mains.partition(|main| shapes.is_some() || has_custom_verbs(main));
 
         let mut finding = Finding { published, ..Finding::default() };
         // A resource that OpenAPI does not know yet, or any more, is a moment from being there or gone.
@@ -72,16 +78,5 @@ impl Finding {
             finding.built_in = Some(GroupVersion { version: version.to_owned(), resources, stale: false });
         }
         finding
-    }
-
-    /// An aggregated server is down: its version stays listed, as stale, with what it last had.
-    pub fn stale(previous: Option<&Builtins>, group: &str, version: &str) -> Self {
-        let published =
-            previous.and_then(|previous| previous.documents.get(&group_version_path(group, version))).cloned();
-        let known =
-            previous.and_then(|previous| previous.group(group)?.versions.iter().find(|known| known.version == version));
-        let resources = known.map(|known| known.resources.clone()).unwrap_or_default();
-        let built_in = Some(GroupVersion { version: version.to_owned(), resources, stale: true });
-        Finding { built_in, published, ..Finding::default() }
     }
 }

@@ -16,10 +16,12 @@ use moka::future::Cache;
 use moka::ops::compute::Op;
 use tokio::task::spawn_blocking;
 
-use self::assemble::Parts;
-pub use self::discovery::group_versions;
-use self::finding::{Finding, V3Content, is_custom};
+pub use self::assemble::Parts;
+pub use self::discovery::{group_versions, resources};
+pub use self::finding::may_be_custom;
+use self::finding::{Finding, V3Content};
 pub use self::index::Index;
+use crate::embedded::BUILTINS;
 use crate::fetch::{self, Failure, Fetch};
 use crate::model::api::Api;
 use crate::model::builtins::{Builtins, Published};
@@ -31,13 +33,11 @@ use crate::openapi::names::group_version_path;
 const CONCURRENT_REQUESTS: usize = 8;
 
 /// Which of a server's APIs are surveyed.
-#[derive(Clone, Copy)]
-pub enum Extent<'a> {
+#[derive(Clone, Copy, PartialEq)]
+pub enum Extent {
     Everything,
-    /// Custom resources are known from their definitions. `previous` stands in for what cannot be read now.
-    BuiltIn {
-        previous: Option<&'a Builtins>,
-    },
+    /// Custom resources are known from their definitions.
+    BuiltIn,
 }
 
 pub struct Survey {
@@ -73,14 +73,17 @@ impl Surveyor {
         }
     }
 
-    pub async fn survey(&self, server: &impl Fetch, index: &Index, extent: Extent<'_>) -> Result<Survey, Failure> {
+    pub async fn survey(&self, server: &impl Fetch, index: &Index, extent: Extent) -> Result<Survey, Failure> {
         let (version, listed) = tokio::try_join!(fetch::json(server, "/version"), discovery::group_versions(server))?;
         let examine = |(group, version): (String, String)| async move {
-            let finding = match (self.examine(server, index, extent, &group, &version).await, extent) {
-                (Err(failure), Extent::BuiltIn { previous }) if failure.is_unavailable() && !group.is_empty() => {
-                    Finding::stale(previous, &group, &version)
+            let finding = match self.examine(server, index, extent, &group, &version).await {
+                // kcp asks a virtual resource's endpoint for its discovery, and fails when that does.
+                Err(failure)
+                    if extent == Extent::BuiltIn && failure.is_unavailable() && BUILTINS.group(&group).is_none() =>
+                {
+                    Finding::default()
                 }
-                (finding, _) => finding?,
+                finding => finding?,
             };
             Ok((group, version, finding))
         };
@@ -97,7 +100,9 @@ impl Surveyor {
             }
             match (finding.built_in, parts.groups.last_mut()) {
                 (Some(version), Some(last)) if last.name == group => last.versions.push(version),
-                (Some(version), _) => parts.groups.push(Group { name: group, versions: vec![version] }),
+                (Some(version), _) => {
+                    parts.groups.push(Group { name: group, versions: vec![version], follows_custom: false })
+                }
                 (None, _) => {}
             }
         }
@@ -116,7 +121,7 @@ impl Surveyor {
         &self,
         server: &impl Fetch,
         index: &Index,
-        extent: Extent<'_>,
+        extent: Extent,
         group: &str,
         version: &str,
     ) -> Result<Finding, Failure> {
@@ -138,7 +143,7 @@ impl Surveyor {
             },
         };
         let is_skipped =
-            matches!(extent, Extent::BuiltIn { .. }) && !group.is_empty() && resources.iter().any(is_custom);
+            extent == Extent::BuiltIn && BUILTINS.group(group).is_none() && resources.iter().any(may_be_custom);
         let document = if is_skipped { None } else { self.document(server, index, &key).await? };
         let is_shared = is_skipped || matches!(document, Some(V3Content::BuiltIn(_)));
         if is_new
@@ -151,13 +156,7 @@ impl Surveyor {
             return Ok(Finding::default());
         }
 
-        let mut finding = Finding::new(group, version, &resources, document, index.hashes.contains_key(&key));
-        if finding.published.is_none()
-            && let Extent::BuiltIn { previous: Some(previous) } = extent
-        {
-            finding.published = previous.documents.get(&key).cloned();
-        }
-        Ok(finding)
+        Ok(Finding::new(group, version, &resources, document, index.hashes.contains_key(&key)))
     }
 
     /// `None` if the server has none.

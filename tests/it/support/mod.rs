@@ -1,5 +1,6 @@
 mod certificates;
 mod client;
+mod cluster;
 pub mod fixtures;
 pub mod frames;
 pub mod kcp;
@@ -10,6 +11,7 @@ use std::time::{Duration, Instant};
 
 pub use certificates::{Authority, Identity, provider};
 pub use client::{Answer, Client};
+pub use cluster::{Cluster, Health};
 pub use kcp::Kcp;
 pub use process::{Folder, Specgate, specgate};
 pub use serde_json::{Value, json};

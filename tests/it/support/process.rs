@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 use std::sync::Arc;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 use tempfile::{NamedTempFile, TempDir};
 
 use super::{Answer, Client, eventually};
@@ -37,6 +37,18 @@ impl Folder {
     pub fn put(&self, name: &str, objects: &[Value]) -> &Self {
         self.write(name, objects.iter().map(|object| format!("---\n{object}\n")).collect::<String>());
         self
+    }
+
+    pub fn kubeconfig(&self, server: &str, user: Value) -> String {
+        let config = json!({
+            "apiVersion": "v1",
+            "kind": "Config",
+            "current-context": "it",
+            "clusters": [{"name": "it", "cluster": {"server": server}}],
+            "users": [{"name": "it", "user": user}],
+            "contexts": [{"name": "it", "context": {"cluster": "it", "user": "it"}}],
+        });
+        self.write(&format!("{}.kubeconfig", fastrand::u64(..)), config.to_string())
     }
 
     /// The exit code of `specgate check`, and its report with this folder's path left out.

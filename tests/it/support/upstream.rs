@@ -103,8 +103,9 @@ impl Upstream {
         Self { address, url, seen, _task: AbortOnDropHandle::new(task) }
     }
 
+    /// Without the probes of on demand, which come at any time.
     pub fn seen(&self) -> Vec<Seen> {
-        self.seen.lock().clone()
+        self.seen.lock().iter().filter(|seen| !seen.path.ends_with("/readyz")).cloned().collect()
     }
 
     pub fn last(&self) -> Seen {

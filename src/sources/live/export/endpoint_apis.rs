@@ -15,6 +15,9 @@ use crate::sources::survey::{self, Surveyor};
 
 const PATIENCE: Duration = Duration::from_secs(5);
 
+const EVENTS: &str = "events";
+const EVENT_GROUPS: [&str; 2] = ["", "events.k8s.io"];
+
 /// A group and a plural.
 pub type Claim = (String, String);
 
@@ -24,6 +27,8 @@ struct Discovered {
     /// Claimed resources that are not built in.
     claimed: Vec<Arc<Api>>,
     binding_versions: Vec<String>,
+    /// From 0.31 on, a claim on the events of one group covers those of the other.
+    serves_both_events: bool,
 }
 
 /// The built-ins, cut down to `claims`. That is slow, so the last result is kept.
@@ -47,11 +52,10 @@ impl EndpointApis {
 
     /// The built-in and the custom APIs, by the first of `servers` that answers.
     pub async fn read(&mut self, claims: &[Claim], servers: &[&KubeClient]) -> (Arc<Builtins>, Vec<Arc<Api>>) {
-        let (built_in, custom): (Vec<Claim>, Vec<Claim>) =
+        let (mut built_in, custom): (Vec<Claim>, Vec<Claim>) =
             claims.iter().cloned().partition(|(group, plural)| BUILTINS.kind_of(group, plural).is_some());
         for server in servers {
-            let answer = tokio::time::timeout(PATIENCE, self.discover(server, &custom)).await;
-            match answer.unwrap_or_else(|elapsed| Err(Failure::other(elapsed))) {
+            match fetch::within(PATIENCE, self.discover(server, &custom)).await {
                 Ok(discovered) => {
                     self.discovered = Some(discovered);
                     self.health.succeeded();
@@ -59,6 +63,10 @@ impl EndpointApis {
                 }
                 Err(failure) => self.health.failed(failure),
             }
+        }
+        let claims_events = built_in.iter().any(|(_, plural)| plural == EVENTS);
+        if claims_events && self.discovered.as_ref().is_none_or(|discovered| discovered.serves_both_events) {
+            built_in.extend(EVENT_GROUPS.map(|group| (group.to_owned(), EVENTS.to_owned())));
         }
         let claimed = self.discovered.iter().flat_map(|discovered| &discovered.claimed);
         let still_claimed = claimed.filter(|api| custom.iter().any(|(group, plural)| api.is(group, plural)));
@@ -68,10 +76,15 @@ impl EndpointApis {
 
     async fn discover(&self, server: &KubeClient, custom: &[Claim]) -> Result<Discovered, Failure> {
         let (version, listed) = tokio::try_join!(fetch::json(server, "/version"), survey::group_versions(server))?;
+        let mut serves_both_events = listed.iter().any(|(group, _)| group == EVENT_GROUPS[1]);
+        if serves_both_events {
+            let core = survey::resources(server, "api/v1").await?.unwrap_or_default();
+            serves_both_events = core.iter().any(|resource| resource.name == EVENTS);
+        }
         let binding_versions =
             listed.into_iter().filter(|(group, _)| group == "apis.kcp.io").map(|(_, version)| version).collect();
         let claimed = if custom.is_empty() { Vec::new() } else { self.surveyor.custom_apis(server, custom).await? };
-        Ok(Discovered { version, claimed, binding_versions })
+        Ok(Discovered { version, claimed, binding_versions, serves_both_events })
     }
 
     fn bindings(&self) -> Option<Arc<Api>> {

@@ -10,6 +10,7 @@ use tokio::task::spawn_blocking;
 use super::endpoint_apis::{Claim, EndpointApis};
 use crate::catalog::consumers::PROVIDER;
 use crate::catalog::object::{Body, Kind};
+use crate::catalog::read::NO_CLUSTER;
 use crate::catalog::{Key, Rules, Store};
 use crate::model::path::Name;
 use crate::model::target::Target;
@@ -87,6 +88,7 @@ impl EndpointWatcher {
         let mut feed = Feed::new(Kind::Binding, &client, &[BINDINGS], Rules::Kcp);
         feed.name = format!("consumers at {url}");
         feed.reader.endpoint = Some(url.clone());
+        feed.reader.home = Err(NO_CLUSTER.into());
         FollowedEndpoint { consumers: feed::start(feed, &self.store, &self.health), client }
     }
 }

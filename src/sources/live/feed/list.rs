@@ -8,54 +8,138 @@ use serde_json::value::RawValue;
 use tokio::task::spawn_blocking;
 
 use super::definition::{Cursor, Feed};
-use super::sink::Sink;
+use super::sink::{Sink, Via};
 use crate::catalog::ListGeneration;
 use crate::catalog::object::Kind;
 use crate::fetch::{self, Failure};
 use crate::sources::health::Progress;
+use crate::sources::live::backoff::Backoff;
 
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
+/// One failed page would otherwise cost all that came before it.
+const TRIES_FOR_A_PAGE: usize = 4;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Paging {
+    InPages,
+    /// Nothing can be compacted away in the middle of one answer.
+    AllAtOnce,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
 struct ListMetadata {
-    #[serde(default)]
     resource_version: String,
     r#continue: Option<String>,
 }
 
-pub async fn read(feed: &Feed, sink: &Arc<Sink>, generation: ListGeneration) -> Result<Cursor, Failure> {
-    let mut outcome = Err(Failure::other("there is nothing to list"));
-    for path in &feed.paths {
-        outcome = read_at(path, feed, sink, generation).await;
-        if !outcome.as_ref().is_err_and(|failure| failure.status() == Some(StatusCode::NOT_FOUND)) {
-            break;
-        }
-    }
-    outcome
+pub struct List<'a> {
+    feed: &'a Feed,
+    sink: &'a Arc<Sink>,
+    generation: ListGeneration,
+    path: &'a str,
+    limit: &'static str,
+    /// That of the first page.
+    version: String,
+    /// Empty after the last page.
+    token: String,
+    count: usize,
+    /// The first page's version was gone before the last page.
+    pub was_compacted: bool,
 }
 
-async fn read_at(path: &str, feed: &Feed, sink: &Arc<Sink>, generation: ListGeneration) -> Result<Cursor, Failure> {
-    // A definition can be a thousand times the size of any other object.
-    let limit = if matches!(feed.kind, Kind::Crd | Kind::Schema) { "50" } else { "1000" };
-    let mut token = String::new();
-    let mut count = 0;
-    let mut progress = Progress::start();
-    let version = loop {
-        let page = fetch::body(&feed.client, &feed.url(path, &[("limit", limit), ("continue", &token)])).await?;
-        let sink = sink.clone();
+impl<'a> List<'a> {
+    /// Reads the first page.
+    pub async fn start(
+        feed: &'a Feed,
+        sink: &'a Arc<Sink>,
+        generation: ListGeneration,
+        paging: Paging,
+    ) -> Result<Self, Failure> {
+        let limit = match feed.kind {
+            _ if paging == Paging::AllAtOnce => "",
+            // A definition can be a thousand times the size of any other object.
+            Kind::Crd | Kind::Schema => "50",
+            _ => "1000",
+        };
+        let mut last_failure = Failure::other("there is nothing to list");
+        for path in &feed.paths {
+            let mut list = Self {
+                feed,
+                sink,
+                generation,
+                path,
+                limit,
+                version: String::new(),
+                token: String::new(),
+                count: 0,
+                was_compacted: false,
+            };
+            match list.read_page().await {
+                Ok(version) => return Ok(Self { version, ..list }),
+                Err(failure) if failure.status() == Some(StatusCode::NOT_FOUND) => last_failure = failure,
+                Err(failure) => return Err(failure),
+            }
+        }
+        Err(last_failure)
+    }
+
+    /// A watch from here misses nothing, even if later pages are of later versions.
+    pub fn cursor(&self) -> Cursor {
+        Cursor { path: self.path.to_owned(), version: self.version.clone() }
+    }
+
+    /// Reads the other pages, and removes what the list has not shown.
+    pub async fn finish(&mut self) -> Result<(), Failure> {
+        let mut progress = Progress::start();
+        while !self.token.is_empty() {
+            self.read_later_page().await?;
+            progress.report(format_args!("{}: listed {}", self.feed.name, self.count));
+        }
+        let sink = self.sink.clone();
+        let generation = self.generation;
+        spawn_blocking(move || sink.finish_list(generation)).await.map_err(Failure::other)
+    }
+
+    async fn read_later_page(&mut self) -> Result<(), Failure> {
+        let mut backoff = Backoff::default();
+        let mut tries = 0;
+        loop {
+            let Err(failure) = self.read_page().await else { return Ok(()) };
+            tries += 1;
+            let is_compacted = failure.status() == Some(StatusCode::GONE);
+            self.was_compacted |= is_compacted;
+            match token_at_a_later_version(&failure) {
+                _ if tries == TRIES_FOR_A_PAGE => return Err(failure),
+                Some(token) if is_compacted => self.token = token,
+                _ if failure.is_transient() => backoff.wait().await,
+                _ => return Err(failure),
+            }
+        }
+    }
+
+    /// Returns the page's version.
+    async fn read_page(&mut self) -> Result<String, Failure> {
+        let url = self.feed.url(self.path, &[("limit", self.limit), ("continue", &self.token)]);
+        let page = fetch::body(&self.feed.client, &url).await?;
+        let sink = self.sink.clone();
+        let generation = self.generation;
         let (metadata, items) =
             spawn_blocking(move || apply_page(&page, &sink, generation)).await.map_err(Failure::other)??;
-        count += items;
-        progress.report(format_args!("{}: listed {count}", feed.name));
-        token = metadata.r#continue.unwrap_or_default();
-        if token.is_empty() {
-            break metadata.resource_version;
-        }
-    };
-    if generation != ListGeneration::FIRST {
-        let sink = sink.clone();
-        spawn_blocking(move || sink.sweep(generation)).await.map_err(Failure::other)?;
+        self.count += items;
+        self.token = metadata.r#continue.unwrap_or_default();
+        Ok(metadata.resource_version)
     }
-    Ok(Cursor { path: path.to_owned(), version })
+}
+
+/// With its 410, Kubernetes offers to go on from the same place.
+fn token_at_a_later_version(failure: &Failure) -> Option<String> {
+    #[derive(Deserialize)]
+    struct Status {
+        metadata: ListMetadata,
+    }
+    let Failure::Refused(answer) = failure else { return None };
+    let status: Status = serde_json::from_slice(answer.body()).ok()?;
+    status.metadata.r#continue.filter(|token| !token.is_empty())
 }
 
 /// Also returns the number of items.
@@ -69,6 +153,7 @@ fn apply_page(page: &[u8], sink: &Sink, generation: ListGeneration) -> Result<(L
     let page: Page =
         serde_json::from_slice(page).map_err(|error| Failure::Other(format!("the list cannot be read: {error}")))?;
     let items = page.items.unwrap_or_default();
-    sink.apply(generation, items.iter().filter_map(|item| sink.read(item.get(), false).1).collect());
+    let changes = items.iter().filter_map(|item| sink.read(item.get(), false).1).collect();
+    sink.apply(generation, Via::List, changes);
     Ok((page.metadata, items.len()))
 }

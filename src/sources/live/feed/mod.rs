@@ -7,19 +7,26 @@ mod sink;
 mod watch;
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use http::StatusCode;
 use tokio::task::spawn_blocking;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 pub use self::definition::Feed;
+use self::list::{List, Paging};
 use self::sink::Sink;
 use self::watch::Watch;
 use super::backoff::Backoff;
 use crate::catalog::ListGeneration;
+use crate::fetch::Failure;
 use crate::sources::health::{FeedHealth, Health};
 use crate::sources::shared_store::SharedStore;
+
+/// A list that takes longer gets its watch beside it, while the server still has the first page's version.
+const HEAD_START: Duration = Duration::from_secs(20);
+/// A watch that has lasted this long has outlived whatever was compacted during its list.
+const LASTING_WATCH: Duration = Duration::from_secs(60);
 
 /// Dropping it ends the feed and removes its objects.
 pub struct FeedHandle {
@@ -45,41 +52,83 @@ impl FeedHandle {
 }
 
 pub fn start(feed: Feed, store: &SharedStore, health: &Arc<Health>) -> FeedHandle {
-    let sink = Arc::new(Sink::new(&feed, store));
+    let sink = Arc::new(Sink::new(&feed.name, feed.kind, feed.reader.clone(), store));
     let health = health.feed(&feed.name);
     let listed = CancellationToken::new();
     let stop = CancellationToken::new();
     let handle = FeedHandle { listed: listed.clone(), health: health.clone(), running: stop.clone().drop_guard() };
     tokio::spawn(async move {
-        stop.run_until_cancelled(run(&feed, &sink, &health, &listed)).await;
+        let run = Run { feed: &feed, sink: &sink, health: &health, listed: &listed };
+        stop.run_until_cancelled(run.for_ever()).await;
         health.forget();
         spawn_blocking(move || sink.clear());
     });
     handle
 }
 
-async fn run(feed: &Feed, sink: &Arc<Sink>, health: &FeedHealth, listed: &CancellationToken) {
-    let mut backoff = Backoff::default();
-    let mut generation = ListGeneration::FIRST;
-    let mut may_be_absent = feed.optional;
-    loop {
-        match list::read(feed, sink, generation).await {
-            Ok(cursor) => {
-                may_be_absent = false;
-                health.succeeded();
-                listed.cancel();
-                Watch { feed, sink, health, generation, cursor }.until_expired(&mut backoff).await;
-            }
-            Err(failure) if may_be_absent && failure.status() == Some(StatusCode::NOT_FOUND) => {
-                health.succeeded();
-                listed.cancel();
-                backoff.wait().await;
-            }
+struct Run<'a> {
+    feed: &'a Feed,
+    sink: &'a Arc<Sink>,
+    health: &'a FeedHealth,
+    listed: &'a CancellationToken,
+}
+
+impl Run<'_> {
+    async fn for_ever(&self) {
+        let mut backoff = Backoff::default();
+        let mut generation = ListGeneration::FIRST;
+        let mut may_be_absent = self.feed.optional;
+        let mut paging = Paging::InPages;
+        loop {
+            self.sink.start_list(generation);
+            paging = match List::start(self.feed, self.sink, generation, paging).await {
+                Ok(list) => {
+                    may_be_absent = false;
+                    self.follow(list, generation, &mut backoff).await
+                }
+                Err(failure) => {
+                    if may_be_absent && failure.status() == Some(StatusCode::NOT_FOUND) {
+                        self.report_listed();
+                    } else {
+                        self.health.failed(failure);
+                    }
+                    backoff.wait().await;
+                    Paging::InPages
+                }
+            };
+            generation = generation.next();
+        }
+    }
+
+    /// Finishes the list and watches, until another list is needed. Returns how to read that.
+    async fn follow(&self, mut list: List<'_>, generation: ListGeneration, backoff: &mut Backoff) -> Paging {
+        let Self { feed, sink, health, .. } = *self;
+        let watch = Watch { feed, sink, health, generation, cursor: list.cursor() };
+        let finished = CancellationToken::new();
+        let listing = async {
+            list.finish().await?;
+            self.report_listed();
+            finished.cancel();
+            Ok::<_, Failure>(Instant::now())
+        };
+        let watching = async {
+            let _ = tokio::time::timeout(HEAD_START, finished.cancelled()).await;
+            watch.until_expired(backoff).await;
+            Ok(())
+        };
+        let has_lasted = match tokio::try_join!(listing, watching) {
+            Ok((finished_at, ())) => finished_at.elapsed() > LASTING_WATCH,
             Err(failure) => {
                 health.failed(failure);
                 backoff.wait().await;
+                false
             }
-        }
-        generation = generation.next();
+        };
+        if list.was_compacted && !has_lasted { Paging::AllAtOnce } else { Paging::InPages }
+    }
+
+    fn report_listed(&self) {
+        self.health.succeeded();
+        self.listed.cancel();
     }
 }

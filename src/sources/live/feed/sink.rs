@@ -3,10 +3,12 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use super::definition::Feed;
-use crate::catalog::object::{Kind, Object};
+use foldhash::HashSet;
+use parking_lot::Mutex;
+
+use crate::catalog::object::{Body, Kind, Object};
 use crate::catalog::read::{Envelope, Reader};
-use crate::catalog::{Entry, Key, ListGeneration, Origin, Position};
+use crate::catalog::{Entry, Key, ListGeneration, Origin, Position, Store};
 use crate::sources::shared_store::SharedStore;
 
 pub struct Change {
@@ -21,10 +23,28 @@ enum State {
     },
     Removed,
     /// It is there but cannot be read, so its last good version stays.
-    Unreadable,
+    Unreadable {
+        cause: String,
+        created: u32,
+    },
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Via {
+    List,
+    Watch,
+}
+
+/// One list and its watch.
+struct Round {
+    generation: ListGeneration,
+    /// Until the list is complete, what the watch has told of. Pages may be older than that.
+    watched: Option<HashSet<Key>>,
 }
 
 pub struct Sink {
+    /// Work that is handed to a thread cannot be called back, so what comes for any other round is dropped here.
+    round: Mutex<Option<Round>>,
     feed_name: String,
     kind: Kind,
     reader: Reader,
@@ -33,15 +53,9 @@ pub struct Sink {
 }
 
 impl Sink {
-    pub fn new(feed: &Feed, store: &SharedStore) -> Self {
-        let origin = store.lock().add_origin(Path::new(&feed.name).into());
-        Self {
-            feed_name: feed.name.clone(),
-            kind: feed.kind,
-            reader: feed.reader.clone(),
-            store: store.clone(),
-            origin,
-        }
+    pub fn new(feed_name: &str, kind: Kind, reader: Reader, store: &SharedStore) -> Self {
+        let origin = store.lock().add_origin(Path::new(feed_name).into());
+        Self { round: Mutex::new(None), feed_name: feed_name.into(), kind, reader, store: store.clone(), origin }
     }
 
     /// The object's resource version, and what it changes. An object that cannot be read costs only itself.
@@ -62,38 +76,111 @@ impl Sink {
             Ok(Some(object)) => State::Present { object, created: reading.created },
             Err(cause) => {
                 tracing::warn!("{}: {:?} in {} cannot be read: {cause:?}", self.feed_name, key.name, key.cluster_path);
-                State::Unreadable
+                State::Unreadable { cause, created: reading.created }
             }
         };
         (version, Some(Change { key, state }))
     }
 
-    pub fn apply(&self, generation: ListGeneration, changes: Vec<Change>) {
-        let origin = self.origin;
-        let position = Position::Watch(generation);
+    pub fn start_list(&self, generation: ListGeneration) {
+        *self.round.lock() = Some(Round { generation, watched: Some(HashSet::default()) });
+    }
+
+    pub fn apply(&self, generation: ListGeneration, via: Via, mut changes: Vec<Change>) {
+        let mut round = self.round.lock();
+        let Some(round) = round.as_mut().filter(|round| round.generation == generation) else { return };
+        match (&mut round.watched, via) {
+            (Some(watched), Via::List) => changes.retain(|change| !watched.contains(&change.key)),
+            (Some(watched), Via::Watch) => watched.extend(changes.iter().map(|change| change.key.clone())),
+            (None, _) => {}
+        }
         self.store.update(|store| {
             for Change { key, state } in changes {
-                let entry = match state {
-                    State::Present { object, created } => {
-                        Some(Entry { kind: key.kind, object, origin, position, created })
-                    }
-                    State::Removed => None,
-                    State::Unreadable => {
-                        let last_good = store.find(&key).iter().find(|entry| entry.origin == origin);
-                        last_good.map(|entry| Entry { position, ..entry.clone() })
-                    }
-                };
-                store.set(origin, &key, entry);
+                let entry = self.entry(&key, state, generation, store);
+                store.set(self.origin, &key, entry);
             }
         });
     }
 
-    /// The list `generation` is complete: whatever it did not show is gone.
-    pub fn sweep(&self, generation: ListGeneration) {
-        self.store.update(|store| store.sweep(self.origin, generation));
+    fn entry(&self, key: &Key, state: State, generation: ListGeneration, store: &Store) -> Option<Entry> {
+        let origin = self.origin;
+        let position = Position::Watch(generation);
+        let entry = |object, created| Entry { kind: key.kind, object, origin, position, created };
+        match state {
+            State::Present { object, created } => Some(entry(object, created)),
+            State::Removed => None,
+            State::Unreadable { cause, created } => match store.find(key).iter().find(|old| old.origin == origin) {
+                Some(last_good) => Some(Entry { position, ..last_good.clone() }),
+                None if matches!(key.kind, Kind::Crd | Kind::Binding) => {
+                    let body = Body::Excluded(format!("specgate cannot read it: {cause}").into());
+                    Some(entry(Arc::new(Object { name: key.name.clone(), body }), created))
+                }
+                None => None,
+            },
+        }
     }
 
+    /// Whatever the list did not show is gone.
+    pub fn finish_list(&self, generation: ListGeneration) {
+        let mut round = self.round.lock();
+        let Some(round) = round.as_mut().filter(|round| round.generation == generation) else { return };
+        round.watched = None;
+        if generation != ListGeneration::FIRST {
+            self.store.update(|store| store.sweep(self.origin, generation));
+        }
+    }
+
+    /// For good.
     pub fn clear(&self) {
+        *self.round.lock() = None;
         self.store.update(|store| store.clear(self.origin));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::catalog::Rules;
+
+    const FIRST: ListGeneration = ListGeneration::FIRST;
+
+    fn sink() -> Sink {
+        let store = SharedStore::new(Store::new(Rules::Kcp));
+        Sink::new("test", Kind::LogicalCluster, Reader::new(Rules::Kcp), &store)
+    }
+
+    fn tell(sink: &Sink, generation: ListGeneration, via: Via, cluster: &str, is_deleted: bool) {
+        let json = json!({"metadata": {"annotations": {"kcp.io/cluster": cluster}}}).to_string();
+        sink.apply(generation, via, Vec::from_iter(sink.read(&json, is_deleted).1));
+    }
+
+    fn clusters(sink: &Sink) -> Vec<String> {
+        sink.store.catalog().page("", 10).iter().map(|workspace| workspace.cluster.to_string()).collect()
+    }
+
+    #[test]
+    fn a_page_that_comes_after_its_round_changes_nothing() {
+        let sink = sink();
+        sink.start_list(FIRST.next());
+        tell(&sink, FIRST.next(), Via::List, "current", false);
+        tell(&sink, FIRST, Via::List, "outdated", false);
+        assert_eq!(clusters(&sink), ["current"]);
+        sink.clear();
+        tell(&sink, FIRST.next(), Via::List, "late", false);
+        assert!(clusters(&sink).is_empty());
+    }
+
+    #[test]
+    fn a_watch_beside_a_list_outranks_its_pages() {
+        let sink = sink();
+        sink.start_list(FIRST.next());
+        tell(&sink, FIRST.next(), Via::Watch, "deleted", true);
+        tell(&sink, FIRST.next(), Via::Watch, "added", false);
+        tell(&sink, FIRST.next(), Via::List, "deleted", false);
+        tell(&sink, FIRST.next(), Via::List, "listed", false);
+        sink.finish_list(FIRST.next());
+        assert_eq!(clusters(&sink), ["added", "listed"]);
     }
 }

@@ -14,7 +14,7 @@ use tokio::task::spawn_blocking;
 use tokio::time::{Instant, timeout_at};
 
 use super::definition::{Cursor, Feed};
-use super::sink::Sink;
+use super::sink::{Sink, Via};
 use crate::catalog::ListGeneration;
 use crate::catalog::read::Envelope;
 use crate::fetch::Failure;
@@ -148,7 +148,7 @@ fn apply_events(lines: &Bytes, sink: &Sink, generation: ListGeneration) -> Appli
             applied.last_version = version;
         }
     }
-    sink.apply(generation, changes);
+    sink.apply(generation, Via::Watch, changes);
     applied
 }
 

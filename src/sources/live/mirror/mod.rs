@@ -1,5 +1,6 @@
 //! A mirror of a whole kcp installation.
 
+mod builtins;
 mod shards;
 
 use std::sync::Arc;
@@ -7,14 +8,15 @@ use std::sync::Arc;
 use anyhow::{Context, ensure};
 use serde_json::Value;
 
+use self::builtins::KcpBuiltins;
 use self::shards::{LOGICAL_CLUSTERS, ShardWatcher};
-use super::builtins;
 use super::client::KubeClient;
 use super::feed::{self, Feed};
 use super::startup::{require_list, until_answered};
 use crate::catalog::object::Kind;
 use crate::catalog::{Rules, Store};
 use crate::fetch;
+use crate::model::path::ROOT;
 use crate::model::target::Target;
 use crate::sources::health::Health;
 use crate::sources::shared_store::SharedStore;
@@ -30,6 +32,8 @@ const RIGHTS: &str = "A mirror needs the group system:masters, at the root shard
 struct Mirror {
     store: SharedStore,
     upstream: Arc<Target>,
+    /// As the kubeconfig has it.
+    root_shard: Target,
     trust: Trust,
     /// Requests for bound resources go to their export's endpoint.
     through_slices: bool,
@@ -55,11 +59,12 @@ pub async fn start(
         count < 2 || upstream.is_some(),
         "this kcp has {count} shards, so --upstream must give the URL of its front-proxy"
     );
-    builtins::follow(root, store.clone(), false, health).await?;
+    super::builtins::follow(KcpBuiltins::new(&root_shard), store.clone(), health).await?;
 
-    let upstream = upstream.unwrap_or_else(|| root_shard.url().clone().into());
+    let root_shard_url = root_shard.url().clone();
+    let upstream = upstream.unwrap_or_else(|| root_shard_url.clone().into());
     ShardWatcher { root_shard, tenancy_identity, store: store.clone(), health: health.clone() }.follow().await;
-    Ok(Box::new(Mirror { store, upstream, trust, through_slices }))
+    Ok(Box::new(Mirror { store, upstream, root_shard: root_shard_url, trust, through_slices }))
 }
 
 async fn tenancy_identity(root: &KubeClient, health: &Arc<Health>) -> anyhow::Result<String> {
@@ -84,6 +89,12 @@ impl Source for Mirror {
     fn upstream(&self) -> Option<&Arc<Target>> {
         Some(&self.upstream)
     }
+
+    fn why_unknown(&self, name: &str) -> String {
+        format!(
+            "the mirror has no workspace {name:?}, and leaves its requests to kcp: there is none, or it is a mount, is not ready, or is on a shard that has not loaded"
+        )
+    }
 }
 
 impl Upstreams for Mirror {
@@ -100,5 +111,18 @@ impl Upstreams for Mirror {
             return Destination::endpoint_for(workspace, &offer.export, self.store.catalog(), &self.trust);
         }
         Ok(Destination::upstream(&self.upstream, &self.trust, Addressing::AsItCame))
+    }
+
+    /// The shard of the nearest known ancestor, which resolves a mount as the front-proxy would. A mount's own URL is
+    /// its tenant's to write, so specgate sends nothing there.
+    fn way_past_upstream(&self, scope: &Scope) -> Option<Destination<'_>> {
+        let catalog = self.store.catalog();
+        let from_ancestor = catalog.identify(scope.name);
+        let (ancestor, _) = from_ancestor.split_once(':')?;
+        let shard = catalog.workspace(ancestor)?.shard.clone()?;
+        let routing = catalog.routing();
+        let base = if shard == ROOT { &self.root_shard } else { &routing.shards.get(&shard)?.base_url };
+        let target = Target { prefix: format!("{}/clusters/{from_ancestor}", base.prefix), ..base.clone() };
+        Some(Destination::upstream(&target.into(), &self.trust, Addressing::Dropped))
     }
 }

@@ -10,6 +10,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use crate::catalog::Rules;
 use crate::catalog::object::Kind;
+use crate::catalog::read::NO_CLUSTER;
 use crate::fetch;
 use crate::model::path::{Name, ROOT};
 use crate::model::target::Target;
@@ -76,6 +77,7 @@ impl ShardWatcher {
             let mut feed = Feed::new(kind, &client, paths, Rules::Kcp);
             feed.name = format!("{} of shard {shard}", feed.name);
             feed.reader.shard = Some(shard.clone());
+            feed.reader.home = Err(NO_CLUSTER.into());
             // A shard on which nothing binds the tenancy export has no such resource.
             feed.optional = kind == Kind::Workspace;
             feed::start(feed, &self.store, &self.health)

@@ -3,8 +3,8 @@
 //! The token `admin` may do anything. `provider` may use `root:provider` and the export's endpoints. Any other
 //! token may use the one workspace `root:<token>`.
 
-mod documents;
-mod objects;
+pub mod documents;
+pub mod objects;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -53,6 +53,13 @@ pub fn status(code: u16, message: &str) -> Option<Reply> {
 
 pub fn established(crd: Value) -> Value {
     with(crd, "status|conditions", json!([{"type": "Established", "status": "True"}]))
+}
+
+/// The status of a binding whose names are taken.
+pub fn naming_conflict() -> Value {
+    let condition =
+        json!({"type": "BindingUpToDate", "status": "False", "reason": "NamingConflicts", "message": "taken"});
+    json!({"phase": "Binding", "apiExportClusterName": "cprovider", "conditions": [condition]})
 }
 
 impl Kcp {
@@ -110,6 +117,13 @@ impl Kcp {
         self.put("root", object("tenancy.kcp.io/v1alpha1", "Workspace", name, body));
     }
 
+    /// Has a CachedResource store the Widgets, whose field must still be `colour`.
+    pub fn cache_widgets(&self) {
+        let storage =
+            json!({"virtual": {"reference": {"apiGroup": "cache.kcp.io", "kind": "CachedResourceEndpointSlice"}}});
+        self.put("cprovider", with(export("widgets", &["colour.widgets"]), "spec|resources|0|storage", storage));
+    }
+
     /// Makes the Widgets' one field `field`, in the export and for all who bind it.
     pub fn export_widgets(&self, field: &str) {
         let name = format!("{field}.widgets");
@@ -131,8 +145,7 @@ impl Kcp {
     }
 
     pub fn bind_widgets(&self, cluster: &str) {
-        let bound =
-            json!([{"group": "example.com", "resource": "widgets", "schema": {"name": "x", "UID": "widgets-uid"}}]);
+        let bound = json!([{"group": "example.com", "resource": "widgets", "schema": {"name": "colour.widgets", "UID": "widgets-uid"}}]);
         let status = json!({"phase": "Bound", "apiExportClusterName": "cprovider", "boundResources": bound});
         self.put(cluster, with(super::fixtures::binding("widgets", "widgets"), "status", status));
     }
@@ -162,15 +175,7 @@ impl Kcp {
     }
 
     pub fn kubeconfig(&self, server: &str, token: &str) -> String {
-        let config = json!({
-            "apiVersion": "v1",
-            "kind": "Config",
-            "current-context": "it",
-            "clusters": [{"name": "it", "cluster": {"server": self.url(server)}}],
-            "users": [{"name": "it", "user": {"token": token}}],
-            "contexts": [{"name": "it", "context": {"cluster": "it", "user": "it"}}],
-        });
-        self.folder.write(&format!("{token}.kubeconfig"), config.to_string())
+        self.folder.kubeconfig(&self.url(server), json!({"token": token}))
     }
 
     pub async fn on_demand(&self, flags: &[&str]) -> Specgate {

@@ -1,8 +1,12 @@
 //! A plain Kubernetes cluster, as the workspace `root`.
 
+mod builtins;
+mod route_roots;
+mod version_follower;
+
 use std::sync::Arc;
 
-use super::builtins;
+use self::builtins::ClusterBuiltins;
 use super::client::KubeClient;
 use super::feed::{self, Feed, paths};
 use super::startup::require_list;
@@ -32,9 +36,9 @@ pub async fn start(
     require_list(&client, paths::CRDS, RIGHTS, health).await?;
     let store = SharedStore::new(Store::new(Rules::Cluster));
     let crds = feed::start(Feed::new(Kind::Crd, &client, &[paths::CRDS], Rules::Cluster), &store, health);
-    builtins::follow(client.clone(), store.clone(), true, health).await?;
     crds.listed().await;
     crds.keep();
+    super::builtins::follow(ClusterBuiltins::new(client.clone(), store.clone()), store.clone(), health).await?;
     let upstream = upstream.unwrap_or_else(|| client.url().clone().into());
     Ok(Box::new(Cluster { store, upstream, trust }))
 }

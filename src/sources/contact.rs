@@ -1,0 +1,125 @@
+//! What is known of an upstream that specgate has no credentials for: whether it answers, and whether it is kcp.
+
+use std::fmt::Display;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
+
+use http::StatusCode;
+use serde_json::Value;
+
+use super::health::FeedHealth;
+use crate::fetch::{self, Answer, Failure, Fetch};
+use crate::openapi::json::elements;
+use crate::status::Status;
+
+const PROBE_INTERVAL: Duration = Duration::from_secs(5);
+const PROBE_INTERVAL_AT_START: Duration = Duration::from_millis(250);
+/// How long finding out what the upstream is may hold back readiness.
+const FIRST_LOOK: Duration = Duration::from_secs(2);
+const NO_KCP: &str = "--upstream is a plain Kubernetes cluster, which has no workspaces: give its --kubeconfig instead";
+
+pub struct Contact {
+    health: FeedHealth,
+    has_answered: AtomicBool,
+    is_kcp: AtomicBool,
+    is_plain_cluster: AtomicBool,
+}
+
+impl Contact {
+    pub fn new(health: FeedHealth) -> Self {
+        Self { health, has_answered: false.into(), is_kcp: false.into(), is_plain_cluster: false.into() }
+    }
+
+    /// Once ready, always ready: when the upstream is away, other replicas are no better off.
+    pub fn readiness(&self) -> Result<(), Status> {
+        if self.has_answered.load(Relaxed) {
+            return Ok(());
+        }
+        let cause = self.health.cause().unwrap_or_else(|| "it is being asked".into());
+        Err(Status::unavailable(format!("the upstream has not answered yet: {cause}")))
+    }
+
+    pub fn read_workspace(&self) {
+        self.is_kcp.store(true, Relaxed);
+        self.is_plain_cluster.store(false, Relaxed);
+        self.answered();
+    }
+
+    pub fn failed(&self, cause: impl Display) {
+        self.health.failed(cause);
+    }
+
+    fn answered(&self) {
+        if self.is_plain_cluster.load(Relaxed) {
+            self.health.failed(NO_KCP);
+        } else {
+            self.health.succeeded();
+        }
+        self.has_answered.store(true, Relaxed);
+    }
+
+    /// Says so if `failure` comes of the upstream being no kcp. `upstream` is at its top, outside any workspace.
+    pub async fn explain(&self, failure: Failure, upstream: &impl Fetch) -> Failure {
+        let is_of_an_unknown_path = matches!(failure.status(), Some(StatusCode::FORBIDDEN | StatusCode::NOT_FOUND));
+        if !is_of_an_unknown_path || self.is_kcp.load(Relaxed) {
+            return failure;
+        }
+        if !self.is_plain_cluster.load(Relaxed) && !has_aggregation(upstream).await {
+            return failure;
+        }
+        self.is_plain_cluster.store(true, Relaxed);
+        self.answered();
+        Failure::other(NO_KCP)
+    }
+
+    /// `upstream` sends no credentials, so a refusal is as good an answer as any.
+    pub async fn keep_probing(&self, upstream: &impl Fetch) {
+        loop {
+            match upstream.get("/readyz", None).await {
+                Ok(answer) if asks_for_tls(&answer) => {
+                    self.failed("the upstream speaks TLS, so its URL needs https://")
+                }
+                Ok(answer) if answer.status().is_server_error() => {
+                    self.failed(Failure::Refused(answer.into()));
+                    self.has_answered.store(true, Relaxed);
+                }
+                Ok(_) => {
+                    if !self.has_answered.load(Relaxed) {
+                        let verdict = tokio::time::timeout(FIRST_LOOK, lacks_root_workspace(upstream)).await;
+                        self.is_plain_cluster.fetch_or(verdict == Ok(true), Relaxed);
+                    }
+                    self.answered();
+                }
+                Err(failure) => self.failed(failure),
+            }
+            let interval = if self.has_answered.load(Relaxed) { PROBE_INTERVAL } else { PROBE_INTERVAL_AT_START };
+            tokio::time::sleep(interval).await;
+        }
+    }
+}
+
+/// Go and nginx both say so in cleartext.
+fn asks_for_tls(answer: &Answer) -> bool {
+    answer.status() == StatusCode::BAD_REQUEST && String::from_utf8_lossy(answer.body()).contains("HTTPS")
+}
+
+/// kcp has none.
+async fn has_aggregation(upstream: &impl Fetch) -> bool {
+    let Ok(list) = fetch::json::<Value>(upstream, "/apis").await else { return false };
+    elements(&list["groups"]).iter().any(|group| group["name"] == "apiregistration.k8s.io")
+}
+
+/// It tells anybody its version, but not below `/clusters/root`, where kcp tells anybody at least its health.
+async fn lacks_root_workspace(upstream: &impl Fetch) -> bool {
+    let Ok(version) = fetch::json::<Value>(upstream, "/version").await else { return false };
+    if version["gitVersion"].as_str().is_none_or(|name| name.contains("kcp")) {
+        return false;
+    }
+    for path in ["/clusters/root/version", "/clusters/root/livez"] {
+        let answer = upstream.get(path, None).await;
+        if !answer.is_ok_and(|answer| answer.status().is_client_error()) {
+            return false;
+        }
+    }
+    true
+}

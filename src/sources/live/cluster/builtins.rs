@@ -1,0 +1,150 @@
+//! All of a cluster's APIs that no CRD defines: Kubernetes' own, and those of aggregated servers.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::sync::Arc;
+
+use futures_util::future::join_all;
+use serde_json::Value;
+use tokio::sync::Notify;
+use tokio::task::spawn_blocking;
+
+use super::route_roots::RouteRoots;
+use super::version_follower::{Hint, Served, VersionFollower, is_kubernetes_group};
+use crate::fetch::{self, Failure};
+use crate::model::builtins::Builtins;
+use crate::model::digest::Digest;
+use crate::model::discovery::{Group, GroupVersion};
+use crate::model::path::ROOT;
+use crate::openapi::names::group_version_path;
+use crate::sources::live::builtins::BuiltinsReader;
+use crate::sources::live::client::KubeClient;
+use crate::sources::shared_store::SharedStore;
+use crate::sources::survey::{self, Index, Parts};
+
+/// A group and a version.
+type VersionName = (String, String);
+
+pub struct ClusterBuiltins {
+    client: KubeClient,
+    /// Has the CRDs.
+    store: SharedStore,
+    followers: HashMap<VersionName, VersionFollower>,
+    news: Arc<Notify>,
+    roots: RouteRoots,
+    /// `None` until the first reading.
+    last: Option<Digest>,
+}
+
+impl ClusterBuiltins {
+    pub fn new(client: KubeClient, store: SharedStore) -> Self {
+        Self {
+            client,
+            store,
+            followers: HashMap::new(),
+            news: Arc::default(),
+            roots: RouteRoots::default(),
+            last: None,
+        }
+    }
+
+    async fn versions_with_crds(&self) -> Result<HashSet<VersionName>, Failure> {
+        let store = self.store.clone();
+        let apis = spawn_blocking(move || store.lock().defined_apis(&ROOT)).await.map_err(Failure::other)?;
+        let mut names = HashSet::new();
+        for api in apis {
+            names.extend(api.versions.iter().map(|version| (api.group.clone(), version.name.clone())));
+        }
+        Ok(names)
+    }
+
+    fn update_followers(
+        &mut self,
+        listed: &[VersionName],
+        with_crds: &HashSet<VersionName>,
+        index: &Index,
+        release: Digest,
+    ) {
+        // A CRD cannot hide what Kubernetes serves itself.
+        let wanted: HashSet<_> =
+            listed.iter().filter(|name| is_kubernetes_group(&name.0) || !with_crds.contains(name)).collect();
+        self.followers.retain(|name, _| wanted.contains(name));
+        for name @ (group, version) in wanted {
+            let hint = Hint {
+                release,
+                hash: index.hashes.get(&group_version_path(group, version)).cloned(),
+                has_group_document: index.hashes.contains_key(&format!("apis/{group}")),
+            };
+            match self.followers.get(name) {
+                Some(follower) => follower.hint(hint),
+                None => {
+                    let follower = VersionFollower::start(&self.client, group, version, hint, &self.news);
+                    self.followers.insert(name.clone(), follower);
+                }
+            }
+        }
+    }
+
+    fn served(&self, name: &VersionName, with_crds: &HashSet<VersionName>) -> Option<Served> {
+        let served = self.followers.get(name)?.served()?;
+        let is_custom = with_crds.contains(name) && served.looks_custom();
+        (!is_custom).then_some(served)
+    }
+
+    fn assemble(&self, version: Value, listed: &[VersionName], with_crds: &HashSet<VersionName>) -> Parts {
+        let mut parts = Parts { version, groups: Vec::new(), documents: BTreeMap::new() };
+        let last_with_crds = listed.iter().rposition(|name| with_crds.contains(name));
+        for (position, name @ (group, version)) in listed.iter().enumerate() {
+            let Some(served) = self.served(name, with_crds) else { continue };
+            if let Some(document) = served.document {
+                parts.documents.insert(group_version_path(group, version), document);
+            }
+            if let Some(document) = served.group_document {
+                parts.documents.entry(format!("apis/{group}")).or_insert(document);
+            }
+            let version =
+                GroupVersion { version: version.clone(), resources: served.resources, stale: served.is_stale };
+            match parts.groups.last_mut() {
+                Some(last) if last.name == *group => last.versions.push(version),
+                _ => {
+                    let follows_custom =
+                        !is_kubernetes_group(group) && last_with_crds.is_some_and(|last| last < position);
+                    parts.groups.push(Group { name: group.clone(), versions: vec![version], follows_custom });
+                }
+            }
+        }
+        parts
+    }
+}
+
+impl BuiltinsReader for ClusterBuiltins {
+    async fn read(&mut self) -> Result<Option<Arc<Builtins>>, Failure> {
+        let client = &self.client;
+        let (version, listed, index) = tokio::try_join!(
+            fetch::json::<Value>(client, "/version"),
+            survey::group_versions(client),
+            Index::fetch(client, None)
+        )?;
+        let index = index.unwrap_or_default();
+        let release = Digest::of(&version);
+        let with_crds = self.versions_with_crds().await?;
+        self.update_followers(&listed, &with_crds, &index, release);
+        if self.last.is_none() {
+            join_all(self.followers.values().map(VersionFollower::until_read)).await;
+        }
+
+        let mut parts = self.assemble(version, &listed, &with_crds);
+        let roots = self.roots.read(&self.client, &index, release, parts.documents.get("api/v1")).await;
+        parts.documents.extend(roots.clone());
+        let digest = Some(parts.digest());
+        if digest == self.last {
+            return Ok(None);
+        }
+        let builtins = spawn_blocking(|| parts.into_builtins()).await.map_err(Failure::other)?;
+        self.last = digest;
+        Ok(Some(builtins.into()))
+    }
+
+    async fn changed(&mut self) {
+        self.news.notified().await;
+    }
+}

@@ -1,0 +1,92 @@
+//! The v3 documents of `/apis`, `/version` and the like, as Kubernetes itself has them.
+//!
+//! Aggregated servers publish these too, and for each request the cluster picks one of them all at random.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use futures_util::future::join_all;
+use futures_util::{StreamExt, stream};
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::version_follower::read_document;
+use crate::fetch;
+use crate::model::builtins::Published;
+use crate::model::digest::Digest;
+use crate::sources::live::client::KubeClient;
+use crate::sources::survey::Index;
+
+/// Kubernetes' own can come up as rarely as one time in eight.
+const MOST_TRIES: usize = 64;
+const TRIES_AT_ONCE: usize = 16;
+const PATIENCE: Duration = Duration::from_secs(1);
+/// For one that no try has brought.
+const RETRY_INTERVAL: Duration = Duration::from_secs(15);
+
+#[derive(Default)]
+pub struct RouteRoots {
+    /// They change only with the server's release.
+    release: Digest,
+    documents: BTreeMap<String, Published>,
+    last_try: Option<Instant>,
+}
+
+impl RouteRoots {
+    /// `core` is the document of `api/v1`, whose `info` tells Kubernetes' documents from others.
+    pub async fn read(
+        &mut self,
+        client: &KubeClient,
+        index: &Index,
+        release: Digest,
+        core: Option<&Published>,
+    ) -> &BTreeMap<String, Published> {
+        if release != self.release {
+            *self = Self { release, ..Self::default() };
+        }
+        self.documents.retain(|key, _| index.hashes.contains_key(key));
+        let roots = index.hashes.keys().filter(|key| !key.starts_with("api/") && !key.starts_with("apis/"));
+        let missing: Vec<&String> = roots.filter(|key| !self.documents.contains_key(*key)).collect();
+        if missing.is_empty() || self.last_try.is_some_and(|time| time.elapsed() < RETRY_INTERVAL) {
+            return &self.documents;
+        }
+        let own_info = core.map(info).unwrap_or_default();
+        let found = join_all(missing.iter().map(|key| read_own(client, key, &own_info))).await;
+        self.last_try = found.contains(&None).then(Instant::now);
+        for (key, document) in missing.into_iter().zip(found) {
+            if let Some(document) = document {
+                self.documents.insert(key.clone(), document);
+            }
+        }
+        &self.documents
+    }
+}
+
+/// Another server's, if Kubernetes has none.
+async fn read_own(client: &KubeClient, key: &str, own_info: &Value) -> Option<Published> {
+    let first = stream::once(try_once(client, key));
+    let others = stream::repeat_with(|| try_once(client, key)).take(MOST_TRIES - 1).buffer_unordered(TRIES_AT_ONCE);
+    let mut tries = first.chain(others).boxed();
+    let mut anothers = None;
+    while let Some(outcome) = tries.next().await {
+        match outcome {
+            Some(document) if info(&document) == *own_info => return Some(document),
+            Some(document) => anothers = Some(document),
+            None => {}
+        }
+    }
+    anothers
+}
+
+async fn try_once(client: &KubeClient, key: &str) -> Option<Published> {
+    let (document, _) = fetch::within(PATIENCE, read_document(client, key, None)).await.ok()??;
+    Some(document)
+}
+
+fn info(document: &Published) -> Value {
+    #[derive(Deserialize)]
+    struct Head {
+        info: Value,
+    }
+    serde_json::from_slice::<Head>(&document.json).map(|head| head.info).unwrap_or_default()
+}

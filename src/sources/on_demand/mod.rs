@@ -1,0 +1,128 @@
+//! kcp, with no credentials of specgate's own: each workspace is read when it is asked for, as the caller.
+
+mod inspect;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::BoxFuture;
+use http::header::AUTHORIZATION;
+use http::{HeaderMap, HeaderValue};
+
+use super::api_reader::ApiReader;
+use super::contact::Contact;
+use super::health::Health;
+use super::shared_store::SharedStore;
+use super::source::{Addressing, ApiServer, Apis, Destination, Inspection, ResourceName, Scope, Source, Upstreams};
+use crate::model::path::{self, PATH_RULE, WILDCARD};
+use crate::model::target::Target;
+use crate::proxy::{Client, Proxy};
+use crate::status::Status;
+use crate::tls::client::Trust;
+
+const PROBE_TIMEOUT: Duration = Duration::from_secs(5);
+const INSPECTION_TIMEOUT: Duration = Duration::from_secs(25);
+
+struct OnDemand {
+    upstream: Arc<Upstream>,
+    reader: ApiReader,
+    contact: Arc<Contact>,
+}
+
+struct Upstream {
+    target: Arc<Target>,
+    trust: Trust,
+    /// For the requests that no tenant's request has caused.
+    proxy: Proxy,
+}
+
+pub fn start(
+    target: Arc<Target>,
+    trust: Trust,
+    proxy: Proxy,
+    cache_size: u64,
+    health: &Arc<Health>,
+) -> Box<dyn Source> {
+    let upstream = Arc::new(Upstream { target, trust, proxy });
+    let contact = Arc::new(Contact::new(health.feed("upstream")));
+    tokio::spawn(keep_probing(upstream.clone(), contact.clone()));
+    Box::new(OnDemand { upstream, reader: ApiReader::new(cache_size, contact.clone()), contact })
+}
+
+async fn keep_probing(upstream: Arc<Upstream>, contact: Arc<Contact>) {
+    contact.keep_probing(&upstream.client("", HeaderMap::new(), PROBE_TIMEOUT)).await;
+}
+
+impl Upstream {
+    fn client<'a>(&'a self, root: &'a str, headers: HeaderMap, timeout: Duration) -> Client<'a> {
+        Client {
+            proxy: &self.proxy,
+            target: &self.target,
+            trust: &self.trust,
+            root,
+            headers,
+            identified: false,
+            timeout,
+        }
+    }
+}
+
+impl OnDemand {
+    fn server(&self, name: &str) -> ApiServer<'_> {
+        ApiServer::at(&self.upstream.target, &self.upstream.trust).in_cluster(name)
+    }
+
+    async fn inspect_as(&self, name: &str, authorization: HeaderValue) -> Result<Inspection, Status> {
+        if !path::is_path(name) {
+            return Err(Status::not_found(format!("{name:?} is no workspace path or cluster name: {PATH_RULE}")));
+        }
+        let headers = HeaderMap::from_iter([(AUTHORIZATION, authorization)]);
+        let root = self.server(name).root;
+        let server = self.upstream.client(&root, headers.clone(), INSPECTION_TIMEOUT);
+        let upstream = self.upstream.client("", headers, INSPECTION_TIMEOUT);
+        inspect::now(&self.reader, name, &server, &upstream).await
+    }
+}
+
+impl Source for OnDemand {
+    fn scope<'a>(&'a self, name: Option<&'a str>) -> Result<Scope<'a>, Status> {
+        let apis = match name {
+            None | Some(WILDCARD) => Apis::PassedOn,
+            Some(name) => Apis::ReadAsCaller(&self.reader, self.server(name)),
+        };
+        Ok(Scope { name: name.unwrap_or_default(), apis, upstreams: self })
+    }
+
+    fn store(&self) -> Option<&SharedStore> {
+        None
+    }
+
+    fn upstream(&self) -> Option<&Arc<Target>> {
+        Some(&self.upstream.target)
+    }
+
+    fn readiness(&self) -> Result<(), Status> {
+        self.contact.readiness()
+    }
+
+    fn inspect<'a>(
+        &'a self,
+        name: &'a str,
+        authorization: Option<HeaderValue>,
+    ) -> BoxFuture<'a, Result<Inspection, Status>> {
+        match authorization {
+            Some(authorization) => Box::pin(self.inspect_as(name, authorization)),
+            None => Box::pin(inspect::as_last_read(&self.reader, name)),
+        }
+    }
+}
+
+impl Upstreams for OnDemand {
+    fn authorizers(&self, scope: &Scope) -> Vec<ApiServer<'_>> {
+        vec![self.server(scope.name)]
+    }
+
+    fn destination(&self, _: &Scope, _: ResourceName) -> Result<Destination<'_>, Status> {
+        Ok(Destination::upstream(&self.upstream.target, &self.upstream.trust, Addressing::AsItCame))
+    }
+}
