@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import statistics
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from documents import ROWS, corpus_in
@@ -11,9 +12,9 @@ from harness import BINARY, Specgate, fetch, free_port, nginx, specgate
 from load import Work, measure, nginx_server, plan, row, table, tls_flags
 from proxying import PATH
 
-# One round differs from the next by more than most changes cost, so each row has many, in pairs.
-ROUNDS = 10
-SECONDS_A_ROUND = 1.5
+# The machine's speed drifts by more than most changes cost, so both builds are loaded at the same time.
+ROUNDS = 8
+SECONDS_A_ROUND = 1.0
 
 
 def report(name: str, baseline: Work, current: Work, http2: bool) -> None:
@@ -24,15 +25,9 @@ def report(name: str, baseline: Work, current: Work, http2: bool) -> None:
         size = len(fetch(work.url, None, "GET", None, None, **work.headers).body)
         return measure(work, count, count * size, http2).cpu_us
 
-    before, after = [], []
-    for number in range(ROUNDS):
-        # Each goes first in half of the rounds.
-        if number % 2:
-            before.append(cost(baseline))
-            after.append(cost(current))
-        else:
-            after.append(cost(current))
-            before.append(cost(baseline))
+    with ThreadPoolExecutor() as pool:
+        rounds = [list(pool.map(cost, [baseline, current])) for _ in range(ROUNDS)]
+    before, after = zip(*rounds, strict=True)
     ratios = [new / old for old, new in zip(before, after, strict=True)]
     error = statistics.stdev(ratios) / ROUNDS**0.5
     costs = [f"{statistics.median(costs):,.1f}" for costs in (before, after)]
