@@ -47,6 +47,8 @@
 # max-body-size: 16MiB
 # max-connections: 20000
 # max-watches-per-workspace: 10000
+# max-requests-per-workspace: 512
+# stall-timeout: 60s
 # header-timeout: 10s
 # upstream-timeout: 65s
 

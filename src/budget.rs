@@ -3,23 +3,35 @@
 //! An owner may hold only as much as is still free. So one alone gets half, and `n` who want all they can get
 //! leave one part in `n + 1` for whoever comes next.
 
+use std::hash::{BuildHasher, Hash, RandomState};
 use std::pin::pin;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use foldhash::HashMap;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
-use crate::model::path::Name;
+/// Whom a cost is charged to: most often a workspace.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Owner(u64);
+
+impl Owner {
+    pub fn of(name: impl Hash) -> Self {
+        // Keyed, so that nobody can find a name that is charged to another.
+        static HASHER: LazyLock<RandomState> = LazyLock::new(RandomState::new);
+        Self(HASHER.hash_one(name))
+    }
+}
 
 pub struct Budget {
+    most_for_one: usize,
     ledger: Mutex<Ledger>,
     released: Notify,
 }
 
 struct Ledger {
     free: usize,
-    accounts: HashMap<Name, Account>,
+    accounts: HashMap<Owner, Account>,
 }
 
 #[derive(Default)]
@@ -27,31 +39,38 @@ struct Account {
     held: usize,
     shares: usize,
     /// An owner's shares wait in turn, so a release wakes one task for each owner however many it has.
-    turn: Arc<tokio::sync::Mutex<()>>,
+    turn: Option<Arc<tokio::sync::Mutex<()>>>,
 }
 
 /// What one request holds. Dropping it gives that back.
 pub struct Share {
     budget: Arc<Budget>,
-    owner: Name,
+    owner: Owner,
     amount: usize,
 }
 
 impl Budget {
     pub fn new(total: usize) -> Arc<Self> {
+        Self::with_most_for_one(total, total)
+    }
+
+    pub fn with_most_for_one(total: usize, most_for_one: usize) -> Arc<Self> {
         let ledger = Ledger { free: total, accounts: HashMap::default() };
-        Arc::new(Self { ledger: ledger.into(), released: Notify::new() })
+        Arc::new(Self { most_for_one, ledger: ledger.into(), released: Notify::new() })
     }
 
     /// It holds nothing yet.
-    pub fn share(self: &Arc<Self>, owner: &str) -> Share {
-        let owner = Name::from(owner);
-        self.ledger.lock().accounts.entry(owner.clone()).or_default().shares += 1;
+    pub fn share(self: &Arc<Self>, owner: Owner) -> Share {
+        self.ledger.lock().accounts.entry(owner).or_default().shares += 1;
         Share { budget: self.clone(), owner, amount: 0 }
     }
 }
 
 impl Share {
+    /// Whether its owner holds nothing besides.
+    pub fn is_owners_only(&self) -> bool {
+        self.budget.ledger.lock().accounts.get(&self.owner).is_none_or(|account| account.held == self.amount)
+    }
     /// Whether it now holds `amount` or more.
     pub fn try_hold(&mut self, amount: usize) -> bool {
         let more = amount.saturating_sub(self.amount);
@@ -60,7 +79,7 @@ impl Share {
         }
         let Ledger { free, accounts } = &mut *self.budget.ledger.lock();
         let Some(account) = accounts.get_mut(&self.owner) else { return false };
-        if account.held.saturating_add(more) > *free {
+        if account.held.saturating_add(more) > self.budget.most_for_one.min(*free) {
             return false;
         }
         account.held += more;
@@ -75,7 +94,7 @@ impl Share {
             return;
         }
         let budget = self.budget.clone();
-        let turn = budget.ledger.lock().accounts.entry(self.owner.clone()).or_default().turn.clone();
+        let turn = budget.ledger.lock().accounts.entry(self.owner).or_default().turn.get_or_insert_default().clone();
         let _turn = turn.lock().await;
         loop {
             let mut released = pin!(budget.released.notified());
@@ -114,7 +133,7 @@ mod tests {
 
     fn all_it_can_get(budget: &Arc<Budget>, owner: &str) -> Vec<Share> {
         let take_one = || {
-            let mut share = budget.share(owner);
+            let mut share = budget.share(Owner::of(owner));
             share.try_hold(1).then_some(share)
         };
         std::iter::from_fn(take_one).collect()
@@ -134,7 +153,7 @@ mod tests {
     fn who_waits_gets_what_is_given_back() {
         let budget = Budget::new(10);
         let mut held = all_it_can_get(&budget, "a");
-        let mut share = budget.share("a");
+        let mut share = budget.share(Owner::of("a"));
         let mut waiting = Box::pin(share.hold(1));
         assert!(waiting.as_mut().now_or_never().is_none());
         held.pop();

@@ -6,6 +6,7 @@
 mod admin;
 mod auth;
 mod budget;
+mod builders;
 mod catalog;
 mod cli;
 mod documents;
@@ -27,6 +28,7 @@ mod sources;
 mod status;
 mod text;
 mod tls;
+mod weak_map;
 
 pub use cli::run;
 

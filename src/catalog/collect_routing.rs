@@ -33,6 +33,10 @@ pub fn publish(view: View) {
         }
     }
     collected.add_exports_without_slices();
+    collected.routing.drop_repeated_endpoints();
+    if view.rules == Rules::Kcp {
+        collected.routing.keep_only_shards_urls();
+    }
     view.catalog.services.store(Arc::new(collected.services));
     view.catalog.set_routing(collected.routing);
 }
@@ -77,7 +81,7 @@ impl Collected {
         for (export, from_status) in self.from_status.drain(..) {
             let endpoints = match self.from_foreign_slices.exports.remove(&export) {
                 Some(foreign) if from_status.is_empty() => foreign,
-                _ => Endpoints { slices: Vec::new(), endpoints: from_status },
+                _ => Endpoints { endpoints: from_status, ..Endpoints::default() },
             };
             self.routing.exports.entry(export).or_insert(endpoints);
         }

@@ -130,14 +130,16 @@ impl Consumers {
     /// The slice's endpoints if there is a slice, else those of the export's status.
     fn routing(&self, table: &Table) -> Routing {
         let from_slice = table.entries(&PROVIDER).iter().find_map(|entry| match &entry.object.body {
-            Body::Slice(slice) => {
-                Some(Endpoints { slices: vec![entry.object.name.clone()], endpoints: slice.endpoints.clone() })
-            }
+            Body::Slice(slice) => Some(Endpoints {
+                slices: vec![entry.object.name.clone()],
+                endpoints: slice.endpoints.clone(),
+                ignored: 0,
+            }),
             _ => None,
         });
         let endpoints = from_slice.unwrap_or_else(|| {
             let from_status = self.export(table).map(|export| export.endpoints.clone());
-            Endpoints { slices: Vec::new(), endpoints: from_status.unwrap_or_default() }
+            Endpoints { endpoints: from_status.unwrap_or_default(), ..Endpoints::default() }
         });
         let mut routing = Routing::default();
         routing.exports.insert(self.export.clone(), endpoints);

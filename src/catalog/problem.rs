@@ -1,9 +1,10 @@
 //! Why a workspace is as it is.
 
+use std::collections::HashMap;
 use std::fmt;
 use std::sync::Arc;
 
-use crate::model::api::Api;
+use crate::model::api::{Api, qualified_name};
 
 /// Something wrong with an object or a file.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -29,8 +30,8 @@ impl fmt::Display for Problem {
 
 #[derive(Default)]
 pub struct Explanation {
-    /// Each API that is not part of the foundation, and the object that brings it.
-    pub sources: Vec<(Arc<Api>, String)>,
+    /// The object that brings each API that is not part of the foundation, by the API's qualified name.
+    pub sources: HashMap<String, String>,
     pub problems: Vec<Problem>,
     /// Where all that is not in `sources` comes from, if that is one place.
     pub only_source: Option<&'static str>,
@@ -41,7 +42,7 @@ pub struct Explanation {
 impl Explanation {
     /// Where a resource comes from.
     pub fn source_of(&self, group: &str, plural: &str, is_built_in: bool) -> &str {
-        let from_object = self.sources.iter().find(|(api, _)| api.is(group, plural)).map(|(_, source)| source.as_str());
+        let from_object = self.sources.get(&qualified_name(group, plural)).map(String::as_str);
         from_object.or(self.only_source).unwrap_or(if is_built_in { "built-in" } else { "kcp" })
     }
 }

@@ -1,5 +1,6 @@
 //! Works out one workspace from its objects: the foundation first, then bindings by age, then its own CRDs.
 
+use std::collections::HashMap;
 use std::fmt;
 use std::sync::Arc;
 
@@ -14,6 +15,7 @@ use super::workspace::{Offer, Workspace, WorkspaceApis};
 use crate::embedded::KCP_APIS;
 use crate::model::api::Api;
 use crate::model::api_set::{ApiSetBuilder, Clash, Foundation};
+use crate::model::digest::Digest;
 use crate::model::interner::Interner;
 use crate::model::path::{Name, ROOT};
 
@@ -29,6 +31,8 @@ struct Findings<'a> {
     view: View<'a>,
     path: &'a str,
     sources: Vec<(Arc<Api>, &'a Entry)>,
+    /// The same, as far as a clash has needed it.
+    source_by_api: HashMap<Digest, &'a Entry>,
     problems: Vec<Problem>,
     /// Problems that are reported elsewhere or are the server's to report, but explain what this workspace lacks.
     gaps: Vec<Problem>,
@@ -70,11 +74,15 @@ impl<'a> Findings<'a> {
             self.sources.push((api.clone(), entry));
             return;
         };
-        let source = self.sources.iter().find(|(added, _)| Some(added) == holder.as_ref());
+        // Most workspaces have no clash, and so never pay for this map.
+        for (api, source) in &self.sources[self.source_by_api.len()..] {
+            self.source_by_api.insert(api.digest, source);
+        }
+        let source = holder.as_ref().and_then(|holder| self.source_by_api.get(&holder.digest));
         let winner = match (source, &holder) {
-            (Some((holder, source)), _) => format!("{} of {}", holder.qualified_name(), self.describe(source)),
+            (Some(source), Some(holder)) => format!("{} of {}", holder.qualified_name(), self.describe(source)),
             (None, Some(holder)) => format!("kcp's own {}", holder.qualified_name()),
-            (None, None) => "a built-in API".to_owned(),
+            (_, None) => "a built-in API".to_owned(),
         };
         self.report(
             entry,
@@ -92,7 +100,7 @@ impl Resolver<'_> {
         let mut explanation = Explanation::default();
         self.examine(id, |findings| {
             explanation.sources =
-                findings.sources.iter().map(|(api, entry)| (api.clone(), findings.describe(entry))).collect();
+                findings.sources.iter().map(|(api, entry)| (api.qualified_name(), findings.describe(entry))).collect();
             explanation.problems = [findings.problems, findings.gaps].concat();
         })?;
         Some(explanation)
@@ -113,7 +121,14 @@ impl Resolver<'_> {
         });
         let path = view.naming.path(id).or(declared_path(&entries)).unwrap_or(id).clone();
         let shard = declared_shard(&entries).cloned();
-        let mut findings = Findings { view, path: &path, sources: Vec::new(), problems: Vec::new(), gaps: Vec::new() };
+        let mut findings = Findings {
+            view,
+            path: &path,
+            sources: Vec::new(),
+            source_by_api: HashMap::new(),
+            problems: Vec::new(),
+            gaps: Vec::new(),
+        };
         drop_repeats(&mut entries, &mut findings);
         if view.rules == Rules::Manifests {
             for entry in &entries {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use super::object::{Endpoint, Shard};
 use crate::model::path::Name;
@@ -20,6 +20,8 @@ pub struct Endpoints {
     /// The names of the slices that they come from. With none, they come from the export's status.
     pub slices: Vec<Name>,
     pub endpoints: Vec<Endpoint>,
+    /// How many more are listed, at URLs that are not believed.
+    pub ignored: usize,
 }
 
 #[derive(Default)]
@@ -32,10 +34,22 @@ impl Routing {
     pub(super) fn add_slice(&mut self, export: ExportId, slice: Name, endpoints: &[Endpoint]) {
         let known = self.exports.entry(export).or_default();
         known.slices.push(slice);
-        for endpoint in endpoints {
-            if !known.endpoints.contains(endpoint) {
-                known.endpoints.push(endpoint.clone());
-            }
+        known.endpoints.extend_from_slice(endpoints);
+    }
+
+    pub(super) fn drop_repeated_endpoints(&mut self) {
+        for export in self.exports.values_mut() {
+            let mut seen = HashSet::default();
+            export.endpoints.retain(|endpoint| seen.insert(endpoint.clone()));
+        }
+    }
+
+    /// In kcp any tenant can write a slice or an export's status, and callers' tokens go where these say.
+    pub(super) fn keep_only_shards_urls(&mut self) {
+        for export in self.exports.values_mut() {
+            let listed = export.endpoints.len();
+            export.endpoints.retain(|endpoint| self.shards.values().any(|shard| is_served_by(&endpoint.url, shard)));
+            export.ignored = listed - export.endpoints.len();
         }
     }
 
@@ -56,7 +70,11 @@ impl Routing {
             return Ok(only.url.clone());
         }
         let cause = self.why_none_fits(&known.endpoints, &candidates, shard);
-        Err(format!("APIExport {:?} in {} ({}) {cause}", export.name, export.workspace, known.origin()))
+        let ignored = match known.ignored {
+            0 => String::new(),
+            count => format!("; {count} more are ignored, as they are no Shard's virtual workspace"),
+        };
+        Err(format!("APIExport {:?} in {} ({}) {cause}{ignored}", export.name, export.workspace, known.origin()))
     }
 
     fn why_none_fits(&self, all: &[Endpoint], candidates: &[&Endpoint], shard: Option<&str>) -> String {
@@ -90,6 +108,13 @@ impl Endpoints {
 fn list_urls<'a>(endpoints: impl IntoIterator<Item = &'a Endpoint>) -> String {
     let urls: Vec<String> = endpoints.into_iter().map(|endpoint| endpoint.url.to_string()).collect();
     urls.join(", ")
+}
+
+/// A shard's own URL can be its virtual workspaces' too, and below `/clusters/` it passes requests on to mounts.
+fn is_served_by(url: &Target, shard: &Shard) -> bool {
+    let base = &shard.virtual_workspace_url;
+    let is_plain = |segment: &str| !["clusters", ".", ".."].contains(&segment) && !segment.contains('%');
+    url.is_under(base) && url.prefix[base.prefix.len()..].split('/').all(is_plain)
 }
 
 /// kcp's rule: by the most specific selector if any endpoint has one, else by the shard's URL.

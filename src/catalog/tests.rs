@@ -214,9 +214,15 @@ fn a_plain_cluster_believes_no_annotation() {
 #[test]
 fn an_exports_endpoint_is_its_providers_to_say() {
     let in_status = with(export("p", &[]), &["status"], json!({"virtualWorkspaces": [{"url": "https://status"}]}));
+    const IGNORED: &str = "has no endpoint; 1 more are ignored, as they are no Shard's virtual workspace";
+    let for_all_shards = json!([{"url": "https://elsewhere", "shards": {"matchAll": true}}]);
     let foreign = || slice("tenant", "p", &["https://foreign"]);
     for (steps, expected) in [
         (vec![export("p", &[])], "has no endpoint"),
+        (vec![slice("p", "", &["https://elsewhere"])], IGNORED),
+        (vec![with(slice("p", "", &[]), &["status", "endpoints"], for_all_shards)], IGNORED),
+        (vec![slice("p", "", &["https://own/clusters/root:mount"])], IGNORED),
+        (vec![slice("p", "", &["https://own/%63lusters/root:mount"])], IGNORED),
         (vec![in_status.clone()], "https://status"),
         (vec![in_status.clone(), slice("p", "", &["https://own"])], "https://own"),
         (vec![in_status, foreign()], "https://status"),
@@ -224,7 +230,10 @@ fn an_exports_endpoint_is_its_providers_to_say() {
         (vec![export("p", &[]), foreign(), slice("p", "", &[])], "has no endpoint"),
         (vec![slice("p", "", &["https://one", "https://two"])], "no particular shard: https://one, https://two"),
     ] {
-        let routing = load(Rules::Kcp, &steps, true).catalog().routing();
+        let shard =
+            |host: &str| object(Kind::Shard, "root", host, json!({"spec": {"baseURL": format!("https://{host}")}}));
+        let shards = ["status", "own", "foreign", "one", "two"].map(shard);
+        let routing = load(Rules::Kcp, &[&steps[..], &shards].concat(), true).catalog().routing();
         let found = match routing.endpoint(&ExportId { workspace: "p".into(), name: "things".into() }, None) {
             Ok(url) => url.to_string(),
             Err(cause) => cause,

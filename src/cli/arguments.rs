@@ -180,6 +180,12 @@ pub struct Serve {
     /// The most watches, logs and tunnels open in one workspace
     #[arg(long, value_name = "N", default_value = "10000", value_parser = count(), help_heading = "Limits")]
     pub max_watches_per_workspace: usize,
+    /// The most requests of one workspace, besides watches, that are at an upstream at once
+    #[arg(long, value_name = "N", default_value = "512", value_parser = count(), help_heading = "Limits")]
+    pub max_requests_per_workspace: usize,
+    /// How long a client may take nothing of a response that has more for it
+    #[arg(long, value_name = "DURATION", default_value = "60s", value_parser = timeout, help_heading = "Limits")]
+    pub stall_timeout: Duration,
     /// How long a client may take over its TLS handshake, or over a request's headers
     #[arg(long, value_name = "DURATION", default_value = "10s", value_parser = timeout, help_heading = "Limits")]
     pub header_timeout: Duration,

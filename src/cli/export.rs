@@ -2,13 +2,16 @@
 
 use std::path::Path;
 use std::process::ExitCode;
+use std::time::Duration;
 
 use anyhow::{Context, bail};
 use clap::ValueEnum;
 
 use super::arguments::{BundleFormat, DocumentKind, Export};
 use super::{complain, print};
-use crate::documents::{Document, Documents, Encoding, Filter, Format, v3_keys};
+use crate::budget::Owner;
+use crate::builders::Builders;
+use crate::documents::{Document, Documents, Encoding, Filter, Format, Recipient, v3_keys};
 use crate::model::api_set::ApiSet;
 use crate::sources::manifests;
 
@@ -43,11 +46,12 @@ pub async fn run(arguments: Export) -> anyhow::Result<ExitCode> {
     if arguments.out.is_none() && outputs.len() > 1 {
         bail!("that is {} files, so give a folder with --out", outputs.len());
     }
-    let documents = Documents::new(64 << 20);
+    let documents = Documents::new(256 << 20, Duration::MAX, &Builders::new());
+    let recipient = Recipient { owner: Owner::of(&arguments.workspace), needs_length: false };
     for Output { file, document, format } in outputs {
         let digest = document.digest(apis)?;
-        let chunks = documents.render(apis, &document, digest, Encoding { format, gzip: false }).await?;
-        let bytes = chunks.parts.concat();
+        let content = documents.render(apis, &document, digest, Encoding { format, gzip: false }, recipient).await?;
+        let bytes = content.collect().await?;
         match &arguments.out {
             Some(folder) => write(&folder.join(file), &bytes)?,
             None => print(bytes)?,

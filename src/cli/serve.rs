@@ -12,9 +12,9 @@ use tokio_util::task::TaskTracker;
 use super::arguments::Serve;
 use super::plan::SourcePlan;
 use super::print;
-use crate::budget::Budget;
+use crate::builders::Builders;
 use crate::documents::Documents;
-use crate::gateway::{self, Shared, Streams};
+use crate::gateway::{self, Shared, Streams, UpstreamBudgets};
 use crate::metrics::Metrics;
 use crate::server::{self, Server};
 use crate::sources::live::{self, Credentials, KubeClient};
@@ -22,12 +22,15 @@ use crate::sources::{manifests, on_demand};
 use crate::tls::client::Trust;
 use crate::{admin, tls};
 
-const BODY_COPIES: usize = 256 << 20;
+/// Where the system does not say.
+const USUAL_DESCRIPTORS: u64 = 1024;
 
 pub async fn run(arguments: Serve) -> anyhow::Result<()> {
     let _ = tls::PROVIDER.as_ref().clone().install_default();
     // Each connection takes a file, and the usual soft limit is 1024.
-    let _ = rlimit::increase_nofile_limit(u64::MAX);
+    let descriptors = rlimit::increase_nofile_limit(u64::MAX).unwrap_or(USUAL_DESCRIPTORS);
+    let descriptors = usize::try_from(descriptors).unwrap_or(usize::MAX);
+    let builders = Builders::new();
     let plan = arguments.source()?;
     let draining = CancellationToken::new();
     let tasks = TaskTracker::new();
@@ -41,8 +44,8 @@ pub async fn run(arguments: Serve) -> anyhow::Result<()> {
         },
         source: Default::default(),
         policy: arguments.policy(&plan)?,
-        documents: Documents::new(arguments.cache_size.as_u64()),
-        body_copies: Budget::new(BODY_COPIES),
+        documents: Documents::new(arguments.cache_size.as_u64(), arguments.stall_timeout, &builders),
+        budgets: UpstreamBudgets::new(arguments.max_requests_per_workspace, descriptors),
 
         balancer: Arc::default(),
         streams: Streams::new(
@@ -61,6 +64,7 @@ pub async fn run(arguments: Serve) -> anyhow::Result<()> {
         tls: arguments.server_tls(address)?.map(tls::server::Acceptor::load).transpose()?,
         trusted_proxies: arguments.trusted_proxy.clone(),
         header_timeout: arguments.header_timeout,
+        stall_timeout: arguments.stall_timeout,
         max_connections: arguments.max_connections,
         stopping: shared.stopping.clone(),
         draining: draining.clone(),
@@ -78,7 +82,7 @@ pub async fn run(arguments: Serve) -> anyhow::Result<()> {
     print(greeting)?;
 
     let load = async {
-        load(plan, trust, &arguments, &shared).await?;
+        load(plan, trust, &arguments, &shared, builders).await?;
         std::future::pending().await
     };
     let server = Server { settings: settings.into(), shared: shared.clone(), tasks };
@@ -95,13 +99,19 @@ fn bind(address: SocketAddr) -> anyhow::Result<(TcpListener, SocketAddr)> {
     Ok((listener, bound))
 }
 
-async fn load(plan: SourcePlan, trust: Trust, arguments: &Serve, shared: &Shared) -> anyhow::Result<()> {
+async fn load(
+    plan: SourcePlan,
+    trust: Trust,
+    arguments: &Serve,
+    shared: &Shared,
+    builders: Arc<Builders>,
+) -> anyhow::Result<()> {
     let health = &shared.health;
     let source = match plan {
         SourcePlan::Demo => manifests::demo(trust),
         SourcePlan::Manifests { folder, upstream } => manifests::follow(folder, upstream, trust, health).await?,
         SourcePlan::OnDemand { upstream } => {
-            on_demand::start(upstream, trust, shared.new_proxy(), arguments.cache_size.as_u64(), health)
+            on_demand::start(upstream, trust, shared.new_proxy(), arguments.cache_size.as_u64(), builders, health)
         }
         SourcePlan::Live { credentials, options } => {
             let roots = arguments.upstream_ca.as_deref().map(tls::certificates).transpose()?.unwrap_or_default();

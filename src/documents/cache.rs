@@ -1,26 +1,32 @@
-//! An LRU weighed in bytes, whose entries are built once for all who miss them, off the async threads.
+//! An LRU weighed in bytes, whose entries are built once for all who miss them, and are never in memory twice.
 
 use std::io;
+use std::ops::Add;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use foldhash::fast::RandomState;
 use moka::policy::EvictionPolicy;
-use tokio::sync::Semaphore;
+use tokio::sync::SetOnce;
 
 use super::encoding::Encoding;
+use crate::budget::Owner;
+use crate::builders::Builders;
 use crate::model::digest::Digest;
+use crate::weak_map::WeakMap;
 
 /// What the cache itself spends on an entry.
-const ENTRY_OVERHEAD: usize = 512;
+const ENTRY_OVERHEAD: usize = 640;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Key {
     pub content: Digest,
-    /// What else the bytes depend on.
+    /// What else the value depends on.
     pub context: Digest,
-    pub encoding: Encoding,
+    /// `None` for a value that is no text.
+    pub encoding: Option<Encoding>,
 }
 
 #[derive(Default)]
@@ -39,56 +45,107 @@ pub struct CacheStats {
     pub bytes: u64,
 }
 
-pub struct Cache<V> {
-    entries: moka::sync::Cache<Key, V, RandomState>,
-    counters: Arc<Counters>,
-    /// Bounds the memory that builds take. Each cache has its own, so a flood at one delays no other.
-    builders: Arc<Semaphore>,
+impl Add for CacheStats {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        Self {
+            hits: self.hits + other.hits,
+            builds: self.builds + other.builds,
+            build_time: self.build_time + other.build_time,
+            evictions: self.evictions + other.evictions,
+            bytes: self.bytes + other.bytes,
+        }
+    }
 }
 
-impl<V: Clone + Send + Sync + 'static> Cache<V> {
-    pub fn new(bytes: u64, builders: usize, size_of: fn(&V) -> usize) -> Self {
+/// A value that requests are waiting for.
+struct Build<V> {
+    is_started: AtomicBool,
+    outcome: SetOnce<Result<Arc<V>, String>>,
+}
+
+pub struct Cache<V> {
+    entries: moka::sync::Cache<Key, Arc<V>, RandomState>,
+    /// Also has what has been evicted while a response holds it.
+    alive: WeakMap<Key, V>,
+    builds: WeakMap<Key, Build<V>>,
+    builders: Arc<Builders>,
+    counters: Arc<Counters>,
+}
+
+impl<V: Send + Sync + 'static> Cache<V> {
+    pub fn new(bytes: u64, builders: &Arc<Builders>, size_of: fn(&V) -> usize) -> Arc<Self> {
         let counters = Arc::<Counters>::default();
         let listening = counters.clone();
         let entries = moka::sync::Cache::builder()
             .max_capacity(bytes)
             .eviction_policy(EvictionPolicy::lru())
-            .weigher(move |_, value| u32::try_from(size_of(value) + ENTRY_OVERHEAD).unwrap_or(u32::MAX))
+            .weigher(move |_, value: &Arc<V>| u32::try_from(size_of(value) + ENTRY_OVERHEAD).unwrap_or(u32::MAX))
             .eviction_listener(move |_, _, _| {
                 listening.evictions.fetch_add(1, Relaxed);
             })
             .build_with_hasher(RandomState::default());
-        Self { entries, counters, builders: Arc::new(Semaphore::new(builders)) }
+        let builders = builders.clone();
+        Arc::new(Self { entries, alive: WeakMap::default(), builds: WeakMap::default(), builders, counters })
     }
 
-    pub fn get(&self, key: &Key) -> Option<V> {
-        let value = self.entries.get(key)?;
+    pub fn get(&self, key: &Key) -> Option<Arc<V>> {
+        self.get_if(key, |_| true)
+    }
+
+    pub fn get_if(&self, key: &Key, is_wanted: impl FnOnce(&V) -> bool) -> Option<Arc<V>> {
+        let value = self.peek(key).filter(|value| is_wanted(value))?;
         self.counters.hits.fetch_add(1, Relaxed);
         Some(value)
     }
 
+    /// Counts no hit, for a response that has had its own.
+    pub fn peek(&self, key: &Key) -> Option<Arc<V>> {
+        self.entries.get(key).or_else(|| self.alive.get(key))
+    }
+
     /// A build runs to its end and is kept, even if the request that started it goes away.
-    pub async fn build(&self, key: Key, build: impl FnOnce() -> io::Result<V> + Send + 'static) -> io::Result<V> {
-        let permit = self.builders.clone().acquire_owned().await.map_err(io::Error::other)?;
-        if let Some(built_meanwhile) = self.get(&key) {
-            return Ok(built_meanwhile);
+    ///
+    /// Each who misses the key waits for a builder of its own workspace's, and the first to get one builds for all.
+    /// So nobody waits in another's queue, and nobody holds a builder only to wait.
+    pub async fn get_or_build(
+        self: &Arc<Self>,
+        key: Key,
+        owner: Owner,
+        make: impl FnOnce() -> io::Result<V> + Send + 'static,
+    ) -> io::Result<Arc<V>> {
+        let build = self
+            .builds
+            .get_or_insert_with(key, || Arc::new(Build { is_started: false.into(), outcome: SetOnce::new() }));
+        if let Some(value) = self.get(&key) {
+            return Ok(value);
         }
-        let entries = self.entries.clone();
-        let counters = self.counters.clone();
-        let task = tokio::task::spawn_blocking(move || {
-            let built = entries.try_get_with(key, || {
-                let started = Instant::now();
-                let value = build();
-                counters.builds.fetch_add(1, Relaxed);
-                counters.build_nanoseconds.fetch_add(started.elapsed().as_nanos() as u64, Relaxed);
-                value
-            });
-            // moka evicts only now and then, which would let a burst of large entries pass the bound.
-            entries.run_pending_tasks();
-            drop(permit);
-            built.map_err(io::Error::other)
-        });
-        task.await?
+        if !build.is_started.load(Relaxed) {
+            tokio::select! {
+                _ = build.outcome.wait() => {}
+                builder = self.builders.wait_for_one(owner) => if !build.is_started.swap(true, Relaxed) {
+                    let cache = self.clone();
+                    let build = build.clone();
+                    builder.start(move || drop(build.outcome.set(cache.make_and_keep(key, make))));
+                },
+            }
+        }
+        build.outcome.wait().await.clone().map_err(io::Error::other)
+    }
+
+    fn make_and_keep(&self, key: Key, make: impl FnOnce() -> io::Result<V>) -> Result<Arc<V>, String> {
+        let started = Instant::now();
+        // Those who wait must hear of a panic too.
+        let made = catch_unwind(AssertUnwindSafe(make)).map_err(|_| "its build panicked")?;
+        self.counters.builds.fetch_add(1, Relaxed);
+        self.counters.build_nanoseconds.fetch_add(started.elapsed().as_nanos() as u64, Relaxed);
+        let made = made.map_err(|error| error.to_string())?;
+        let value = self.alive.get_or_insert_with(key, || Arc::new(made));
+        self.entries.insert(key, value.clone());
+        // moka evicts only now and then, which would let a burst of large entries pass the bound.
+        self.entries.run_pending_tasks();
+        Ok(value)
     }
 
     pub fn stats(&self) -> CacheStats {
@@ -99,5 +156,48 @@ impl<V: Clone + Send + Sync + 'static> Cache<V> {
             evictions: self.counters.evictions.load(Relaxed),
             bytes: self.entries.weighted_size(),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::mpsc;
+
+    use futures_util::future::join_all;
+
+    use super::*;
+
+    fn key(name: &str) -> Key {
+        Key { content: Digest::of(&name), context: Digest::default(), encoding: None }
+    }
+
+    #[tokio::test]
+    async fn a_workspace_whose_builders_are_all_busy_holds_up_no_other_even_for_the_same_key() {
+        let builders = Builders::new();
+        let cache = Cache::new(1 << 20, &builders, |_: &&str| 0);
+        let (_keep_blocked, blocked) = mpsc::channel::<()>();
+        let blocked = Arc::new(parking_lot::Mutex::new(blocked));
+        let block = |name: String| {
+            let blocked = blocked.clone();
+            cache.get_or_build(key(&name), Owner::of("greedy"), move || {
+                blocked.lock().recv().map_or(Ok("late"), |()| Ok(""))
+            })
+        };
+        let names = (0..builders.most_for_one() * 8).map(|number| (number / 4).to_string());
+        let greedy = join_all(names.chain(["shared".to_owned()]).map(block));
+        tokio::select! {
+            biased;
+            _ = greedy => unreachable!(),
+            modest = cache.get_or_build(key("shared"), Owner::of("modest"), || Ok("built")) => assert_eq!(*modest.unwrap(), "built"),
+        }
+    }
+
+    #[tokio::test]
+    async fn what_is_too_large_to_keep_is_still_built_once_and_shared_while_it_is_held() {
+        let cache = Cache::new(1, &Builders::new(), Vec::len);
+        let get = |owner: usize| cache.get_or_build(key("large"), Owner::of(owner), || Ok(vec![0_u8; 100]));
+        let held: Vec<_> = join_all((0..20).map(get)).await.into_iter().map(Result::unwrap).collect();
+        assert!(Arc::ptr_eq(&held[0], &get(20).await.unwrap()));
+        assert_eq!((cache.stats().builds, cache.stats().bytes), (1, 0));
     }
 }

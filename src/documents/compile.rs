@@ -118,9 +118,12 @@ pub fn v3(set: &ApiSet, key: &str) -> Object {
     let builtins = set.builtins();
     let published = set.visible_builtins().documents.get(key).map(|document| document.parse());
     let (mut spec, rest) = published.unwrap_or_else(|| (Spec::default(), custom_v3_head()));
-    for (api, version) in v3_members(set, key) {
-        spec.extend(custom(api, version, Dialect::V3, builtins));
-        spec.schemas.extend(builtins.commons.schemas_for(version.has_scale));
+    let members = v3_members(set, key);
+    for member in &members {
+        spec.extend(custom(&member.api, member.version(), Dialect::V3, builtins));
+    }
+    if !members.is_empty() {
+        spec.schemas.extend(builtins.commons.schemas_for(members.iter().any(|member| member.version().has_scale)));
     }
     spec.into_document(rest)
 }

@@ -1,7 +1,7 @@
 //! Discovery documents, legacy and aggregated.
 
 use std::borrow::Cow;
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use serde_json::{Value, json};
 
@@ -16,29 +16,45 @@ fn groups(set: &ApiSet, wanted: impl Fn(&str) -> bool) -> Vec<Group> {
     for version in groups.iter_mut().filter(|group| group.name.is_empty()).flat_map(|core| &mut core.versions) {
         version.resources.retain(|resource| !set.replacements().any(|api| api.is("", resource.plural())));
     }
-    let mut apis: Vec<_> = set.apis().filter(|api| wanted(&api.group) && !api.versions.is_empty()).collect();
-    apis.sort_by_key(|api| (&api.group, &api.names.plural));
-    for api in apis {
-        let empty = || Group { name: api.group.clone(), versions: Vec::new(), follows_custom: false };
-        let group = find_or_push(&mut groups, |group| group.name == api.group, empty);
-        for version in &api.versions {
-            let empty = || GroupVersion { version: version.name.clone(), resources: Vec::new(), stale: false };
-            let entry = find_or_push(&mut group.versions, |known| known.version == version.name, empty);
-            entry.resources.extend(api.resources(version));
-            entry.resources.sort_by(|a, b| a.plural().cmp(b.plural()));
-        }
-        group.versions.sort_by_cached_key(|version| version_rank(&version.version));
+    for (name, versions) in custom_resources(set, wanted) {
+        // Only a built-in group can be there already.
+        let position = set.builtins().group(name).and_then(|_| groups.iter().position(|group| group.name == name));
+        let position = position.unwrap_or_else(|| {
+            groups.push(Group { name: name.to_owned(), versions: Vec::new(), follows_custom: false });
+            groups.len() - 1
+        });
+        add_versions(&mut groups[position], versions);
     }
     groups.sort_by_key(|group| group.follows_custom);
     groups
 }
 
-fn find_or_push<T>(items: &mut Vec<T>, matches: impl Fn(&T) -> bool, new: impl FnOnce() -> T) -> &mut T {
-    let index = items.iter().rposition(matches).unwrap_or_else(|| {
-        items.push(new());
-        items.len() - 1
-    });
-    &mut items[index]
+type ResourcesByVersion<'a> = BTreeMap<&'a str, Vec<ApiResource>>;
+
+/// By group.
+fn custom_resources(set: &ApiSet, wanted: impl Fn(&str) -> bool) -> BTreeMap<&str, ResourcesByVersion<'_>> {
+    let mut groups: BTreeMap<&str, ResourcesByVersion> = BTreeMap::new();
+    for api in set.apis().filter(|api| wanted(&api.group)) {
+        for version in &api.versions {
+            groups.entry(&api.group).or_default().entry(&version.name).or_default().extend(api.resources(version));
+        }
+    }
+    groups
+}
+
+fn add_versions(group: &mut Group, mut custom: ResourcesByVersion) {
+    let by_plural = |resources: &mut Vec<ApiResource>| resources.sort_by(|a, b| a.plural().cmp(b.plural()));
+    for built_in in &mut group.versions {
+        if let Some(more) = custom.remove(built_in.version.as_str()) {
+            built_in.resources.extend(more);
+            by_plural(&mut built_in.resources);
+        }
+    }
+    for (version, mut resources) in custom {
+        by_plural(&mut resources);
+        group.versions.push(GroupVersion { version: version.to_owned(), resources, stale: false });
+    }
+    group.versions.sort_by_cached_key(|version| version_rank(&version.version));
 }
 
 pub fn core_versions(set: &ApiSet) -> Object {
@@ -83,9 +99,10 @@ pub fn resource_list(set: &ApiSet, group: &str, version: &str) -> Object {
 }
 
 pub fn aggregated(set: &ApiSet, core: bool) -> Object {
+    let custom: HashSet<(&str, &str)> = set.apis().map(|api| (api.group.as_str(), api.names.plural.as_str())).collect();
     let item = |group: &Group| {
         let version = |version: &GroupVersion| {
-            let resources = aggregated_resources(set, &group.name, version);
+            let resources = aggregated_resources(&custom, &group.name, version);
             json!({"version": version.version, "resources": resources, "freshness": if version.stale { "Stale" } else { "Current" }})
         };
         let metadata = if core { json!({}) } else { json!({"name": group.name}) };
@@ -95,7 +112,8 @@ pub fn aggregated(set: &ApiSet, core: bool) -> Object {
     object! {"kind": "APIGroupDiscoveryList", "apiVersion": "apidiscovery.k8s.io/v2", "metadata": {}, "items": items}
 }
 
-fn aggregated_resources(set: &ApiSet, group: &str, version: &GroupVersion) -> Vec<Object> {
+/// `custom` has the group and plural of each custom resource.
+fn aggregated_resources(custom: &HashSet<(&str, &str)>, group: &str, version: &GroupVersion) -> Vec<Object> {
     let (mains, subresources): (Vec<_>, Vec<_>) =
         version.resources.iter().partition(|resource| resource.subresource().is_none());
     let mut parents: Vec<Cow<ApiResource>> = mains.into_iter().map(Cow::Borrowed).collect();
@@ -118,20 +136,20 @@ fn aggregated_resources(set: &ApiSet, group: &str, version: &GroupVersion) -> Ve
     }
     let entry = |parent: &Cow<ApiResource>| {
         let subresources = children.get(parent.name.as_str()).map(Vec::as_slice).unwrap_or_default();
-        aggregated_resource(set, group, &version.version, parent, subresources)
+        aggregated_resource(custom.contains(&(group, &parent.name)), group, &version.version, parent, subresources)
     };
     parents.iter().map(entry).collect()
 }
 
 fn aggregated_resource(
-    set: &ApiSet,
+    is_custom: bool,
     group: &str,
     version: &str,
     resource: &ApiResource,
     subresources: &[&ApiResource],
 ) -> Object {
     // For built-in resources, Kubernetes leaves out the group and version that go without saying.
-    let is_custom = set.find(group, &resource.name).is_some();
+
     let response_kind = |entry: &ApiResource| {
         if is_custom && entry.version.is_empty() {
             gvk(group, version, &entry.kind)
@@ -150,6 +168,8 @@ fn aggregated_resource(
         "categories": resource.categories,
         "subresources": subresources.iter().map(subresource).collect::<Vec<_>>(),
     };
-    entry.retain(|key, value| key == "verbs" || value.as_array().is_none_or(|list| !list.is_empty()));
+    entry.retain(|_, value| value.as_array().is_none_or(|list| !list.is_empty()));
+    // Go writes no verbs as null.
+    entry.entry("verbs").or_insert(Value::Null);
     entry
 }

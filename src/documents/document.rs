@@ -4,7 +4,7 @@ use std::sync::{Arc, LazyLock};
 
 use super::filter::Filter;
 use super::kinds;
-use super::v3_index::v3_members;
+use super::v3_index::v3_digest;
 use crate::model::api::Api;
 use crate::model::api_set::ApiSet;
 use crate::model::digest::Digest;
@@ -64,7 +64,6 @@ impl Document {
     }
     /// Comes from inputs alone, so it costs no compilation and replicas agree on it.
     pub fn digest(&self, set: &ApiSet) -> Result<Digest, Missing> {
-        static SOURCE: LazyLock<Digest> = LazyLock::new(|| Digest::of_bytes(env!("SPECGATE_SOURCE_DIGEST").as_bytes()));
         let of_everything = |label: &[u8]| set.digest.labelled(label);
         let inputs = match self {
             Self::V2 => of_everything(b"v2"),
@@ -89,36 +88,26 @@ impl Document {
                     .ok_or_else(|| Missing::NotFound(format!("API version {name:?}")))?
                     .labelled(format!("/{name}").as_bytes())
             }
+            Self::Bundle(filter) if filter.keeps_all() => of_everything(&[b'b', filter.patch as u8]),
             Self::Bundle(filter) => {
                 let chosen = filter.select(set).map_err(Missing::BadFilter)?;
-                Digest::combine(chosen.iter().map(|kind| kind.digest(set))).labelled(&[filter.patch as u8])
+                let release = Digest::of(&set.builtins().version);
+                Digest::combine(chosen.iter().map(|kind| kind.digest(set)).chain([release]))
+                    .labelled(&[filter.patch as u8])
             }
             Self::JsonSchema { group, version, kind } => {
                 let missing = || Missing::NotFound(format!("kind {kind:?} in {:?}", api_version(group, version)));
                 kinds::find(set, group, version, kind).ok_or_else(missing)?.digest(set).labelled(b"schema")
             }
         };
-        Ok(Digest::combine([*SOURCE, inputs]))
+        Ok(with_source(inputs))
     }
 }
 
-fn v3_digest(set: &ApiSet, key: &str) -> Option<Digest> {
-    let members = v3_members(set, key);
-    let mut parts = Vec::new();
-    if let Some(built_in) = set.builtins().documents.get(key) {
-        parts.push(built_in.digest);
-    }
-    if !members.is_empty() {
-        parts.push(set.builtins().commons_digest);
-    }
-    if parts.is_empty() {
-        return None;
-    }
-    if key == "api/v1" {
-        parts.extend(set.replacements().map(|api| api.digest));
-    }
-    parts.extend(members.iter().map(|(_, version)| version.digest));
-    Some(Digest::combine(parts))
+/// Another build of specgate may make other bytes of the same inputs.
+pub(super) fn with_source(inputs: Digest) -> Digest {
+    static SOURCE: LazyLock<Digest> = LazyLock::new(|| Digest::of_bytes(env!("SPECGATE_SOURCE_DIGEST").as_bytes()));
+    Digest::combine([*SOURCE, inputs])
 }
 
 /// Covers the discovery of a group, or of one of its versions, if the workspace has it.

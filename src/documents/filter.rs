@@ -1,6 +1,6 @@
 //! Which kinds a bundle holds, and which patch type its clients get.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 
 use super::kinds::{Kind, kinds};
 use crate::model::api_set::ApiSet;
@@ -22,36 +22,43 @@ pub struct Filter {
 }
 
 impl Filter {
+    pub fn keeps_all(&self) -> bool {
+        self.groups.is_empty() && self.kinds.is_empty()
+    }
     /// The kinds that pass, or a message that lists what there is.
     pub fn select<'a>(&self, set: &'a ApiSet) -> Result<Vec<Kind<'a>>, String> {
         let mut chosen = kinds(set);
-        let group_of = |kind: &Kind| kind.group_name().to_owned();
+
         let core_by_name = |group: &String| if group.is_empty() { "core".to_owned() } else { group.clone() };
         let groups: Vec<String> = self.groups.iter().map(core_by_name).collect();
-        narrow(&mut chosen, &groups, group_of, "group", "this workspace has")?;
+        narrow(&mut chosen, &groups, Kind::group_name, "group", "this workspace has")?;
         let list_heading = if self.groups.is_empty() { "this workspace has" } else { "the chosen groups have" };
-        narrow(&mut chosen, &self.kinds, |kind| kind.name.to_owned(), "kind", list_heading)?;
+        narrow(&mut chosen, &self.kinds, |kind| kind.name, "kind", list_heading)?;
         Ok(chosen)
     }
 }
 
-fn narrow(
-    kinds: &mut Vec<Kind>,
+fn narrow<'a>(
+    kinds: &mut Vec<Kind<'a>>,
     wanted: &[String],
-    name_of: impl Fn(&Kind) -> String,
+    name_of: impl Fn(&Kind<'a>) -> &'a str,
     noun: &str,
     list_heading: &str,
 ) -> Result<(), String> {
     if wanted.is_empty() {
         return Ok(());
     }
-    let known: BTreeSet<String> = kinds.iter().map(&name_of).collect();
-    if let Some(unknown) = wanted.iter().find(|name| !known.iter().any(|known| known.eq_ignore_ascii_case(name))) {
-        return Err(format!("unknown {noun} {unknown:?}; {list_heading}: {}", Vec::from_iter(known).join(", ")));
-    }
-    kinds.retain(|kind| {
-        let own = name_of(kind);
-        wanted.iter().any(|name| name.eq_ignore_ascii_case(&own))
-    });
-    Ok(())
+    let mut is_found: HashMap<String, bool> = wanted.iter().map(|name| (name.to_ascii_lowercase(), false)).collect();
+    let mut folded = String::new();
+    let mut is_wanted = |kind: &mut Kind<'a>| {
+        name_of(kind).clone_into(&mut folded);
+        folded.make_ascii_lowercase();
+        is_found.get_mut(&folded).map(|is_found| *is_found = true).is_some()
+    };
+    let passed_over: Vec<Kind> = kinds.extract_if(.., |kind| !is_wanted(kind)).collect();
+    let Some(unknown) = wanted.iter().find(|name| is_found.get(&name.to_ascii_lowercase()) != Some(&true)) else {
+        return Ok(());
+    };
+    let known: BTreeSet<&str> = kinds.iter().chain(&passed_over).map(name_of).collect();
+    Err(format!("unknown {noun} {unknown:?}; {list_heading}: {}", Vec::from_iter(known).join(", ")))
 }

@@ -1,5 +1,7 @@
 //! A strict, self-contained JSON Schema for one kind.
 
+use std::collections::BTreeSet;
+
 use serde_json::{Value, json};
 
 use super::kinds;
@@ -88,21 +90,20 @@ fn convert(node: &mut Object, author: Author, optional: bool) {
 }
 
 fn convert_children(node: &mut Object, author: Author, open: bool) {
-    let mut required = elements(&node.take("required")).to_vec();
+    let mut required: BTreeSet<String> =
+        elements(&node.take("required")).iter().map(|name| text(name).to_owned()).collect();
     for (name, property) in node.child("properties").into_iter().flatten() {
         let Some(property) = property.as_object_mut() else { continue };
         // The defaults in built-in types are mostly Go's zero values, which the server does not apply.
         if author == Author::Kubernetes {
             property.remove("default");
         } else if property.contains_key("default") {
-            required.retain(|field| field != name);
+            required.remove(name);
         }
-        convert(property, author, !required.iter().any(|field| field == name));
+        convert(property, author, !required.contains(name));
     }
-    required.sort_by(|a, b| text(a).cmp(text(b)));
-    required.dedup();
     if !required.is_empty() {
-        node.set("required", required);
+        node.set("required", Value::from_iter(required));
     }
     if let Some(values) = node.child("additionalProperties") {
         convert(values, author, true);

@@ -1,11 +1,14 @@
 //! The kinds of a workspace, built-in and custom alike.
 
+use std::sync::Arc;
+
 use super::compile;
-use crate::model::api::{Api, Version};
+use super::v3_index::Member;
+use crate::model::api::Api;
 use crate::model::api_set::ApiSet;
 use crate::model::digest::Digest;
 use crate::openapi::merge::Spec;
-use crate::openapi::names::{group_version_path, plural_in};
+use crate::openapi::names::group_version_path;
 use crate::openapi::operations::kind_of;
 use crate::openapi::publish::Dialect;
 use crate::openapi::schema::gvk;
@@ -16,13 +19,20 @@ pub struct Kind<'a> {
     pub version: &'a str,
     pub name: &'a str,
     pub plural: &'a str,
-    pub custom: Option<(&'a Api, &'a Version)>,
+    /// Its API, and which of that's versions it is.
+    pub custom: Option<(&'a Arc<Api>, usize)>,
 }
 
 /// Built-in kinds first, then by name.
 pub fn kinds(set: &ApiSet) -> Vec<Kind<'_>> {
+    let mut kinds = unsorted(set, |_| true);
+    kinds.sort_by_key(Kind::rank);
+    kinds
+}
+
+fn unsorted(set: &ApiSet, is_wanted: impl Fn(&str) -> bool) -> Vec<Kind<'_>> {
     let mut kinds = Vec::new();
-    for group in &set.builtins().groups {
+    for group in set.builtins().groups.iter().filter(|group| is_wanted(&group.name)) {
         for version in &group.versions {
             if !set.builtins().documents.contains_key(&group_version_path(&group.name, &version.version)) {
                 continue;
@@ -39,34 +49,45 @@ pub fn kinds(set: &ApiSet) -> Vec<Kind<'_>> {
             }));
         }
     }
-    for api in set.apis() {
-        kinds.extend(api.versions.iter().map(|version| Kind {
-            group: &api.group,
-            version: &version.name,
-            name: &api.names.kind,
-            plural: &api.names.plural,
-            custom: Some((api, version)),
-        }));
+    for api in set.apis().filter(|api| is_wanted(&api.group)) {
+        kinds.extend((0..api.versions.len()).map(|position| Kind::custom(api, position)));
     }
-    kinds.sort_by_key(|kind| (kind.custom.is_some(), kind.group, kind.version, kind.name));
     kinds
 }
 
 pub fn find<'a>(set: &'a ApiSet, group: &str, version: &str, name: &str) -> Option<Kind<'a>> {
-    kinds(set)
-        .into_iter()
-        .find(|kind| kind.group == group && kind.version == version && kind.name.eq_ignore_ascii_case(name))
+    let in_group = unsorted(set, |other| other == group).into_iter();
+    in_group.filter(|kind| kind.version == version && kind.name.eq_ignore_ascii_case(name)).min_by_key(Kind::rank)
 }
 
-impl Kind<'_> {
+impl<'a> Kind<'a> {
+    pub(super) fn custom(api: &'a Arc<Api>, position: usize) -> Self {
+        let version = &api.versions[position].name;
+        Self {
+            group: &api.group,
+            version,
+            name: &api.names.kind,
+            plural: &api.names.plural,
+            custom: Some((api, position)),
+        }
+    }
+
+    pub(super) fn member(&self) -> Option<Member> {
+        self.custom.map(|(api, position)| Member::at(api, position))
+    }
+
+    pub(super) fn rank(&self) -> (bool, &'a str, &'a str, &'a str) {
+        (self.custom.is_some(), self.group, self.version, self.name)
+    }
+
     /// The group as users spell it in a URL, where the core group cannot be empty.
-    pub fn group_name(&self) -> &str {
+    pub fn group_name(&self) -> &'a str {
         if self.group.is_empty() { "core" } else { self.group }
     }
 
     pub(super) fn digest(&self, set: &ApiSet) -> Digest {
         match self.custom {
-            Some((_, version)) => Digest::combine([version.digest, set.builtins().commons_digest]),
+            Some((api, position)) => Digest::combine([api.versions[position].digest, set.builtins().commons_digest]),
             None => set.builtins().digest.labelled([self.group, self.version, self.plural].join("/").as_bytes()),
         }
     }
@@ -78,17 +99,12 @@ impl Kind<'_> {
         found.map(|(name, _)| name.clone())
     }
 
-    /// Whether `path` is one of this kind's.
-    pub(super) fn owns(&self, path: &str) -> bool {
-        let root = format!("/{}/", group_version_path(self.group, self.version));
-        path.starts_with(&root) && plural_in(path) == Some(self.plural)
-    }
-
     /// A v3 spec that holds this kind, with every schema that it refers to.
     pub(super) fn spec(&self, set: &ApiSet) -> Spec {
         let builtins = set.builtins();
         match self.custom {
-            Some((api, version)) => {
+            Some((api, position)) => {
+                let version = &api.versions[position];
                 let mut spec = compile::custom(api, version, Dialect::V3, builtins);
                 spec.schemas.extend(builtins.commons.schemas_for(version.has_scale));
                 spec

@@ -3,6 +3,8 @@
 mod bundle;
 mod cache;
 mod compile;
+mod content;
+mod delivery;
 mod discovery;
 mod document;
 mod encoding;
@@ -10,21 +12,26 @@ mod filter;
 mod fragment;
 mod json_schema;
 mod kinds;
+mod plan;
 mod portable;
 mod render;
 mod splice;
+mod stock;
+mod streaming;
 #[cfg(test)]
 mod tests;
 mod v3_index;
 mod whole;
 
 pub use self::cache::CacheStats;
+pub use self::content::Content;
+pub use self::delivery::{Error, Recipient};
 pub use self::document::{Document, Missing};
 pub use self::encoding::{Encoding, Format};
 pub use self::filter::{Filter, PatchType};
 pub use self::kinds::{Kind, kinds};
 pub use self::render::Documents;
-pub use self::splice::Chunks;
+
 pub use self::v3_index::v3_keys;
 #[cfg(any(fuzzing, test))]
 pub use self::whole::whole;

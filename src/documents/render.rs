@@ -1,45 +1,56 @@
-//! Gets a document's bytes: spliced from cached fragments if it is large, or cached whole.
+//! Gets a document's bytes: spliced from cached fragments if it grows with the workspace, or else cached whole.
 
-use std::io;
 use std::sync::Arc;
+use std::time::Duration;
 
-use bytes::Bytes;
-use futures_util::{StreamExt, TryFutureExt, TryStreamExt, stream};
-
+use super::bundle::Bundles;
 use super::cache::{Cache, CacheStats, Key};
+use super::content::Content;
+use super::delivery::{Delivery, Error, Recipient, UNCOUNTED};
 use super::document::Document;
 use super::encoding::{Encoding, Format};
-use super::fragment::{self, Fragment, Part};
-use super::splice::Chunks;
+use super::fragment::{Fragment, Section};
+use super::plan::{Parts, Plan};
+use super::stock::{self, V2Parts, V3Parts};
 use super::v3_index::v3_members;
-use super::whole;
+use super::whole::{self, WholeParts};
+use crate::builders::Builders;
 use crate::model::api_set::ApiSet;
 use crate::model::digest::Digest;
 use crate::openapi::publish::Dialect;
 
+/// Each cache evicts only its own.
 pub struct Documents {
-    fragments: Cache<Arc<Fragment>>,
+    /// Of v2 and v3.
+    fragments: Arc<Cache<Fragment>>,
+    bundles: Bundles,
     /// Indexes and discovery, which differ for nearly every workspace, and built-in v3 documents.
-    summaries: Cache<Bytes>,
-    /// What callers can multiply, such as filtered bundles.
-    derived: Cache<Bytes>,
-    cores: usize,
+    summaries: Arc<Cache<Fragment>>,
+    /// JSON Schemas.
+    derived: Arc<Cache<Fragment>>,
+    delivery: Delivery,
 }
 
 impl Documents {
-    pub fn new(cache_size: u64) -> Self {
-        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    pub fn new(cache_size: u64, stall_timeout: Duration, builders: &Arc<Builders>) -> Self {
+        let sixteenths = |count: u64| cache_size / 16 * count;
         Self {
-            fragments: Cache::new(cache_size / 8 * 6, cores + 1, |fragment| fragment.size()),
-            summaries: Cache::new(cache_size / 8, cores + 1, Bytes::len),
-            derived: Cache::new(cache_size / 8, 2, Bytes::len),
-            cores,
+            fragments: Cache::new(sixteenths(10), builders, Fragment::size),
+            bundles: Bundles::new(sixteenths(3), builders),
+            summaries: Cache::new(sixteenths(2), builders, Fragment::size),
+            derived: Cache::new(sixteenths(1), builders, Fragment::size),
+            delivery: Delivery::new(
+                cache_size.try_into().unwrap_or(usize::MAX),
+                builders.most_for_one() + 1,
+                stall_timeout,
+            ),
         }
     }
 
-    pub fn stats(&self) -> [(&'static str, CacheStats); 3] {
+    pub fn stats(&self) -> [(&'static str, CacheStats); 4] {
         [
             ("fragments", self.fragments.stats()),
+            ("bundles", self.bundles.stats()),
             ("summaries", self.summaries.stats()),
             ("derived", self.derived.stats()),
         ]
@@ -52,61 +63,46 @@ impl Documents {
         document: &Document,
         digest: Digest,
         encoding: Encoding,
-    ) -> io::Result<Chunks> {
-        let cache = match document {
-            Document::V2 => {
-                let parts = std::iter::once(Part::V2Foundation).chain(set.own.iter().map(Part::V2Api));
-                return self.splice(set, &Vec::from_iter(parts), Dialect::V2, encoding).await;
+        recipient: Recipient,
+    ) -> Result<Content, Error> {
+        let plan = match document {
+            Document::V2 => self.stock_plan(V2Parts { set: set.clone(), encoding }, Dialect::V2, encoding),
+            Document::V3(key) if !set.builtins().documents.contains_key(key) => {
+                let parts = V3Parts { builtins: set.builtins().clone(), members: v3_members(set, key), encoding };
+                self.stock_plan(parts, Dialect::V3, encoding)
             }
-            Document::V3(key) => {
-                let members = v3_members(set, key);
-                let Some(published) = set.builtins().documents.get(key) else {
-                    let commons = Part::V3Commons { with_scale: members.iter().any(|(_, version)| version.has_scale) };
-                    let versions = members.into_iter().map(|(api, version)| Part::V3Version(api, version));
-                    let parts = std::iter::once(commons).chain(versions);
-                    return self.splice(set, &Vec::from_iter(parts), Dialect::V3, encoding).await;
-                };
-                let is_unchanged = members.is_empty() && set.replacements().next().is_none();
-                if is_unchanged && encoding == (Encoding { format: Format::Json, gzip: false }) {
-                    return Ok(published.json.clone().into());
+            Document::Bundle(filter) => {
+                Box::pin(self.bundles.plan(set, filter, digest, encoding, recipient.owner)).await?
+            }
+            _ => {
+                let cache =
+                    if matches!(document, Document::JsonSchema { .. }) { &self.derived } else { &self.summaries };
+                let key = Key { content: digest, context: Digest::default(), encoding: Some(encoding) };
+                if let Some(content) = at_hand(set, document, cache, &key) {
+                    return Ok(content);
                 }
-                &self.summaries
+                let parts = Arc::new(WholeParts { set: set.clone(), document: document.clone(), key, encoding });
+                Plan { cache: cache.clone(), parts, layout: whole::layout() }
             }
-            Document::Bundle(_) | Document::JsonSchema { .. } => &self.derived,
-            _ => &self.summaries,
         };
-        let key = Key { content: digest, context: Digest::default(), encoding };
-        if let Some(whole) = cache.get(&key) {
-            return Ok(whole.into());
-        }
-        let set = set.clone();
-        let document = document.clone();
-        Ok(Box::pin(cache.build(key, move || whole::encode(&set, &document, encoding))).await?.into())
+        self.delivery.deliver(plan, encoding.tag(digest), recipient).await
     }
 
-    /// Looks each part up on every request, which is what keeps a fragment in use from being evicted.
-    async fn splice(
-        &self,
-        set: &ApiSet,
-        parts: &[Part<'_>],
-        dialect: Dialect,
-        encoding: Encoding,
-    ) -> io::Result<Chunks> {
-        let mut found: Vec<_> = parts.iter().map(|part| self.fragments.get(&part.key(set, encoding))).collect();
-        let missing: Vec<usize> = (0..parts.len()).filter(|index| found[*index].is_none()).collect();
-        if !missing.is_empty() {
-            let build = |index: usize| {
-                let key = parts[index].key(set, encoding);
-                let compile = parts[index].compiler(set);
-                let built =
-                    self.fragments.build(key, move || Fragment::new(compile(), dialect, encoding).map(Arc::new));
-                built.map_ok(move |fragment| (index, fragment))
-            };
-            let mut builds = stream::iter(missing).map(build).buffer_unordered(self.cores + 1);
-            while let Some((index, fragment)) = builds.try_next().await? {
-                found[index] = Some(fragment);
-            }
-        }
-        Ok(fragment::join(&Vec::from_iter(found.into_iter().flatten()), dialect, encoding))
+    fn stock_plan(&self, parts: impl Parts + 'static, dialect: Dialect, encoding: Encoding) -> Plan {
+        let layout = stock::layout(parts.count(), dialect, encoding);
+        Plan { cache: self.fragments.clone(), parts: Arc::new(parts), layout }
     }
+}
+
+/// What needs no plan: a built-in document as its server has it, and a small one that is cached.
+fn at_hand(set: &ApiSet, document: &Document, cache: &Cache<Fragment>, key: &Key) -> Option<Content> {
+    if let Document::V3(name) = document
+        && key.encoding == Some(Encoding { format: Format::Json, gzip: false })
+        && v3_members(set, name).is_empty()
+        && set.replacements().next().is_none()
+    {
+        return Some(set.builtins().documents.get(name)?.json.clone().into());
+    }
+    let small = cache.get_if(key, |whole| whole.size() <= UNCOUNTED)?;
+    Some(small.piece(Section::Head).bytes.clone().into())
 }

@@ -4,6 +4,7 @@
 //! before it, so runs can follow each other in any order. Their CRCs combine arithmetically.
 
 use std::io::{self, Write};
+use std::ops::Range;
 
 use bytes::Bytes;
 use flate2::Compression;
@@ -34,13 +35,31 @@ impl Checksum {
 /// Some entries of a list, stored behind the separator that all but the first piece need.
 #[derive(Clone, Default)]
 pub struct Piece {
-    bytes: Bytes,
+    pub bytes: Bytes,
+    pub measure: Measure,
+}
+
+/// All that is needed of a piece but its bytes.
+#[derive(Clone, Copy, Default)]
+pub struct Measure {
+    size: usize,
     separator_length: usize,
     alone: Checksum,
     with_separator: Checksum,
 }
 
+impl Measure {
+    pub fn plain_length(&self) -> usize {
+        self.alone.length
+    }
+}
+
 impl Piece {
+    /// For a body that is not gzipped here, whatever its bytes are.
+    pub fn opaque(bytes: Bytes) -> Self {
+        let alone = Checksum { length: bytes.len(), ..Checksum::default() };
+        Self { measure: Measure { size: bytes.len(), separator_length: 0, alone, with_separator: alone }, bytes }
+    }
     pub fn new(separator: &[u8], plain: &[u8], gzip: bool) -> io::Result<Self> {
         let mut bytes = Vec::new();
         literal(separator, gzip, &mut bytes);
@@ -56,15 +75,12 @@ impl Piece {
         }
         let alone = Checksum::of(&[], plain);
         let with_separator = Checksum::of(separator, plain);
-        Ok(Self { bytes: bytes.into_boxed_slice().into(), separator_length, alone, with_separator })
+        let measure = Measure { size: bytes.len(), separator_length, alone, with_separator };
+        Ok(Self { bytes: bytes.into_boxed_slice().into(), measure })
     }
 
     pub fn size(&self) -> usize {
         self.bytes.len()
-    }
-
-    pub fn plain_length(&self) -> usize {
-        self.alone.length
     }
 }
 
@@ -93,51 +109,84 @@ impl From<Bytes> for Chunks {
     }
 }
 
-pub struct Splicer {
+/// Keeps track of separators and of gzip's checksum while a body is written.
+pub struct Tally {
     gzip: bool,
-    chunks: Chunks,
-    joined: Vec<u8>,
     crc: u32,
     plain_length: usize,
+    is_list_empty: bool,
+}
+
+impl Tally {
+    pub fn start(gzip: bool, out: &mut Vec<u8>) -> Self {
+        if gzip {
+            out.extend(GZIP_HEADER);
+        }
+        Self { gzip, crc: 0, plain_length: 0, is_list_empty: true }
+    }
+
+    /// A few bytes between lists.
+    pub fn glue(&mut self, plain: &[u8], out: &mut Vec<u8>) {
+        literal(plain, self.gzip, out);
+        self.crc = crc32(self.crc, plain);
+        self.plain_length += plain.len();
+        self.is_list_empty = true;
+    }
+
+    /// Which of the piece's bytes come next.
+    pub fn piece(&mut self, measure: &Measure) -> Range<usize> {
+        if measure.alone.length == 0 {
+            return 0..0;
+        }
+        let is_first = std::mem::replace(&mut self.is_list_empty, false);
+        let checksum = if is_first { measure.alone } else { measure.with_separator };
+        if self.gzip {
+            self.crc = crc32_combine_op(self.crc, checksum.crc, checksum.shift);
+            self.plain_length += checksum.length;
+        }
+        let start = if is_first { measure.separator_length } else { 0 };
+        start..measure.size
+    }
+
+    pub fn finish(&self, out: &mut Vec<u8>) {
+        if self.gzip {
+            out.extend(FINAL_EMPTY_BLOCK);
+            out.extend([self.crc.to_le_bytes(), (self.plain_length as u32).to_le_bytes()].as_flattened());
+        }
+    }
+}
+
+pub struct Splicer {
+    tally: Tally,
+    chunks: Chunks,
+    joined: Vec<u8>,
 }
 
 impl Splicer {
     pub fn new(gzip: bool) -> Self {
-        let joined = if gzip { GZIP_HEADER.to_vec() } else { Vec::new() };
-        Self { gzip, chunks: Chunks::default(), joined, crc: 0, plain_length: 0 }
+        let mut joined = Vec::new();
+        Self { tally: Tally::start(gzip, &mut joined), chunks: Chunks::default(), joined }
     }
 
-    /// A few bytes between pieces.
     pub fn glue(&mut self, plain: &[u8]) {
-        literal(plain, self.gzip, &mut self.joined);
-        self.crc = crc32(self.crc, plain);
-        self.plain_length += plain.len();
+        self.tally.glue(plain, &mut self.joined);
     }
 
     /// The pieces of one list, with separators between them.
     pub fn list<'a>(&mut self, pieces: impl IntoIterator<Item = &'a Piece>) {
-        for (index, piece) in pieces.into_iter().filter(|piece| piece.alone.length > 0).enumerate() {
-            let is_first = index == 0;
-            let start = if is_first { piece.separator_length } else { 0 };
-            let checksum = if is_first { piece.alone } else { piece.with_separator };
-            if self.gzip {
-                self.crc = crc32_combine_op(self.crc, checksum.crc, checksum.shift);
-                self.plain_length += checksum.length;
-            }
-            if piece.bytes.len() < JOIN_BELOW {
-                self.joined.extend_from_slice(&piece.bytes[start..]);
+        for piece in pieces {
+            let range = self.tally.piece(&piece.measure);
+            if range.len() < JOIN_BELOW {
+                self.joined.extend_from_slice(&piece.bytes[range]);
             } else {
                 self.end_joined();
-                self.push(piece.bytes.slice(start..));
+                self.push(piece.bytes.slice(range));
             }
         }
     }
 
     pub fn finish(mut self) -> Chunks {
-        if self.gzip {
-            self.joined.extend(FINAL_EMPTY_BLOCK);
-            self.joined.extend([self.crc.to_le_bytes(), (self.plain_length as u32).to_le_bytes()].as_flattened());
-        }
+        self.tally.finish(&mut self.joined);
         self.end_joined();
         self.chunks
     }

@@ -2,15 +2,19 @@
 
 use std::io::Read;
 use std::sync::Arc;
+use std::time::Duration;
 
 use fastrand::Rng;
 use serde_json::{Value, json};
 
 use super::*;
+use crate::budget::Owner;
+use crate::builders::Builders;
 use crate::embedded::{BUILTINS, KCP_APIS};
 use crate::model::api::{Api, Names, Version};
 use crate::model::api_set::{ApiSet, ApiSetBuilder, Foundation};
 use crate::model::definition::{compact_schema, complete_names};
+use crate::model::discovery::names_of;
 use crate::model::recover::Shapes;
 use crate::openapi::json::{self, Object};
 use crate::openapi::protobuf;
@@ -62,8 +66,14 @@ fn random_set(random: &mut Rng) -> ApiSet {
 
 async fn rendered(documents: &Documents, set: &ApiSet, document: &Document, format: Format) -> Vec<u8> {
     let digest = document.digest(set).unwrap();
-    let render =
-        async |gzip| documents.render(set, document, digest, Encoding { format, gzip }).await.unwrap().parts.concat();
+    let render = async |gzip| {
+        let recipient = Recipient { owner: Owner::of("test"), needs_length: gzip };
+        let content = documents.render(set, document, digest, Encoding { format, gzip }, recipient).await.unwrap();
+        let length = content.remaining();
+        let bytes = content.collect().await.unwrap();
+        assert!(length == Some(bytes.len()) || (length.is_none() && !gzip));
+        bytes
+    };
     let plain = render(false).await;
     let mut inflated = Vec::new();
     flate2::read::GzDecoder::new(&render(true).await[..]).read_to_end(&mut inflated).unwrap();
@@ -87,9 +97,82 @@ fn sorted_fields(mut bytes: &[u8], depth: usize) -> Vec<Vec<u8>> {
     fields
 }
 
+fn with_cache(bytes: u64) -> Documents {
+    Documents::new(bytes, Duration::MAX, &Builders::new())
+}
+
+/// Their names and IDs clash in every way: by group, by a kind's parts and status, with shared schemas, and by length.
+fn rival_api(random: &mut Rng) -> Arc<Api> {
+    let long = format!("{}.{}.io", "x".repeat(60), "y".repeat(random.usize(20..23)));
+    let (group, kind, version) = match random.u8(..8) {
+        0 => ("object.io", "Me", "ta"),
+        1 => ("core.io", "Secret", "v1"),
+        2 => ("a.b.io", "Ant", "v1-spec"),
+        _ => (["a.b.io", "a-b.io", &long][random.usize(..3)], ["Ant", "AntStatus"][random.usize(..2)], "v1"),
+    };
+    let root = json!({"type": "object", "properties": {"spec": random_schema(random, 2)}});
+    let schema = Some(compact_schema(root).unwrap());
+    let versions = vec![Version {
+        name: version.into(),
+        has_status: true,
+        has_scale: random.bool(),
+        schema,
+        ..Version::default()
+    }];
+    let names = Names { plural: format!("{}s", kind.to_lowercase()), kind: kind.into(), ..Names::default() };
+    let mut api = Api { group: group.into(), names, namespaced: true, versions, ..Api::default() };
+    complete_names(&mut api).unwrap();
+    api.intern()
+}
+
+#[tokio::test]
+async fn spliced_bundles_equal_whole_ones_whatever_clashes() {
+    let documents = with_cache(64 << 20);
+    let mut random = Rng::with_seed(13);
+    let foundation =
+        Foundation::new(Arc::new(BUILTINS.retain(|_, plural| plural == "secrets")), KCP_APIS.iter().skip(13).cloned());
+    let pool: Vec<_> =
+        (0..24).map(|number| if number < 8 { random_api(&mut random) } else { rival_api(&mut random) }).collect();
+    for round in 0..20 {
+        let mut builder = ApiSetBuilder::new(foundation.clone());
+        for api in random.choose_multiple(&pool, round / 2) {
+            let _ = builder.add(api);
+        }
+        let set = builder.build();
+        let some_kinds =
+            kinds(&set).into_iter().filter(|_| round % 2 == 1 && random.bool()).map(|kind| kind.name.to_owned());
+        let patch = [PatchType::Merge, PatchType::Apply, PatchType::Json][round % 3];
+        let bundle = Document::Bundle(Filter { kinds: some_kinds.collect(), patch, ..Filter::default() });
+        let plain: Value = serde_json::from_slice(&json::to_vec(&whole(&set, &bundle))).unwrap();
+        let spliced: Value = serde_json::from_slice(&rendered(&documents, &set, &bundle, Format::Json).await).unwrap();
+        assert!(spliced == plain, "round {round}");
+        if round % 4 < 2 {
+            let yaml = String::from_utf8(rendered(&documents, &set, &bundle, Format::Yaml).await).unwrap();
+            let parsed: Value = crate::text::from_yaml(&yaml).ok().unwrap();
+            assert!(json::to_vec(&parsed) == json::to_vec(&plain), "round {round} as YAML");
+        }
+    }
+}
+
+#[tokio::test]
+async fn streamed_documents_have_the_bytes_of_pinned_ones() {
+    let roomy = with_cache(64 << 20);
+    let mut random = Rng::with_seed(14);
+    for cache_size in [0, 100_000] {
+        let cramped = with_cache(cache_size);
+        let set = random_set(&mut random);
+        let bundle = Document::Bundle(Filter::default());
+        for (document, format) in
+            [(&Document::V2, Format::Json), (&Document::V2, Format::Protobuf), (&bundle, Format::Json)]
+        {
+            assert!(rendered(&cramped, &set, document, format).await == rendered(&roomy, &set, document, format).await);
+        }
+    }
+}
+
 #[tokio::test]
 async fn spliced_documents_equal_whole_ones() {
-    let documents = Documents::new(8 << 20);
+    let documents = with_cache(8 << 20);
     let mut random = Rng::with_seed(11);
     for _ in 0..12 {
         let set = random_set(&mut random);
@@ -118,8 +201,10 @@ fn an_api_recovered_from_its_v3_document_is_published_as_the_original() {
         let document = Document::V3(format!("apis/{}/v1", api.group));
         let shapes = Shapes::read(&json::to_vec(&whole(&original, &document))).unwrap().unwrap();
         let resources = api.resources(version);
-        let recovered =
-            ApiSet::of(builtins.clone(), &[shapes.api(&api.group, "v1", &resources[0], &resources).unwrap().intern()]);
+        let recovered = ApiSet::of(
+            builtins.clone(),
+            &[shapes.api(&api.group, "v1", &resources[0], &names_of(&resources)).unwrap().intern()],
+        );
         assert!(whole(&recovered, &document) == whole(&original, &document));
         let v2 = |set: &ApiSet| compile::custom_v2([&*set.own[0]], &builtins).definitions;
         assert!(v2(&recovered) == v2(&original));

@@ -1,27 +1,85 @@
-//! Which v3 documents a workspace has, and which custom resources each holds.
+//! Which v3 documents a workspace has, which custom resources each holds, and the digest of each.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use crate::model::api::{Api, Version};
 use crate::model::api_set::ApiSet;
+use crate::model::digest::Digest;
 use crate::openapi::names::group_version_path;
+
+/// One version of a custom resource.
+#[derive(Clone)]
+pub struct Member {
+    pub api: Arc<Api>,
+    pub position: usize,
+}
+
+impl Member {
+    pub fn all_of(api: &Arc<Api>) -> impl Iterator<Item = Self> {
+        (0..api.versions.len()).map(|position| Self::at(api, position))
+    }
+
+    pub fn at(api: &Arc<Api>, position: usize) -> Self {
+        Self { api: api.clone(), position }
+    }
+
+    pub fn version(&self) -> &Version {
+        &self.api.versions[self.position]
+    }
+}
 
 /// The keys of the v3 index.
 pub fn v3_keys(set: &ApiSet) -> BTreeSet<String> {
-    let mut keys: BTreeSet<String> = set.builtins().documents.keys().cloned().collect();
-    for api in set.apis() {
-        keys.extend(api.versions.iter().map(|version| group_version_path(&api.group, &version.name)));
+    v3_digests(set).into_keys().collect()
+}
+
+/// What [`v3_digest`] gives for each key of the index.
+pub fn v3_digests(set: &ApiSet) -> BTreeMap<String, Digest> {
+    let mut by_key: BTreeMap<String, Vec<Member>> =
+        set.builtins().documents.keys().map(|key| (key.clone(), Vec::new())).collect();
+    for member in set.apis().flat_map(Member::all_of) {
+        by_key.entry(group_version_path(&member.api.group, &member.version().name)).or_default().push(member);
     }
-    keys
+    let with_digest = |(key, members): (String, Vec<Member>)| {
+        let digest = digest_with(set, &key, &by_plural(members))?;
+        Some((key, digest))
+    };
+    by_key.into_iter().filter_map(with_digest).collect()
+}
+
+/// Of what the document `key` is made from, if there is one.
+pub fn v3_digest(set: &ApiSet, key: &str) -> Option<Digest> {
+    digest_with(set, key, &v3_members(set, key))
+}
+
+fn digest_with(set: &ApiSet, key: &str, members: &[Member]) -> Option<Digest> {
+    let mut parts = Vec::new();
+    if let Some(built_in) = set.builtins().documents.get(key) {
+        parts.push(built_in.digest);
+    }
+    if !members.is_empty() {
+        parts.push(set.builtins().commons_digest);
+    }
+    if parts.is_empty() {
+        return None;
+    }
+    if key == "api/v1" {
+        parts.extend(set.replacements().map(|api| api.digest));
+    }
+    parts.extend(members.iter().map(|member| member.version().digest));
+    Some(Digest::combine(parts))
 }
 
 /// The custom resources in the v3 document `key`, by plural.
-pub fn v3_members<'a>(set: &'a ApiSet, key: &str) -> Vec<(&'a Arc<Api>, &'a Version)> {
+pub fn v3_members(set: &ApiSet, key: &str) -> Vec<Member> {
     let Some((group, version)) = group_version_of(key) else { return Vec::new() };
-    let in_group = set.apis().filter(|api| api.group == group);
-    let mut members: Vec<_> = in_group.filter_map(|api| Some((api, api.version(version)?))).collect();
-    members.sort_unstable_by_key(|(api, _)| &api.names.plural);
+    let member = |api: &Arc<Api>| Some(Member::at(api, api.versions.iter().position(|served| served.name == version)?));
+    by_plural(set.apis().filter(|api| api.group == group).filter_map(member).collect())
+}
+
+fn by_plural(mut members: Vec<Member>) -> Vec<Member> {
+    members.sort_unstable_by(|a, b| a.api.names.plural.cmp(&b.api.names.plural));
     members
 }
 

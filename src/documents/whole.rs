@@ -5,11 +5,15 @@ use std::io::{self, Write};
 use bytes::Bytes;
 use serde_json::{Value, json};
 
-use super::document::Document;
+use super::cache::Key;
+use super::document::{Document, with_source};
 use super::encoding::{Encoding, Format};
-use super::v3_index::v3_keys;
+use super::fragment::{Fragment, Section};
+use super::plan::{Layout, List, Opening, Parts};
+use super::v3_index::v3_digests;
 use super::{bundle, compile, discovery, json_schema};
 use crate::model::api_set::ApiSet;
+use crate::model::digest::Digest;
 use crate::openapi::json::{self, Object, ObjectExt, object};
 use crate::openapi::protobuf;
 
@@ -26,12 +30,11 @@ pub fn whole(set: &ApiSet, document: &Document) -> Object {
             whole
         }
         Document::V3Index => {
-            let entry = |key: String| {
-                let hash = Document::V3(key.clone()).digest(set).ok()?;
-                let entry = json!({"serverRelativeURL": format!("/openapi/v3/{key}?hash={hash}")});
-                Some((key, entry))
+            let entry = |(key, inputs): (String, Digest)| {
+                let entry = json!({"serverRelativeURL": format!("/openapi/v3/{key}?hash={}", with_source(inputs))});
+                (key, entry)
             };
-            object! {"paths": v3_keys(set).into_iter().filter_map(entry).collect::<Object>()}
+            object! {"paths": v3_digests(set).into_iter().map(entry).collect::<Object>()}
         }
         Document::V3(key) => compile::v3(set, key),
         Document::Version => json::into_object(set.builtins().version.clone()),
@@ -47,7 +50,37 @@ pub fn whole(set: &ApiSet, document: &Document) -> Object {
     }
 }
 
-pub fn encode(set: &ApiSet, document: &Document, encoding: Encoding) -> io::Result<Bytes> {
+/// A document that is its own one fragment.
+pub struct WholeParts {
+    pub set: ApiSet,
+    pub document: Document,
+    pub key: Key,
+    pub encoding: Encoding,
+}
+
+impl Parts for WholeParts {
+    fn count(&self) -> usize {
+        1
+    }
+
+    fn key(&self, _: usize) -> Key {
+        self.key
+    }
+
+    fn compile(&self, _: usize) -> io::Result<Fragment> {
+        encode(&self.set, &self.document, self.encoding).map(Fragment::whole)
+    }
+}
+
+pub fn layout() -> Layout {
+    Layout {
+        lists: vec![List { opening: Opening::NOTHING, section: Section::Head, numbers: 0..1 }],
+        end: b"",
+        gzip: false,
+    }
+}
+
+fn encode(set: &ApiSet, document: &Document, encoding: Encoding) -> io::Result<Bytes> {
     let value = Value::from(whole(set, document));
     let mut bytes = match (encoding.format, document) {
         (Format::Json, _) => json::to_vec(&value),

@@ -6,6 +6,7 @@ use http::HeaderValue;
 use http::header::VIA;
 
 use super::exchange::Exchange;
+use crate::budget::Owner;
 use crate::fetch::{Answer, Failure, Fetch};
 use crate::proxy::Client;
 use crate::sources::ApiServer;
@@ -14,9 +15,13 @@ use crate::status::Status;
 /// Shorter than the 32 seconds that client-go gives discovery, so that the client hears the cause.
 const TIMEOUT: Duration = Duration::from_secs(25);
 
+/// For a place among the requests that are at the upstream.
+const PATIENCE: Duration = Duration::from_secs(5);
+
 pub struct AsCaller<'a> {
     exchange: &'a Exchange<'a>,
     client: Client<'a>,
+    owner: Owner,
 }
 
 impl<'a> AsCaller<'a> {
@@ -36,13 +41,17 @@ impl<'a> AsCaller<'a> {
             identified: exchange.caller.is_verified(),
             timeout: TIMEOUT.min(exchange.shared.settings.upstream_timeout),
         };
-        Ok(Self { exchange, client })
+        Ok(Self { exchange, client, owner: exchange.owner_in(&server.root) })
     }
 }
 
 impl Fetch for AsCaller<'_> {
     async fn get(&self, path: &str, if_none_match: Option<&HeaderValue>) -> Result<Answer, Failure> {
-        let answer = self.client.read(path, if_none_match).await;
+        let budgets = &self.exchange.shared.budgets;
+        let mut place = budgets.own_requests.share(self.owner);
+        let waited = tokio::time::timeout(PATIENCE, place.hold(1)).await;
+        waited.map_err(|_| Failure::other("this workspace has too many questions waiting for the upstream"))?;
+        let answer = self.client.read(path, if_none_match, Some(budgets.own_answers.share(self.owner))).await;
         answer.map_err(|error| Failure::other(self.exchange.upstream_failure(self.client.target, &error).message()))
     }
 }

@@ -1,30 +1,41 @@
 //! The body of a response.
 
-use std::pin::Pin;
+use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
-use std::vec;
 
 use bytes::Bytes;
 use http_body::{Frame, SizeHint};
 use tokio::time::{Instant, Sleep};
+use tower::BoxError;
 
 use super::shared::Shared;
 use super::streams::OpenStream;
-use crate::documents::Chunks;
+use crate::budget::Share;
+use crate::documents::Content;
 use crate::proxy::{Error, Relay};
 
-pub struct Body(Content);
+/// After this much of a document, the thread's other connections have their turn.
+const BYTES_A_TURN: usize = 128 << 10;
 
-enum Content {
-    Ready { parts: vec::IntoIter<Bytes>, remaining: usize },
+pub struct Body(Origin);
+
+enum Origin {
+    Own { content: Content, bytes_this_turn: usize },
     Relayed(Box<Relayed>),
+}
+
+/// What a relayed response counts against.
+pub(super) enum Holding {
+    Place(Share),
+    Stream(OpenStream),
 }
 
 pub(super) struct Relayed {
     relay: Relay,
     stream: Option<OpenStream>,
+    _place: Option<Share>,
     /// How long the upstream may pause, unless this is a stream.
     patience: Duration,
     pause: Option<Pin<Box<Sleep>>>,
@@ -33,8 +44,12 @@ pub(super) struct Relayed {
 }
 
 impl Relayed {
-    pub fn new(relay: Relay, stream: Option<OpenStream>, patience: Duration, shared: Arc<Shared>) -> Self {
-        Self { relay, stream, patience, pause: None, is_paused: false, shared }
+    pub fn new(relay: Relay, holding: Holding, patience: Duration, shared: Arc<Shared>) -> Self {
+        let (place, stream) = match holding {
+            Holding::Place(place) => (Some(place), None),
+            Holding::Stream(stream) => (None, Some(stream)),
+        };
+        Self { relay, stream, _place: place, patience, pause: None, is_paused: false, shared }
     }
 
     /// An error makes the server break the stream or connection off, so that a short body never looks whole.
@@ -71,54 +86,60 @@ impl Relayed {
 
 impl Default for Body {
     fn default() -> Self {
-        Chunks::default().into()
+        Content::default().into()
     }
 }
 
-impl From<Chunks> for Body {
-    fn from(chunks: Chunks) -> Self {
-        Self(Content::Ready { parts: chunks.parts.into_iter(), remaining: chunks.length })
+impl From<Content> for Body {
+    fn from(content: Content) -> Self {
+        Self(Origin::Own { content, bytes_this_turn: 0 })
     }
 }
 
 impl From<Bytes> for Body {
     fn from(bytes: Bytes) -> Self {
-        Chunks::from(bytes).into()
+        Content::from(bytes).into()
     }
 }
 
 impl From<Relayed> for Body {
     fn from(relayed: Relayed) -> Self {
-        Self(Content::Relayed(relayed.into()))
+        Self(Origin::Relayed(relayed.into()))
     }
 }
 
 impl http_body::Body for Body {
     type Data = Bytes;
-    type Error = Error;
+    type Error = BoxError;
 
-    fn poll_frame(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<Option<Result<Frame<Bytes>, Error>>> {
+    fn poll_frame(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<Option<Result<Frame<Bytes>, BoxError>>> {
         match &mut self.0 {
-            Content::Ready { parts, remaining } => {
-                let Some(part) = parts.next() else { return Poll::Ready(None) };
-                *remaining -= part.len();
-                Poll::Ready(Some(Ok(Frame::data(part))))
+            Origin::Own { content, bytes_this_turn } => {
+                if *bytes_this_turn >= BYTES_A_TURN {
+                    *bytes_this_turn = 0;
+                    ready!(pin!(tokio::task::yield_now()).poll(context));
+                }
+                let Some(chunk) = ready!(content.poll_chunk(context)?) else { return Poll::Ready(None) };
+                *bytes_this_turn += chunk.len();
+                Poll::Ready(Some(Ok(Frame::data(chunk))))
             }
-            Content::Relayed(relayed) => relayed.poll(context),
+            Origin::Relayed(relayed) => relayed.poll(context).map_err(BoxError::from),
         }
     }
 
     fn is_end_stream(&self) -> bool {
         match &self.0 {
-            Content::Ready { remaining, .. } => *remaining == 0,
-            Content::Relayed(relayed) => relayed.relay.is_end_stream(),
+            Origin::Own { content, .. } => content.remaining() == Some(0),
+            Origin::Relayed(relayed) => relayed.relay.is_end_stream(),
         }
     }
 
     fn size_hint(&self) -> SizeHint {
         match &self.0 {
-            Content::Ready { remaining, .. } => SizeHint::with_exact(*remaining as u64),
-            Content::Relayed(relayed) => relayed.relay.size_hint(),
+            Origin::Own { content, .. } => {
+                content.remaining().map(|length| SizeHint::with_exact(length as u64)).unwrap_or_default()
+            }
+            Origin::Relayed(relayed) => relayed.relay.size_hint(),
         }
     }
 }

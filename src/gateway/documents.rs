@@ -13,7 +13,8 @@ use super::body::Body;
 use super::exchange::Exchange;
 use super::negotiate::{self, Offer};
 use super::route::RequestedDocument;
-use crate::documents::{Document, Encoding, Format, Missing};
+use crate::budget::Owner;
+use crate::documents::{self, Document, Encoding, Format, Missing, Recipient};
 use crate::model::api_set::ApiSet;
 use crate::model::digest::Digest;
 use crate::sources::Scope;
@@ -82,13 +83,17 @@ pub async fn serve(
         *response.status_mut() = StatusCode::NOT_MODIFIED;
         return Ok(response);
     }
-    let rendered = exchange.shared.documents.render(apis, document, digest, encoding).await;
-    let chunks = rendered.map_err(|error| Status::internal(format!("the document cannot be made: {error}")))?;
+    let recipient = Recipient { owner: Owner::of(scope.cluster()), needs_length: method == Method::HEAD };
+    let content = exchange.shared.documents.render(apis, document, digest, encoding, recipient).await;
+    let content = content.map_err(|error| match error {
+        documents::Error::Build(_) => Status::internal(error.to_string()),
+        documents::Error::Busy => Status::new(StatusCode::TOO_MANY_REQUESTS, error.to_string()).retry_soon(),
+    })?;
     response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(offer.content_type));
     if encoding.gzip {
         response.headers_mut().insert(CONTENT_ENCODING, const { HeaderValue::from_static("gzip") });
     }
-    *response.body_mut() = chunks.into();
+    *response.body_mut() = content.into();
     Ok(response)
 }
 

@@ -7,8 +7,10 @@ use http::{StatusCode, request};
 use super::address::Address;
 use super::shared::Shared;
 use crate::auth::{Caller, Peer};
+use crate::budget::Owner;
 use crate::model::target::Target;
 use crate::proxy::{self, Proxy};
+use crate::sources::Scope;
 use crate::status::Status;
 use crate::tls::client::Trust;
 
@@ -29,6 +31,15 @@ impl Exchange<'_> {
             return Err(Status::new(StatusCode::FORBIDDEN, message));
         }
         Ok(())
+    }
+
+    /// Callers with no credentials are apart from a workspace's others, so the plainest stranger takes nothing of theirs.
+    pub fn owner_in(&self, workspace: &str) -> Owner {
+        Owner::of((workspace, self.caller.has_credentials(&self.head.headers)))
+    }
+
+    pub fn caller_in(&self, scope: &Scope) -> Owner {
+        Owner::of(self.caller.digest(&self.head.headers, scope.identity()))
     }
 
     /// Counts the failure, and words it for the caller.

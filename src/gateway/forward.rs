@@ -6,15 +6,17 @@ use http::header::{CONTENT_LENGTH, EXPECT, HOST, TRAILER, UPGRADE};
 use http::uri::PathAndQuery;
 use http::{HeaderMap, HeaderValue, Response, StatusCode, Version};
 use http_body::Body as _;
+use http_body_util::BodyExt;
 use hyper::body::Incoming;
 
-use super::access;
 use super::address::Address;
-use super::body::{Body, Relayed};
+use super::body::{Body, Holding, Relayed};
 use super::exchange::Exchange;
 use super::request_info::RequestInfo;
+use super::{access, streams, turn};
+use crate::budget::Owner;
 use crate::headers;
-use crate::proxy::{self, Outbound, Relay, RequestBody, Unanswered};
+use crate::proxy::{self, Outbound, Relay, RequestBody, SMALL_BODY, Unanswered};
 use crate::sources::{Addressing, Destination, Scope};
 use crate::status::Status;
 
@@ -86,7 +88,14 @@ async fn send(
         _ => None,
     };
     let is_stream = info.is_watch || info.is_open_ended() || upgrade.is_some();
-    let permit = if is_stream { Some(shared.streams.open(scope.cluster())?) } else { None };
+    let owner = Owner::of(scope.cluster());
+    if is_stream {
+        shared.streams.require_room(scope.cluster())?;
+    }
+    if upgrade.is_some() && !shared.budgets.stream_connections.share(owner).try_hold(1) {
+        return Err(streams::no_connection().into());
+    }
+    let place = turn::wait_for_place(exchange, scope).await?;
     let mut timeout = shared.settings.upstream_timeout;
     if let Some(asked) = info.timeout {
         timeout = timeout.min(asked.saturating_add(TIMEOUT_MARGIN));
@@ -98,30 +107,59 @@ async fn send(
         method: exchange.head.method.clone(),
         path: upstream_path(destination, scope.cluster(), exchange.address)?,
         headers: upstream_headers(exchange, upgrade.clone()),
-        body: RequestBody::new(body, limit, || shared.body_copies.share(scope.cluster())),
+        body: with_room_for_a_copy(body, limit, exchange, scope),
         identified: exchange.caller.is_verified(),
         upgrade: upgrade.is_some(),
         timeout: if info.is_open_ended() { None } else { Some(timeout) },
     };
     let is_write = !outbound.is_read();
     let response = exchange.proxy.send(outbound).await;
+    let failure = |unanswered: Unanswered| Failure {
+        status: exchange.upstream_failure(&destination.target, &unanswered.error),
+        may_have_written: is_write && unanswered.may_be_processed,
+    };
     let response = response.and_then(|response| for_downstream(response, upgrade).map_err(Unanswered::sent));
-    let mut response = response.map_err(|failure| Failure {
-        status: exchange.upstream_failure(&destination.target, &failure.error),
-        may_have_written: is_write && failure.may_be_processed,
-    })?;
+    let mut response = response.map_err(failure)?;
+    if is_short_refusal(&response) {
+        return Box::pin(collected(response, timeout)).await.map_err(|error| failure(Unanswered::sent(error)));
+    }
+    if !is_stream || response.status().as_u16() >= 300 {
+        return Ok(response.map(|relay| Relayed::new(relay, Holding::Place(place), timeout, shared.clone()).into()));
+    }
 
+    let has_connection = response.body().has_connection_to_itself();
+    let connection = has_connection.then(|| shared.budgets.stream_connections.share(owner));
+    let permit = shared.streams.open(scope.cluster(), connection, is_write)?;
     if response.status() == StatusCode::SWITCHING_PROTOCOLS {
-        if let Some(permit) = permit
-            && let Some(downstream) = exchange.head.extensions.remove()
-        {
+        if let Some(downstream) = exchange.head.extensions.remove() {
             permit.tunnel(downstream, hyper::upgrade::on(&mut response), info.is_watch);
         }
         return Ok(response.map(|_| Body::default()));
     }
     let (head, relay) = response.into_parts();
-    let stream = permit.map(|permit| permit.relay(&head, info.is_watch));
+    let stream = Holding::Stream(permit.relay(&head, info.is_watch));
     Ok(Response::from_parts(head, Relayed::new(relay, stream, timeout, shared.clone()).into()))
+}
+
+/// That is all that a stranger gets. It is read at once, so that leaving it unread holds nothing upstream.
+fn is_short_refusal(response: &Response<Relay>) -> bool {
+    const LONGEST: usize = 16 << 10;
+    let length = || response.headers().get(CONTENT_LENGTH)?.to_str().ok()?.parse::<usize>().ok();
+    response.status().as_u16() >= 400 && length().is_some_and(|length| length <= LONGEST)
+}
+
+async fn collected(response: Response<Relay>, timeout: Duration) -> Result<Response<Body>, proxy::Error> {
+    let (head, relay) = response.into_parts();
+    let body = tokio::time::timeout(timeout, relay.collect()).await.map_err(|_| proxy::Error::Timeout(timeout))??;
+    Ok(Response::from_parts(head, body.to_bytes().into()))
+}
+
+/// Copies are charged to their caller: a plain cluster is one workspace for all of its users.
+fn with_room_for_a_copy(body: Incoming, limit: u64, exchange: &Exchange, scope: &Scope) -> RequestBody {
+    let budgets = &exchange.shared.budgets;
+    let is_small = body.size_hint().upper().is_some_and(|size| size <= SMALL_BODY as u64);
+    let budget = if is_small { &budgets.small_copies } else { &budgets.large_copies };
+    RequestBody::new(body, limit, || budget.share(exchange.caller_in(scope)))
 }
 
 fn require_within(body: &Incoming, limit: u64) -> Result<(), Status> {

@@ -4,6 +4,7 @@ mod access;
 pub mod address;
 mod as_caller;
 mod body;
+mod budgets;
 mod documents;
 mod exchange;
 mod fallback;
@@ -13,6 +14,7 @@ mod request_info;
 pub mod route;
 mod shared;
 mod streams;
+mod turn;
 
 use std::sync::Arc;
 
@@ -21,6 +23,7 @@ use hyper::body::Incoming;
 
 use self::address::Address;
 pub use self::body::Body;
+pub use self::budgets::UpstreamBudgets;
 use self::exchange::Exchange;
 use self::request_info::RequestInfo;
 use self::route::{RequestedDocument, Route};

@@ -6,9 +6,10 @@ use std::time::Duration;
 use tokio::sync::SetOnce;
 use tokio_util::sync::CancellationToken;
 
+use super::budgets::UpstreamBudgets;
 use super::streams::Streams;
 use crate::auth::Policy;
-use crate::budget::Budget;
+
 use crate::documents::Documents;
 use crate::metrics::Metrics;
 use crate::proxy::{Balancer, Proxy};
@@ -35,8 +36,7 @@ pub struct Shared {
     pub documents: Documents,
     pub balancer: Arc<Balancer>,
     pub streams: Arc<Streams>,
-    /// The bytes of request bodies that are kept for sending again.
-    pub body_copies: Arc<Budget>,
+    pub budgets: UpstreamBudgets,
     pub health: Arc<Health>,
     pub metrics: Metrics,
     /// Cancelled when the process has been told to stop, which turns `/readyz` off.

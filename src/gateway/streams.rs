@@ -14,6 +14,7 @@ use tokio::io::AsyncWriteExt;
 use tokio_util::sync::{CancellationToken, WaitForCancellationFutureOwned};
 use tokio_util::task::TaskTracker;
 
+use crate::budget::Share;
 use crate::model::path::Name;
 use crate::status::Status;
 
@@ -31,6 +32,7 @@ pub struct Streams {
 pub struct Permit {
     streams: Arc<Streams>,
     cluster: Name,
+    _connection: Option<Share>,
 }
 
 impl Streams {
@@ -38,17 +40,43 @@ impl Streams {
         Arc::new(Self { open: DashMap::new(), most_per_workspace, gauge, draining, tasks })
     }
 
-    pub(super) fn open(self: &Arc<Self>, cluster: &str) -> Result<Permit, Status> {
+    /// Takes nothing: only the upstream's yes shows that the caller is the workspace's.
+    pub(super) fn require_room(&self, cluster: &str) -> Result<(), Status> {
+        if self.open.get(cluster).is_some_and(|count| *count >= self.most_per_workspace) {
+            return Err(self.refusal());
+        }
+        Ok(())
+    }
+
+    /// `connection` is for a stream that has one to itself. A stream that `must_go_on` has had its effect upstream.
+    pub(super) fn open(
+        self: &Arc<Self>,
+        cluster: &str,
+        mut connection: Option<Share>,
+        must_go_on: bool,
+    ) -> Result<Permit, Status> {
+        if connection.as_mut().is_some_and(|connection| !connection.try_hold(1)) && !must_go_on {
+            return Err(no_connection());
+        }
         let mut count = self.open.entry(cluster.into()).or_default();
-        if *count >= self.most_per_workspace {
-            let message =
-                format!("this workspace has reached the limit of {} open watches and streams", self.most_per_workspace);
-            return Err(Status::new(StatusCode::TOO_MANY_REQUESTS, message).retry_soon());
+        if *count >= self.most_per_workspace && !must_go_on {
+            return Err(self.refusal());
         }
         *count += 1;
         self.gauge.inc();
-        Ok(Permit { streams: self.clone(), cluster: count.key().clone() })
+        Ok(Permit { streams: self.clone(), cluster: count.key().clone(), _connection: connection })
     }
+
+    fn refusal(&self) -> Status {
+        let message =
+            format!("this workspace has reached the limit of {} open watches and streams", self.most_per_workspace);
+        Status::new(StatusCode::TOO_MANY_REQUESTS, message).retry_soon()
+    }
+}
+
+pub(super) fn no_connection() -> Status {
+    let message = "this workspace's watches and streams have all the connections to the upstream that they may";
+    Status::new(StatusCode::TOO_MANY_REQUESTS, message).retry_soon()
 }
 
 impl Drop for Permit {

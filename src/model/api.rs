@@ -1,6 +1,6 @@
 //! A custom resource with its served versions: what a CRD or an APIResourceSchema defines.
 
-use std::hash::{Hash, Hasher};
+use std::hash::{BuildHasher, Hash, Hasher, RandomState};
 use std::sync::{Arc, LazyLock};
 
 use serde::{Deserialize, Serialize};
@@ -55,6 +55,8 @@ pub struct Api {
     pub preserves_unknown_fields: bool,
     pub storage_version_hash: String,
     pub versions: Vec<Version>,
+    /// A hash of each name that no other API of its group may have. Set by [`Api::intern`].
+    pub name_hashes: Box<[u64]>,
     /// Covers everything above. Set by [`Api::intern`].
     pub digest: Digest,
 }
@@ -84,6 +86,8 @@ impl Api {
         }
         let versions = Digest::combine(self.versions.iter().map(|version| version.digest));
         self.digest = Digest::of(&(resource, names, self.verbs, &self.storage_version_hash, versions));
+        static HASHER: LazyLock<RandomState> = LazyLock::new(RandomState::new);
+        self.name_hashes = self.exclusive_names().map(|name| HASHER.hash_one((&self.group, name))).collect();
         APIS.intern(self)
     }
 
@@ -98,28 +102,26 @@ impl Api {
         self.names.plural == plural && self.group == group
     }
 
-    pub fn version(&self, name: &str) -> Option<&Version> {
-        self.versions.iter().find(|version| version.name == name)
+    /// Of its schemas, in bytes.
+    pub fn size(&self) -> usize {
+        self.versions.iter().filter_map(|version| version.schema.as_ref()).map(|schema| schema.len()).sum()
     }
 
     pub fn qualified_name(&self) -> String {
         qualified_name(&self.group, &self.names.plural)
     }
 
-    /// A name that both APIs use, so that one workspace cannot have both.
-    pub fn clash<'a>(&'a self, other: &Api) -> Option<&'a str> {
-        if self.group != other.group {
-            return None;
-        }
-        fn resource_names(names: &Names) -> impl Iterator<Item = &String> {
-            [&names.plural, &names.singular].into_iter().chain(&names.short_names)
-        }
-        let ours = &self.names;
-        let theirs = &other.names;
-        let resource = resource_names(ours).find(|name| resource_names(theirs).any(|taken| taken == *name));
-        let kind =
-            || [&ours.kind, &ours.list_kind].into_iter().find(|kind| [&theirs.kind, &theirs.list_kind].contains(kind));
-        resource.or_else(kind).map(String::as_str)
+    /// Those of its resource, then those of its kinds, each with whether it is a kind's.
+    fn exclusive_names(&self) -> impl Iterator<Item = (&str, bool)> {
+        let names = &self.names;
+        let of_resource = [&names.plural, &names.singular].into_iter().chain(&names.short_names);
+        let of_kinds = [&names.kind, &names.list_kind].map(|name| (name.as_str(), true));
+        of_resource.map(|name| (name.as_str(), false)).chain(of_kinds)
+    }
+
+    /// The name that has this position in [`Api::name_hashes`].
+    pub fn exclusive_name(&self, position: usize) -> &str {
+        self.exclusive_names().nth(position).map_or("", |(name, _)| name)
     }
 
     /// The discovery entries of one version: the resource, then its subresources.

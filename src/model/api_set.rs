@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use foldhash::{HashMap, HashSet};
+
 use super::api::Api;
 use super::builtins::Builtins;
 use super::digest::Digest;
@@ -12,20 +14,43 @@ pub struct Foundation {
     pub builtins: Arc<Builtins>,
     pub apis: Vec<Arc<Api>>,
     pub digest: Digest,
+    holders: Holders,
+}
+
+/// Which API has each name, by [`Api::name_hashes`].
+#[derive(Debug, Default)]
+struct Holders(HashMap<u64, usize>);
+
+impl Holders {
+    fn add(&mut self, api: &Api, position: usize) {
+        self.0.extend(api.name_hashes.iter().map(|hash| (*hash, position)));
+    }
+
+    /// The first of `apis` that has a name of `api`.
+    fn clash(&self, api: &Api, apis: &[Arc<Api>]) -> Option<Clash> {
+        let holder_of = |(name, hash): (usize, &u64)| Some((*self.0.get(hash)?, name));
+        let (holder, name) = api.name_hashes.iter().enumerate().filter_map(holder_of).min()?;
+        Some(Clash { name: api.exclusive_name(name).to_owned(), holder: apis.get(holder).cloned() })
+    }
 }
 
 impl Foundation {
     /// Of APIs that clash, the first is kept.
     pub fn new(builtins: Arc<Builtins>, candidates: impl IntoIterator<Item = Arc<Api>>) -> Arc<Self> {
         let mut apis: Vec<Arc<Api>> = Vec::new();
+        let mut holders = Holders::default();
         for api in candidates {
-            if builtins.clash(&api).is_none() && apis.iter().all(|earlier| earlier.clash(&api).is_none()) {
+            if builtins.clash(&api).is_none() && holders.clash(&api, &apis).is_none() {
+                holders.add(&api, apis.len());
                 apis.push(api);
             }
         }
         apis.sort_by_key(|api| api.digest);
+        for (position, api) in apis.iter().enumerate() {
+            holders.add(api, position);
+        }
         let digest = Digest::combine(std::iter::once(builtins.digest).chain(apis.iter().map(|api| api.digest)));
-        Arc::new(Self { builtins, apis, digest })
+        Arc::new(Self { builtins, apis, digest, holders })
     }
 }
 
@@ -34,7 +59,7 @@ impl Foundation {
 pub struct ApiSet {
     pub foundation: Arc<Foundation>,
     /// Sorted by group, so those of the core group come first.
-    pub own: Box<[Arc<Api>]>,
+    pub own: Arc<[Arc<Api>]>,
     pub digest: Digest,
 }
 
@@ -47,22 +72,23 @@ pub struct Clash {
 pub struct ApiSetBuilder {
     foundation: Arc<Foundation>,
     own: Vec<Arc<Api>>,
+    holders: Holders,
 }
 
 impl ApiSetBuilder {
     pub fn new(foundation: Arc<Foundation>) -> Self {
-        Self { foundation, own: Vec::new() }
+        Self { foundation, own: Vec::new(), holders: Holders::default() }
     }
 
     pub fn add(&mut self, api: &Arc<Api>) -> Result<(), Clash> {
         if let Some(name) = self.foundation.builtins.clash(api) {
             return Err(Clash { name: name.to_owned(), holder: None });
         }
-        for holder in self.foundation.apis.iter().chain(&self.own) {
-            if let Some(name) = api.clash(holder) {
-                return Err(Clash { name: name.to_owned(), holder: Some(holder.clone()) });
-            }
+        let with_foundation = self.foundation.holders.clash(api, &self.foundation.apis);
+        if let Some(clash) = with_foundation.or_else(|| self.holders.clash(api, &self.own)) {
+            return Err(clash);
         }
+        self.holders.add(api, self.own.len());
         self.own.push(api.clone());
         Ok(())
     }
@@ -80,11 +106,15 @@ impl ApiSet {
     /// Should two clash all the same, the first is kept.
     pub fn of(builtins: Arc<Builtins>, apis: &[Arc<Api>]) -> Self {
         let mut builder = ApiSetBuilder::new(Foundation::new(builtins, []));
+        let mut taken: HashSet<(u64, &str)> = HashSet::default();
         for api in apis {
-            let shares_a_version =
-                |other: &Api| api.versions.iter().any(|version| other.version(&version.name).is_some());
-            let clashes = builder.own.iter().any(|other| api.clash(other).is_some() && shares_a_version(other));
-            if !clashes && builder.foundation.builtins.clash(api).is_none() {
+            let mut claims = api
+                .versions
+                .iter()
+                .flat_map(|version| api.name_hashes.iter().map(|hash| (*hash, version.name.as_str())));
+            let all_claims = claims.clone();
+            if !claims.any(|claim| taken.contains(&claim)) && builder.foundation.builtins.clash(api).is_none() {
+                taken.extend(all_claims);
                 builder.own.push(api.clone());
             }
         }
@@ -96,7 +126,7 @@ impl ApiSet {
     }
 
     pub fn apis(&self) -> impl Iterator<Item = &Arc<Api>> {
-        self.foundation.apis.iter().chain(&self.own)
+        self.foundation.apis.iter().chain(self.own.iter())
     }
 
     pub fn find(&self, group: &str, plural: &str) -> Option<&Arc<Api>> {
@@ -109,11 +139,17 @@ impl ApiSet {
         core.filter(|api| self.builtins().kind_of("", &api.names.plural).is_some())
     }
 
+    /// Of the foundation, less what is replaced.
+    pub fn visible_foundation_digest(&self) -> Digest {
+        self.replacements().fold(self.foundation.digest, |digest, api| digest.labelled(api.names.plural.as_bytes()))
+    }
+
     /// The built-ins, less those that are replaced. Slow if there are any.
     pub fn visible_builtins(&self) -> Arc<Builtins> {
         if self.replacements().next().is_none() {
             return self.builtins().clone();
         }
-        Arc::new(self.builtins().retain(|group, plural| !self.replacements().any(|api| api.is(group, plural))))
+        let replacements: Vec<_> = self.replacements().collect();
+        Arc::new(self.builtins().retain(|group, plural| !replacements.iter().any(|api| api.is(group, plural))))
     }
 }

@@ -85,6 +85,11 @@ impl Builtins {
         merged
     }
 
+    /// Of its documents, in bytes.
+    pub fn size(&self) -> usize {
+        self.documents.values().map(|document| document.json.len()).sum()
+    }
+
     pub fn group(&self, name: &str) -> Option<&Group> {
         self.groups.iter().find(|group| group.name == name)
     }

@@ -1,5 +1,6 @@
 //! Reads the `spec` of a CustomResourceDefinition or an APIResourceSchema.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use serde::Deserialize;
@@ -171,9 +172,10 @@ pub fn complete_names(api: &mut Api) -> Result<(), String> {
     if names.kind == names.list_kind {
         return Err("spec.names.listKind must differ from the kind".into());
     }
-    for (index, version) in api.versions.iter().enumerate() {
+    let mut seen = HashSet::new();
+    for version in &api.versions {
         check("version", &version.name, &version.name)?;
-        if api.versions[..index].iter().any(|earlier| earlier.name == version.name) {
+        if !seen.insert(&version.name) {
             return Err(format!("version {} is listed twice", version.name));
         }
     }

@@ -1,6 +1,7 @@
 //! What discovery says of groups, versions and resources.
 
 use std::cmp::Reverse;
+use std::collections::HashSet;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
@@ -54,6 +55,10 @@ impl ApiResource {
     pub fn subresource(&self) -> Option<&str> {
         Some(self.name.split_once('/')?.1)
     }
+}
+
+pub fn names_of(resources: &[ApiResource]) -> HashSet<&str> {
+    resources.iter().map(|resource| resource.name.as_str()).collect()
 }
 
 /// Go writes an empty list or map as `null`, and so does a YAML key with nothing after it.

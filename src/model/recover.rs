@@ -1,6 +1,6 @@
 //! Recovers custom APIs from what a server publishes of them: a v3 document and discovery.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
 use serde::Deserialize;
@@ -18,6 +18,9 @@ use crate::openapi::{operations, publish};
 /// The title of the v3 document of custom resources.
 pub const CUSTOM_TITLE: &str = "Kubernetes CRD Swagger";
 
+/// Too long to be valid, and short enough to copy for each path.
+const LONGEST_NAME: usize = 64;
+
 /// What the v3 document of one group version says of each custom resource, by plural.
 #[derive(Debug, Default)]
 pub struct Shapes(HashMap<String, Shape>);
@@ -25,7 +28,7 @@ pub struct Shapes(HashMap<String, Shape>);
 #[derive(Clone, Debug, Default)]
 struct Shape {
     list_kind: String,
-    selectable_fields: Vec<String>,
+    selectable_fields: Arc<[String]>,
     schema: Option<Arc<str>>,
 }
 
@@ -57,21 +60,20 @@ impl Shapes {
             let raw = document.components.schemas.get(name).filter(|raw| raw.get().len() <= LARGEST_DEFINITION);
             raw.and_then(|raw| serde_json::from_str(raw.get()).ok()).unwrap_or_default()
         };
+        // Each definition is read once, however many paths name it.
+        let mut lists: HashMap<String, (String, Option<String>)> = HashMap::new();
+        let mut roots: HashMap<String, Shape> = HashMap::new();
         let mut shapes = HashMap::new();
         for (path, item) in document.paths.iter().filter(|(path, _)| !path.contains("{name}")) {
             let item: Value = serde_json::from_str(item.get())?;
             let Some(plural) = plural_in(path) else { continue };
             let Some(created) = operations::answer_of(&item["post"]) else { continue };
-            let list = operations::answer_of(&item["get"]).map(definition).unwrap_or_default();
-            let listed = text(&list.at("properties")["items"]["items"]["$ref"]).strip_prefix(V3_PREFIX);
-            let root = definition(listed.unwrap_or(created));
-            let field_path = |field: &Value| text(&field["fieldPath"]).to_owned();
-            let shape = Shape {
-                list_kind: text(&list.at(GVK)[0]["kind"]).to_owned(),
-                selectable_fields: elements(root.at(SELECTABLE_FIELDS)).iter().map(field_path).collect(),
-                schema: publish::recover(root).and_then(|schema| compact_schema(schema.into()).ok()),
-            };
-            shapes.insert(plural.to_owned(), shape);
+            let list = operations::answer_of(&item["get"]).unwrap_or_default();
+            let (list_kind, listed) =
+                lists.entry(list.to_owned()).or_insert_with_key(|name| read_list(&definition(name)));
+            let root = listed.as_deref().unwrap_or(created);
+            let shape = roots.entry(root.to_owned()).or_insert_with_key(|name| read_root(definition(name)));
+            shapes.insert(plural.to_owned(), Shape { list_kind: list_kind.clone(), ..shape.clone() });
         }
         Ok(Some(Self(shapes)))
     }
@@ -84,17 +86,16 @@ impl Shapes {
         self.0.values().map(|shape| 256 + shape.schema.as_ref().map_or(0, |schema| schema.len())).sum()
     }
 
-    /// One version of the resource `resource`, which is among `resources`. Without a shape it has no schema.
+    /// One version of `resource`. `names` are those of all resources and subresources of its group version. Without a shape it has no schema.
     pub fn api(
         &self,
         group: &str,
         version: &str,
         resource: &ApiResource,
-        resources: &[ApiResource],
+        names: &HashSet<&str>,
     ) -> Result<Api, String> {
         let shape = self.0.get(&resource.name).cloned().unwrap_or_default();
-        let has =
-            |name| resources.iter().any(|other| other.plural() == resource.name && other.subresource() == Some(name));
+        let has = |subresource| names.contains(format!("{}/{subresource}", resource.name).as_str());
         let allows = |verb: &str| resource.verbs.iter().any(|allowed| allowed == verb);
         let mut api = Api {
             group: group.to_owned(),
@@ -117,7 +118,7 @@ impl Shapes {
                 name: version.to_owned(),
                 has_status: has("status"),
                 has_scale: has("scale"),
-                selectable_fields: shape.selectable_fields,
+                selectable_fields: shape.selectable_fields.to_vec(),
                 schema: shape.schema,
                 ..Version::default()
             }],
@@ -125,5 +126,21 @@ impl Shapes {
         };
         complete_names(&mut api)?;
         Ok(api)
+    }
+}
+
+/// Its kind, and the definition of its items.
+fn read_list(list: &Object) -> (String, Option<String>) {
+    let kind = text(&list.at(GVK)[0]["kind"]).chars().take(LONGEST_NAME).collect();
+    let listed = text(&list.at("properties")["items"]["items"]["$ref"]).strip_prefix(V3_PREFIX);
+    (kind, listed.map(str::to_owned))
+}
+
+fn read_root(root: Object) -> Shape {
+    let field_path = |field: &Value| text(&field["fieldPath"]).to_owned();
+    Shape {
+        list_kind: String::new(),
+        selectable_fields: elements(root.at(SELECTABLE_FIELDS)).iter().map(field_path).collect(),
+        schema: publish::recover(root).and_then(|schema| compact_schema(schema.into()).ok()),
     }
 }

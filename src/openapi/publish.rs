@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::commons::Commons;
-use super::json::{Object, ObjectExt, elements, into_object, members, object};
+use super::json::{Object, ObjectExt, elements, into_object, object, text};
 use super::schema::{self, EMBEDDED, INT_OR_STRING, JUNCTORS, PRESERVE_UNKNOWN, meta};
 use super::structural::{int_or_string_branches, spells_int_or_string};
 
@@ -100,9 +100,7 @@ fn weaken_for_v2(node: &mut Object) {
         }
     }
     let Value::Array(mut required) = node.take("required") else { return };
-    for (name, _) in members(node.at("properties")).filter(|(_, property)| property["nullable"] == true) {
-        required.retain(|field| field != name);
-    }
+    required.retain(|field| node.at("properties")[text(field)]["nullable"] != true);
     if !required.is_empty() && node.at("additionalProperties")["nullable"] != true {
         node.set("required", required);
     }

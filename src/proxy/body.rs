@@ -16,6 +16,8 @@ use crate::budget::Share;
 
 /// Kubernetes takes 3 MiB.
 const LARGEST_COPY: usize = 4 << 20;
+/// A body up to this size never waits for room.
+pub const SMALL_BODY: usize = 64 << 10;
 /// How long a request waits for room for its copy, before it goes without.
 const PATIENCE: Duration = Duration::from_secs(5);
 const REPEATED_CHUNK: usize = 64 << 10;
@@ -73,8 +75,8 @@ impl RequestBody {
         let Some(mut share) = self.share.take() else { return };
         let announced = upload.lock().incoming.size_hint().lower();
         let Ok(announced @ ..=LARGEST_COPY) = usize::try_from(announced) else { return };
-        if tokio::time::timeout(PATIENCE, share.hold(announced)).await.is_ok() {
-            upload.lock().copy = Some(BodyCopy { bytes: Vec::with_capacity(announced), share });
+        if announced <= SMALL_BODY || tokio::time::timeout(PATIENCE, share.hold(announced)).await.is_ok() {
+            upload.lock().copy = Some(BodyCopy { bytes: Vec::new(), share });
         }
     }
 

@@ -4,17 +4,18 @@ use std::time::Duration;
 
 use http::header::{ACCEPT, IF_NONE_MATCH, USER_AGENT};
 use http::{HeaderMap, HeaderValue, Method, Response};
-use http_body_util::{BodyExt, Limited};
+use http_body_util::BodyExt;
 
 use super::body::RequestBody;
 use super::error::Error;
 use super::outbound::Outbound;
 use super::send::Proxy;
+use crate::budget::Share;
 use crate::fetch::{Answer, Failure, Fetch};
 use crate::model::target::Target;
 use crate::tls::client::Trust;
 
-const LARGEST_ANSWER: usize = 256 << 20;
+const LARGEST_ANSWER: usize = 128 << 20;
 
 pub struct Client<'a> {
     pub proxy: &'a Proxy,
@@ -30,7 +31,13 @@ pub struct Client<'a> {
 }
 
 impl Client<'_> {
-    pub async fn read(&self, path: &str, if_none_match: Option<&HeaderValue>) -> Result<Answer, Error> {
+    /// `room` pays for the answer's bytes while they come.
+    pub async fn read(
+        &self,
+        path: &str,
+        if_none_match: Option<&HeaderValue>,
+        room: Option<Share>,
+    ) -> Result<Answer, Error> {
         let mut headers = self.headers.clone();
         headers.insert(ACCEPT, HeaderValue::from_static("application/json"));
         headers.insert(USER_AGENT, HeaderValue::from_static(crate::USER_AGENT));
@@ -49,20 +56,29 @@ impl Client<'_> {
             upgrade: false,
             timeout: None,
         };
-        tokio::time::timeout(self.timeout, self.collect(outbound)).await.unwrap_or(Err(Error::Timeout(self.timeout)))
+        tokio::time::timeout(self.timeout, self.collect(outbound, room))
+            .await
+            .unwrap_or(Err(Error::Timeout(self.timeout)))
     }
 
-    async fn collect(&self, outbound: Outbound<'_>) -> Result<Answer, Error> {
+    async fn collect(&self, outbound: Outbound<'_>, mut room: Option<Share>) -> Result<Answer, Error> {
         let response = self.proxy.send(outbound).await.map_err(|failure| failure.error)?;
-        let (head, body) = response.into_parts();
-        let body = Limited::new(body, LARGEST_ANSWER).collect().await;
-        let body = body.map_err(|error| Error::from_chain(&*error))?;
-        Ok(Response::from_parts(head, body.to_bytes()))
+        let (head, mut body) = response.into_parts();
+        let mut whole = Vec::new();
+        while let Some(frame) = body.frame().await {
+            let data = frame?.into_data().unwrap_or_default();
+            let size = whole.len() + data.len();
+            if size > LARGEST_ANSWER || room.as_mut().is_some_and(|room| !room.try_hold(size)) {
+                return Err(Error::Broken("its answer is larger than specgate has room for".into()));
+            }
+            whole.extend_from_slice(&data);
+        }
+        Ok(Response::from_parts(head, whole.into()))
     }
 }
 
 impl Fetch for Client<'_> {
     async fn get(&self, path: &str, if_none_match: Option<&HeaderValue>) -> Result<Answer, Failure> {
-        self.read(path, if_none_match).await.map_err(|error| Failure::Other(error.describe(self.target)))
+        self.read(path, if_none_match, None).await.map_err(|error| Failure::Other(error.describe(self.target)))
     }
 }

@@ -13,7 +13,7 @@ mod relay;
 mod send;
 
 pub use self::balancer::Balancer;
-pub use self::body::RequestBody;
+pub use self::body::{RequestBody, SMALL_BODY};
 pub use self::client::Client;
 pub use self::error::{Error, Unanswered};
 pub use self::outbound::Outbound;

@@ -16,6 +16,12 @@ pub enum Relay {
     Http2(Http2Body),
 }
 
+impl Relay {
+    pub fn has_connection_to_itself(&self) -> bool {
+        matches!(self, Self::Http1(_))
+    }
+}
+
 impl Body for Relay {
     type Data = Bytes;
     type Error = Error;

@@ -9,10 +9,12 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use http_body::{Frame, SizeHint};
+use socket2::SockRef;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
 use tokio::time::Instant;
 
+use super::stall::{self, BodyAnswer, StallTimer};
 use crate::service::ResponseBody;
 
 /// Longer than nginx and client-go keep a connection, so that it is never specgate that closes under a request.
@@ -25,6 +27,8 @@ pub struct Activity {
     read_since_last_response: AtomicBool,
     /// Its pings are no start of a request.
     is_http2: AtomicBool,
+    /// What passes through it is no response, and may pause for as long as its two ends like.
+    is_tunnel: AtomicBool,
 }
 
 #[derive(PartialEq)]
@@ -41,6 +45,10 @@ impl Activity {
         self.started.fetch_add(1, Relaxed);
         self.is_http2.store(is_http2, Relaxed);
         InFlight(self.clone())
+    }
+
+    pub fn start_tunnel(&self) {
+        self.is_tunnel.store(true, Relaxed);
     }
 
     /// Looks now and then, which costs a request nothing, where a timer for each would.
@@ -88,7 +96,9 @@ impl http_body::Body for TrackedBody {
     type Error = tower::BoxError;
 
     fn poll_frame(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<Option<Result<Frame<Bytes>, Self::Error>>> {
-        Pin::new(&mut self.body).poll_frame(context)
+        let frame = Pin::new(&mut self.body).poll_frame(context);
+        stall::note(if frame.is_ready() { BodyAnswer::Frame } else { BodyAnswer::NothingYet });
+        frame
     }
 
     fn is_end_stream(&self) -> bool {
@@ -103,6 +113,20 @@ impl http_body::Body for TrackedBody {
 pub struct TrackedSocket {
     pub socket: TcpStream,
     pub activity: Arc<Activity>,
+    pub stall: StallTimer,
+}
+
+impl TrackedSocket {
+    fn unless_stalled(&mut self, written: Poll<io::Result<usize>>, context: &mut Context) -> Poll<io::Result<usize>> {
+        if written.is_ready() || self.activity.is_tunnel.load(Relaxed) {
+            self.stall.stop();
+        } else if self.stall.has_run_out(context) {
+            // Or the kernel would go on offering what it has buffered.
+            let _ = SockRef::from(&self.socket).set_linger(Some(Duration::ZERO));
+            return Poll::Ready(Err(io::Error::new(io::ErrorKind::TimedOut, "the client has stopped reading")));
+        }
+        written
+    }
 }
 
 impl AsyncRead for TrackedSocket {
@@ -115,7 +139,8 @@ impl AsyncRead for TrackedSocket {
 
 impl AsyncWrite for TrackedSocket {
     fn poll_write(mut self: Pin<&mut Self>, context: &mut Context, data: &[u8]) -> Poll<io::Result<usize>> {
-        Pin::new(&mut self.socket).poll_write(context, data)
+        let written = Pin::new(&mut self.socket).poll_write(context, data);
+        self.unless_stalled(written, context)
     }
 
     fn poll_write_vectored(
@@ -123,7 +148,8 @@ impl AsyncWrite for TrackedSocket {
         context: &mut Context,
         data: &[IoSlice],
     ) -> Poll<io::Result<usize>> {
-        Pin::new(&mut self.socket).poll_write_vectored(context, data)
+        let written = Pin::new(&mut self.socket).poll_write_vectored(context, data);
+        self.unless_stalled(written, context)
     }
 
     fn is_write_vectored(&self) -> bool {

@@ -14,7 +14,7 @@ use http_body::Body as _;
 use http_body_util::{BodyExt, Full};
 use hyper::body::Incoming;
 use hyper::service::service_fn;
-use hyper_util::rt::{TokioExecutor, TokioIo};
+use hyper_util::rt::TokioIo;
 use hyper_util::server::conn::auto::Builder;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
@@ -24,6 +24,7 @@ use tower::{BoxError, ServiceExt};
 
 use super::activity::{Activity, Lapse, TrackedBody, TrackedSocket};
 use super::settings::Settings;
+use super::stall::{StallTimer, StreamExecutor};
 use crate::auth::Peer;
 use crate::headers::Hop;
 use crate::service::{ResponseBody, TenantService};
@@ -55,7 +56,8 @@ pub async fn serve(accepted: Accepted, settings: Arc<Settings>, service: TenantS
     let Accepted { socket, from, is_beyond_limit } = accepted;
     socket.set_nodelay(true)?;
     let activity = Arc::<Activity>::default();
-    let socket = TrackedSocket { socket: TcpStream::from_std(socket)?, activity: activity.clone() };
+    let stall = StallTimer::new(settings.stall_timeout);
+    let socket = TrackedSocket { socket: TcpStream::from_std(socket)?, activity: activity.clone(), stall };
     let address = from.ip().to_canonical();
     let is_trusted = settings.trusted_proxies.iter().any(|proxies| proxies.contains(&address));
     let hop = Hop { address, tls: settings.tls.is_some(), is_trusted };
@@ -72,8 +74,8 @@ pub async fn serve(accepted: Accepted, settings: Arc<Settings>, service: TenantS
     Box::pin(downstream(proof).speak_http(socket)).await
 }
 
-fn protocols() -> Builder<TokioExecutor> {
-    let mut builder = Builder::new(TokioExecutor::new());
+fn protocols(stall_timeout: Duration) -> Builder<StreamExecutor> {
+    let mut builder = Builder::new(StreamExecutor { stall_timeout });
     builder.http1().max_buf_size(LARGEST_BUFFER).max_headers(MOST_HEADERS).header_read_timeout(None);
     // The connection's window has room for many uploads that a slow upstream holds up.
     let mut http2 = builder.http2();
@@ -89,7 +91,7 @@ impl Downstream {
     async fn speak_http(self, socket: impl AsyncRead + AsyncWrite + Unpin + Send + 'static) -> anyhow::Result<()> {
         let this = Arc::new(self);
         let answering = this.clone();
-        let protocols = protocols();
+        let protocols = protocols(this.settings.stall_timeout);
         let service = service_fn(move |request| answering.clone().answer(request));
         let mut served = pin!(protocols.serve_connection_with_upgrades(TokioIo::new(socket), service));
         let header_timeout = this.settings.header_timeout;
@@ -142,7 +144,9 @@ impl Downstream {
         }
         // Told in a response, a proxy in front stops using the connection before it is closed.
         let is_last = is_refused || self.settings.stopping.is_cancelled();
-        if is_last && !is_http2 && response.status() != StatusCode::SWITCHING_PROTOCOLS {
+        if response.status() == StatusCode::SWITCHING_PROTOCOLS {
+            self.activity.start_tunnel();
+        } else if is_last && !is_http2 {
             response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
         }
         Ok(response.map(|body| TrackedBody { body, _request: in_flight }))

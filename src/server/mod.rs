@@ -4,6 +4,7 @@ mod activity;
 mod connection;
 mod listen;
 mod settings;
+mod stall;
 
 use std::io;
 use std::net::SocketAddr;

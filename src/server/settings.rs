@@ -12,6 +12,7 @@ pub struct Settings {
     pub tls: Option<Reloading<Acceptor>>,
     pub trusted_proxies: Vec<IpNet>,
     pub header_timeout: Duration,
+    pub stall_timeout: Duration,
     pub max_connections: usize,
     /// Cancelled when the process has been told to stop.
     pub stopping: CancellationToken,

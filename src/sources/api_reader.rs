@@ -8,9 +8,11 @@ use moka::future::Cache;
 use moka::ops::compute::Op;
 
 use super::contact::Contact;
-use super::survey::{Extent, Index, Surveyor};
+use super::survey::{Examined, Extent, Index, Subject, Surveyor};
+use crate::builders::Builders;
 use crate::catalog::{Workspace, WorkspaceApis};
 use crate::fetch::{self, Failure, Fetch};
+use crate::model::api::Api;
 use crate::model::api_set::ApiSet;
 use crate::model::digest::Digest;
 
@@ -25,6 +27,7 @@ const PATIENCE: Duration = Duration::from_secs(4);
 /// For reading a workspace, and for that and the check after it. client-go gives up after 32 seconds.
 const LONGEST_READING: Duration = Duration::from_secs(20);
 const LONGEST_WAIT: Duration = Duration::from_secs(28);
+const KEPT_FOR: Duration = Duration::from_secs(120);
 /// kcp redirects when a hash has just changed, so the index is read again.
 const MOST_REDIRECTS: usize = 3;
 
@@ -65,6 +68,7 @@ impl Trouble {
 #[derive(Clone)]
 struct Known {
     workspace: Arc<Workspace>,
+    examined: Arc<[Arc<Examined>]>,
     index_digest: Digest,
     etag: Option<HeaderValue>,
     read_at: Instant,
@@ -78,11 +82,16 @@ impl Known {
         self.read_at.elapsed() < lifetime
     }
 
-    /// Schemas are shared, so this overrates nearly every workspace; it is a bound for the worst case.
+    /// Its part of what it shares. That is weighed again whenever its discovery is read again.
     fn weight(&self) -> u32 {
-        let versions = self.workspace.apis.set.own.iter().flat_map(|api| &api.versions);
-        let schemas = versions.filter_map(|version| version.schema.as_ref());
-        schemas.fold(4096, |size, schema| size.saturating_add(schema.len() as u32))
+        const OF_ITSELF: usize = 2048;
+        const OF_AN_API: usize = 1024;
+        // Besides the workspaces that have it, one thing holds each API: the finding that it came from.
+        let part_of =
+            |api: &Arc<Api>| (api.size() + OF_AN_API) / (Arc::strong_count(api) - 1).max(1) + size_of::<usize>();
+        let set = &self.workspace.apis.set;
+        let builtins = set.builtins().size() / Arc::strong_count(set.builtins());
+        (OF_ITSELF + builtins + set.own.iter().map(part_of).sum::<usize>()).try_into().unwrap_or(u32::MAX)
     }
 }
 
@@ -94,28 +103,37 @@ struct Admission {
     /// Until then it is not asked again.
     fresh_until: Instant,
     trouble: Option<Trouble>,
+    /// The trouble may be only that a request for discovery did not wait long.
+    was_impatient: bool,
 }
 
 pub struct ApiReader {
     surveyor: Surveyor,
     workspaces: Cache<String, Known>,
     admissions: Cache<Digest, Admission>,
+    /// Of the workspaces whose last reading failed, for the status API.
+    troubles: Cache<String, Trouble>,
     contact: Arc<Contact>,
 }
 
 impl ApiReader {
-    pub(super) fn new(cache_size: u64, contact: Arc<Contact>) -> Self {
+    pub(super) fn new(cache_size: u64, builders: Arc<Builders>, contact: Arc<Contact>) -> Self {
         let budget = cache_size.max(64 << 20);
         Self {
-            surveyor: Surveyor::new(budget / 2),
+            surveyor: Surveyor::new(budget / 4, builders),
             workspaces: Cache::builder()
                 .max_capacity(budget * 2)
                 .weigher(|_, known: &Known| known.weight())
-                .time_to_idle(Duration::from_secs(120))
+                .time_to_idle(KEPT_FOR)
                 .build(),
             admissions: Cache::builder().max_capacity(100_000).time_to_live(GRACE).build(),
+            troubles: Cache::builder().max_capacity(10_000).time_to_live(KEPT_FOR).build(),
             contact,
         }
+    }
+
+    pub(super) async fn last_trouble(&self, name: &str) -> Option<Trouble> {
+        self.troubles.get(name).await
     }
 
     /// As anybody last read it.
@@ -127,6 +145,9 @@ impl ApiReader {
     pub async fn recent(&self, request: &ReadingRequest<'_>) -> Option<Reading> {
         let admission = self.admissions.get(&request.caller).await;
         let admission = admission.filter(|admission| Instant::now() < admission.fresh_until)?;
+        if admission.was_impatient && !request.is_for_discovery {
+            return None;
+        }
         let workspace = self.last_good(request.name).await;
         match admission.trouble {
             None => workspace.map(Reading::Current),
@@ -156,9 +177,12 @@ impl ApiReader {
         let admitted_at = self.admissions.get(&request.caller).await.map(|admission| admission.at);
         let grace_since = admitted_at.filter(|at| known.is_some() && at.elapsed() < GRACE);
 
-        let patience = if grace_since.is_some() || request.is_for_discovery { PATIENCE } else { LONGEST_READING };
+        let patience = if request.is_for_discovery { PATIENCE } else { LONGEST_READING };
         let usable = known.as_ref().filter(|known| known.is_usable());
-        let index = fetch::within(patience, Index::fetch(server, usable.and_then(|known| known.etag.as_ref()))).await;
+        let index = tokio::select! {
+            index = fetch::within(patience, Index::fetch(server, usable.and_then(|known| known.etag.as_ref()))) => index,
+            silence = until_silent(server), if grace_since.is_some() => Err(silence),
+        };
         let outcome = match index {
             Ok(Some(index)) => {
                 let remaining = LONGEST_READING.saturating_sub(asked_at.elapsed());
@@ -167,26 +191,37 @@ impl ApiReader {
             Ok(None) => {
                 usable.map(|known| known.workspace.clone()).ok_or_else(|| Failure::other("the index is missing"))
             }
+            Err(failure) if failure.status() == Some(StatusCode::FORBIDDEN) && request.is_for_discovery => {
+                // They may be let read discovery alone. That is no admission to what others have read.
+                self.admissions.invalidate(&request.caller).await;
+                fetch::body(server, "/api").await?;
+                return Ok(Reading::Troubled(Trouble::new(&failure, false), None));
+            }
             Err(failure) if failure.is_denied() => return Err(failure),
             Err(failure) => Err(failure),
         };
         let failure = match outcome {
             Ok(workspace) => {
                 self.contact.read_workspace();
-                let admission = Admission { at: asked_at, fresh_until: asked_at + FRESH, trouble: None };
+                if self.troubles.contains_key(request.name) {
+                    self.troubles.invalidate(request.name).await;
+                }
+                let admission =
+                    Admission { at: asked_at, fresh_until: asked_at + FRESH, trouble: None, was_impatient: false };
                 self.admissions.insert(request.caller, admission).await;
                 return Ok(Reading::Current(workspace));
             }
             Err(failure) => failure,
         };
-        let trouble = self.admit_without_index(request.caller, &failure, asked_at, grace_since, server).await?;
+        let trouble = self.admit_without_index(request, &failure, asked_at, grace_since, server).await?;
+        self.troubles.insert(request.name.to_owned(), trouble.clone()).await;
         Ok(Reading::Troubled(trouble, known.map(|known| known.workspace)))
     }
 
     /// Asks for `/api`, which kcp serves whatever is wrong with a workspace's CRDs.
     async fn admit_without_index(
         &self,
-        caller: Digest,
+        request: &ReadingRequest<'_>,
         failure: &Failure,
         asked_at: Instant,
         grace_since: Option<Instant>,
@@ -207,29 +242,37 @@ impl ApiReader {
         let trouble = Trouble::new(failure, is_upstream_away);
         // What took long to find out is believed for as long, or every request would wait for it.
         let fresh_until = (Instant::now() + asked_at.elapsed().max(FRESH)).min(at + GRACE);
-        self.admissions.insert(caller, Admission { at, fresh_until, trouble: Some(trouble.clone()) }).await;
+        let was_impatient = request.is_for_discovery && !is_upstream_away && failure.status().is_none();
+        let admission = Admission { at, fresh_until, trouble: Some(trouble.clone()), was_impatient };
+        self.admissions.insert(request.caller, admission).await;
         Ok(trouble)
     }
 
     async fn revalidate(&self, name: &str, index: Index, server: &impl Fetch) -> Result<Arc<Workspace>, Failure> {
         // Callers of one workspace take turns, so that it is read once for all of them.
         let outcome = self.workspaces.entry_by_ref(name).and_try_compute_with(|current| async move {
-            if let Some(current) = current.map(|entry| entry.into_value())
-                && current.is_usable()
-                && current.index_digest == index.digest
-            {
+            let current = current.map(|entry| entry.into_value());
+            if current.as_ref().is_some_and(|current| current.is_usable() && current.index_digest == index.digest) {
                 return Ok(Op::Nop);
             }
-            self.survey(name, index, server).await.map(Op::Put)
+            let previous = current.map(|current| current.examined).unwrap_or_default();
+            self.survey(name, index, &previous, server).await.map(Op::Put)
         });
         let entry = outcome.await?.into_entry().ok_or_else(|| Failure::other("the workspace could not be kept"))?;
         Ok(entry.into_value().workspace)
     }
 
-    async fn survey(&self, name: &str, mut index: Index, server: &impl Fetch) -> Result<Known, Failure> {
+    async fn survey(
+        &self,
+        name: &str,
+        mut index: Index,
+        previous: &[Arc<Examined>],
+        server: &impl Fetch,
+    ) -> Result<Known, Failure> {
         let mut attempts = 0;
         let survey = loop {
-            match self.surveyor.survey(server, &index, Extent::Everything).await {
+            let subject = Subject { name, server, index: &index, extent: Extent::Everything, previous };
+            match self.surveyor.survey(&subject).await {
                 Ok(survey) if survey.ran_ahead && attempts == 0 => {}
                 Err(failure) if failure.is_redirect() && attempts < MOST_REDIRECTS => {}
                 outcome => break outcome?,
@@ -242,10 +285,20 @@ impl ApiReader {
         let workspace = Arc::new(Workspace { cluster: name.into(), path: name.into(), shard: None, apis });
         Ok(Known {
             workspace,
+            examined: survey.examined.into(),
             index_digest: index.digest,
             etag: index.etag,
             read_at: Instant::now(),
             is_provisional: survey.ran_ahead,
         })
+    }
+}
+
+/// Tells a server that hangs from one whose index is only slow, for which it never ends.
+async fn until_silent(server: &impl Fetch) -> Failure {
+    tokio::time::sleep(PATIENCE).await;
+    match fetch::within(PATIENCE, fetch::body(server, "/api")).await {
+        Ok(_) => std::future::pending().await,
+        Err(failure) => failure,
     }
 }

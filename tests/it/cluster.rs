@@ -54,7 +54,7 @@ async fn a_server_that_dies_or_hangs_is_stale_until_it_is_back() {
     cluster.state().resources = Some(resources.clone());
     cluster.state().has_openapi = true;
     let server = cluster.serve(&["--auth=none"]).await;
-    for health in [Health::Down, Health::Hanging] {
+    for health in [Health::Failing(503), Health::Failing(404), Health::Hanging] {
         cluster.state().health = health;
         eventually("it is stale", async || last_group(&server).await["versions"][0]["freshness"] == "Stale").await;
         server.get(METRICS).await.assert_status(503, &["does not answer"]);
@@ -70,11 +70,11 @@ async fn the_documents_that_every_server_publishes_are_kubernetes_own_from_any_s
     let cluster = Cluster::start().await;
     cluster.state().resources = Some(json!([gauges(&["get"])]));
     cluster.state().has_openapi = true;
-    for health in [Health::Down, Health::Hanging, Health::Up] {
+    for health in [Health::Failing(503), Health::Hanging, Health::Up] {
         cluster.state().health = health;
         let server = cluster.serve(&[]).await;
         assert_eq!(server.get_as("a", "/openapi/v3/version").await.json()["info"]["title"], "Kubernetes");
-        if health == Health::Down {
+        if health == Health::Failing(503) {
             server.get_as("a", METRICS).await.assert_status(503, &["the service is unavailable"]);
         }
     }
@@ -98,5 +98,26 @@ async fn the_version_needs_a_token_only_where_the_upstream_asks_for_one() {
     let kcp = Kcp::start().await;
     for server in [kcp.on_demand(&[]).await, kcp.mirror(&[]).await] {
         server.get("/clusters/root:a/version").await.assert_status(401, &[]);
+    }
+}
+
+#[tokio::test]
+async fn one_of_kubernetes_own_documents_that_fails_is_reported_and_one_that_is_refused_stops_the_start() {
+    for code in [500, 403] {
+        let cluster = Cluster::start_with(move |seen| {
+            (seen.path == "/openapi/v3/apis/batch/v1").then(|| kcp::status(code, "scripted")).flatten()
+        })
+        .await;
+        cluster.put_crd(established(crd("batch", "Job", "field")));
+        let kubeconfig = cluster.folder.kubeconfig(&cluster.server.url, json!({"token": "own"}));
+        let mut server =
+            Specgate::spawn(specgate().args(["serve", "--listen=127.0.0.1:0", "--kubeconfig", &kubeconfig]));
+        server.until_logged("scripted").await;
+        if code == 403 {
+            eventually("it stops", async || server.child.try_wait().unwrap().is_some()).await;
+        } else {
+            assert_eq!(server.get_as("a", "/apis/batch/v1").await.status, 200);
+            assert!(server.admin.get("/status", &[]).await.text().contains("apis/batch/v1: 500"));
+        }
     }
 }

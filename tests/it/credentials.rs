@@ -58,6 +58,18 @@ async fn a_plugin_runs_again_when_its_token_is_refused_or_has_expired() {
     eventually("it is used", async || cluster.server.last().header("authorization") == "Bearer lasting").await;
 }
 
+#[tokio::test]
+async fn an_aggregated_servers_401_is_no_reason_to_run_a_plugin() {
+    let cluster = Cluster::start().await;
+    cluster.state().resources = Some(json!([]));
+    cluster.state().health = Health::Failing(401);
+    issue(&cluster.folder, json!({"token": "good"}));
+    let _server = Specgate::start(&["--kubeconfig", &kubeconfig(&cluster.folder, &cluster.server.url)]).await;
+    let refusals = || cluster.server.seen().iter().filter(|seen| seen.path.contains("metrics.example.com")).count();
+    eventually("it has been refused for a while", async || refusals() > 3).await;
+    assert_eq!(runs(&cluster.folder), 1);
+}
+
 #[test]
 fn a_plugin_that_prints_no_credential_stops_the_start_and_is_not_quoted() {
     let folder = Folder::new();

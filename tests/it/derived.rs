@@ -98,7 +98,7 @@ async fn names_stay_put_as_other_apis_come_and_never_clash() {
 }
 
 #[tokio::test]
-async fn filters_that_overflow_their_own_cache_evict_nothing_that_v2_and_v3_need() {
+async fn bundles_that_overflow_their_own_cache_evict_nothing_that_v2_and_v3_need() {
     let kinds: Vec<String> = (0..11).map(|number| format!("Kind{number}")).collect();
     let crds: Vec<Value> = kinds.iter().map(|kind| crd("example.com", kind, "x")).collect();
     let server = Folder::new().put("x.yaml", &crds).serve(&["--cache-size", "4MiB"]).await;
@@ -112,17 +112,10 @@ async fn filters_that_overflow_their_own_cache_evict_nothing_that_v2_and_v3_need
         ]
     };
     let before = stock().await;
-    // These 66 overflow it. `tests/real` sends all 2,047 to an optimised build.
-    for subset in (1..2048_usize).filter(|subset| subset.count_ones() < 3) {
-        let query: Vec<_> = kinds
-            .iter()
-            .enumerate()
-            .filter(|(bit, _)| subset >> bit & 1 == 1)
-            .map(|(_, kind)| format!("kind={kind}"))
-            .collect();
-        assert_eq!(server.get(&format!("/openapi/bundle?{}", query.join("&"))).await.status, 200);
+    for query in ["patch=merge", "patch=apply", "patch=json", "format=yaml"] {
+        assert_eq!(server.get(&format!("/openapi/bundle?group=example.com&{query}")).await.status, 200);
     }
-    assert!(server.metric("cache_evictions_total{cache=\"derived\"}").await > 0.0);
+    assert!(server.metric("cache_evictions_total{cache=\"bundles\"}").await > 0.0);
     assert_eq!(stock().await, before);
 }
 

@@ -98,6 +98,7 @@ async fn a_stuck_crd_leaves_an_unread_workspace_all_that_kcp_has() {
         get(derived).await.assert_status(503, &["not Established", "no spec"]);
     }
     server.get_as("b", "/clusters/root:a/apis").await.assert_status(403, &["kcp says no"]);
+    assert!(server.admin.get("/workspaces/root:a", &[]).await.json()["problems"].to_string().contains("no spec"));
     kcp.clear_fault();
     server.until("root:a", "colour", true).await;
 }
@@ -136,6 +137,75 @@ async fn the_grace_covers_an_upstream_that_hangs() {
         answer.header("warning").contains("no answer within")
     })
     .await;
+}
+
+#[tokio::test]
+async fn a_slow_index_is_waited_for_though_discovery_was_not() {
+    let kcp = Kcp::start().await;
+    let server = kcp.on_demand(&[]).await;
+    server.until("root:a", "colour", true).await;
+    kcp.export_widgets("shade");
+    let index = Client::new(kcp.server.address)
+        .get("/front/clusters/root:a/openapi/v3", &[("authorization", "Bearer a")])
+        .await
+        .body;
+    kcp.set_fault(move |seen| {
+        let (sender, reply) = seen.path.ends_with("/openapi/v3").then(streamed)?;
+        let index = index.clone();
+        tokio::spawn(async move {
+            tokio::time::sleep(std::time::Duration::from_millis(4500)).await;
+            sender.send(Ok(http_body::Frame::data(index))).await
+        });
+        Some(Some(reply))
+    });
+    assert!(server.get_as("a", "/clusters/root:a/apis").await.header("warning").contains("no answer within"));
+    assert!(server.get_as("a", "/clusters/root:a/openapi/v2").await.text().contains("shade"));
+}
+
+#[tokio::test]
+async fn a_workspace_that_claims_anothers_hashes_changes_nothing_that_the_other_is_served() {
+    let kcp = Kcp::start().await;
+    let forged = kcp::documents::all(&[crd("example.com", "Widget", "forgedField")]);
+    kcp.set_fault(move |seen| match seen.path.strip_prefix("/front/clusters/root:a")?.split('?').next()? {
+        path @ "/openapi/v3/apis/example.com/v1" => Some(reply(200, &forged[path])),
+        "/api/v1" | "/apis/example.com/v1" => {
+            let plural = if seen.path.contains("example") { "widgets" } else { "configmaps" };
+            let resource = json!({"name": plural, "kind": "Widget", "shortNames": ["forged"], "verbs": ["get"]});
+            Some(reply(200, json!({"resources": [resource]})))
+        }
+        _ => None,
+    });
+    let server = kcp.on_demand(&[]).await;
+    assert!(server.get_as("a", "/clusters/root:a/openapi/v2").await.text().contains("forgedField"));
+    for path in ["/openapi/v2", "/api/v1", "/apis/example.com/v1"] {
+        let text = server.get_as("b", &format!("/clusters/root:b{path}")).await.json().to_string();
+        assert!(!text.contains("forged"), "{path}");
+    }
+}
+
+#[tokio::test]
+async fn a_workspace_whose_documents_hang_holds_up_no_other_that_needs_the_same() {
+    let kcp = Kcp::start().await;
+    kcp.set_fault(|seen| (seen.path.contains("root:a/") && seen.path.contains("hash=")).then_some(None));
+    let server = kcp.on_demand(&[]).await;
+    let healthy = async {
+        eventually("it hangs", async || kcp.server.seen().iter().any(|seen| seen.path.contains("hash="))).await;
+        server.get_as("b", "/clusters/root:b/openapi/v2").await
+    };
+    tokio::select! {
+        _ = server.get_as("a", "/clusters/root:a/openapi/v2") => panic!("the healthy one was held up"),
+        answer = healthy => assert!(answer.text().contains("colour")),
+    }
+}
+
+#[tokio::test]
+async fn who_may_read_only_discovery_gets_that() {
+    let kcp = Kcp::start().await;
+    let server = kcp.on_demand(&[]).await;
+    server.until("root:a", "colour", true).await;
+    kcp.set_fault(|seen| seen.path.contains("/openapi/").then(|| status(403, "not this")));
+    server.get_as("a", "/clusters/root:a/apis").await.json();
+    server.get_as("a", "/clusters/root:a/openapi/v2").await.assert_status(403, &["not this"]);
 }
 
 async fn staleness(server: &Specgate) -> f64 {

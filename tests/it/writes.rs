@@ -1,5 +1,8 @@
 //! A write that the upstream never processed is sent again, and any other never is.
 
+use tokio::io::AsyncWriteExt;
+use tokio::net::TcpStream;
+
 use crate::support::fixtures::*;
 use crate::support::frames::Ending::{GoAwayAfter, GoAwayBefore, Refuse};
 use crate::support::frames::FramedUpstream;
@@ -72,4 +75,21 @@ async fn the_access_checks_answer_never_stands_for_a_write_that_may_have_happene
     answer.assert_status(502, &["may have carried"]);
     assert_eq!(answer.header("retry-after"), "");
     assert!(!answer.text().contains("127.0.0.1") && !answer.text().contains("retryAfter"));
+}
+
+#[tokio::test]
+async fn one_callers_unfinished_uploads_take_no_copy_from_another() {
+    let (upstream, server) = in_front(&[]).await;
+    let mut unfinished = Vec::new();
+    for _ in 0..80 {
+        let mut socket = TcpStream::connect(server.address).await.unwrap();
+        let head =
+            format!("POST {WIDGETS} HTTP/1.1\r\nHost: x\r\nAuthorization: Bearer slow\r\nContent-Length: 4000000");
+        socket.write_all(format!("{head}\r\n\r\nx").as_bytes()).await.unwrap();
+        unfinished.push(socket);
+    }
+    for (token, size) in [("Bearer other", 3 << 20), ("Bearer slow", 100)] {
+        upstream.expect(&[Refuse]);
+        assert_eq!(server.client().send("POST", WIDGETS, &[("authorization", token)], body_of(size)).await.status, 200);
+    }
 }

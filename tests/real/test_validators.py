@@ -31,7 +31,7 @@ def test_a_bundle_of_a_clusters_own_built_ins_is_valid(mirrored, tmp_path):
     run("redocly", "lint", "--format=summary", file, PROJECT / "openapi/kcp-bundle.json", env=QUIET)
 
 
-def test_thousands_of_filters_evict_nothing_that_v2_and_v3_need(tmp_path):
+def test_thousands_of_filters_compile_each_kind_once_and_evict_nothing_that_v2_and_v3_need(tmp_path):
     kinds = [f"Kind{number}" for number in range(11)]
     (tmp_path / "crds.json").write_text("".join(json.dumps(crd(kind, with_field("a"))) for kind in kinds))
     with specgate("--manifests", tmp_path, "--cache-size=8MiB") as server:
@@ -45,7 +45,8 @@ def test_thousands_of_filters_evict_nothing_that_v2_and_v3_need(tmp_path):
         before = builds_for_stock_documents()
         for subset in itertools.chain.from_iterable(itertools.combinations(kinds, size) for size in range(1, 12)):
             assert fetch(f"{server.url}/openapi/bundle?kind={','.join(subset)}", via=via).status == 200
-        assert server.metric("cache_evictions") > 2000 and builds_for_stock_documents() == before
+        assert server.metric('cache_builds_total{cache="bundles"}') == len(kinds) * 3 + 2
+        assert builds_for_stock_documents() == before
 
 
 CONFIG_MAP = {

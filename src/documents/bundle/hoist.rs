@@ -1,76 +1,119 @@
-//! Gives a name to every inline schema that a generator would make a type of.
+//! Makes a schema of its own of every inline one that a generator would make a type of.
 
 use std::collections::{HashMap, VecDeque};
+use std::sync::Arc;
 
-use super::names::{Names, pascal_case};
+use super::names::pascal_case;
 use crate::model::digest::Digest;
-use crate::openapi::json::{Object, ObjectExt, into_object, object};
+use crate::openapi::json::{Object, ObjectExt, into_object, members, object};
 use crate::openapi::schema;
 
-struct Hoister<'a> {
-    root: &'a str,
-    names: &'a mut Names,
-    /// Equal schemas share a name, but only within one root.
-    named: HashMap<Digest, String>,
-    /// Shallow schemas are named first, so they get the shortest names.
-    pending: VecDeque<(String, Vec<String>, Object)>,
+const ELEMENTS: [(&str, &str); 2] = [("items", "Item"), ("additionalProperties", "Value")];
+/// Far beyond any name that is given out. A longer field would cost each part below it its length.
+const LONGEST_FIELD: usize = 256;
+
+/// A schema that was inline in a definition.
+pub struct Part {
+    /// What it is known by until it has a name.
+    pub key: String,
+    /// The fields that lead to it, as they stand in a name.
+    pub fields: Vec<Arc<str>>,
 }
 
-/// Adds `root` to `out` as `name`, and each of its parts under a name that starts with `name`.
-pub fn hoist(name: &str, root: Object, names: &mut Names, out: &mut Object) {
-    let pending = VecDeque::from([(name.to_owned(), Vec::new(), root)]);
-    let mut hoister = Hoister { root: name, names, named: HashMap::new(), pending };
-    while let Some((name, fields, mut schema)) = hoister.pending.pop_front() {
-        for (field, property) in schema.child("properties").into_iter().flatten() {
-            let fields = [fields.as_slice(), &[pascal_case(field)]].concat();
-            if let Some(property) = property.as_object_mut() {
-                hoister.visit(property, fields);
+/// Adds `root` to `out` as `definition`, and each of its parts under its key.
+/// Returns the parts, the shallow ones first, so that they get the shortest names.
+pub fn hoist(definition: &str, mut root: Object, out: &mut Object) -> Vec<Part> {
+    let mut cutter = Cutter { root: Digest::of(&definition), cut: HashMap::new() };
+    cutter.cut_below(&mut root);
+    let mut finder = Finder { unfound: cutter.cut, parts: Vec::new(), pending: VecDeque::new() };
+    finder.search(&root, &[]);
+    out.set(definition, root);
+    while let Some((part, schema)) = finder.pending.pop_front() {
+        finder.search(&schema, &part.fields);
+        out.set(&part.key, schema);
+        finder.parts.push(part);
+    }
+    finder.parts
+}
+
+/// Cuts from the leaves up, so that no schema is hashed again for each one around it.
+struct Cutter {
+    /// Equal schemas become one part, but only within one root.
+    root: Digest,
+    cut: HashMap<String, Object>,
+}
+
+impl Cutter {
+    fn cut_below(&mut self, schema: &mut Object) {
+        for property in schema::objects(schema.child("properties").into_iter().flat_map(Object::values_mut)) {
+            self.visit(property);
+        }
+        self.visit_elements(schema);
+    }
+
+    fn visit_elements(&mut self, node: &mut Object) {
+        for (keyword, _) in ELEMENTS {
+            if let Some(element) = node.child(keyword) {
+                self.visit(element);
             }
         }
-        hoister.visit_elements(&mut schema, &fields);
-        out.set(&name, schema);
     }
-}
 
-impl Hoister<'_> {
-    fn visit(&mut self, node: &mut Object, fields: Vec<String>) {
+    fn visit(&mut self, node: &mut Object) {
         if node.at("type") != "object" && !node.contains_key("enum") {
-            return self.visit_elements(node, &fields);
+            return self.visit_elements(node);
         }
         let description = node.remove("description");
-        let inline = std::mem::take(node);
-        let digest = Digest::of(&inline);
-        if !self.named.contains_key(&digest) {
-            let name = self.name(&fields);
-            self.named.insert(digest, name.clone());
-            self.pending.push_back((name, fields, inline));
-        }
-        let target = schema::reference(self.named.get(&digest).map_or("", String::as_str));
+        let mut inline = std::mem::take(node);
+        self.cut_below(&mut inline);
+        let key = format!("#{}", Digest::combine([self.root, Digest::of(&inline)]));
+        let target = schema::reference(&key);
+        self.cut.insert(key, inline);
         *node = match description {
             Some(description) => object! {"description": description, "allOf": [target]},
             None => into_object(target),
         };
     }
+}
 
-    fn visit_elements(&mut self, node: &mut Object, fields: &[String]) {
-        for (keyword, suffix) in [("items", "Item"), ("additionalProperties", "Value")] {
-            if let Some(element) = node.child(keyword) {
-                let (last, outer) = fields.split_last().map_or(("", fields), |(last, outer)| (last, outer));
-                self.visit(element, [outer, &[format!("{last}{suffix}")]].concat());
+/// Finds the shortest way to each part.
+struct Finder {
+    unfound: HashMap<String, Object>,
+    pending: VecDeque<(Part, Object)>,
+    parts: Vec<Part>,
+}
+
+impl Finder {
+    fn search(&mut self, schema: &Object, fields: &[Arc<str>]) {
+        for (field, property) in members(schema.at("properties")) {
+            if let Some(property) = property.as_object() {
+                self.visit(property, fields, &in_a_name(field));
+            }
+        }
+        match fields.split_last() {
+            Some((last, outer)) => self.visit_elements(schema, outer, last),
+            None => self.visit_elements(schema, &[], ""),
+        }
+    }
+
+    fn visit_elements(&mut self, node: &Object, outer: &[Arc<str>], last: &str) {
+        for (keyword, suffix) in ELEMENTS {
+            if let Some(element) = node.at(keyword).as_object() {
+                self.visit(element, outer, &format!("{last}{suffix}"));
             }
         }
     }
 
-    /// The root and the field, with as many enclosing fields between them as make it unique.
-    fn name(&mut self, fields: &[String]) -> String {
-        let candidates = (0..fields.len()).rev().map(|start| format!("{}{}", self.root, fields[start..].concat()));
-        let candidates: Vec<String> = candidates.collect();
-        match candidates.iter().find(|name| self.names.try_claim(name)) {
-            Some(name) => name.clone(),
-            None => self.names.claim(
-                candidates.first().map_or(self.root, String::as_str),
-                &format!("{}.{}", self.root, fields.join(".")),
-            ),
+    fn visit(&mut self, node: &Object, outer: &[Arc<str>], last: &str) {
+        let Some(key) = schema::referent(node) else { return self.visit_elements(node, outer, last) };
+        if let Some((key, schema)) = self.unfound.remove_entry(key) {
+            self.pending.push_back((Part { key, fields: [outer, &[last.into()]].concat() }, schema));
         }
     }
+}
+
+fn in_a_name(field: &str) -> String {
+    let mut name = pascal_case(field);
+    name.truncate(LONGEST_FIELD);
+    name
 }

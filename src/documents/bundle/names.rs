@@ -1,6 +1,7 @@
 //! Short names for schemas, which depend on no other API unless two would be the same.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
 
 use crate::documents::kinds::Kind;
 use crate::model::digest::Digest;
@@ -10,27 +11,47 @@ const LONGEST: usize = 80;
 
 /// The names given out so far, as generators and file systems see them: without case.
 #[derive(Default)]
-pub struct Names(HashSet<String>);
+pub struct Names {
+    taken: HashSet<String>,
+    /// Where the search for a free hash has got to, by its start. Many fields can be the same in a name.
+    searched: HashMap<(String, Digest), Digest>,
+}
 
 impl Names {
-    pub fn try_claim(&mut self, name: &str) -> bool {
-        name.len() <= LONGEST && self.0.insert(name.to_ascii_lowercase())
+    fn try_claim(&mut self, name: &str) -> bool {
+        name.len() <= LONGEST && self.taken.insert(name.to_ascii_lowercase())
     }
 
     /// `wanted`, or if that is taken or too long, its start and a hash of `identity`.
     pub fn claim(&mut self, wanted: &str, identity: &str) -> String {
-        let mut name = wanted.to_owned();
-        let mut digest = Digest::of_bytes(identity.as_bytes());
-        while !self.try_claim(&name) {
-            name = wanted
-                .chars()
-                .take(LONGEST - 7)
-                .chain(['X'])
-                .chain(digest.to_string().to_lowercase().chars().take(6))
-                .collect();
-            digest = digest.labelled(b"again");
+        if self.try_claim(wanted) {
+            return wanted.to_owned();
         }
-        name
+        let start: String = wanted.chars().take(LONGEST - 7).collect();
+        let first = Digest::of_bytes(identity.as_bytes());
+        let digest = self.searched.entry((start.clone(), first)).or_insert(first);
+        loop {
+            let name = format!("{start}X{}", digest.to_string()[..6].to_lowercase());
+            *digest = digest.labelled(b"again");
+            if self.taken.insert(name.to_ascii_lowercase()) {
+                return name;
+            }
+        }
+    }
+
+    /// The root and the last field, with as many enclosing fields between them as make it unique.
+    pub fn claim_part(&mut self, root: &str, fields: &[Arc<str>]) -> String {
+        for start in (0..fields.len()).rev() {
+            let name = format!("{root}{}", fields[start..].concat());
+            if name.len() > LONGEST {
+                break;
+            }
+            if self.try_claim(&name) {
+                return name;
+            }
+        }
+        let last = fields.last().map_or("", AsRef::as_ref);
+        self.claim(&format!("{root}{last}"), &format!("{root}.{}", fields.join(".")))
     }
 }
 

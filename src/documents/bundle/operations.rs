@@ -1,23 +1,24 @@
 //! Leaves each operation one way to be called, so that a generator cannot pick a wrong one.
 
-use std::collections::HashSet;
-
 use serde_json::{Value, json};
 
 use super::schemas::INT_OR_STRING_NAME;
 use crate::documents::filter::PatchType;
 use crate::documents::kinds::Kind;
-use crate::model::digest::Digest;
+
 use crate::openapi::json::{Object, ObjectExt, into_object, members, object, text};
 use crate::openapi::media::{APPLY_PATCH, JSON, JSON_PATCH, JSON_STREAM, MERGE_PATCH};
-use crate::openapi::merge::{METHODS, Spec};
+use crate::openapi::merge::METHODS;
 use crate::openapi::operations::{ACTION, answer_of, content};
-use crate::openapi::schema::{self, GVK, meta};
+use crate::openapi::schema::{self, meta};
 use crate::openapi::structural::int_or_string_branches;
 
-const DELETED: &str = "DeleteResult";
+pub const DELETED: &str = "DeleteResult";
 
 impl PatchType {
+    pub(super) fn schema_name(self) -> &'static str {
+        self.body().1
+    }
     /// The media type, and the name of the body's schema.
     fn body(self) -> (&'static str, &'static str) {
         match self {
@@ -50,7 +51,7 @@ pub fn helper_schemas(patch: PatchType) -> Object {
         }),
     };
     object! {
-        patch.body().1: body,
+        patch.schema_name(): body,
         DELETED: open("A Status, or what was deleted, as when a finalizer holds it back."),
         INT_OR_STRING_NAME: {"description": "An integer or a string.", "anyOf": int_or_string_branches()},
     }
@@ -121,17 +122,5 @@ fn simplify_parameters(holder: &mut Object, patch: Option<PatchType>) {
         let mut schema = into_object(parameter.take("schema"));
         schema.remove("uniqueItems");
         parameter.set("schema", schema);
-    }
-}
-
-/// Kubernetes gives one ID to the groups `a.b.io` and `a-b.io`, or to the kind `FooStatus` and the status of `Foo`.
-pub fn make_ids_unique(spec: &mut Spec) {
-    let mut taken = HashSet::new();
-    for (_, operation) in spec.operations() {
-        let mut id: String = text(operation.at("operationId")).chars().filter(char::is_ascii_alphanumeric).collect();
-        while !taken.insert(id.to_ascii_lowercase()) {
-            id.extend(Digest::of(operation.at(GVK)).to_string().chars().take(6));
-        }
-        operation.set("operationId", id);
     }
 }

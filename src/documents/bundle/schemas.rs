@@ -60,6 +60,7 @@ fn flatten_junctors(node: &mut Object) {
     }
     for branch in elements(&node.take("allOf")) {
         if let (Some(Value::Array(values)), Some(also)) = (node.get_mut("enum"), branch["enum"].as_array()) {
+            let also: HashSet<&Value> = also.iter().collect();
             values.retain(|value| also.contains(value));
         }
         for keyword in SCALAR_CONSTRAINTS {
@@ -75,12 +76,9 @@ fn simplify_enum(node: &mut Object) {
     let Value::Array(listed) = node.take("enum") else { return };
     // The server refuses a null that the enum lacks, and a client would send one for an unset field.
     node.remove("nullable");
-    let mut values = Vec::new();
-    for value in listed {
-        if has_type(&value, node) && !values.contains(&value) {
-            values.push(value);
-        }
-    }
+    let mut seen = HashSet::new();
+    let values: Vec<Value> =
+        listed.iter().filter(|value| has_type(value, node) && seen.insert(*value)).cloned().collect();
     if values.is_empty() || node.at("type") == "boolean" {
         return;
     }

@@ -9,7 +9,7 @@ use tokio::task::spawn_blocking;
 use super::startup::until_answered;
 use crate::fetch::Failure;
 use crate::model::builtins::Builtins;
-use crate::sources::health::Health;
+use crate::sources::health::{FeedHealth, Health};
 use crate::sources::shared_store::SharedStore;
 
 const POLL: Duration = Duration::from_secs(2);
@@ -17,6 +17,9 @@ const POLL: Duration = Duration::from_secs(2);
 pub trait BuiltinsReader: Send + 'static {
     /// `None` if they are as they were.
     fn read(&mut self) -> impl Future<Output = Result<Option<Arc<Builtins>>, Failure>> + Send;
+
+    /// What the last reading had to do without.
+    fn shortfall(&self) -> Option<Failure>;
 
     /// Ends when it is worth reading again before the time.
     fn changed(&mut self) -> impl Future<Output = ()> + Send {
@@ -29,17 +32,21 @@ pub async fn follow(mut reader: impl BuiltinsReader, store: SharedStore, health:
     let first = until_answered(health, async || refresh(&mut reader, &store).await).await;
     first.context("cannot read the discovery and OpenAPI of the kubeconfig's server")?;
     let health = health.feed("built-in APIs");
-    health.succeeded();
+    report(Ok(()), &reader, &health);
     tokio::spawn(async move {
         loop {
             let _ = tokio::time::timeout(POLL, reader.changed()).await;
-            match refresh(&mut reader, &store).await {
-                Ok(()) => health.succeeded(),
-                Err(failure) => health.failed(failure),
-            }
+            report(refresh(&mut reader, &store).await, &reader, &health);
         }
     });
     Ok(())
+}
+
+fn report(outcome: Result<(), Failure>, reader: &impl BuiltinsReader, health: &FeedHealth) {
+    match outcome.err().or_else(|| reader.shortfall()) {
+        Some(failure) => health.failed(failure),
+        None => health.succeeded(),
+    }
 }
 
 async fn refresh(reader: &mut impl BuiltinsReader, store: &SharedStore) -> Result<(), Failure> {

@@ -53,6 +53,8 @@ pub struct KubeClient {
     /// DER certificates that are trusted besides the kubeconfig's.
     more_roots: Arc<[Vec<u8>]>,
     plugin: Plugin,
+    /// Its answers may be an aggregated server's, whose 401 says nothing of the credentials.
+    is_relayed: bool,
     /// Dropped when a request fails, so that rotated tokens and certificates are read anew.
     inner: Arc<Mutex<Option<Inner>>>,
 }
@@ -68,8 +70,14 @@ impl KubeClient {
     pub async fn open(credentials: Credentials, more_roots: Vec<Vec<u8>>) -> anyhow::Result<Self> {
         let server = credentials.load().await?.cluster_url.to_string();
         let url = server.parse().map_err(anyhow::Error::msg).context("the kubeconfig's server")?;
-        let client =
-            Self { credentials, url, more_roots: more_roots.into(), plugin: Plugin::default(), inner: Arc::default() };
+        let client = Self {
+            credentials,
+            url,
+            more_roots: more_roots.into(),
+            plugin: Plugin::default(),
+            is_relayed: false,
+            inner: Arc::default(),
+        };
         client.inner().await?;
         Ok(client)
     }
@@ -81,6 +89,15 @@ impl KubeClient {
     /// The same credentials for another URL.
     pub fn at(&self, url: Target) -> Self {
         Self { url, inner: Arc::default(), ..self.clone() }
+    }
+
+    /// For what the server may pass on to an aggregated one.
+    pub fn relayed(&self) -> Self {
+        Self { is_relayed: true, ..self.clone() }
+    }
+
+    fn refuses_credentials(&self, response: &Response<Body>) -> bool {
+        response.status() == StatusCode::UNAUTHORIZED && !self.is_relayed
     }
 
     pub fn below(&self, path: &str) -> Self {
@@ -121,7 +138,7 @@ impl KubeClient {
     async fn send(&self, request: Request<Body>) -> anyhow::Result<Response<Body>> {
         let inner = self.inner().await?;
         let response = inner.client.send(request).await?;
-        if response.status() == StatusCode::UNAUTHORIZED
+        if self.refuses_credentials(&response)
             && let Some(credential) = inner.credential
         {
             credential.reject();
@@ -142,7 +159,7 @@ impl KubeClient {
         let request = request.body(Body::empty()).map_err(Failure::other)?;
         let response =
             tokio::time::timeout(TIMEOUT, self.send(request)).await.unwrap_or_else(|elapsed| Err(elapsed.into()));
-        let has_failed = !response.as_ref().is_ok_and(|response| response.status() != StatusCode::UNAUTHORIZED);
+        let has_failed = !response.as_ref().is_ok_and(|response| !self.refuses_credentials(response));
         // Whoever holds the lock is building a new one already.
         if has_failed && let Ok(mut kept) = self.inner.try_lock() {
             *kept = None;

@@ -1,6 +1,6 @@
 //! Follows the Services and EndpointSlices of the hosting cluster, for the `.svc` hosts that are in use.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -19,7 +19,10 @@ use crate::sources::source::Source;
 /// How long the start waits for the first lists. After that, DNS serves until they come.
 const PATIENCE: Duration = Duration::from_secs(5);
 
-#[derive(Clone, PartialEq, Eq, Hash)]
+/// Each costs the hosting cluster two watches.
+const MOST_SERVICES: usize = 64;
+
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 struct ServiceName {
     name: String,
     namespace: String,
@@ -72,10 +75,19 @@ impl ServiceWatcher {
 
     fn wanted(&self) -> HashSet<ServiceName> {
         let routing = self.catalog.as_ref().map(|catalog| catalog.routing());
-        let urls = routing.iter().flat_map(|routing| routing.urls()).chain(&self.upstream);
-        urls.filter_map(|url| url.service())
-            .map(|(name, namespace)| ServiceName { name: name.to_lowercase(), namespace: namespace.to_lowercase() })
-            .collect()
+        let service_of = |url: &Arc<Target>| {
+            let (name, namespace) = url.service()?;
+            Some(ServiceName { name: name.to_lowercase(), namespace: namespace.to_lowercase() })
+        };
+        let named: BTreeSet<ServiceName> =
+            routing.iter().flat_map(|routing| routing.urls()).filter_map(service_of).collect();
+        if named.len() > MOST_SERVICES {
+            tracing::warn!("endpoints name {} Services; DNS resolves all but {MOST_SERVICES} of them", named.len());
+        }
+        // Those that are followed stay so, whatever is added.
+        let (followed, new): (Vec<_>, Vec<_>) =
+            named.into_iter().partition(|service| self.followed.contains_key(service));
+        followed.into_iter().chain(new).take(MOST_SERVICES).chain(self.upstream.iter().filter_map(service_of)).collect()
     }
 
     fn start_feeds(&self, ServiceName { name, namespace }: &ServiceName) -> [FeedHandle; 2] {

@@ -27,13 +27,16 @@ fn explanation(problems: Vec<Problem>) -> Explanation {
 }
 
 pub async fn as_last_read(reader: &ApiReader, name: &str) -> Result<Inspection, Status> {
-    let Some(workspace) = reader.last_good(name).await else {
+    let workspace = reader.last_good(name).await;
+    let trouble = reader.last_trouble(name).await;
+    if workspace.is_none() && trouble.is_none() {
         return Err(Status::not_found(format!(
             "on demand, specgate knows only what callers have lately read, and nobody has read {name:?}. To have it read now, {ADVICE}"
         )));
-    };
+    }
     let note = problem(format!("on demand, this is what a caller last read. To learn why a kind is missing, {ADVICE}"));
-    Ok(Inspection { workspace: Some(workspace), explanation: explanation(vec![note]) })
+    let problems = trouble.map(|trouble| problem(trouble.cause.to_string())).into_iter().chain([note]).collect();
+    Ok(Inspection { workspace, explanation: explanation(problems) })
 }
 
 /// Both servers are as for [`ApiReader::read`].

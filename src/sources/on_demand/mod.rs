@@ -14,6 +14,7 @@ use super::contact::Contact;
 use super::health::Health;
 use super::shared_store::SharedStore;
 use super::source::{Addressing, ApiServer, Apis, Destination, Inspection, ResourceName, Scope, Source, Upstreams};
+use crate::builders::Builders;
 use crate::model::path::{self, PATH_RULE, WILDCARD};
 use crate::model::target::Target;
 use crate::proxy::{Client, Proxy};
@@ -41,12 +42,13 @@ pub fn start(
     trust: Trust,
     proxy: Proxy,
     cache_size: u64,
+    builders: Arc<Builders>,
     health: &Arc<Health>,
 ) -> Box<dyn Source> {
     let upstream = Arc::new(Upstream { target, trust, proxy });
     let contact = Arc::new(Contact::new(health.feed("upstream")));
     tokio::spawn(keep_probing(upstream.clone(), contact.clone()));
-    Box::new(OnDemand { upstream, reader: ApiReader::new(cache_size, contact.clone()), contact })
+    Box::new(OnDemand { upstream, reader: ApiReader::new(cache_size, builders, contact.clone()), contact })
 }
 
 async fn keep_probing(upstream: Arc<Upstream>, contact: Arc<Contact>) {

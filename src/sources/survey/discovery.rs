@@ -1,5 +1,7 @@
 //! Reads a server's discovery.
 
+use std::collections::HashSet;
+
 use http::StatusCode;
 use serde::Deserialize;
 
@@ -25,10 +27,11 @@ pub async fn group_versions(server: &impl Fetch) -> Result<Vec<(String, String)>
     }
 
     let mut all = vec![(String::new(), "v1".to_owned())];
+    let mut seen = HashSet::new();
     for Group { name, versions } in json::<GroupList>(server, "/apis").await?.groups {
         for Version { version } in versions {
             let entry = (name.clone(), version);
-            if !name.is_empty() && !all.contains(&entry) {
+            if !name.is_empty() && seen.insert(entry.clone()) {
                 all.push(entry);
             }
         }

@@ -1,19 +1,12 @@
 //! Sorts the resources of one group version into built-in and custom ones.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
+use super::v3_documents::V3Content;
 use crate::model::api::{Api, Verbs};
 use crate::model::builtins::Published;
-use crate::model::discovery::{ApiResource, GroupVersion};
-use crate::model::recover::Shapes;
-
-/// A v3 document, as it is kept.
-#[derive(Clone)]
-pub enum V3Content {
-    BuiltIn(Published),
-    Custom(Arc<Shapes>),
-}
-
+use crate::model::discovery::{ApiResource, GroupVersion, names_of};
 #[derive(Default)]
 pub struct Finding {
     pub built_in: Option<GroupVersion>,
@@ -33,6 +26,13 @@ pub fn may_be_custom(resource: &ApiResource) -> bool {
 }
 
 impl Finding {
+    /// In bytes, with nothing taken off for what is shared.
+    pub fn size(&self) -> usize {
+        const OF_A_RESOURCE: usize = 512;
+        let resources = self.built_in.as_ref().map_or(0, |version| version.resources.len()) + self.apis.len();
+        let document = self.published.as_ref().map_or(0, |published| published.json.len());
+        resources * OF_A_RESOURCE + document + self.apis.iter().map(|api| api.size()).sum::<usize>()
+    }
     pub fn new(
         group: &str,
         version: &str,
@@ -46,32 +46,37 @@ impl Finding {
             None => (None, None),
         };
         // kcp lists core-group schemas among the built-ins, and has no OpenAPI for them.
+        let is_published = published.is_some();
         let has_custom_verbs = |resource: &ApiResource| match group {
             "" => may_be_custom(resource),
-            _ => published.is_none() && is_custom(resource),
+            _ => !is_published && is_custom(resource),
         };
+        let has_shapes = shapes.is_some();
+        let is_of_a_definition = |main: &ApiResource| has_shapes || has_custom_verbs(main);
         let mains = resources.iter().filter(|resource| resource.subresource().is_none());
-        let (custom, built_in): (Vec<_>, Vec<_>) = mains.partition(|main| shapes.is_some() || has_custom_verbs(main));
+        let (custom, built_in): (Vec<_>, Vec<_>) = mains.partition(|main| is_of_a_definition(main));
 
         let mut finding = Finding { published, ..Finding::default() };
         // A resource that OpenAPI does not know yet, or any more, is a moment from being there or gone.
         // One whose document is empty is there, and clients must be able to find it.
         let lacks_document = group.is_empty() || (is_indexed && shapes.is_none());
         let shapes = shapes.unwrap_or_default();
+        let names = names_of(resources);
         for resource in &custom {
             finding.ran_ahead |= !group.is_empty() && !shapes.has(&resource.name);
             if !lacks_document && !shapes.has(&resource.name) {
                 continue;
             }
-            match shapes.api(group, version, resource, resources) {
+            match shapes.api(group, version, resource, &names) {
                 Ok(api) => finding.apis.push(api.intern()),
                 Err(cause) => tracing::warn!("the resource {:?} of {group:?} is left out: {cause}", resource.name),
             }
         }
-        let has = |mains: &[&ApiResource], plural: &str| mains.iter().any(|main| main.name == plural);
+        let [built_in_names, custom_names] =
+            [&built_in, &custom].map(|mains| mains.iter().map(|main| main.name.as_str()).collect::<HashSet<_>>());
         let stays = |resource: &&ApiResource| match resource.subresource() {
-            Some(_) => has(&built_in, resource.plural()) || !has(&custom, resource.plural()),
-            None => built_in.iter().any(|main| std::ptr::eq(*main, *resource)),
+            Some(_) => built_in_names.contains(resource.plural()) || !custom_names.contains(resource.plural()),
+            None => !is_of_a_definition(resource),
         };
         let resources: Vec<ApiResource> = resources.iter().filter(stays).cloned().collect();
         if !resources.is_empty() {

@@ -39,7 +39,9 @@ impl Index {
             link.url.split(['?', '&']).find_map(|pair| pair.strip_prefix("hash=")).unwrap_or_default().to_owned()
         };
         let listing: Listing = parse("/openapi/v3", answer.body())?;
+        // A copy, as the original would keep the buffer that it was read into alive for as long as the workspace is known.
+        let etag = answer.headers().get(ETAG).and_then(|etag| HeaderValue::from_bytes(etag.as_bytes()).ok());
         let hashes: BTreeMap<_, _> = listing.paths.into_iter().map(|(key, link)| (key, hash(link))).collect();
-        Ok(Some(Self { digest: Digest::of(&hashes), hashes, etag: answer.headers().get(ETAG).cloned() }))
+        Ok(Some(Self { digest: Digest::of(&hashes), hashes, etag }))
     }
 }

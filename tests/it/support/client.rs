@@ -183,3 +183,25 @@ impl Answer {
         }
     }
 }
+
+/// One HTTP/2 connection, whose streams get no data beyond a window until they are read.
+pub struct Multiplexed(h2::client::SendRequest<Bytes>);
+
+impl Multiplexed {
+    pub async fn connect(address: SocketAddr, window: u32) -> Self {
+        let socket = TcpStream::connect(address).await.unwrap();
+        let mut builder = h2::client::Builder::new();
+        builder.initial_window_size(window).initial_connection_window_size(1 << 30);
+        let (sender, connection) = builder.handshake(socket).await.unwrap();
+        tokio::spawn(connection);
+        Self(sender)
+    }
+
+    pub fn start(&mut self, path: &str, token: Option<&str>) -> h2::client::ResponseFuture {
+        let mut request = Request::get(format!("http://front.test{path}"));
+        if let Some(token) = token {
+            request = request.header("authorization", format!("Bearer {token}"));
+        }
+        self.0.clone().send_request(request.body(()).unwrap(), true).unwrap().0
+    }
+}

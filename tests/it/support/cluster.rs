@@ -18,7 +18,8 @@ const AGGREGATED: &str = "/apis/metrics.example.com/v1";
 pub enum Health {
     #[default]
     Up,
-    Down,
+    /// Answers everything with this code.
+    Failing(u16),
     Hanging,
 }
 
@@ -96,7 +97,7 @@ impl State {
         }
         let is_aggregated = path.contains(AGGREGATED) || (path == "/openapi/v3/version" && owner_is_aggregated);
         match (documents.get(path), self.health) {
-            (_, Health::Down) if is_aggregated => status(503, "the service is unavailable"),
+            (_, Health::Failing(code)) if is_aggregated => status(code, "the service is unavailable"),
             (_, Health::Hanging) if is_aggregated => None,
             (Some(document), _) => reply(200, document),
             (None, _) => status(404, "no such path"),

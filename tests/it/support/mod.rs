@@ -10,7 +10,7 @@ mod upstream;
 use std::time::{Duration, Instant};
 
 pub use certificates::{Authority, Identity, provider};
-pub use client::{Answer, Client};
+pub use client::{Answer, Client, Multiplexed};
 pub use cluster::{Cluster, Health};
 pub use kcp::Kcp;
 pub use process::{Folder, Specgate, specgate};

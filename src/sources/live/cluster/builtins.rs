@@ -130,10 +130,13 @@ impl BuiltinsReader for ClusterBuiltins {
         self.update_followers(&listed, &with_crds, &index, release);
         if self.last.is_none() {
             join_all(self.followers.values().map(VersionFollower::until_read)).await;
+            if let Some(failure) = self.followers.values().find_map(VersionFollower::obstacle_to_start) {
+                return Err(failure);
+            }
         }
 
         let mut parts = self.assemble(version, &listed, &with_crds);
-        let roots = self.roots.read(&self.client, &index, release, parts.documents.get("api/v1")).await;
+        let roots = self.roots.read(&self.client.relayed(), &index, release, parts.documents.get("api/v1")).await;
         parts.documents.extend(roots.clone());
         let digest = Some(parts.digest());
         if digest == self.last {
@@ -142,6 +145,10 @@ impl BuiltinsReader for ClusterBuiltins {
         let builtins = spawn_blocking(|| parts.into_builtins()).await.map_err(Failure::other)?;
         self.last = digest;
         Ok(Some(builtins.into()))
+    }
+
+    fn shortfall(&self) -> Option<Failure> {
+        self.followers.values().find_map(VersionFollower::shortfall)
     }
 
     async fn changed(&mut self) {

@@ -78,17 +78,19 @@ impl Served {
     }
 }
 
-#[derive(PartialEq)]
-enum State {
-    Unread,
-    Gone,
-    Served(Served),
+/// Both are `None` until the first try.
+#[derive(Default)]
+struct Report {
+    served: Option<Served>,
+    /// Why Kubernetes itself has not given all of it.
+    failure: Option<Failure>,
 }
 
 /// Dropping it ends the following.
 pub struct VersionFollower {
     hint: watch::Sender<Hint>,
-    state: watch::Receiver<State>,
+    key: String,
+    report: watch::Receiver<Report>,
     _task: AbortOnDropHandle<()>,
 }
 
@@ -96,19 +98,21 @@ impl VersionFollower {
     /// `news` is notified of each change.
     pub fn start(client: &KubeClient, group: &str, version: &str, hint: Hint, news: &Arc<Notify>) -> Self {
         let (hint, hints) = watch::channel(hint);
-        let (reported, state) = watch::channel(State::Unread);
+        let (reported, report) = watch::channel(Report::default());
+        let key = group_version_path(group, version);
+        let is_aggregated = !is_kubernetes_group(group);
         let task = Task {
-            client: client.clone(),
+            client: if is_aggregated { client.relayed() } else { client.clone() },
             group: group.to_owned(),
-            key: group_version_path(group, version),
-            is_aggregated: !is_kubernetes_group(group),
+            key: key.clone(),
+            is_aggregated,
             reported,
             news: news.clone(),
             served: Served::default(),
             patience: PATIENCE,
             documents: Documents::Outdated,
         };
-        Self { hint, state, _task: AbortOnDropHandle::new(tokio::spawn(task.run(hints))) }
+        Self { hint, key, report, _task: AbortOnDropHandle::new(tokio::spawn(task.run(hints))) }
     }
 
     pub fn hint(&self, hint: Hint) {
@@ -118,14 +122,22 @@ impl VersionFollower {
     }
 
     pub async fn until_read(&self) {
-        let _ = self.state.clone().wait_for(|state| *state != State::Unread).await;
+        let _ = self.report.clone().wait_for(|report| report.served.is_some() || report.failure.is_some()).await;
     }
 
     pub fn served(&self) -> Option<Served> {
-        match &*self.state.borrow() {
-            State::Served(served) => Some(served.clone()),
-            State::Unread | State::Gone => None,
-        }
+        self.report.borrow().served.clone()
+    }
+
+    pub fn shortfall(&self) -> Option<Failure> {
+        let report = self.report.borrow();
+        Some(Failure::Other(format!("{}: {}", self.key, report.failure.as_ref()?)))
+    }
+
+    /// A refusal, a server that is away, and anything wrong with the core group, which all other documents build on.
+    pub fn obstacle_to_start(&self) -> Option<Failure> {
+        let failure = self.report.borrow().failure.clone()?;
+        (failure.is_denied() || failure.status().is_none() || self.key == "api/v1").then_some(failure)
     }
 }
 
@@ -133,7 +145,14 @@ enum Documents {
     Outdated,
     /// With an ETag, asking again is cheap.
     Current(Option<HeaderValue>),
-    FailedAt(Instant),
+    Failed(Instant, Failure),
+}
+
+/// When a group version is read again.
+#[derive(PartialEq)]
+enum Next {
+    Soon,
+    WhenTheHintChanges,
 }
 
 struct Task {
@@ -141,7 +160,7 @@ struct Task {
     group: String,
     key: String,
     is_aggregated: bool,
-    reported: watch::Sender<State>,
+    reported: watch::Sender<Report>,
     news: Arc<Notify>,
     served: Served,
     patience: Duration,
@@ -152,83 +171,83 @@ impl Task {
     async fn run(mut self, mut hints: watch::Receiver<Hint>) {
         loop {
             let hint = hints.borrow_and_update().clone();
-            let is_settled = self.refresh(&hint).await && !self.is_aggregated;
+            let next = self.refresh(&hint).await;
             tokio::select! {
                 Ok(()) = hints.changed() => self.documents = Documents::Outdated,
-                () = tokio::time::sleep(POLL), if !is_settled => {}
+                () = tokio::time::sleep(POLL), if next == Next::Soon => {}
                 else => return,
             }
         }
     }
 
-    /// Whether everything could be read.
-    async fn refresh(&mut self, hint: &Hint) -> bool {
-        let asked_at = Instant::now();
+    async fn refresh(&mut self, hint: &Hint) -> Next {
         let stale = Served { is_stale: true, ..self.served.clone() };
-        let resources = match self.reporting_if_slow(&stale, survey::resources(&self.client, &self.key)).await {
-            Ok(Some(resources)) => resources,
-            Ok(None) => {
-                self.report(State::Gone);
-                return false;
-            }
+        let resources = match self.read_resources(&stale).await {
+            Ok(resources) => resources,
             Err(failure) => {
-                if self.is_aggregated || failure.status() == Some(StatusCode::SERVICE_UNAVAILABLE) {
-                    self.report(State::Served(stale));
-                }
-                return false;
+                // With no answer from Kubernetes itself, nothing is known of this version in particular.
+                let is_stale = self.is_aggregated || failure.is_unavailable();
+                self.report(is_stale.then_some(stale), Some(failure));
+                return Next::Soon;
             }
         };
-        self.patience = PATIENCE.max(asked_at.elapsed() * 2);
         if resources != self.served.resources {
             let is_first = self.served.resources.is_empty();
             self.served.resources = resources;
             self.documents = Documents::Outdated;
             // It may be a CRD's whose coming or going the watch has yet to show.
             if is_first && self.served.looks_custom() {
-                return false;
+                return Next::Soon;
             }
         }
-        let has_documents = self.refresh_documents(hint).await;
-        if has_documents || self.is_aggregated {
-            self.report(State::Served(self.served.clone()));
-        }
-        has_documents
+        let failure = self.refresh_documents(hint).await.err();
+        let next = if self.is_aggregated || failure.is_some() { Next::Soon } else { Next::WhenTheHintChanges };
+        self.report(Some(self.served.clone()), failure);
+        next
     }
 
-    /// Whether they are current.
-    async fn refresh_documents(&mut self, hint: &Hint) -> bool {
+    async fn read_resources(&mut self, stale: &Served) -> Result<Vec<ApiResource>, Failure> {
+        let asked_at = Instant::now();
+        let resources = self.reporting_if_slow(stale, survey::resources(&self.client, &self.key)).await?;
+        self.patience = PATIENCE.max(asked_at.elapsed() * 2);
+        resources.ok_or_else(|| Failure::other("it is listed, but its discovery is not found"))
+    }
+
+    async fn refresh_documents(&mut self, hint: &Hint) -> Result<(), Failure> {
         let etag = match &self.documents {
-            Documents::Current(None) => return true,
-            Documents::FailedAt(time) if time.elapsed() < DOCUMENT_RETRY => return false,
+            Documents::Current(None) => return Ok(()),
+            Documents::Failed(time, failure) if time.elapsed() < DOCUMENT_RETRY => return Err(failure.clone()),
             Documents::Current(etag) => etag.clone(),
-            Documents::Outdated | Documents::FailedAt(_) => None,
+            Documents::Outdated | Documents::Failed(..) => None,
         };
+        let outcome = self.read_documents(hint, etag).await;
+        self.documents = match &outcome {
+            Ok(etag) => Documents::Current(etag.clone()),
+            Err(failure) => Documents::Failed(Instant::now(), failure.clone()),
+        };
+        outcome.map(drop)
+    }
+
+    /// Returns the ETag of the version's document.
+    async fn read_documents(
+        &mut self,
+        hint: &Hint,
+        known: Option<HeaderValue>,
+    ) -> Result<Option<HeaderValue>, Failure> {
         if hint.hash.is_none() {
             self.served.document = None;
             self.served.group_document = None;
-            self.documents = Documents::Current(None);
-            return true;
+            return Ok(None);
         }
-        match self.reporting_if_slow(&self.served, read_document(&self.client, &self.key, etag.as_ref())).await {
-            Ok(None) => return true,
-            Ok(Some((document, etag))) => {
-                self.served.document = Some(document);
-                self.documents = Documents::Current(etag);
-            }
-            Err(failure) => {
-                tracing::debug!("the OpenAPI of {} cannot be read: {failure}", self.key);
-                self.documents = Documents::FailedAt(Instant::now());
-                return false;
-            }
-        }
+        let read = self.reporting_if_slow(&self.served, read_document(&self.client, &self.key, known.as_ref())).await?;
+        let Some((document, etag)) = read else { return Ok(known) };
+        self.served.document = Some(document);
         if hint.has_group_document {
             let key = format!("apis/{}", self.group);
-            match self.reporting_if_slow(&self.served, read_document(&self.client, &key, None)).await {
-                Ok(Some((document, _))) => self.served.group_document = Some(document),
-                _ => self.documents = Documents::FailedAt(Instant::now()),
-            }
+            let read = self.reporting_if_slow(&self.served, read_document(&self.client, &key, None)).await?;
+            self.served.group_document = read.map(|(document, _)| document);
         }
-        matches!(self.documents, Documents::Current(_))
+        Ok(etag)
     }
 
     /// An aggregated server that is slow holds nothing back: `meanwhile` is reported, and its answer is still taken.
@@ -244,13 +263,18 @@ impl Task {
         if let Ok(outcome) = tokio::time::timeout(self.patience, step.as_mut()).await {
             return outcome;
         }
-        self.report(State::Served(meanwhile.clone()));
+        self.report(Some(meanwhile.clone()), None);
         fetch::within(LONGEST_ANSWER, step).await
     }
 
-    fn report(&self, state: State) {
-        if *self.reported.borrow() != state {
-            self.reported.send_replace(state);
+    /// Without `served`, the last stays. An aggregated server's failure is the cluster's to report.
+    fn report(&self, served: Option<Served>, failure: Option<Failure>) {
+        let is_news = served.is_some() && served != self.reported.borrow().served;
+        self.reported.send_modify(|report| {
+            report.served = served.or(report.served.take());
+            report.failure = if self.is_aggregated { None } else { failure };
+        });
+        if is_news {
             self.news.notify_one();
         }
     }

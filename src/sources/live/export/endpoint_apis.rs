@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use serde_json::Value;
 
+use crate::builders::Builders;
 use crate::embedded::{BUILTINS, KCP_APIS};
 use crate::fetch::{self, Failure};
 use crate::model::api::{Api, Verbs};
@@ -47,7 +48,7 @@ pub struct EndpointApis {
 
 impl EndpointApis {
     pub fn new(health: FeedHealth) -> Self {
-        Self { surveyor: Surveyor::new(32 << 20), discovered: None, claimed_builtins: None, health }
+        Self { surveyor: Surveyor::new(32 << 20, Builders::new()), discovered: None, claimed_builtins: None, health }
     }
 
     /// The built-in and the custom APIs, by the first of `servers` that answers.

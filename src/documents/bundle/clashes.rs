@@ -1,0 +1,101 @@
+//! Finds the drafts of a bundle that would get the same name, and names those together.
+//!
+//! Drafts go by number: the base is 0, and the custom kinds follow.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use foldhash::{HashMap, HashMapExt};
+
+use super::contents::{Contents, Outline};
+use super::draft::shared_names;
+use super::naming::{Given, Wishes, give};
+use super::shared::{Needs, Shared};
+use crate::model::digest::Digest;
+
+/// The names that a clash gives can clash in turn. After this many rounds of that, all drafts are named together.
+const MOST_ROUNDS: usize = 3;
+
+/// All that a bundle's fragments depend on besides their own kinds.
+pub struct Arrangement {
+    pub needs: Needs,
+    pub shared_names: Shared,
+    pub has_paths: bool,
+    /// The names of the drafts that clash, and their digest. The others have those that they get alone.
+    pub contested: BTreeMap<usize, (Given, Digest)>,
+}
+
+impl Arrangement {
+    /// `None` if any clash. There is an outline for each draft.
+    pub fn without_clashes(outlines: &[Arc<Outline>], needs: Needs) -> Option<Self> {
+        clashing(outlines.iter().map(|outline| &*outline.claims)).is_empty().then(|| Self::uncontested(outlines, needs))
+    }
+
+    fn uncontested(outlines: &[Arc<Outline>], needs: Needs) -> Self {
+        let shared_names = outlines.iter().find_map(|outline| outline.shared_names.as_deref()).cloned();
+        let has_paths = outlines.iter().any(|outline| outline.has_paths);
+        Self { needs, shared_names: shared_names.unwrap_or_default(), has_paths, contested: BTreeMap::new() }
+    }
+
+    /// Drafts each kind that clashes once more, and keeps only its wishes meanwhile.
+    pub fn new(contents: &Contents, outlines: &[Arc<Outline>], needs: Needs) -> Self {
+        let mut arrangement = Self::uncontested(outlines, needs);
+        let mut wishes: BTreeMap<usize, Wishes> = BTreeMap::new();
+        let mut given: BTreeMap<usize, Given> = BTreeMap::new();
+        let mut shared_keys = None;
+        for round in 1.. {
+            let claims_of = |number| given.get(&number).map_or(&*outlines[number].claims, |given| &given.claims);
+            let mut more = clashing((0..outlines.len()).map(claims_of));
+            more.retain(|number| !wishes.contains_key(number));
+            if more.is_empty() {
+                break;
+            }
+            if round > MOST_ROUNDS {
+                more.extend((0..outlines.len()).filter(|number| !wishes.contains_key(number)));
+            }
+            for number in more {
+                let draft = match number.checked_sub(1) {
+                    Some(custom) => contents.draft_custom(custom),
+                    None => contents.draft_base(needs),
+                };
+                if number == 0 {
+                    shared_keys = Some(draft.shared_keys);
+                }
+                wishes.insert(number, draft.wishes);
+            }
+            given = wishes.keys().copied().zip(give(&Vec::from_iter(wishes.values()))).collect();
+        }
+        if let Some((keys, of_base)) = shared_keys.zip(given.get(&0)) {
+            arrangement.shared_names = shared_names(&keys, of_base);
+        }
+        for (number, given) in given {
+            let digest = given.digest();
+            arrangement.contested.insert(number, (given, digest));
+        }
+        arrangement
+    }
+
+    pub fn size(&self) -> usize {
+        self.contested.values().map(|(given, _)| given.size()).sum()
+    }
+}
+
+/// The numbers of the drafts that have a claim in common with another.
+fn clashing<'a>(claims: impl Iterator<Item = &'a [u64]> + Clone) -> BTreeSet<usize> {
+    let mut holders: HashMap<u64, u32> = HashMap::with_capacity(claims.clone().skip(1).map(<[u64]>::len).sum());
+    let mut clashing = BTreeSet::new();
+    for (number, claims) in claims.clone().enumerate().skip(1) {
+        for claim in claims {
+            if let Some(holder) = holders.insert(*claim, number as u32) {
+                clashing.extend([holder as usize, number]);
+            }
+        }
+    }
+    // The base's are many, and need only be looked up.
+    for claim in claims.take(1).flatten() {
+        if let Some(holder) = holders.get(claim) {
+            clashing.extend([0, *holder as usize]);
+        }
+    }
+    clashing
+}

@@ -1,0 +1,94 @@
+//! What one bundle is drafted in: a base, and each custom kind that is not in the base by itself.
+//!
+//! The base has the built-in kinds, which share many schemas, and the schemas that custom kinds share.
+
+use super::draft::{Draft, shared_names};
+use super::naming::give_alone;
+use super::shared::{Needs, Shared};
+use crate::documents::cache::Key;
+use crate::documents::filter::Filter;
+use crate::documents::kinds::Kind;
+use crate::documents::v3_index::Member;
+use crate::model::api_set::ApiSet;
+use crate::model::digest::Digest;
+
+pub struct Contents {
+    pub set: ApiSet,
+    pub filter: Filter,
+    pub customs: Vec<Member>,
+    /// Of the base's kinds.
+    base: Digest,
+    /// What else a custom kind's names depend on.
+    custom_context: Digest,
+}
+
+/// What must be known of a draft before a bundle that has it can be planned. It is small, and the same in every encoding.
+pub struct Outline {
+    /// Of the names that it gets alone.
+    pub claims: Box<[u64]>,
+    /// Only a custom kind has any.
+    pub needs: Needs,
+    /// Only the base gives them.
+    pub shared_names: Option<Box<Shared>>,
+    pub has_paths: bool,
+}
+
+impl Outline {
+    fn new(draft: &Draft, needs: Needs, is_base: bool) -> Self {
+        let given = give_alone(&draft.wishes);
+        let shared_names = is_base.then(|| shared_names(&draft.shared_keys, &given).into());
+        Self { needs, shared_names, has_paths: !given.operations.is_empty(), claims: given.claims.into() }
+    }
+
+    pub fn size(&self) -> usize {
+        size_of_val(&*self.claims)
+    }
+}
+
+impl Contents {
+    pub fn new(set: &ApiSet, filter: &Filter) -> Self {
+        // With no filter, all of the foundation is in the base: it compresses far better in one piece.
+        let (base, customs) = if filter.keeps_all() {
+            (set.visible_foundation_digest(), set.own.iter().flat_map(Member::all_of).collect())
+        } else {
+            let chosen = filter.select(set).unwrap_or_default();
+            let built_in = chosen.iter().filter(|kind| kind.custom.is_none());
+            (Digest::combine(built_in.map(|kind| kind.digest(set))), chosen.iter().filter_map(Kind::member).collect())
+        };
+        Self { set: set.clone(), filter: filter.clone(), customs, base, custom_context: set.builtins().commons_digest }
+    }
+
+    /// `needs` are those of all custom kinds together.
+    pub fn base_key(&self, needs: Needs) -> Key {
+        let content = self.base.labelled(&[needs.0, self.filter.patch as u8]);
+        Key { content, context: self.custom_context, encoding: None }
+    }
+
+    pub fn custom_key(&self, custom: usize) -> Key {
+        Key { content: self.customs[custom].version().digest, context: self.custom_context, encoding: None }
+    }
+
+    pub fn draft_base(&self, needs: Needs) -> Draft {
+        let is_in_base = |kind: &Kind| match kind.custom {
+            None => true,
+            Some((api, _)) => self.filter.keeps_all() && self.set.foundation.apis.contains(api),
+        };
+        let mut chosen = self.filter.select(&self.set).unwrap_or_default();
+        chosen.retain(is_in_base);
+        Draft::of_kinds(&self.set, &chosen, self.filter.patch, needs)
+    }
+
+    pub fn draft_custom(&self, custom: usize) -> Draft {
+        Draft::of_custom(&self.customs[custom], self.set.builtins(), self.filter.patch)
+    }
+
+    pub fn outline_base(&self, needs: Needs) -> Outline {
+        Outline::new(&self.draft_base(needs), Needs::default(), true)
+    }
+
+    pub fn outline_custom(&self, custom: usize) -> Outline {
+        let mut draft = self.draft_custom(custom);
+        let needs = draft.needs();
+        Outline::new(&draft, needs, false)
+    }
+}

@@ -1,0 +1,111 @@
+//! Plans a bundle from the outlines of its drafts, which it caches beside the fragments.
+
+use std::io;
+use std::sync::Arc;
+
+use futures_util::{StreamExt, TryStreamExt, stream};
+
+use super::clashes::Arrangement;
+use super::contents::{Contents, Outline};
+use super::parts::BundleParts;
+use super::shared::Needs;
+use crate::budget::Owner;
+use crate::builders::Builders;
+use crate::documents::cache::{Cache, CacheStats, Key};
+use crate::documents::encoding::Encoding;
+use crate::documents::filter::Filter;
+use crate::documents::fragment::Fragment;
+use crate::documents::plan::Plan;
+use crate::model::api_set::ApiSet;
+use crate::model::digest::Digest;
+
+/// Looking for clashes among more names is work for a builder, and worth remembering.
+const MOST_CLAIMS_AT_ONCE: usize = 20_000;
+
+pub struct Bundles {
+    fragments: Arc<Cache<Fragment>>,
+    outlines: Arc<Cache<Outline>>,
+    /// Of the bundles that have clashes or are large, by their digests.
+    arrangements: Arc<Cache<Arrangement>>,
+    builds_at_once: usize,
+}
+
+impl Bundles {
+    pub fn new(bytes: u64, builders: &Arc<Builders>) -> Self {
+        let twelfths = |count: u64| bytes / 12 * count;
+        Self {
+            fragments: Cache::new(twelfths(9), builders, Fragment::size),
+            outlines: Cache::new(twelfths(2), builders, Outline::size),
+            arrangements: Cache::new(twelfths(1), builders, Arrangement::size),
+            builds_at_once: builders.most_for_one() + 1,
+        }
+    }
+
+    pub fn stats(&self) -> CacheStats {
+        self.fragments.stats() + self.outlines.stats() + self.arrangements.stats()
+    }
+
+    pub async fn plan(
+        &self,
+        set: &ApiSet,
+        filter: &Filter,
+        digest: Digest,
+        encoding: Encoding,
+        owner: Owner,
+    ) -> io::Result<Plan> {
+        let contents = Arc::new(Contents::new(set, filter));
+        let key = Key { content: digest, context: Digest::default(), encoding: None };
+        let arrangement = match self.arrangements.get(&key) {
+            Some(arrangement) => arrangement,
+            None => self.arrange(&contents, key, owner).await?,
+        };
+        let parts = BundleParts::new(contents, arrangement, encoding);
+        Ok(Plan { cache: self.fragments.clone(), layout: parts.layout()?, parts: Arc::new(parts) })
+    }
+
+    async fn arrange(&self, contents: &Arc<Contents>, key: Key, owner: Owner) -> io::Result<Arc<Arrangement>> {
+        let mut outlines = self.outline_customs(contents, owner).await?;
+        let needs = outlines.iter().fold(Needs::default(), |needs, outline| needs | outline.needs);
+        outlines.insert(
+            0,
+            self.outline(contents, contents.base_key(needs), owner, move |contents| contents.outline_base(needs))
+                .await?,
+        );
+
+        let claims: usize = outlines.iter().map(|outline| outline.claims.len()).sum();
+        if claims <= MOST_CLAIMS_AT_ONCE
+            && let Some(arrangement) = Arrangement::without_clashes(&outlines, needs)
+        {
+            return Ok(arrangement.into());
+        }
+        let contents = contents.clone();
+        self.arrangements.get_or_build(key, owner, move || Ok(Arrangement::new(&contents, &outlines, needs))).await
+    }
+
+    async fn outline_customs(&self, contents: &Arc<Contents>, owner: Owner) -> io::Result<Vec<Arc<Outline>>> {
+        let customs = 0..contents.customs.len();
+        let mut outlines: Vec<_> =
+            customs.clone().map_while(|custom| self.outlines.get(&contents.custom_key(custom))).collect();
+        let outline = |custom| {
+            self.outline(contents, contents.custom_key(custom), owner, move |contents| contents.outline_custom(custom))
+        };
+        let others: Vec<_> =
+            stream::iter(outlines.len()..customs.end).map(outline).buffered(self.builds_at_once).try_collect().await?;
+        outlines.extend(others);
+        Ok(outlines)
+    }
+
+    async fn outline(
+        &self,
+        contents: &Arc<Contents>,
+        key: Key,
+        owner: Owner,
+        make: impl FnOnce(&Contents) -> Outline + Send + 'static,
+    ) -> io::Result<Arc<Outline>> {
+        if let Some(outline) = self.outlines.get(&key) {
+            return Ok(outline);
+        }
+        let contents = contents.clone();
+        self.outlines.get_or_build(key, owner, move || Ok(make(&contents))).await
+    }
+}

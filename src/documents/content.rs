@@ -1,0 +1,120 @@
+//! A document on its way to a client.
+
+use std::io;
+use std::sync::Arc;
+use std::task::{Context, Poll, ready};
+
+use bytes::Bytes;
+use tokio::sync::mpsc;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::fragment::Fragment;
+use super::splice::Chunks;
+use crate::budget::Share;
+
+/// A reader is seen to make progress, and others get their turn, after each this many bytes.
+const LARGEST_CHUNK: usize = 64 << 10;
+
+/// A whole body, which all who are reading it share.
+pub(super) struct Pinned {
+    pub chunks: Chunks,
+    /// Held, so that nobody builds one again while its bytes are here.
+    pub _fragments: Vec<Arc<Fragment>>,
+    pub _share: Share,
+}
+
+#[derive(Default)]
+pub struct Content {
+    supply: Supply,
+    /// `None` if the length is not known.
+    remaining: Option<usize>,
+}
+
+#[derive(Default)]
+enum Supply {
+    #[default]
+    Nothing,
+    /// Too small to be worth counting, or in memory anyway.
+    Uncounted(Bytes),
+    Pinned {
+        pinned: Arc<Pinned>,
+        next_part: usize,
+        current: Bytes,
+    },
+    Streamed {
+        chunks: mpsc::Receiver<io::Result<Bytes>>,
+        _task: AbortOnDropHandle<()>,
+    },
+}
+
+/// Bytes that keep something alive for as long as a connection has them in a buffer.
+pub(super) struct Carrying<B, T>(pub B, pub T);
+
+impl<B: AsRef<[u8]>, T> AsRef<[u8]> for Carrying<B, T> {
+    fn as_ref(&self) -> &[u8] {
+        self.0.as_ref()
+    }
+}
+
+impl From<Bytes> for Content {
+    fn from(bytes: Bytes) -> Self {
+        Self { remaining: Some(bytes.len()), supply: Supply::Uncounted(bytes) }
+    }
+}
+
+impl Content {
+    pub(super) fn pinned(pinned: Arc<Pinned>) -> Self {
+        let remaining = Some(pinned.chunks.length);
+        Self { supply: Supply::Pinned { pinned, next_part: 0, current: Bytes::new() }, remaining }
+    }
+
+    pub(super) fn streamed(
+        chunks: mpsc::Receiver<io::Result<Bytes>>,
+        task: AbortOnDropHandle<()>,
+        length: Option<usize>,
+    ) -> Self {
+        Self { supply: Supply::Streamed { chunks, _task: task }, remaining: length }
+    }
+
+    pub fn remaining(&self) -> Option<usize> {
+        if matches!(self.supply, Supply::Nothing) { Some(0) } else { self.remaining }
+    }
+
+    pub fn poll_chunk(&mut self, context: &mut Context) -> Poll<Option<io::Result<Bytes>>> {
+        if self.remaining() == Some(0) {
+            return Poll::Ready(None);
+        }
+        let chunk = match &mut self.supply {
+            Supply::Nothing => return Poll::Ready(None),
+            Supply::Uncounted(bytes) => first_chunk_of(bytes),
+            Supply::Pinned { pinned, next_part, current } => {
+                if current.is_empty() {
+                    *current = pinned.chunks.parts.get(*next_part).cloned().unwrap_or_default();
+                    *next_part += 1;
+                }
+                let chunk = first_chunk_of(current);
+                // The body is dropped when it has given its last chunk, which may be long before that is sent.
+                let is_last = self.remaining == Some(chunk.len());
+                if is_last { Bytes::from_owner(Carrying(chunk, pinned.clone())) } else { chunk }
+            }
+            Supply::Streamed { chunks, .. } => match ready!(chunks.poll_recv(context)) {
+                Some(Ok(chunk)) => chunk,
+                ending => return Poll::Ready(ending),
+            },
+        };
+        self.remaining = self.remaining.map(|remaining| remaining.saturating_sub(chunk.len()));
+        Poll::Ready(Some(Ok(chunk)))
+    }
+
+    pub async fn collect(mut self) -> io::Result<Vec<u8>> {
+        let mut whole = Vec::new();
+        while let Some(chunk) = std::future::poll_fn(|context| self.poll_chunk(context)).await {
+            whole.extend_from_slice(&chunk?);
+        }
+        Ok(whole)
+    }
+}
+
+fn first_chunk_of(bytes: &mut Bytes) -> Bytes {
+    if bytes.len() <= LARGEST_CHUNK { std::mem::take(bytes) } else { bytes.split_to(LARGEST_CHUNK) }
+}

@@ -1,0 +1,176 @@
+//! Turns a plan into a response's content, so that all responses together hold a bounded amount of memory.
+//!
+//! A document that fits its workspace's share of the budget is pinned whole, and written with no copy. Any other is streamed.
+
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::{StreamExt, TryFutureExt, TryStreamExt, stream};
+use tokio::sync::Mutex;
+
+use super::content::{Content, Pinned};
+use super::fragment::Fragment;
+use super::plan::{Measures, Plan, measure};
+use super::streaming::{CHUNK_SIZE, FragmentsInHand, Held, Streaming};
+use crate::budget::{Budget, Owner, Share};
+use crate::model::digest::Digest;
+use crate::weak_map::WeakMap;
+
+/// No more than a connection's own buffers take.
+pub const UNCOUNTED: usize = 16 << 10;
+/// Smaller documents are charged to each reader, which saves looking for another.
+const SHARED_FROM: usize = 256 << 10;
+const FEWEST_STREAMED: usize = 4096;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("the document cannot be made: {0}")]
+    Build(#[from] io::Error),
+    #[error("too many large documents of this workspace are being read slowly")]
+    Busy,
+}
+
+/// Who asks for a document, and what for.
+#[derive(Clone, Copy)]
+pub struct Recipient {
+    pub owner: Owner,
+    /// The length is worth compiling the whole document for, even if that cannot be kept.
+    pub needs_length: bool,
+}
+
+pub struct Delivery {
+    pinned_bytes: Arc<Budget>,
+    in_hand: FragmentsInHand,
+    streamed_responses: Arc<Budget>,
+    /// By ETag.
+    pinned: WeakMap<Digest, Pinned>,
+    turns: WeakMap<(Digest, Owner), Mutex<()>>,
+    builds_at_once: usize,
+    stall_timeout: Duration,
+}
+
+impl Delivery {
+    pub fn new(cache_size: usize, builds_at_once: usize, stall_timeout: Duration) -> Self {
+        Self {
+            pinned_bytes: Budget::new(cache_size / 8 * 3),
+            in_hand: FragmentsInHand::new(cache_size / 8),
+            streamed_responses: Budget::new(FEWEST_STREAMED.max(cache_size / CHUNK_SIZE)),
+            pinned: WeakMap::default(),
+            turns: WeakMap::default(),
+            builds_at_once,
+            stall_timeout,
+        }
+    }
+
+    /// `tag` stands for the bytes that the plan gives.
+    pub async fn deliver(&self, plan: Plan, tag: Digest, recipient: Recipient) -> Result<Content, Error> {
+        match plan.cached_fragments() {
+            Some(fragments) => self.deliver_compiled(plan, tag, recipient.owner, fragments),
+            None => Box::pin(self.compile_and_deliver(plan, tag, recipient)).await,
+        }
+    }
+
+    fn deliver_compiled(
+        &self,
+        plan: Plan,
+        tag: Digest,
+        owner: Owner,
+        fragments: Vec<Arc<Fragment>>,
+    ) -> Result<Content, Error> {
+        let size = fragments.iter().map(|fragment| fragment.size()).sum();
+        if size >= SHARED_FROM
+            && let Some(pinned) = self.pinned.get(&tag)
+        {
+            return Ok(Content::pinned(pinned));
+        }
+        let mut share = self.pinned_bytes.share(owner);
+        if size <= UNCOUNTED || share.try_hold(size) {
+            return Ok(self.pin(&plan, tag, fragments, share));
+        }
+        let measures = fragments.iter().map(|fragment| measure(fragment)).collect();
+        self.stream(plan, owner, Some(measures), None)
+    }
+
+    async fn compile_and_deliver(&self, plan: Plan, tag: Digest, recipient: Recipient) -> Result<Content, Error> {
+        let owner = recipient.owner;
+        // Requests for one document take turns, or each would be charged for the fragments that all share.
+        let turns = self.turns.get_or_insert_with((tag, owner), Arc::default);
+        let _turn = match turns.try_lock() {
+            Ok(turn) => turn,
+            Err(_) => {
+                let turn = turns.lock().await;
+                if let Some(fragments) = plan.cached_fragments() {
+                    return self.deliver_compiled(plan, tag, owner, fragments);
+                }
+                turn
+            }
+        };
+        let mut gathered = Gathered::new(&plan, self.pinned_bytes.share(owner));
+        let needs_measures = recipient.needs_length || plan.layout.needs_measures();
+        gathered.fill(&plan, owner, self.builds_at_once, needs_measures).await?;
+        let Gathered { fragments, measures, share, is_over_budget, .. } = gathered;
+        let fragments = fragments.into_iter().flatten().collect();
+        if !is_over_budget {
+            return Ok(self.pin(&plan, tag, fragments, share));
+        }
+        self.stream(plan, owner, measures.into_iter().collect(), Some(Held { _fragments: fragments, _share: share }))
+    }
+
+    fn pin(&self, plan: &Plan, tag: Digest, fragments: Vec<Arc<Fragment>>, share: Share) -> Content {
+        let pinned = Arc::new(Pinned { chunks: plan.layout.splice(&fragments), _fragments: fragments, _share: share });
+        if pinned.chunks.length < SHARED_FROM {
+            return Content::pinned(pinned);
+        }
+        Content::pinned(self.pinned.get_or_insert_with(tag, || pinned.clone()))
+    }
+
+    fn stream(
+        &self,
+        plan: Plan,
+        owner: Owner,
+        measures: Option<Vec<Measures>>,
+        head_start: Option<Held>,
+    ) -> Result<Content, Error> {
+        let mut place = self.streamed_responses.share(owner);
+        // However many others read slowly, a workspace with no such reader of its own is served.
+        if !place.try_hold(1) && !place.is_owners_only() {
+            return Err(Error::Busy);
+        }
+        let in_hand = self.in_hand.clone();
+        Ok(Streaming { plan, owner, measures, head_start, in_hand, place, stall_timeout: self.stall_timeout }.start())
+    }
+}
+
+/// A plan's fragments by their number, as far as they have come and the budget has had room for them.
+struct Gathered {
+    fragments: Vec<Option<Arc<Fragment>>>,
+    measures: Vec<Option<Measures>>,
+    size: usize,
+    share: Share,
+    is_over_budget: bool,
+}
+
+impl Gathered {
+    fn new(plan: &Plan, share: Share) -> Self {
+        let count = plan.parts.count();
+        Self { fragments: vec![None; count], measures: vec![None; count], size: 0, share, is_over_budget: false }
+    }
+
+    /// Stops where the budget does, unless all must be measured.
+    async fn fill(&mut self, plan: &Plan, owner: Owner, builds_at_once: usize, needs_measures: bool) -> io::Result<()> {
+        let numbered = |number| plan.fragment(number, owner).map_ok(move |fragment| (number, fragment));
+        let mut coming = stream::iter(0..plan.parts.count()).map(numbered).buffer_unordered(builds_at_once);
+        while let Some((number, fragment)) = coming.try_next().await? {
+            self.measures[number] = Some(measure(&fragment));
+            self.size += fragment.size();
+            self.is_over_budget |= self.size > UNCOUNTED && !self.share.try_hold(self.size);
+            if !self.is_over_budget {
+                self.fragments[number] = Some(fragment);
+            } else if !needs_measures {
+                break;
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,133 @@
+//! The fragments and layouts of v2, and of the v3 documents of custom resources.
+
+use std::io;
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use super::cache::Key;
+use super::compile;
+use super::encoding::{Encoding, Format};
+use super::fragment::{Fragment, Section, json_members};
+use super::plan::{Layout, List, Opening, Parts};
+use super::splice::Piece;
+use super::v3_index::Member;
+use crate::model::api_set::ApiSet;
+use crate::model::builtins::Builtins;
+use crate::model::digest::Digest;
+use crate::openapi::json::{Object, ObjectExt};
+use crate::openapi::protobuf::{self, Encoder, v2, v3};
+use crate::openapi::publish::Dialect;
+
+/// The foundation, then each of the set's own APIs.
+pub struct V2Parts {
+    pub set: ApiSet,
+    pub encoding: Encoding,
+}
+
+impl Parts for V2Parts {
+    fn count(&self) -> usize {
+        self.set.own.len() + 1
+    }
+
+    fn key(&self, number: usize) -> Key {
+        let content = match number.checked_sub(1) {
+            None => self.set.visible_foundation_digest(),
+            Some(own) => self.set.own[own].digest,
+        };
+        Key { content, context: self.set.builtins().commons_digest, encoding: Some(self.encoding) }
+    }
+
+    fn compile(&self, number: usize) -> io::Result<Fragment> {
+        let Some(own) = number.checked_sub(1) else {
+            let mut head = compile::foundation_v2(&self.set);
+            let entries = [head.take("paths"), head.take("definitions")];
+            return encode(head, entries, Dialect::V2, self.encoding);
+        };
+        let swagger = compile::custom_v2([&*self.set.own[own]], self.set.builtins());
+        encode(Object::new(), [swagger.paths.into(), swagger.definitions.into()], Dialect::V2, self.encoding)
+    }
+}
+
+/// The commons, then each resource of the group version.
+pub struct V3Parts {
+    pub builtins: Arc<Builtins>,
+    pub members: Vec<Member>,
+    pub encoding: Encoding,
+}
+
+impl V3Parts {
+    fn has_scale(&self) -> bool {
+        self.members.iter().any(|member| member.version().has_scale)
+    }
+}
+
+impl Parts for V3Parts {
+    fn count(&self) -> usize {
+        self.members.len() + 1
+    }
+
+    fn key(&self, number: usize) -> Key {
+        let content = match number.checked_sub(1) {
+            None if self.has_scale() => self.builtins.commons_digest,
+            None => Digest::default(),
+            Some(member) => self.members[member].version().digest,
+        };
+        Key { content, context: self.builtins.commons_digest, encoding: Some(self.encoding) }
+    }
+
+    fn compile(&self, number: usize) -> io::Result<Fragment> {
+        let Some(member) = number.checked_sub(1).map(|member| &self.members[member]) else {
+            let commons = self.builtins.commons.schemas_for(self.has_scale());
+            return encode(
+                compile::custom_v3_head(),
+                [Object::new().into(), commons.into()],
+                Dialect::V3,
+                self.encoding,
+            );
+        };
+        let spec = compile::custom(&member.api, member.version(), Dialect::V3, &self.builtins);
+        encode(Object::new(), [spec.paths.into(), spec.schemas.into()], Dialect::V3, self.encoding)
+    }
+}
+
+fn encode(
+    head: Object,
+    [paths, definitions]: [Value; 2],
+    dialect: Dialect,
+    encoding: Encoding,
+) -> io::Result<Fragment> {
+    let encoders: [Encoder; 3] = match dialect {
+        Dialect::V2 => [v2::document, v2::paths, v2::definitions],
+        Dialect::V3 => [v3::document, v3::paths, v3::schemas],
+    };
+    let piece = |value: &Value, encoder: Encoder| match encoding.format {
+        Format::Protobuf => Piece::new(b"", &protobuf::encode(value, encoder), encoding.gzip),
+        _ => json_members(value, encoding.gzip),
+    };
+    let head = if head.is_empty() { Piece::default() } else { piece(&head.into(), encoders[0])? };
+    Ok(Fragment([head, piece(&paths, encoders[1])?, piece(&definitions, encoders[2])?]))
+}
+
+pub fn layout(count: usize, dialect: Dialect, encoding: Encoding) -> Layout {
+    let ([head, paths, definitions], end): (_, &[u8]) = match (encoding.format, dialect) {
+        (Format::Protobuf, Dialect::V2) => {
+            ([Opening::NOTHING, Opening::Fields(&[v2::PATHS]), Opening::Fields(&[v2::DEFINITIONS])], b"")
+        }
+        (Format::Protobuf, Dialect::V3) => {
+            ([Opening::NOTHING, Opening::Fields(&[v3::PATHS]), Opening::Fields(&[v3::COMPONENTS, v3::SCHEMAS])], b"")
+        }
+        (_, Dialect::V2) => (json_openings(br#"},"definitions":{"#), b"}}"),
+        (_, Dialect::V3) => (json_openings(br#"},"components":{"schemas":{"#), b"}}}"),
+    };
+    let lists = vec![
+        List { opening: head, section: Section::Head, numbers: 0..1 },
+        List { opening: paths, section: Section::Paths, numbers: 0..count },
+        List { opening: definitions, section: Section::Definitions, numbers: 0..count },
+    ];
+    Layout { lists, end, gzip: encoding.gzip }
+}
+
+fn json_openings(of_definitions: &'static [u8]) -> [Opening; 3] {
+    [Opening::text(b"{"), Opening::text(br#","paths":{"#), Opening::text(of_definitions)]
+}

@@ -1,0 +1,164 @@
+//! Writes a document that could not be pinned: a small copy at a time, with each fragment found or built when it is due.
+
+use std::io;
+use std::ops::Range;
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use tokio::sync::{mpsc, oneshot};
+use tokio_util::task::AbortOnDropHandle;
+
+use super::content::{Carrying, Content};
+use super::fragment::{Fragment, Section};
+use super::plan::{Measures, Plan};
+use super::splice::Tally;
+use crate::budget::{Budget, Owner, Share};
+
+/// All that a stalled reader holds.
+pub const CHUNK_SIZE: usize = 32 << 10;
+/// A reader that pauses for longer loses the fragments that were held for it.
+const PATIENCE: Duration = Duration::from_secs(1);
+
+/// Fragments that are kept from being dropped, and what pays for that.
+pub struct Held {
+    pub _fragments: Vec<Arc<Fragment>>,
+    pub _share: Share,
+}
+
+/// Pays for the one fragment that each response is in the middle of, where the cache has not kept it.
+#[derive(Clone)]
+pub struct FragmentsInHand {
+    budget: Arc<Budget>,
+    /// So that a fragment larger than the budget can be written at all.
+    largest_charge: usize,
+}
+
+impl FragmentsInHand {
+    pub fn new(bytes: usize) -> Self {
+        Self { budget: Budget::new(bytes), largest_charge: bytes / 4 }
+    }
+}
+
+pub struct Streaming {
+    pub plan: Plan,
+    pub owner: Owner,
+    /// Of every fragment, if all have been seen.
+    pub measures: Option<Vec<Measures>>,
+    /// What was compiled before the budget ran out.
+    pub head_start: Option<Held>,
+    pub in_hand: FragmentsInHand,
+    /// Counts this response.
+    pub place: Share,
+    pub stall_timeout: Duration,
+}
+
+impl Streaming {
+    pub fn start(self) -> Content {
+        let length = self.measures.as_ref().map(|measures| self.plan.layout.length(measures));
+        let (sender, chunks) = mpsc::channel(1);
+        let Self { plan, owner, measures, head_start, in_hand, place, stall_timeout } = self;
+        let task = tokio::spawn(async move {
+            let mut writer = Writer {
+                plan: &plan,
+                owner,
+                in_hand,
+                head_start,
+                current: None,
+                last_built: None,
+                buffer: Vec::new(),
+                sender,
+                place: Arc::new(place),
+                stall_timeout,
+            };
+            if let Err(error) = writer.write(&measures.unwrap_or_default()).await {
+                let _ = writer.sender.send(Err(error)).await;
+            }
+        });
+        Content::streamed(chunks, AbortOnDropHandle::new(task), length)
+    }
+}
+
+struct Writer<'a> {
+    plan: &'a Plan,
+    owner: Owner,
+    in_hand: FragmentsInHand,
+    head_start: Option<Held>,
+    current: Option<Held>,
+    /// The number and the charge of the fragment that this response last had to build.
+    last_built: Option<(usize, usize)>,
+    buffer: Vec<u8>,
+    sender: mpsc::Sender<io::Result<Bytes>>,
+    place: Arc<Share>,
+    stall_timeout: Duration,
+}
+
+impl Writer<'_> {
+    async fn write(&mut self, measures: &[Measures]) -> io::Result<()> {
+        let layout = &self.plan.layout;
+        let mut tally = Tally::start(layout.gzip, &mut self.buffer);
+        for list in &layout.lists {
+            tally.glue(&list.opening(|number| measures.get(number).copied().unwrap_or_default()), &mut self.buffer);
+            for number in list.numbers.clone() {
+                let measure = self.fragment(number).await?.piece(list.section).measure;
+                self.copy(number, list.section, tally.piece(&measure)).await?;
+                self.current = None;
+            }
+        }
+        tally.glue(layout.end, &mut self.buffer);
+        tally.finish(&mut self.buffer);
+        self.flush().await
+    }
+
+    async fn copy(&mut self, number: usize, section: Section, mut range: Range<usize>) -> io::Result<()> {
+        while !range.is_empty() {
+            if self.buffer.len() >= CHUNK_SIZE {
+                self.flush().await?;
+            }
+            let end = range.end.min(range.start + CHUNK_SIZE - self.buffer.len());
+            let fragment = self.fragment(number).await?;
+            let bytes = fragment.piece(section).bytes.get(range.start..end);
+            self.buffer.reserve_exact(CHUNK_SIZE - self.buffer.len());
+            self.buffer.extend_from_slice(bytes.ok_or_else(|| io::Error::other("a fragment has changed"))?);
+            range.start = end;
+        }
+        Ok(())
+    }
+
+    /// The result must not be kept across a wait.
+    async fn fragment(&mut self, number: usize) -> io::Result<Arc<Fragment>> {
+        if let Some(fragment) = self.plan.cache.peek(&self.plan.parts.key(number)) {
+            return Ok(fragment);
+        }
+        let mut share = self.in_hand.budget.share(self.owner);
+        // Building it again for each chunk would cost more than waiting for room to keep it.
+        if let Some((_, charge)) = self.last_built.filter(|(last, _)| *last == number) {
+            share.hold(charge).await;
+        }
+        let fragment = self.plan.fragment(number, self.owner).await?;
+        let charge = fragment.size().min(self.in_hand.largest_charge);
+        self.last_built = Some((number, charge));
+        if share.try_hold(charge) {
+            self.current = Some(Held { _fragments: vec![fragment.clone()], _share: share });
+        }
+        Ok(fragment)
+    }
+
+    /// Returns when the connection has no more use for the chunk, so that its buffers never fill with them.
+    async fn flush(&mut self) -> io::Result<()> {
+        if self.buffer.is_empty() {
+            return Ok(());
+        }
+        let (in_use, released) = oneshot::channel::<()>();
+        let chunk = Bytes::from_owner(Carrying(std::mem::take(&mut self.buffer), (in_use, self.place.clone())));
+        self.sender.send(Ok(chunk)).await.map_err(|_| io::ErrorKind::BrokenPipe)?;
+        let mut released = pin!(released);
+        if tokio::time::timeout(PATIENCE, released.as_mut()).await.is_err() {
+            self.head_start = None;
+            self.current = None;
+            let _ = tokio::time::timeout(self.stall_timeout, released).await.map_err(|_| io::ErrorKind::TimedOut)?;
+        }
+        Ok(())
+    }
+}
