@@ -11,7 +11,10 @@ import changes
 import documents
 import fleets
 import million
+import on_demand
 import proxying
+import scaling
+import tenants
 
 SECTIONS = {
     "documents": documents.warm,
@@ -23,6 +26,11 @@ SECTIONS = {
     "million-mirror": million.mirrored,
     "large": documents.large_workspace,
     "churn": changes.churn,
+    "bundles": tenants.new_bundles,
+    "stalled": tenants.stalled_readers,
+    "neighbour": tenants.greedy_neighbour,
+    "tenfold": scaling.tenfold,
+    "on-demand": on_demand.fleet,
 }
 if "SPECGATE_BASELINE" in os.environ:
     SECTIONS["baseline"] = baseline.beside_baseline
