@@ -98,10 +98,11 @@ DIMENSIONS: dict[str, tuple[int, Callable[[int], Objects]]] = {
 
 def costs(folder: Path, objects: Objects) -> list[float]:
     """In CPU milliseconds: loading, then each document's first request."""
-    write(folder / "empty/none.json", [])
+    # Its documents compile all that the large workspace has in common with any other.
+    write(folder / "small/all.json", one(STRING))
     with specgate("--manifests", folder, "--cache-size=2GiB") as server:
         for path, headers in DOCUMENTS.values():
-            fetch(f"{server.url}/clusters/root:empty/{path}", None, "GET", None, None, **headers)
+            fetch(f"{server.url}/clusters/root:small/{path}", None, "GET", None, None, **headers)
         marks = [cpu_seconds([server.child.pid])]
         write(folder / "large/all.json", objects)
         eventually(lambda: fetch(f"{server.url}/clusters/root:large/apis/example.com").status == 200, pause=0.25)

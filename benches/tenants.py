@@ -14,7 +14,7 @@ from urllib.parse import urlsplit
 
 from documents import corpus_in
 from harness import CORPUS, PROTOBUF, Specgate, connect, fetch, make_fleet, process, resident_mib, specgate
-from load import GZIP, Work, measure, row, table, tls_flags
+from load import GZIP, Work, cpu_seconds, measure, row, table, tls_flags
 
 CACHE_MIB = 128
 STALLED = 1000
@@ -103,27 +103,32 @@ def stalled_readers(folder: Path) -> None:
         row(f"{STALLED:,}", f"{idle:.0f}", f"{most:.0f}", f"{(most - idle) / CACHE_MIB:.2f}", f"{waited:.0f}")
 
 
+# Each is some paths and their headers, for a quarter of the connections.
+Load = list[tuple[list[str], dict[str, str]]]
+FILTERED = [f"bundle?group=g{group}.example.com,g{group + 1}.example.com,core&patch=json" for group in range(39)]
+LOADS: dict[str, Load] = {
+    "more than the cache holds": [
+        (["v2", "v3/apis/huge.example.com/v1"], {}),
+        (["v2"], {"Accept": PROTOBUF, **GZIP}),
+        (["bundle?format=yaml", "bundle", "bundle?format=yaml&patch=apply"], GZIP),
+        (FILTERED + [f"jsonschema/huge.example.com/huge{number}_v1.json" for number in range(6)], {}),
+    ],
+    "large documents from the cache": [(["v3/apis/huge.example.com/v1"], {})] * 4,
+}
+
+
 @contextlib.contextmanager
-def worst_load(server: Specgate, folder: Path) -> Iterator[None]:
-    """32 connections ask for more of one workspace's documents than the cache holds, in every form."""
-    root = f"{server.url}/clusters/root:greedy/openapi"
-    filters = [f"group=g{group}.example.com,g{group + 1}.example.com,core&patch=json" for group in range(39)]
-    loads = [
-        (["v2", "v3/apis/huge.example.com/v1"], []),
-        (["v2"], ["-H", f"Accept: {PROTOBUF}", "-H", "Accept-Encoding: gzip"]),
-        (["bundle?format=yaml", "bundle", "bundle?format=yaml&patch=apply"], ["-H", "Accept-Encoding: gzip"]),
-        (
-            [f"bundle?{query}" for query in filters]
-            + [f"jsonschema/huge.example.com/huge{n}_v1.json" for n in range(6)],
-            [],
-        ),
-    ]
+def under(load: Load, server: Specgate, folder: Path) -> Iterator[None]:
+    """32 connections, half of them HTTP/2, ask for one workspace's documents without pause."""
     with contextlib.ExitStack() as running:
-        for number, (paths, headers) in enumerate(loads):
-            (listed := folder / f"load{number}").write_text("\n".join(f"{root}/{path}" for path in paths))
-            # The load stands for another machine, so it takes no time from the server or the other tenant.
-            command = ["chrt", "--idle", "0", "h2load", "-c8", "-n100000000", "-i", listed, *headers]
-            running.enter_context(process(*command, *(["--h1"] if number % 2 else []), stdout=subprocess.DEVNULL))
+        for number, (paths, headers) in enumerate(load):
+            urls = [f"{server.url}/clusters/root:greedy/openapi/{path}" for path in paths]
+            (listed := folder / f"load{number}").write_text("\n".join(urls))
+            options = [f"--header={name}: {value}" for name, value in headers.items()] + ["--h1"] * (number % 2)
+            # The load stands for another machine, so it gives way to the server and the other tenant.
+            command = ["nice", "h2load", "-c8", "-n100000000", "-i", listed, *options]
+            running.enter_context(process(*command, stdout=subprocess.DEVNULL))
+        time.sleep(2)
         yield
 
 
@@ -139,11 +144,11 @@ def greedy_neighbour(folder: Path) -> None:
     many = [definition(f"Kind{number}", fields(100, number), f"g{number // 10}.example.com") for number in range(400)]
     huge = [definition(f"Huge{number}", fields(24_000, number), "huge.example.com") for number in range(6)]
     write(manifests / "greedy/all.json", many + huge)
-    write(manifests / "small/all.json", [definition(f"Small{number}", fields(10, number)) for number in range(40)])
+    write(manifests / "small/all.json", [definition(f"Small{number}", fields(10, number)) for number in range(54)])
     with specgate("--manifests", manifests, *tls_flags(folder)) as server:
         via = connect(server.url)
         unbuilt = (
-            f"{server.url}/clusters/root:small/openapi/jsonschema/example.com/small{n}_v1.json" for n in range(40)
+            f"{server.url}/clusters/root:small/openapi/jsonschema/example.com/small{n}_v1.json" for n in range(54)
         )
 
         def sample() -> list[float]:
@@ -160,13 +165,18 @@ def greedy_neighbour(folder: Path) -> None:
                 builds.append((time.monotonic() - asked) * 1000)
             return [*figures, max(builds)]
 
-        quiet = [sample() for _ in range(3)]
-        with worst_load(server, folder):
-            time.sleep(1)
-            loaded = [sample() for _ in range(3)]
-        table("Another tenant's", "Quiet, ms", "Beside the load, ms", "Ratio")
-        names = ["Discovery, p99", "v3, p99", "v2, p99", "Slowest first JSON Schema"]
-        medians = [list(map(statistics.median, zip(*rounds, strict=True))) for rounds in (quiet, loaded)]
-        for name, before, after in zip(names, *medians, strict=True):
-            row(name, f"{before:.2f}", f"{after:.2f}", f"{after / before:.1f}")
+        def medians() -> list[float]:
+            return list(map(statistics.median, zip(*(sample() for _ in range(3)), strict=True)))
+
+        names = ["Discovery, p99 ms", "v3, p99 ms", "v2, p99 ms", "Slowest first JSON Schema, ms"]
+        table("Beside a load of", *names, "The server's cores in use")
+        quiet = medians()
+        row("nothing", *(f"{figure:.2f}" for figure in quiet), "")
+        for name, load in LOADS.items():
+            with under(load, server, folder):
+                started, cpu = time.monotonic(), cpu_seconds([server.child.pid])
+                loaded = medians()
+                cores = (cpu_seconds([server.child.pid]) - cpu) / (time.monotonic() - started)
+            cells = [f"{after:.2f} ({after / before:.1f} times)" for before, after in zip(quiet, loaded, strict=True)]
+            row(name, *cells, f"{cores:.1f}")
         print(f"\nPeak: {resident_mib(server.child.pid, 'VmHWM'):.0f} MiB")

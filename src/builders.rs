@@ -4,6 +4,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
 use tokio::runtime::{self, Runtime};
 use tokio::task::{JoinError, JoinHandle};
 
@@ -19,13 +20,26 @@ static BACKGROUND: LazyLock<Option<Runtime>> =
 
 #[cfg(target_os = "linux")]
 fn lower_priority() {
-    const NICENESS: i32 = 12;
+    // A quarter of a usual thread's share, so that a build still ends on a busy machine.
+    const NICENESS: i32 = 6;
     let _ = rustix::process::setpriority_process(Some(rustix::thread::gettid()), NICENESS);
 }
 
 /// Elsewhere, a priority is the whole process's.
 #[cfg(not(target_os = "linux"))]
 fn lower_priority() {}
+
+/// Left to itself, the allocator keeps what a run of large builds has freed, which can be more than the cache holds.
+fn give_back_memory() {
+    const INTERVAL: Duration = Duration::from_millis(100);
+    static LAST_TIME: Mutex<Option<Instant>> = Mutex::new(None);
+    if let Some(mut last_time) = LAST_TIME.try_lock()
+        && last_time.is_none_or(|time| time.elapsed() > INTERVAL)
+    {
+        mimalloc::collect(true);
+        *last_time = Some(Instant::now());
+    }
+}
 
 pub struct Builders {
     /// Bounds the memory that builds take.
@@ -80,6 +94,9 @@ impl Builder {
             let started = Instant::now();
             let outcome = work();
             self.microseconds_used.fetch_add(started.elapsed().as_micros() as u64, Relaxed);
+            if is_heavy {
+                give_back_memory();
+            }
             drop(self.share);
             outcome
         };

@@ -1,18 +1,20 @@
 //! The body of a response.
 
-use std::pin::{Pin, pin};
+use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use bytes::Bytes;
 use http_body::{Frame, SizeHint};
+use tokio::sync::oneshot;
 use tokio::time::{Instant, Sleep};
 use tower::BoxError;
 
+use super::pacer::Pacer;
 use super::shared::Shared;
 use super::streams::OpenStream;
-use crate::budget::Share;
+use crate::budget::{Owner, Share};
 use crate::documents::Content;
 use crate::proxy::{Error, Relay};
 
@@ -22,8 +24,27 @@ const BYTES_A_TURN: usize = 128 << 10;
 pub struct Body(Origin);
 
 enum Origin {
-    Own { content: Content, bytes_this_turn: usize },
+    Own { content: Content, pace: Option<Pace> },
     Relayed(Box<Relayed>),
+}
+
+struct Pace {
+    pacer: Pacer,
+    owner: Owner,
+    bytes_this_turn: usize,
+    next_turn: Option<oneshot::Receiver<()>>,
+}
+
+impl Pace {
+    fn poll_turn(&mut self, context: &mut Context) -> Poll<()> {
+        if self.bytes_this_turn >= BYTES_A_TURN {
+            let turn = self.next_turn.get_or_insert_with(|| self.pacer.next_turn(self.owner));
+            let _ = ready!(Pin::new(turn).poll(context));
+            self.next_turn = None;
+            self.bytes_this_turn = 0;
+        }
+        Poll::Ready(())
+    }
 }
 
 /// What a relayed response counts against.
@@ -84,6 +105,14 @@ impl Relayed {
     }
 }
 
+impl Body {
+    pub(super) fn paced(content: Content, pacer: &Pacer, owner: Owner) -> Self {
+        let is_long = content.remaining().is_none_or(|length| length > BYTES_A_TURN);
+        let pace = is_long.then(|| Pace { pacer: pacer.clone(), owner, bytes_this_turn: 0, next_turn: None });
+        Self(Origin::Own { content, pace })
+    }
+}
+
 impl Default for Body {
     fn default() -> Self {
         Content::default().into()
@@ -92,7 +121,7 @@ impl Default for Body {
 
 impl From<Content> for Body {
     fn from(content: Content) -> Self {
-        Self(Origin::Own { content, bytes_this_turn: 0 })
+        Self(Origin::Own { content, pace: None })
     }
 }
 
@@ -114,13 +143,14 @@ impl http_body::Body for Body {
 
     fn poll_frame(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<Option<Result<Frame<Bytes>, BoxError>>> {
         match &mut self.0 {
-            Origin::Own { content, bytes_this_turn } => {
-                if *bytes_this_turn >= BYTES_A_TURN {
-                    *bytes_this_turn = 0;
-                    ready!(pin!(tokio::task::yield_now()).poll(context));
+            Origin::Own { content, pace } => {
+                if let Some(pace) = pace {
+                    ready!(pace.poll_turn(context));
                 }
                 let Some(chunk) = ready!(content.poll_chunk(context)?) else { return Poll::Ready(None) };
-                *bytes_this_turn += chunk.len();
+                if let Some(pace) = pace {
+                    pace.bytes_this_turn += chunk.len();
+                }
                 Poll::Ready(Some(Ok(Frame::data(chunk))))
             }
             Origin::Relayed(relayed) => relayed.poll(context).map_err(BoxError::from),

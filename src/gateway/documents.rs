@@ -93,7 +93,7 @@ pub async fn serve(
     if encoding.gzip {
         response.headers_mut().insert(CONTENT_ENCODING, const { HeaderValue::from_static("gzip") });
     }
-    *response.body_mut() = content.into();
+    *response.body_mut() = Body::paced(content, exchange.pacer, recipient.owner);
     Ok(response)
 }
 

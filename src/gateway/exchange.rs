@@ -5,6 +5,7 @@ use std::sync::Arc;
 use http::{StatusCode, request};
 
 use super::address::Address;
+use super::pacer::Pacer;
 use super::shared::Shared;
 use crate::auth::{Caller, Peer};
 use crate::budget::Owner;
@@ -17,6 +18,7 @@ use crate::tls::client::Trust;
 pub struct Exchange<'a> {
     pub shared: &'a Arc<Shared>,
     pub proxy: &'a Proxy,
+    pub pacer: &'a Pacer,
     pub address: &'a Address<'a>,
     pub head: request::Parts,
     pub peer: &'a Peer,

@@ -10,6 +10,7 @@ mod exchange;
 mod fallback;
 mod forward;
 pub mod negotiate;
+mod pacer;
 mod request_info;
 pub mod route;
 mod shared;
@@ -25,6 +26,7 @@ use self::address::Address;
 pub use self::body::Body;
 pub use self::budgets::UpstreamBudgets;
 use self::exchange::Exchange;
+use self::pacer::Pacer;
 use self::request_info::RequestInfo;
 use self::route::{RequestedDocument, Route};
 pub use self::shared::{Settings, Shared};
@@ -44,18 +46,20 @@ const MOST_LAPS_OF_OPENAPI: usize = 2;
 pub struct Gateway {
     shared: Arc<Shared>,
     proxy: Proxy,
+    pacer: Pacer,
 }
 
 impl Gateway {
     pub fn new(shared: Arc<Shared>) -> Self {
-        Self { proxy: shared.new_proxy(), shared }
+        Self { proxy: shared.new_proxy(), pacer: Pacer::start(), shared }
     }
 
     pub async fn handle(&self, peer: &Peer, address: &Address<'_>, request: Request<Incoming>) -> Response<Body> {
         let (head, body) = request.into_parts();
         let route = Route::of(address, &head.method);
         let caller = Caller::identify(peer, &head.headers);
-        let mut exchange = Exchange { shared: &self.shared, proxy: &self.proxy, address, head, peer, caller };
+        let mut exchange =
+            Exchange { shared: &self.shared, proxy: &self.proxy, pacer: &self.pacer, address, head, peer, caller };
         let mut response = match answer(&mut exchange, &route, body).await {
             Ok(response) => response,
             Err(status) => status.into_response().map(Body::from),

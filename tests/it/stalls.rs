@@ -70,7 +70,7 @@ async fn a_connection_that_takes_nothing_is_closed_and_one_that_pauses_gets_ever
         // Long enough for all that was held for this reader to be dropped.
         tokio::time::sleep(std::time::Duration::from_secs(3)).await;
         socket.read_to_end(&mut answer).await.unwrap();
-        assert!(answer.ends_with(&server.get(V2).await.body));
+        assert!(answer.ends_with(&folder.serve(&[]).await.get(V2).await.body));
     }
 }
 
