@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import statistics
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from harness import BINARY, Specgate, fetch, free_port, nginx, specgate
 from load import Work, measure, nginx_server, plan, row, table, tls_flags
 from proxying import PATH
 
-# The machine's speed drifts by more than most changes cost, so both builds are loaded at the same time.
+# The machine's speed drifts by more than most changes cost, so both builds are loaded at the same time, on one core.
 ROUNDS = 8
 SECONDS_A_ROUND = 1.0
 
@@ -42,6 +43,17 @@ def work(server: Specgate, path: str, headers: dict[str, str], is_revalidated: b
     return Work([server.child.pid], url, headers | {"If-None-Match": etag}, 304)
 
 
+@contextlib.contextmanager
+def leaving_one_core() -> Iterator[int]:
+    """Keeps this process, and what it starts, off the core that it gives."""
+    cores = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, cores - {min(cores)})
+    try:
+        yield min(cores)
+    finally:
+        os.sched_setaffinity(0, cores)
+
+
 def beside_baseline(folder: Path) -> None:
     binaries = [Path(os.environ["SPECGATE_BASELINE"]), BINARY]
     (files := folder / PATH[1:]).mkdir(parents=True)
@@ -52,11 +64,10 @@ def beside_baseline(folder: Path) -> None:
         port = free_port()
         origin = f"{nginx_server(folder, port)} root {folder}; }}"
         with contextlib.ExitStack() as running:
+            pinned = ("taskset", "--cpu-list", running.enter_context(leaving_one_core()))
             running.enter_context(nginx(port, origin if http2 else origin.replace(" http2", "")))
-            old, new = (
-                running.enter_context(specgate(*source, f"--upstream=https://127.0.0.1:{port}", launcher=(binary,)))
-                for binary in binaries
-            )
+            flags = [*source, f"--upstream=https://127.0.0.1:{port}"]
+            old, new = (running.enter_context(specgate(*flags, launcher=(*pinned, binary))) for binary in binaries)
             for name in ("v2 JSON", "v3, cert-manager", "Discovery", "304"):
                 path, headers = ROWS[name]
                 works = [work(server, f"/clusters/root{path}", headers, name == "304") for server in (old, new)]

@@ -47,6 +47,7 @@ def scripted_kcp(folder: Path, port: int, log: Path) -> str:
     workspace = "^/clusters/(?<w>w[0-9]+)"
     return f"""log_format paths $request_uri; keepalive_requests 100000000;
         server {{ listen 127.0.0.1:{port}; root {folder}; access_log {log} paths;
+        location = /readyz {{ return 200; }} location = /version {{ return 403; }}
         location ~ {workspace}/openapi/v3$ {{ try_files /$w/index =404; }}
         location ~ {workspace}/openapi/v3/ {{ try_files /documents/$arg_hash =404; }}
         location ~ {workspace}/api/v1$ {{ try_files /$w/api_v1 =404; }}

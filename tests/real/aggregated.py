@@ -37,6 +37,9 @@ class Aggregated(ThreadingHTTPServer):
         self.shutdown()
         self.server_close()
 
+    def handle_error(self, *_: object) -> None:
+        """A server that is down breaks its connections off on purpose."""
+
     def register(self, kube: Kube, priority: int) -> None:
         name = self.group.replace(".", "-")
         service = {"metadata": {"name": name}, "spec": {"type": "ExternalName", "externalName": "localhost"}}
