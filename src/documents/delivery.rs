@@ -22,6 +22,8 @@ pub const UNCOUNTED: usize = 16 << 10;
 /// Smaller documents are charged to each reader, which saves looking for another.
 const SHARED_FROM: usize = 256 << 10;
 const FEWEST_STREAMED: usize = 4096;
+/// Each keeps the measures of all its fragments meanwhile.
+const MOST_COMPILING_FOR_ONE: usize = 16;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -42,7 +44,9 @@ pub struct Recipient {
 pub struct Delivery {
     pinned_bytes: Arc<Budget>,
     in_hand: FragmentsInHand,
+    /// In chunks: one for each response, and more for one with a large plan.
     streamed_responses: Arc<Budget>,
+    compiling: Arc<Budget>,
     /// By ETag.
     pinned: WeakMap<Digest, Pinned>,
     turns: WeakMap<(Digest, Owner), Mutex<()>>,
@@ -56,6 +60,7 @@ impl Delivery {
             pinned_bytes: Budget::new(cache_size / 8 * 3),
             in_hand: FragmentsInHand::new(cache_size / 8),
             streamed_responses: Budget::new(FEWEST_STREAMED.max(cache_size / CHUNK_SIZE)),
+            compiling: Budget::with_most_for_one(usize::MAX, MOST_COMPILING_FOR_ONE),
             pinned: WeakMap::default(),
             turns: WeakMap::default(),
             builds_at_once,
@@ -106,6 +111,8 @@ impl Delivery {
                 turn
             }
         };
+        let mut compiling = self.compiling.share(owner);
+        compiling.hold(1).await;
         let mut gathered = Gathered::new(&plan, self.pinned_bytes.share(owner));
         let needs_measures = recipient.needs_length || plan.layout.needs_measures();
         gathered.fill(&plan, owner, self.builds_at_once, needs_measures).await?;
@@ -127,18 +134,23 @@ impl Delivery {
 
     fn stream(
         &self,
-        plan: Plan,
+        mut plan: Plan,
         owner: Owner,
         measures: Option<Vec<Measures>>,
         head_start: Option<Held>,
     ) -> Result<Content, Error> {
         let mut place = self.streamed_responses.share(owner);
         // However many others read slowly, a workspace with no such reader of its own is served.
-        if !place.try_hold(1) && !place.is_owners_only() {
+        if !place.try_hold(1 + plan.parts.size() / (CHUNK_SIZE / 2)) && !place.is_owners_only() {
             return Err(Error::Busy);
         }
+        let mut length = None;
+        if let Some(measures) = measures {
+            length = Some(plan.layout.length(&measures));
+            plan.layout.settle_openings(&measures);
+        }
         let in_hand = self.in_hand.clone();
-        Ok(Streaming { plan, owner, measures, head_start, in_hand, place, stall_timeout: self.stall_timeout }.start())
+        Ok(Streaming { plan, owner, length, head_start, in_hand, place, stall_timeout: self.stall_timeout }.start())
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use super::kinds::{Kind, kinds};
+use super::kinds::{self, Kind};
 use crate::model::api_set::ApiSet;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, clap::ValueEnum)]
@@ -27,13 +27,14 @@ impl Filter {
     }
     /// The kinds that pass, or a message that lists what there is.
     pub fn select<'a>(&self, set: &'a ApiSet) -> Result<Vec<Kind<'a>>, String> {
-        let mut chosen = kinds(set);
+        let mut chosen = kinds::unsorted(set, |_| true);
 
         let core_by_name = |group: &String| if group.is_empty() { "core".to_owned() } else { group.clone() };
         let groups: Vec<String> = self.groups.iter().map(core_by_name).collect();
         narrow(&mut chosen, &groups, Kind::group_name, "group", "this workspace has")?;
         let list_heading = if self.groups.is_empty() { "this workspace has" } else { "the chosen groups have" };
         narrow(&mut chosen, &self.kinds, |kind| kind.name, "kind", list_heading)?;
+        chosen.sort_by_key(Kind::rank);
         Ok(chosen)
     }
 }

@@ -30,7 +30,7 @@ pub fn kinds(set: &ApiSet) -> Vec<Kind<'_>> {
     kinds
 }
 
-fn unsorted(set: &ApiSet, is_wanted: impl Fn(&str) -> bool) -> Vec<Kind<'_>> {
+pub(super) fn unsorted(set: &ApiSet, is_wanted: impl Fn(&str) -> bool) -> Vec<Kind<'_>> {
     let mut kinds = Vec::new();
     for group in set.builtins().groups.iter().filter(|group| is_wanted(&group.name)) {
         for version in &group.versions {

@@ -16,6 +16,11 @@ pub trait Parts: Send + Sync {
     fn count(&self) -> usize;
     fn key(&self, number: usize) -> Key;
     fn compile(&self, number: usize) -> io::Result<Fragment>;
+
+    /// The bytes that it holds and shares with nothing.
+    fn size(&self) -> usize {
+        0
+    }
 }
 
 pub struct Plan {
@@ -103,6 +108,13 @@ impl Layout {
         }
         body.glue(self.end);
         body.finish()
+    }
+
+    /// After this, it needs no measures.
+    pub fn settle_openings(&mut self, measures: &[Measures]) {
+        for list in &mut self.lists {
+            list.opening = Opening::Text(list.opening(|number| measures[number]).into_owned().into());
+        }
     }
 
     /// Of what [`Layout::splice`] would give.

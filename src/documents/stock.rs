@@ -67,6 +67,10 @@ impl Parts for V3Parts {
         self.members.len() + 1
     }
 
+    fn size(&self) -> usize {
+        size_of_val(self.members.as_slice())
+    }
+
     fn key(&self, number: usize) -> Key {
         let content = match number.checked_sub(1) {
             None if self.has_scale() => self.builtins.commons_digest,

@@ -21,6 +21,10 @@ pub const CHUNK_SIZE: usize = 32 << 10;
 /// A reader that pauses for longer loses the fragments that were held for it.
 const PATIENCE: Duration = Duration::from_secs(1);
 
+/// The same, for a fragment that the budget had no room for.
+const BRIEF_PATIENCE: Duration = Duration::from_millis(50);
+const MOST_HELD_BRIEFLY: usize = 8;
+
 /// Fragments that are kept from being dropped, and what pays for that.
 pub struct Held {
     pub _fragments: Vec<Arc<Fragment>>,
@@ -33,19 +37,22 @@ pub struct FragmentsInHand {
     budget: Arc<Budget>,
     /// So that a fragment larger than the budget can be written at all.
     largest_charge: usize,
+    /// Counts those beyond the budget, one for a workspace, so that slow readers cannot hold up a fast one.
+    held_briefly: Arc<Budget>,
 }
 
 impl FragmentsInHand {
     pub fn new(bytes: usize) -> Self {
-        Self { budget: Budget::new(bytes), largest_charge: bytes / 4 }
+        let held_briefly = Budget::with_most_for_one(MOST_HELD_BRIEFLY, 1);
+        Self { budget: Budget::new(bytes), largest_charge: bytes / 4, held_briefly }
     }
 }
 
 pub struct Streaming {
     pub plan: Plan,
     pub owner: Owner,
-    /// Of every fragment, if all have been seen.
-    pub measures: Option<Vec<Measures>>,
+    /// Known if every fragment has been seen.
+    pub length: Option<usize>,
     /// What was compiled before the budget ran out.
     pub head_start: Option<Held>,
     pub in_hand: FragmentsInHand,
@@ -56,9 +63,8 @@ pub struct Streaming {
 
 impl Streaming {
     pub fn start(self) -> Content {
-        let length = self.measures.as_ref().map(|measures| self.plan.layout.length(measures));
         let (sender, chunks) = mpsc::channel(1);
-        let Self { plan, owner, measures, head_start, in_hand, place, stall_timeout } = self;
+        let Self { plan, owner, length, head_start, in_hand, place, stall_timeout } = self;
         let task = tokio::spawn(async move {
             let mut writer = Writer {
                 plan: &plan,
@@ -66,13 +72,14 @@ impl Streaming {
                 in_hand,
                 head_start,
                 current: None,
+                patience: PATIENCE,
                 last_built: None,
                 buffer: Vec::new(),
                 sender,
                 place: Arc::new(place),
                 stall_timeout,
             };
-            if let Err(error) = writer.write(&measures.unwrap_or_default()).await {
+            if let Err(error) = writer.write().await {
                 let _ = writer.sender.send(Err(error)).await;
             }
         });
@@ -86,6 +93,8 @@ struct Writer<'a> {
     in_hand: FragmentsInHand,
     head_start: Option<Held>,
     current: Option<Held>,
+    /// How long the reader may pause before it loses `current`.
+    patience: Duration,
     /// The number and the charge of the fragment that this response last had to build.
     last_built: Option<(usize, usize)>,
     buffer: Vec<u8>,
@@ -95,11 +104,11 @@ struct Writer<'a> {
 }
 
 impl Writer<'_> {
-    async fn write(&mut self, measures: &[Measures]) -> io::Result<()> {
+    async fn write(&mut self) -> io::Result<()> {
         let layout = &self.plan.layout;
         let mut tally = Tally::start(layout.gzip, &mut self.buffer);
         for list in &layout.lists {
-            tally.glue(&list.opening(|number| measures.get(number).copied().unwrap_or_default()), &mut self.buffer);
+            tally.glue(&list.opening(|_| Measures::default()), &mut self.buffer);
             for number in list.numbers.clone() {
                 let measure = self.fragment(number).await?.piece(list.section).measure;
                 self.copy(number, list.section, tally.piece(&measure)).await?;
@@ -134,14 +143,20 @@ impl Writer<'_> {
         let mut share = self.in_hand.budget.share(self.owner);
         // Building it again for each chunk would cost more than waiting for room to keep it.
         if let Some((_, charge)) = self.last_built.filter(|(last, _)| *last == number) {
-            share.hold(charge).await;
+            let _ = tokio::time::timeout(PATIENCE, share.hold(charge)).await;
         }
         let fragment = self.plan.fragment(number, self.owner).await?;
         let charge = fragment.size().min(self.in_hand.largest_charge);
         self.last_built = Some((number, charge));
-        if share.try_hold(charge) {
-            self.current = Some(Held { _fragments: vec![fragment.clone()], _share: share });
+        self.patience = PATIENCE;
+        if !share.try_hold(charge) {
+            self.patience = BRIEF_PATIENCE;
+            share = self.in_hand.held_briefly.share(self.owner);
+            if !share.try_hold(1) {
+                return Ok(fragment);
+            }
         }
+        self.current = Some(Held { _fragments: vec![fragment.clone()], _share: share });
         Ok(fragment)
     }
 
@@ -154,7 +169,7 @@ impl Writer<'_> {
         let chunk = Bytes::from_owner(Carrying(std::mem::take(&mut self.buffer), (in_use, self.place.clone())));
         self.sender.send(Ok(chunk)).await.map_err(|_| io::ErrorKind::BrokenPipe)?;
         let mut released = pin!(released);
-        if tokio::time::timeout(PATIENCE, released.as_mut()).await.is_err() {
+        if tokio::time::timeout(self.patience, released.as_mut()).await.is_err() {
             self.head_start = None;
             self.current = None;
             let _ = tokio::time::timeout(self.stall_timeout, released).await.map_err(|_| io::ErrorKind::TimedOut)?;

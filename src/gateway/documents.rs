@@ -22,6 +22,8 @@ use crate::status::Status;
 
 /// Marks a request that has been redirected once. A second replica that disagrees must not send it back.
 const REDIRECTED: &str = "redirected";
+/// Finding and planning a document takes time for each API, so a workspace with more takes turns at it.
+const MOST_APIS_UNPACED: usize = 100;
 const YEAR: Duration = Duration::from_secs(365 * 24 * 3600);
 
 #[derive(Clone, Copy, PartialEq)]
@@ -65,6 +67,9 @@ pub async fn serve(
         Document::Groups { core, .. } => &Document::Groups { core: *core, aggregated: offer.is_aggregated() },
         other => other,
     };
+    if apis.own.len() > MOST_APIS_UNPACED {
+        let _ = exchange.pacer.next_turn(Owner::of(scope.cluster())).await;
+    }
     let digest = document.digest(apis).map_err(|missing| match missing {
         Missing::NotFound(_) => Status::not_found(missing.to_string()),
         Missing::BadFilter(_) => Status::bad_request(missing.to_string()),

@@ -1,4 +1,4 @@
-//! Shares a worker thread's time for writing among workspaces, and not among connections, of which one can open many.
+//! Shares a worker thread's time for documents among workspaces, and not among connections, of which one can open many.
 
 use std::collections::VecDeque;
 

@@ -48,13 +48,14 @@ impl Outline {
 impl Contents {
     pub fn new(set: &ApiSet, filter: &Filter) -> Self {
         // With no filter, all of the foundation is in the base: it compresses far better in one piece.
-        let (base, customs) = if filter.keeps_all() {
+        let (base, mut customs): (_, Vec<Member>) = if filter.keeps_all() {
             (set.visible_foundation_digest(), set.own.iter().flat_map(Member::all_of).collect())
         } else {
             let chosen = filter.select(set).unwrap_or_default();
             let built_in = chosen.iter().filter(|kind| kind.custom.is_none());
             (Digest::combine(built_in.map(|kind| kind.digest(set))), chosen.iter().filter_map(Kind::member).collect())
         };
+        customs.shrink_to_fit();
         Self { set: set.clone(), filter: filter.clone(), customs, base, custom_context: set.builtins().commons_digest }
     }
 

@@ -114,6 +114,12 @@ impl Parts for BundleParts {
         self.contents.customs.len() * 2 + 1
     }
 
+    fn size(&self) -> usize {
+        let filter = &self.contents.filter;
+        let names = filter.groups.iter().chain(&filter.kinds).map(|name| size_of::<String>() + name.len());
+        size_of_val(self.contents.customs.as_slice()) + names.sum::<usize>() + self.arrangement.size()
+    }
+
     fn key(&self, number: usize) -> Key {
         let (mut key, drafted) = match self.part(number) {
             Part::Base => (self.contents.base_key(self.arrangement.needs), 0),
