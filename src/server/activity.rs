@@ -110,21 +110,47 @@ impl http_body::Body for TrackedBody {
     }
 }
 
+/// How many times in one stall timeout a full socket is tried.
+const TRIES: u32 = 4;
+
 pub struct TrackedSocket {
-    pub socket: TcpStream,
-    pub activity: Arc<Activity>,
-    pub stall: StallTimer,
+    socket: TcpStream,
+    activity: Arc<Activity>,
+    next_try: StallTimer,
+    failed_tries: u32,
 }
 
 impl TrackedSocket {
-    fn unless_stalled(&mut self, written: Poll<io::Result<usize>>, context: &mut Context) -> Poll<io::Result<usize>> {
-        if written.is_ready() || self.activity.is_tunnel.load(Relaxed) {
-            self.stall.stop();
-        } else if self.stall.has_run_out(context) {
-            // Or the kernel would go on offering what it has buffered.
-            let _ = SockRef::from(&self.socket).set_linger(Some(Duration::ZERO));
-            return Poll::Ready(Err(io::Error::new(io::ErrorKind::TimedOut, "the client has stopped reading")));
+    pub fn new(socket: TcpStream, activity: Arc<Activity>, stall_timeout: Duration) -> Self {
+        Self { socket, activity, next_try: StallTimer::new(stall_timeout / TRIES), failed_tries: 0 }
+    }
+
+    /// Linux calls a socket writable only once a third of its buffer is free, which a slow reader takes minutes over.
+    /// So a write that is waiting is tried anyway, now and then.
+    fn unless_stalled(
+        &mut self,
+        mut written: Poll<io::Result<usize>>,
+        data: &[IoSlice],
+        context: &mut Context,
+    ) -> Poll<io::Result<usize>> {
+        while written.is_pending() && !self.activity.is_tunnel.load(Relaxed) {
+            if !self.next_try.has_run_out(context) {
+                return Poll::Pending;
+            }
+            self.next_try.stop();
+            let socket = SockRef::from(&self.socket);
+            match socket.send_vectored(data) {
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => self.failed_tries += 1,
+                outcome => written = Poll::Ready(outcome),
+            }
+            if self.failed_tries >= TRIES {
+                // Or the kernel would go on offering what it has buffered.
+                let _ = socket.set_linger(Some(Duration::ZERO));
+                written = Poll::Ready(Err(io::Error::new(io::ErrorKind::TimedOut, "the client has stopped reading")));
+            }
         }
+        self.next_try.stop();
+        self.failed_tries = 0;
         written
     }
 }
@@ -140,7 +166,7 @@ impl AsyncRead for TrackedSocket {
 impl AsyncWrite for TrackedSocket {
     fn poll_write(mut self: Pin<&mut Self>, context: &mut Context, data: &[u8]) -> Poll<io::Result<usize>> {
         let written = Pin::new(&mut self.socket).poll_write(context, data);
-        self.unless_stalled(written, context)
+        self.unless_stalled(written, &[IoSlice::new(data)], context)
     }
 
     fn poll_write_vectored(
@@ -149,7 +175,7 @@ impl AsyncWrite for TrackedSocket {
         data: &[IoSlice],
     ) -> Poll<io::Result<usize>> {
         let written = Pin::new(&mut self.socket).poll_write_vectored(context, data);
-        self.unless_stalled(written, context)
+        self.unless_stalled(written, data, context)
     }
 
     fn is_write_vectored(&self) -> bool {

@@ -24,7 +24,7 @@ use tower::{BoxError, ServiceExt};
 
 use super::activity::{Activity, Lapse, TrackedBody, TrackedSocket};
 use super::settings::Settings;
-use super::stall::{StallTimer, StreamExecutor};
+use super::stall::StreamExecutor;
 use crate::auth::Peer;
 use crate::headers::Hop;
 use crate::service::{ResponseBody, TenantService};
@@ -56,8 +56,7 @@ pub async fn serve(accepted: Accepted, settings: Arc<Settings>, service: TenantS
     let Accepted { socket, from, is_beyond_limit } = accepted;
     socket.set_nodelay(true)?;
     let activity = Arc::<Activity>::default();
-    let stall = StallTimer::new(settings.stall_timeout);
-    let socket = TrackedSocket { socket: TcpStream::from_std(socket)?, activity: activity.clone(), stall };
+    let socket = TrackedSocket::new(TcpStream::from_std(socket)?, activity.clone(), settings.stall_timeout);
     let address = from.ip().to_canonical();
     let is_trusted = settings.trusted_proxies.iter().any(|proxies| proxies.contains(&address));
     let hop = Hop { address, tls: settings.tls.is_some(), is_trusted };

@@ -75,6 +75,22 @@ async fn a_connection_that_takes_nothing_is_closed_and_one_that_pauses_gets_ever
 }
 
 #[tokio::test]
+async fn a_reader_too_slow_for_the_kernel_to_call_its_socket_writable_is_not_cut_off() {
+    let server = with_a_large_workspace("http://127.0.0.1:1").serve(&["--stall-timeout=2s"]).await;
+    let socket = TcpSocket::new_v4().unwrap();
+    socket.set_recv_buffer_size(64 << 10).unwrap();
+    let mut socket = socket.connect(server.address).await.unwrap();
+    socket.write_all(format!("GET {V2} HTTP/1.0\r\n\r\n").as_bytes()).await.unwrap();
+    for _ in 0..50 {
+        socket.read_exact(&mut [0; 20_000]).await.unwrap();
+        tokio::time::sleep(std::time::Duration::from_millis(100)).await;
+    }
+    let mut rest = Vec::new();
+    socket.read_to_end(&mut rest).await.unwrap();
+    assert!(server.get(V2).await.body.ends_with(&rest) && !rest.is_empty());
+}
+
+#[tokio::test]
 async fn readers_of_a_document_that_outgrew_the_cache_share_one_build() {
     let server = with_a_large_workspace("http://127.0.0.1:1").serve(&["--cache-size=72MiB"]).await;
     let bundle = "/clusters/root:large/openapi/bundle";
