@@ -36,7 +36,8 @@ pub fn is_public(exchange: &Exchange, scope: &Scope) -> bool {
 
 pub async fn authorize(exchange: &Exchange<'_>, scope: &Scope<'_>) -> Result<(), Status> {
     let Policy::Delegate(decisions) = &exchange.shared.policy else { return check_token_file(exchange, scope) };
-    let caller = exchange.caller.digest(&exchange.head.headers, scope.identity());
+    let identity = if scope.name.is_empty() { ["", exchange.address.virtual_root()] } else { scope.identity() };
+    let caller = exchange.caller.digest(&exchange.head.headers, identity);
     decisions.decide(caller, || ask_authorizers(exchange, scope)).await
 }
 
@@ -58,7 +59,10 @@ fn leads_to(exchange: &Exchange, path: &str, scope: &Scope) -> bool {
 
 async fn ask_authorizers(exchange: &Exchange<'_>, scope: &Scope<'_>) -> Result<(), Status> {
     let mut last = Status::forbidden_workspace();
-    for authorizer in scope.authorizers() {
+    for mut authorizer in scope.authorizers() {
+        if scope.name.is_empty() {
+            exchange.address.virtual_root().clone_into(&mut authorizer.root);
+        }
         match fetch::body(&AsCaller::new(exchange, &authorizer)?, "/api").await {
             Ok(_) => return Ok(()),
             Err(failure) => last = refusal(exchange, failure),

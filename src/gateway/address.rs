@@ -63,6 +63,14 @@ impl<'a> Address<'a> {
         self.rest.strip_suffix('/').unwrap_or(&self.rest)
     }
 
+    /// What comes before Kubernetes' own path in one of kcp's virtual workspaces, as it came. Empty anywhere else.
+    pub fn virtual_root(&self) -> &'a str {
+        let path = self.raw_rest;
+        let Some(clusters) = path.find(CLUSTERS).filter(|_| path.starts_with("/services/")) else { return "" };
+        let name = clusters + CLUSTERS.len();
+        &path[..path[name..].find('/').map_or(path.len(), |length| name + length)]
+    }
+
     pub fn parameters(&self) -> form_urlencoded::Parse<'a> {
         form_urlencoded::parse(self.query.unwrap_or_default().as_bytes())
     }

@@ -14,7 +14,8 @@ use tower::BoxError;
 use super::pacer::Pacer;
 use super::shared::Shared;
 use super::streams::OpenStream;
-use crate::budget::{Owner, Share};
+use super::turn::Place;
+use crate::budget::Owner;
 use crate::documents::Content;
 use crate::proxy::{Error, Relay};
 
@@ -49,14 +50,14 @@ impl Pace {
 
 /// What a relayed response counts against.
 pub(super) enum Holding {
-    Place(Share),
+    Place(Place),
     Stream(OpenStream),
 }
 
 pub(super) struct Relayed {
     relay: Relay,
     stream: Option<OpenStream>,
-    _place: Option<Share>,
+    _place: Option<Place>,
     /// How long the upstream may pause, unless this is a stream.
     patience: Duration,
     pause: Option<Pin<Box<Sleep>>>,

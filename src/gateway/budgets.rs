@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use crate::budget::Budget;
+use crate::budget::{Budget, Owner};
+use crate::weak_map::WeakMap;
 
 const LARGE_COPIES: usize = 192 << 20;
 const SMALL_COPIES: usize = 64 << 20;
@@ -16,6 +17,9 @@ pub struct UpstreamBudgets {
     pub(super) unchecked_requests: Arc<Budget>,
     /// Those beyond that, from callers who have passed the access check.
     pub(super) checked_requests: Arc<Budget>,
+    /// The same within each workspace, by caller.
+    checked_by_workspace: WeakMap<Owner, Budget>,
+    most_checked_of_one: usize,
     /// Those that specgate makes itself, as a caller.
     pub(super) own_requests: Arc<Budget>,
     /// The bytes of their answers.
@@ -33,12 +37,18 @@ impl UpstreamBudgets {
         let unchecked_of_one = requests_per_workspace / 4;
         Self {
             unchecked_requests: Budget::with_most_for_one(requests / 4, unchecked_of_one.max(1)),
-            checked_requests: Budget::with_most_for_one(requests, (requests_per_workspace - unchecked_of_one).max(1)),
+            checked_requests: Budget::new(requests),
+            checked_by_workspace: WeakMap::default(),
+            most_checked_of_one: requests_per_workspace - unchecked_of_one,
             own_requests: Budget::with_most_for_one(requests / 2, MOST_OWN_REQUESTS_OF_ONE),
             own_answers: Budget::new(OWN_ANSWERS),
             stream_connections: Budget::new(descriptors / 2),
             large_copies: Budget::new(LARGE_COPIES),
             small_copies: Budget::new(SMALL_COPIES),
         }
+    }
+
+    pub(super) fn checked_requests_of(&self, workspace: Owner) -> Arc<Budget> {
+        self.checked_by_workspace.get_or_insert_with(workspace, || Budget::new(self.most_checked_of_one))
     }
 }
