@@ -9,6 +9,8 @@
 # upstream-ca: kcp-ca.crt
 # kubeconfig: admin.kubeconfig
 # context: shard-base
+# Or serve several plain clusters, each as root:<context>: give a list of contexts, or take them all.
+# all-contexts: true
 
 ## For a mirror: `endpoint-slice` sends bound resources to their export's endpoint.
 # route: upstream

@@ -17,6 +17,7 @@ pub mod fuzz;
 mod gateway;
 mod headers;
 mod keepalive;
+mod merge;
 mod metrics;
 mod model;
 mod openapi;

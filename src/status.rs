@@ -55,6 +55,20 @@ impl Status {
         Self::new(StatusCode::FORBIDDEN, "workspace access not permitted: it does not exist, or you may not use it")
     }
 
+    /// The same, at an export's address.
+    pub fn forbidden_export() -> Self {
+        Self::new(StatusCode::FORBIDDEN, "export access not permitted: it does not exist, or you may not use it")
+    }
+
+    pub fn no_consumer(name: &str) -> Self {
+        Self::new(StatusCode::FORBIDDEN, format!("there is no consumer of this export by the name {name:?}"))
+    }
+
+    /// Makes a client list again.
+    pub fn expired(message: impl Into<String>) -> Self {
+        Self::new(StatusCode::GONE, message)
+    }
+
     pub fn not_found(message: impl Into<String>) -> Self {
         Self::new(StatusCode::NOT_FOUND, message)
     }
@@ -86,6 +100,21 @@ impl Status {
         Self { code: answer.status(), content, retry: answer.headers().contains_key(RETRY_AFTER) }
     }
 
+    /// An upstream's Status, with `origin` before its message. Its metadata would mean nothing to the client.
+    pub fn relay_from(origin: &str, mut status: Value) -> Self {
+        let code = status["code"].as_u64().and_then(|code| StatusCode::from_u16(code.try_into().ok()?).ok());
+        let code = code.filter(|code| code.as_u16() >= 400).unwrap_or(StatusCode::BAD_GATEWAY);
+        let message = format!("{origin}: {}", json::text(&status["message"]));
+        let Some(members) = status.as_object_mut() else { return Self::new(code, message) };
+        members.extend(object! {"message": message, "metadata": {}, "code": code.as_u16()});
+        Self { code, content: Content::Relayed(json::to_vec(&status).into()), retry: false }
+    }
+
+    /// It says that the caller is unknown, or may not.
+    pub fn is_denial(&self) -> bool {
+        matches!(self.code, StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN)
+    }
+
     pub fn message(&self) -> &str {
         match &self.content {
             Content::Message(message) => message,
@@ -101,6 +130,7 @@ impl Status {
             404 => "NotFound",
             405 => "MethodNotAllowed",
             406 => "NotAcceptable",
+            410 => "Expired",
             412 => "Conflict",
             413 => "RequestEntityTooLarge",
             429 => "TooManyRequests",
@@ -110,8 +140,8 @@ impl Status {
         }
     }
 
-    pub fn into_response(self) -> Response<Bytes> {
-        let body = match &self.content {
+    pub fn to_json(&self) -> Bytes {
+        match &self.content {
             Content::Relayed(body) => body.clone(),
             Content::Message(message) => {
                 let own = StatusBody {
@@ -127,8 +157,11 @@ impl Status {
                 }
                 json::to_vec(&body).into()
             }
-        };
-        let mut response = Response::new(body);
+        }
+    }
+
+    pub fn into_response(self) -> Response<Bytes> {
+        let mut response = Response::new(self.to_json());
         *response.status_mut() = self.code;
         let headers = response.headers_mut();
         headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));

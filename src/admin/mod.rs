@@ -1,5 +1,7 @@
 //! The operators' port: metrics and the status API, kept off the tenants' port.
 
+mod exports;
+mod paging;
 mod prometheus;
 mod respond;
 mod status_api;
@@ -52,5 +54,7 @@ async fn require_read(request: Request) -> Result<Request, Status> {
 }
 
 async fn not_found() -> Status {
-    Status::not_found("this port has /metrics, /status, /workspaces, /workspaces/<workspace> and /openapi.json")
+    Status::not_found(
+        "this port has /metrics, /status, /workspaces, /workspaces/<workspace>, /exports and /openapi.json",
+    )
 }

@@ -14,16 +14,18 @@ use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use super::respond::{PrettyJson, blocking};
-use super::status_types::{Api, Feed, Overview, Problem, Replica, WorkspaceDetail, WorkspacePage, WorkspaceSummary};
-use crate::catalog::Explanation;
+use super::status_types::{
+    Api, ExportReference, Feed, Overview, Problem, Replica, WorkspaceDetail, WorkspacePage, WorkspaceSummary,
+};
+use super::{exports, paging};
+use crate::catalog::routing::ExportId;
+use crate::catalog::{Explanation, Workspace};
 use crate::documents::{Kind, kinds};
 use crate::gateway::Shared;
+use crate::model::path::ExportName;
 use crate::sources::health::FeedReport;
 use crate::sources::{Inspection, ResourceName, Scope, Source};
 use crate::status::{Status, StatusBody};
-
-const DEFAULT_PAGE: usize = 100;
-const LARGEST_PAGE: usize = 1000;
 
 #[derive(OpenApi)]
 #[openapi(info(title = "specgate status API", description = "Served on --admin-listen."))]
@@ -34,6 +36,7 @@ pub fn router() -> OpenApiRouter<Arc<Shared>> {
         .routes(routes!(status))
         .routes(routes!(workspaces))
         .routes(routes!(workspace))
+        .routes(routes!(exports::exports))
 }
 
 /// The state of the source.
@@ -56,19 +59,22 @@ async fn status(State(shared): State<Arc<Shared>>) -> PrettyJson<Overview> {
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 #[serde(deny_unknown_fields)]
-struct Paging {
+struct WorkspacesQuery {
     /// The size of a page; 100 by default.
     #[param(value_type = Option<usize>, minimum = 1, maximum = 1000)]
     limit: Option<String>,
     /// From the previous page.
     r#continue: Option<String>,
+    /// Only those that bind this export: its workspace's path or cluster name, a colon or a slash, and its name.
+    #[param(example = "root:provider:widgets")]
+    export: Option<String>,
 }
 
 /// The workspaces, in the order of their paths.
 #[utoipa::path(
     get,
     path = "/workspaces",
-    params(Paging),
+    params(WorkspacesQuery),
     responses(
         (status = 200, description = "One page.", body = WorkspacePage),
         (status = 400, description = "A parameter is invalid.", body = StatusBody),
@@ -77,24 +83,32 @@ struct Paging {
 )]
 async fn workspaces(
     State(shared): State<Arc<Shared>>,
-    paging: Result<Query<Paging>, QueryRejection>,
+    query: Result<Query<WorkspacesQuery>, QueryRejection>,
 ) -> Result<PrettyJson<WorkspacePage>, Status> {
-    let Query(paging) = paging.map_err(|rejection| Status::bad_request(rejection.body_text()))?;
-    let limit = match paging.limit.map(|limit| limit.parse()) {
-        None => DEFAULT_PAGE,
-        Some(Ok(limit @ 1..=LARGEST_PAGE)) => limit,
-        Some(_) => return Err(Status::bad_request(format!("limit must be a number from 1 to {LARGEST_PAGE}"))),
-    };
-    let after = paging.r#continue.unwrap_or_default();
-    blocking(move || Ok(page(shared.loaded_source()?, &after, limit))).await
+    let Query(query) = query.map_err(|rejection| Status::bad_request(rejection.body_text()))?;
+    let size = paging::page_size(query.limit.as_deref())?;
+    let after = query.r#continue.unwrap_or_default();
+    blocking(move || {
+        let source = shared.loaded_source()?;
+        let mut found = match &query.export {
+            Some(export) => consumers(source, export, &after, size + 1)?,
+            None => source.workspaces(&after, size + 1),
+        };
+        let next = paging::cut(&mut found, size, |last| last.path.to_string());
+        Ok(WorkspacePage { items: found.iter().map(|workspace| workspace.as_ref().into()).collect(), r#continue: next })
+    })
+    .await
 }
 
-fn page(source: &dyn Source, after: &str, limit: usize) -> WorkspacePage {
-    let found = source.workspaces(after, limit + 1);
-    let items: Vec<WorkspaceSummary> = found.iter().take(limit).map(|workspace| workspace.as_ref().into()).collect();
-    let has_more = found.len() > limit;
-    let next = if has_more { items.last().map(|last| last.path.clone()) } else { None };
-    WorkspacePage { items, r#continue: next }
+fn consumers(source: &dyn Source, export: &str, after: &str, limit: usize) -> Result<Vec<Arc<Workspace>>, Status> {
+    let Some((workspace, name)) = export.rsplit_once([':', '/']) else {
+        return Err(Status::bad_request("export must be <its workspace>:<its name>, such as root:provider:widgets"));
+    };
+    let export = source.export_id(&ExportName { workspace: workspace.into(), name: name.into() });
+    match (source.store(), export) {
+        (Some(store), Some(export)) => Ok(store.catalog().page_of_consumers(&export, after, limit)),
+        _ => Ok(Vec::new()),
+    }
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -134,7 +148,7 @@ fn detail(shared: &Shared, name: &str, inspection: Inspection) -> Result<Workspa
     let scope = source.scope(Some(name))?;
     let mut kinds = workspace.as_ref().map(|workspace| kinds(&workspace.apis.set)).unwrap_or_default();
     kinds.retain(|kind| !explanation.unbound.iter().any(|api| api.is(kind.group, kind.plural)));
-    let apis = kinds.iter().map(|kind| describe(kind, &scope, &explanation, shared)).collect();
+    let apis = kinds.iter().map(|kind| describe(kind, &scope, &explanation, source, shared)).collect();
 
     let is_here = |other: &str| source.scope(Some(other)).is_ok_and(|other| other.cluster() == scope.cluster());
     let mut problems: Vec<Problem> = Vec::new();
@@ -148,18 +162,37 @@ fn detail(shared: &Shared, name: &str, inspection: Inspection) -> Result<Workspa
     Ok(WorkspaceDetail { workspace: workspace.as_deref().map_or_else(unread, WorkspaceSummary::from), apis, problems })
 }
 
-fn describe(kind: &Kind, scope: &Scope, explanation: &Explanation, shared: &Shared) -> Api {
-    let destination = scope.destination(ResourceName { group: kind.group, plural: kind.plural, subresource: "" });
-    let target = destination.as_ref().ok().map(|destination| &destination.target);
-    let replicas = target.and_then(|target| shared.balancer.replicas(target));
+fn describe(kind: &Kind, scope: &Scope, explanation: &Explanation, source: &dyn Source, shared: &Shared) -> Api {
+    let resource = ResourceName { group: kind.group, plural: kind.plural, subresource: "" };
+    let destinations = match scope.wildcard(resource) {
+        Some(wildcard) if !wildcard.endpoints.is_empty() => Ok(wildcard.endpoints),
+        _ => scope.destination(resource).map(|destination| vec![destination]),
+    };
+    let targets: Vec<_> = destinations.iter().flatten().map(|destination| &destination.target).collect();
+    let urls: Vec<String> = targets.iter().map(ToString::to_string).collect();
+    let replicas = match targets.as_slice() {
+        [only] => shared.balancer.replicas(only),
+        _ => None,
+    };
+    let origin = scope.workspace().and_then(|workspace| workspace.apis.revision_of(kind.group, kind.plural));
     Api {
         group: kind.group.into(),
         version: kind.version.into(),
         resource: kind.plural.into(),
         kind: kind.name.into(),
         source: explanation.source_of(kind.group, kind.plural, kind.custom.is_none()).into(),
-        routed_to: target.map(ToString::to_string),
+        export: origin.map(|(export, _)| reference_to(export, source)),
+        revision: origin.map(|(_, revision)| revision.schema_name.clone()),
+        routed_to: destinations.is_ok().then(|| urls.join(", ")),
         replicas: replicas.map(|replicas| replicas.into_iter().map(Replica::from).collect()),
-        routing_error: destination.err().map(|status| status.message().into()),
+        routing_error: destinations.err().map(|status| status.message().into()),
+    }
+}
+
+/// A binding keeps its resources when its export is deleted.
+fn reference_to(export: &ExportId, source: &dyn Source) -> ExportReference {
+    match source.store().and_then(|store| store.catalog().exports.get(export)) {
+        Some(published) => published.as_ref().into(),
+        None => ExportReference { workspace: export.workspace.to_string(), name: export.name.to_string() },
     }
 }

@@ -3,7 +3,7 @@
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use crate::catalog::{self, Workspace};
+use crate::catalog::{self, PublishedExport, Revision, Workspace};
 use crate::model::services;
 
 #[derive(Serialize, ToSchema)]
@@ -80,7 +80,11 @@ pub struct Api {
     pub kind: String,
     /// `built-in`, `kcp`, or the object that brings it.
     pub source: String,
-    /// The URL that its requests go to.
+    /// The export that it is bound from.
+    pub export: Option<ExportReference>,
+    /// The name of the APIResourceSchema that it is bound to.
+    pub revision: Option<String>,
+    /// The URL that its requests go to. For `*`, all of them, with commas.
     pub routed_to: Option<String>,
     /// Why they go nowhere.
     pub routing_error: Option<String>,
@@ -98,5 +102,61 @@ pub struct Replica {
 impl From<services::Replica> for Replica {
     fn from(replica: services::Replica) -> Self {
         Self { address: replica.address.to_string(), app_protocol: replica.app_protocol }
+    }
+}
+
+#[derive(Default, Serialize, ToSchema)]
+pub struct ExportPage {
+    pub items: Vec<Export>,
+    /// Pass it as `continue` for the next page. Null on the last.
+    pub r#continue: Option<String>,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct ExportReference {
+    /// Its workspace's path or, if that is not known, its cluster name.
+    pub workspace: String,
+    pub name: String,
+}
+
+impl From<&PublishedExport> for ExportReference {
+    fn from(export: &PublishedExport) -> Self {
+        Self { workspace: export.workspace_path.to_string(), name: export.id.name.to_string() }
+    }
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct Export {
+    #[serde(flatten)]
+    pub export: ExportReference,
+    /// Its path on the tenants' port, which `/clusters/*` or `/clusters/<consumer>` follows.
+    pub address: String,
+    /// The URLs behind that address.
+    pub endpoints: Vec<String>,
+    pub schemas: Vec<Schema>,
+    /// How many workspaces bind it.
+    pub consumers: usize,
+    /// What its documents lack.
+    pub problems: Vec<String>,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct Schema {
+    /// The APIResourceSchema's name.
+    pub revision: String,
+    pub group: String,
+    pub resource: String,
+    /// Those that are served.
+    pub versions: Vec<String>,
+}
+
+impl From<&Revision> for Schema {
+    fn from(Revision { schema_name, api }: &Revision) -> Self {
+        Self {
+            revision: schema_name.clone(),
+            group: api.group.clone(),
+            resource: api.names.plural.clone(),
+            versions: api.versions.iter().map(|version| version.name.clone()).collect(),
+        }
     }
 }

@@ -27,7 +27,7 @@ pub fn publish(view: View) {
     for cluster_path in cluster_paths {
         let id: Name = view.catalog.identify(cluster_path).into();
         for entry in view.table.entries(cluster_path) {
-            if entry.kind.affects_routing() && is_first_of_its_name(view, &id, entry) {
+            if entry.kind.affects_routing() && view.is_first_of_its_name(&id, entry) {
                 collected.add(view, &id, entry);
             }
         }
@@ -39,10 +39,6 @@ pub fn publish(view: View) {
     }
     view.catalog.services.store(Arc::new(collected.services));
     view.catalog.set_routing(collected.routing);
-}
-
-fn is_first_of_its_name(view: View, id: &str, entry: &Entry) -> bool {
-    view.find(id, entry.kind, &entry.object.name).is_some_and(|first| std::ptr::eq(first, entry))
 }
 
 impl Collected {
@@ -80,7 +76,7 @@ impl Collected {
     fn add_exports_without_slices(&mut self) {
         for (export, from_status) in self.from_status.drain(..) {
             let endpoints = match self.from_foreign_slices.exports.remove(&export) {
-                Some(foreign) if from_status.is_empty() => foreign,
+                Some(foreign) if from_status.is_empty() => Endpoints { is_from_others: true, ..foreign },
                 _ => Endpoints { endpoints: from_status, ..Endpoints::default() },
             };
             self.routing.exports.entry(export).or_insert(endpoints);

@@ -6,13 +6,15 @@ use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 
+use super::export_apis::without_scale;
+use super::exports::PublishedExport;
 use super::foundation::api_of;
 use super::object::{Body, BoundResource, Export, Kind};
 use super::problem::{Explanation, Problem};
 use super::published::Catalog;
 use super::routing::{Endpoints, ExportId, Routing};
 use super::table::{Changes, Entry, Table};
-use super::workspace::{Offer, Workspace, WorkspaceApis};
+use super::workspace::{Offer, Revision, Workspace, WorkspaceApis};
 use crate::model::api::Api;
 use crate::model::api_set::ApiSet;
 use crate::model::builtins::Builtins;
@@ -24,6 +26,8 @@ pub const PROVIDER: Name = arcstr::literal!(".");
 
 pub(super) struct Consumers {
     export: ExportId,
+    workspace_path: Name,
+    revisions: Vec<Revision>,
     /// What every consumer has. `None` until the first commit.
     set: Option<ApiSet>,
     by_standing: HashMap<Standing, Arc<WorkspaceApis>>,
@@ -37,8 +41,8 @@ struct Standing {
 }
 
 impl Consumers {
-    pub fn new(export: ExportId) -> Self {
-        Self { export, set: None, by_standing: HashMap::default() }
+    pub fn new(export: ExportId, workspace_path: Name) -> Self {
+        Self { export, workspace_path, revisions: Vec::new(), set: None, by_standing: HashMap::default() }
     }
 
     pub fn publish(
@@ -59,7 +63,13 @@ impl Consumers {
         };
 
         let mut dirty: HashSet<Name> = changes.cluster_paths.clone();
-        if self.set.as_ref().is_none_or(|old| old.digest != set.digest) {
+        let (revisions, missing_schemas) = self.revisions(table);
+        if changes.include(&[Kind::Export, Kind::Schema]) {
+            let published = self.export(table).map(|_| self.published(&revisions, missing_schemas, &set));
+            catalog.exports.publish(&self.export.workspace, Vec::from_iter(published));
+        }
+        if self.set.as_ref().is_none_or(|old| old.digest != set.digest) || revisions != self.revisions {
+            self.revisions = revisions;
             self.by_standing.clear();
             dirty.extend(table.cluster_paths().map(|(cluster, _)| cluster.clone()));
             catalog.publish(&WILDCARD.into(), Some(self.workspace(WILDCARD.into(), Standing::default(), &set)));
@@ -105,7 +115,8 @@ impl Consumers {
     fn workspace(&mut self, cluster: Name, standing: Standing, set: &ApiSet) -> Workspace {
         let apis = self.by_standing.entry(standing.clone()).or_insert_with(|| {
             let apis = if standing.is_refused { Vec::new() } else { set.own.to_vec() };
-            let offer = Offer { endpoint: standing.endpoint, apis, ..Offer::empty(self.export.clone()) };
+            let revisions = self.revisions.clone();
+            let offer = Offer { endpoint: standing.endpoint, apis, revisions, ..Offer::empty(self.export.clone()) };
             Arc::new(WorkspaceApis { set: set.clone(), offers: [offer.into()].into() })
         });
         Workspace { path: cluster.clone(), cluster, shard: None, apis: apis.clone() }
@@ -118,13 +129,29 @@ impl Consumers {
         }
     }
 
+    fn revisions(&self, table: &Table) -> (Vec<Revision>, Vec<String>) {
+        let find = |name: &str| api_of(&table.find(&PROVIDER, Kind::Schema, name).first()?.object.body);
+        self.export(table).map(|export| export.revisions(find)).unwrap_or_default()
+    }
+
     fn exported_apis(&self, table: &Table) -> Vec<Arc<Api>> {
-        let Some(export) = self.export(table) else { return Vec::new() };
-        let api_named = |name: &String| {
-            let schema = table.find(&PROVIDER, Kind::Schema, name).first()?;
-            Some(export.as_served(name, &without_scale(api_of(&schema.object.body)?)))
-        };
-        export.schemas.iter().filter_map(api_named).collect()
+        let (revisions, _) = self.revisions(table);
+        revisions.iter().map(|revision| without_scale(&revision.api)).collect()
+    }
+
+    /// With no claims to look up, as the endpoints say what they come to.
+    fn published(&self, revisions: &[Revision], missing_schemas: Vec<String>, set: &ApiSet) -> PublishedExport {
+        PublishedExport {
+            id: self.export.clone(),
+            workspace_path: self.workspace_path.clone(),
+            cluster: self.export.workspace.clone(),
+            revisions: revisions.to_vec(),
+            missing_schemas,
+            claims: Vec::new(),
+            foundation: set.foundation.clone(),
+            identity: None,
+            created: 0,
+        }
     }
 
     /// The slice's endpoints if there is a slice, else those of the export's status.
@@ -133,7 +160,7 @@ impl Consumers {
             Body::Slice(slice) => Some(Endpoints {
                 slices: vec![entry.object.name.clone()],
                 endpoints: slice.endpoints.clone(),
-                ignored: 0,
+                ..Endpoints::default()
             }),
             _ => None,
         });
@@ -145,18 +172,6 @@ impl Consumers {
         routing.exports.insert(self.export.clone(), endpoints);
         routing
     }
-}
-
-/// An endpoint has no `scale`.
-fn without_scale(api: &Arc<Api>) -> Arc<Api> {
-    if !api.versions.iter().any(|version| version.has_scale) {
-        return api.clone();
-    }
-    api.with(|api| {
-        for version in &mut api.versions {
-            version.has_scale = false;
-        }
-    })
 }
 
 /// `None` if the cluster has no binding. Its endpoint is the one that shows the newest.

@@ -8,6 +8,9 @@
 
 mod collect_routing;
 pub mod consumers;
+mod endpoint_sets;
+pub mod export_apis;
+mod exports;
 mod foundation;
 mod naming;
 pub mod object;
@@ -26,9 +29,11 @@ mod view;
 mod workspace;
 mod workspaces;
 
+pub use self::endpoint_sets::{EndpointChange, EndpointSet};
+pub use self::exports::PublishedExport;
 pub use self::problem::{Explanation, Problem};
 pub use self::published::Catalog;
 pub use self::rules::Rules;
 pub use self::store::Store;
 pub use self::table::{Entry, Key, Line, ListGeneration, Origin, Position};
-pub use self::workspace::{Workspace, WorkspaceApis};
+pub use self::workspace::{Revision, Workspace, WorkspaceApis};

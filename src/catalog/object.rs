@@ -153,10 +153,19 @@ pub struct Export {
     pub schemas: Vec<String>,
     /// Those of them that a CachedResource stores.
     pub cached_schemas: Vec<String>,
-    /// The group and plural of each claimed resource.
-    pub claims: Vec<(String, String)>,
+    pub claims: Vec<Claim>,
+    /// `status.identityHash`
+    pub identity: Option<String>,
     /// `status.virtualWorkspaces`
     pub endpoints: Vec<Endpoint>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Claim {
+    pub group: String,
+    pub plural: String,
+    /// That of the export which offers the resource. A built-in one has none.
+    pub identity: Option<String>,
 }
 
 impl Export {

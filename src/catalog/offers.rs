@@ -9,7 +9,7 @@ use super::object::{Binding, Body, Kind};
 use super::routing::ExportId;
 use super::rules::Rules;
 use super::view::View;
-use super::workspace::Offer;
+use super::workspace::{Offer, Revision};
 use crate::embedded::KCP_APIS;
 use crate::model::api::{Verbs, qualified_name};
 use crate::model::interner::Interner;
@@ -30,7 +30,7 @@ pub struct Offers {
 
 impl Offers {
     /// Bindings are interned, so an address stands for a content.
-    pub fn key(binding: &Arc<Binding>) -> usize {
+    fn key(binding: &Arc<Binding>) -> usize {
         Arc::as_ptr(binding).addr()
     }
 
@@ -43,15 +43,15 @@ impl Offers {
         offer.clone()
     }
 
-    /// Resolves every binding again, and returns the keys of those that now bring something else.
-    pub fn refresh(&mut self, view: View) -> HashSet<usize> {
+    /// Resolves every binding again, and returns the exports whose consumers now get something else.
+    pub fn refresh(&mut self, view: View) -> HashSet<ExportId> {
         self.sweep();
         let mut outdated = HashSet::default();
-        for (key, (binding, known)) in &mut self.by_binding {
+        for (binding, known) in self.by_binding.values_mut() {
             let fresh = offer(binding, view);
             if fresh != **known {
+                outdated.insert(known.export.clone());
                 *known = self.interner.intern(fresh);
-                outdated.insert(*key);
             }
         }
         outdated
@@ -72,7 +72,7 @@ fn offer(binding: &Binding, view: View) -> Offer {
     let provider = recorded.unwrap_or_else(|| view.catalog.identify(&binding.export.workspace).into());
     let mut offer = Offer::empty(ExportId { workspace: provider.clone(), name: binding.export.name.clone() });
     let definition = |cluster_path, kind, name: &str| {
-        view.find(cluster_path, kind, name).and_then(|entry| api_of(&entry.object.body)).cloned()
+        view.find(cluster_path, kind, name).and_then(|entry| api_of(&entry.object.body))
     };
     let wanted = format!("APIExport {:?} in {}", binding.export.name, binding.export.workspace);
     let is_core =
@@ -84,11 +84,16 @@ fn offer(binding: &Binding, view: View) -> Offer {
     };
 
     for bound in &binding.bound {
-        let by_name = || definition(&provider, Kind::Schema, &bound.schema_name);
+        // kcp itself serves only what has a bound CRD.
+        let by_name = || match view.rules {
+            Rules::Manifests => definition(&provider, Kind::Schema, &bound.schema_name),
+            Rules::Kcp | Rules::Cluster => None,
+        };
         let name = qualified_name(&bound.group, &bound.plural);
         match definition(BOUND_CRDS, Kind::Crd, &bound.schema_uid).or_else(by_name) {
             Some(api) => {
-                offer.apis.push(export.map_or(api.clone(), |export| export.as_served(&bound.schema_name, &api)))
+                let api = export.map_or(api.clone(), |export| export.as_served(&bound.schema_name, api));
+                offer.revisions.push(Revision { schema_name: bound.schema_name.clone(), api });
             }
             None if is_core && KCP_APIS.iter().any(|api| api.is(&bound.group, &bound.plural)) => {}
             None if is_core || view.rules != Rules::Manifests => {
@@ -103,11 +108,10 @@ fn offer(binding: &Binding, view: View) -> Offer {
     if binding.bound.is_empty() && view.rules == Rules::Manifests {
         match export {
             Some(export) => {
-                for name in &export.schemas {
-                    match definition(&provider, Kind::Schema, name) {
-                        Some(api) => offer.apis.push(export.as_served(name, &api)),
-                        None => offer.gaps.push(format!("{wanted} names APIResourceSchema {name:?}, which is missing")),
-                    }
+                let (revisions, missing) = export.revisions(|name| definition(&provider, Kind::Schema, name));
+                offer.revisions = revisions;
+                for name in missing {
+                    offer.gaps.push(format!("{wanted} names APIResourceSchema {name:?}, which is missing"));
                 }
             }
             _ if is_core => {}
@@ -117,6 +121,7 @@ fn offer(binding: &Binding, view: View) -> Offer {
     if binding.bound.is_empty() && binding.refusal.is_none() && view.rules != Rules::Manifests {
         offer.gaps.push(format!("kcp has bound no resource of {wanted}"));
     }
+    offer.apis = offer.revisions.iter().map(|revision| revision.api.clone()).collect();
     if binding.terminating {
         for api in offer.apis.iter_mut().filter(|api| api.verbs == Verbs::All) {
             *api = api.with(|api| api.verbs = Verbs::Terminating);

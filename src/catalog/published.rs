@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
+use std::ops::Deref;
 use std::sync::Arc;
 
 use arc_swap::ArcSwap;
@@ -9,7 +10,9 @@ use dashmap::DashMap;
 use foldhash::fast::RandomState;
 use tokio::sync::watch;
 
-use super::routing::Routing;
+use super::endpoint_sets::{EndpointSet, EndpointSets};
+use super::exports::{Exports, PublishedExport};
+use super::routing::{ExportId, Routing};
 use super::workspace::Workspace;
 use crate::model::path::{self, Name};
 use crate::model::services::ServiceDirectory;
@@ -22,6 +25,8 @@ pub struct Catalog {
     pub(super) links: DashMap<Name, Name, RandomState>,
     routing: ArcSwap<Routing>,
     routing_changes: watch::Sender<()>,
+    endpoint_sets: EndpointSets,
+    pub exports: Exports,
     pub services: ServiceDirectory,
 }
 
@@ -30,6 +35,15 @@ impl Catalog {
     pub fn workspace(&self, path: &str) -> Option<Arc<Workspace>> {
         let by_id = |id: &str| self.workspaces.get(id).map(|workspace| workspace.clone());
         by_id(path).or_else(|| by_id(&self.identify(path)))
+    }
+
+    /// `workspace` is a path or a cluster name. The export need not exist.
+    pub fn export_id(&self, workspace: &str, name: &str) -> ExportId {
+        ExportId { workspace: self.identify(workspace).into(), name: name.into() }
+    }
+
+    pub fn export(&self, workspace: &str, name: &str) -> Option<Arc<PublishedExport>> {
+        self.exports.get(&self.export_id(workspace, name))
     }
 
     /// Follows a path as kcp does: from a cluster name, one child at a time.
@@ -57,11 +71,12 @@ impl Catalog {
     }
 
     pub(super) fn publish(&self, id: &Name, workspace: Option<Workspace>) {
-        if let Some(workspace) = workspace {
-            self.workspaces.insert(id.clone(), Arc::new(workspace));
-        } else {
-            self.workspaces.remove(id);
-        }
+        let new = workspace.map(Arc::new);
+        let old = match &new {
+            Some(workspace) => self.workspaces.insert(id.clone(), workspace.clone()),
+            None => self.workspaces.remove(id).map(|(_, old)| old),
+        };
+        self.exports.update_consumer(id, old.as_deref(), new.as_deref());
     }
 
     pub fn len(&self) -> usize {
@@ -70,17 +85,14 @@ impl Catalog {
 
     /// The first `limit` workspaces whose paths come after `after`, in order.
     pub fn page(&self, after: &str, limit: usize) -> Vec<Arc<Workspace>> {
-        let mut page = BTreeMap::new();
         let listed = self.workspaces.iter().filter(|workspace| !workspace.is_refused_consumer());
-        for workspace in listed.filter(|workspace| workspace.path.as_str() > after) {
-            if page.len() < limit || page.last_key_value().is_some_and(|(last, _)| workspace.path < *last) {
-                page.insert(workspace.path.clone(), workspace.clone());
-            }
-            if page.len() > limit {
-                page.pop_last();
-            }
-        }
-        page.into_values().collect()
+        first_by_path(listed, after, limit)
+    }
+
+    /// The same, of the workspaces that bind `export`.
+    pub fn page_of_consumers(&self, export: &ExportId, after: &str, limit: usize) -> Vec<Arc<Workspace>> {
+        let ids = self.exports.consumers(export);
+        first_by_path(ids.iter().filter_map(|id| self.workspaces.get(id)), after, limit)
     }
 
     pub fn routing(&self) -> arc_swap::Guard<Arc<Routing>> {
@@ -88,11 +100,34 @@ impl Catalog {
     }
 
     pub(super) fn set_routing(&self, routing: Routing) {
-        self.routing.store(Arc::new(routing));
+        let routing = Arc::new(routing);
+        self.routing.store(routing.clone());
+        self.endpoint_sets.update(&routing);
         self.routing_changes.send_replace(());
     }
 
     pub fn routing_changes(&self) -> watch::Receiver<()> {
         self.routing_changes.subscribe()
     }
+
+    pub fn endpoint_set(&self, export: &ExportId) -> EndpointSet {
+        self.endpoint_sets.follow(export, &self.routing)
+    }
+}
+
+fn first_by_path(
+    workspaces: impl Iterator<Item = impl Deref<Target = Arc<Workspace>>>,
+    after: &str,
+    limit: usize,
+) -> Vec<Arc<Workspace>> {
+    let mut page = BTreeMap::new();
+    for workspace in workspaces.filter(|workspace| workspace.path.as_str() > after) {
+        if page.len() < limit || page.last_key_value().is_some_and(|(last, _)| workspace.path < *last) {
+            page.insert(workspace.path.clone(), Arc::clone(&workspace));
+        }
+        if page.len() > limit {
+            page.pop_last();
+        }
+    }
+    page.into_values().collect()
 }

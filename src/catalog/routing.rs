@@ -8,11 +8,19 @@ use super::object::{Endpoint, Shard};
 use crate::model::path::Name;
 use crate::model::target::Target;
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ExportId {
     /// The ID of the provider's workspace.
     pub workspace: Name,
     pub name: Name,
+}
+
+impl ExportId {
+    /// Its address at the server `base`.
+    pub fn address_at(&self, base: &Target) -> Target {
+        let prefix = format!("{}/services/apiexport/{}/{}", base.prefix, self.workspace, self.name);
+        Target { prefix, ..base.clone() }
+    }
 }
 
 #[derive(Clone, Debug, Default)]
@@ -22,12 +30,16 @@ pub struct Endpoints {
     pub endpoints: Vec<Endpoint>,
     /// How many more are listed, at URLs that are not believed.
     pub ignored: usize,
+    /// The slices are not in the export's workspace.
+    pub is_from_others: bool,
 }
 
 #[derive(Default)]
 pub struct Routing {
     pub exports: HashMap<ExportId, Endpoints>,
     pub shards: HashMap<Name, Arc<Shard>>,
+    /// Tenants may have written the endpoints.
+    believes_only_shards: bool,
 }
 
 impl Routing {
@@ -46,6 +58,7 @@ impl Routing {
 
     /// In kcp any tenant can write a slice or an export's status, and callers' tokens go where these say.
     pub(super) fn keep_only_shards_urls(&mut self) {
+        self.believes_only_shards = true;
         for export in self.exports.values_mut() {
             let listed = export.endpoints.len();
             export.endpoints.retain(|endpoint| self.shards.values().any(|shard| is_served_by(&endpoint.url, shard)));
@@ -56,6 +69,38 @@ impl Routing {
     /// The URLs of every export's endpoints.
     pub fn urls(&self) -> impl Iterator<Item = &Arc<Target>> {
         self.exports.values().flat_map(|export| &export.endpoints).map(|endpoint| &endpoint.url)
+    }
+
+    /// The endpoints behind an export's address, each once and in an order that every replica agrees on.
+    pub fn export_endpoints(&self, export: &ExportId) -> Vec<Arc<Target>> {
+        let mut urls: Vec<Arc<Target>> = if self.believes_only_shards {
+            self.shards.values().filter_map(|shard| self.shards_own_endpoint(export, shard)).collect()
+        } else {
+            let listed = self.exports.get(export).into_iter().flat_map(|known| &known.endpoints);
+            listed.map(|endpoint| endpoint.url.clone()).collect()
+        };
+        urls.sort_by_cached_key(ToString::to_string);
+        urls.dedup();
+        urls
+    }
+
+    /// The one of [`Self::export_endpoints`] that serves `shard`, or why there is none.
+    pub fn export_endpoint(&self, export: &ExportId, shard: Option<&str>) -> Result<Arc<Target>, String> {
+        if !self.believes_only_shards {
+            return self.endpoint(export, shard);
+        }
+        let name = shard.unwrap_or_default();
+        let endpoint = self.shards.get(name).and_then(|shard| self.shards_own_endpoint(export, shard));
+        endpoint.ok_or_else(|| format!("no slice of APIExport {:?} lists its address on shard {name:?}", export.name))
+    }
+
+    /// The shard's own URL for the export, if that is listed. A lone shard needs no slice.
+    fn shards_own_endpoint(&self, export: &ExportId, shard: &Shard) -> Option<Arc<Target>> {
+        let known = self.exports.get(export)?;
+        let url = export.address_at(&shard.virtual_workspace_url);
+        let is_listed = known.endpoints.iter().any(|listed| listed.url.is_under(&url) && url.is_under(&listed.url));
+        let has_own_slice = !known.slices.is_empty() && !known.is_from_others;
+        (is_listed || (self.shards.len() == 1 && !has_own_slice)).then(|| url.into())
     }
 
     /// The one URL that serves `export` on `shard`, or why there is none. URLs are shards, not replicas.

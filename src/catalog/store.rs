@@ -41,8 +41,8 @@ impl Store {
     }
 
     /// A store of one export, whose workspaces are its consumers as its endpoints show them.
-    pub fn for_export(export: ExportId) -> Self {
-        Self::with_publisher(Publisher::Consumers(Consumers::new(export)))
+    pub fn for_export(export: ExportId, workspace_path: Name) -> Self {
+        Self::with_publisher(Publisher::Consumers(Consumers::new(export, workspace_path)))
     }
 
     fn with_publisher(publisher: Publisher) -> Self {
@@ -138,6 +138,13 @@ impl Store {
     /// The APIs of the objects under one cluster path, even those that conflict.
     pub fn defined_apis(&self, cluster_path: &str) -> Vec<Arc<Api>> {
         self.table.entries(cluster_path).iter().filter_map(|entry| api_of(&entry.object.body)).cloned().collect()
+    }
+
+    /// Whether nothing in it says that there is more than one workspace, apart from folders.
+    pub fn is_bare(&self) -> bool {
+        let is_of_a_fleet =
+            |entry: &Entry| matches!(entry.kind, Kind::Binding | Kind::Workspace | Kind::LogicalCluster);
+        !self.table.cluster_paths().any(|(_, entries)| entries.iter().any(is_of_a_fleet))
     }
 
     /// An entry for each origin that has the object.

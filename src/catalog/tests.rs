@@ -244,7 +244,7 @@ fn an_exports_endpoint_is_its_providers_to_say() {
 
 #[test]
 fn consumers_have_the_exports_apis_and_the_endpoint_that_showed_them() {
-    let mut store = Store::for_export(ExportId { workspace: "p".into(), name: "things".into() });
+    let mut store = Store::for_export(ExportId { workspace: "p".into(), name: "things".into() }, "root:p".into());
     let provider = Reader { home: Ok(PROVIDER), ..Reader::new(Rules::Cluster) };
     let endpoint = Reader { endpoint: Some(Arc::new("https://one".parse().unwrap())), ..Reader::new(Rules::Kcp) };
     let origin = store.add_origin(Path::new("test").into());
@@ -263,6 +263,44 @@ fn consumers_have_the_exports_apis_and_the_endpoint_that_showed_them() {
         assert_eq!(describe(&mut store, name), expected);
     }
     assert_eq!(store.catalog().workspace("c2").unwrap().apis.offers[0].endpoint, endpoint.endpoint);
+}
+
+#[test]
+fn the_index_of_consumers_gives_what_a_pass_over_every_workspace_does() {
+    let mut random = fastrand::Rng::with_seed(5);
+    let mut store = Store::new(Rules::Manifests);
+    let origin = store.add_origin(Path::new("test").into());
+    let mut steps = Vec::new();
+    for _ in 0..300 {
+        let provider = random.choice(["p", "q"]).unwrap();
+        let at = format!("root:{provider}");
+        let step = match random.u8(..6) {
+            0 => export(&at, &["ant", "bee"][random.usize(..2)..]),
+            1 => schema(&at, random.choice(["Ant", "Bee"]).unwrap()),
+            2 => workspace("root", provider, &format!("c{provider}")),
+            _ => binding(&format!("root:w{}", random.u8(..4)), &at),
+        };
+        steps.push(if random.u8(..4) == 0 { removed(step) } else { step });
+        apply(&mut store, origin, &Reader::new(Rules::Manifests), steps.last().unwrap());
+        store.commit(&mut drop);
+
+        let mut at_once = load(Rules::Manifests, &steps, false);
+        let all = store.catalog().page("", usize::MAX);
+        for workspace in &all {
+            assert_eq!(describe(&mut store, &workspace.path), describe(&mut at_once, &workspace.path));
+        }
+        for provider in ["root:p", "root:q"] {
+            let export = store.catalog().export_id(provider, "things");
+            let indexed = store.catalog().page_of_consumers(&export, "", usize::MAX);
+            let passed = all.iter().filter(|workspace| workspace.binds(&export));
+            assert!(indexed.iter().map(|it| &it.path).eq(passed.map(|it| &it.path)));
+            assert_eq!(store.catalog().exports.consumer_count(&export), indexed.len());
+        }
+        let exports = |store: &Store| {
+            Vec::from_iter(store.catalog().exports.page(None, 9).iter().map(|it| (it.id.clone(), it.revisions.clone())))
+        };
+        assert_eq!(exports(&store), exports(&at_once));
+    }
 }
 
 #[test]

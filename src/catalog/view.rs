@@ -27,6 +27,10 @@ impl<'a> View<'a> {
         entries.min_by_key(|entry| self.rank(entry))
     }
 
+    pub fn is_first_of_its_name(self, id: &'a str, entry: &Entry) -> bool {
+        self.find(id, entry.kind, &entry.object.name).is_some_and(|first| std::ptr::eq(first, entry))
+    }
+
     pub fn rank(self, entry: &Entry) -> (&'a Path, Position) {
         (self.table.origin_name(entry.origin), entry.position)
     }

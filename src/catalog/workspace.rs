@@ -33,6 +33,10 @@ impl Workspace {
         self.apis.offers.first().is_some_and(|offer| offer.endpoint.is_some() && offer.apis.is_empty())
     }
 
+    pub fn binds(&self, export: &ExportId) -> bool {
+        self.apis.offers.iter().any(|offer| offer.export == *export)
+    }
+
     /// The endpoint that showed it, if its binding was read at one.
     pub fn endpoint(&self) -> Option<&Arc<Target>> {
         self.apis.offers.first()?.endpoint.as_ref()
@@ -54,15 +58,24 @@ pub struct Offer {
     /// The endpoint that showed the binding, if it was read at one.
     pub endpoint: Option<Arc<Target>>,
     pub apis: Vec<Arc<Api>>,
+    /// Those of them that are the export's own.
+    pub revisions: Vec<Revision>,
     /// What is wrong with the binding.
     pub faults: Vec<String>,
     /// What is missing through no fault of the binding, and is reported where the fault is.
     pub gaps: Vec<String>,
 }
 
+/// One APIResourceSchema. They are immutable, so a name stands for one state of a resource.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Revision {
+    pub schema_name: String,
+    pub api: Arc<Api>,
+}
+
 impl Offer {
     pub fn empty(export: ExportId) -> Self {
-        Self { export, endpoint: None, apis: Vec::new(), faults: Vec::new(), gaps: Vec::new() }
+        Self { export, endpoint: None, apis: Vec::new(), revisions: Vec::new(), faults: Vec::new(), gaps: Vec::new() }
     }
 }
 
@@ -71,6 +84,12 @@ impl WorkspaceApis {
     pub fn offer_of(&self, group: &str, plural: &str) -> Option<&Arc<Offer>> {
         let api = self.set.own.iter().find(|api| api.is(group, plural))?;
         self.offers.iter().find(|offer| offer.apis.contains(api))
+    }
+
+    /// The export and the schema that a resource is bound from.
+    pub fn revision_of(&self, group: &str, plural: &str) -> Option<(&ExportId, &Revision)> {
+        let offer = self.offer_of(group, plural)?;
+        Some((&offer.export, offer.revisions.iter().find(|revision| revision.api.is(group, plural))?))
     }
 
     /// Offers are interned, so an address stands for a content.

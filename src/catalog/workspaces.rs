@@ -5,17 +5,19 @@ use std::sync::Arc;
 use foldhash::HashSet;
 
 use super::collect_routing;
-use super::foundation::Foundations;
+use super::exports::PublishedExport;
+use super::foundation::{Foundations, api_of};
 use super::naming::{self, Naming};
 use super::object::{Body, Kind};
 use super::offers::{BOUND_CRDS, Offers};
 use super::problem::{Explanation, Problem};
 use super::published::Catalog;
 use super::resolve::Resolver;
+use super::routing::ExportId;
 use super::rules::Rules;
 use super::table::{Changes, Entry, Table};
 use super::view::View;
-use super::workspace::WorkspaceApis;
+use super::workspace::{Workspace, WorkspaceApis};
 use crate::model::builtins::Builtins;
 use crate::model::interner::Interner;
 use crate::model::path::{self, Name, ROOT};
@@ -58,20 +60,17 @@ impl Workspaces {
         let providers_changed = changes.include(&[Kind::Schema, Kind::Export])
             || changes.cluster_paths.contains(BOUND_CRDS)
             || (links_changed && self.rules == Rules::Manifests);
-        let outdated_offers = if providers_changed { self.offers.refresh(view) } else { HashSet::default() };
+        let outdated_exports = if providers_changed { self.offers.refresh(view) } else { HashSet::default() };
         let foundations = match &self.foundations {
             Some(old) if !providers_changed && !Foundations::depend_on(changes) => old.clone(),
             _ => Foundations::new(view, builtins),
         };
         if self.foundations.as_ref() != Some(&foundations) {
-            dirty.extend(ids_where(view, |_| true));
+            dirty.extend(all_ids(view));
             dirty.insert(ROOT);
-        } else if !outdated_offers.is_empty() {
-            dirty.extend(ids_where(view, |entry| match &entry.object.body {
-                Body::Binding(binding) => outdated_offers.contains(&Offers::key(binding)),
-                _ => false,
-            }));
-            dirty.insert(ROOT);
+        }
+        for export in &outdated_exports {
+            dirty.extend(catalog.exports.consumers(export));
         }
         if links_changed || changes.kinds.iter().any(|kind| kind.affects_routing()) {
             collect_routing::publish(view);
@@ -83,7 +82,9 @@ impl Workspaces {
             // A path that has got a cluster name is no ID any more.
             let is_id = !id.contains(':') || catalog.identify(id) == id.as_str();
             let workspace = if is_id { resolver.resolve(id, report) } else { None };
+            let exports = workspace.as_ref().map(|workspace| exports_of(id, workspace, view));
             catalog.publish(id, workspace);
+            catalog.exports.publish(id, exports.unwrap_or_default());
         }
         self.foundations = Some(foundations);
     }
@@ -130,10 +131,31 @@ fn update_links(table: &Table, changes: &Changes, catalog: &Catalog) -> HashSet<
     dirty
 }
 
-/// The workspaces that have an entry which is `wanted`.
-fn ids_where(view: View, wanted: impl Fn(&Entry) -> bool) -> impl Iterator<Item = Name> {
-    let affected = view.table.cluster_paths().filter(move |(_, entries)| entries.iter().any(&wanted));
-    affected.map(move |(cluster_path, _)| {
+fn exports_of(id: &Name, workspace: &Workspace, view: View) -> Vec<PublishedExport> {
+    let publish = |entry: &Entry| {
+        let Body::Export(export) = &entry.object.body else { return None };
+        if !view.is_first_of_its_name(id, entry) {
+            return None;
+        }
+        let (revisions, missing_schemas) =
+            export.revisions(|name| api_of(&view.find(id, Kind::Schema, name)?.object.body));
+        Some(PublishedExport {
+            id: ExportId { workspace: id.clone(), name: entry.object.name.clone() },
+            workspace_path: workspace.path.clone(),
+            cluster: workspace.cluster.clone(),
+            revisions,
+            missing_schemas,
+            claims: export.claims.clone(),
+            foundation: workspace.apis.set.foundation.clone(),
+            identity: export.identity.clone(),
+            created: entry.created,
+        })
+    };
+    view.entries(id).filter_map(publish).collect()
+}
+
+fn all_ids(view: View) -> impl Iterator<Item = Name> {
+    view.table.cluster_paths().map(move |(cluster_path, _)| {
         let id = view.catalog.identify(cluster_path);
         view.table.shared_name(&id).cloned().unwrap_or_else(|| id.into())
     })

@@ -39,6 +39,7 @@ pub enum Command {
     #[command(after_help = "Examples:
   specgate export crds/ > swagger.json
   specgate export crds/ --document bundle --kind Certificate > api.json
+  specgate export config/ --apiexport widgets --document bundle > api.json
   specgate export ./workspaces --workspace root:acme --out docs/")]
     Export(Export),
     /// Print a completion script for a shell
@@ -56,9 +57,12 @@ pub struct Check {
 pub struct Export {
     /// Files and folders, each read as the workspace `root`. With none, only what every workspace has is written
     pub paths: Vec<PathBuf>,
-    /// A workspace path or cluster name
-    #[arg(long, default_value = "root")]
-    pub workspace: String,
+    /// A workspace path or cluster name [default: root]
+    #[arg(long)]
+    pub workspace: Option<String>,
+    /// Write what this APIExport's endpoints serve: its resources, those that it claims, and its bindings
+    #[arg(long, value_name = "NAME")]
+    pub apiexport: Option<String>,
     /// What to write [default: v2, or with --out everything]
     #[arg(long, value_delimiter = ',')]
     pub document: Vec<DocumentKind>,
@@ -108,9 +112,15 @@ pub struct Serve {
     /// Mirror the kcp or cluster of this kubeconfig; `in-cluster` for the pod's own
     #[arg(long, value_name = "FILE", help_heading = "Source")]
     pub kubeconfig: Option<PathBuf>,
-    /// The kubeconfig's context, if not its current one
+    /// The kubeconfig's context, if not its current one. Given more than once, each is the workspace root:<NAME>
     #[arg(long, value_name = "NAME", help_heading = "Source")]
-    pub context: Option<String>,
+    pub context: Vec<String>,
+    /// Serve every context of the kubeconfig, each a plain cluster, as the workspace root:<its name>
+    #[arg(
+        long, value_name = "BOOL", action = ArgAction::Set, value_parser = BoolishValueParser::new(), num_args = 0..=1,
+        require_equals = true, default_value = "false", default_missing_value = "true", help_heading = "Source"
+    )]
+    pub all_contexts: bool,
     /// Serve only the export of this APIExportEndpointSlice in the kubeconfig's workspace
     #[arg(long, value_name = "NAME", help_heading = "Source")]
     pub apiexportendpointslice_ref: Option<String>,

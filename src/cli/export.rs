@@ -8,7 +8,7 @@ use anyhow::{Context, bail};
 use clap::ValueEnum;
 
 use super::arguments::{BundleFormat, DocumentKind, Export};
-use super::{complain, print};
+use super::{apis, complain, print};
 use crate::budget::Owner;
 use crate::builders::Builders;
 use crate::documents::{Document, Documents, Encoding, Filter, Format, Recipient, v3_keys};
@@ -24,24 +24,16 @@ struct Output {
 
 /// Writes what it can, and exits with 1 if the manifests have a problem.
 pub async fn run(arguments: Export) -> anyhow::Result<ExitCode> {
-    let (catalog, problems) = manifests::read(&arguments.paths)?;
-    problems.iter().for_each(complain);
-    let Some(workspace) = catalog.workspace(&arguments.workspace) else {
-        let known: Vec<_> = catalog.page("", 20).iter().map(|workspace| workspace.path.to_string()).collect();
-        bail!(
-            "there is no workspace {:?}; there are: {}{}",
-            arguments.workspace,
-            known.join(", "),
-            if catalog.len() > 20 { ", ..." } else { "" }
-        );
+    let workspace = arguments.workspace.as_deref();
+    let (catalog, problems) = match (&arguments.apiexport, workspace) {
+        (Some(_), None) => manifests::read_repository(&arguments.paths)?,
+        _ => manifests::read(&arguments.paths)?,
     };
-    let apis = &workspace.apis.set;
-    if apis.own.is_empty() && catalog.len() > 1 {
-        complain(format_args!(
-            "note: {} has no APIs of its own, and each subfolder is another --workspace",
-            workspace.path
-        ));
-    }
+    problems.iter().for_each(complain);
+    let apis = &match &arguments.apiexport {
+        Some(name) => apis::of_export(&catalog, workspace, name)?,
+        None => apis::of_workspace(&catalog, workspace.unwrap_or("root"))?,
+    };
     let outputs = outputs(&arguments, apis)?;
     if arguments.out.is_none() && outputs.len() > 1 {
         bail!("that is {} files, so give a folder with --out", outputs.len());

@@ -1,5 +1,6 @@
 //! The command line.
 
+mod apis;
 mod arguments;
 mod check;
 mod configuration;

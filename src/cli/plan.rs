@@ -8,8 +8,9 @@ use anyhow::{Context, bail, ensure};
 
 use super::arguments::{AuthMode, Routing, Serve};
 use crate::auth::{Decisions, Policy, Tokens};
+use crate::model::path::{Name, ROOT, WILDCARD};
 use crate::model::target::Target;
-use crate::sources::live::{self, Credentials, ExportRef};
+use crate::sources::live::{self, Contexts, Credentials, ExportRef};
 use crate::tls::client::Trust;
 use crate::tls::server::Certificate;
 use crate::tls::{self, KeyPair};
@@ -19,6 +20,19 @@ pub enum SourcePlan {
     Manifests { folder: PathBuf, upstream: Option<Arc<Target>> },
     OnDemand { upstream: Arc<Target> },
     Live { credentials: Credentials, options: live::Options },
+    Clusters(Contexts),
+}
+
+impl SourcePlan {
+    /// The workspaces that are sure to be there, for a kubeconfig to lead to.
+    fn first_workspaces(&self) -> Vec<Name> {
+        match self {
+            Self::Clusters(contexts) => contexts.workspaces(),
+            Self::Live { options, .. } if options.export.is_some() => vec![WILDCARD.into()],
+            Self::OnDemand { upstream } if upstream.prefix.contains("/services/apiexport/") => vec![WILDCARD.into()],
+            _ => vec![ROOT],
+        }
+    }
 }
 
 impl Serve {
@@ -31,7 +45,8 @@ impl Serve {
         let through_slices = self.route == Routing::EndpointSlice;
         if self.kubeconfig.is_none() {
             ensure!(export.is_none(), "--apiexportendpointslice-ref and --apiexport-ref need --kubeconfig");
-            ensure!(self.context.is_none(), "--context needs --kubeconfig");
+            ensure!(self.context.is_empty(), "--context needs --kubeconfig");
+            ensure!(!self.all_contexts, "--all-contexts needs --kubeconfig");
             ensure!(!through_slices || self.manifests.is_some(), "--route endpoint-slice needs --kubeconfig");
         }
         ensure!(
@@ -41,8 +56,17 @@ impl Serve {
         Ok(match (self.manifests.clone(), self.kubeconfig.clone(), upstream) {
             (Some(_), Some(_), _) => bail!("give only one of --manifests and --kubeconfig"),
             (Some(folder), None, upstream) => SourcePlan::Manifests { folder, upstream },
+            (None, Some(file), upstream) if self.all_contexts || self.context.len() > 1 => {
+                ensure!(!self.all_contexts || self.context.is_empty(), "give only one of --all-contexts and --context");
+                ensure!(file.as_os_str() != "in-cluster", "--kubeconfig in-cluster has no contexts");
+                ensure!(
+                    upstream.is_none() && export.is_none() && !through_slices,
+                    "each of several contexts is a plain cluster at its own server, so --upstream, --route and an export have no use"
+                );
+                SourcePlan::Clusters(Contexts::read(file, &self.context)?)
+            }
             (None, Some(file), upstream) => SourcePlan::Live {
-                credentials: Credentials::new(file, self.context.clone()),
+                credentials: Credentials::new(file, self.context.first().cloned()),
                 options: live::Options { upstream, through_slices, export },
             },
             (None, None, Some(upstream)) => SourcePlan::OnDemand { upstream },
@@ -51,7 +75,7 @@ impl Serve {
     }
 
     pub fn policy(&self, source: &SourcePlan) -> anyhow::Result<Policy> {
-        let is_live = matches!(source, SourcePlan::OnDemand { .. } | SourcePlan::Live { .. });
+        let is_live = !matches!(source, SourcePlan::Demo | SourcePlan::Manifests { .. });
         let mode = match self.auth {
             Some(mode) => mode,
             None if self.token_file.is_some() => AuthMode::TokenFile,
@@ -81,13 +105,14 @@ impl Serve {
         if trimmed.is_empty() { String::new() } else { format!("/{trimmed}") }
     }
 
-    pub fn server_tls(&self, bound: SocketAddr) -> anyhow::Result<Option<tls::server::Settings>> {
+    pub fn server_tls(&self, bound: SocketAddr, source: &SourcePlan) -> anyhow::Result<Option<tls::server::Settings>> {
         let certificate =
             match (key_pair(&self.tls_cert, &self.tls_key, "--tls-cert and --tls-key")?, &self.tls_self_signed) {
                 (Some(_), Some(_)) => bail!("give only one of --tls-cert and --tls-self-signed"),
                 (Some(pair), None) => Certificate::Files(pair),
                 (None, Some(kubeconfig)) => {
-                    Certificate::Generated(tls::self_signed::generate(bound, &self.prefix(), kubeconfig)?)
+                    let workspaces = source.first_workspaces();
+                    Certificate::Generated(tls::self_signed::generate(bound, &self.prefix(), &workspaces, kubeconfig)?)
                 }
                 (None, None) => {
                     ensure!(
@@ -107,25 +132,17 @@ impl Serve {
         }))
     }
 
-    /// Takes what the kubeconfig trusts, and none of its credentials.
-    pub async fn trust(&self, source: &SourcePlan) -> anyhow::Result<Trust> {
+    pub fn client_tls(&self) -> anyhow::Result<tls::client::Settings> {
         let proxy_certificate =
             key_pair(&self.proxy_client_cert, &self.proxy_client_key, "--proxy-client-cert and --proxy-client-key")?;
-        let mut settings =
-            tls::client::Settings { ca_file: self.upstream_ca.clone(), proxy_certificate, ..Default::default() };
-        if let SourcePlan::Live { credentials, .. } = source {
-            let kubeconfig = credentials.load().await?;
-            let host = kubeconfig.cluster_url.host().map(|host| host.trim_matches(['[', ']']).to_owned());
-            settings.server_name = host.zip(kubeconfig.tls_server_name);
-            settings.default_roots = kubeconfig.root_cert;
-            settings.trust_anything = kubeconfig.accept_invalid_certs;
-            if settings.default_roots.is_none()
-                && let Some(file) = kubeconfig.root_cert_file
-            {
-                settings.ca_file.get_or_insert(file);
-            }
+        Ok(tls::client::Settings { ca_file: self.upstream_ca.clone(), proxy_certificate, ..Default::default() })
+    }
+
+    pub async fn trust(&self, source: &SourcePlan) -> anyhow::Result<Trust> {
+        match source {
+            SourcePlan::Live { credentials, .. } => credentials.trust(self.client_tls()?).await,
+            _ => Trust::load(self.client_tls()?),
         }
-        Trust::load(settings)
     }
 }
 

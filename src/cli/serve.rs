@@ -18,7 +18,7 @@ use crate::gateway::{self, Shared, Streams, UpstreamBudgets};
 use crate::metrics::Metrics;
 use crate::server::{self, Server};
 use crate::sources::live::{self, Credentials, KubeClient};
-use crate::sources::{manifests, on_demand};
+use crate::sources::{ExportApis, manifests, on_demand};
 use crate::tls::client::Trust;
 use crate::{admin, tls};
 
@@ -45,8 +45,8 @@ pub async fn run(arguments: Serve) -> anyhow::Result<()> {
         source: Default::default(),
         policy: arguments.policy(&plan)?,
         documents: Documents::new(arguments.cache_size.as_u64(), arguments.stall_timeout, &builders),
+        export_apis: ExportApis::new(builders.clone()),
         budgets: UpstreamBudgets::new(arguments.max_requests_per_workspace, descriptors),
-
         balancer: Arc::default(),
         streams: Streams::new(
             arguments.max_watches_per_workspace,
@@ -61,7 +61,7 @@ pub async fn run(arguments: Serve) -> anyhow::Result<()> {
     let trust = arguments.trust(&plan).await?;
     let (listener, address) = bind(arguments.listen)?;
     let settings = server::Settings {
-        tls: arguments.server_tls(address)?.map(tls::server::Acceptor::load).transpose()?,
+        tls: arguments.server_tls(address, &plan)?.map(tls::server::Acceptor::load).transpose()?,
         trusted_proxies: arguments.trusted_proxy.clone(),
         header_timeout: arguments.header_timeout,
         stall_timeout: arguments.stall_timeout,
@@ -114,14 +114,14 @@ async fn load(
             on_demand::start(upstream, trust, shared.new_proxy(), arguments.cache_size.as_u64(), builders, health)
         }
         SourcePlan::Live { credentials, options } => {
-            let roots = arguments.upstream_ca.as_deref().map(tls::certificates).transpose()?.unwrap_or_default();
-            let client = KubeClient::open(credentials, roots.iter().map(|root| root.to_vec()).collect()).await?;
+            let client = KubeClient::open(credentials, arguments.upstream_ca.as_deref()).await?;
             live::start(client, options, trust, health).await?
         }
+        SourcePlan::Clusters(contexts) => live::clusters::start(&contexts, arguments.client_tls()?, health).await,
     };
     let mut directories = Vec::new();
     if let Some(file) = arguments.services_kubeconfig.clone() {
-        let client = KubeClient::open(Credentials::new(file, None), Vec::new()).await?;
+        let client = KubeClient::open(Credentials::new(file, None), None).await?;
         directories.push(live::services::follow(client, source.as_ref(), health).await);
     }
     if let Some(store) = source.store() {

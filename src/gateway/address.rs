@@ -1,4 +1,4 @@
-//! Splits a request's path into the ingress prefix, the workspace and the rest.
+//! Splits a request's path into the ingress prefix, the export, the workspace and the rest.
 //!
 //! Decisions use the decoded path, as the upstream's will. What is sent on is the path as it came.
 
@@ -7,18 +7,21 @@ use std::borrow::Cow;
 use http::{StatusCode, Uri};
 use percent_encoding::percent_decode_str;
 
-use crate::model::path::{self, PATH_RULE, WILDCARD};
+use crate::model::path::{self, ExportName, PATH_RULE, WILDCARD};
 use crate::status::Status;
 
 const LONGEST_PATH: usize = 8192;
 const CLUSTERS: &str = "/clusters/";
+const EXPORTS: &str = "/services/apiexport/";
 
 #[derive(Debug)]
 pub struct Address<'a> {
+    /// Only together with a workspace, which is then its consumer or `*`.
+    pub export: Option<ExportName<'a>>,
     pub workspace: Option<Cow<'a, str>>,
     /// A second `/clusters/<workspace>` that spells it otherwise.
     pub repeated: Option<Cow<'a, str>>,
-    /// `/clusters/<workspace>` as it came, or nothing.
+    /// The export's address and `/clusters/<workspace>` as they came, or nothing.
     pub raw_workspace: &'a str,
     /// What follows the workspace, as it came.
     pub raw_rest: &'a str,
@@ -43,13 +46,16 @@ impl<'a> Address<'a> {
         }
         // An ingress may strip its prefix or leave it on.
         let path = whole.strip_prefix(prefix).filter(|rest| rest.is_empty() || rest.starts_with('/')).unwrap_or(whole);
-        let (workspace, after_first) = split_workspace(path)?;
-        let (second, raw_rest) = split_workspace(after_first)?;
+        let (export, after_export) = split_export(path).map_or((None, path), |(export, rest)| (Some(export), rest));
+        let (workspace, after_first) = split_workspace(after_export)?;
+        let repeated_export = split_export(after_first).filter(|(second, _)| Some(second) == export.as_ref());
+        let (second, raw_rest) = split_workspace(repeated_export.map_or(after_first, |(_, rest)| rest))?;
         if !raw_rest.is_empty() && !raw_rest.starts_with('/') {
             return Err(Status::bad_request("the slash after the workspace must not be encoded"));
         }
         Ok(Self {
             repeated: second.filter(|second| Some(second) != workspace.as_ref()),
+            export,
             workspace,
             raw_workspace: &path[..path.len() - after_first.len()],
             raw_rest,
@@ -79,10 +85,24 @@ impl<'a> Address<'a> {
     pub fn parameter(&self, name: &str) -> Option<Cow<'a, str>> {
         self.parameters().find(|(key, _)| key == name).map(|(_, value)| value)
     }
+
+    /// As Kubernetes reads a boolean parameter.
+    pub fn flag(&self, name: &str) -> bool {
+        self.parameter(name).is_some_and(|value| value != "0" && !value.eq_ignore_ascii_case("false"))
+    }
 }
 
 fn decode(raw: &str) -> Cow<'_, str> {
     percent_decode_str(raw).decode_utf8_lossy()
+}
+
+/// The export that `raw` starts with, and the `/clusters/` that follows it. Any other path is the upstream's to read.
+fn split_export(raw: &str) -> Option<(ExportName<'_>, &str)> {
+    let (workspace, after_workspace) = raw.strip_prefix(EXPORTS)?.split_once('/')?;
+    let (name, rest) = after_workspace.split_at(after_workspace.find('/')?);
+    let export = ExportName { workspace: decode(workspace), name: decode(name) };
+    let is_name = export.name.split('.').all(|part| !part.is_empty() && part.bytes().all(path::is_name_byte));
+    (path::is_path(&export.workspace) && is_name && rest.starts_with(CLUSTERS)).then_some((export, rest))
 }
 
 /// The workspace that `raw` starts with, if any, and what follows it.
@@ -132,6 +152,24 @@ mod tests {
         }
         assert_eq!(parse("/k8sx/api"), Ok((None, None, "/k8sx/api".into())));
         assert_eq!(parse("/clusters/a/clusters/b"), Ok((Some("a".into()), Some("b".into()), String::new())));
+    }
+
+    #[test]
+    fn an_exports_address_needs_a_cluster_and_may_come_twice() {
+        let once = "/services/apiexport/root%3Ap/a.io/clusters/*";
+        for (path, has_export) in [
+            (format!("/k8s{once}/api"), true),
+            (format!("{once}{once}/api"), true),
+            (format!("{once}/clusters/*/api"), true),
+            ("/services/apiexport/root:p/a.io/api".into(), false),
+            ("/services/apiexport/root:p/a%3Fb/clusters/*/api".into(), false),
+            ("/services/apiexport/root:p%2Fq/a.io/clusters/*/api".into(), false),
+        ] {
+            let uri = path.parse().unwrap();
+            let address = Address::parse(&uri, "/k8s").unwrap();
+            let expected = has_export.then(|| ExportName { workspace: "root:p".into(), name: "a.io".into() });
+            assert_eq!((address.export, address.raw_rest), (expected, if has_export { "/api" } else { &path }));
+        }
     }
 
     #[test]

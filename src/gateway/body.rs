@@ -6,6 +6,8 @@ use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use bytes::Bytes;
+use futures_util::stream::BoxStream;
+use futures_util::{Stream, StreamExt};
 use http_body::{Frame, SizeHint};
 use tokio::sync::oneshot;
 use tokio::time::{Instant, Sleep};
@@ -18,6 +20,7 @@ use super::turn::Place;
 use crate::budget::Owner;
 use crate::documents::Content;
 use crate::proxy::{Error, Relay};
+use crate::status::Status;
 
 /// After this much of a document, the thread's other connections have their turn.
 const BYTES_A_TURN: usize = 128 << 10;
@@ -27,6 +30,7 @@ pub struct Body(Origin);
 enum Origin {
     Own { content: Content, pace: Option<Pace> },
     Relayed(Box<Relayed>),
+    Merged(BoxStream<'static, Result<Bytes, Status>>),
 }
 
 struct Pace {
@@ -76,8 +80,10 @@ impl Relayed {
 
     /// An error makes the server break the stream or connection off, so that a short body never looks whole.
     fn poll(&mut self, context: &mut Context) -> Poll<Option<Result<Frame<Bytes>, Error>>> {
-        if self.stream.as_mut().is_some_and(|stream| stream.should_end(context)) {
-            return Poll::Ready(None);
+        if let Some(stream) = &mut self.stream
+            && let Poll::Ready(last_event) = stream.poll_early_end(context)
+        {
+            return Poll::Ready(last_event.map(|event| Ok(Frame::data(event))));
         }
         let frame = match http_body::Body::poll_frame(Pin::new(&mut self.relay), context) {
             Poll::Ready(frame) => frame,
@@ -111,6 +117,11 @@ impl Body {
         let is_long = content.remaining().is_none_or(|length| length > BYTES_A_TURN);
         let pace = is_long.then(|| Pace { pacer: pacer.clone(), owner, bytes_this_turn: 0, next_turn: None });
         Self(Origin::Own { content, pace })
+    }
+
+    /// An error breaks the response off.
+    pub(super) fn merged(chunks: impl Stream<Item = Result<Bytes, Status>> + Send + 'static) -> Self {
+        Self(Origin::Merged(chunks.boxed()))
     }
 }
 
@@ -155,6 +166,10 @@ impl http_body::Body for Body {
                 Poll::Ready(Some(Ok(Frame::data(chunk))))
             }
             Origin::Relayed(relayed) => relayed.poll(context).map_err(BoxError::from),
+            Origin::Merged(chunks) => {
+                let chunk = ready!(chunks.poll_next_unpin(context));
+                Poll::Ready(chunk.map(|chunk| chunk.map(Frame::data).map_err(|status| status.message().into())))
+            }
         }
     }
 
@@ -162,6 +177,7 @@ impl http_body::Body for Body {
         match &self.0 {
             Origin::Own { content, .. } => content.remaining() == Some(0),
             Origin::Relayed(relayed) => relayed.relay.is_end_stream(),
+            Origin::Merged(_) => false,
         }
     }
 
@@ -171,6 +187,7 @@ impl http_body::Body for Body {
                 content.remaining().map(|length| SizeHint::with_exact(length as u64)).unwrap_or_default()
             }
             Origin::Relayed(relayed) => relayed.relay.size_hint(),
+            Origin::Merged(_) => SizeHint::default(),
         }
     }
 }

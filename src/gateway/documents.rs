@@ -68,7 +68,7 @@ pub async fn serve(
         other => other,
     };
     if apis.own.len() > MOST_APIS_UNPACED {
-        let _ = exchange.pacer.next_turn(Owner::of(scope.cluster())).await;
+        let _ = exchange.pacer.next_turn(Owner::of(scope.tenant())).await;
     }
     let digest = document.digest(apis).map_err(|missing| match missing {
         Missing::NotFound(_) => Status::not_found(missing.to_string()),
@@ -88,7 +88,7 @@ pub async fn serve(
         *response.status_mut() = StatusCode::NOT_MODIFIED;
         return Ok(response);
     }
-    let recipient = Recipient { owner: Owner::of(scope.cluster()), needs_length: method == Method::HEAD };
+    let recipient = Recipient { owner: Owner::of(scope.tenant()), needs_length: method == Method::HEAD };
     let content = exchange.shared.documents.render(apis, document, digest, encoding, recipient).await;
     let content = content.map_err(|error| match error {
         documents::Error::Build(_) => Status::internal(error.to_string()),

@@ -58,7 +58,7 @@ pub async fn after_refusal(
     let is_read = matches!(exchange.head.method, Method::GET | Method::HEAD);
     let is_upstreams =
         matches!(refusal.code.as_u16(), 401 | 403) && !matches!(exchange.shared.policy, Policy::TokenFile(_));
-    if !is_read || !is_upstreams || *document != Ok(Document::Version) {
+    if !is_read || !is_upstreams || scope.export.is_some() || *document != Ok(Document::Version) {
         return Err(refusal);
     }
     let Some(authorizer) = scope.authorizers().into_iter().next() else { return Err(refusal) };

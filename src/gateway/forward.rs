@@ -1,40 +1,15 @@
-//! Sends a request on: what happens to it and to its response on the way.
+//! Sends a request where its scope says, and keeps a stranger from learning anything by its failure.
 
-use std::time::Duration;
-
-use http::header::{CONTENT_LENGTH, EXPECT, HOST, TRAILER, UPGRADE};
-use http::uri::PathAndQuery;
-use http::{HeaderMap, HeaderValue, Response, StatusCode, Version};
-use http_body::Body as _;
-use http_body_util::BodyExt;
+use http::{Response, StatusCode};
 use hyper::body::Incoming;
 
-use super::address::Address;
-use super::body::{Body, Holding, Relayed};
+use super::body::Body;
 use super::exchange::Exchange;
 use super::request_info::RequestInfo;
-use super::{access, streams, turn};
-use crate::budget::Owner;
-use crate::headers;
-use crate::proxy::{self, Outbound, Relay, RequestBody, SMALL_BODY, Unanswered};
-use crate::sources::{Addressing, Destination, Scope};
+use super::send::{Failure, send};
+use super::{access, wildcard};
+use crate::sources::{Apis, Destination, Scope};
 use crate::status::Status;
-
-/// An upstream that honours the client's `?timeout=` gets this long to say so itself.
-const TIMEOUT_MARGIN: Duration = Duration::from_secs(2);
-
-/// Why a request has no answer from upstream.
-struct Failure {
-    status: Status,
-    /// It is a write that the upstream may have carried out.
-    may_have_written: bool,
-}
-
-impl From<Status> for Failure {
-    fn from(status: Status) -> Self {
-        Self { status, may_have_written: false }
-    }
-}
 
 pub async fn forward(
     exchange: &mut Exchange<'_>,
@@ -43,21 +18,23 @@ pub async fn forward(
     body: Incoming,
 ) -> Result<Response<Body>, Status> {
     access::check_token_file(exchange, scope)?;
-    let failure = match scope.destination(info.resource) {
-        Ok(destination) => match send(exchange, scope, &destination, info, body).await {
-            Err(failure) if destination.is_endpoint => failure,
-            outcome => return outcome.map_err(|failure| failure.status),
+    let outcome = match scope.wildcard(info.resource) {
+        Some(wildcard) => Box::pin(wildcard::answer(exchange, scope, wildcard, info, body)).await,
+        None => match scope.destination(info.resource) {
+            Ok(destination) => match send(exchange, scope, &destination, info, None, body).await {
+                Err(failure) if !destination.is_endpoint && scope.export.is_none() => return Err(failure.status),
+                outcome => outcome,
+            },
+            Err(status) => Err(status.into()),
         },
-        Err(status) => status.into(),
     };
-    // No upstream has checked this caller, and the failure tells what the workspace binds.
-    match access::authorize(exchange, scope).await {
-        Ok(()) => Err(failure.status),
-        // The check's own answer would say that nothing has happened, and may invite a repeat.
-        Err(_) if failure.may_have_written => {
-            Err(Status::new(failure.status.code, "the upstream did not answer, and may have carried the request out"))
-        }
-        Err(refusal) => Err(refusal),
+    match outcome {
+        Ok(response) if tells_of_export(scope, response.status()) => match access::authorize(exchange, scope).await {
+            Err(refusal) if refusal.is_denial() => Err(refusal),
+            _ => Ok(response),
+        },
+        Ok(response) => Ok(response),
+        Err(failure) => Err(as_the_caller_may_hear(exchange, scope, failure).await),
     }
 }
 
@@ -69,157 +46,23 @@ pub async fn forward_to(
     body: Incoming,
 ) -> Result<Response<Body>, Status> {
     access::check_token_file(exchange, scope)?;
-    send(exchange, scope, destination, RequestInfo::default(), body).await.map_err(|failure| failure.status)
+    send(exchange, scope, destination, RequestInfo::default(), None, body).await.map_err(|failure| failure.status)
 }
 
-async fn send(
-    exchange: &mut Exchange<'_>,
-    scope: &Scope<'_>,
-    destination: &Destination<'_>,
-    info: RequestInfo<'_>,
-    body: Incoming,
-) -> Result<Response<Body>, Failure> {
-    exchange.require_means_to_identify(destination.trust)?;
-    let shared = exchange.shared;
-    let limit = if info.is_open_ended() { u64::MAX } else { shared.settings.max_body_size };
-    require_within(&body, limit)?;
-    let upgrade = match exchange.head.version {
-        Version::HTTP_11 => headers::requested_upgrade(&exchange.head.headers),
-        _ => None,
-    };
-    let is_stream = info.is_watch || info.is_open_ended() || upgrade.is_some();
-    let owner = Owner::of(scope.cluster());
-    if is_stream {
-        shared.streams.require_room(scope.cluster())?;
-    }
-    if upgrade.is_some() && !shared.budgets.stream_connections.share(owner).try_hold(1) {
-        return Err(streams::no_connection().into());
-    }
-    let place = turn::wait_for_place(exchange, scope).await?;
-    let mut timeout = shared.settings.upstream_timeout;
-    if let Some(asked) = info.timeout {
-        timeout = timeout.min(asked.saturating_add(TIMEOUT_MARGIN));
-    }
+/// kcp refuses in other words where an export exists than where it does not.
+fn tells_of_export(scope: &Scope, code: StatusCode) -> bool {
+    let is_unknown = matches!(scope.apis, Apis::PassedOn);
+    scope.export.is_some() && (matches!(code.as_u16(), 401 | 403) || (is_unknown && code.as_u16() >= 400))
+}
 
-    let outbound = Outbound {
-        target: &destination.target,
-        trust: destination.trust,
-        method: exchange.head.method.clone(),
-        path: upstream_path(destination, scope.cluster(), exchange.address)?,
-        headers: upstream_headers(exchange, upgrade.clone()),
-        body: with_room_for_a_copy(body, limit, exchange, scope),
-        identified: exchange.caller.is_verified(),
-        upgrade: upgrade.is_some(),
-        timeout: if info.is_open_ended() { None } else { Some(timeout) },
-    };
-    let is_write = !outbound.is_read();
-    let response = exchange.proxy.send(outbound).await;
-    let failure = |unanswered: Unanswered| Failure {
-        status: exchange.upstream_failure(&destination.target, &unanswered.error),
-        may_have_written: is_write && unanswered.may_be_processed,
-    };
-    let response = response.and_then(|response| for_downstream(response, upgrade).map_err(Unanswered::sent));
-    let mut response = response.map_err(failure)?;
-    if is_short_refusal(&response) {
-        return Box::pin(collected(response, timeout)).await.map_err(|error| failure(Unanswered::sent(error)));
-    }
-    if !is_stream || response.status().as_u16() >= 300 {
-        return Ok(response.map(|relay| Relayed::new(relay, Holding::Place(place), timeout, shared.clone()).into()));
-    }
-
-    let has_connection = response.body().has_connection_to_itself();
-    let connection = has_connection.then(|| shared.budgets.stream_connections.share(owner));
-    let permit = shared.streams.open(scope.cluster(), connection, is_write)?;
-    if response.status() == StatusCode::SWITCHING_PROTOCOLS {
-        if let Some(downstream) = exchange.head.extensions.remove() {
-            permit.tunnel(downstream, hyper::upgrade::on(&mut response), info.is_watch);
+/// No upstream has checked this caller, and the failure tells what the workspace binds.
+async fn as_the_caller_may_hear(exchange: &Exchange<'_>, scope: &Scope<'_>, failure: Failure) -> Status {
+    match access::authorize(exchange, scope).await {
+        Ok(()) => failure.status,
+        // The check's own answer would say that nothing has happened, and may invite a repeat.
+        Err(_) if failure.may_have_written => {
+            Status::new(failure.status.code, "the upstream did not answer, and may have carried the request out")
         }
-        return Ok(response.map(|_| Body::default()));
+        Err(refusal) => refusal,
     }
-    let (head, relay) = response.into_parts();
-    let stream = Holding::Stream(permit.relay(&head, info.is_watch));
-    Ok(Response::from_parts(head, Relayed::new(relay, stream, timeout, shared.clone()).into()))
-}
-
-/// That is all that a stranger gets. It is read at once, so that leaving it unread holds nothing upstream.
-fn is_short_refusal(response: &Response<Relay>) -> bool {
-    const LONGEST: usize = 16 << 10;
-    let length = || response.headers().get(CONTENT_LENGTH)?.to_str().ok()?.parse::<usize>().ok();
-    response.status().as_u16() >= 400 && length().is_some_and(|length| length <= LONGEST)
-}
-
-async fn collected(response: Response<Relay>, timeout: Duration) -> Result<Response<Body>, proxy::Error> {
-    let (head, relay) = response.into_parts();
-    let body = tokio::time::timeout(timeout, relay.collect()).await.map_err(|_| proxy::Error::Timeout(timeout))??;
-    Ok(Response::from_parts(head, body.to_bytes().into()))
-}
-
-/// Copies are charged to their caller: a plain cluster is one workspace for all of its users.
-fn with_room_for_a_copy(body: Incoming, limit: u64, exchange: &Exchange, scope: &Scope) -> RequestBody {
-    let budgets = &exchange.shared.budgets;
-    let is_small = body.size_hint().upper().is_some_and(|size| size <= SMALL_BODY as u64);
-    let budget = if is_small { &budgets.small_copies } else { &budgets.large_copies };
-    RequestBody::new(body, limit, || budget.share(exchange.caller_in(scope)))
-}
-
-fn require_within(body: &Incoming, limit: u64) -> Result<(), Status> {
-    if body.size_hint().lower() > limit {
-        let message = format!("the request's body is larger than the limit of {limit} bytes");
-        return Err(Status::new(StatusCode::PAYLOAD_TOO_LARGE, message));
-    }
-    Ok(())
-}
-
-fn upstream_path(destination: &Destination, cluster: &str, address: &Address) -> Result<PathAndQuery, Status> {
-    const USUAL_LENGTH: usize = 256;
-    let mut path = String::with_capacity(USUAL_LENGTH);
-    path.push_str(&destination.target.prefix);
-    match destination.addressing {
-        Addressing::AsItCame => path.push_str(address.raw_workspace),
-        Addressing::ByClusterName => path.extend(["/clusters/", cluster]),
-        Addressing::Dropped => {}
-    }
-    path.push_str(address.raw_rest);
-    if path.is_empty() {
-        path.push('/');
-    }
-    if let Some(query) = address.query {
-        path.extend(["?", query]);
-    }
-    path.try_into().map_err(|_| Status::new(StatusCode::URI_TOO_LONG, "the URL is too long to send on"))
-}
-
-fn upstream_headers(exchange: &Exchange, upgrade: Option<HeaderValue>) -> HeaderMap {
-    let mut forwarded = exchange.head.headers.clone();
-    let authority = || HeaderValue::from_str(exchange.head.uri.authority()?.as_str()).ok();
-    let host = forwarded.remove(HOST).or_else(authority);
-    // The client is told to continue when its body is first read.
-    forwarded.remove(EXPECT);
-    // First, so that `Connection` cannot name, and so remove, what is added next.
-    headers::remove_hop_by_hop(&mut forwarded, upgrade);
-    exchange.peer.hop.record(&mut forwarded, host);
-    exchange.caller.set_remote_headers(&mut forwarded);
-    forwarded
-}
-
-/// Takes what belongs to the upstream's hop out of its response. `upgrade` is what the request asked for.
-fn for_downstream(
-    mut response: Response<Relay>,
-    upgrade: Option<HeaderValue>,
-) -> Result<Response<Relay>, proxy::Error> {
-    let status = response.status();
-    let has_switched = status == StatusCode::SWITCHING_PROTOCOLS;
-    if has_switched != upgrade.is_some() && status.as_u16() < 400 {
-        return Err(proxy::Error::Broken(format!(
-            "it answered {status} where the request's upgrade did not call for it"
-        )));
-    }
-    let protocol = if has_switched { response.headers().get(UPGRADE).cloned().or(upgrade) } else { None };
-    headers::remove_hop_by_hop(response.headers_mut(), protocol);
-    // HTTP/1.1 has trailers only after a chunked body.
-    if response.headers().contains_key(TRAILER) {
-        response.headers_mut().remove(CONTENT_LENGTH);
-    }
-    *response.version_mut() = Version::default();
-    Ok(response)
 }

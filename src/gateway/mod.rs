@@ -10,12 +10,15 @@ mod exchange;
 mod fallback;
 mod forward;
 pub mod negotiate;
+mod outgoing;
 mod pacer;
 mod request_info;
 pub mod route;
+mod send;
 mod shared;
 mod streams;
 mod turn;
+mod wildcard;
 
 use std::sync::Arc;
 
@@ -78,13 +81,15 @@ async fn answer(exchange: &mut Exchange<'_>, route: &Route<'_>, body: Incoming) 
     }
     let address = exchange.address;
     let source = exchange.shared.wait_for_source().await?;
-    let scope = source.scope(address.workspace.as_deref())?;
+    let scope = scope_of(source, address, address.workspace.as_deref())?;
     if let Some(repeated) = &address.repeated {
         require_same_workspace(exchange, source, &scope, repeated).await?;
     }
     // Whatever is sent on is boxed, so that requests for documents do not carry the proxy's state.
     match (route, &scope.apis) {
-        (Route::Document(document), Apis::Known(_)) => answer_for_document(exchange, &scope, document, body).await,
+        (Route::Document(document), Apis::Known(_) | Apis::OfExport(..)) => {
+            answer_for_document(exchange, &scope, document, body).await
+        }
         _ if laps > 0 => {
             let destination = scope.way_past_upstream().ok_or_else(forwarding_loop)?;
             Box::pin(forward::forward_to(exchange, &scope, &destination, body)).await
@@ -93,7 +98,17 @@ async fn answer(exchange: &mut Exchange<'_>, route: &Route<'_>, body: Incoming) 
             Box::pin(forward::forward(exchange, &scope, RequestInfo::default(), body)).await
         }
         (Route::Document(document), _) => answer_for_document(exchange, &scope, document, body).await,
-        (Route::Proxy(info), _) => Box::pin(forward::forward(exchange, &scope, *info, body)).await,
+        (Route::Proxy(info), _) => {
+            access::check_token_file_at_export(exchange, &scope)?;
+            Box::pin(forward::forward(exchange, &scope, *info, body)).await
+        }
+    }
+}
+
+fn scope_of<'a>(source: &'a dyn Source, address: &Address, name: Option<&'a str>) -> Result<Scope<'a>, Status> {
+    match (&address.export, name) {
+        (Some(export), Some(name)) => source.export_scope(export, name),
+        _ => source.scope(name),
     }
 }
 
@@ -130,7 +145,7 @@ async fn require_same_workspace(
     scope: &Scope<'_>,
     other_name: &str,
 ) -> Result<(), Status> {
-    let other = source.scope(Some(other_name))?;
+    let other = scope_of(source, exchange.address, Some(other_name))?;
     let is_same = other.workspace().is_some() && scope.workspace().is_some() && other.cluster() == scope.cluster();
     // Only someone who may use the workspace learns that two names are one.
     if is_same && access::authorize(exchange, scope).await.is_ok() {

@@ -11,6 +11,9 @@ use crate::sources::ResourceName;
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct RequestInfo<'a> {
     pub resource: ResourceName<'a>,
+    /// The resource's API version.
+    pub version: &'a str,
+    pub is_list: bool,
     pub is_watch: bool,
     /// The client's `?timeout=`.
     pub timeout: Option<Duration>,
@@ -19,10 +22,10 @@ pub struct RequestInfo<'a> {
 impl<'a> RequestInfo<'a> {
     pub fn of(address: &'a Address, method: &Method) -> Self {
         let segments: Vec<&str> = kubernetes_path(address.path()).split('/').collect();
-        let (group, after_version) = match segments.as_slice() {
-            ["api", _, rest @ ..] => ("", rest),
-            ["apis", group, _, rest @ ..] => (*group, rest),
-            _ => ("", &[][..]),
+        let (group, version, after_version) = match segments.as_slice() {
+            ["api", version, rest @ ..] => ("", *version, rest),
+            ["apis", group, version, rest @ ..] => (*group, *version, rest),
+            _ => ("", "", &[][..]),
         };
         let after_watch = after_version.strip_prefix(&["watch"]);
         let (plural, subresource) = match after_watch.unwrap_or(after_version) {
@@ -33,11 +36,13 @@ impl<'a> RequestInfo<'a> {
             [plural, ..] => (*plural, ""),
             [] => ("", ""),
         };
-        let has_watch_parameter =
-            address.parameter("watch").is_some_and(|value| value != "0" && !value.eq_ignore_ascii_case("false"));
+        let is_watch = method == Method::GET && (after_watch.is_some() || address.flag("watch"));
+        let is_collection = matches!(after_version, [_] | ["namespaces", _, _]) && subresource.is_empty();
         Self {
             resource: ResourceName { group, plural, subresource },
-            is_watch: method == Method::GET && (after_watch.is_some() || has_watch_parameter),
+            version,
+            is_list: method == Method::GET && is_collection && !is_watch,
+            is_watch,
             timeout: address.parameter("timeout").and_then(|value| parse_timeout(&value)),
         }
     }

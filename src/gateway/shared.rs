@@ -13,8 +13,8 @@ use crate::auth::Policy;
 use crate::documents::Documents;
 use crate::metrics::Metrics;
 use crate::proxy::{Balancer, Proxy};
-use crate::sources::Source;
 use crate::sources::health::Health;
+use crate::sources::{ExportApis, Source};
 use crate::status::Status;
 
 /// How long a request waits for the source's first load.
@@ -34,6 +34,7 @@ pub struct Shared {
     pub source: SetOnce<Box<dyn Source>>,
     pub policy: Policy,
     pub documents: Documents,
+    pub export_apis: ExportApis,
     pub balancer: Arc<Balancer>,
     pub streams: Arc<Streams>,
     pub budgets: UpstreamBudgets,

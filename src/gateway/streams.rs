@@ -2,7 +2,11 @@
 
 use std::pin::Pin;
 use std::sync::Arc;
-use std::task::Context;
+use std::task::{Context, Poll, ready};
+
+use bytes::Bytes;
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
 
 use dashmap::DashMap;
 use http::header::{CONTENT_ENCODING, CONTENT_TYPE};
@@ -15,6 +19,8 @@ use tokio_util::sync::{CancellationToken, WaitForCancellationFutureOwned};
 use tokio_util::task::TaskTracker;
 
 use crate::budget::Share;
+use crate::catalog::EndpointChange;
+use crate::merge;
 use crate::model::path::Name;
 use crate::status::Status;
 
@@ -32,7 +38,7 @@ pub struct Streams {
 pub struct Permit {
     streams: Arc<Streams>,
     cluster: Name,
-    _connection: Option<Share>,
+    _connections: Option<Share>,
 }
 
 impl Streams {
@@ -58,13 +64,23 @@ impl Streams {
         if connection.as_mut().is_some_and(|connection| !connection.try_hold(1)) && !must_go_on {
             return Err(no_connection());
         }
+        self.open_holding(cluster, connection, must_go_on)
+    }
+
+    /// The same, for a stream that already holds its `connections`.
+    pub(super) fn open_holding(
+        self: &Arc<Self>,
+        cluster: &str,
+        connections: Option<Share>,
+        must_go_on: bool,
+    ) -> Result<Permit, Status> {
         let mut count = self.open.entry(cluster.into()).or_default();
         if *count >= self.most_per_workspace && !must_go_on {
             return Err(self.refusal());
         }
         *count += 1;
         self.gauge.inc();
-        Ok(Permit { streams: self.clone(), cluster: count.key().clone(), _connection: connection })
+        Ok(Permit { streams: self.clone(), cluster: count.key().clone(), _connections: connections })
     }
 
     fn refusal(&self) -> Status {
@@ -77,6 +93,10 @@ impl Streams {
 pub(super) fn no_connection() -> Status {
     let message = "this workspace's watches and streams have all the connections to the upstream that they may";
     Status::new(StatusCode::TOO_MANY_REQUESTS, message).retry_soon()
+}
+
+pub(super) fn endpoints_changed() -> Status {
+    Status::expired("the export's set of endpoints has changed, so list again")
 }
 
 impl Drop for Permit {
@@ -103,7 +123,12 @@ impl Permit {
         });
     }
 
-    pub(super) fn relay(self, head: &response::Parts, is_watch: bool) -> OpenStream {
+    /// Ends when watches are to.
+    pub(super) fn draining(&self) -> WaitForCancellationFutureOwned {
+        self.streams.draining.clone().cancelled_owned()
+    }
+
+    pub(super) fn relay(self, head: &response::Parts, is_watch: bool, change: Option<EndpointChange>) -> OpenStream {
         let content_type = head.headers.get(CONTENT_TYPE).and_then(|value| value.to_str().ok()).unwrap_or_default();
         let framing = if head.headers.contains_key(CONTENT_ENCODING) || content_type.contains("cbor") {
             Framing::Unknown
@@ -112,9 +137,10 @@ impl Permit {
         } else {
             Framing::Lines { complete: true }
         };
-        let draining = (is_watch && head.status == StatusCode::OK)
-            .then(|| Box::pin(self.streams.draining.clone().cancelled_owned()));
-        OpenStream { _permit: self, draining, framing }
+        let is_watch = is_watch && head.status == StatusCode::OK;
+        let draining = is_watch.then(|| Box::pin(self.draining()));
+        let change = change.filter(|_| is_watch).map(|change| change.happened().boxed());
+        OpenStream { _permit: self, draining, change, framing, has_ended: false }
     }
 }
 
@@ -122,7 +148,10 @@ pub struct OpenStream {
     _permit: Permit,
     /// Only a watch is ended early: its client resumes it, where a log would look complete.
     draining: Option<Pin<Box<WaitForCancellationFutureOwned>>>,
+    /// Of the endpoints, for a watch of all an export's consumers that has only one to watch.
+    change: Option<BoxFuture<'static, ()>>,
     framing: Framing,
+    has_ended: bool,
 }
 
 /// Tells where one event ends and the next starts.
@@ -133,9 +162,19 @@ enum Framing {
 }
 
 impl OpenStream {
-    pub fn should_end(&mut self, context: &mut Context) -> bool {
-        self.framing.is_between_events()
-            && self.draining.as_mut().is_some_and(|draining| draining.as_mut().poll(context).is_ready())
+    /// Ready if the stream is to end before its upstream's does: first with its last event, if it has one.
+    pub fn poll_early_end(&mut self, context: &mut Context) -> Poll<Option<Bytes>> {
+        if !self.framing.is_between_events() {
+            return Poll::Pending;
+        }
+        if self.has_ended || self.draining.as_mut().is_some_and(|draining| draining.poll_unpin(context).is_ready()) {
+            return Poll::Ready(None);
+        }
+        let Some(change) = &mut self.change else { return Poll::Pending };
+        ready!(change.poll_unpin(context));
+        self.has_ended = true;
+        let is_json = matches!(self.framing, Framing::Lines { .. });
+        Poll::Ready(is_json.then(|| merge::error_event(&endpoints_changed())))
     }
 
     pub fn passed(&mut self, data: &[u8]) {

@@ -21,8 +21,7 @@ pub struct Place {
 /// Only a busy workspace's callers are checked first, so most requests cost the upstream nothing more.
 pub async fn wait_for_place(exchange: &Exchange<'_>, scope: &Scope<'_>) -> Result<Place, Status> {
     let budgets = &exchange.shared.budgets;
-    let owner =
-        exchange.owner_in(if scope.name.is_empty() { exchange.address.virtual_root() } else { scope.cluster() });
+    let owner = exchange.owner_in(if scope.name.is_empty() { exchange.address.virtual_root() } else { scope.tenant() });
     let mut unchecked = budgets.unchecked_requests.share(owner);
     if unchecked.try_hold(1) {
         return Ok(Place { _among_all: unchecked, _in_workspace: None });

@@ -1,6 +1,7 @@
 //! The APIs that a server has without any definition: its discovery and its v3 documents.
 
 use std::collections::{BTreeMap, HashSet};
+use std::sync::{Arc, LazyLock};
 
 use bytes::Bytes;
 use serde_json::Value;
@@ -8,6 +9,7 @@ use serde_json::Value;
 use super::api::Api;
 use super::digest::Digest;
 use super::discovery::Group;
+use super::interner::Interner;
 use crate::openapi::commons::Commons;
 use crate::openapi::json::{self, Object, elements, text};
 use crate::openapi::merge::Spec;
@@ -27,10 +29,26 @@ impl PartialEq for Published {
     }
 }
 
+type SharedJson = Box<[u8]>;
+
+struct JsonOwner(Arc<SharedJson>);
+
+impl AsRef<[u8]> for JsonOwner {
+    fn as_ref(&self) -> &[u8] {
+        &self.0
+    }
+}
+
 impl Published {
     pub fn new(json: impl Into<Bytes>) -> Self {
         let json = json.into();
         Self { digest: Digest::of_bytes(&json), json }
+    }
+
+    /// With the process's one copy of these bytes.
+    pub fn shared(json: &[u8]) -> Self {
+        static IN_USE: LazyLock<Interner<SharedJson>> = LazyLock::new(Interner::default);
+        Self::new(Bytes::from_owner(JsonOwner(IN_USE.intern(json.into()))))
     }
 
     /// Its paths and schemas, and the rest of it. A document that cannot be read is an empty one.

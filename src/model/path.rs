@@ -1,5 +1,7 @@
 //! The syntax of workspace paths and logical cluster names.
 
+use std::borrow::Cow;
+
 use sha2::{Digest, Sha224};
 
 /// A workspace path, a cluster name or an object's name. One pointer wide, as there are millions.
@@ -9,14 +11,30 @@ pub const ROOT: Name = arcstr::literal!("root");
 /// Stands for all clusters of a shard.
 pub const WILDCARD: &str = "*";
 
+pub const LONGEST_SEGMENT: usize = 63;
+
 /// What [`is_segment`] and [`is_path`] ask for, for error messages.
 pub const SEGMENT_RULE: &str = "up to 63 lower-case letters, digits and inner hyphens";
 pub const PATH_RULE: &str = "names of lower-case letters, digits and inner hyphens, joined by colons";
 
+/// An APIExport, as a request's path spells it.
+#[derive(Debug, PartialEq)]
+pub struct ExportName<'a> {
+    /// A path or a cluster name.
+    pub workspace: Cow<'a, str>,
+    pub name: Cow<'a, str>,
+}
+
 /// One part of a path or of a DNS name.
 pub fn is_segment(text: &str) -> bool {
-    let allowed = |byte: u8| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'-';
-    (1..=63).contains(&text.len()) && text.bytes().all(allowed) && !text.starts_with('-') && !text.ends_with('-')
+    (1..=LONGEST_SEGMENT).contains(&text.len())
+        && text.bytes().all(is_name_byte)
+        && !text.starts_with('-')
+        && !text.ends_with('-')
+}
+
+pub fn is_name_byte(byte: u8) -> bool {
+    byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'-'
 }
 
 pub fn is_path(text: &str) -> bool {

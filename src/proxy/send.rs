@@ -18,6 +18,7 @@ const MOST_TURNS_AWAY: u32 = 16;
 const PAUSE_AFTER_TURN: Duration = Duration::from_millis(4);
 
 /// Each worker thread has its own, so that a request and its connection stay on one thread.
+#[derive(Clone)]
 pub struct Proxy {
     pool: Arc<Pool>,
     balancer: Arc<Balancer>,

@@ -20,8 +20,10 @@ pub struct FileProblem {
 
 #[derive(Default)]
 pub struct Health {
+    /// Comes before the names of its feeds.
+    prefix: String,
     /// `None` for a feed that is current.
-    feeds: Mutex<BTreeMap<Arc<str>, Option<Failing>>>,
+    feeds: Arc<Mutex<BTreeMap<Arc<str>, Option<Failing>>>>,
     file_problems: Mutex<BTreeMap<Arc<Path>, Vec<FileProblem>>>,
 }
 
@@ -83,7 +85,12 @@ impl FeedHealth {
 impl Health {
     /// `name` is for people: logs, metrics and the status API show it.
     pub fn feed(self: &Arc<Self>, name: &str) -> FeedHealth {
-        FeedHealth { name: name.into(), health: self.clone() }
+        FeedHealth { name: format!("{}{name}", self.prefix).into(), health: self.clone() }
+    }
+
+    /// For one of several servers, whose feeds would else have the same names.
+    pub fn of_part(&self, part: &str) -> Arc<Self> {
+        Arc::new(Self { prefix: format!("{part}: "), feeds: self.feeds.clone(), file_problems: Mutex::default() })
     }
 
     pub fn feeds(&self) -> Vec<FeedReport> {

@@ -2,13 +2,18 @@
 
 mod api_reader;
 mod contact;
+mod export_apis;
+mod export_scope;
 pub mod health;
 pub mod live;
 pub mod manifests;
 pub mod on_demand;
+mod scope;
 mod shared_store;
 mod source;
 mod survey;
 
 pub use self::api_reader::{Reading, ReadingRequest, Trouble};
-pub use self::source::{Addressing, ApiServer, Apis, Destination, Inspection, ResourceName, Scope, Source};
+pub use self::export_apis::ExportApis;
+pub use self::scope::{Addressing, ApiServer, Apis, Destination, ResourceName, Scope, Wildcard};
+pub use self::source::{Inspection, Source};

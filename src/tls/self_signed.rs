@@ -14,8 +14,14 @@ use super::PROVIDER;
 
 const MARK: &str = "# Written by `specgate serve --tls-self-signed`, and replaced at each start.\n";
 
-/// Writes `kubeconfig`, and the certificate beside it with the extension `.crt`. The key never leaves memory.
-pub fn generate(mut address: SocketAddr, path_prefix: &str, kubeconfig: &Path) -> anyhow::Result<CertifiedKey> {
+/// Writes `kubeconfig` with a context for each workspace, and the certificate beside it with the extension `.crt`.
+/// The key never leaves memory.
+pub fn generate(
+    mut address: SocketAddr,
+    path_prefix: &str,
+    workspaces: &[impl AsRef<str>],
+    kubeconfig: &Path,
+) -> anyhow::Result<CertifiedKey> {
     let is_ours = std::fs::read(kubeconfig).map_or(true, |old| old.is_empty() || old.starts_with(MARK.as_bytes()));
     ensure!(
         is_ours,
@@ -27,15 +33,23 @@ pub fn generate(mut address: SocketAddr, path_prefix: &str, kubeconfig: &Path) -
     }
     let generated = rcgen::generate_simple_self_signed(["localhost".to_owned(), address.ip().to_string()])?;
     let certificate = generated.cert.pem();
-    let server = format!("https://{address}{path_prefix}/clusters/root");
+    let mut clusters = Vec::new();
+    let mut contexts = Vec::new();
+    for workspace in workspaces.iter().map(AsRef::as_ref) {
+        let name = workspace.strip_prefix("root:").unwrap_or("specgate");
+        let server = format!("https://{address}{path_prefix}/clusters/{workspace}");
+        let cluster = json!({"server": server, "certificate-authority-data": STANDARD.encode(&certificate)});
+        clusters.push(json!({"name": name, "cluster": cluster}));
+        contexts.push(json!({"name": name, "context": {"cluster": name, "user": "specgate"}}));
+    }
     let config = json!({
         "apiVersion": "v1",
         "kind": "Config",
-        "current-context": "specgate",
-        "clusters": [{"name": "specgate", "cluster": {"server": server, "certificate-authority-data": STANDARD.encode(&certificate)}}],
+        "current-context": contexts.first().map(|context| &context["name"]),
+        "clusters": clusters,
         // With no credential at all, kubectl would ask for a password.
         "users": [{"name": "specgate", "user": {"token": "replace-me"}}],
-        "contexts": [{"name": "specgate", "context": {"cluster": "specgate", "user": "specgate"}}],
+        "contexts": contexts,
     });
     let config = format!("{MARK}{}", serde_saphyr::to_string(&config)?);
     for (file, text) in [(kubeconfig.to_owned(), config), (kubeconfig.with_added_extension("crt"), certificate)] {

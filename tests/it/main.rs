@@ -3,17 +3,21 @@
 
 mod admin;
 mod cluster;
+mod clusters;
 mod command_line;
 mod credentials;
 mod derived;
 mod documents;
 mod endpoints;
+mod export_address;
 mod files;
 mod front_door;
 mod identity;
 mod layers;
 mod lists;
 mod manifests;
+mod merged_lists;
+mod merged_watches;
 mod mirror;
 mod on_demand;
 mod one_export;

@@ -53,8 +53,12 @@ async fn requests_go_to_the_endpoint_that_showed_the_consumer() {
         .get_as("provider", "/clusters/ca/api/v1/secrets")
         .await
         .assert_status(404, &["neither offers nor claims secrets"]);
+    for path in ["/clusters/*", "/services/apiexport/root:provider/widgets/clusters/*"] {
+        let bindings = server.get_as("provider", &format!("{path}/apis/apis.kcp.io/v1alpha1/apibindings")).await.json();
+        let cluster_of = |binding: &Value| binding["metadata"]["annotations"]["kcp.io/cluster"].clone();
+        assert_eq!(Vec::from_iter(bindings["items"].as_array().unwrap().iter().map(cluster_of)), ["ca", "cb"]);
+    }
     let everywhere = format!("/clusters/*{WIDGETS}");
-    server.get_as("provider", &everywhere).await.assert_status(503, &[&kcp.endpoint("root"), &kcp.endpoint("second")]);
     kcp.set_endpoints(&["second"]);
     eventually("a lone endpoint serves all", async || server.get_as("provider", &everywhere).await.status == 200).await;
 }

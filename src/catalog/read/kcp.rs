@@ -7,7 +7,9 @@ use serde_json::Value;
 
 use super::conditions::Conditions;
 use super::envelope::{Envelope, parse, valid_path};
-use crate::catalog::object::{Binding, Body, BoundResource, Endpoint, Export, ExportReference, Kind, Shard, Slice};
+use crate::catalog::object::{
+    Binding, Body, BoundResource, Claim, Endpoint, Export, ExportReference, Kind, Shard, Slice,
+};
 use crate::catalog::rules::Rules;
 use crate::model::api::{Names, Verbs};
 use crate::model::definition::{Defined, DefinitionSpec, Form};
@@ -177,7 +179,7 @@ pub fn export(envelope: &Envelope) -> Result<Body, String> {
     struct Spec {
         latest_resource_schemas: List<String>,
         resources: List<ExportedResource>,
-        permission_claims: List<Claim>,
+        permission_claims: List<ClaimSpec>,
     }
     #[derive(Deserialize)]
     struct ExportedResource {
@@ -186,15 +188,18 @@ pub fn export(envelope: &Envelope) -> Result<Body, String> {
         storage: Value,
     }
     #[derive(Deserialize)]
-    struct Claim {
+    #[serde(rename_all = "camelCase")]
+    struct ClaimSpec {
         #[serde(default)]
         group: String,
         resource: String,
+        identity_hash: Option<String>,
     }
     #[derive(Deserialize)]
     #[serde(rename_all = "camelCase")]
     struct Status {
         virtual_workspaces: List<EndpointSpec>,
+        identity_hash: Option<String>,
     }
 
     let spec: Spec = envelope.spec()?;
@@ -211,11 +216,16 @@ pub fn export(envelope: &Envelope) -> Result<Body, String> {
         }
         schemas.push(schema);
     }
+    let status: Status = envelope.status()?;
+    let identity = |hash: Option<String>| hash.filter(|hash| !hash.is_empty());
+    let claim =
+        |spec: ClaimSpec| Claim { group: spec.group, plural: spec.resource, identity: identity(spec.identity_hash) };
     Ok(Body::Export(Box::new(Export {
         schemas,
         cached_schemas,
-        claims: spec.permission_claims.into_iter().flatten().map(|claim| (claim.group, claim.resource)).collect(),
-        endpoints: endpoints(envelope.status::<Status>()?.virtual_workspaces, "status.virtualWorkspaces")?,
+        claims: spec.permission_claims.into_iter().flatten().map(claim).collect(),
+        identity: identity(status.identity_hash),
+        endpoints: endpoints(status.virtual_workspaces, "status.virtualWorkspaces")?,
     })))
 }
 

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
+use tokio::sync::Mutex;
 use tokio::task::spawn_blocking;
 
 use super::startup::until_answered;
@@ -28,8 +29,10 @@ pub trait BuiltinsReader: Send + 'static {
 }
 
 /// Returns once the store has them.
-pub async fn follow(mut reader: impl BuiltinsReader, store: SharedStore, health: &Arc<Health>) -> anyhow::Result<()> {
-    let first = until_answered(health, async || refresh(&mut reader, &store).await).await;
+pub async fn follow(reader: impl BuiltinsReader, store: SharedStore, health: &Arc<Health>) -> anyhow::Result<()> {
+    let reader = Mutex::new(reader);
+    let first = until_answered(health, || async { refresh(&mut *reader.lock().await, &store).await }).await;
+    let mut reader = reader.into_inner();
     first.context("cannot read the discovery and OpenAPI of the kubeconfig's server")?;
     let health = health.feed("built-in APIs");
     report(Ok(()), &reader, &health);

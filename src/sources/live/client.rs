@@ -1,6 +1,6 @@
 //! Requests with specgate's own credentials, which no caller's request ever carries.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -14,9 +14,10 @@ use tokio::sync::Mutex;
 use tokio::task::spawn_blocking;
 
 use super::plugin::{Credential, Plugin};
-
 use crate::fetch::{Answer, Failure, Fetch};
 use crate::model::target::Target;
+use crate::tls;
+use crate::tls::client::Trust;
 
 const TIMEOUT: Duration = Duration::from_secs(75);
 const LARGEST_ANSWER: usize = 512 << 20;
@@ -38,12 +39,31 @@ impl Credentials {
             return kube::Config::incluster().context("cannot read the pod's service account");
         };
         let options = KubeConfigOptions { context: context.clone(), ..KubeConfigOptions::default() };
-        // The parser's message would quote the file, credentials and all.
-        let kubeconfig = Kubeconfig::read_from(file)
-            .map_err(|error| anyhow::anyhow!("{}", error.to_string().lines().next().unwrap_or_default()));
-        let config = async { anyhow::Ok(kube::Config::from_custom_kubeconfig(kubeconfig?, &options).await?) };
-        config.await.with_context(|| format!("cannot use the kubeconfig {}", file.display()))
+        let config = kube::Config::from_custom_kubeconfig(read_kubeconfig(file)?, &options).await;
+        config.with_context(|| format!("cannot use the kubeconfig {}", file.display()))
     }
+
+    /// Adds to `settings` what the kubeconfig trusts, and none of its credentials.
+    pub async fn trust(&self, mut settings: tls::client::Settings) -> anyhow::Result<Trust> {
+        let kubeconfig = self.load().await?;
+        let host = kubeconfig.cluster_url.host().map(|host| host.trim_matches(['[', ']']).to_owned());
+        settings.server_name = host.zip(kubeconfig.tls_server_name);
+        settings.default_roots = kubeconfig.root_cert;
+        settings.trust_anything = kubeconfig.accept_invalid_certs;
+        if settings.default_roots.is_none()
+            && let Some(file) = kubeconfig.root_cert_file
+        {
+            settings.ca_file.get_or_insert(file);
+        }
+        Trust::load(settings)
+    }
+}
+
+pub fn read_kubeconfig(file: &Path) -> anyhow::Result<Kubeconfig> {
+    // The parser's message would quote the file, credentials and all.
+    let kubeconfig = Kubeconfig::read_from(file)
+        .map_err(|error| anyhow::anyhow!("{}", error.to_string().lines().next().unwrap_or_default()));
+    kubeconfig.with_context(|| format!("cannot use the kubeconfig {}", file.display()))
 }
 
 #[derive(Clone)]
@@ -67,19 +87,30 @@ struct Inner {
 }
 
 impl KubeClient {
-    pub async fn open(credentials: Credentials, more_roots: Vec<Vec<u8>>) -> anyhow::Result<Self> {
+    /// Fails unless the credentials can be used.
+    pub async fn open(credentials: Credentials, more_roots: Option<&Path>) -> anyhow::Result<Self> {
+        let client = Self::new(credentials, more_roots).await?;
+        client.inner().await?;
+        Ok(client)
+    }
+
+    pub async fn new(credentials: Credentials, more_roots: Option<&Path>) -> anyhow::Result<Self> {
+        let more_roots = more_roots.map(tls::certificates).transpose()?.unwrap_or_default();
         let server = credentials.load().await?.cluster_url.to_string();
         let url = server.parse().map_err(anyhow::Error::msg).context("the kubeconfig's server")?;
-        let client = Self {
+        Ok(Self {
             credentials,
             url,
-            more_roots: more_roots.into(),
+            more_roots: more_roots.iter().map(|root| root.to_vec()).collect(),
             plugin: Plugin::default(),
             is_relayed: false,
             inner: Arc::default(),
-        };
-        client.inner().await?;
-        Ok(client)
+        })
+    }
+
+    /// A load opens many, and each keeps the buffer of its largest answer.
+    pub async fn close_idle_connections(&self) {
+        *self.inner.lock().await = None;
     }
 
     pub fn url(&self) -> &Target {

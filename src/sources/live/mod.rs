@@ -4,6 +4,7 @@ mod backoff;
 mod builtins;
 mod client;
 mod cluster;
+pub mod clusters;
 mod export;
 mod feed;
 mod mirror;
@@ -18,6 +19,7 @@ use http::StatusCode;
 use serde_json::Value;
 
 pub use self::client::{Credentials, KubeClient};
+pub use self::clusters::Contexts;
 pub use self::export::ExportRef;
 use self::startup::until_answered;
 use super::health::Health;

@@ -10,9 +10,9 @@ use crate::fetch::{self, Failure};
 use crate::sources::health::Health;
 
 /// Repeats a step until the server answers it, or refuses it for good.
-pub async fn until_answered<T>(
+pub async fn until_answered<T, F: Future<Output = Result<T, Failure>>>(
     health: &Arc<Health>,
-    mut step: impl AsyncFnMut() -> Result<T, Failure>,
+    step: impl Fn() -> F,
 ) -> Result<T, Failure> {
     let health = health.feed("start");
     let mut backoff = Backoff::default();

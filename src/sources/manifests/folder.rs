@@ -42,8 +42,15 @@ struct Difference {
     removed: HashSet<Arc<Path>>,
 }
 
+#[derive(Clone, Copy)]
+pub enum Subfolders {
+    AreWorkspaces,
+    AreOnlyFolders,
+}
+
 pub struct Folder {
     root: PathBuf,
+    subfolders: Subfolders,
     store: SharedStore,
     health: Arc<Health>,
     own_health: FeedHealth,
@@ -55,12 +62,13 @@ pub struct Folder {
 }
 
 impl Folder {
-    pub fn open(root: &Path, store: SharedStore, health: Arc<Health>) -> anyhow::Result<Self> {
+    pub fn open(root: &Path, subfolders: Subfolders, store: SharedStore, health: Arc<Health>) -> anyhow::Result<Self> {
         let metadata = root.metadata().with_context(|| format!("cannot read {}", root.display()))?;
         anyhow::ensure!(metadata.is_dir() || metadata.is_file(), "{} is neither a file nor a folder", root.display());
         let own_health = health.feed("manifests");
         Ok(Self {
             root: root.to_owned(),
+            subfolders,
             store,
             health,
             own_health,
@@ -218,7 +226,10 @@ impl Folder {
     }
 
     fn contents(&self, path: &Path, &Tracked { stamp, origin, .. }: &Tracked) -> Contents {
-        let relative = path.strip_prefix(&self.root).unwrap_or(path);
+        let relative = match self.subfolders {
+            Subfolders::AreWorkspaces => path.strip_prefix(&self.root).unwrap_or(path),
+            Subfolders::AreOnlyFolders => Path::new(""),
+        };
         let text = match stamp {
             Stamp::Folder => return file::folder(origin, file::workspace_of(relative)),
             Stamp::Unreadable(number) => Err(io::Error::from_raw_os_error(number)),

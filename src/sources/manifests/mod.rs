@@ -14,7 +14,7 @@ use std::sync::Arc;
 use anyhow::Context;
 use include_dir::{Dir, DirEntry, include_dir};
 
-use self::folder::Folder;
+use self::folder::{Folder, Subfolders};
 use self::source::Manifests;
 use self::watcher::FolderWatcher;
 use super::health::Health;
@@ -35,7 +35,7 @@ pub fn demo(trust: Trust) -> Box<dyn Source> {
             add_demo_entry(store, entry);
         }
     });
-    Box::new(Manifests { store, upstream: None, trust })
+    Box::new(Manifests::new(store, None, trust))
 }
 
 fn add_demo_entry(store: &mut Store, entry: &DirEntry) {
@@ -53,16 +53,28 @@ fn add_demo_entry(store: &mut Store, entry: &DirEntry) {
 
 /// Reads files and folders once, each as the workspace `root`, and returns every problem in them.
 pub fn read(paths: &[PathBuf]) -> anyhow::Result<(Arc<Catalog>, Vec<Problem>)> {
+    let (store, problems) = read_into_store(paths, Subfolders::AreWorkspaces)?;
+    Ok((store.catalog().clone(), problems))
+}
+
+/// The same for a repository. Unless its objects tell of several workspaces, its subfolders are only folders.
+pub fn read_repository(paths: &[PathBuf]) -> anyhow::Result<(Arc<Catalog>, Vec<Problem>)> {
+    let (store, problems) = read_into_store(paths, Subfolders::AreOnlyFolders)?;
+    let is_bare = store.lock().is_bare();
+    if is_bare { Ok((store.catalog().clone(), problems)) } else { read(paths) }
+}
+
+fn read_into_store(paths: &[PathBuf], subfolders: Subfolders) -> anyhow::Result<(SharedStore, Vec<Problem>)> {
     let store = SharedStore::new(Store::new(Rules::Manifests));
     let mut problems = Vec::new();
     for path in paths {
-        let mut folder = Folder::open(path, store.clone(), Arc::default())?;
+        let mut folder = Folder::open(path, subfolders, store.clone(), Arc::default())?;
         folder.rescan(std::slice::from_ref(path), None, &mut |problem| problems.push(problem));
     }
     store.lock().commit(&mut |problem| problems.push(problem));
     problems.sort();
     problems.dedup();
-    Ok((store.catalog().clone(), problems))
+    Ok((store, problems))
 }
 
 /// Loads a folder, and follows its changes for as long as the process runs.
@@ -73,7 +85,7 @@ pub async fn follow(
     health: &Arc<Health>,
 ) -> anyhow::Result<Box<dyn Source>> {
     let store = SharedStore::new(Store::new(Rules::Manifests));
-    let mut folder = Folder::open(&root, store.clone(), health.clone())?;
+    let mut folder = Folder::open(&root, Subfolders::AreWorkspaces, store.clone(), health.clone())?;
     let (loaded, on_load) = tokio::sync::oneshot::channel();
     std::thread::Builder::new().name("manifests".into()).spawn(move || {
         // Watching starts first, so that no change falls between the load and the watch.
@@ -83,5 +95,5 @@ pub async fn follow(
         watcher.run(folder);
     })?;
     on_load.await.context("the manifests could not be loaded")?;
-    Ok(Box::new(Manifests { store, upstream, trust }))
+    Ok(Box::new(Manifests::new(store, upstream, trust)))
 }

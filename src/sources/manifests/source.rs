@@ -2,9 +2,12 @@
 
 use std::sync::Arc;
 
+use crate::model::path::ExportName;
 use crate::model::target::Target;
+use crate::sources::export_scope::ExportScopes;
+use crate::sources::scope::{Addressing, ApiServer, Apis, Destination, ResourceName, Scope, Upstreams};
 use crate::sources::shared_store::SharedStore;
-use crate::sources::source::{Addressing, ApiServer, Apis, Destination, ResourceName, Scope, Source, Upstreams};
+use crate::sources::source::Source;
 use crate::status::Status;
 use crate::tls::client::Trust;
 
@@ -12,13 +15,26 @@ pub struct Manifests {
     pub store: SharedStore,
     pub upstream: Option<Arc<Target>>,
     pub trust: Trust,
+    exports: ExportScopes,
+}
+
+impl Manifests {
+    pub fn new(store: SharedStore, upstream: Option<Arc<Target>>, trust: Trust) -> Self {
+        let catalog = store.catalog().clone();
+        let exports = ExportScopes { catalog, trust: trust.clone(), upstream: upstream.clone(), is_mirror: false };
+        Self { store, upstream, trust, exports }
+    }
 }
 
 impl Source for Manifests {
     fn scope<'a>(&'a self, name: Option<&'a str>) -> Result<Scope<'a>, Status> {
         let name = name.unwrap_or("root");
         let apis = self.store.catalog().workspace(name).map_or(Apis::Missing, Apis::Known);
-        Ok(Scope { name, apis, upstreams: self })
+        Ok(Scope { name, apis, export: None, upstreams: self })
+    }
+
+    fn export_scope<'a>(&'a self, export: &ExportName, name: &'a str) -> Result<Scope<'a>, Status> {
+        Ok(self.exports.scope(export, name))
     }
 
     fn store(&self) -> Option<&SharedStore> {

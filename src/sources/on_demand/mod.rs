@@ -12,10 +12,11 @@ use http::{HeaderMap, HeaderValue};
 use super::api_reader::ApiReader;
 use super::contact::Contact;
 use super::health::Health;
+use super::scope::{Addressing, ApiServer, Apis, Destination, ExportScope, ResourceName, Scope, Upstreams};
 use super::shared_store::SharedStore;
-use super::source::{Addressing, ApiServer, Apis, Destination, Inspection, ResourceName, Scope, Source, Upstreams};
+use super::source::{Inspection, Source};
 use crate::builders::Builders;
-use crate::model::path::{self, PATH_RULE, WILDCARD};
+use crate::model::path::{self, ExportName, PATH_RULE, WILDCARD};
 use crate::model::target::Target;
 use crate::proxy::{Client, Proxy};
 use crate::status::Status;
@@ -74,6 +75,10 @@ impl OnDemand {
         ApiServer::at(&self.upstream.target, &self.upstream.trust).in_cluster(name)
     }
 
+    fn endpoint(&self, export: &ExportScope, name: &str) -> ApiServer<'_> {
+        ApiServer::at(&self.upstream.target, &self.upstream.trust).at_address_of(export).in_cluster(name)
+    }
+
     async fn inspect_as(&self, name: &str, authorization: HeaderValue) -> Result<Inspection, Status> {
         if !path::is_path(name) {
             return Err(Status::not_found(format!("{name:?} is no workspace path or cluster name: {PATH_RULE}")));
@@ -92,7 +97,13 @@ impl Source for OnDemand {
             None | Some(WILDCARD) => Apis::PassedOn,
             Some(name) => Apis::ReadAsCaller(&self.reader, self.server(name)),
         };
-        Ok(Scope { name: name.unwrap_or_default(), apis, upstreams: self })
+        Ok(Scope { name: name.unwrap_or_default(), apis, export: None, upstreams: self })
+    }
+
+    fn export_scope<'a>(&'a self, export: &ExportName, name: &'a str) -> Result<Scope<'a>, Status> {
+        let export = ExportScope::as_spelled(export);
+        let apis = Apis::ReadAsCaller(&self.reader, self.endpoint(&export, name));
+        Ok(Scope { name, apis, export: Some(export), upstreams: self })
     }
 
     fn store(&self) -> Option<&SharedStore> {
@@ -121,7 +132,10 @@ impl Source for OnDemand {
 
 impl Upstreams for OnDemand {
     fn authorizers(&self, scope: &Scope) -> Vec<ApiServer<'_>> {
-        vec![self.server(scope.name)]
+        match &scope.export {
+            Some(export) => vec![self.endpoint(export, scope.name)],
+            None => vec![self.server(scope.name)],
+        }
     }
 
     fn destination(&self, _: &Scope, _: ResourceName) -> Result<Destination<'_>, Status> {

@@ -1,6 +1,7 @@
 mod certificates;
 mod client;
 mod cluster;
+mod endpoints;
 pub mod fixtures;
 pub mod frames;
 pub mod kcp;
@@ -10,8 +11,9 @@ mod upstream;
 use std::time::{Duration, Instant};
 
 pub use certificates::{Authority, Identity, provider};
-pub use client::{Answer, Client, Multiplexed};
+pub use client::{Answer, Client, Multiplexed, Stream};
 pub use cluster::{Cluster, Health};
+pub use endpoints::{ALL_WIDGETS, Endpoints};
 pub use kcp::Kcp;
 pub use process::{Folder, Specgate, specgate};
 pub use serde_json::{Value, json};

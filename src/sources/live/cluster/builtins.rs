@@ -1,11 +1,11 @@
 //! All of a cluster's APIs that no CRD defines: Kubernetes' own, and those of aggregated servers.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use futures_util::future::join_all;
 use serde_json::Value;
-use tokio::sync::Notify;
+use tokio::sync::{Mutex, Notify};
 use tokio::task::spawn_blocking;
 
 use super::route_roots::RouteRoots;
@@ -20,6 +20,7 @@ use crate::sources::live::builtins::BuiltinsReader;
 use crate::sources::live::client::KubeClient;
 use crate::sources::shared_store::SharedStore;
 use crate::sources::survey::{self, Index, Parts};
+use crate::weak_map::WeakMap;
 
 /// A group and a version.
 type VersionName = (String, String);
@@ -138,13 +139,13 @@ impl BuiltinsReader for ClusterBuiltins {
         let mut parts = self.assemble(version, &listed, &with_crds);
         let roots = self.roots.read(&self.client.relayed(), &index, release, parts.documents.get("api/v1")).await;
         parts.documents.extend(roots.clone());
-        let digest = Some(parts.digest());
-        if digest == self.last {
+        let digest = parts.digest();
+        if Some(digest) == self.last {
             return Ok(None);
         }
-        let builtins = spawn_blocking(|| parts.into_builtins()).await.map_err(Failure::other)?;
-        self.last = digest;
-        Ok(Some(builtins.into()))
+        let builtins = shared_builtins(parts, digest).await?;
+        self.last = Some(digest);
+        Ok(Some(builtins))
     }
 
     fn shortfall(&self) -> Option<Failure> {
@@ -154,4 +155,15 @@ impl BuiltinsReader for ClusterBuiltins {
     async fn changed(&mut self) {
         self.news.notified().await;
     }
+}
+
+/// Clusters of one release have equal built-ins, which are made once for all of them.
+async fn shared_builtins(parts: Parts, digest: Digest) -> Result<Arc<Builtins>, Failure> {
+    static IN_USE: LazyLock<Mutex<WeakMap<Digest, Builtins>>> = LazyLock::new(Mutex::default);
+    let in_use = IN_USE.lock().await;
+    if let Some(builtins) = in_use.get(&digest) {
+        return Ok(builtins);
+    }
+    let builtins = spawn_blocking(|| parts.into_builtins()).await.map_err(Failure::other)?;
+    Ok(in_use.get_or_insert_with(digest, || builtins.into()))
 }

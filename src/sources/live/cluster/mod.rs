@@ -14,8 +14,9 @@ use crate::catalog::object::Kind;
 use crate::catalog::{Rules, Store};
 use crate::model::target::Target;
 use crate::sources::health::Health;
+use crate::sources::scope::{Addressing, ApiServer, Apis, Destination, ResourceName, Scope, Upstreams};
 use crate::sources::shared_store::SharedStore;
-use crate::sources::source::{Addressing, ApiServer, Apis, Destination, ResourceName, Scope, Source, Upstreams};
+use crate::sources::source::Source;
 use crate::status::Status;
 use crate::tls::client::Trust;
 
@@ -33,21 +34,27 @@ pub async fn start(
     trust: Trust,
     health: &Arc<Health>,
 ) -> anyhow::Result<Box<dyn Source>> {
-    require_list(&client, paths::CRDS, RIGHTS, health).await?;
     let store = SharedStore::new(Store::new(Rules::Cluster));
-    let crds = feed::start(Feed::new(Kind::Crd, &client, &[paths::CRDS], Rules::Cluster), &store, health);
-    crds.listed().await;
-    crds.keep();
-    super::builtins::follow(ClusterBuiltins::new(client.clone(), store.clone()), store.clone(), health).await?;
+    load(&client, &store, health).await?;
     let upstream = upstream.unwrap_or_else(|| client.url().clone().into());
     Ok(Box::new(Cluster { store, upstream, trust }))
+}
+
+/// Returns once the store has the cluster's APIs, and keeps it current. A failure leaves nothing running.
+pub async fn load(client: &KubeClient, store: &SharedStore, health: &Arc<Health>) -> anyhow::Result<()> {
+    require_list(client, paths::CRDS, RIGHTS, health).await?;
+    let crds = feed::start(Feed::new(Kind::Crd, client, &[paths::CRDS], Rules::Cluster), store, health);
+    crds.listed().await;
+    super::builtins::follow(ClusterBuiltins::new(client.clone(), store.clone()), store.clone(), health).await?;
+    crds.keep();
+    Ok(())
 }
 
 impl Source for Cluster {
     fn scope<'a>(&'a self, name: Option<&'a str>) -> Result<Scope<'a>, Status> {
         let name = name.unwrap_or("root");
         let apis = self.store.catalog().workspace(name).map_or(Apis::Missing, Apis::Known);
-        Ok(Scope { name, apis, upstreams: self })
+        Ok(Scope { name, apis, export: None, upstreams: self })
     }
 
     fn store(&self) -> Option<&SharedStore> {

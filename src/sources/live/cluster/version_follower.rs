@@ -293,5 +293,5 @@ pub async fn read_document(
     }
     let answer = fetch::successful(answer)?;
     fetch::parse::<IgnoredAny>(&path, answer.body())?;
-    Ok(Some((Published::new(answer.body().to_vec()), answer.headers().get(ETAG).cloned())))
+    Ok(Some((Published::shared(answer.body()), answer.headers().get(ETAG).cloned())))
 }

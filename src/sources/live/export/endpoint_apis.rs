@@ -6,6 +6,7 @@ use std::time::Duration;
 use serde_json::Value;
 
 use crate::builders::Builders;
+use crate::catalog::export_apis::{EVENT_GROUPS, EVENTS};
 use crate::embedded::{BUILTINS, KCP_APIS};
 use crate::fetch::{self, Failure};
 use crate::model::api::{Api, Verbs};
@@ -15,9 +16,6 @@ use crate::sources::live::client::KubeClient;
 use crate::sources::survey::{self, Surveyor};
 
 const PATIENCE: Duration = Duration::from_secs(5);
-
-const EVENTS: &str = "events";
-const EVENT_GROUPS: [&str; 2] = ["", "events.k8s.io"];
 
 /// A group and a plural.
 pub type Claim = (String, String);

@@ -96,7 +96,9 @@ impl EndpointWatcher {
 fn claims(store: &Store, export_name: &Name) -> Vec<Claim> {
     let key = Key { cluster_path: PROVIDER, kind: Kind::Export, name: export_name.clone() };
     match store.find(&key).first().map(|entry| &entry.object.body) {
-        Some(Body::Export(export)) => export.claims.clone(),
+        Some(Body::Export(export)) => {
+            export.claims.iter().map(|claim| (claim.group.clone(), claim.plural.clone())).collect()
+        }
         _ => Vec::new(),
     }
 }

@@ -10,16 +10,21 @@ use self::endpoints::EndpointWatcher;
 pub use self::provider::ExportRef;
 use self::provider::Provider;
 use super::client::KubeClient;
-use crate::catalog::Store;
+use crate::catalog::routing::ExportId;
+use crate::catalog::{EndpointSet, Store, Workspace};
+use crate::model::path::{ExportName, Name};
 use crate::model::target::Target;
 use crate::sources::health::Health;
+use crate::sources::scope::{ApiServer, Apis, Destination, ExportScope, ResourceName, Scope, Upstreams, Wildcard};
 use crate::sources::shared_store::SharedStore;
-use crate::sources::source::{ApiServer, Apis, Destination, ResourceName, Scope, Source, Upstreams};
+use crate::sources::source::Source;
 use crate::status::Status;
 use crate::tls::client::Trust;
 
 struct OneExport {
     store: SharedStore,
+    export: ExportId,
+    workspace_path: Name,
     provider_workspace: Arc<Target>,
     trust: Trust,
 }
@@ -31,10 +36,12 @@ pub async fn start(
     health: &Arc<Health>,
 ) -> anyhow::Result<Box<dyn Source>> {
     let provider = Provider::locate(&client, &reference, health).await?;
-    let store = SharedStore::new(Store::for_export(provider.export.clone()));
+    let store = SharedStore::new(Store::for_export(provider.export.clone(), provider.workspace_path.clone()));
     provider.follow(&client, &store, health).await?;
-    EndpointWatcher::new(client, provider.export.name, store.clone(), health).follow().await;
-    Ok(Box::new(OneExport { store, provider_workspace: provider.client.url().clone().into(), trust }))
+    EndpointWatcher::new(client, provider.export.name.clone(), store.clone(), health).follow().await;
+    let provider_workspace = provider.client.url().clone().into();
+    let Provider { export, workspace_path, .. } = provider;
+    Ok(Box::new(OneExport { store, export, workspace_path, provider_workspace, trust }))
 }
 
 impl Source for OneExport {
@@ -42,7 +49,24 @@ impl Source for OneExport {
         let name = name
             .ok_or_else(|| Status::not_found("an export is served under /clusters/<cluster name> and /clusters/*"))?;
         let apis = self.store.catalog().workspace(name).map_or(Apis::Missing, Apis::Known);
-        Ok(Scope { name, apis, upstreams: self })
+        Ok(Scope { name, apis, export: None, upstreams: self })
+    }
+
+    fn export_scope<'a>(&'a self, export: &ExportName, name: &'a str) -> Result<Scope<'a>, Status> {
+        match self.export_id(export).and_then(|id| self.store.catalog().exports.get(&id)) {
+            Some(published) => {
+                Ok(Scope { export: Some(ExportScope::known(&published, None)), ..self.scope(Some(name))? })
+            }
+            None => {
+                Ok(Scope { name, apis: Apis::Missing, export: Some(ExportScope::as_spelled(export)), upstreams: self })
+            }
+        }
+    }
+
+    fn export_id(&self, export: &ExportName) -> Option<ExportId> {
+        let is_in_its_workspace =
+            self.workspace_path == *export.workspace || self.export.workspace == *export.workspace;
+        (is_in_its_workspace && self.export.name == *export.name).then(|| self.export.clone())
     }
 
     fn store(&self) -> Option<&SharedStore> {
@@ -66,19 +90,36 @@ impl Upstreams for OneExport {
         if let Some(endpoint) = scope.workspace().and_then(|workspace| workspace.endpoint()) {
             return vec![at(endpoint)];
         }
+        if scope.export.is_some() && scope.workspace().is_none() {
+            return Vec::new();
+        }
         let routing = self.store.catalog().routing();
         let endpoints: Vec<_> = routing.urls().map(at).collect();
         // An export has no endpoint until it has a consumer.
-        if endpoints.is_empty() { vec![ApiServer::at(&self.provider_workspace, &self.trust)] } else { endpoints }
+        if endpoints.is_empty() && scope.export.is_none() {
+            return vec![ApiServer::at(&self.provider_workspace, &self.trust)];
+        }
+        endpoints
+    }
+
+    fn export_object(&self, export: &ExportScope) -> Option<ApiServer<'_>> {
+        let (kcp, _) = self.provider_workspace.split_workspace();
+        Some(ApiServer::at(&kcp.into(), &self.trust).at_object_of(export))
+    }
+
+    fn wildcard(&self, scope: &Scope, resource: ResourceName) -> Option<Wildcard<'_>> {
+        if !is_served(scope.workspace()?, resource) {
+            return None;
+        }
+        let EndpointSet { urls, change } = self.store.catalog().endpoint_set(&self.export);
+        let endpoints = urls.into_iter().map(|url| Destination::endpoint(url, &self.trust)).collect();
+        Some(Wildcard { endpoints, change })
     }
 
     fn destination(&self, scope: &Scope, resource: ResourceName) -> Result<Destination<'_>, Status> {
-        let workspace = scope.workspace().ok_or_else(Status::forbidden_workspace)?;
-        let set = &workspace.apis.set;
-        let is_served = set.find(resource.group, resource.plural).is_some()
-            || set.builtins().kind_of(resource.group, resource.plural).is_some();
+        let workspace = scope.workspace().ok_or_else(|| scope.forbidden())?;
         let offer = match workspace.apis.offers.first() {
-            Some(offer) if is_served => offer,
+            Some(offer) if is_served(workspace, resource) => offer,
             _ => {
                 return Err(Status::not_found(format!("the export neither offers nor claims {}", resource.describe())));
             }
@@ -88,4 +129,9 @@ impl Upstreams for OneExport {
             None => Destination::endpoint_for(workspace, &offer.export, self.store.catalog(), &self.trust),
         }
     }
+}
+
+fn is_served(workspace: &Workspace, ResourceName { group, plural, .. }: ResourceName) -> bool {
+    let set = &workspace.apis.set;
+    set.find(group, plural).is_some() || set.builtins().kind_of(group, plural).is_some()
 }

@@ -6,6 +6,7 @@ use anyhow::{Context, bail};
 use futures_util::future::{TryFutureExt, join_all};
 use http::StatusCode;
 use percent_encoding::{CONTROLS, utf8_percent_encode};
+use serde_json::Value;
 
 use crate::catalog::Rules;
 use crate::catalog::consumers::PROVIDER;
@@ -13,14 +14,13 @@ use crate::catalog::object::{Body, ExportReference, Kind, Object};
 use crate::catalog::read::Reader;
 use crate::catalog::routing::ExportId;
 use crate::fetch;
-use crate::model::path::Name;
+use crate::model::path::{self, Name};
 use crate::sources::health::Health;
 use crate::sources::live::client::KubeClient;
 use crate::sources::live::feed::{self, Feed, FeedHandle, paths};
 use crate::sources::live::startup::{require_list, until_answered};
 use crate::sources::shared_store::SharedStore;
 
-const SCHEMAS: &str = "/apis/apis.kcp.io/v1alpha1/apiresourceschemas";
 const RIGHTS: &str = "specgate needs `get`, `list` and `watch` on the slice, the export and its APIResourceSchemas.";
 
 /// A name in the kubeconfig's workspace.
@@ -33,7 +33,9 @@ pub enum ExportRef {
 pub struct Provider {
     /// At the export's workspace.
     pub client: KubeClient,
+    /// With its workspace's cluster name, if kcp tells it.
     pub export: ExportId,
+    pub workspace_path: Name,
     /// The slice in the kubeconfig's workspace, if slices can be read.
     slice: Option<String>,
 }
@@ -51,11 +53,8 @@ impl Provider {
         if let ExportRef::Export(_) = reference {
             let is_forbidden = slice.is_err_and(|failure| failure.status() == Some(StatusCode::FORBIDDEN));
             let slice = if is_forbidden { None } else { Some(name.clone()) };
-            return Ok(Self {
-                client: own.clone(),
-                export: ExportId { workspace: own_workspace, name: name.into() },
-                slice,
-            });
+            let export = ExportReference { workspace: own_workspace, name: name.into() };
+            return Self::read(own.clone(), export, slice, health).await;
         }
         let slice = match slice {
             Ok(json) => json,
@@ -67,24 +66,35 @@ impl Provider {
         let export =
             export_of(&slice, own_workspace)?.with_context(|| format!("{path} is no APIExportEndpointSlice"))?;
         let client = own.at(base).below(&format!("/clusters/{}", export.workspace));
-        Ok(Self {
-            client,
-            export: ExportId { workspace: export.workspace, name: export.name },
-            slice: Some(name.clone()),
-        })
+        Self::read(client, export, Some(name.clone()), health).await
+    }
+
+    /// The export itself tells both names of its workspace.
+    async fn read(
+        client: KubeClient,
+        export: ExportReference,
+        slice: Option<String>,
+        health: &Arc<Health>,
+    ) -> anyhow::Result<Self> {
+        let [newer, older] = paths::EXPORTS.map(|exports| format!("{exports}/{}", export.name));
+        let read_export = || fetch::json::<Value>(&client, &newer).or_else(|_| fetch::json(&client, &older));
+        let object = until_answered(health, read_export).await;
+        let object = object.with_context(|| format!("cannot read APIExport {:?} at {}", export.name, client.url()))?;
+        let name_in = |annotation: &str| {
+            let name = object["metadata"]["annotations"][annotation].as_str().filter(|name| path::is_path(name));
+            name.map_or(export.workspace.clone(), Name::from)
+        };
+        let id = ExportId { workspace: name_in("kcp.io/cluster"), name: export.name.clone() };
+        Ok(Self { client, export: id, workspace_path: name_in("kcp.io/path"), slice })
     }
 
     /// Returns once the store has the objects. `own` is at the kubeconfig's workspace.
     pub async fn follow(&self, own: &KubeClient, store: &SharedStore, health: &Arc<Health>) -> anyhow::Result<()> {
-        let [newer, older] = paths::EXPORTS.map(|exports| format!("{exports}/{}", self.export.name));
-        let read_export = || fetch::body(&self.client, &newer).or_else(|_| fetch::body(&self.client, &older));
-        let export = until_answered(health, read_export).await;
-        export.with_context(|| format!("cannot read APIExport {:?} at {}", self.export.name, self.client.url()))?;
-        require_list(&self.client, SCHEMAS, RIGHTS, health).await?;
+        require_list(&self.client, paths::SCHEMAS, RIGHTS, health).await?;
 
         let mut feeds = vec![
             Feed::new(Kind::Export, &self.client, &paths::EXPORTS, Rules::Cluster).only_named(&self.export.name),
-            Feed::new(Kind::Schema, &self.client, &[SCHEMAS], Rules::Cluster),
+            Feed::new(Kind::Schema, &self.client, &[paths::SCHEMAS], Rules::Cluster),
         ];
         if let Some(name) = &self.slice {
             let slice = Feed::new(Kind::Slice, own, &[paths::SLICES], Rules::Cluster).only_named(name);

@@ -16,11 +16,13 @@ use super::startup::{require_list, until_answered};
 use crate::catalog::object::Kind;
 use crate::catalog::{Rules, Store};
 use crate::fetch;
-use crate::model::path::ROOT;
+use crate::model::path::{ExportName, ROOT};
 use crate::model::target::Target;
+use crate::sources::export_scope::ExportScopes;
 use crate::sources::health::Health;
+use crate::sources::scope::{Addressing, ApiServer, Apis, Destination, ResourceName, Scope, Upstreams};
 use crate::sources::shared_store::SharedStore;
-use crate::sources::source::{Addressing, ApiServer, Apis, Destination, ResourceName, Scope, Source, Upstreams};
+use crate::sources::source::Source;
 use crate::status::Status;
 use crate::tls::client::Trust;
 
@@ -37,6 +39,7 @@ struct Mirror {
     trust: Trust,
     /// Requests for bound resources go to their export's endpoint.
     through_slices: bool,
+    exports: ExportScopes,
 }
 
 pub async fn start(
@@ -64,7 +67,9 @@ pub async fn start(
     let root_shard_url = root_shard.url().clone();
     let upstream = upstream.unwrap_or_else(|| root_shard_url.clone().into());
     ShardWatcher { root_shard, tenancy_identity, store: store.clone(), health: health.clone() }.follow().await;
-    Ok(Box::new(Mirror { store, upstream, root_shard: root_shard_url, trust, through_slices }))
+    let catalog = store.catalog().clone();
+    let exports = ExportScopes { catalog, trust: trust.clone(), upstream: Some(upstream.clone()), is_mirror: true };
+    Ok(Box::new(Mirror { store, upstream, root_shard: root_shard_url, trust, through_slices, exports }))
 }
 
 async fn tenancy_identity(root: &KubeClient, health: &Arc<Health>) -> anyhow::Result<String> {
@@ -79,7 +84,11 @@ impl Source for Mirror {
         let name = name.unwrap_or_default();
         // Whatever the mirror does not know is kcp's to answer.
         let apis = self.store.catalog().workspace(name).map_or(Apis::PassedOn, Apis::Known);
-        Ok(Scope { name, apis, upstreams: self })
+        Ok(Scope { name, apis, export: None, upstreams: self })
+    }
+
+    fn export_scope<'a>(&'a self, export: &ExportName, name: &'a str) -> Result<Scope<'a>, Status> {
+        Ok(self.exports.scope(export, name))
     }
 
     fn store(&self) -> Option<&SharedStore> {

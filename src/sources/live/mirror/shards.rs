@@ -86,6 +86,7 @@ impl ShardWatcher {
         let mut feeds = vec![
             start(Kind::Crd, &[paths::CRDS]),
             start(Kind::Binding, &BINDINGS),
+            start(Kind::Schema, &[paths::SCHEMAS]),
             start(Kind::Export, &paths::EXPORTS),
             start(Kind::Slice, &[paths::SLICES]),
             start(Kind::Workspace, &[&workspaces]),

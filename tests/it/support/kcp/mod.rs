@@ -128,10 +128,8 @@ impl Kcp {
     pub fn export_widgets(&self, field: &str) {
         let name = format!("{field}.widgets");
         self.put("cprovider", schema(&name, "example.com", "Widget", field));
-        self.put(
-            "cprovider",
-            with(export("widgets", &[&name]), "spec|permissionClaims", json!([{"resource": "configmaps"}])),
-        );
+        let claiming = with(export("widgets", &[&name]), "spec|permissionClaims", json!([{"resource": "configmaps"}]));
+        self.put("cprovider", with(claiming, "metadata|annotations|kcp.io/path", "root:provider"));
         let bound = with(established(crd("example.com", "Widget", field)), "metadata|name", "widgets-uid");
         for shard in SHARDS {
             let key = Key { shard: shard.into(), ..self.key(BOUND_CRDS, "customresourcedefinitions", "widgets-uid") };
@@ -226,13 +224,18 @@ impl State {
         }
         let Some(asked) = Asked::parse(&seen.path) else { return reply(404, "404 page not found") };
         let cluster = self.clusters.get(asked.name).map_or(asked.name, String::as_str).to_owned();
-        let is_known = self.shards.contains_key(&cluster) || (cluster == "*" && asked.shard.is_some());
+        let has_wildcard = asked.shard.is_some() || asked.is_at_endpoint;
+        let is_known = self.shards.contains_key(&cluster) || (cluster == "*" && has_wildcard);
         let is_allowed = match seen.header("authorization").strip_prefix("Bearer ") {
             None => return status(401, "who are you?"),
             Some("admin") => true,
+            Some("wrong") => return status(401, "who are you?"),
             Some(token) if asked.is_at_endpoint => token == "provider",
             Some(token) => cluster == format!("c{token}"),
         };
+        if asked.is_at_endpoint && !seen.path.contains("/cprovider/widgets/") {
+            return status(403, "kcp has no such virtual workspace");
+        }
         if !is_known || !is_allowed {
             return status(403, "kcp says no");
         }

@@ -1,0 +1,138 @@
+//! The exports that a store has published, and the workspaces that bind each.
+
+use std::collections::BTreeMap;
+use std::ops::Bound;
+use std::sync::Arc;
+
+use dashmap::DashMap;
+use foldhash::fast::RandomState;
+use foldhash::{HashMap, HashSet};
+use parking_lot::RwLock;
+
+use super::object::{Claim, Export};
+use super::routing::ExportId;
+use super::workspace::{Revision, Workspace};
+use crate::model::api::Api;
+use crate::model::api_set::Foundation;
+use crate::model::path::{Name, WILDCARD};
+
+/// A snapshot, as a workspace is.
+pub struct PublishedExport {
+    pub id: ExportId,
+    pub workspace_path: Name,
+    /// The name that upstreams know its workspace by.
+    pub cluster: Name,
+    pub revisions: Vec<Revision>,
+    /// The schemas that it names, and that are not there.
+    pub missing_schemas: Vec<String>,
+    pub claims: Vec<Claim>,
+    /// What claims are looked up in.
+    pub foundation: Arc<Foundation>,
+    pub identity: Option<String>,
+    pub created: u32,
+}
+
+impl Export {
+    /// Its schemas that `find` finds, and the names of the others.
+    pub(super) fn revisions<'a>(&self, find: impl Fn(&str) -> Option<&'a Arc<Api>>) -> (Vec<Revision>, Vec<String>) {
+        let mut revisions = Vec::new();
+        let mut missing = Vec::new();
+        for name in &self.schemas {
+            match find(name) {
+                Some(api) => revisions.push(Revision { schema_name: name.clone(), api: self.as_served(name, api) }),
+                None => missing.push(name.clone()),
+            }
+        }
+        (revisions, missing)
+    }
+}
+
+#[derive(Default)]
+pub struct Exports {
+    published: RwLock<Published>,
+    /// The IDs of workspaces. An export that is bound need not exist.
+    consumers: DashMap<ExportId, HashSet<Name>, RandomState>,
+}
+
+#[derive(Default)]
+struct Published {
+    by_id: BTreeMap<ExportId, Arc<PublishedExport>>,
+    by_identity: HashMap<String, Vec<Arc<PublishedExport>>>,
+}
+
+impl Exports {
+    pub fn get(&self, id: &ExportId) -> Option<Arc<PublishedExport>> {
+        self.published.read().by_id.get(id).cloned()
+    }
+
+    /// The first `limit` that come after `after`, in the order of their IDs.
+    pub fn page(&self, after: Option<&ExportId>, limit: usize) -> Vec<Arc<PublishedExport>> {
+        let start = after.map_or(Bound::Unbounded, Bound::Excluded);
+        let published = self.published.read();
+        published.by_id.range((start, Bound::Unbounded)).take(limit).map(|(_, export)| export.clone()).collect()
+    }
+
+    /// The resource that a claim means. A tenant can copy an identity into its own export, so the oldest counts.
+    pub fn claimed(&self, claim: &Claim) -> Option<Arc<Api>> {
+        let published = self.published.read();
+        let offering = published.by_identity.get(claim.identity.as_ref()?)?.iter().filter_map(|export| {
+            let revision = export.revisions.iter().find(|revision| revision.api.is(&claim.group, &claim.plural))?;
+            Some((export, &revision.api))
+        });
+        offering.min_by_key(|(export, _)| (export.created, &export.id)).map(|(_, api)| api.clone())
+    }
+
+    pub fn consumers(&self, export: &ExportId) -> Vec<Name> {
+        self.consumers.get(export).map(|ids| ids.iter().cloned().collect()).unwrap_or_default()
+    }
+
+    pub fn consumer_count(&self, export: &ExportId) -> usize {
+        self.consumers.get(export).map_or(0, |ids| ids.len())
+    }
+
+    /// Makes `exports` all that the workspace has.
+    pub(super) fn publish(&self, workspace: &Name, exports: Vec<PublishedExport>) {
+        let Published { by_id, by_identity } = &mut *self.published.write();
+        let first = ExportId { workspace: workspace.clone(), name: Name::new() };
+        let old = by_id.range(first..).take_while(|(id, _)| id.workspace == *workspace);
+        let old: Vec<Arc<PublishedExport>> = old.map(|(_, export)| export.clone()).collect();
+        for export in old {
+            by_id.remove(&export.id);
+            if let Some(identity) = &export.identity
+                && let Some(sharing) = by_identity.get_mut(identity)
+            {
+                sharing.retain(|other| other.id != export.id);
+                if sharing.is_empty() {
+                    by_identity.remove(identity);
+                }
+            }
+        }
+        for export in exports.into_iter().map(Arc::new) {
+            if let Some(identity) = &export.identity {
+                by_identity.entry(identity.clone()).or_default().push(export.clone());
+            }
+            by_id.insert(export.id.clone(), export);
+        }
+    }
+
+    pub(super) fn update_consumer(&self, id: &Name, old: Option<&Workspace>, new: Option<&Workspace>) {
+        for export in bound_exports(new) {
+            self.consumers.entry(export.clone()).or_default().insert(id.clone());
+        }
+        if old.is_none() {
+            return;
+        }
+        let still_bound: HashSet<&ExportId> = bound_exports(new).collect();
+        for export in bound_exports(old).filter(|export| !still_bound.contains(export)) {
+            self.consumers.remove_if_mut(export, |_, ids| {
+                ids.remove(id);
+                ids.is_empty()
+            });
+        }
+    }
+}
+
+fn bound_exports(workspace: Option<&Workspace>) -> impl Iterator<Item = &ExportId> {
+    let consumer = workspace.filter(|workspace| workspace.cluster != WILDCARD && !workspace.is_refused_consumer());
+    consumer.into_iter().flat_map(|workspace| &workspace.apis.offers).map(|offer| &offer.export)
+}

@@ -1,0 +1,58 @@
+//! The path, the headers and the time limit with which a request goes on.
+
+use std::time::Duration;
+
+use http::header::{EXPECT, HOST};
+use http::uri::PathAndQuery;
+use http::{HeaderMap, HeaderValue, StatusCode};
+
+use super::address::Address;
+use super::exchange::Exchange;
+use super::request_info::RequestInfo;
+use crate::headers;
+use crate::sources::{Addressing, Destination};
+use crate::status::Status;
+
+/// An upstream that honours the client's `?timeout=` gets this long to say so itself.
+const TIMEOUT_MARGIN: Duration = Duration::from_secs(2);
+
+pub fn timeout(exchange: &Exchange, info: RequestInfo) -> Duration {
+    let longest = exchange.shared.settings.upstream_timeout;
+    info.timeout.map_or(longest, |asked| longest.min(asked.saturating_add(TIMEOUT_MARGIN)))
+}
+
+pub fn path(destination: &Destination, cluster: &str, address: &Address) -> String {
+    const USUAL_LENGTH: usize = 256;
+    let mut path = String::with_capacity(USUAL_LENGTH);
+    path.push_str(&destination.target.prefix);
+    match destination.addressing {
+        Addressing::AsItCame => path.push_str(address.raw_workspace),
+        Addressing::ByClusterName => path.extend(["/clusters/", cluster]),
+        Addressing::Dropped => {}
+    }
+    path.push_str(address.raw_rest);
+    if path.is_empty() {
+        path.push('/');
+    }
+    path
+}
+
+pub fn with_query(mut path: String, query: Option<&str>) -> Result<PathAndQuery, Status> {
+    if let Some(query) = query {
+        path.extend(["?", query]);
+    }
+    path.try_into().map_err(|_| Status::new(StatusCode::URI_TOO_LONG, "the URL is too long to send on"))
+}
+
+pub fn headers(exchange: &Exchange, upgrade: Option<HeaderValue>) -> HeaderMap {
+    let mut forwarded = exchange.head.headers.clone();
+    let authority = || HeaderValue::from_str(exchange.head.uri.authority()?.as_str()).ok();
+    let host = forwarded.remove(HOST).or_else(authority);
+    // The client is told to continue when its body is first read.
+    forwarded.remove(EXPECT);
+    // First, so that `Connection` cannot name, and so remove, what is added next.
+    headers::remove_hop_by_hop(&mut forwarded, upgrade);
+    exchange.peer.hop.record(&mut forwarded, host);
+    exchange.caller.set_remote_headers(&mut forwarded);
+    forwarded
+}

@@ -1,0 +1,79 @@
+//! Answers a request for all of an export's consumers, from as many endpoints as it has.
+
+mod endpoint;
+mod list;
+mod no_endpoint;
+mod query;
+mod watch;
+
+use http::{Method, Response, StatusCode};
+use hyper::body::Incoming;
+
+use self::endpoint::Endpoint;
+use self::query::Query;
+use super::body::Body;
+use super::exchange::Exchange;
+use super::request_info::RequestInfo;
+use super::send::{Failure, send};
+use super::turn;
+use crate::headers;
+use crate::merge::ObjectType;
+use crate::sources::{Scope, Wildcard};
+use crate::status::Status;
+
+pub async fn answer(
+    exchange: &mut Exchange<'_>,
+    scope: &Scope<'_>,
+    wildcard: Wildcard<'_>,
+    info: RequestInfo<'_>,
+    body: Incoming,
+) -> Result<Response<Body>, Failure> {
+    let is_for_no_resource = info.resource.plural.is_empty();
+    match wildcard.endpoints.as_slice() {
+        [only] => {
+            query::refuse_merged(exchange.address)?;
+            send(exchange, scope, only, info, Some(wildcard.change), body).await
+        }
+        [first, ..] if is_for_no_resource && exchange.head.method == Method::GET => {
+            send(exchange, scope, first, info, None, body).await
+        }
+        [] if is_for_no_resource => Err(Status::unavailable("the export has no endpoint").into()),
+        _ => Ok(merge(exchange, scope, wildcard, info).await?),
+    }
+}
+
+async fn merge(
+    exchange: &Exchange<'_>,
+    scope: &Scope<'_>,
+    wildcard: Wildcard<'_>,
+    info: RequestInfo<'_>,
+) -> Result<Response<Body>, Status> {
+    if !info.is_list && !info.is_watch {
+        let message = "`*` can only be listed and watched: an object is at /clusters/<its kcp.io/cluster annotation>";
+        return Err(Status::new(StatusCode::METHOD_NOT_ALLOWED, message));
+    }
+    if headers::requested_upgrade(&exchange.head.headers).is_some() {
+        return Err(Status::bad_request("a merged watch is served as plain HTTP, and not over a WebSocket"));
+    }
+    let accept = endpoint::json_only(&exchange.head.headers)?;
+    let endpoint = |destination| Endpoint::new(exchange, destination, info, &accept);
+    let endpoints: Vec<Endpoint> = wildcard.endpoints.iter().map(endpoint).collect::<Result<_, _>>()?;
+    let query = Query::of(exchange.address, &Endpoint::ids(&endpoints))?;
+    let mut object_type = ObjectType::default();
+    if endpoints.is_empty() {
+        let types = no_endpoint::types(exchange, scope, info, &accept).await?;
+        if !info.is_watch {
+            return Ok(no_endpoint::empty_list(&types.list));
+        }
+        object_type = types.object;
+    }
+    if info.is_watch {
+        exchange.shared.streams.require_room(scope.tenant())?;
+    }
+    let place = turn::wait_for_place(exchange, scope).await?;
+    if info.is_watch {
+        watch::answer(exchange, scope, endpoints, query, wildcard.change, object_type).await
+    } else {
+        list::answer(endpoints, query, place).await
+    }
+}

@@ -1,0 +1,143 @@
+//! Finds the end of a JSON array that comes in chunks, and counts its objects.
+//!
+//! Every byte of a merged list passes here, so it looks at 64 at a time and visits only the brackets.
+
+use wide::u8x16;
+
+const BLOCK: usize = 64;
+/// Setting it makes `{` of `[`, and `}` of `]`, and neither of any other byte.
+const BRACKET_TO_BRACE: u8 = 0x20;
+
+/// Starts just inside the array.
+#[derive(Default)]
+pub struct ArrayScanner {
+    /// How many of the array's own objects and arrays have begun.
+    pub count: usize,
+    /// Below the array.
+    depth: usize,
+    is_in_string: bool,
+    /// The last byte was a backslash that escapes the next.
+    is_escaping: bool,
+}
+
+/// One bit for each byte of a block, the first byte's lowest.
+#[derive(Default)]
+struct Marks {
+    quotes: u64,
+    backslashes: u64,
+    openers: u64,
+    closers: u64,
+}
+
+impl Marks {
+    fn of(block: &[u8; BLOCK]) -> Self {
+        let mut marks = Self::default();
+        for (index, part) in block.as_chunks::<16>().0.iter().enumerate() {
+            let bytes = u8x16::from_array(*part);
+            let braces = bytes | u8x16::splat(BRACKET_TO_BRACE);
+            let equal = |bytes: u8x16, byte| u64::from(bytes.simd_eq(u8x16::splat(byte)).to_bitmask()) << (index * 16);
+            marks.quotes |= equal(bytes, b'"');
+            marks.backslashes |= equal(bytes, b'\\');
+            marks.openers |= equal(braces, b'{');
+            marks.closers |= equal(braces, b'}');
+        }
+        marks
+    }
+}
+
+impl ArrayScanner {
+    /// The position of the array's closing bracket, if it is in `chunk`.
+    pub fn scan(&mut self, chunk: &[u8]) -> Option<usize> {
+        let (blocks, rest) = chunk.as_chunks::<BLOCK>();
+        for (index, block) in blocks.iter().enumerate() {
+            if let Some(end) = self.scan_block(block) {
+                return Some(index * BLOCK + end);
+            }
+        }
+        Some(blocks.len() * BLOCK + self.scan_bytes(rest)?)
+    }
+
+    fn scan_block(&mut self, block: &[u8; BLOCK]) -> Option<usize> {
+        let marks = Marks::of(block);
+        let quotes = marks.quotes & !self.escaped(marks.backslashes);
+        let in_string = if self.is_in_string { !running_parity(quotes) } else { running_parity(quotes) };
+        self.is_in_string = in_string >> (BLOCK - 1) == 1;
+        let mut brackets = (marks.openers | marks.closers) & !in_string;
+        while brackets != 0 {
+            let position = brackets.trailing_zeros();
+            let opens = marks.openers >> position & 1 == 1;
+            if self.is_end_at_bracket(opens) {
+                return Some(position as usize);
+            }
+            brackets &= brackets - 1;
+        }
+        None
+    }
+
+    /// The bytes of a block that a backslash escapes.
+    fn escaped(&mut self, backslashes: u64) -> u64 {
+        let mut escaped = u64::from(self.is_escaping);
+        let mut escaping = backslashes & !escaped;
+        self.is_escaping = false;
+        while escaping != 0 {
+            let first = escaping & escaping.wrapping_neg();
+            let next_byte = first << 1;
+            escaped |= next_byte;
+            self.is_escaping = next_byte == 0;
+            escaping &= !(first | next_byte);
+        }
+        escaped
+    }
+
+    fn scan_bytes(&mut self, bytes: &[u8]) -> Option<usize> {
+        for (position, byte) in bytes.iter().enumerate() {
+            let is_escaped = std::mem::take(&mut self.is_escaping);
+            let is_bracket = !self.is_in_string && matches!(byte, b'{' | b'[' | b'}' | b']');
+            if is_bracket && self.is_end_at_bracket(matches!(byte, b'{' | b'[')) {
+                return Some(position);
+            }
+            self.is_escaping = *byte == b'\\' && !is_escaped;
+            self.is_in_string ^= *byte == b'"' && !is_escaped;
+        }
+        None
+    }
+
+    /// Takes note of a bracket, and tells whether it is the array's own.
+    fn is_end_at_bracket(&mut self, opens: bool) -> bool {
+        if self.depth == 0 {
+            if !opens {
+                return true;
+            }
+            self.count += 1;
+        }
+        self.depth = if opens { self.depth + 1 } else { self.depth - 1 };
+        false
+    }
+}
+
+/// Each bit tells whether an odd number of bits is set up to and including its own.
+fn running_parity(mut bits: u64) -> u64 {
+    for shift in [1, 2, 4, 8, 16, 32] {
+        bits ^= bits << shift;
+    }
+    bits
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn blocks_give_what_single_bytes_do_whatever_the_bytes_are() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..5000 {
+            let alphabet = random.choice([&br#"{{[}]"\"#[..], br#"{{{["\\\\\}a"#, b"{{}\";=\x1b\x1d\xfb\xdd"]).unwrap();
+            let bytes: Vec<u8> = (0..random.usize(..400)).map(|_| *random.choice(alphabet).unwrap()).collect();
+            let mut plain = ArrayScanner::default();
+            let mut fast = ArrayScanner::default();
+            let (first, second) = bytes.split_at(random.usize(..=bytes.len()));
+            let end = fast.scan(first).or_else(|| Some(first.len() + fast.scan(second)?));
+            assert_eq!((end, fast.count), (plain.scan_bytes(&bytes), plain.count), "{}", bytes.escape_ascii());
+        }
+    }
+}

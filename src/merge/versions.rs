@@ -1,0 +1,92 @@
+//! A merged resource version. It carries each endpoint's own, so any replica can go on from it.
+
+use std::collections::BTreeMap;
+
+use base64::Engine;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use crate::model::digest::Digest;
+use crate::model::target::Target;
+use crate::openapi::json;
+
+/// No version or token of an API server starts so.
+const MARK: &str = "merged1.";
+
+/// Names an endpoint without telling its URL.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct EndpointId(String);
+
+impl EndpointId {
+    pub fn of(url: &Target) -> Self {
+        const LENGTH: usize = 12;
+        let mut digest = Digest::of(&url.to_string()).to_string();
+        digest.truncate(LENGTH);
+        Self(digest)
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Versions(BTreeMap<EndpointId, String>);
+
+impl Versions {
+    /// `None` unless `text` is a merged version of exactly these endpoints.
+    pub fn parse(text: &str, endpoints: &[EndpointId]) -> Option<Self> {
+        decode::<Self>(text).filter(|versions| versions.are_of(endpoints))
+    }
+
+    pub(super) fn are_of(&self, endpoints: &[EndpointId]) -> bool {
+        self.0.len() == endpoints.len() && endpoints.iter().all(|endpoint| self.get(endpoint).is_some())
+    }
+
+    pub fn get(&self, endpoint: &EndpointId) -> Option<&str> {
+        self.0.get(endpoint).map(String::as_str).filter(|version| !version.is_empty())
+    }
+
+    pub fn set(&mut self, endpoint: &EndpointId, version: &str) {
+        match self.0.get_mut(endpoint) {
+            Some(known) => version.clone_into(known),
+            None => drop(self.0.insert(endpoint.clone(), version.to_owned())),
+        }
+    }
+
+    pub fn encode(&self) -> String {
+        encode(self)
+    }
+}
+
+/// Whether a resource version or a continue token is one of specgate's, of whichever endpoints.
+pub fn is_merged(text: &str) -> bool {
+    text.starts_with(MARK)
+}
+
+pub(super) fn encode(value: &impl Serialize) -> String {
+    format!("{MARK}{}", URL_SAFE_NO_PAD.encode(json::to_vec(value)))
+}
+
+pub(super) fn decode<T: DeserializeOwned>(text: &str) -> Option<T> {
+    let json = URL_SAFE_NO_PAD.decode(text.strip_prefix(MARK)?).ok()?;
+    serde_json::from_slice(&json).ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_version_counts_only_for_the_endpoints_that_it_was_made_of() {
+        let [a, b, c] = ["https://a", "https://b", "https://c"].map(|url| EndpointId::of(&url.parse().unwrap()));
+        let mut versions = Versions::default();
+        versions.set(&a, "7");
+        versions.set(&b, "any \"text\"");
+        let text = versions.encode();
+        assert_eq!(Versions::parse(&text, &[b.clone(), a.clone()]), Some(versions));
+        for others in [vec![a.clone()], vec![a.clone(), c.clone()], vec![a.clone(), b, c], vec![]] {
+            assert_eq!(Versions::parse(&text, &others), None);
+        }
+        for foreign in ["7", "", "merged1.", "merged1.%", &Versions::default().encode()] {
+            assert_eq!(Versions::parse(foreign, std::slice::from_ref(&a)), None);
+        }
+    }
+}

@@ -1,0 +1,144 @@
+//! One of many clusters. It loads by itself, and tries again for as long as it fails.
+
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use tokio::sync::Semaphore;
+use tokio_util::sync::CancellationToken;
+
+use crate::catalog::{Rules, Store, Workspace};
+use crate::fetch;
+use crate::model::path::{Name, ROOT};
+use crate::model::target::Target;
+use crate::sources::health::{FeedHealth, Health};
+use crate::sources::live::backoff::Backoff;
+use crate::sources::live::client::{Credentials, KubeClient};
+use crate::sources::live::cluster;
+use crate::sources::scope::{Addressing, ApiServer, Destination, ResourceName, Scope, Upstreams};
+use crate::sources::shared_store::SharedStore;
+use crate::status::Status;
+use crate::tls;
+use crate::tls::client::Trust;
+
+/// A cluster that has not answered by then holds up the start no longer.
+const FIRST_ANSWER: Duration = Duration::from_secs(2);
+/// The same for one that answers, but has not loaded.
+const LONGEST_TURN: Duration = Duration::from_secs(5);
+
+pub struct Member {
+    pub name: Name,
+    /// Has the cluster as the workspace `root`.
+    pub store: SharedStore,
+    /// Set once its part of the kubeconfig has been read.
+    server: OnceLock<Server>,
+    is_loaded: AtomicBool,
+    /// Why it has not loaded.
+    pub loading: FeedHealth,
+    /// Cancelled once it has loaded, or has turned out to be away.
+    pub settled: CancellationToken,
+}
+
+struct Server {
+    url: Arc<Target>,
+    trust: Trust,
+}
+
+/// What all members load with.
+pub struct Loader {
+    pub tls: tls::client::Settings,
+    /// Loading takes far more memory than is kept, so only a few load at once.
+    pub turns: Semaphore,
+}
+
+impl Member {
+    pub fn start(name: &Name, credentials: Credentials, loader: &Arc<Loader>, health: &Arc<Health>) -> Arc<Self> {
+        let health = health.of_part(name);
+        let member = Arc::new(Self {
+            name: name.clone(),
+            store: SharedStore::new(Store::new(Rules::Cluster)),
+            server: OnceLock::new(),
+            is_loaded: AtomicBool::new(false),
+            loading: health.feed("loading"),
+            settled: CancellationToken::new(),
+        });
+        tokio::spawn(member.clone().keep_trying(credentials, loader.clone(), health));
+        member
+    }
+
+    /// `None` until it has loaded.
+    pub fn workspace(&self) -> Option<Arc<Workspace>> {
+        let as_root = self.store.catalog().workspace(&ROOT).filter(|_| self.is_loaded.load(Relaxed))?;
+        let name = self.name.clone();
+        Some(Arc::new(Workspace { cluster: name.clone(), path: name, shard: None, apis: as_root.apis.clone() }))
+    }
+
+    async fn keep_trying(self: Arc<Self>, credentials: Credentials, loader: Arc<Loader>, health: Arc<Health>) {
+        let mut backoff = Backoff::default();
+        let mut client = None;
+        while let Err(error) = self.load(&credentials, &mut client, &loader, &health).await {
+            self.loading.failed(format_args!("{error:#}"));
+            self.settled.cancel();
+            backoff.wait().await;
+        }
+        self.is_loaded.store(true, Relaxed);
+        self.loading.forget();
+        self.settled.cancel();
+    }
+
+    /// `kept` lasts over all tries, so that a credential plugin does not run for each.
+    async fn load(
+        &self,
+        credentials: &Credentials,
+        kept: &mut Option<KubeClient>,
+        loader: &Loader,
+        health: &Arc<Health>,
+    ) -> anyhow::Result<()> {
+        let reach = async {
+            let client = match kept {
+                Some(client) => client,
+                None => kept.insert(self.open(credentials, loader).await?),
+            };
+            match fetch::body(client, "/version").await {
+                Err(failure) if failure.is_transient() => Err(failure.into()),
+                _ => anyhow::Ok(client.clone()),
+            }
+        };
+        let client = self.settling_after(FIRST_ANSWER, reach, ()).await?;
+        let turn = loader.turns.acquire().await?;
+        self.settling_after(LONGEST_TURN, cluster::load(&client, &self.store, health), turn).await?;
+        client.close_idle_connections().await;
+        Ok(())
+    }
+
+    async fn open(&self, credentials: &Credentials, loader: &Loader) -> anyhow::Result<KubeClient> {
+        let client = KubeClient::new(credentials.clone(), loader.tls.ca_file.as_deref()).await?;
+        let trust = credentials.trust(loader.tls.clone()).await?;
+        self.server.get_or_init(|| Server { url: client.url().clone().into(), trust });
+        Ok(client)
+    }
+
+    /// If `step` takes longer than `patience`, it goes on, but holds neither the start nor `held` any more.
+    async fn settling_after<T>(&self, patience: Duration, step: impl Future<Output = T>, held: impl Sized) -> T {
+        let mut step = std::pin::pin!(step);
+        if let Ok(outcome) = tokio::time::timeout(patience, step.as_mut()).await {
+            return outcome;
+        }
+        drop(held);
+        self.loading.failed(format_args!("it has not loaded within {patience:?}"));
+        self.settled.cancel();
+        step.await
+    }
+}
+
+impl Upstreams for Member {
+    fn authorizers(&self, _: &Scope) -> Vec<ApiServer<'_>> {
+        self.server.get().map(|server| ApiServer::at(&server.url, &server.trust)).into_iter().collect()
+    }
+
+    fn destination(&self, _: &Scope, _: ResourceName) -> Result<Destination<'_>, Status> {
+        let unusable = || Status::unavailable("this cluster's context cannot be used: the status API says why");
+        let server = self.server.get().ok_or_else(unusable)?;
+        Ok(Destination::upstream(&server.url, &server.trust, Addressing::Dropped))
+    }
+}

@@ -1,0 +1,94 @@
+//! Many plain clusters, each as a workspace below `root`.
+
+mod contexts;
+mod member;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use futures_util::future::{BoxFuture, join_all};
+use http::HeaderValue;
+use tokio::sync::Semaphore;
+
+pub use self::contexts::Contexts;
+use self::member::{Loader, Member};
+use crate::catalog::{Explanation, Problem, Workspace};
+use crate::model::path::{Name, ROOT};
+use crate::model::target::Target;
+use crate::sources::health::Health;
+use crate::sources::scope::{ApiServer, Apis, Destination, ResourceName, Scope, Upstreams};
+use crate::sources::shared_store::SharedStore;
+use crate::sources::source::{Inspection, Source};
+use crate::status::Status;
+use crate::tls;
+
+const LOADS_AT_ONCE: usize = 2;
+
+struct Clusters {
+    members: BTreeMap<Name, Arc<Member>>,
+}
+
+/// Returns once each cluster has loaded, or has turned out to be away.
+pub async fn start(contexts: &Contexts, tls: tls::client::Settings, health: &Arc<Health>) -> Box<dyn Source> {
+    let loader = Arc::new(Loader { tls, turns: Semaphore::new(LOADS_AT_ONCE) });
+    let start = |(name, credentials): (&Name, _)| (name.clone(), Member::start(name, credentials, &loader, health));
+    let members: BTreeMap<_, _> = contexts.credentials().map(start).collect();
+    join_all(members.values().map(|member| member.settled.cancelled())).await;
+    Box::new(Clusters { members })
+}
+
+impl Source for Clusters {
+    fn scope<'a>(&'a self, name: Option<&'a str>) -> Result<Scope<'a>, Status> {
+        let name =
+            name.ok_or_else(|| Status::not_found("each cluster is served under /clusters/root:<its context>"))?;
+        let Some(member) = self.members.get(name) else {
+            return Ok(Scope { name, apis: Apis::Missing, export: None, upstreams: self });
+        };
+        // Until specgate has read it, a cluster may still answer its own users.
+        let apis = member.workspace().map_or(Apis::PassedOn, Apis::Known);
+        Ok(Scope { name, apis, export: None, upstreams: member.as_ref() })
+    }
+
+    fn store(&self) -> Option<&SharedStore> {
+        None
+    }
+
+    fn upstream(&self) -> Option<&Arc<Target>> {
+        None
+    }
+
+    fn workspace_count(&self) -> Option<usize> {
+        Some(self.members.values().filter_map(|member| member.workspace()).count())
+    }
+
+    fn workspaces(&self, after: &str, limit: usize) -> Vec<Arc<Workspace>> {
+        let later = self.members.values().filter(|member| member.name.as_str() > after);
+        later.filter_map(|member| member.workspace()).take(limit).collect()
+    }
+
+    fn inspect<'a>(&'a self, name: &'a str, _: Option<HeaderValue>) -> BoxFuture<'a, Result<Inspection, Status>> {
+        Box::pin(async move {
+            let member = self.members.get(name).ok_or_else(|| Status::not_found(self.why_unknown(name)))?;
+            let workspace = member.workspace();
+            let explanation = match member.loading.cause() {
+                Some(message) => Explanation {
+                    problems: vec![Problem { location: "loading".into(), message }],
+                    ..Default::default()
+                },
+                None => member.store.explain(&ROOT).await?,
+            };
+            Ok(Inspection { workspace, explanation })
+        })
+    }
+}
+
+/// For a name that is no cluster's. Nobody is asked, as a caller's credentials go only to the cluster in the path.
+impl Upstreams for Clusters {
+    fn authorizers(&self, _: &Scope) -> Vec<ApiServer<'_>> {
+        Vec::new()
+    }
+
+    fn destination(&self, _: &Scope, _: ResourceName) -> Result<Destination<'_>, Status> {
+        Err(Status::forbidden_workspace())
+    }
+}

@@ -1,0 +1,230 @@
+//! What a source says of one name: its APIs, who decides access, and where its requests go.
+
+use std::sync::Arc;
+
+use super::api_reader::ApiReader;
+use crate::catalog::routing::ExportId;
+use crate::catalog::{Catalog, EndpointChange, PublishedExport, Workspace};
+use crate::model::api::qualified_name;
+use crate::model::path::{ExportName, Name, WILDCARD};
+use crate::model::target::Target;
+use crate::status::Status;
+use crate::tls::client::Trust;
+
+/// All that a request needs to know of the name in its path.
+pub struct Scope<'a> {
+    /// As the request spells it. Empty where the upstream tells the workspace from the caller.
+    pub name: &'a str,
+    pub apis: Apis<'a>,
+    /// Set at an export's address.
+    pub export: Option<Box<ExportScope>>,
+    pub(super) upstreams: &'a dyn Upstreams,
+}
+
+pub struct ExportScope {
+    /// Its workspace's path and cluster name. Where they are not known, both are as the request spells it.
+    pub workspace_path: Name,
+    pub cluster: Name,
+    name: Name,
+    /// Tells it from every other export, and from every workspace.
+    key: String,
+    /// The one that the path names, if the source knows it.
+    consumer: Option<Arc<Workspace>>,
+}
+
+impl ExportScope {
+    fn new(workspace_path: Name, cluster: Name, name: Name, consumer: Option<Arc<Workspace>>) -> Box<Self> {
+        Box::new(Self { key: format!("{cluster}/{name}"), workspace_path, cluster, name, consumer })
+    }
+
+    pub(super) fn known(export: &PublishedExport, consumer: Option<Arc<Workspace>>) -> Box<Self> {
+        Self::new(export.workspace_path.clone(), export.cluster.clone(), export.id.name.clone(), consumer)
+    }
+
+    pub(super) fn as_spelled(export: &ExportName) -> Box<Self> {
+        let workspace = Name::from(export.workspace.as_ref());
+        Self::new(workspace.clone(), workspace, export.name.as_ref().into(), None)
+    }
+}
+
+pub enum Apis<'a> {
+    Known(Arc<Workspace>),
+    /// Those of an export, which are put together only when they are asked for.
+    OfExport(&'a Catalog, Arc<PublishedExport>),
+    /// The server's to tell, to each caller. Reading them is also the access check.
+    ReadAsCaller(&'a ApiReader, ApiServer<'a>),
+    /// The upstream's to serve: requests for documents are passed on like any other.
+    PassedOn,
+    /// There is no such workspace.
+    Missing,
+}
+
+/// Where a scope's requests go. It is asked only when a request needs to know.
+pub(super) trait Upstreams: Sync {
+    fn authorizers(&self, scope: &Scope) -> Vec<ApiServer<'_>>;
+    fn destination(&self, scope: &Scope, resource: ResourceName) -> Result<Destination<'_>, Status>;
+
+    fn export_object(&self, _: &ExportScope) -> Option<ApiServer<'_>> {
+        None
+    }
+
+    fn wildcard(&self, _: &Scope, _: ResourceName) -> Option<Wildcard<'_>> {
+        None
+    }
+
+    fn way_past_upstream(&self, _: &Scope) -> Option<Destination<'_>> {
+        None
+    }
+}
+
+impl<'a> Scope<'a> {
+    pub fn workspace(&self) -> Option<&Arc<Workspace>> {
+        match &self.apis {
+            Apis::Known(workspace) => Some(workspace),
+            _ => None,
+        }
+    }
+
+    /// The cluster's name if it is known, else the name in the request.
+    pub fn cluster(&self) -> &str {
+        self.workspace().or(self.consumer()).map_or(self.name, |workspace| &workspace.cluster)
+    }
+
+    pub(super) fn consumer(&self) -> Option<&Arc<Workspace>> {
+        self.export.as_ref()?.consumer.as_ref()
+    }
+
+    /// Whose share its requests take from. A provider's take nothing of its consumers'.
+    pub fn tenant(&self) -> &str {
+        self.export.as_ref().map_or(self.cluster(), |export| &export.key)
+    }
+
+    /// The answer to a caller who may not use it, which is also the answer if it does not exist.
+    pub fn forbidden(&self) -> Status {
+        if self.export.is_some() { Status::forbidden_export() } else { Status::forbidden_workspace() }
+    }
+
+    /// Tells it from every other scope, for whatever is remembered of a caller in it.
+    /// A path that is deleted and made again is another cluster, and so another scope.
+    pub fn identity(&self) -> [&str; 2] {
+        [self.name, self.tenant()]
+    }
+
+    /// The servers that decide who may use it. The first that answers `/api` for a caller counts.
+    pub fn authorizers(&self) -> Vec<ApiServer<'a>> {
+        self.upstreams.authorizers(self)
+    }
+
+    /// At an export's address, its APIExport. The right to get that counts where no authorizer answers.
+    pub fn export_object(&self) -> Option<ApiServer<'a>> {
+        self.upstreams.export_object(self.export.as_ref()?)
+    }
+
+    /// Where a request for all of an export's consumers goes. For any other, ask for its destination.
+    pub fn wildcard(&self, resource: ResourceName) -> Option<Wildcard<'a>> {
+        if self.name == WILDCARD { self.upstreams.wildcard(self, resource) } else { None }
+    }
+
+    /// Where a request goes that specgate does not answer itself.
+    pub fn destination(&self, resource: ResourceName) -> Result<Destination<'a>, Status> {
+        self.upstreams.destination(self, resource)
+    }
+
+    /// Where a request for OpenAPI can go that the upstream has handed back to specgate.
+    pub fn way_past_upstream(&self) -> Option<Destination<'a>> {
+        self.upstreams.way_past_upstream(self)
+    }
+}
+
+/// A server, and the path below which it has a workspace's API.
+pub struct ApiServer<'a> {
+    pub target: Arc<Target>,
+    pub trust: &'a Trust,
+    pub root: String,
+}
+
+impl<'a> ApiServer<'a> {
+    pub(super) fn at(target: &Arc<Target>, trust: &'a Trust) -> Self {
+        Self { target: target.clone(), trust, root: String::new() }
+    }
+
+    /// The same server, outside any workspace.
+    pub fn top(&self) -> Self {
+        Self::at(&self.target, self.trust)
+    }
+
+    pub(super) fn in_cluster(self, name: &str) -> Self {
+        Self { root: format!("{}/clusters/{name}", self.root), ..self }
+    }
+
+    pub(super) fn at_address_of(self, export: &ExportScope) -> Self {
+        Self { root: format!("/services/apiexport/{}", export.key), ..self }
+    }
+
+    /// Every release of kcp has this version.
+    pub(super) fn at_object_of(self, ExportScope { cluster, name, .. }: &ExportScope) -> Self {
+        Self { root: format!("/clusters/{cluster}/apis/apis.kcp.io/v1alpha1/apiexports/{name}"), ..self }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct ResourceName<'a> {
+    pub group: &'a str,
+    /// Empty if the path is no resource's.
+    pub plural: &'a str,
+    pub subresource: &'a str,
+}
+
+impl ResourceName<'_> {
+    /// kcp's endpoints have no `scale`.
+    pub(super) fn is_served_by_endpoints(self) -> bool {
+        self.subresource != "scale"
+    }
+
+    pub fn describe(self) -> String {
+        if self.plural.is_empty() { "this path".into() } else { qualified_name(self.group, self.plural) }
+    }
+}
+
+pub struct Destination<'a> {
+    pub target: Arc<Target>,
+    pub trust: &'a Trust,
+    pub addressing: Addressing,
+    /// An export's endpoint, and not the upstream.
+    pub is_endpoint: bool,
+}
+
+/// All the endpoints of an export, of which each has the objects of its own shard.
+pub struct Wildcard<'a> {
+    pub endpoints: Vec<Destination<'a>>,
+    pub change: EndpointChange,
+}
+
+/// What stands for the workspace in the path that is sent on.
+#[derive(Clone, Copy)]
+pub enum Addressing {
+    AsItCame,
+    ByClusterName,
+    Dropped,
+}
+
+impl<'a> Destination<'a> {
+    pub(super) fn upstream(target: &Arc<Target>, trust: &'a Trust, addressing: Addressing) -> Self {
+        Self { target: target.clone(), trust, addressing, is_endpoint: false }
+    }
+
+    pub(super) fn endpoint(target: Arc<Target>, trust: &'a Trust) -> Self {
+        Self { target, trust, addressing: Addressing::ByClusterName, is_endpoint: true }
+    }
+
+    /// The export's endpoint on the workspace's shard.
+    pub(super) fn endpoint_for(
+        workspace: &Workspace,
+        export: &ExportId,
+        catalog: &Catalog,
+        trust: &'a Trust,
+    ) -> Result<Self, Status> {
+        let target = catalog.routing().endpoint(export, workspace.shard.as_deref()).map_err(Status::unavailable)?;
+        Ok(Self::endpoint(target, trust))
+    }
+}
