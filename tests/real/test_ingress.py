@@ -26,6 +26,7 @@ from harness import (
     specgate,
     write_kubeconfig,
 )
+from informer import informer
 from samples import GADGETS, crd, gadget, machine, rollout_manager, with_field
 
 
@@ -76,17 +77,14 @@ def test_kubectl(config):
 
 
 def test_a_client_go_informer(config, root):
-    with process(
-        "goclient", "informer", config, "shapes.example.com", "v1", "gadgets", stdout=subprocess.PIPE
-    ) as informer:
-        assert "synced\n" in informer.stdout
+    with informer(config) as running:
         for event, method, path, body in [
             ("added", "POST", "", gadget("informed")),
             ("updated", "PATCH", "/informed", {"spec": {"replicas": 2}}),
             ("deleted", "DELETE", "/informed", None),
         ]:
             fetch(root + GADGETS + path, "admin", method, body).json()
-            assert f"{event} default/informed\n" in informer.stdout
+            eventually(lambda event=event: [event, "default/informed"] in [line[:2] for line in running.lines])
 
 
 def test_a_websocket_watch(root):

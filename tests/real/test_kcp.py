@@ -21,15 +21,18 @@ from harness import (
     free_port,
     kinds_in,
     kubectl,
+    kubectl_command,
     process,
     resident_mib,
     run,
     specgate,
     write_kubeconfig,
 )
+from informer import informer
 from samples import CRDS, GADGETS, crd, gadget, sample, with_field
 
 FRONT, APIS = "https://127.0.0.1:6443", "apis/apis.kcp.io"
+ROOT_SHARD = "https://127.0.0.1:6444"
 GADGET = ("shapes.example.com", "v1", "Gadget")
 PLUGINS = {**os.environ, "PATH": f"{os.environ.get('KCP_BIN')}:{os.environ['PATH']}"}
 
@@ -51,6 +54,8 @@ def servers(kcp, tls):
     sources = {
         "on demand": ["--upstream", FRONT, "--upstream-ca", folder / "ca.crt"],
         "mirror": ["--kubeconfig", folder / "shards.kubeconfig", "--upstream", FRONT],
+        # The test installation's front-proxy has no mapping for /services/.
+        "on demand, at a shard": ["--upstream", ROOT_SHARD, "--upstream-ca", folder / "ca.crt"],
         "export": ["--kubeconfig", provider, "--apiexportendpointslice-ref=shapes"],
     }
     with contextlib.ExitStack() as running:
@@ -89,6 +94,89 @@ def test_kubectl_applies_and_explains_and_a_stranger_is_refused(tenant, tls, tmp
     run("goclient", "documents", config)
     for path in ("/openapi/v2", "/openapi/v3", "/apis", GADGETS):
         assert [fetch(root + path, stranger).status for stranger in ("user-1-token", "wrong")] == [403, 401]
+
+
+@pytest.mark.parametrize("mode", ["mirror", "export"])
+def test_one_address_has_the_objects_of_both_shards(mode, servers, kcp, tls, tmp_path):
+    address = f"{servers[mode].url}/services/apiexport/root:provider/shapes/clusters"
+    config = write_kubeconfig(tmp_path, f"{address}/*", "user-3-token", tls[0])
+    clusters = {f"{mode}-{name}": kcp[1][name] for name in ("alpha", "beta")}
+    with process(*kubectl_command(config, "get", "gadgets", "-A", "-w"), stdout=subprocess.PIPE) as watch:
+        watch.stdout.readline()
+        for name, cluster in clusters.items():
+            fetch(f"{address}/{cluster}{GADGETS}", "user-3-token", "POST", gadget(name)).json()
+            assert any(name in line for line in watch.stdout)
+    for flags in ([], ["--chunk-size=1"]):
+        listed = [row.split()[1] for row in kubectl(config, "get", "gadgets", "-A", *flags).splitlines()]
+        assert listed.count("first") == 2 and all(listed.count(name) == 1 for name in clusters)
+    assert "colour" in kubectl(config, "explain", "gadgets.spec", "--output=plaintext-openapiv2")
+    for streams_lists, (name, cluster) in zip([False, True], clusters.items(), strict=True):
+        with informer(config, streams_lists) as running:
+            assert {f"default/{name}" for name in clusters} <= running.objects().keys()
+            running.update(f"default/{name}")
+            eventually(
+                lambda name=name, running=running: ["updated", f"default/{name}"] in [it[:2] for it in running.lines]
+            )
+            assert running.requests("list", "stream") == 1
+        assert fetch(f"{address}/{cluster}{GADGETS}/{name}", "user-3-token").json()["metadata"]["labels"]["reconciled"]
+
+
+@pytest.mark.parametrize("mode", ["on demand, at a shard", "mirror", "export"])
+def test_an_exports_address_has_what_its_endpoint_has_and_hides_from_a_tenant(mode, servers, kcp, tls, tmp_path):
+    path = f"/services/apiexport/{kcp[1]['provider']}/shapes/clusters/*"
+
+    def resources(server, ca):
+        config = write_kubeconfig(tmp_path, server + path, "user-3-token", ca)
+        return [sorted(kubectl(config, *asked).split()) for asked in (["api-resources", "-o=name"], ["api-versions"])]
+
+    url = servers[mode].url
+    assert resources(url, tls[0]) == resources(ROOT_SHARD, kcp[0] / "ca.crt")
+    assert {GADGET, ("", "v1", "ConfigMap")} <= kinds_in(fetch(f"{url}{path}/openapi/v2", "user-3-token").json()).keys()
+    config = write_kubeconfig(tmp_path, url + path, "user-3-token", tls[0])
+    for field, member in [("gadgets.spec", "colour"), ("configmaps", "binaryData")]:
+        assert member in kubectl(config, "explain", field, "--output=plaintext-openapiv2")
+    for token, code in [("user-1-token", 403), ("wrong", 401)]:
+        for rest in ("/openapi/v2", "/apis", "/apis/shapes.example.com/v1/gadgets"):
+            real, none = (fetch(url + path.replace("shapes", name) + rest, token) for name in ("shapes", "none"))
+            assert (real.status, real.body) == (code, none.body)
+
+
+def test_an_informer_runs_from_before_the_first_consumer_and_gets_each_shards_objects(servers, kcp, tls, tmp_path):
+    folder, _ = kcp
+    workspaces = f"{FRONT}/clusters/root/apis/tenancy.kcp.io/v1alpha1/workspaces"
+    exports = f"{FRONT}/clusters/root:provider/{APIS}/v1alpha2/apiexports"
+    resources = fetch(f"{exports}/shapes", "user-3-token").json()["spec"]["resources"]
+    fetch(
+        exports, "user-3-token", "POST", sample("apis.kcp.io/v1alpha2", "APIExport", "later", resources=resources)
+    ).json()
+    provider = write_kubeconfig(folder, f"{FRONT}/clusters/root:provider", "user-3-token", folder / "ca.crt")
+    with contextlib.ExitStack() as running:
+        flags = ["--kubeconfig", provider, "--apiexport-ref=later", "--tls-self-signed", tmp_path / "try"]
+        one_export = running.enter_context(specgate(*flags))
+        assert "colour" in kubectl(tmp_path / "try", "--token=user-3-token", "explain", "gadgets.spec")
+        addresses = [
+            (f"{servers['mirror'].url}/services/apiexport/root:provider/later/clusters/*", tls[0]),
+            (f"{one_export.url}/clusters/*", tmp_path / "try.crt"),
+        ]
+        configs = [write_kubeconfig(tmp_path, url, "user-3-token", ca) for url, ca in addresses]
+        informers = [
+            running.enter_context(informer(config, streams)) for config in configs for streams in (False, True)
+        ]
+        expected = set()
+        for shard in ("root", "shard-1"):
+            name = f"on-{shard}"
+            location = {"selector": {"matchLabels": {"name": shard}}}
+            workspace = sample("tenancy.kcp.io/v1alpha1", "Workspace", name, location=location)
+            fetch(workspaces, "user-5-token", "POST", workspace).json()
+            running.callback(fetch, f"{workspaces}/{name}", "user-5-token", "DELETE")
+            reference = {"export": {"path": "root:provider", "name": "later"}}
+            binding = sample("apis.kcp.io/v1alpha2", "APIBinding", "later", reference=reference)
+            for path, body in [(f"/{APIS}/v1alpha2/apibindings", binding), (GADGETS, gadget(name))]:
+                url = f"{FRONT}/clusters/root:{name}{path}"
+                eventually(lambda url=url, body=body: fetch(url, "user-5-token", "POST", body).status == 201, pause=0.5)
+            expected.add(f"default/{name}")
+            eventually(lambda: all(it.objects().keys() >= expected for it in informers), 120)
+    eventually(lambda: servers["mirror"].metric("workspaces") == 5, 120)
 
 
 def test_a_newly_bound_kind_follows_kcps_discovery_within_a_second(tenant, kcp):

@@ -1,7 +1,7 @@
 // Command goclient checks specgate with the Go libraries that real clients are built on.
 //
 //	goclient documents KUBECONFIG                      protobuf equals JSON, and kubectl's models load
-//	goclient informer KUBECONFIG GROUP VERSION PLURAL  prints one line for each event
+//	goclient informer KUBECONFIG GROUP VERSION PLURAL  prints a line for each request and event, and updates each key on stdin
 package main
 
 import (
