@@ -8,8 +8,10 @@ from pathlib import Path
 
 import baseline
 import changes
+import clusters
 import documents
 import fleets
+import merging
 import million
 import on_demand
 import proxying
@@ -31,6 +33,8 @@ SECTIONS = {
     "neighbour": tenants.greedy_neighbour,
     "tenfold": scaling.tenfold,
     "on-demand": on_demand.fleet,
+    "merging": merging.beside_the_proxy,
+    "contexts": clusters.many_contexts,
 }
 if "SPECGATE_BASELINE" in os.environ:
     SECTIONS["baseline"] = baseline.beside_baseline
