@@ -20,7 +20,6 @@ use tower::{BoxError, ServiceBuilder};
 use tower_http::body::UnsyncBoxBody;
 
 use self::access_log::AccessLog;
-use self::count_requests::CountRequests;
 use self::dispatch::Dispatcher;
 use self::request_id::RequestId;
 use crate::gateway::Shared;
@@ -31,10 +30,8 @@ pub type TenantService = BoxCloneSyncService<Request<Incoming>, Response<Respons
 /// Must be called on the worker's runtime, where its upstream connections are to live.
 pub fn for_worker(shared: &Arc<Shared>) -> TenantService {
     let dispatcher = Arc::new(Dispatcher::new(shared));
-    // The worker's own handle, so that cloning the service for each request touches nothing of another thread's.
-    let requests = Arc::new(shared.metrics.requests.clone());
     let service = ServiceBuilder::new()
-        .layer(layer_fn(|inner| CountRequests { inner, requests: requests.clone() }))
+        .layer(count_requests::layer(&shared.metrics))
         .layer(catch_panic::layer())
         .service_fn(move |request| dispatcher.clone().dispatch(request));
     if !shared.settings.access_log {
