@@ -121,3 +121,18 @@ async fn one_of_kubernetes_own_documents_that_fails_is_reported_and_one_that_is_
         }
     }
 }
+
+#[tokio::test]
+async fn a_server_that_is_starting_takes_none_of_kubernetes_own_apis_away() {
+    let is_starting = std::sync::Arc::new(parking_lot::Mutex::new(false));
+    let starting = is_starting.clone();
+    let cluster = Cluster::start_with(move |seen| {
+        if *starting.lock() && seen.path == "/openapi/v3" { reply(200, json!({"paths": {}})) } else { None }
+    });
+    let cluster = cluster.await;
+    let server = cluster.serve(&["--auth=none"]).await;
+    let before = server.v2("root").await;
+    *is_starting.lock() = true;
+    server.until_logged("api/v1 is missing").await;
+    assert_eq!(server.v2("root").await, before);
+}

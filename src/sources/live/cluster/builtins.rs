@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::{Arc, LazyLock};
+use std::time::{Duration, Instant};
 
 use futures_util::future::join_all;
 use serde_json::Value;
@@ -22,6 +23,9 @@ use crate::sources::shared_store::SharedStore;
 use crate::sources::survey::{self, Index, Parts};
 use crate::weak_map::WeakMap;
 
+/// One of Kubernetes' own APIs that is missing for longer has been turned off.
+const LONGEST_START: Duration = Duration::from_secs(15);
+
 /// A group and a version.
 type VersionName = (String, String);
 
@@ -34,6 +38,8 @@ pub struct ClusterBuiltins {
     roots: RouteRoots,
     /// `None` until the first reading.
     last: Option<Digest>,
+    /// Since when the server has lacked some of Kubernetes' own APIs that it had.
+    incomplete_since: Option<Instant>,
 }
 
 impl ClusterBuiltins {
@@ -45,6 +51,7 @@ impl ClusterBuiltins {
             news: Arc::default(),
             roots: RouteRoots::default(),
             last: None,
+            incomplete_since: None,
         }
     }
 
@@ -56,6 +63,22 @@ impl ClusterBuiltins {
             names.extend(api.versions.iter().map(|version| (api.group.clone(), version.name.clone())));
         }
         Ok(names)
+    }
+
+    /// A server that is starting answers before it has registered all of its own APIs.
+    fn require_started(&mut self, listed: &[VersionName], index: &Index) -> Result<(), Failure> {
+        let is_lost = |(name @ (group, version), follower): &(&VersionName, &VersionFollower)| {
+            let is_indexed = index.hashes.contains_key(&group_version_path(group, version));
+            is_kubernetes_group(group) && (!listed.contains(name) || (follower.is_indexed() && !is_indexed))
+        };
+        let Some(((group, version), _)) = self.followers.iter().find(is_lost) else {
+            self.incomplete_since = None;
+            return Ok(());
+        };
+        if self.incomplete_since.get_or_insert_with(Instant::now).elapsed() > LONGEST_START {
+            return Ok(());
+        }
+        Err(Failure::Other(format!("{} is missing, as while the server starts", group_version_path(group, version))))
     }
 
     fn update_followers(
@@ -126,6 +149,7 @@ impl BuiltinsReader for ClusterBuiltins {
             Index::fetch(client, None)
         )?;
         let index = index.unwrap_or_default();
+        self.require_started(&listed, &index)?;
         let release = Digest::of(&version);
         let with_crds = self.versions_with_crds().await?;
         self.update_followers(&listed, &with_crds, &index, release);

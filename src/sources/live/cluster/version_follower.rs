@@ -121,6 +121,10 @@ impl VersionFollower {
         }
     }
 
+    pub fn is_indexed(&self) -> bool {
+        self.hint.borrow().hash.is_some()
+    }
+
     pub async fn until_read(&self) {
         let _ = self.report.clone().wait_for(|report| report.served.is_some() || report.failure.is_some()).await;
     }
