@@ -269,16 +269,16 @@ impl ApiReader {
         previous: &[Arc<Examined>],
         server: &impl Fetch,
     ) -> Result<Known, Failure> {
-        let mut attempts = 0;
+        let mut has_run_ahead = false;
+        let mut redirects = 0;
         let survey = loop {
             let subject = Subject { name, server, index: &index, extent: Extent::Everything, previous };
             match self.surveyor.survey(&subject).await {
-                Ok(survey) if survey.ran_ahead && attempts == 0 => {}
-                Err(failure) if failure.is_redirect() && attempts < MOST_REDIRECTS => {}
+                Ok(survey) if survey.ran_ahead && !has_run_ahead => has_run_ahead = true,
+                Err(failure) if failure.is_redirect() && redirects < MOST_REDIRECTS => redirects += 1,
                 outcome => break outcome?,
             }
             index = Index::fetch(server, None).await?.unwrap_or(index);
-            attempts += 1;
         };
         let set = ApiSet::of(survey.builtins, &survey.apis);
         let apis = Arc::new(WorkspaceApis { set, offers: Box::default() });

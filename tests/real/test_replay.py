@@ -82,7 +82,8 @@ def test_on_demand_rides_out_500s_empty_documents_and_redirects(kcp):
             ("/openapi/v3/api/v1", 301, {"location": "/openapi/v3/api/v1?hash=NEW"}, b""),
             ("/openapi/v3/apis/shapes.example.com/v1?", 200, {}, b""),
         ]
-        good = kinds(server, "root:alpha", "user-1")
+        assert "not yet" in fetch(f"{server.url}/clusters/root:alpha/openapi/v2", "user-1-token").headers["warning"]
+        good = eventually(lambda: GADGET in (found := kinds(server, "root:alpha", "user-1")) and found)
         assert "spec" in good[GADGET]["properties"]
         assert not kcp.faults and not any(path.startswith("/openapi") for path in kcp.asked)
         kcp.faults += [("/openapi/v3", 500, {}, b"not yet")] * 50
@@ -135,11 +136,8 @@ def test_one_export(kcp, by_slice, tmp_path):
             assert fetch(f"{root}/api/v1/secrets", "user-3-token").status == 404
         assert fetch(f"{server.url}/clusters/{kcp.clusters['alpha']}/openapi/v2", "user-1-token").status == 403
         everywhere = fetch(f"{server.url}/clusters/*/apis/shapes.example.com/v1/gadgets", "user-3-token")
-        assert (
-            everywhere.status == 200
-            if is_old
-            else json.loads(everywhere.body)["message"].count("/services/apiexport/") == 2
-        )
+        homes = {item["metadata"]["annotations"]["kcp.io/cluster"] for item in everywhere.json()["items"]}
+        assert homes == {kcp.clusters["alpha"], kcp.clusters["beta"]}
         run("goclient", "documents", write_kubeconfig(tmp_path, f"{unguarded.url}/clusters/*"))
 
         assert not kinds(unguarded, kcp.clusters["gamma"])
