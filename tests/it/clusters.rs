@@ -90,7 +90,8 @@ async fn a_cluster_that_is_down_holds_nothing_back_and_keeps_its_last_documents(
         Specgate::start(&["--kubeconfig", &kubeconfig(&folder, &contexts), "--all-contexts", "--auth=none"]).await;
     assert!(server.v2("root:healthy").await.to_string().contains("colour"));
     assert_eq!(server.get_as("user", "/clusters/root:late/openapi/v2").await.json()["info"]["title"], "kcp's own");
-    server.get("/clusters/root:broken/openapi/v2").await.assert_status(503, &["status API"]);
+    let guarded = Specgate::start(&["--kubeconfig", &folder.path("kubeconfig"), "--all-contexts"]).await;
+    guarded.get_as("user", "/clusters/root:broken/openapi/v2").await.assert_status(503, &["status API"]);
     for (name, cause) in [("late", "not yet"), ("hanging", "not loaded"), ("broken", "http://")] {
         let problems = server.admin.get(&format!("/workspaces/root:{name}"), &[]).await.json()["problems"].to_string();
         assert!(problems.contains(cause), "{problems}");
@@ -103,6 +104,18 @@ async fn a_cluster_that_is_down_holds_nothing_back_and_keeps_its_last_documents(
     eventually("the staleness", async || server.metric(staleness).await > 0.0).await;
     assert!(server.v2("root:healthy").await.to_string().contains("colour"));
     assert_eq!(server.admin.get("/readyz", &[]).await.status, 200);
+}
+
+#[tokio::test]
+async fn clusters_that_hang_while_they_load_do_not_add_up() {
+    let stalled = Upstream::start(|seen| seen.path.ends_with("?limit=1").then(|| reply(200, "{}")).flatten()).await;
+    let healthy = cluster_with("colour").await;
+    // At a turn each, these would take far longer than the start is waited for.
+    let names: Vec<String> = (0..40).map(|number| format!("c{number}")).collect();
+    let mut contexts: Vec<(&str, &str)> = names.iter().map(|name| (name.as_str(), stalled.url.as_str())).collect();
+    contexts.push(("healthy", &healthy.server.url));
+    let server = Specgate::start(&["--kubeconfig", &kubeconfig(&healthy.folder, &contexts), "--all-contexts"]).await;
+    assert!(server.get_as("user", "/clusters/root:healthy/apis").await.text().contains("example.com"));
 }
 
 #[test]

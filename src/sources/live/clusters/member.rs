@@ -15,6 +15,7 @@ use crate::sources::health::{FeedHealth, Health};
 use crate::sources::live::backoff::Backoff;
 use crate::sources::live::client::{Credentials, KubeClient};
 use crate::sources::live::cluster;
+use crate::sources::live::feed::paths;
 use crate::sources::scope::{Addressing, ApiServer, Destination, ResourceName, Scope, Upstreams};
 use crate::sources::shared_store::SharedStore;
 use crate::status::Status;
@@ -24,7 +25,7 @@ use crate::tls::client::Trust;
 /// A cluster that has not answered by then holds up the start no longer.
 const FIRST_ANSWER: Duration = Duration::from_secs(2);
 /// The same for one that answers, but has not loaded.
-const LONGEST_TURN: Duration = Duration::from_secs(5);
+pub const LONGEST_TURN: Duration = Duration::from_secs(5);
 
 pub struct Member {
     pub name: Name,
@@ -99,7 +100,8 @@ impl Member {
                 Some(client) => client,
                 None => kept.insert(self.open(credentials, loader).await?),
             };
-            match fetch::body(client, "/version").await {
+            // Unlike `/version`, this needs the cluster's etcd.
+            match fetch::body(client, &format!("{}?limit=1", paths::CRDS)).await {
                 Err(failure) if failure.is_transient() => Err(failure.into()),
                 _ => anyhow::Ok(client.clone()),
             }

@@ -6,12 +6,14 @@ mod member;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use futures_util::future::{BoxFuture, join_all};
+use futures_util::StreamExt;
+use futures_util::future::{BoxFuture, ready};
+use futures_util::stream::FuturesUnordered;
 use http::HeaderValue;
 use tokio::sync::Semaphore;
 
 pub use self::contexts::Contexts;
-use self::member::{Loader, Member};
+use self::member::{LONGEST_TURN, Loader, Member};
 use crate::catalog::{Explanation, Problem, Workspace};
 use crate::model::path::{Name, ROOT};
 use crate::model::target::Target;
@@ -33,8 +35,19 @@ pub async fn start(contexts: &Contexts, tls: tls::client::Settings, health: &Arc
     let loader = Arc::new(Loader { tls, turns: Semaphore::new(LOADS_AT_ONCE) });
     let start = |(name, credentials): (&Name, _)| (name.clone(), Member::start(name, credentials, &loader, health));
     let members: BTreeMap<_, _> = contexts.credentials().map(start).collect();
-    join_all(members.values().map(|member| member.settled.cancelled())).await;
+    until_settled(&members).await;
     Box::new(Clusters { members })
+}
+
+/// Or until none has loaded for a turn's time, so that clusters which hang do not add up.
+async fn until_settled(members: &BTreeMap<Name, Arc<Member>>) {
+    let has_loaded = async |member: &Arc<Member>| {
+        member.settled.cancelled().await;
+        member.workspace().is_some()
+    };
+    let settling: FuturesUnordered<_> = members.values().map(has_loaded).collect();
+    let mut loads = settling.filter(|has_loaded| ready(*has_loaded));
+    while let Ok(Some(_)) = tokio::time::timeout(LONGEST_TURN, loads.next()).await {}
 }
 
 impl Source for Clusters {
