@@ -45,7 +45,7 @@ pub async fn exports(
 ) -> Result<PrettyJson<ExportPage>, Status> {
     let Query(query) = query.map_err(|rejection| Status::bad_request(rejection.body_text()))?;
     let size = paging::page_size(query.limit.as_deref())?;
-    let after = query.r#continue.filter(|token| !token.is_empty()).map(|token| parse_token(&token)).transpose()?;
+    let after = query.r#continue.as_deref().map(parse_token);
     blocking(move || {
         let Some(store) = shared.loaded_source()?.store() else { return Ok(ExportPage::default()) };
         let catalog = store.catalog();
@@ -56,18 +56,20 @@ pub async fn exports(
     .await
 }
 
-fn parse_token(token: &str) -> Result<ExportId, Status> {
-    let (workspace, name) = token.split_once('/').ok_or_else(|| Status::bad_request("continue is not from a page"))?;
-    Ok(ExportId { workspace: workspace.into(), name: name.into() })
+fn parse_token(token: &str) -> ExportId {
+    let (workspace, name) = token.split_once('/').unwrap_or((token, ""));
+    ExportId { workspace: workspace.into(), name: name.into() }
 }
 
 fn describe(export: &PublishedExport, catalog: &Catalog) -> Export {
+    let mut problems = export.gaps(&catalog.exports);
+    problems.extend(catalog.routing().lack_of_slice(&export.id));
     Export {
         export: export.into(),
         address: format!("/services/apiexport/{}/{}", export.cluster, export.id.name),
         endpoints: catalog.routing().export_endpoints(&export.id).iter().map(ToString::to_string).collect(),
         schemas: export.revisions.iter().map(Schema::from).collect(),
         consumers: catalog.exports.consumer_count(&export.id),
-        problems: export.gaps(&catalog.exports),
+        problems,
     }
 }

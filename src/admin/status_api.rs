@@ -66,7 +66,7 @@ struct WorkspacesQuery {
     /// From the previous page.
     r#continue: Option<String>,
     /// Only those that bind this export: its workspace's path or cluster name, a colon or a slash, and its name.
-    #[param(example = "root:provider:widgets")]
+    #[param(example = "root:provider:widgets", pattern = "[:/]")]
     export: Option<String>,
 }
 

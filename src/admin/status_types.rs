@@ -136,7 +136,7 @@ pub struct Export {
     pub schemas: Vec<Schema>,
     /// How many workspaces bind it.
     pub consumers: usize,
-    /// What its documents lack.
+    /// What its documents or its address lack.
     pub problems: Vec<String>,
 }
 

@@ -39,7 +39,7 @@ impl Served {
 
     pub fn builtins(&self) -> Arc<Builtins> {
         let is_claimed = |group: &str, plural: &str| self.claimed_builtins.contains(&(group.into(), plural.into()));
-        Arc::new(self.all_builtins.retain(is_claimed))
+        Arc::new(self.all_builtins.retain_for_endpoint(is_claimed))
     }
 
     /// `builtins` are equal to its own.

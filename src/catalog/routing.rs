@@ -84,6 +84,13 @@ impl Routing {
         urls
     }
 
+    /// Why the export would have no endpoint even with consumers, if that is so.
+    pub fn lack_of_slice(&self, export: &ExportId) -> Option<String> {
+        let has_slice = self.exports.get(export).is_some_and(|known| !known.slices.is_empty() && !known.is_from_others);
+        let is_lacking = !has_slice && self.export_endpoints(export).is_empty();
+        is_lacking.then(|| format!("APIExport {:?} has no APIExportEndpointSlice to tell its endpoints", export.name))
+    }
+
     /// The one of [`Self::export_endpoints`] that serves `shard`, or why there is none.
     pub fn export_endpoint(&self, export: &ExportId, shard: Option<&str>) -> Result<Arc<Target>, String> {
         if !self.believes_only_shards {

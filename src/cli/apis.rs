@@ -36,6 +36,11 @@ pub fn of_export(catalog: &Catalog, workspace: Option<&str>, name: &str) -> anyh
         [] => bail!("there is no APIExport {name:?} there; there are: {}", offer(all.iter().map(|it| place(it)))),
         several => bail!("choose one with --workspace: {}", offer(several.iter().map(|it| place(it)))),
     };
+    if !export.missing_schemas.is_empty() && catalog.len() > 1 {
+        complain(
+            "note: with --workspace, or an APIBinding, Workspace or LogicalCluster among the files, each subfolder is another workspace. Name only the folders of the export and its schemas",
+        );
+    }
     for claim in export.unknown_claims(&catalog.exports) {
         complain(format_args!("note: the claimed {claim:?} is left out: no export here has it and its identityHash"));
     }

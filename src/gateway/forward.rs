@@ -25,6 +25,8 @@ pub async fn forward(
                 Err(failure) if !destination.is_endpoint && scope.export.is_none() => return Err(failure.status),
                 outcome => outcome,
             },
+            // specgate knows nothing of this scope that its failure could tell.
+            Err(status) if matches!(scope.apis, Apis::PassedOn) => return Err(status),
             Err(status) => Err(status.into()),
         },
     };
@@ -51,7 +53,7 @@ pub async fn forward_to(
 
 /// kcp refuses in other words where an export exists than where it does not.
 fn tells_of_export(scope: &Scope, code: StatusCode) -> bool {
-    let is_unknown = matches!(scope.apis, Apis::PassedOn);
+    let is_unknown = matches!(scope.apis, Apis::PassedOn | Apis::ReadAsCaller(..));
     scope.export.is_some() && (matches!(code.as_u16(), 401 | 403) || (is_unknown && code.as_u16() >= 400))
 }
 

@@ -148,8 +148,18 @@ impl Builtins {
 
     /// A copy with only the resources, given as group and plural, that `keep` accepts.
     pub fn retain(&self, keep: impl Fn(&str, &str) -> bool) -> Self {
-        let mut groups = self.groups.clone();
+        self.retain_in(self.documents.clone(), keep)
+    }
+
+    /// The same for an export's endpoint, which has no other routes than those of discovery and `/version`.
+    pub fn retain_for_endpoint(&self, keep: impl Fn(&str, &str) -> bool) -> Self {
         let mut documents = self.documents.clone();
+        documents.retain(|key, _| matches!(key.split('/').next(), Some("api" | "apis" | "version")));
+        self.retain_in(documents, keep)
+    }
+
+    fn retain_in(&self, mut documents: BTreeMap<String, Published>, keep: impl Fn(&str, &str) -> bool) -> Self {
+        let mut groups = self.groups.clone();
         for group in &mut groups {
             group.versions.retain_mut(|version| {
                 let key = group_version_path(&group.name, &version.version);

@@ -97,6 +97,25 @@ async fn a_mirror_sends_a_request_to_its_consumers_shard_and_merges_only_shards_
 }
 
 #[tokio::test]
+async fn a_mirror_gives_no_empty_list_for_consumers_that_no_slice_tells_of() {
+    let kcp = Kcp::start().await;
+    kcp.delete("cprovider", "apiexportendpointslices", "widgets-slice");
+    let server = kcp.mirror(&[]).await;
+    let cause = "has no APIExportEndpointSlice";
+    server.get_as("provider", &format!("{EXPORT}/clusters/*{RESOURCE}")).await.assert_status(503, &[cause]);
+    assert!(server.admin.get("/exports", &[]).await.json()["items"][0]["problems"].to_string().contains(cause));
+}
+
+#[tokio::test]
+async fn an_export_that_the_manifests_lack_is_the_upstreams() {
+    let upstream = Upstream::ok().await;
+    let server = fleet(&[]).serve(&["--upstream", &upstream.url]).await;
+    for path in ["/apis", RESOURCE].map(|rest| format!("/services/apiexport/elsewhere/things/clusters/*{rest}")) {
+        assert_eq!((server.get(&path).await.status, upstream.last().path), (200, path));
+    }
+}
+
+#[tokio::test]
 async fn a_mirror_of_one_shard_uses_its_upstream() {
     let kcp = Kcp::start().await;
     kcp.delete("root", "shards", "second");
@@ -226,6 +245,9 @@ fn an_export_is_written_from_a_repository_that_has_only_it_and_its_schemas() {
     assert!(code == Some(0) && bundle.contains("colour") && !bundle.contains("outdated"), "{bundle}");
     let (code, complaint) = write("gadgets");
     assert!(code == Some(1) && complaint.contains("there are: widgets in root"), "{complaint}");
+    let sample = folder.write("config/samples/binding.json", binding("widgets", "widgets").to_string());
+    assert!(write("widgets").1.contains("Name only the folders"));
+    std::fs::remove_file(sample).unwrap();
     folder.put("config/apiexport.yaml", &[export("widgets", &["v3.widgets"])]);
     let (code, complaint) = write("widgets");
     assert!(code == Some(1) && complaint.contains("there is no APIResourceSchema \"v3.widgets\""));

@@ -79,7 +79,8 @@ impl ShardWatcher {
             feed.reader.shard = Some(shard.clone());
             feed.reader.home = Err(NO_CLUSTER.into());
             // A shard on which nothing binds the tenancy export has no such resource.
-            feed.optional = kind == Kind::Workspace;
+            // Only exports' addresses need schemas, so a lack of them holds up no workspace.
+            feed.optional = matches!(kind, Kind::Workspace | Kind::Schema);
             feed::start(feed, &self.store, &self.health)
         };
         let workspaces = format!("/apis/tenancy.kcp.io/v1alpha1/workspaces:{}", self.tenancy_identity);

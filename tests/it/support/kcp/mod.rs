@@ -234,7 +234,8 @@ impl State {
             Some(token) => cluster == format!("c{token}"),
         };
         if asked.is_at_endpoint && !seen.path.contains("/cprovider/widgets/") {
-            return status(403, "kcp has no such virtual workspace");
+            let is_for_an_object = asked.name != "*" && asked.rest.contains("/v1/");
+            return status(if is_for_an_object { 500 } else { 403 }, "kcp has no such virtual workspace");
         }
         if !is_known || !is_allowed {
             return status(403, "kcp says no");
