@@ -12,6 +12,7 @@ from harness import AGGREGATED, PROJECT, Kube, connect, eventually, fetch, kinds
 from samples import CRDS, crd, with_field
 
 CONFIGMAPS = "/api/v1/namespaces/default/configmaps"
+PROBES = "/apis/probe.example.com/v1/namespaces/default/probes"
 NO_CREATE = ["delete", "deletecollection", "get", "list", "watch"]
 TABLE = "application/json;as=Table;v=v1;g=meta.k8s.io"
 METRIC = resource("Value", ["get"]) | {"name": "pods/load", "singularName": "", "namespaced": True}
@@ -29,6 +30,7 @@ def world(tmp_path_factory, tls):
     ):
         fetch(kube.url + CRDS, "admin", "POST", crd("Probe", with_field("colour"))).json()
         kube.await_crds()
+        kube.await_list(PROBES)
         for server, priority in [(rich, 2000), (bare, 100)]:
             server.register(kube, priority)
             eventually(lambda server=server: freshness(kube.url, server) == "Current")
@@ -72,16 +74,15 @@ def document_requests(kube):
 
 
 def proxied_requests():
-    probes = "/apis/probe.example.com/v1/namespaces/default/probes"
     probe = {"apiVersion": "probe.example.com/v1", "kind": "Probe", "metadata": {"name": "p"}, "unknown": 1}
     for token in ("admin", "alice", "wrong", None):
         for path in ("/api/v1/namespaces?limit=2", f"{CONFIGMAPS}/none", "/apis/rich.example.com/v1/gauges", "/none"):
             yield token, "GET", path, None, {}
         yield token, "GET", "/api/v1/namespaces?watch=1&resourceVersion=no", None, {}
         yield token, "GET", f"{CONFIGMAPS}?timeout=soon", None, {}
-        yield token, "GET", probes, None, {"Accept": TABLE}
+        yield token, "GET", PROBES, None, {"Accept": TABLE}
         yield token, "GET", "/apis/bare.example.com/v1/dials", None, {"Impersonate-User": "bob"}
-        yield token, "POST", f"{probes}?dryRun=All&fieldManager=t", probe, {}
+        yield token, "POST", f"{PROBES}?dryRun=All&fieldManager=t", probe, {}
         yield token, "POST", CONFIGMAPS, {"metadata": {"name": "Not Valid"}}, {}
         yield (
             token,
@@ -90,7 +91,7 @@ def proxied_requests():
             {"metadata": {"labels": {"a": "b"}}},
             {},
         )
-        yield token, "DELETE", f"{probes}/none", None, {}
+        yield token, "DELETE", f"{PROBES}/none", None, {}
 
 
 def listed_difference(token, path, direct, through):
