@@ -113,10 +113,16 @@ def costs(folder: Path, objects: Objects) -> list[float]:
     return [(after - before) * 1000 for before, after in itertools.pairwise(marks)]
 
 
+def least_costs(folder: Path, objects: Objects) -> list[float]:
+    """A first request happens once, and its cost varies twofold between runs."""
+    runs = [costs(folder / str(run), objects) for run in range(3)]
+    return [min(figures) for figures in zip(*runs, strict=True)]
+
+
 def tenfold(folder: Path) -> None:
     table("Ten times the", "From", "Loading", *DOCUMENTS)
     for number, (name, (size, make)) in enumerate(DIMENSIONS.items()):
-        small, large = (costs(folder / f"{number}-{count}", make(count)) for count in (size, size * 10))
+        small, large = (least_costs(folder / f"{number}-{count}", make(count)) for count in (size, size * 10))
         ratios = [
             max(after, SMALLEST_MS) / max(before, SMALLEST_MS) for before, after in zip(small, large, strict=True)
         ]
