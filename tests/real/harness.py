@@ -212,8 +212,8 @@ class Kube:
         wanted = {(s["group"], v["name"], s["names"]["kind"]) for s in specs for v in s["versions"] if v["served"]}
         eventually(lambda: wanted <= kinds_in(fetch(f"{self.url}/openapi/v2", "admin").json()).keys(), 600, 0.5)
 
-    def await_list(self, path: str) -> None:
-        """The first request for a kind starts its watch cache, and lists get 429 until that is filled."""
+    def await_served(self, path: str) -> None:
+        """An APIService is served late. So is a new kind, whose lists get 429 until its watch cache is filled."""
         eventually(lambda: fetch(self.url + path, "admin").status == 200)
 
 

@@ -30,7 +30,7 @@ def world(tmp_path_factory, tls):
     ):
         fetch(kube.url + CRDS, "admin", "POST", crd("Probe", with_field("colour"))).json()
         kube.await_crds()
-        kube.await_list(PROBES)
+        kube.await_served(PROBES)
         for server, priority in [(rich, 2000), (bare, 100)]:
             server.register(kube, priority)
             eventually(lambda server=server: freshness(kube.url, server) == "Current")
@@ -171,13 +171,13 @@ def test_each_change_of_an_aggregated_server_is_followed(world, tls):
         follows("a death", lambda server=server: freshness(gate.url, server) == "Stale")
         assert fetch(url, "admin").status == fetch(kube.url + server.root, "admin").status == 503
         server.is_up = True
-        eventually(lambda server=server: fetch(kube.url + server.root, "admin").status == 200)
+        kube.await_served(server.root)
         follows("a return", lambda server=server: freshness(gate.url, server) == "Current")
     assert b"Novelty" in fetch(f"{gate.url}/openapi/v3{rich.root}", "admin").body
 
     with Aggregated("late.example.com", [resource("Dial", NO_CREATE)], False, tls) as late:
         late.register(kube, 100)
-        eventually(lambda: fetch(kube.url + late.root, "admin").status == 200)
+        kube.await_served(late.root)
         follows("a new APIService", lambda: freshness(gate.url, late) == "Current")
         fetch(f"{kube.url}{APISERVICES}/v1.{late.group}", "admin", "DELETE").json()
         follows("its deletion", lambda: fetch(gate.url + late.root, "admin").status == 404)

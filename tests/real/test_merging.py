@@ -92,7 +92,7 @@ def installation(tmp_path_factory, tls):
         endpoints = []
         for kube in kubes:
             kube.install(file)
-            kube.await_list(GADGETS)
+            kube.await_served(GADGETS)
             port = free_port()
             as_endpoint = f"""server {{ listen 127.0.0.1:{port}; location / {{
                 rewrite ^{EXPORT}/clusters/[^/]+(/.*)$ $1 break;
