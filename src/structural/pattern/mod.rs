@@ -1,0 +1,109 @@
+//! Go's regular expressions, each compiled once and only if it is used.
+
+mod translate;
+
+use std::sync::{Arc, LazyLock, OnceLock};
+
+use moka::sync::Cache;
+use regex::{Regex, RegexBuilder};
+
+const LARGEST_PROGRAM: usize = 64 << 20;
+/// A rule can take its pattern from the object, so there is no end to them.
+const MOST_KEPT: u64 = 1024;
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum PatternError {
+    #[error("it is no regular expression of Go: {0}")]
+    Invalid(String),
+    #[error("it is too large to compile")]
+    TooLarge,
+}
+
+type Compiled = Result<Arc<Regex>, PatternError>;
+
+#[derive(Debug)]
+pub struct Pattern {
+    source: String,
+    compiled: OnceLock<Compiled>,
+}
+
+impl PartialEq for Pattern {
+    fn eq(&self, other: &Self) -> bool {
+        self.source == other.source
+    }
+}
+
+impl Pattern {
+    pub fn new(source: &str) -> Self {
+        Self { source: source.to_owned(), compiled: OnceLock::new() }
+    }
+
+    pub fn source(&self) -> &str {
+        &self.source
+    }
+
+    pub fn regex(&self) -> Result<&Regex, &PatternError> {
+        static SHARED: LazyLock<Cache<String, Compiled>> = LazyLock::new(|| Cache::new(MOST_KEPT));
+        self.compiled.get_or_init(|| SHARED.get_with_by_ref(&self.source, || self.compile())).as_deref()
+    }
+
+    /// What it matches, in a form that is equal for spellings such as `\d` and `[0-9]`. Cheaper than compiling.
+    pub fn meaning(&self) -> Result<regex_syntax::hir::Hir, PatternError> {
+        regex_syntax::ParserBuilder::new().nest_limit(1000).build().parse(&self.translated()?).map_err(|error| {
+            PatternError::Invalid(match error {
+                regex_syntax::Error::Parse(error) => error.kind().to_string(),
+                regex_syntax::Error::Translate(error) => error.kind().to_string(),
+                other => other.to_string(),
+            })
+        })
+    }
+
+    fn translated(&self) -> Result<String, PatternError> {
+        translate::to_rust(&self.source).map_err(|cause| PatternError::Invalid(cause.to_owned()))
+    }
+
+    fn compile(&self) -> Compiled {
+        match RegexBuilder::new(&self.translated()?).nest_limit(1000).size_limit(LARGEST_PROGRAM).build() {
+            Ok(regex) => Ok(regex.into()),
+            Err(_) => Err(self.meaning().err().unwrap_or(PatternError::TooLarge)),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_pattern_means_what_it_means_to_go() {
+        for (pattern, matched, unmatched) in [
+            (r"^\d+$", "12", "١٢"),
+            (r"^\w+$", "a_1", "é"),
+            (r"^\s$", "\t", "\u{b}"),
+            (r"a\b", "aé", "ab"),
+            (r"^\Q(a.\E$", "(a.", "(ab"),
+            (r"^[[]$", "[", "]"),
+            (r"^[]a]$", "]", "b"),
+            (r"^[\w-.]+$", "a-.", "/"),
+            (r"^[a&&b~~c]$", "&", "d"),
+            (r"^[+--]$", ",", "."),
+            (r"^{a}a{,2}$", "{a}a{,2}", "{a}aa"),
+            (r"^\101\x41\x{41}\<\ $", "AAA< ", "AAA "),
+            (r"^[[:^alpha:]\p{^L}]\pL$", "1é", "aé"),
+            (r"^(?i)a(?P<n>b)(?<n>c)$", "ABC", "ABC\n"),
+            (r"^a{2}?(?:b|)\z", "aa", "a"),
+        ] {
+            let pattern = Pattern::new(pattern);
+            let regex = pattern.regex().unwrap();
+            assert!(regex.is_match(matched) && !regex.is_match(unmatched), "{pattern:?}");
+        }
+    }
+
+    #[test]
+    fn what_go_refuses_is_invalid() {
+        let refused = r"(?!a) (?<=a) (?x)a \1 \e \Z \u0041 a** a*+ *a (|*) a{1001} (a{100}){100} a{2,1} [b-a] [a (a a) [a-\d] [[:nope:]] \p{Nope} \";
+        for pattern in refused.split(' ') {
+            assert!(matches!(Pattern::new(pattern).regex(), Err(PatternError::Invalid(_))), "{pattern}");
+        }
+    }
+}
