@@ -1,0 +1,189 @@
+//! Walks an expression, within a limit on its work.
+
+use std::collections::HashMap;
+
+use cel::Value;
+use cel::objects::Key;
+
+use super::tree::{Access, Element, Node};
+use super::values::{self, absent, field_of, items_of, optional, present, type_name};
+use super::{functions, operators};
+
+/// Ten times the cost that the server allows, as a step here is less than a unit there.
+const STEPS_OF_A_RULE: u64 = 10_000_000;
+const STEPS_OF_AN_OBJECT: u64 = 100_000_000;
+
+#[derive(Debug, PartialEq)]
+pub enum Stop {
+    /// The server would fail too.
+    Error(String),
+    /// It is not known what the server would make of it.
+    Undecided(String),
+}
+
+pub type Outcome<T = Value> = Result<T, Stop>;
+
+pub fn fail<T>(cause: impl Into<String>) -> Outcome<T> {
+    Err(Stop::Error(cause.into()))
+}
+
+pub fn unfit<T>(operation: &str, operands: &[&Value]) -> Outcome<T> {
+    let types: Vec<&str> = operands.iter().map(|operand| type_name(operand)).collect();
+    fail(format!("{operation} does not apply to {}", types.join(" and ")))
+}
+
+/// The work that is left for the rules of one object.
+pub struct Budget {
+    of_object: u64,
+    of_rule: u64,
+}
+
+impl Default for Budget {
+    fn default() -> Self {
+        Self { of_object: STEPS_OF_AN_OBJECT, of_rule: 0 }
+    }
+}
+
+impl Budget {
+    pub fn spend(&mut self, steps: u64) -> Outcome<()> {
+        let left = self.of_rule.checked_sub(steps);
+        self.of_rule = left.ok_or_else(|| Stop::Undecided("it takes more work than specgate allows".into()))?;
+        self.of_object -= steps;
+        Ok(())
+    }
+
+    /// For going through a whole value. One that is made of copies of itself can be far larger than its memory.
+    pub fn spend_on(&mut self, value: &Value) -> Outcome<u64> {
+        let before = self.of_rule;
+        match value {
+            Value::String(text) => self.spend(text.len() as u64 / 32)?,
+            Value::Bytes(bytes) => self.spend(bytes.len() as u64 / 32)?,
+            Value::Map(fields) => fields.map.values().try_for_each(|field| self.spend_on(field).map(drop))?,
+            _ if let Some(items) = items_of(value) => {
+                items.iter().try_for_each(|item| self.spend_on(item).map(drop))?
+            }
+            _ => optional(value).flatten().map_or(Ok(0), |inner| self.spend_on(inner)).map(drop)?,
+        }
+        self.spend(1)?;
+        Ok(before - self.of_rule)
+    }
+}
+
+pub fn run(root: &Node, variables: Vec<Value>, budget: &mut Budget) -> Outcome {
+    budget.of_rule = STEPS_OF_A_RULE.min(budget.of_object);
+    Evaluator { variables, budget }.evaluate(root)
+}
+
+pub struct Evaluator<'a> {
+    pub variables: Vec<Value>,
+    pub budget: &'a mut Budget,
+}
+
+impl Evaluator<'_> {
+    pub fn evaluate(&mut self, node: &Node) -> Outcome {
+        self.budget.spend(1)?;
+        match node {
+            Node::Literal(value) => Ok(value.clone()),
+            Node::Variable(position) => Ok(self.variables[*position].clone()),
+            Node::Select { operand, field, access } => select(&self.evaluate(operand)?, field, *access),
+            Node::Index { operand, key, is_optional } => {
+                index(&self.evaluate(operand)?, &self.evaluate(key)?, *is_optional)
+            }
+            Node::List(elements) => {
+                let items = elements.iter().filter_map(|element| self.element(element).transpose());
+                Ok(Value::List(items.collect::<Outcome<Vec<_>>>()?.into()))
+            }
+            Node::Map(entries) => self.map(entries),
+            Node::Not(operand) => Ok(Value::Bool(!self.truth(operand)?)),
+            Node::Negate(operand) => operators::negate(self.evaluate(operand)?),
+            Node::Logical { sides, decisive } => self.logical(sides, *decisive).map(Value::Bool),
+            Node::Conditional(parts) => {
+                let [condition, then, otherwise] = &**parts;
+                let chosen = if self.truth(condition)? { then } else { otherwise };
+                self.evaluate(chosen)
+            }
+            Node::Binary(operator, sides) => {
+                let left = self.evaluate(&sides[0])?;
+                let right = self.evaluate(&sides[1])?;
+                operators::apply(*operator, left, right, self.budget)
+            }
+            Node::Loop(repeated) => self.repeat(repeated),
+            Node::Call { function, arguments } => functions::call(function, arguments, self),
+        }
+    }
+
+    pub fn truth(&mut self, node: &Node) -> Outcome<bool> {
+        match self.evaluate(node)? {
+            Value::Bool(truth) => Ok(truth),
+            other => unfit("a condition", &[&other]),
+        }
+    }
+
+    /// An error on one side does not count if the other decides.
+    fn logical(&mut self, [left, right]: &[Node; 2], decisive: bool) -> Outcome<bool> {
+        let left = self.truth(left);
+        if left == Ok(decisive) || matches!(left, Err(Stop::Undecided(_))) {
+            return left;
+        }
+        match self.truth(right) {
+            Ok(truth) if truth != decisive => left,
+            right => right,
+        }
+    }
+
+    fn element(&mut self, element: &Element) -> Outcome<Option<Value>> {
+        let value = self.evaluate(&element.value)?;
+        match optional(&value) {
+            Some(inner) if element.is_optional => Ok(inner.cloned()),
+            _ => Ok(Some(value)),
+        }
+    }
+
+    fn map(&mut self, entries: &[(Node, Element)]) -> Outcome {
+        let mut map = HashMap::new();
+        for (key, element) in entries {
+            let key = as_key(self.evaluate(key)?)?;
+            map.extend(self.element(element)?.map(|value| (key, value)));
+        }
+        Ok(values::map(map))
+    }
+}
+
+pub fn as_key(value: Value) -> Outcome<Key> {
+    value.try_into().or_else(|value| unfit("a map's key", &[&value]))
+}
+
+fn select(operand: &Value, field: &str, access: Access) -> Outcome {
+    // Once a path has an optional step, all that follow are optional.
+    let (holder, is_optional) = match optional(operand) {
+        Some(inner) => (inner, true),
+        None => (Some(operand), access == Access::Optional),
+    };
+    let found = holder.and_then(|holder| field_of(holder, field));
+    match found {
+        _ if access == Access::Presence => Ok(Value::Bool(found.is_some())),
+        _ if is_optional => Ok(found.cloned().map_or_else(absent, present)),
+        Some(value) => Ok(value.clone()),
+        None => fail(format!("`{field}` is not set")),
+    }
+}
+
+fn index(operand: &Value, key: &Value, is_optional: bool) -> Outcome {
+    match optional(operand) {
+        Some(Some(inner)) => return index(inner, key, true),
+        Some(None) => return Ok(absent()),
+        None => {}
+    }
+    let found = match (operand, items_of(operand), key) {
+        (Value::Map(entries), ..) => entries.get(&as_key(key.clone())?),
+        (_, Some(items), Value::Int(position)) => usize::try_from(*position).ok().and_then(|at| items.get(at)),
+        (_, Some(items), Value::UInt(position)) => usize::try_from(*position).ok().and_then(|at| items.get(at)),
+        _ => return unfit("an index", &[operand, key]),
+    };
+    match (found, key) {
+        _ if is_optional => Ok(found.cloned().map_or_else(absent, present)),
+        (Some(value), _) => Ok(value.clone()),
+        (None, Value::String(key)) => fail(format!("there is no key {key:?}")),
+        (None, _) => fail("there is nothing at that index"),
+    }
+}

@@ -1,0 +1,251 @@
+//! Parses an expression, and turns the parser's tree into [`Node`]s.
+
+use cel::common::ast::{CallExpr, ComprehensionExpr, EntryExpr, Expr, LiteralValue, operators as symbol};
+use cel::parser::Parser;
+use cel::{IdedExpr, Value};
+
+use super::tree::{Access, Element, Loop, LoopKind, Node, OLD_SELF, Operator};
+use super::{CompileError, Program, functions, spelling, values};
+
+/// The limits of Go's parser.
+const LONGEST_SOURCE: usize = 100_000;
+const DEEPEST: u16 = 250;
+
+const OPERATORS: [(&str, Operator); 12] = [
+    (symbol::ADD, Operator::Add),
+    (symbol::SUBSTRACT, Operator::Subtract),
+    (symbol::MULTIPLY, Operator::Multiply),
+    (symbol::DIVIDE, Operator::Divide),
+    (symbol::MODULO, Operator::Remainder),
+    (symbol::EQUALS, Operator::Equal),
+    (symbol::NOT_EQUALS, Operator::Unequal),
+    (symbol::LESS, Operator::Less),
+    (symbol::LESS_EQUALS, Operator::AtMost),
+    (symbol::GREATER, Operator::Greater),
+    (symbol::GREATER_EQUALS, Operator::AtLeast),
+    (symbol::IN, Operator::In),
+];
+
+type Outcome<T = Node> = Result<T, CompileError>;
+
+fn invalid<T>(cause: impl Into<String>) -> Outcome<T> {
+    Err(CompileError::Invalid(cause.into()))
+}
+
+pub fn compile(source: &str) -> Outcome<Program> {
+    if source.chars().count() > LONGEST_SOURCE {
+        return invalid(format!("it is longer than {LONGEST_SOURCE} characters"));
+    }
+    let parser = Parser::new().enable_optional_syntax(true).max_recursion_depth(DEEPEST);
+    let parsed = parser.parse(&spelling::plain(source)).map_err(|errors| {
+        let first = errors.errors.first().map_or("", |error| &error.msg);
+        CompileError::Invalid(first.split(" expecting ").next().unwrap_or_default().to_owned())
+    })?;
+    let mut lowering = Lowering { variables: vec!["self", "oldSelf"], uses_old_self: false, depth: 0 };
+    let root = lowering.node(&parsed)?;
+    Ok(Program { root, uses_old_self: lowering.uses_old_self })
+}
+
+struct Lowering<'a> {
+    variables: Vec<&'a str>,
+    uses_old_self: bool,
+    depth: u16,
+}
+
+/// A macro, before its parts are lowered.
+struct Macro<'a> {
+    kind: LoopKind,
+    range: &'a IdedExpr,
+    variables: Vec<&'a str>,
+    filter: Option<&'a IdedExpr>,
+    body: &'a IdedExpr,
+}
+
+impl<'a> Lowering<'a> {
+    fn node(&mut self, parsed: &'a IdedExpr) -> Outcome {
+        if self.depth > 2 * DEEPEST {
+            return invalid("it is nested too deep");
+        }
+        self.depth += 1;
+        let node = self.node_of(parsed);
+        self.depth -= 1;
+        node
+    }
+
+    fn boxed(&mut self, parsed: &'a IdedExpr) -> Outcome<Box<Node>> {
+        self.node(parsed).map(Box::new)
+    }
+
+    fn node_of(&mut self, parsed: &'a IdedExpr) -> Outcome {
+        if let Some(type_value) = self.free_name(parsed).and_then(|name| values::type_named(&name)) {
+            return Ok(Node::Literal(type_value));
+        }
+        match &parsed.expr {
+            Expr::Literal(literal) => Value::try_from(literal.to_val().as_ref())
+                .map(Node::Literal)
+                .map_err(|error| CompileError::Invalid(error.to_string())),
+            Expr::Ident(name) => self.variable(name),
+            Expr::Select(select) => {
+                let access = if select.test { Access::Presence } else { Access::Value };
+                Ok(Node::Select { operand: self.boxed(&select.operand)?, field: unescape(&select.field), access })
+            }
+            Expr::List(list) => {
+                let element = |(position, value)| {
+                    Ok(Element { value: self.node(value)?, is_optional: list.optional_indices.contains(&position) })
+                };
+                list.elements.iter().enumerate().map(element).collect::<Outcome<_>>().map(Node::List)
+            }
+            Expr::Map(map) => {
+                map.entries.iter().map(|entry| self.entry(&entry.expr)).collect::<Outcome<_>>().map(Node::Map)
+            }
+            Expr::Comprehension(expanded) => match recover_macro(expanded) {
+                Some(recovered) => self.macro_node(recovered),
+                None => Err(CompileError::Unknown("such macro".into())),
+            },
+            Expr::Call(call) => self.call(call),
+            Expr::Struct(literal) => Err(CompileError::Unknown(format!("type `{}`", literal.type_name))),
+            Expr::Unspecified => invalid("it is incomplete"),
+        }
+    }
+
+    fn entry(&mut self, entry: &'a EntryExpr) -> Outcome<(Node, Element)> {
+        let EntryExpr::MapEntry(entry) = entry else { return invalid("a map has a field") };
+        Ok((self.node(&entry.key)?, Element { value: self.node(&entry.value)?, is_optional: entry.optional }))
+    }
+
+    fn variable(&mut self, name: &str) -> Outcome {
+        let Some(position) = self.variables.iter().rposition(|variable| *variable == name) else {
+            return Err(CompileError::Unknown(format!("variable `{name}`")));
+        };
+        self.uses_old_self |= position == OLD_SELF;
+        Ok(Node::Variable(position))
+    }
+
+    /// A dotted name that starts with no variable: that of a type or of a function's package.
+    fn free_name(&self, parsed: &IdedExpr) -> Option<String> {
+        match &parsed.expr {
+            Expr::Ident(name) if !self.variables.contains(&name.as_str()) => Some(name.clone()),
+            Expr::Select(select) if !select.test => {
+                Some(format!("{}.{}", self.free_name(&select.operand)?, select.field))
+            }
+            _ => None,
+        }
+    }
+
+    fn call(&mut self, call: &'a CallExpr) -> Outcome {
+        if let Some(found) = unexpanded_macro(call) {
+            return self.macro_node(found);
+        }
+        let name = call.func_name.as_str();
+        Ok(match (name, call.args.as_slice()) {
+            (symbol::LOGICAL_NOT, [operand]) => Node::Not(self.boxed(operand)?),
+            (symbol::NEGATE, [operand]) => Node::Negate(self.boxed(operand)?),
+            (symbol::LOGICAL_AND | symbol::LOGICAL_OR, [left, right]) => Node::Logical {
+                sides: [self.node(left)?, self.node(right)?].into(),
+                decisive: name == symbol::LOGICAL_OR,
+            },
+            (symbol::CONDITIONAL, [condition, then, otherwise]) => {
+                Node::Conditional([self.node(condition)?, self.node(then)?, self.node(otherwise)?].into())
+            }
+            (symbol::INDEX | symbol::OPT_INDEX, [operand, key]) => Node::Index {
+                operand: self.boxed(operand)?,
+                key: self.boxed(key)?,
+                is_optional: name == symbol::OPT_INDEX,
+            },
+            (symbol::OPT_SELECT, [operand, IdedExpr { expr: Expr::Literal(LiteralValue::String(field)), .. }]) => {
+                Node::Select { operand: self.boxed(operand)?, field: unescape(field.inner()), access: Access::Optional }
+            }
+            (_, [left, right]) if let Some((_, operator)) = OPERATORS.iter().find(|(symbol, _)| *symbol == name) => {
+                Node::Binary(*operator, [self.node(left)?, self.node(right)?].into())
+            }
+            _ => self.function_call(call)?,
+        })
+    }
+
+    fn function_call(&mut self, call: &'a CallExpr) -> Outcome {
+        let package = call.target.as_deref().and_then(|target| self.free_name(target));
+        let receiver = call.target.as_deref().filter(|_| package.is_none());
+        let name = package.map_or_else(|| call.func_name.clone(), |package| format!("{package}.{}", call.func_name));
+        let arguments = receiver.into_iter().chain(&call.args).map(|argument| self.node(argument));
+        let arguments: Vec<Node> = arguments.collect::<Outcome<_>>()?;
+        let function = functions::find(&name, receiver.is_some(), &arguments)?;
+        Ok(Node::Call { function, arguments })
+    }
+
+    fn macro_node(&mut self, Macro { kind, range, variables, filter, body }: Macro<'a>) -> Outcome {
+        let range = self.node(range)?;
+        let outer_variables = self.variables.len();
+        self.variables.extend(&variables);
+        let filter = filter.map(|filter| self.node(filter)).transpose()?;
+        let body = self.node(body)?;
+        self.variables.truncate(outer_variables);
+        Ok(Node::Loop(Loop { kind, range, has_two_variables: variables.len() == 2, filter, body }.into()))
+    }
+}
+
+fn as_call(parsed: &IdedExpr) -> Option<(&str, &[IdedExpr])> {
+    match &parsed.expr {
+        Expr::Call(call) => Some((&call.func_name, &call.args)),
+        _ => None,
+    }
+}
+
+/// The parser has expanded the macro into a fold, which would copy its result at each step.
+fn recover_macro(expanded: &ComprehensionExpr) -> Option<Macro<'_>> {
+    let (filter, step) = match as_call(&expanded.loop_step)? {
+        (symbol::CONDITIONAL, [filter, step, _]) => (Some(filter), as_call(step)?),
+        step => (None, step),
+    };
+    let (kind, filter, body) = match step {
+        (symbol::LOGICAL_AND, [_, body]) => (LoopKind::All, None, body),
+        (symbol::LOGICAL_OR, [_, body]) => (LoopKind::Exists, None, body),
+        (symbol::ADD, [_, IdedExpr { expr: Expr::List(list), .. }]) => {
+            (LoopKind::ToList, filter, list.elements.first()?)
+        }
+        _ => (LoopKind::ExistsOne, None, filter?),
+    };
+    Some(Macro { kind, range: &expanded.iter_range, variables: vec![&expanded.iter_var], filter, body })
+}
+
+/// Those that the parser does not know.
+fn unexpanded_macro(call: &CallExpr) -> Option<Macro<'_>> {
+    let (kind, variable_count) = match (call.func_name.as_str(), call.args.len()) {
+        ("all", 3) => (LoopKind::All, 2),
+        ("exists", 3) => (LoopKind::Exists, 2),
+        ("existsOne" | "exists_one", 3) => (LoopKind::ExistsOne, 2),
+        ("transformList", 3 | 4) => (LoopKind::ToList, 2),
+        ("transformMap", 3 | 4) => (LoopKind::ToMap, 2),
+        ("transformMapEntry", 3 | 4) => (LoopKind::ToMapEntries, 2),
+        ("sortBy", 2) => (LoopKind::SortBy, 1),
+        ("optMap", 2) => (LoopKind::OptionalMap, 1),
+        ("optFlatMap", 2) => (LoopKind::OptionalFlatMap, 1),
+        _ => return None,
+    };
+    let (variables, rest) = call.args.split_at(variable_count);
+    let (body, filter) = rest.split_last()?;
+    let variables = variables.iter().map(|variable| match &variable.expr {
+        Expr::Ident(name) => Some(name.as_str()),
+        _ => None,
+    });
+    let variables = variables.collect::<Option<_>>()?;
+    Some(Macro { kind, range: call.target.as_deref()?, variables, filter: filter.first(), body })
+}
+
+/// A rule spells the field `a-b` as `a__dash__b`, and `if` as `__if__`.
+fn unescape(name: &str) -> String {
+    const RESERVED: &str = "true false null in as break const continue else for function if import let loop package namespace return var void while";
+    let inner = name.strip_prefix("__").and_then(|rest| rest.strip_suffix("__"));
+    if let Some(word) = RESERVED.split(' ').find(|word| inner == Some(word)) {
+        return word.to_owned();
+    }
+    let escapes = [("__underscores__", "__"), ("__dot__", "."), ("__dash__", "-"), ("__slash__", "/")];
+    let mut unescaped = String::new();
+    let mut rest = name;
+    while let Some((first, _)) = rest.split_at_checked(1) {
+        let (spelled, meant) =
+            escapes.into_iter().find(|(escape, _)| rest.starts_with(escape)).unwrap_or((first, first));
+        unescaped += meant;
+        rest = &rest[spelled.len()..];
+    }
+    unescaped + rest
+}

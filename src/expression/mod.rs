@@ -1,0 +1,87 @@
+//! CEL, as the rules of a schema use it.
+//!
+//! The `cel` crate parses, and supplies values and arithmetic; it and `kube-cel` supply the functions. The tree is walked
+//! here, as the crate's own walk has no limit on its work, copies a value at each field, and differs from Go's on errors
+//! and optional fields.
+
+mod evaluate;
+mod functions;
+mod loops;
+mod lower;
+mod operators;
+mod reach;
+mod spelling;
+mod tree;
+mod values;
+
+use std::sync::{Arc, LazyLock, OnceLock};
+
+use dashmap::DashMap;
+
+pub use self::evaluate::{Budget, Stop};
+pub use self::reach::Reach;
+use self::tree::Node;
+pub use self::values::{absent, convert, field_of, items_of, present};
+use crate::structural::Schema;
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum CompileError {
+    #[error("{0}")]
+    Invalid(String),
+    /// A later Kubernetes may have it.
+    #[error("there is no {0}")]
+    Unknown(String),
+}
+
+#[derive(Debug, PartialEq)]
+pub struct Program {
+    root: Node,
+    /// It compares with the stored object, so a create has nothing to ask it.
+    pub uses_old_self: bool,
+}
+
+type Compiled = OnceLock<Result<Program, CompileError>>;
+
+/// Parsed at its first use, and once for all schemas that have the same text.
+#[derive(Debug)]
+pub struct Expression {
+    source: String,
+    compiled: Arc<Compiled>,
+}
+
+impl PartialEq for Expression {
+    fn eq(&self, other: &Self) -> bool {
+        self.source == other.source || matches!((self.program(), other.program()), (Ok(own), Ok(other)) if own == other)
+    }
+}
+
+impl Expression {
+    pub fn new(source: &str) -> Self {
+        static SHARED: LazyLock<DashMap<String, Arc<Compiled>>> = LazyLock::new(DashMap::new);
+        let source = source.trim().to_owned();
+        let compiled = SHARED.entry(source.clone()).or_default().clone();
+        Self { source, compiled }
+    }
+
+    pub fn source(&self) -> &str {
+        &self.source
+    }
+
+    pub fn program(&self) -> Result<&Program, &CompileError> {
+        self.compiled.get_or_init(|| lower::compile(&self.source)).as_ref()
+    }
+}
+
+impl Program {
+    pub fn evaluate(&self, own: &cel::Value, old: &cel::Value, budget: &mut Budget) -> Result<cel::Value, Stop> {
+        evaluate::run(&self.root, vec![own.clone(), old.clone()], budget)
+    }
+
+    /// What it reads of a value of this schema.
+    pub fn reach<'a>(&self, schema: &'a Schema, is_resource: bool) -> Reach<'a> {
+        reach::trace(&self.root, schema, is_resource)
+    }
+}
+
+#[cfg(test)]
+mod tests;
