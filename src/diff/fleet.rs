@@ -1,0 +1,72 @@
+//! Pairs the resources of two sides, workspace by workspace, and compares each pair of states once.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::Arc;
+
+use rayon::prelude::*;
+
+use super::change::Change;
+use super::resource;
+use crate::model::api::Api;
+use crate::model::digest::Digest;
+
+/// The APIs of each workspace, and of each export, by its name. Those that have the same share them.
+#[derive(Default)]
+pub struct Side {
+    pub workspaces: BTreeMap<String, Arc<[Arc<Api>]>>,
+    pub exports: BTreeMap<String, Arc<[Arc<Api>]>>,
+}
+
+impl Side {
+    pub fn all_apis(&self) -> impl Iterator<Item = &Arc<Api>> {
+        self.workspaces.values().chain(self.exports.values()).flat_map(|apis| apis.iter())
+    }
+}
+
+/// The workspaces that had the API, or for one that is new, have it.
+pub type Affected<'a> = BTreeSet<&'a str>;
+
+type States<'a> = [Option<&'a Arc<Api>>; 2];
+
+pub fn compare<'a>(old: &'a Side, new: &'a Side) -> BTreeMap<Change, Affected<'a>> {
+    let mut changed = HashMap::<[Option<Digest>; 2], (States, Affected)>::new();
+    for (old, new, is_workspace) in [(&old.workspaces, &new.workspaces, true), (&old.exports, &new.exports, false)] {
+        for name in old.keys().chain(new.keys().filter(|name| !old.contains_key(*name))) {
+            let [before, after] = [old, new].map(|side| side.get(name).map_or(&[][..], AsRef::as_ref));
+            for states in pairs(before, after) {
+                let (_, affected) =
+                    changed.entry(states.map(|api| Some(api?.digest))).or_insert((states, Affected::new()));
+                affected.extend(is_workspace.then_some(name.as_str()));
+            }
+        }
+    }
+    let compare = |(_, ([old, new], affected)): (_, (States, _))| {
+        (resource::compare(old.map(AsRef::as_ref), new.map(AsRef::as_ref)), affected)
+    };
+    let mut changes = BTreeMap::<Change, Affected>::new();
+    for (found, affected) in changed.into_par_iter().map(compare).collect::<Vec<_>>() {
+        for change in found {
+            changes.entry(change).or_default().extend(&affected);
+        }
+    }
+    changes
+}
+
+/// Those that differ. A resource is known by its plural or, if that has changed, by its kind.
+fn pairs<'a>(old: &'a [Arc<Api>], new: &'a [Arc<Api>]) -> Vec<States<'a>> {
+    if old == new {
+        return Vec::new();
+    }
+    let key = |api: &'a Arc<Api>| (api.group.as_str(), api.names.plural.as_str());
+    let mut unpaired: BTreeMap<_, _> = new.iter().map(|api| (key(api), api)).collect();
+    let mut pairs: Vec<States> = old.iter().map(|api| [Some(api), unpaired.remove(&key(api))]).collect();
+    for added in unpaired.into_values() {
+        let has_its_kind = |old: &Arc<Api>| old.group == added.group && old.names.kind == added.names.kind;
+        match pairs.iter_mut().find(|[old, new]| new.is_none() && old.is_some_and(has_its_kind)) {
+            Some([_, new]) => *new = Some(added),
+            None => pairs.push([None, Some(added)]),
+        }
+    }
+    pairs.retain(|[old, new]| old != new);
+    pairs
+}
