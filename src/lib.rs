@@ -9,8 +9,10 @@ mod budget;
 mod builders;
 mod catalog;
 mod cli;
+mod diff;
 mod documents;
 mod embedded;
+mod expression;
 mod fetch;
 #[cfg(any(fuzzing, test))]
 pub mod fuzz;
@@ -27,8 +29,10 @@ mod server;
 mod service;
 mod sources;
 mod status;
+mod structural;
 mod text;
 mod tls;
+mod validation;
 mod weak_map;
 
 pub use cli::run;

@@ -6,30 +6,42 @@ use std::path::Path;
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use serde::de::DeserializeOwned;
+use serde_saphyr::DuplicateKeyPolicy;
 
-const LARGEST_FILE: u64 = 256 << 20;
+pub const LARGEST_FILE: u64 = 256 << 20;
 
 pub fn read(path: &Path) -> io::Result<String> {
     let file = File::open(path)?;
     let size = file.metadata()?.len();
     if size > LARGEST_FILE {
-        return Err(io::Error::other(format!("the file is larger than the limit of {} MiB", LARGEST_FILE >> 20)));
+        return Err(too_large());
     }
     let mut text = String::with_capacity(size as usize);
-    let mut decoder =
-        DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(file.take(LARGEST_FILE));
-    decoder.read_to_string(&mut text)?;
+    decoded(file.take(LARGEST_FILE)).read_to_string(&mut text)?;
     Ok(text)
+}
+
+pub fn too_large() -> io::Error {
+    io::Error::other(format!("the file is larger than the limit of {} MiB", LARGEST_FILE >> 20))
+}
+
+pub fn decoded(bytes: impl Read) -> impl Read {
+    DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes)
 }
 
 pub struct YamlError {
     /// Counted from 1.
     pub line: usize,
     pub cause: String,
+    pub is_repeated_key: bool,
 }
 
 /// Parses one YAML document as kubectl does, within limits on nesting and on what aliases expand to.
 pub fn from_yaml<T: DeserializeOwned>(document: &str) -> Result<T, YamlError> {
+    from_yaml_with(document, DuplicateKeyPolicy::Error)
+}
+
+pub fn from_yaml_with<T: DeserializeOwned>(document: &str, duplicate_keys: DuplicateKeyPolicy) -> Result<T, YamlError> {
     let options = serde_saphyr::options! {
         budget: serde_saphyr::budget! {
             max_depth: 136,
@@ -40,6 +52,7 @@ pub fn from_yaml<T: DeserializeOwned>(document: &str) -> Result<T, YamlError> {
             max_aliases: 1_000_000,
             enforce_alias_anchor_ratio: false,
         },
+        duplicate_keys: duplicate_keys,
         legacy_octal_numbers: true,
         emit_comments: false,
         with_snippet: false,
@@ -51,11 +64,30 @@ pub fn from_yaml<T: DeserializeOwned>(document: &str) -> Result<T, YamlError> {
             Some((_, breach)) => format!("beyond the limits on nesting, size and alias expansion ({breach})"),
             None => cause,
         };
-        YamlError { line: error.location().map_or(1, |location| location.line().max(1) as usize), cause }
+        let line = error.location().map_or(1, |location| location.line().max(1) as usize);
+        YamlError { line, cause, is_repeated_key: matches!(error, serde_saphyr::Error::DuplicateMappingKey { .. }) }
     })
 }
 
 /// The start of what a server has said, short enough for a message.
 pub fn excerpt(said: &str) -> String {
     said.trim().chars().take(400).collect()
+}
+
+/// Names come from users, and must not be able to forge a line or drive a terminal.
+pub fn one_line(text: &str) -> String {
+    let mut line = String::with_capacity(text.len());
+    for letter in text.chars() {
+        if letter.is_control() {
+            line.extend(letter.escape_default());
+        } else {
+            line.push(letter);
+        }
+    }
+    line
+}
+
+/// Such as `1 object` or `2 objects`.
+pub fn counted(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }

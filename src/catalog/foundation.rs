@@ -32,8 +32,15 @@ impl Foundations {
         changes.server_apis || (has_shared_crds && changes.kinds.contains(&Kind::Crd))
     }
 
+    /// Whether the resource is one of kcp's own.
+    pub fn have(&self, api: &Api) -> bool {
+        self.root.apis.iter().any(|own| own.is(&api.group, &api.names.plural))
+    }
+
     pub fn new(view: View, builtins: &Arc<Builtins>) -> Self {
         let apis: Vec<Arc<Api>> = match view.rules {
+            // kcp's own APIs come with its built-ins, and not with those of Kubernetes.
+            Rules::Manifests if !Arc::ptr_eq(builtins, &embedded::BUILTINS) => Vec::new(),
             Rules::Manifests => {
                 KCP_APIS.iter().map(|embedded| replacement(view, embedded).unwrap_or(embedded).clone()).collect()
             }

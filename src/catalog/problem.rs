@@ -5,6 +5,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use crate::model::api::{Api, qualified_name};
+use crate::text;
 
 /// Something wrong with an object or a file.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -16,15 +17,7 @@ pub struct Problem {
 
 impl fmt::Display for Problem {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        // Names come from users, and must not be able to forge a line or drive a terminal.
-        for letter in format!("{}: {}", self.location, self.message).chars() {
-            if letter.is_control() {
-                write!(formatter, "{}", letter.escape_default())?;
-            } else {
-                write!(formatter, "{letter}")?;
-            }
-        }
-        Ok(())
+        formatter.write_str(&text::one_line(&format!("{}: {}", self.location, self.message)))
     }
 }
 

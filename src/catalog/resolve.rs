@@ -12,7 +12,6 @@ use super::rules::Rules;
 use super::table::Entry;
 use super::view::View;
 use super::workspace::{Offer, Workspace, WorkspaceApis};
-use crate::embedded::KCP_APIS;
 use crate::model::api::Api;
 use crate::model::api_set::{ApiSetBuilder, Clash, Foundation};
 use crate::model::digest::Digest;
@@ -132,7 +131,7 @@ impl Resolver<'_> {
         drop_repeats(&mut entries, &mut findings);
         if view.rules == Rules::Manifests {
             for entry in &entries {
-                check_manifest(id, entry, &mut findings);
+                check_manifest(id, entry, self.foundations, &mut findings);
             }
         }
         let apis = self.apis(id, &entries, &mut findings);
@@ -164,7 +163,9 @@ impl Resolver<'_> {
                     findings.add_offer(&mut apis, &offer, foundation, entry);
                     offers.push(offer);
                 }
-                Body::Definition { api, flaw } if entry.kind == Kind::Crd && !(in_manifests && is_kcp_api(api)) => {
+                Body::Definition { api, flaw }
+                    if entry.kind == Kind::Crd && !(in_manifests && self.foundations.have(api)) =>
+                {
                     if let Some(flaw) = flaw {
                         findings.report(entry, format_args!("{flaw}, so it is published without"));
                     }
@@ -175,10 +176,6 @@ impl Resolver<'_> {
         }
         self.shared_apis.intern(WorkspaceApis { set: apis.build(), offers: offers.into() })
     }
-}
-
-fn is_kcp_api(api: &Api) -> bool {
-    KCP_APIS.iter().any(|own| own.is(&api.group, &api.names.plural))
 }
 
 fn declared_path<'a>(entries: &[&'a Entry]) -> Option<&'a Name> {
@@ -210,7 +207,7 @@ fn drop_repeats(entries: &mut Vec<&Entry>, findings: &mut Findings) {
 }
 
 /// What kcp's admission and controllers would object to.
-fn check_manifest(id: &Name, entry: &Entry, findings: &mut Findings) {
+fn check_manifest(id: &Name, entry: &Entry, foundations: &Foundations, findings: &mut Findings) {
     let view = findings.view;
     match &entry.object.body {
         Body::Export(export) => {
@@ -232,7 +229,7 @@ fn check_manifest(id: &Name, entry: &Entry, findings: &mut Findings) {
             );
         }
         body => {
-            if let Some(api) = api_of(body).filter(|api| *id != ROOT && is_kcp_api(api)) {
+            if let Some(api) = api_of(body).filter(|api| *id != ROOT && foundations.have(api)) {
                 findings.report(
                     entry,
                     format_args!("conflicts with kcp's own {}, which only root may replace", api.qualified_name()),

@@ -1,5 +1,6 @@
 //! Takes in objects, and publishes what they change, and only that.
 
+use std::cmp::Reverse;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -7,7 +8,7 @@ use foldhash::{HashMap, HashSet};
 
 use super::consumers::Consumers;
 use super::foundation::api_of;
-use super::object::Kind;
+use super::object::{Body, Kind};
 use super::problem::{Explanation, Problem};
 use super::published::Catalog;
 use super::routing::ExportId;
@@ -140,11 +141,17 @@ impl Store {
         self.table.entries(cluster_path).iter().filter_map(|entry| api_of(&entry.object.body)).cloned().collect()
     }
 
-    /// Whether nothing in it says that there is more than one workspace, apart from folders.
-    pub fn is_bare(&self) -> bool {
-        let is_of_a_fleet =
-            |entry: &Entry| matches!(entry.kind, Kind::Binding | Kind::Workspace | Kind::LogicalCluster);
-        !self.table.cluster_paths().any(|(_, entries)| entries.iter().any(is_of_a_fleet))
+    /// The APIResourceSchemas under one cluster path: first those that an export names, and the last by name first.
+    pub fn schemas_by_preference(&self, cluster_path: &str) -> Vec<Arc<Api>> {
+        let entries = self.table.entries(cluster_path);
+        let exports = entries.iter().filter_map(|entry| match &entry.object.body {
+            Body::Export(export) => Some(export),
+            _ => None,
+        });
+        let exported: HashSet<&str> = exports.flat_map(|export| &export.schemas).map(|name| name.as_str()).collect();
+        let mut schemas: Vec<&Entry> = entries.iter().filter(|entry| entry.kind == Kind::Schema).collect();
+        schemas.sort_by_key(|entry| Reverse((exported.contains(entry.object.name.as_str()), &entry.object.name)));
+        schemas.into_iter().filter_map(|entry| api_of(&entry.object.body)).cloned().collect()
     }
 
     /// An entry for each origin that has the object.

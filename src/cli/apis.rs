@@ -1,15 +1,102 @@
-//! Finds the APIs that a command is to work on, among those of manifests.
+//! Finds the APIs that a command is to work on: in manifests, or at a server.
 
-use anyhow::bail;
+use std::path::PathBuf;
+use std::sync::Arc;
 
-use super::complain;
+use anyhow::{bail, ensure};
+use clap::ValueEnum;
+
+use super::arguments::{ApiSource, Selection};
+use super::{block_on, complain};
 use crate::catalog::{Catalog, PublishedExport};
+use crate::embedded::{BUILTINS, KUBERNETES};
 use crate::model::api_set::ApiSet;
+use crate::model::builtins::Builtins;
+use crate::sources::live::{self, Credentials};
+use crate::sources::manifests::input::{Given, Input};
+use crate::sources::manifests::tree::{Purpose, Subfolders, Tree};
+use crate::text;
 
 /// How many names an error offers instead of one that is not there.
 const MOST_OFFERED: usize = 20;
 
-pub fn of_workspace(catalog: &Catalog, name: &str) -> anyhow::Result<ApiSet> {
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum BuiltinSet {
+    /// The kinds of Kubernetes that kcp serves, and kcp's own
+    Kcp,
+    /// Every kind of Kubernetes 1.34, such as Deployment
+    Kubernetes,
+}
+
+impl BuiltinSet {
+    pub fn load(self) -> Arc<Builtins> {
+        match self {
+            Self::Kcp => BUILTINS.clone(),
+            Self::Kubernetes => KUBERNETES.clone(),
+        }
+    }
+}
+
+pub fn inputs(paths: &[PathBuf]) -> anyhow::Result<Vec<Input>> {
+    Ok(Given::open_all(paths)?.iter().flat_map(Given::inputs).collect())
+}
+
+pub fn tell_notes(tree: &Tree) {
+    tree.notes.iter().for_each(|note| complain(text::one_line(note)));
+}
+
+impl Selection {
+    /// Tells of the notes and the problems.
+    pub fn read(&self, inputs: Vec<Input>, purpose: Purpose) -> Tree {
+        let subfolders = match (&self.workspace, &self.apiexport, purpose) {
+            (Some(_), ..) => Subfolders::Workspaces,
+            (_, Some(_), _) => Subfolders::Folders,
+            (_, _, Purpose::Publish) => Subfolders::OneWorkspaceIfTopIsEmpty,
+            _ => Subfolders::OneWorkspace,
+        };
+        let tree = Tree::read(inputs, purpose, subfolders, || self.builtins.unwrap_or(BuiltinSet::Kcp).load());
+        tell_notes(&tree);
+        tree.problems.iter().for_each(complain);
+        tree
+    }
+
+    pub fn choose(&self, tree: &Tree) -> anyhow::Result<ApiSet> {
+        let workspace = self.workspace.as_deref();
+        match (&self.apiexport, &tree.as_one) {
+            (Some(name), _) => of_export(&tree.catalog, workspace, name),
+            (None, Some(apis)) => Ok(apis.clone()),
+            (None, None) => of_workspace(&tree.catalog, workspace.unwrap_or("root")),
+        }
+    }
+
+    pub fn is_given(&self) -> bool {
+        self.workspace.is_some() || self.apiexport.is_some()
+    }
+
+    pub fn refuse_without_files(&self) -> anyhow::Result<()> {
+        ensure!(
+            !self.is_given(),
+            "--workspace and --apiexport choose among files; at a server, the kubeconfig's URL chooses"
+        );
+        Ok(())
+    }
+}
+
+impl ApiSource {
+    pub fn credentials(&self) -> Option<Credentials> {
+        Some(Credentials::new(self.kubeconfig.clone()?, self.context.clone()))
+    }
+}
+
+pub fn of_server(credentials: Credentials) -> anyhow::Result<ApiSet> {
+    let (apis, left_out) = block_on(live::snapshot(credentials))?;
+    for path in left_out {
+        complain(text::one_line(&format!("note: the server cannot answer for /{path}, which is left out")));
+    }
+    Ok(apis)
+}
+
+fn of_workspace(catalog: &Catalog, name: &str) -> anyhow::Result<ApiSet> {
     let Some(workspace) = catalog.workspace(name) else {
         let known = catalog.page("", MOST_OFFERED + 1).into_iter().map(|workspace| workspace.path.to_string());
         bail!("there is no workspace {name:?}; there are: {}", offer(known));
@@ -23,7 +110,7 @@ pub fn of_workspace(catalog: &Catalog, name: &str) -> anyhow::Result<ApiSet> {
 }
 
 /// With no `workspace`, the export may be in any.
-pub fn of_export(catalog: &Catalog, workspace: Option<&str>, name: &str) -> anyhow::Result<ApiSet> {
+fn of_export(catalog: &Catalog, workspace: Option<&str>, name: &str) -> anyhow::Result<ApiSet> {
     let all = catalog.exports.page(None, usize::MAX);
     let is_wanted = |export: &PublishedExport| {
         export.id.name == name && workspace.is_none_or(|workspace| export.id == catalog.export_id(workspace, name))

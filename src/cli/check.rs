@@ -2,15 +2,22 @@
 
 use std::process::ExitCode;
 
+use super::apis::{self, BuiltinSet};
 use super::arguments::Check;
-use super::print;
-use crate::sources::manifests;
+use super::{complain, print};
+use crate::sources::manifests::tree::{Purpose, Subfolders, Tree};
+use crate::text::counted;
 
 pub fn run(arguments: &Check) -> anyhow::Result<ExitCode> {
-    let (catalog, problems) = manifests::read(&arguments.paths)?;
-    let count = |number: usize, noun: &str| format!("{number} {noun}{}", if number == 1 { "" } else { "s" });
+    let builtins = arguments.builtins.unwrap_or(BuiltinSet::Kcp);
+    let tree = Tree::read(apis::inputs(&arguments.paths)?, Purpose::Check, Subfolders::Workspaces, || builtins.load());
+    apis::tell_notes(&tree);
+    let problems = &tree.problems;
+    if tree.object_count == 0 && problems.is_empty() {
+        complain("note: found nothing to check: no CRD, and no APIResourceSchema, APIExport, APIBinding or Workspace");
+    }
     let mut report: String = problems.iter().map(|problem| format!("{problem}\n")).collect();
-    report += &format!("{} in {}\n", count(problems.len(), "problem"), count(catalog.len(), "workspace"));
+    report += &format!("{} in {}\n", counted(problems.len(), "problem"), counted(tree.catalog.len(), "workspace"));
     print(report)?;
     Ok(if problems.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }

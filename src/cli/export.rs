@@ -8,12 +8,12 @@ use anyhow::{Context, bail};
 use clap::ValueEnum;
 
 use super::arguments::{BundleFormat, DocumentKind, Export};
-use super::{apis, complain, print};
+use super::{apis, block_on, on_all_cores, print};
 use crate::budget::Owner;
 use crate::builders::Builders;
 use crate::documents::{Document, Documents, Encoding, Filter, Format, Recipient, v3_keys};
 use crate::model::api_set::ApiSet;
-use crate::sources::manifests;
+use crate::sources::manifests::tree::Purpose;
 
 /// A document and its file, which is its path below `/openapi/` with an extension.
 struct Output {
@@ -23,23 +23,28 @@ struct Output {
 }
 
 /// Writes what it can, and exits with 1 if the manifests have a problem.
-pub async fn run(arguments: Export) -> anyhow::Result<ExitCode> {
-    let workspace = arguments.workspace.as_deref();
-    let (catalog, problems) = match (&arguments.apiexport, workspace) {
-        (Some(_), None) => manifests::read_repository(&arguments.paths)?,
-        _ => manifests::read(&arguments.paths)?,
-    };
-    problems.iter().for_each(complain);
-    let apis = &match &arguments.apiexport {
-        Some(name) => apis::of_export(&catalog, workspace, name)?,
-        None => apis::of_workspace(&catalog, workspace.unwrap_or("root"))?,
-    };
-    let outputs = outputs(&arguments, apis)?;
+pub fn run(arguments: Export) -> anyhow::Result<ExitCode> {
+    let (apis, has_problems) = on_all_cores(|| load(&arguments))?;
+    block_on(write_all(&arguments, &apis))?;
+    Ok(if has_problems { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+}
+
+fn load(Export { paths, source, .. }: &Export) -> anyhow::Result<(ApiSet, bool)> {
+    if let Some(credentials) = source.credentials() {
+        source.selection.refuse_without_files()?;
+        return Ok((apis::of_server(credentials)?, false));
+    }
+    let tree = source.selection.read(apis::inputs(paths)?, Purpose::Publish);
+    Ok((source.selection.choose(&tree)?, !tree.problems.is_empty()))
+}
+
+async fn write_all(arguments: &Export, apis: &ApiSet) -> anyhow::Result<()> {
+    let outputs = outputs(arguments, apis)?;
     if arguments.out.is_none() && outputs.len() > 1 {
         bail!("that is {} files, so give a folder with --out", outputs.len());
     }
     let documents = Documents::new(256 << 20, Duration::MAX, &Builders::new());
-    let recipient = Recipient { owner: Owner::of(&arguments.workspace), needs_length: false };
+    let recipient = Recipient { owner: Owner::of(&arguments.source.selection.workspace), needs_length: false };
     for Output { file, document, format } in outputs {
         let digest = document.digest(apis)?;
         let content = documents.render(apis, &document, digest, Encoding { format, gzip: false }, recipient).await?;
@@ -49,7 +54,7 @@ pub async fn run(arguments: Export) -> anyhow::Result<ExitCode> {
             None => print(bytes)?,
         }
     }
-    Ok(if problems.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    Ok(())
 }
 
 fn outputs(arguments: &Export, apis: &ApiSet) -> anyhow::Result<Vec<Output>> {

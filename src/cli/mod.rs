@@ -4,9 +4,11 @@ mod apis;
 mod arguments;
 mod check;
 mod configuration;
+mod diff;
 mod export;
 mod plan;
 mod serve;
+mod validate;
 
 use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
@@ -18,6 +20,7 @@ use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
 use self::arguments::{Cli, Command, LogFormat, Serve};
+use crate::text;
 
 /// Runs `specgate` with the process's arguments and environment.
 pub fn run() -> ExitCode {
@@ -26,8 +29,10 @@ pub fn run() -> ExitCode {
             start_logging(&arguments)?;
             block_on(serve::run(*arguments)).map(|()| ExitCode::SUCCESS)
         }
-        Command::Check(arguments) => check::run(&arguments),
-        Command::Export(arguments) => block_on(export::run(arguments)),
+        Command::Check(arguments) => on_all_cores(|| check::run(&arguments)),
+        Command::Export(arguments) => export::run(arguments),
+        Command::Validate(arguments) => Ok(on_all_cores(|| validate::run(&arguments)).unwrap_or_else(undecided)),
+        Command::Diff(arguments) => Ok(on_all_cores(|| diff::run(&arguments)).unwrap_or_else(undecided)),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "specgate", &mut script);
@@ -38,6 +43,18 @@ pub fn run() -> ExitCode {
         complain(format_args!("specgate: {error:#}"));
         ExitCode::FAILURE
     })
+}
+
+/// For a command whose status 1 is a verdict.
+fn undecided(error: anyhow::Error) -> ExitCode {
+    complain(format_args!("specgate: {}", text::one_line(&format!("{error:#}"))));
+    ExitCode::from(2)
+}
+
+/// The parsers of YAML and CEL recurse once for each level of nesting. A stack costs only what is used of it.
+fn on_all_cores<T: Send>(work: impl FnOnce() -> anyhow::Result<T> + Send) -> anyhow::Result<T> {
+    const STACK: usize = 256 << 20;
+    rayon::ThreadPoolBuilder::new().stack_size(STACK).build()?.install(work)
 }
 
 fn block_on<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {

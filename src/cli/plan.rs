@@ -43,6 +43,7 @@ impl Serve {
             (slice, export) => slice.clone().map(ExportRef::Slice).or(export.clone().map(ExportRef::Export)),
         };
         let through_slices = self.route == Routing::EndpointSlice;
+        ensure!(self.builtins.is_none() || self.manifests.is_some(), "--builtins needs --manifests");
         if self.kubeconfig.is_none() {
             ensure!(export.is_none(), "--apiexportendpointslice-ref and --apiexport-ref need --kubeconfig");
             ensure!(self.context.is_empty(), "--context needs --kubeconfig");

@@ -9,6 +9,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+use super::apis::BuiltinSet;
 use super::arguments::Serve;
 use super::plan::SourcePlan;
 use super::print;
@@ -109,7 +110,10 @@ async fn load(
     let health = &shared.health;
     let source = match plan {
         SourcePlan::Demo => manifests::demo(trust),
-        SourcePlan::Manifests { folder, upstream } => manifests::follow(folder, upstream, trust, health).await?,
+        SourcePlan::Manifests { folder, upstream } => {
+            let builtins = arguments.builtins.unwrap_or(BuiltinSet::Kcp).load();
+            manifests::follow(folder, builtins, upstream, trust, health).await?
+        }
         SourcePlan::OnDemand { upstream } => {
             on_demand::start(upstream, trust, shared.new_proxy(), arguments.cache_size.as_u64(), builders, health)
         }

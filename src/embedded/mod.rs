@@ -1,16 +1,20 @@
 //! What every workspace has when there is no upstream to ask.
 
-mod corrections;
 mod kcp;
 mod kubernetes;
 
 use std::sync::{Arc, LazyLock};
 
+use self::kubernetes::Server;
+pub use self::kubernetes::{crd_definitions, metadata_definitions};
 use crate::model::api::Api;
 use crate::model::builtins::Builtins;
 
 /// The built-in types that kcp serves, as of Kubernetes 1.34.
-pub static BUILTINS: LazyLock<Arc<Builtins>> = LazyLock::new(|| Arc::new(kubernetes::builtins()));
+pub static BUILTINS: LazyLock<Arc<Builtins>> = LazyLock::new(|| Arc::new(kubernetes::builtins(Server::Kcp)));
+
+/// Every kind that kube-apiserver 1.34 serves by default.
+pub static KUBERNETES: LazyLock<Arc<Builtins>> = LazyLock::new(|| Arc::new(kubernetes::builtins(Server::Kubernetes)));
 
 /// kcp's core APIs, as of 0.32.
 pub static KCP_APIS: LazyLock<Vec<Arc<Api>>> = LazyLock::new(kcp::apis);

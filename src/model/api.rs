@@ -5,6 +5,7 @@ use std::sync::{Arc, LazyLock};
 
 use serde::{Deserialize, Serialize};
 
+use super::authored::Authored;
 use super::digest::Digest;
 use super::discovery::{ApiResource, null_as_default, strings};
 use super::interner::Interner;
@@ -13,10 +14,10 @@ use super::interner::Interner;
 #[serde(rename_all = "camelCase")]
 pub struct Names {
     pub plural: String,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "null_as_default")]
     pub singular: String,
     pub kind: String,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "null_as_default")]
     pub list_kind: String,
     #[serde(default, deserialize_with = "null_as_default")]
     pub short_names: Vec<String>,
@@ -55,6 +56,7 @@ pub struct Api {
     pub preserves_unknown_fields: bool,
     pub storage_version_hash: String,
     pub versions: Vec<Version>,
+    pub authored: Option<Authored>,
     /// A hash of each name that no other API of its group may have. Set by [`Api::intern`].
     pub name_hashes: Box<[u64]>,
     /// Covers everything above. Set by [`Api::intern`].
@@ -85,7 +87,7 @@ impl Api {
             version.digest = Digest::of(&(resource, self.preserves_unknown_fields, shape));
         }
         let versions = Digest::combine(self.versions.iter().map(|version| version.digest));
-        self.digest = Digest::of(&(resource, names, self.verbs, &self.storage_version_hash, versions));
+        self.digest = Digest::of(&(resource, names, self.verbs, &self.storage_version_hash, versions, &self.authored));
         static HASHER: LazyLock<RandomState> = LazyLock::new(RandomState::new);
         self.name_hashes = self.exclusive_names().map(|name| HASHER.hash_one((&self.group, name))).collect();
         APIS.intern(self)

@@ -9,18 +9,31 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::api::{Api, Names, Version};
+use super::authored::{Authored, AuthoredVersion, ScalePaths};
 use super::discovery::{null_as_default, storage_version_hash};
 use super::path::is_segment;
-use crate::openapi::{json, structural};
+use crate::openapi::{json, normalise};
 
 /// Several times what etcd stores. It bounds the tree that reading a schema builds.
 pub const LARGEST_DEFINITION: usize = 8 << 20;
+/// Kubernetes' own, which kcp lets a schema have.
+pub const UNDOTTED_GROUPS: [&str; 6] = ["", "apps", "batch", "extensions", "policy", "autoscaling"];
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Form {
     Crd,
     /// Has no `openAPIV3Schema` wrapper, and serves a version unless told otherwise.
     ResourceSchema,
+}
+
+impl Form {
+    pub fn of(api_version: &str, kind: &str) -> Option<Self> {
+        match (api_version, kind) {
+            ("apiextensions.k8s.io/v1", "CustomResourceDefinition") => Some(Self::Crd),
+            ("apis.kcp.io/v1alpha1", "APIResourceSchema") => Some(Self::ResourceSchema),
+            _ => None,
+        }
+    }
 }
 
 #[derive(Deserialize)]
@@ -30,8 +43,10 @@ pub struct DefinitionSpec<'a> {
     group: String,
     pub names: Names,
     scope: ResourceScope,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "null_as_default")]
     preserve_unknown_fields: bool,
+    #[serde(default)]
+    conversion: Value,
     #[serde(borrow)]
     versions: Vec<VersionSpec<'a>>,
 }
@@ -47,8 +62,14 @@ enum ResourceScope {
 struct VersionSpec<'a> {
     name: String,
     served: Option<bool>,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "null_as_default")]
     storage: bool,
+    #[serde(default)]
+    deprecated: Value,
+    #[serde(default)]
+    deprecation_warning: Value,
+    #[serde(default)]
+    additional_printer_columns: Value,
     #[serde(borrow)]
     schema: Option<&'a RawValue>,
     #[serde(default, deserialize_with = "null_as_default")]
@@ -60,7 +81,7 @@ struct VersionSpec<'a> {
 #[derive(Default, Deserialize)]
 struct Subresources {
     status: Option<IgnoredAny>,
-    scale: Option<IgnoredAny>,
+    scale: Option<Value>,
 }
 
 #[derive(Deserialize)]
@@ -76,6 +97,18 @@ pub struct Defined {
 }
 
 impl DefinitionSpec<'_> {
+    pub fn authored(&self) -> Authored {
+        let authored = |version: &VersionSpec| AuthoredVersion {
+            name: version.name.clone(),
+            is_stored: version.storage,
+            is_deprecated: version.deprecated == true,
+            deprecation_warning: version.deprecation_warning.clone(),
+            scale: version.subresources.scale.as_ref().map(ScalePaths::read),
+            printer_columns: version.additional_printer_columns.clone(),
+        };
+        Authored { versions: self.versions.iter().map(authored).collect(), conversion: self.conversion.clone() }
+    }
+
     pub fn into_api(self, form: Form) -> Result<Defined, String> {
         let mut api = Api {
             group: self.group,
@@ -144,7 +177,7 @@ fn read_schema(raw: &RawValue, form: Form) -> Result<Option<Arc<str>>, String> {
 
 /// A schema in the form that a [`Version`] keeps.
 pub fn compact_schema(mut schema: Value) -> Result<Arc<str>, String> {
-    structural::normalise(&mut schema).map_err(|flaw| format!("is not structural {flaw}"))?;
+    normalise::normalise(&mut schema).map_err(|flaw| format!("is not structural {flaw}"))?;
     Ok(json::to_string(&schema).into())
 }
 
@@ -179,10 +212,9 @@ pub fn complete_names(api: &mut Api) -> Result<(), String> {
             return Err(format!("version {} is listed twice", version.name));
         }
     }
-    const UNDOTTED: [&str; 6] = ["", "apps", "batch", "extensions", "policy", "autoscaling"];
     let group = api.group.as_str();
     let is_domain = group.len() <= 253 && group.contains('.') && group.split('.').all(is_segment);
-    if !is_domain && !UNDOTTED.contains(&group) {
+    if !is_domain && !UNDOTTED_GROUPS.contains(&group) {
         return Err(format!(
             "spec.group {group:?} must be a lower-case domain name with a dot, or empty for the core group"
         ));

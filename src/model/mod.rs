@@ -2,6 +2,7 @@
 
 pub mod api;
 pub mod api_set;
+pub mod authored;
 pub mod builtins;
 pub mod definition;
 pub mod digest;

@@ -3,14 +3,15 @@
 //! Everything is first written as v3; v2 and the protobuf encodings are derived from that.
 
 pub mod commons;
+pub mod enforced;
 pub mod json;
 pub mod media;
 pub mod merge;
 pub mod names;
+pub mod normalise;
 pub mod operations;
 pub mod parameters;
 pub mod protobuf;
 pub mod publish;
 pub mod schema;
-pub mod structural;
 pub mod v2;

@@ -4,8 +4,8 @@ use serde_json::{Value, json};
 
 use super::commons::Commons;
 use super::json::{Object, ObjectExt, elements, into_object, object, text};
+use super::normalise::{int_or_string_branches, spells_int_or_string};
 use super::schema::{self, EMBEDDED, INT_OR_STRING, JUNCTORS, PRESERVE_UNKNOWN, meta};
-use super::structural::{int_or_string_branches, spells_int_or_string};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Dialect {

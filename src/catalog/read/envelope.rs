@@ -63,6 +63,10 @@ impl<'a> Envelope<'a> {
         serde_json::from_str(self.metadata.resource_version?.get()).ok()
     }
 
+    pub fn names_its_workspace(&self) -> bool {
+        self.metadata.annotations.cluster.is_some() || self.metadata.annotations.path.is_some()
+    }
+
     /// In seconds since 1970.
     pub(super) fn created(&self) -> Option<u32> {
         let time: Timestamp = self.metadata.creation_timestamp.as_ref()?.0.parse().ok()?;

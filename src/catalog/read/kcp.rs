@@ -41,7 +41,9 @@ pub fn definition(envelope: &Envelope, kind: Kind, rules: Rules) -> Result<Body,
         }
         spec.names = accepted_names.unwrap_or(spec.names);
     }
+    let authored = (rules == Rules::Manifests).then(|| spec.authored());
     let Defined { mut api, flaw } = spec.into_api(if kind == Kind::Crd { Form::Crd } else { Form::ResourceSchema })?;
+    api.authored = authored;
     if envelope.metadata.deletion_timestamp.is_some() && kind == Kind::Crd {
         api.verbs = Verbs::Terminating;
     }

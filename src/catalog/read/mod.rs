@@ -35,6 +35,8 @@ pub struct Reader {
     pub rules: Rules,
     /// The workspace of an object that names none, or why there is no such workspace.
     pub home: Result<Name, Arc<str>>,
+    /// No annotation takes an object out of its home. On a plain cluster, they are anybody's to write.
+    pub is_one_workspace: bool,
     /// The shard that delivers the objects.
     pub shard: Option<Name>,
     /// The export's endpoint that delivers the objects.
@@ -43,7 +45,7 @@ pub struct Reader {
 
 impl Reader {
     pub fn new(rules: Rules) -> Self {
-        Self { rules, home: Ok(ROOT), shard: None, endpoint: None }
+        Self { rules, home: Ok(ROOT), is_one_workspace: rules == Rules::Cluster, shard: None, endpoint: None }
     }
 
     /// Fails only if it cannot be told which object `json` is.
@@ -52,9 +54,7 @@ impl Reader {
     }
 
     pub fn read_envelope(&self, kind: Kind, envelope: &Envelope, json: &str) -> Result<Reading, String> {
-        // On a plain cluster, these annotations are anybody's to write.
-        let annotations =
-            if self.rules == Rules::Cluster { &Annotations::default() } else { &envelope.metadata.annotations };
+        let annotations = if self.is_one_workspace { &Annotations::default() } else { &envelope.metadata.annotations };
         let cluster = annotated_path(annotations.cluster.as_ref(), "the annotation kcp.io/cluster")?;
         let mut path = match annotated_path(annotations.path.as_ref(), "the annotation kcp.io/path") {
             Err(cause) if self.rules == Rules::Manifests => return Err(cause),

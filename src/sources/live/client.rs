@@ -9,7 +9,7 @@ use http::header::{ACCEPT, IF_NONE_MATCH, USER_AGENT};
 use http::{HeaderValue, Request, Response, StatusCode};
 use http_body_util::{BodyExt, Limited};
 use kube::client::Body;
-use kube::config::{KubeConfigOptions, Kubeconfig};
+use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
 use tokio::sync::Mutex;
 use tokio::task::spawn_blocking;
 
@@ -24,7 +24,14 @@ const LARGEST_ANSWER: usize = 512 << 20;
 
 #[derive(Clone)]
 pub enum Credentials {
-    Kubeconfig { file: PathBuf, context: Option<String> },
+    Kubeconfig {
+        file: PathBuf,
+        context: Option<String>,
+    },
+    /// That of `$KUBECONFIG` or `~/.kube/config`, as kubectl finds it.
+    UsualKubeconfig {
+        context: Option<String>,
+    },
     InCluster,
 }
 
@@ -35,12 +42,17 @@ impl Credentials {
     }
 
     pub async fn load(&self) -> anyhow::Result<kube::Config> {
-        let Self::Kubeconfig { file, context } = self else {
-            return kube::Config::incluster().context("cannot read the pod's service account");
+        let (kubeconfig, context, name) = match self {
+            Self::InCluster => return kube::Config::incluster().context("cannot read the pod's service account"),
+            Self::Kubeconfig { file, context } => (read_kubeconfig(file)?, context, file.display().to_string()),
+            Self::UsualKubeconfig { context } => {
+                let kubeconfig = Kubeconfig::read().map_err(without_quotation).context("cannot read a kubeconfig")?;
+                (kubeconfig, context, "that kubectl would".into())
+            }
         };
         let options = KubeConfigOptions { context: context.clone(), ..KubeConfigOptions::default() };
-        let config = kube::Config::from_custom_kubeconfig(read_kubeconfig(file)?, &options).await;
-        config.with_context(|| format!("cannot use the kubeconfig {}", file.display()))
+        let config = kube::Config::from_custom_kubeconfig(kubeconfig, &options).await;
+        config.with_context(|| format!("cannot use the kubeconfig {name}"))
     }
 
     /// Adds to `settings` what the kubeconfig trusts, and none of its credentials.
@@ -60,10 +72,13 @@ impl Credentials {
 }
 
 pub fn read_kubeconfig(file: &Path) -> anyhow::Result<Kubeconfig> {
-    // The parser's message would quote the file, credentials and all.
-    let kubeconfig = Kubeconfig::read_from(file)
-        .map_err(|error| anyhow::anyhow!("{}", error.to_string().lines().next().unwrap_or_default()));
+    let kubeconfig = Kubeconfig::read_from(file).map_err(without_quotation);
     kubeconfig.with_context(|| format!("cannot use the kubeconfig {}", file.display()))
+}
+
+/// The parser's message would quote the file, credentials and all.
+fn without_quotation(error: KubeconfigError) -> anyhow::Error {
+    anyhow::anyhow!("{}", error.to_string().lines().next().unwrap_or_default())
 }
 
 #[derive(Clone)]

@@ -10,6 +10,7 @@ mod feed;
 mod mirror;
 mod plugin;
 pub mod services;
+mod snapshot;
 mod startup;
 
 use std::sync::Arc;
@@ -21,6 +22,7 @@ use serde_json::Value;
 pub use self::client::{Credentials, KubeClient};
 pub use self::clusters::Contexts;
 pub use self::export::ExportRef;
+pub use self::snapshot::snapshot;
 use self::startup::until_answered;
 use super::health::Health;
 use super::source::Source;

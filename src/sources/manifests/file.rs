@@ -6,8 +6,9 @@ use std::path::Path;
 use std::sync::{Arc, LazyLock};
 
 use super::documents::{self, Found, Manifest};
+use super::outline::Outline;
 use crate::catalog::object::{Body, Kind, Object};
-use crate::catalog::read::Reader;
+use crate::catalog::read::{Reader, Reading};
 use crate::catalog::{Entry, Key, Line, Origin, Position, Problem, Rules};
 use crate::model::path::{self, Name, ROOT, SEGMENT_RULE};
 use crate::sources::health::FileProblem;
@@ -19,6 +20,8 @@ pub type Home = Result<Name, Arc<str>>;
 pub struct Contents {
     pub entries: Vec<(Name, Entry)>,
     pub problems: Vec<FileProblem>,
+    /// These cost no object.
+    pub warnings: Vec<Problem>,
     broken: HashSet<Key>,
     /// Some part could not be told apart, so any of the file's old objects may be in it.
     damaged: bool,
@@ -73,12 +76,9 @@ pub fn folder(origin: Origin, home: Home) -> Contents {
 }
 
 pub fn read(file: &Path, origin: Origin, home: Home, text: io::Result<String>) -> Contents {
-    let reader = Reader { home, ..Reader::new(Rules::Manifests) };
-    let mut collector = Collector { file, origin, reader, links: HashSet::new(), contents: Contents::default() };
+    let mut collector = Collector::new(file, origin, Reader { home, ..Reader::new(Rules::Manifests) });
     match text {
-        Ok(text) if has_extension(file, "json") => {
-            documents::json(&text, &mut |line, found| collector.add(line, found))
-        }
+        Ok(text) if is_json(file) => documents::json(&text, &mut |line, found| collector.add(line, found)),
         Ok(text) => documents::yaml(&text, &mut |line, found| collector.add(line, found)),
         Err(error) => {
             collector.contents.is_unread = may_pass(&error);
@@ -88,31 +88,62 @@ pub fn read(file: &Path, origin: Origin, home: Home, text: io::Result<String>) -
     collector.contents
 }
 
+pub fn is_json(file: &Path) -> bool {
+    has_extension(file, "json")
+}
+
 /// Anything but what only a change to the file would mend.
 fn may_pass(error: &io::Error) -> bool {
     use io::ErrorKind::{InvalidData, NotADirectory, NotFound, Other, PermissionDenied};
     !matches!(error.kind(), InvalidData | NotADirectory | NotFound | Other | PermissionDenied)
 }
 
-struct Collector<'a> {
+pub struct Collector<'a> {
     file: &'a Path,
     origin: Origin,
     reader: Reader,
     links: HashSet<(Name, Name)>,
-    contents: Contents,
+    /// Where the last document starts whose repeated keys have been told of.
+    warned_of: Option<usize>,
+    pub contents: Contents,
 }
 
-impl Collector<'_> {
-    fn add(&mut self, line: usize, found: Found) {
+impl<'a> Collector<'a> {
+    pub fn new(file: &'a Path, origin: Origin, reader: Reader) -> Self {
+        Self { file, origin, reader, links: HashSet::new(), warned_of: None, contents: Contents::default() }
+    }
+
+    pub fn add(&mut self, line: usize, found: Found) {
         if let Err(message) = found.and_then(|manifest| self.add_object(line, &manifest)) {
             self.contents.damaged = true;
             self.report(self.reader.home.clone().ok(), line, message);
         }
     }
 
+    fn read(&mut self, kind: Kind, manifest: &Manifest) -> Result<Reading, String> {
+        let reading = self.reader.read(kind, manifest.json);
+        let cause = reading.as_ref().map_or_else(Some, |reading| reading.object.as_ref().err());
+        let is_repeated_key = cause.is_some_and(|cause| documents::is_repeated_key(cause));
+        let written = manifest.written;
+        if (is_repeated_key || written.has_repeated_key)
+            && self.warned_of.replace(written.lines_before) != Some(written.lines_before)
+        {
+            let warnings = Outline::of(written)
+                .repeated_keys()
+                .map(|(line, message)| problem(self.file, line, message))
+                .collect::<Vec<_>>();
+            self.contents.warnings.extend(warnings);
+        }
+        if is_repeated_key {
+            self.reader.read(kind, &documents::without_repeated_keys(manifest.json)?)
+        } else {
+            reading
+        }
+    }
+
     fn add_object(&mut self, line: usize, manifest: &Manifest) -> Result<(), String> {
         let Some(kind) = kind_of(manifest)? else { return Ok(()) };
-        let reading = self.reader.read(kind, manifest.json).map_err(|cause| format!("{}: {cause}", kind.name()))?;
+        let reading = self.read(kind, manifest).map_err(|cause| format!("{}: {cause}", kind.name()))?;
         let origin = self.origin;
         let position = Position::File(Line(line as u32));
         let created = reading.created;
@@ -140,12 +171,16 @@ impl Collector<'_> {
     }
 
     fn report(&mut self, workspace: Option<Name>, line: usize, message: String) {
-        let problem = Problem { location: format!("{}:{line}", self.file.display()), message };
-        self.contents.problems.push(FileProblem { workspace, problem });
+        self.contents.problems.push(FileProblem { workspace, problem: problem(self.file, line, message) });
     }
 }
 
-fn kind_of(&Manifest { api_version, kind, .. }: &Manifest) -> Result<Option<Kind>, String> {
+pub fn problem(file: &Path, line: usize, message: String) -> Problem {
+    Problem { location: format!("{}:{line}", file.display()), message }
+}
+
+/// `None` for what the catalog does not read.
+pub fn kind_of(&Manifest { api_version, kind, .. }: &Manifest) -> Result<Option<Kind>, String> {
     const API_GROUPS: [&str; 2] = ["apis.kcp.io", "apiextensions.k8s.io"];
     let group = api_version.split_once('/').map_or("", |(group, _)| group);
     match Kind::of(group, kind) {

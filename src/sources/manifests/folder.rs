@@ -42,15 +42,8 @@ struct Difference {
     removed: HashSet<Arc<Path>>,
 }
 
-#[derive(Clone, Copy)]
-pub enum Subfolders {
-    AreWorkspaces,
-    AreOnlyFolders,
-}
-
 pub struct Folder {
     root: PathBuf,
-    subfolders: Subfolders,
     store: SharedStore,
     health: Arc<Health>,
     own_health: FeedHealth,
@@ -62,13 +55,12 @@ pub struct Folder {
 }
 
 impl Folder {
-    pub fn open(root: &Path, subfolders: Subfolders, store: SharedStore, health: Arc<Health>) -> anyhow::Result<Self> {
+    pub fn open(root: &Path, store: SharedStore, health: Arc<Health>) -> anyhow::Result<Self> {
         let metadata = root.metadata().with_context(|| format!("cannot read {}", root.display()))?;
         anyhow::ensure!(metadata.is_dir() || metadata.is_file(), "{} is neither a file nor a folder", root.display());
         let own_health = health.feed("manifests");
         Ok(Self {
             root: root.to_owned(),
-            subfolders,
             store,
             health,
             own_health,
@@ -95,7 +87,7 @@ impl Folder {
     ///
     /// It looks again until nothing has changed, so that a swap of the whole tree, as a ConfigMap
     /// does it, cannot leave it with files of both.
-    pub fn rescan(&mut self, paths: &[PathBuf], writers: Option<&Writers>, report: Report) {
+    fn rescan(&mut self, paths: &[PathBuf], writers: Option<&Writers>, report: Report) {
         let mut reads = 0;
         let mut waits = 0;
         while reads < MOST_READS {
@@ -226,10 +218,7 @@ impl Folder {
     }
 
     fn contents(&self, path: &Path, &Tracked { stamp, origin, .. }: &Tracked) -> Contents {
-        let relative = match self.subfolders {
-            Subfolders::AreWorkspaces => path.strip_prefix(&self.root).unwrap_or(path),
-            Subfolders::AreOnlyFolders => Path::new(""),
-        };
+        let relative = path.strip_prefix(&self.root).unwrap_or(path);
         let text = match stamp {
             Stamp::Folder => return file::folder(origin, file::workspace_of(relative)),
             Stamp::Unreadable(number) => Err(io::Error::from_raw_os_error(number)),
@@ -258,12 +247,13 @@ impl ReadingLog<'_> {
         for in_file in &contents.problems {
             (self.report)(in_file.problem.clone());
         }
+        contents.warnings.iter().cloned().for_each(&mut *self.report);
         self.done += 1;
         self.progress.report(format_args!("read {} of {} files and folders", self.done, self.total));
     }
 }
 
-fn is_visible(path: &Path, root: &Path) -> bool {
+pub fn is_visible(path: &Path, root: &Path) -> bool {
     let is_hidden = path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
     !is_hidden || path == root
 }
@@ -282,7 +272,7 @@ fn stamp_of(entry: &DirEntry, root: &Path) -> Option<Stamp> {
 }
 
 /// The path that is there but cannot be looked at, and why. `None` for one that is gone, hidden or a loop of links.
-fn unreadable<'a>(error: &'a walkdir::Error, root: &Path) -> Option<(&'a Path, Stamp)> {
+pub fn unreadable<'a>(error: &'a walkdir::Error, root: &Path) -> Option<(&'a Path, Stamp)> {
     let path = error.path()?;
     let cause = error.io_error()?;
     let is_gone =

@@ -1,11 +1,15 @@
-//! Manifests in a folder, or the embedded demo.
+//! Manifests: a folder that is followed, the embedded demo, or files that a command reads once.
 
 pub mod documents;
 mod file;
 mod finished;
 mod folder;
+pub mod input;
+pub mod outline;
+pub mod pieces;
 mod source;
 mod stamp;
+pub mod tree;
 mod watcher;
 
 use std::path::{Path, PathBuf};
@@ -14,13 +18,14 @@ use std::sync::Arc;
 use anyhow::Context;
 use include_dir::{Dir, DirEntry, include_dir};
 
-use self::folder::{Folder, Subfolders};
+use self::folder::Folder;
 use self::source::Manifests;
 use self::watcher::FolderWatcher;
 use super::health::Health;
 use super::shared_store::SharedStore;
 use super::source::Source;
-use crate::catalog::{Catalog, Problem, Rules, Store};
+use crate::catalog::{Rules, Store};
+use crate::model::builtins::Builtins;
 use crate::model::target::Target;
 use crate::tls::client::Trust;
 
@@ -51,41 +56,17 @@ fn add_demo_entry(store: &mut Store, entry: &DirEntry) {
     store.replace_origin(origin, &[], contents.entries, |_, _| false);
 }
 
-/// Reads files and folders once, each as the workspace `root`, and returns every problem in them.
-pub fn read(paths: &[PathBuf]) -> anyhow::Result<(Arc<Catalog>, Vec<Problem>)> {
-    let (store, problems) = read_into_store(paths, Subfolders::AreWorkspaces)?;
-    Ok((store.catalog().clone(), problems))
-}
-
-/// The same for a repository. Unless its objects tell of several workspaces, its subfolders are only folders.
-pub fn read_repository(paths: &[PathBuf]) -> anyhow::Result<(Arc<Catalog>, Vec<Problem>)> {
-    let (store, problems) = read_into_store(paths, Subfolders::AreOnlyFolders)?;
-    let is_bare = store.lock().is_bare();
-    if is_bare { Ok((store.catalog().clone(), problems)) } else { read(paths) }
-}
-
-fn read_into_store(paths: &[PathBuf], subfolders: Subfolders) -> anyhow::Result<(SharedStore, Vec<Problem>)> {
-    let store = SharedStore::new(Store::new(Rules::Manifests));
-    let mut problems = Vec::new();
-    for path in paths {
-        let mut folder = Folder::open(path, subfolders, store.clone(), Arc::default())?;
-        folder.rescan(std::slice::from_ref(path), None, &mut |problem| problems.push(problem));
-    }
-    store.lock().commit(&mut |problem| problems.push(problem));
-    problems.sort();
-    problems.dedup();
-    Ok((store, problems))
-}
-
 /// Loads a folder, and follows its changes for as long as the process runs.
 pub async fn follow(
     root: PathBuf,
+    builtins: Arc<Builtins>,
     upstream: Option<Arc<Target>>,
     trust: Trust,
     health: &Arc<Health>,
 ) -> anyhow::Result<Box<dyn Source>> {
     let store = SharedStore::new(Store::new(Rules::Manifests));
-    let mut folder = Folder::open(&root, Subfolders::AreWorkspaces, store.clone(), health.clone())?;
+    store.lock().set_builtins(builtins);
+    let mut folder = Folder::open(&root, store.clone(), health.clone())?;
     let (loaded, on_load) = tokio::sync::oneshot::channel();
     std::thread::Builder::new().name("manifests".into()).spawn(move || {
         // Watching starts first, so that no change falls between the load and the watch.

@@ -4,11 +4,11 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use futures_util::{StreamExt, TryStreamExt, stream};
 use moka::future::Cache;
+use parking_lot::Mutex;
 
 use super::assemble::Parts;
 use super::discovery;
@@ -34,6 +34,8 @@ const LARGEST_WORKSPACE: usize = 256 << 20;
 #[derive(Clone, Copy, PartialEq)]
 pub enum Extent {
     Everything,
+    /// All but the group versions that fail, as those of an aggregated server that is down do.
+    Available,
     /// Custom resources are known from their definitions.
     BuiltIn,
 }
@@ -60,8 +62,8 @@ pub struct Survey {
     pub examined: Vec<Arc<Examined>>,
     /// Discovery names a resource that the index did not cover, so the index may have been a moment too old.
     pub ran_ahead: bool,
-    /// A group version that is probably custom has failed, and is left out.
-    pub is_partial: bool,
+    /// The group versions that have failed, where the extent allows for that.
+    pub left_out: Vec<String>,
 }
 
 /// One group version.
@@ -97,8 +99,8 @@ impl Surveyor {
     pub async fn survey(&self, subject: &Subject<'_, impl Fetch>) -> Result<Survey, Failure> {
         let server = subject.server;
         let (version, listed) = tokio::try_join!(fetch::json(server, "/version"), discovery::group_versions(server))?;
-        let is_partial = AtomicBool::new(false);
-        let examined = self.examine_all(subject, listed, &is_partial).await?;
+        let left_out = Mutex::default();
+        let examined = self.examine_all(subject, listed, &left_out).await?;
         let mut parts = built_in_parts(version, &examined);
         let mut size = 0;
         for key in subject.index.hashes.keys().filter(|key| is_route_root(key)) {
@@ -111,7 +113,7 @@ impl Surveyor {
             builtins: self.builtins(parts, Owner::of(subject.name)).await?,
             apis: examined.iter().flat_map(|examined| &examined.finding.apis).cloned().collect(),
             ran_ahead: examined.iter().any(|examined| examined.finding.ran_ahead),
-            is_partial: is_partial.into_inner(),
+            left_out: left_out.into_inner(),
             examined,
         })
     }
@@ -120,7 +122,7 @@ impl Surveyor {
         &self,
         subject: &Subject<'_, impl Fetch>,
         listed: Vec<(String, String)>,
-        is_partial: &AtomicBool,
+        left_out: &Mutex<Vec<String>>,
     ) -> Result<Vec<Arc<Examined>>, Failure> {
         let is_unchanged = |examined: &&Arc<Examined>| {
             examined.fixed_by_hash.is_some()
@@ -129,14 +131,15 @@ impl Surveyor {
         let unchanged: &HashMap<&str, &Arc<Examined>> =
             &subject.previous.iter().filter(is_unchanged).map(|examined| (examined.key.as_str(), examined)).collect();
         let examine = |(group, version): (String, String)| async move {
-            if let Some(examined) = unchanged.get(group_version_path(&group, &version).as_str()) {
+            let key = group_version_path(&group, &version);
+            if let Some(examined) = unchanged.get(key.as_str()) {
                 return Ok(Some(Arc::clone(examined)));
             }
             let is_skippable = subject.extent == Extent::BuiltIn && BUILTINS.group(&group).is_none();
             match self.examine(subject, group, version, is_skippable).await {
                 // kcp asks a virtual resource's endpoint for its discovery, and fails when that does.
-                Err(failure) if is_skippable && failure.is_unavailable() => {
-                    is_partial.store(true, Relaxed);
+                Err(failure) if (is_skippable || subject.extent == Extent::Available) && failure.is_unavailable() => {
+                    left_out.lock().push(key);
                     Ok(None)
                 }
                 outcome => outcome,

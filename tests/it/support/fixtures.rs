@@ -45,7 +45,10 @@ pub fn crd_of(group: &str, kind: &str, schema: Value) -> Value {
 }
 
 pub fn schema(name: &str, group: &str, kind: &str, field: &str) -> Value {
-    object("apis.kcp.io/v1alpha1", "APIResourceSchema", name, definition(group, kind, root_with(field)).1)
+    let mut body = definition(group, kind, root_with(field)).1;
+    body["spec"]["names"]["singular"] = kind.to_lowercase().into();
+    body["spec"]["names"]["listKind"] = format!("{kind}List").into();
+    object("apis.kcp.io/v1alpha1", "APIResourceSchema", name, body)
 }
 
 pub fn export(name: &str, schemas: &[&str]) -> Value {

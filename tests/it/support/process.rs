@@ -1,4 +1,4 @@
-use std::io::{BufRead, BufReader};
+use std::io::{BufRead, BufReader, Seek, Write};
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
@@ -13,6 +13,13 @@ pub fn specgate() -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_specgate"));
     command.env_clear();
     command
+}
+
+#[derive(Debug)]
+pub struct Done {
+    pub status: i32,
+    pub out: String,
+    pub errors: String,
 }
 
 pub struct Folder(Arc<TempDir>);
@@ -58,6 +65,15 @@ impl Folder {
             output.status.code().unwrap(),
             String::from_utf8(output.stdout).unwrap().replace(&format!("{}/", self.path("")), ""),
         )
+    }
+
+    /// Runs a command in this folder, with `input` on its standard input.
+    pub fn run(&self, arguments: &[&str], input: &str) -> Done {
+        let mut piped = tempfile::tempfile().unwrap();
+        piped.write_all(input.as_bytes()).and_then(|()| piped.rewind()).unwrap();
+        let output = specgate().args(arguments).current_dir(self.0.path()).stdin(piped).output().unwrap();
+        let [out, errors] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+        Done { status: output.status.code().unwrap(), out, errors }
     }
 
     pub async fn serve(&self, flags: &[&str]) -> Specgate {

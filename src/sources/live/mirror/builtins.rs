@@ -46,7 +46,7 @@ impl BuiltinsReader for KcpBuiltins {
             outcome => outcome?,
         };
         self.last_version = version;
-        self.retry_at = survey.is_partial.then(|| Instant::now() + RETRY_INTERVAL);
+        self.retry_at = (!survey.left_out.is_empty()).then(|| Instant::now() + RETRY_INTERVAL);
         Ok(Some(survey.builtins))
     }
 

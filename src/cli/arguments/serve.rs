@@ -1,4 +1,4 @@
-//! Every command and flag.
+//! The flags of `serve`.
 
 use std::net::{IpAddr, SocketAddr};
 use std::path::PathBuf;
@@ -6,96 +6,11 @@ use std::time::Duration;
 
 use bytesize::ByteSize;
 use clap::builder::{BoolishValueParser, RangedU64ValueParser};
-use clap::{ArgAction, Args, Parser, Subcommand, ValueEnum};
+use clap::{ArgAction, Args, ValueEnum};
 use ipnet::IpNet;
 
-use crate::documents::PatchType;
+use crate::cli::apis::BuiltinSet;
 use crate::model::target::Target;
-
-const EXAMPLES: &str = "Examples:
-  specgate                                          serve the demo
-  specgate serve --upstream https://kcp:6443        stand in front of kcp, with no credentials of its own
-  specgate serve --kubeconfig admin.kubeconfig      mirror kcp, or a plain cluster
-  specgate serve --manifests ./workspaces           serve a folder, and follow its changes
-  specgate check ./workspaces                       report every problem in manifests
-  specgate export crds/ --document bundle > api.json";
-
-/// OpenAPI, discovery and a proxy for every workspace of kcp or Kubernetes.
-#[derive(Parser)]
-#[command(name = "specgate", version, after_help = EXAMPLES)]
-pub struct Cli {
-    #[command(subcommand)]
-    pub command: Command,
-}
-
-#[derive(Subcommand)]
-pub enum Command {
-    /// Serve workspaces. This is the default command, and with no source it serves a demo
-    #[command(after_help = EXAMPLES)]
-    Serve(Box<Serve>),
-    /// Report every problem in manifests, with file and line. Exits with 1 if there is one
-    Check(Check),
-    /// Write the documents that `serve` would serve, with no server and no cluster
-    #[command(after_help = "Examples:
-  specgate export crds/ > swagger.json
-  specgate export crds/ --document bundle --kind Certificate > api.json
-  specgate export config/ --apiexport widgets --document bundle > api.json
-  specgate export ./workspaces --workspace root:acme --out docs/")]
-    Export(Export),
-    /// Print a completion script for a shell
-    Completions { shell: clap_complete::Shell },
-}
-
-#[derive(Args)]
-pub struct Check {
-    /// Files and folders, each read as the workspace `root`
-    #[arg(required = true)]
-    pub paths: Vec<PathBuf>,
-}
-
-#[derive(Args)]
-pub struct Export {
-    /// Files and folders, each read as the workspace `root`. With none, only what every workspace has is written
-    pub paths: Vec<PathBuf>,
-    /// A workspace path or cluster name [default: root]
-    #[arg(long)]
-    pub workspace: Option<String>,
-    /// Write what this APIExport's endpoints serve: its resources, those that it claims, and its bindings
-    #[arg(long, value_name = "NAME")]
-    pub apiexport: Option<String>,
-    /// What to write [default: v2, or with --out everything]
-    #[arg(long, value_delimiter = ',')]
-    pub document: Vec<DocumentKind>,
-    /// Write files below this folder, instead of one document to standard output
-    #[arg(short, long, value_name = "DIR")]
-    pub out: Option<PathBuf>,
-    /// Keep only this API group in the bundle and the JSON Schemas; `core` for the core group
-    #[arg(long, value_delimiter = ',')]
-    pub group: Vec<String>,
-    /// Keep only this kind in the bundle and the JSON Schemas
-    #[arg(long, value_delimiter = ',')]
-    pub kind: Vec<String>,
-    /// The patch type of the bundle's clients
-    #[arg(long, default_value = "merge")]
-    pub patch: PatchType,
-    /// The bundle's format
-    #[arg(long, default_value = "json")]
-    pub format: BundleFormat,
-}
-
-#[derive(Clone, Copy, PartialEq, ValueEnum)]
-pub enum DocumentKind {
-    V2,
-    V3,
-    Bundle,
-    Jsonschema,
-}
-
-#[derive(Clone, Copy, PartialEq, ValueEnum)]
-pub enum BundleFormat {
-    Json,
-    Yaml,
-}
 
 #[derive(Args)]
 pub struct Serve {
@@ -106,6 +21,9 @@ pub struct Serve {
     /// Serve the manifests in this folder, which is the workspace `root`
     #[arg(long, value_name = "DIR", help_heading = "Source")]
     pub manifests: Option<PathBuf>,
+    /// The APIs that each workspace of --manifests has besides its own [default: kcp]
+    #[arg(long, value_name = "SET", help_heading = "Source")]
+    pub builtins: Option<BuiltinSet>,
     /// Where requests go. Given alone, workspaces are read from it on demand, as the caller
     #[arg(long, value_name = "URL", help_heading = "Source")]
     pub upstream: Option<String>,

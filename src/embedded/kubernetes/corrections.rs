@@ -1,9 +1,11 @@
 //! Closes the gaps between k8s-openapi's schemas and those that Kubernetes 1.34 publishes.
 //!
-//! Types are named without their package, which is unambiguous among those that kcp serves.
+//! Types are named without their package, which is unambiguous among those that kcp serves. The others are in
+//! [`workloads`].
 
 use serde_json::{Value, json};
 
+use super::workloads;
 use crate::openapi::json::{Object, ObjectExt, elements};
 use crate::openapi::schema;
 
@@ -27,11 +29,18 @@ pub fn apply(schemas: &mut Object) {
     for (name, schema) in schemas {
         let Some(schema) = schema.as_object_mut() else { continue };
         let type_name = name.rsplit('.').next().unwrap_or_default();
-        correct_type(type_name, schema);
-        correct_required(name, schema);
+        let is_of_workloads = workloads::has(name);
+        if is_of_workloads {
+            workloads::correct_type(type_name, schema);
+        } else {
+            correct_type(type_name, schema);
+            correct_required(name, schema);
+        }
         for (field, property) in schema.child("properties").into_iter().flatten() {
-            if let Some(property) = property.as_object_mut() {
-                correct_field(type_name, field, property);
+            match property.as_object_mut() {
+                Some(property) if is_of_workloads => workloads::correct_field(type_name, field, property),
+                Some(property) => correct_field(type_name, field, property),
+                None => {}
             }
         }
         schema::walk(schema, &mut |node| {

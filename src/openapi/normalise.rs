@@ -86,7 +86,10 @@ fn clean_keyword(keyword: &str, value: &mut Value) -> Result<bool, Flaw> {
             *value = whole.map_or_else(|| flaw("must be an integer"), Ok)?.into();
             Ok(true)
         }
-        ("required" | "x-kubernetes-list-map-keys", Value::Array(names)) if names.iter().all(Value::is_string) => {
+        ("required" | "x-kubernetes-list-map-keys", Value::Array(names))
+            if names.iter().all(|name| name.is_string() || name.is_null()) =>
+        {
+            names.iter_mut().filter(|name| name.is_null()).for_each(|name| *name = "".into());
             Ok(!names.is_empty())
         }
         ("required" | "x-kubernetes-list-map-keys", _) => flaw("must be a list of strings"),
@@ -110,6 +113,10 @@ fn clean_keyword(keyword: &str, value: &mut Value) -> Result<bool, Flaw> {
         ("properties", _) => flaw("must be a map"),
         ("additionalProperties", Value::Bool(_)) | ("default" | "example", _) => Ok(true),
         ("externalDocs", value) => Ok(value.is_object()),
+        // Go reads each of these as nothing.
+        ("items", value) if !value.is_object() && elements(value).is_empty() => Ok(false),
+        ("id" | "$schema", value) if *value == "" => Ok(false),
+        ("definitions" | "patternProperties", Value::Object(schemas)) if schemas.is_empty() => Ok(false),
         ("items" | "additionalProperties" | "not", schema) => clean(schema).map(|()| true),
         ("$ref" | "id" | "$schema" | "definitions" | "dependencies" | "patternProperties" | "additionalItems", _) => {
             flaw("Kubernetes does not support this keyword")

@@ -1,0 +1,171 @@
+//! `specgate diff`
+
+use std::collections::{BTreeMap, HashMap};
+use std::path::Path;
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use anyhow::{Context, ensure};
+use serde_json::{Value, json};
+
+use super::arguments::{Diff, ReportFormat};
+use super::{apis, complain, print};
+use crate::diff::{self, Affected, Change, Grade, Side};
+use crate::embedded::KCP_APIS;
+use crate::model::api::Api;
+use crate::model::api_set::ApiSet;
+use crate::sources::live::Credentials;
+use crate::sources::manifests::input;
+use crate::sources::manifests::tree::{Purpose, Tree};
+use crate::text::{counted, one_line};
+
+const MOST_NAMED: usize = 3;
+const MOST_NAMED_IN_JSON: usize = 100;
+
+enum Loaded {
+    Server(ApiSet),
+    Files(Box<Tree>),
+}
+
+pub fn run(arguments: &Diff) -> anyhow::Result<ExitCode> {
+    let names = [arguments.old.as_path(), &arguments.new];
+    let loaded = [load(names[0], arguments)?, load(names[1], arguments)?];
+    let is_fleet = |loaded: &Loaded| matches!(loaded, Loaded::Files(tree) if tree.as_one.is_none());
+    let are_fleets = loaded.iter().all(is_fleet) && !arguments.selection.is_given();
+    if loaded.iter().all(|loaded| matches!(loaded, Loaded::Server(_))) {
+        arguments.selection.refuse_without_files()?;
+    }
+    let [mut old, mut new] = [side(&loaded[0], are_fleets, arguments)?, side(&loaded[1], are_fleets, arguments)?];
+    match &loaded {
+        [Loaded::Server(_), Loaded::Files(_)] => leave_out_kcp_apis(&mut old, &new),
+        [Loaded::Files(_), Loaded::Server(_)] => leave_out_kcp_apis(&mut new, &old),
+        _ => {}
+    }
+    for (side, name) in [&old, &new].into_iter().zip(names) {
+        ensure!(side.all_apis().next().is_some(), "{} has no API to compare", name.display());
+    }
+    let changes = diff::compare(&old, &new);
+    print(match arguments.output {
+        ReportFormat::Text => changes.iter().map(|(change, affected)| line(change, affected, are_fleets)).collect(),
+        ReportFormat::Json => format!("{:#}\n", report(&changes, are_fleets)),
+    })?;
+    let [breaking, warnings, safe] = [Grade::Breaking, Grade::Warning, Grade::Safe].map(|grade| count(&changes, grade));
+    complain(format_args!(
+        "{}: {breaking} breaking, {}, {safe} safe",
+        counted(changes.len(), "change"),
+        counted(warnings, "warning")
+    ));
+    Ok(if breaking > 0 { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+}
+
+fn load(name: &Path, arguments: &Diff) -> anyhow::Result<Loaded> {
+    let inputs = match name.to_str().and_then(|name| name.split_once(':')) {
+        Some(("kube", context)) => {
+            let context = if context.is_empty() { arguments.context.clone() } else { Some(context.to_owned()) };
+            let credentials = match &arguments.kubeconfig {
+                Some(file) => Credentials::new(file.clone(), context),
+                None => Credentials::UsualKubeconfig { context },
+            };
+            return apis::of_server(credentials).map(Loaded::Server);
+        }
+        Some(("git", place)) => {
+            let (reference, path) = place.split_once(':').context("a tree in git is given as git:REF:PATH")?;
+            input::in_git(reference, path)?
+        }
+        _ => apis::inputs(&[name.to_owned()])?,
+    };
+    let tree = arguments.selection.read(inputs, Purpose::Judge);
+    ensure!(
+        !tree.is_incomplete,
+        "not all of {} can be read, and what is left out would look removed or added",
+        name.display()
+    );
+    Ok(Loaded::Files(tree.into()))
+}
+
+fn side(loaded: &Loaded, is_fleet: bool, arguments: &Diff) -> anyhow::Result<Side> {
+    let is_wanted = |api: &Api| {
+        let group = if api.group.is_empty() { "core" } else { &api.group };
+        let has_group = arguments.group.is_empty() || arguments.group.iter().any(|wanted| wanted == group);
+        has_group
+            && (arguments.kind.is_empty()
+                || arguments.kind.iter().any(|kind| kind.eq_ignore_ascii_case(&api.names.kind)))
+    };
+    let mut by_digest = HashMap::new();
+    let mut resources = |set: &ApiSet| {
+        let wanted = || {
+            whole_resources(
+                set.apis().filter(|api| is_wanted(api) && !KCP_APIS.iter().any(|own| Arc::ptr_eq(own, api))),
+            )
+        };
+        Arc::clone(by_digest.entry(set.digest).or_insert_with(wanted))
+    };
+    let mut side = Side::default();
+    match loaded {
+        Loaded::Files(tree) if is_fleet => {
+            for workspace in tree.catalog.page("", usize::MAX) {
+                side.workspaces.insert(workspace.path.to_string(), resources(&workspace.apis.set));
+            }
+            for export in tree.catalog.exports.page(None, usize::MAX) {
+                let served = export.served(&tree.catalog.exports);
+                let name = format!("{}/{}", export.workspace_path, export.id.name);
+                side.exports.insert(name, resources(&served.api_set(served.builtins())));
+            }
+        }
+        Loaded::Files(tree) => side.workspaces.extend([(String::new(), resources(&arguments.selection.choose(tree)?))]),
+        Loaded::Server(set) => side.workspaces.extend([(String::new(), resources(set))]),
+    }
+    Ok(side)
+}
+
+/// A server shows each version as an API of its own.
+fn whole_resources<'a>(apis: impl Iterator<Item = &'a Arc<Api>>) -> Arc<[Arc<Api>]> {
+    let mut resources = BTreeMap::<String, Arc<Api>>::new();
+    for api in apis {
+        let join = |whole: &mut Arc<Api>| *whole = whole.with(|whole| whole.versions.extend_from_slice(&api.versions));
+        resources.entry(api.qualified_name()).and_modify(join).or_insert_with(|| api.clone());
+    }
+    resources.into_values().collect()
+}
+
+/// Files have kcp's own APIs without saying so.
+fn leave_out_kcp_apis(server: &mut Side, files: &Side) {
+    let is_compared = |api: &&Arc<Api>| {
+        let is_it = |other: &Arc<Api>| other.is(&api.group, &api.names.plural);
+        !KCP_APIS.iter().any(|own| own.group == api.group) || files.all_apis().any(is_it)
+    };
+    for apis in server.workspaces.values_mut() {
+        *apis = apis.iter().filter(is_compared).cloned().collect();
+    }
+}
+
+fn count(changes: &BTreeMap<Change, Affected>, grade: Grade) -> usize {
+    changes.keys().filter(|change| change.grade == grade).count()
+}
+
+fn line(change: &Change, affected: &Affected, are_fleets: bool) -> String {
+    let mut named = Vec::from_iter(affected.iter().copied().take(MOST_NAMED));
+    named.extend((affected.len() > MOST_NAMED).then_some("..."));
+    let reach = match affected.len() {
+        _ if !are_fleets => String::new(),
+        0 => " (in 0 workspaces: only an export has it)".to_owned(),
+        number => format!(" (in {}: {})", counted(number, "workspace"), named.join(", ")),
+    };
+    one_line(&format!("{change}{reach}")) + "\n"
+}
+
+fn report(changes: &BTreeMap<Change, Affected>, are_fleets: bool) -> Value {
+    let entry = |(change, affected): (&Change, &Affected)| {
+        let Change { grade, api_version, kind, path, what } = change;
+        let mut entry =
+            json!({"grade": grade, "apiVersion": api_version, "kind": kind, "field": path.to_string(), "change": what});
+        if are_fleets {
+            entry["workspaceCount"] = affected.len().into();
+            entry["workspaces"] = affected.iter().copied().take(MOST_NAMED_IN_JSON).collect();
+        }
+        entry
+    };
+    let summary =
+        [Grade::Breaking, Grade::Warning, Grade::Safe].map(|grade| (grade.to_string(), count(changes, grade)));
+    json!({"changes": Value::from_iter(changes.iter().map(entry)), "summary": Value::from_iter(summary)})
+}

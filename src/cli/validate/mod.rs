@@ -1,0 +1,100 @@
+//! `specgate validate`
+
+mod objects;
+mod report;
+mod stream;
+
+use std::collections::BTreeMap;
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use anyhow::ensure;
+
+use self::report::Report;
+use super::apis::{self, BuiltinSet};
+use super::arguments::Validate;
+use super::complain;
+use crate::embedded::KCP_APIS;
+use crate::model::api::Api;
+use crate::sources::manifests::input::Given;
+use crate::sources::manifests::tree::Purpose;
+use crate::text::one_line;
+use crate::validation::{Judge, LazyBuiltins};
+
+/// The APIs that the flags name.
+struct Known {
+    /// In order of precedence.
+    apis: Vec<Arc<Api>>,
+    builtins: LazyBuiltins,
+    is_incomplete: bool,
+}
+
+pub fn run(arguments: &Validate) -> anyhow::Result<ExitCode> {
+    let from_standard_input = arguments.schemas.iter().chain(&arguments.objects).filter(|path| path.as_os_str() == "-");
+    ensure!(from_standard_input.count() < 2, "standard input can be read only once");
+    let given = Given::open_all(&arguments.objects)?;
+    let (known, among_objects) = rayon::join(|| known(arguments), || definitions_among(&given));
+    let known = known?;
+    for api in &among_objects {
+        let before = known.apis.iter().find(|other| other.is(&api.group, &api.names.plural));
+        if before.is_some_and(|before| before != api && before.authored.is_some()) {
+            complain(one_line(&format!(
+                "note: the definition of {} among the objects counts, and not that of --schemas",
+                api.qualified_name()
+            )));
+        }
+    }
+    let is_redefined = |api: &Arc<Api>| among_objects.iter().any(|own| own.is(&api.group, &api.names.plural));
+    let others = known.apis.iter().filter(|api| !is_redefined(api));
+    let judge = Judge::new(among_objects.iter().chain(others).cloned(), known.builtins);
+
+    let mut report = Report::start(arguments.output, arguments.ignore_missing_schemas)?;
+    stream::map_in_order(&given, |piece| objects::judge(piece, &judge), |outcomes| report.add(outcomes))?;
+    let summary = report.finish()?;
+    ensure!(!known.is_incomplete, "not all of --schemas can be read");
+    ensure!(summary.unreadable == 0, "not all of the objects' files can be read");
+    ensure!(summary.objects > 0, "found no object to validate");
+    Ok(if summary.invalid > 0 { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+}
+
+fn known(Validate { schemas, source, .. }: &Validate) -> anyhow::Result<Known> {
+    let selection = &source.selection;
+    let mut apis = Vec::new();
+    let mut is_incomplete = false;
+    if schemas.is_empty() {
+        ensure!(!selection.is_given(), "--workspace and --apiexport choose among the files of --schemas");
+    } else {
+        let tree = selection.read(apis::inputs(schemas)?, Purpose::Judge);
+        is_incomplete = tree.is_incomplete;
+        apis.extend(selection.choose(&tree)?.apis().cloned());
+    }
+    let Some(credentials) = source.credentials() else {
+        if selection.builtins != Some(BuiltinSet::Kubernetes) {
+            let lacking = Vec::from_iter(
+                KCP_APIS.iter().filter(|own| !apis.iter().any(|api| api.is(&own.group, &own.names.plural))),
+            );
+            apis.extend(lacking.into_iter().cloned());
+        }
+        let set = selection.builtins.unwrap_or(BuiltinSet::Kubernetes);
+        return Ok(Known { apis, builtins: Box::new(move || set.load()), is_incomplete });
+    };
+    let served = apis::of_server(credentials)?;
+    apis.retain(|api| api.authored.is_some());
+    let from_files = apis.clone();
+    apis.extend(
+        served.apis().filter(|api| !from_files.iter().any(|own| own.is(&api.group, &api.names.plural))).cloned(),
+    );
+    Ok(Known { apis, builtins: Box::new(move || served.builtins().clone()), is_incomplete })
+}
+
+/// They count for all objects, those before them too. Of two for one resource, the last would stay on a server.
+fn definitions_among(given: &[Given]) -> Vec<Arc<Api>> {
+    let mut by_name = BTreeMap::new();
+    let keep = |apis: Vec<Arc<Api>>| {
+        by_name.extend(apis.into_iter().map(|api| (api.qualified_name(), api)));
+        Ok(())
+    };
+    // What cannot be read is reported when the objects are judged.
+    let _ = stream::map_in_order(given, objects::definitions, keep);
+    by_name.into_values().collect()
+}

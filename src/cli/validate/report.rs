@@ -1,0 +1,175 @@
+//! Prints what `validate` finds, as it finds it.
+
+use std::collections::HashSet;
+use std::path::Path;
+use std::sync::Arc;
+
+use serde::Serialize;
+use serde_json::json;
+
+use crate::cli::arguments::ReportFormat;
+use crate::cli::{complain, print};
+use crate::sources::manifests::input::note_on_templates;
+use crate::structural::FieldPath;
+use crate::text::{counted, one_line};
+use crate::validation::Finding;
+
+/// An object, as far as it says what it is.
+pub struct Subject {
+    pub file: Arc<Path>,
+    pub line: usize,
+    pub api_version: String,
+    pub kind: String,
+    pub namespace: String,
+    pub name: String,
+}
+
+pub struct Located {
+    pub line: usize,
+    pub finding: Finding,
+}
+
+pub enum Outcome {
+    Judged { subject: Subject, faults: Vec<Located>, notes: Vec<Located> },
+    NoSchema { subject: Subject, other_versions: Vec<String> },
+    Note(String),
+    Templates(Arc<Path>),
+    Unreadable(String),
+}
+
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Summary {
+    pub objects: usize,
+    pub valid: usize,
+    pub invalid: usize,
+    /// For want of a schema.
+    pub skipped: usize,
+    /// Valid or not, with something left unchecked.
+    pub partly_checked: usize,
+    /// Files.
+    pub unreadable: usize,
+}
+
+pub struct Report {
+    format: ReportFormat,
+    ignores_missing_schemas: bool,
+    summary: Summary,
+    has_printed_fault: bool,
+    told_once: HashSet<String>,
+    pending: String,
+}
+
+impl Report {
+    pub fn start(format: ReportFormat, ignores_missing_schemas: bool) -> anyhow::Result<Self> {
+        if format == ReportFormat::Json {
+            print("{\"faults\": [")?;
+        }
+        let summary = Summary::default();
+        Ok(Self {
+            format,
+            ignores_missing_schemas,
+            summary,
+            has_printed_fault: false,
+            told_once: HashSet::new(),
+            pending: String::new(),
+        })
+    }
+
+    pub fn add(&mut self, outcomes: Vec<Outcome>) -> anyhow::Result<()> {
+        for outcome in outcomes {
+            match outcome {
+                Outcome::Judged { subject, faults, notes } => self.add_object(&subject, &faults, &notes),
+                Outcome::NoSchema { subject, other_versions } => self.add_without_schema(&subject, &other_versions),
+                Outcome::Note(note) => complain(one_line(&note)),
+                Outcome::Templates(folder) => self.tell_once(note_on_templates(&folder)),
+                Outcome::Unreadable(cause) => {
+                    self.summary.unreadable += 1;
+                    complain(one_line(&cause));
+                }
+            }
+        }
+        print(std::mem::take(&mut self.pending))
+    }
+
+    fn tell_once(&mut self, note: String) {
+        if self.told_once.insert(note.clone()) {
+            complain(one_line(&note));
+        }
+    }
+
+    fn add_without_schema(&mut self, subject: &Subject, other_versions: &[String]) {
+        let mut cause = format!("there is no schema for {} in {}", subject.kind, subject.api_version);
+        if !other_versions.is_empty() {
+            cause += &format!(", only in {}", other_versions.join(", "));
+        }
+        if self.ignores_missing_schemas {
+            self.summary.objects += 1;
+            self.summary.skipped += 1;
+            return self.tell_once(format!("note: not checked: {cause}"));
+        }
+        if other_versions.is_empty() {
+            cause += "; give --schemas, --kubeconfig or --ignore-missing-schemas";
+        }
+        self.add_object(
+            subject,
+            &[Located { line: subject.line, finding: Finding { path: FieldPath::default(), cause } }],
+            &[],
+        );
+    }
+
+    fn add_object(&mut self, subject: &Subject, faults: &[Located], notes: &[Located]) {
+        self.summary.objects += 1;
+        self.summary.valid += usize::from(faults.is_empty());
+        self.summary.invalid += usize::from(!faults.is_empty());
+        self.summary.partly_checked += usize::from(notes.iter().any(|note| note.finding.is_unchecked()));
+        notes.iter().for_each(|note| complain(as_line(subject, note)));
+        for fault in faults {
+            self.pending += &match self.format {
+                ReportFormat::Text => as_line(subject, fault) + "\n",
+                ReportFormat::Json => {
+                    format!("{}\n  {}", if self.has_printed_fault { "," } else { "" }, as_json(subject, fault))
+                }
+            };
+            self.has_printed_fault = true;
+        }
+    }
+
+    pub fn finish(self) -> anyhow::Result<Summary> {
+        let summary = self.summary;
+        if self.format == ReportFormat::Json {
+            print(format!("\n], \"summary\": {}}}\n", json!(summary)))?;
+        }
+        let mut line =
+            format!("{}: {} valid, {} invalid", counted(summary.objects, "object"), summary.valid, summary.invalid);
+        for (number, label) in [(summary.skipped, "with no schema"), (summary.partly_checked, "only partly checked")] {
+            if number > 0 {
+                line += &format!(", {number} {label}");
+            }
+        }
+        complain(line);
+        Ok(summary)
+    }
+}
+
+fn as_line(subject: &Subject, Located { line, finding }: &Located) -> String {
+    let file = subject.file.display();
+    one_line(&match (subject.kind.as_str(), subject.name.as_str()) {
+        ("", "") => format!("{file}:{line}: {finding}"),
+        ("", name) => format!("{file}:{line}: the object {name:?}: {finding}"),
+        (kind, name) => format!("{file}:{line}: {kind} {name:?}: {finding}"),
+    })
+}
+
+fn as_json(subject: &Subject, Located { line, finding }: &Located) -> serde_json::Value {
+    json!({
+        "file": subject.file.to_string_lossy(),
+        "line": line,
+        "apiVersion": subject.api_version,
+        "kind": subject.kind,
+        "namespace": subject.namespace,
+        "name": subject.name,
+        "field": finding.path.to_string(),
+        "cause": finding.cause,
+    })
+}

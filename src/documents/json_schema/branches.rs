@@ -1,0 +1,101 @@
+//! `allOf`, `anyOf`, `oneOf` and `not`. The server applies them once nulls are dropped and defaults are in, and a
+//! validator sees the object as it is written.
+
+use serde_json::{Value, json};
+
+use super::keywords;
+use crate::openapi::json::{Object, ObjectExt, elements, into_object, object, text};
+use crate::openapi::schema::objects;
+
+pub fn unless_null(constraints: Object) -> Object {
+    object! {"if": {"type": "null"}, "else": constraints}
+}
+
+/// `outside` is the structural schema of the same value. Returns whether the result is exact; if not, it takes more.
+pub fn convert(constraint: &mut Object, outside: &Object) -> bool {
+    let mut is_exact = convert_junctors(constraint, outside);
+    is_exact &= convert_fields(constraint, outside);
+    if let Some(items) = constraint.child("items") {
+        is_exact &= convert_part(items, outside.at("items"));
+    }
+    for keyword in ["minProperties", "maxProperties"] {
+        is_exact &= constraint.remove(keyword).is_none();
+    }
+    is_exact &= !keywords::drop_compound_enum(constraint);
+    keywords::convert(constraint) && is_exact
+}
+
+fn convert_junctors(constraint: &mut Object, outside: &Object) -> bool {
+    let mut convert_all = |junctor: &str| {
+        let branches = constraint.get_mut(junctor).and_then(Value::as_array_mut).into_iter().flatten();
+        objects(branches).filter_map(|branch| (!convert(branch, outside)).then_some(())).count() == 0
+    };
+    let [all_of, any_of, one_of] = ["allOf", "anyOf", "oneOf"].map(&mut convert_all);
+    let not = constraint.child("not").is_none_or(|branch| convert(branch, outside));
+    // A branch that takes too much would make these two refuse too much.
+    if !one_of {
+        let branches = constraint.take("oneOf");
+        keywords::merge(constraint, object! {"anyOf": branches});
+    }
+    if !not {
+        constraint.remove("not");
+    }
+    all_of && any_of && one_of && not
+}
+
+fn convert_fields(constraint: &mut Object, outside: &Object) -> bool {
+    let declared = |name: &str| outside.at("properties").get(name).unwrap_or(outside.at("additionalProperties"));
+    let default_of = |name: &str| &outside.at("properties")[name]["default"];
+    let mut required = elements(&constraint.take("required")).to_vec();
+    required.retain(|name| default_of(text(name)).is_null());
+    let mut properties = into_object(constraint.take("properties"));
+    let mut is_exact = true;
+    for (name, property) in &mut properties {
+        let Some(property) = property.as_object_mut() else { continue };
+        match default_of(name) {
+            Value::Null => {}
+            default => match admits(property, default) {
+                Some(true) => {}
+                Some(false) => required.push(name.as_str().into()),
+                None => is_exact = false,
+            },
+        }
+        is_exact &= convert_part(property, declared(name));
+    }
+    for name in
+        required.iter().map(text).filter(|name| declared(name).is_object() && declared(name)["nullable"] != true)
+    {
+        let mut property = into_object(properties.take(name));
+        keywords::merge(&mut property, object! {"not": {"type": "null"}});
+        properties.set(name, property);
+    }
+    if !required.is_empty() {
+        constraint.set("required", required);
+    }
+    if !properties.is_empty() {
+        constraint.set("properties", properties);
+    }
+    is_exact
+}
+
+/// The constraint on a field or an item, of which a null is either gone by now or only checked against an enum.
+fn convert_part(constraint: &mut Object, declared: &Value) -> bool {
+    let is_null_kept = !declared.is_object() || declared["nullable"] == true;
+    let refuses_null = is_null_kept && constraint.contains_key("enum");
+    let is_exact = convert(constraint, declared.as_object().unwrap_or(&Object::new()));
+    *constraint = unless_null(std::mem::take(constraint));
+    if refuses_null {
+        constraint.set("then", json!(false));
+    }
+    is_exact
+}
+
+/// `None` if that takes more than looking at enums.
+fn admits(constraint: &Object, value: &Value) -> Option<bool> {
+    let holds = |(keyword, operand): (&String, &Value)| match keyword.as_str() {
+        "enum" => Some(elements(operand).contains(value)),
+        "not" => admits(operand.as_object()?, value).map(|is_admitted| !is_admitted),
+        _ => None,
+    };
+    constraint.iter().map(holds).try_fold(true, |so_far, holds| Some(so_far & holds?))
+}

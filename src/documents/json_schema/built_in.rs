@@ -1,0 +1,36 @@
+//! Says of a built-in type what Go's decoder and the server ask of it, which is not quite what its OpenAPI says.
+
+use serde_json::Value;
+
+use super::node::{self, Author};
+use crate::openapi::enforced;
+use crate::openapi::json::{Object, ObjectExt, text};
+use crate::openapi::schema;
+use crate::structural::{GoType, go};
+
+pub fn convert(name: &str, definition: &mut Object, optional: bool) {
+    if let Some(Value::Array(required)) = definition.get_mut("required") {
+        required.retain(|field| enforced::is_required(name, text(field)));
+    }
+    let is_of_a_status = name.ends_with("Status") || name.ends_with("Condition");
+    schema::walk(definition, &mut |node| {
+        if is_of_a_status {
+            node.remove("enum");
+        }
+        // To Go, an empty string is no value.
+        if let Some(Value::Array(allowed)) = node.get_mut("enum")
+            && !allowed.contains(&"".into())
+        {
+            allowed.push("".into());
+        }
+        if node.at("format") == "int32" || node.at("format") == "int-or-string" {
+            node.set("minimum", i32::MIN);
+            node.set("maximum", i32::MAX);
+        }
+    });
+    node::convert(definition, Author::Kubernetes, optional);
+    if GoType::of(name) == Some(GoType::Quantity) {
+        definition.set("pattern", go::QUANTITY);
+        definition.set("minLength", 1);
+    }
+}

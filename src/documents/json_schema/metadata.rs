@@ -1,0 +1,31 @@
+//! What a create asks of an object's own `metadata`.
+
+use serde_json::{Value, json};
+
+use crate::openapi::json::{Object, object};
+use crate::structural::names::NameRule;
+
+const LABEL: &str = "[a-z0-9](?:[a-z0-9-]*[a-z0-9])?";
+const WORD: &str = "[A-Za-z0-9](?:[A-Za-z0-9_.-]{0,61}[A-Za-z0-9])?";
+
+pub fn constraints(rule: NameRule) -> Object {
+    let subdomain = format!(r"{LABEL}(?:\.{LABEL})*");
+    // An empty name is none.
+    let name = match rule {
+        NameRule::Label => json!({"pattern": format!("^(?:{LABEL})?$"), "maxLength": 63}),
+        NameRule::Subdomain => json!({"pattern": format!("^(?:{subdomain})?$"), "maxLength": 253}),
+        _ => json!({"pattern": "^[^/%]*$", "not": {"enum": [".", ".."]}}),
+    };
+    let given = |field: &str| json!({"required": [field], "properties": {field: {"type": "string", "minLength": 1}}});
+    let key = |prefix: &str| -> Value { json!({"pattern": format!("^(?:{prefix}/)?{WORD}$")}) };
+    let metadata = json!({
+        "type": "object",
+        "anyOf": [given("name"), given("generateName")],
+        "properties": {
+            "name": name,
+            "labels": {"propertyNames": key(&subdomain), "additionalProperties": {"pattern": format!("^(?:{WORD})?$")}},
+            "annotations": {"propertyNames": key(&subdomain.replace("a-z", "A-Za-z"))},
+        },
+    });
+    object! {"required": ["metadata"], "properties": {"metadata": metadata}}
+}

@@ -1,0 +1,124 @@
+//! Converts one schema, with those below it.
+
+use std::collections::BTreeSet;
+
+use serde_json::{Value, json};
+
+use super::{branches, keywords};
+use crate::openapi::json::{Object, ObjectExt, elements, members, object, text};
+use crate::openapi::normalise::int_or_string_branches;
+use crate::openapi::schema::{self, EMBEDDED, INT_OR_STRING, JUNCTORS, PRESERVE_UNKNOWN};
+use crate::structural::format;
+
+/// An object without properties is free-form in a built-in type, and empty in a custom one.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Author {
+    Kubernetes,
+    Custom,
+}
+
+/// `optional`: the server reads a null here as absence.
+pub fn convert(node: &mut Object, author: Author, optional: bool) {
+    if let Some(name) = schema::referent(node) {
+        let target = format!("#/definitions/{name}");
+        node.retain(|keyword, _| keyword == "description");
+        node.set("$ref", target);
+        return;
+    }
+    let types = take_types(node, author);
+    let mut constraints = Object::new();
+    for junctor in JUNCTORS {
+        constraints.extend(node.remove_entry(junctor));
+    }
+    branches::convert(&mut constraints, node);
+
+    let open = node.at(PRESERVE_UNKNOWN) == true;
+    let described = node.contains_key("properties") || author == Author::Custom || node.at(EMBEDDED) == true;
+    if types == ["object"] && described && !open && !node.contains_key("additionalProperties") {
+        node.set("additionalProperties", false);
+    }
+    if author == Author::Custom && node.at("x-kubernetes-list-type") == "set" {
+        node.set("uniqueItems", true);
+    }
+    allow_for_defaults_and_nulls(node);
+    convert_children(node, author, open);
+    keywords::convert(node);
+
+    // A nullable field's null is still checked against its enum, where any other null is dropped first.
+    let nullable = node.take("nullable") == true;
+    let takes_null = nullable || optional;
+    if optional
+        && !nullable
+        && let Some(Value::Array(values)) = node.get_mut("enum")
+    {
+        values.push(Value::Null);
+    }
+    if (takes_null || types.is_empty()) && !constraints.is_empty() {
+        constraints = branches::unless_null(constraints);
+    }
+    keywords::merge(node, constraints);
+    match (types.as_slice(), takes_null) {
+        ([], _) => {}
+        ([only], false) => node.set("type", only.clone()),
+        _ => node.set("type", Value::from_iter(types.into_iter().chain(takes_null.then(|| "null".into())))),
+    }
+}
+
+/// The server counts and compares an object once it has its defaults and has lost its nulls.
+fn allow_for_defaults_and_nulls(node: &mut Object) {
+    let defaults = members(node.at("properties")).filter(|(_, property)| !property["default"].is_null()).count();
+    if let Some(least) = node.take("minProperties").as_u64().and_then(|least| least.checked_sub(defaults as u64)) {
+        node.set("minProperties", least);
+    }
+    if let Some(most) = node.remove("maxProperties") {
+        let has_no_null = json!({"additionalProperties": {"not": {"type": "null"}}});
+        keywords::also(node, object! {"if": has_no_null, "then": {"maxProperties": most}});
+    }
+    keywords::drop_compound_enum(node);
+}
+
+fn convert_children(node: &mut Object, author: Author, open: bool) {
+    let mut required: BTreeSet<String> =
+        elements(&node.take("required")).iter().map(|name| text(name).to_owned()).collect();
+    for (name, property) in node.child("properties").into_iter().flatten() {
+        let Some(property) = property.as_object_mut() else { continue };
+        // The defaults in built-in types are mostly Go's zero values, which the server does not apply.
+        if author == Author::Kubernetes {
+            property.remove("default");
+        } else if property.contains_key("default") {
+            required.remove(name);
+        }
+        convert(property, author, !required.contains(name));
+    }
+    if !required.is_empty() {
+        node.set("required", Value::from_iter(required));
+    }
+    if let Some(values) = node.child("additionalProperties") {
+        convert(values, author, true);
+    }
+    if let Some(items) = node.child("items") {
+        if open {
+            items.set(PRESERVE_UNKNOWN, true);
+        }
+        let takes_null = author == Author::Kubernetes || items.contains_key("default");
+        convert(items, author, takes_null);
+    }
+}
+
+fn take_types(node: &mut Object, author: Author) -> Vec<Value> {
+    let types_in =
+        |branches: Value| elements(&branches).iter().filter_map(|branch| branch.get("type").cloned()).collect();
+    if node.at(INT_OR_STRING) == true {
+        node.retain(|keyword, value| keyword != "anyOf" || *value != int_or_string_branches());
+        return types_in(int_or_string_branches());
+    }
+    let format = text(node.at("format"));
+    // In a custom resource, a format makes the server take a list for a string. Go reads bytes from a list too.
+    let takes_lists = if author == Author::Custom { format::checker(format).is_some() } else { format == "byte" };
+    match node.remove("type") {
+        Some(only) if only == "string" && takes_lists => vec![only, "array".into()],
+        Some(only) => vec![only],
+        None if author == Author::Kubernetes => types_in(node.take("oneOf")),
+        None => Vec::new(),
+    }
+}

@@ -1,0 +1,107 @@
+//! The built-in resources, published from k8s-openapi's schemas.
+
+mod corrections;
+mod resources;
+mod row;
+mod types;
+mod workloads;
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::apimachinery::pkg::version::Info;
+use schemars::JsonSchema;
+use serde_json::{Value, json};
+
+use self::row::Row;
+use self::types::Types;
+pub use self::types::{crd_definitions, metadata_definitions};
+use crate::model::builtins::{Builtins, Published};
+use crate::model::discovery::{Group, GroupVersion};
+use crate::openapi::commons::Commons;
+use crate::openapi::json::{self, Object, ObjectExt, object};
+use crate::openapi::media::{JSON, PROTOBUF, YAML};
+use crate::openapi::merge::Spec;
+use crate::openapi::names::{group_identifier, group_version_path};
+use crate::openapi::parameters::Parameters;
+use crate::openapi::{operations, schema};
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Server {
+    Kcp,
+    Kubernetes,
+}
+
+fn discovery_path(key: &str, tag: &str, id: &str, definition: &str) -> Object {
+    let media_types: &[&str] = if key == "version" { &[JSON] } else { &[JSON, YAML, PROTOBUF] };
+    let responses = operations::responses(&[200], &operations::content(media_types, definition));
+    let description = format!("read what the server offers at /{key}");
+    object! {format!("/{key}/"): {"get": {"tags": [tag], "description": description, "operationId": id, "responses": responses}}}
+}
+
+pub fn builtins(server: Server) -> Builtins {
+    let mut types = Types::new();
+    let rows = resources::rows(server, &mut types);
+    let mut schemas = types.into_schemas(&rows);
+    let commons = Commons::new(Parameters::embedded(), &schemas);
+
+    let mut paths = BTreeMap::new();
+    let mut add_root = |key: &str, tag: &str, id: &str, definition: &str| {
+        paths.insert(key.to_owned(), discovery_path(key, tag, id, definition));
+    };
+    add_root("version", "version", "getCodeVersion", &Info::schema_name());
+    add_root("api", "core", "getCoreAPIVersions", &schema::meta("APIVersions"));
+    add_root("apis", "apis", "getAPIVersions", &schema::meta("APIGroupList"));
+    let mut groups = Vec::new();
+    for rows in rows.chunk_by(|a, b| a.group == b.group) {
+        let group = rows[0].group;
+        let tag = group_identifier(group, false);
+        let id = group_identifier(group, true);
+        if !group.is_empty() {
+            add_root(&format!("apis/{group}"), &tag, &format!("get{id}APIGroup"), &schema::meta("APIGroup"));
+        }
+        let mut versions = Vec::new();
+        for rows in rows.chunk_by(|a, b| a.version == b.version) {
+            let version = rows[0].version;
+            let id = format!("get{id}{}APIResources", version.to_uppercase());
+            add_root(
+                &group_version_path(group, version),
+                &format!("{tag}_{version}"),
+                &id,
+                &schema::meta("APIResourceList"),
+            );
+            let resources = rows.iter().flat_map(Row::resources).collect();
+            versions.push(GroupVersion { version: version.into(), resources, stale: false });
+        }
+        groups.push(Group { name: group.into(), versions, follows_custom: false });
+    }
+    for row in &rows {
+        schemas.set(&format!("{}List", row.definition), row.list(&commons));
+        paths.entry(group_version_path(row.group, row.version)).or_default().extend(row.paths(&commons.parameters));
+    }
+
+    let publish = |(key, paths): (String, Object)| {
+        let schemas = schema::closure(&[paths.clone().into()], &schemas);
+        let token = json!({"type": "apiKey", "description": "A bearer token", "name": "authorization", "in": "header"});
+        let rest = object! {
+            "openapi": "3.0.0",
+            "info": {"title": "Kubernetes", "version": "1.34"},
+            "components": {"securitySchemes": {"BearerToken": token}},
+        };
+        (key, Published::new(json::to_vec(&Spec { paths, schemas }.into_document(rest))))
+    };
+    Builtins::new(version(), groups, paths.into_iter().map(publish).collect(), &commons)
+}
+
+fn version() -> Value {
+    json!({
+        "major": "1",
+        "minor": "34",
+        "gitVersion": concat!("v1.34.0+specgate-v", env!("CARGO_PKG_VERSION")),
+        "gitCommit": "",
+        "gitTreeState": "",
+        "buildDate": "1970-01-01T00:00:00Z",
+        "goVersion": "",
+        "compiler": "rustc",
+        "platform": format!("{}/{}", std::env::consts::OS, std::env::consts::ARCH),
+    })
+}

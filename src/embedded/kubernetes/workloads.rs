@@ -1,0 +1,164 @@
+//! What k8s-openapi's schemas lack in the types that Kubernetes has and kcp has not.
+
+use serde_json::Value;
+
+use crate::openapi::json::{Object, ObjectExt, elements};
+
+/// The core types that kcp serves too.
+const SHARED_CORE: &str = "ConfigMap Event EventSeries EventSource LocalObjectReference Namespace NamespaceCondition \
+    NamespaceSpec NamespaceStatus ObjectReference ResourceQuota ResourceQuotaSpec ResourceQuotaStatus ScopeSelector \
+    ScopedResourceSelectorRequirement Secret ServiceAccount";
+const PACKAGES: &str = "apps batch discovery flowcontrol networking node policy resource scheduling storage";
+const ATOMIC_TYPES: &str = "ConfigMapKeySelector CrossVersionObjectReference EndpointAddress EndpointPort \
+    FileKeySelector NodeSelector NodeSelectorTerm ObjectFieldSelector ResourceFieldSelector SecretKeySelector \
+    SecretReference ServiceBackendPort TopologySelectorTerm TypedLocalObjectReference";
+
+fn is_among(words: &str, word: &str) -> bool {
+    words.split(' ').any(|listed| listed == word)
+}
+
+pub fn has(definition: &str) -> bool {
+    match Vec::from_iter(definition.split('.'))[..] {
+        ["io", "k8s", "api", "core", _, name] => !is_among(SHARED_CORE, name),
+        ["io", "k8s", "api", "autoscaling", _, name] => !name.starts_with("Scale"),
+        ["io", "k8s", "api", package, ..] => is_among(PACKAGES, package),
+        _ => definition.starts_with("io.k8s.kube-aggregator."),
+    }
+}
+
+pub fn correct_type(name: &str, schema: &mut Object) {
+    if is_among(ATOMIC_TYPES, name) {
+        schema.set("x-kubernetes-map-type", "atomic");
+    }
+    let required = schema.take("required");
+    let mut required = elements(&required).to_vec();
+    // k8s-openapi requires `metadata` everywhere, and follows Go's client in having a name in each reference.
+    let is_reference = name.starts_with("ConfigMap") || name.starts_with("Secret");
+    required.retain(|field| {
+        field != "metadata" && !(is_reference && field == "name" && name != "ConfigMapNodeConfigSource")
+    });
+    if !required.is_empty() {
+        schema.set("required", required);
+    }
+}
+
+pub fn correct_field(owner: &str, field: &str, property: &mut Object) {
+    let is_list = property.at("type") == "array";
+    if let Some(values) = allowed_values(owner, field) {
+        let holder = if is_list { property.child("items") } else { Some(&mut *property) };
+        if let Some(holder) = holder {
+            holder.set("enum", Value::from_iter(values.split(' ')));
+        }
+    }
+    let (list_type, keys, strategy) =
+        if is_list { list_merging(owner, field) } else { ("", "", object_strategy(owner, field)) };
+    let map_type = match (owner, field) {
+        ("PodSpec" | "Scheduling", "nodeSelector") | ("ReplicationControllerSpec" | "ServiceSpec", "selector") => {
+            "atomic"
+        }
+        (_, "allocatedResourceStatuses" | "claimRef") => "granular",
+        _ => "",
+    };
+    let merge_key = keys.split(' ').next().filter(|_| !strategy.is_empty()).unwrap_or_default();
+    let extensions = [
+        ("list-type", list_type),
+        ("patch-strategy", strategy),
+        ("patch-merge-key", merge_key),
+        ("map-type", map_type),
+    ];
+    for (name, value) in extensions.into_iter().filter(|(_, value)| !value.is_empty()) {
+        property.set(&format!("x-kubernetes-{name}"), value);
+    }
+    if list_type == "map" {
+        property.set("x-kubernetes-list-map-keys", Value::from_iter(keys.split(' ')));
+    }
+}
+
+fn object_strategy(owner: &str, field: &str) -> &'static str {
+    match (owner, field) {
+        ("DeploymentSpec", "strategy") => "retainKeys",
+        ("PodDisruptionBudgetSpec", "selector") => "replace",
+        _ => "",
+    }
+}
+
+/// The list type, the keys, and what a strategic merge patch does.
+fn list_merging(owner: &str, field: &str) -> (&'static str, &'static str, &'static str) {
+    let merged = |keys| ("map", keys, "merge");
+    match (owner, field) {
+        ("JobStatus", "conditions") => ("atomic", "type", "merge"),
+        ("AllocatedDeviceStatus", "conditions") => ("map", "type", ""),
+        (_, "conditions") | ("NodeStatus", "addresses") => merged("type"),
+        (_, "env" | "allocatedResourcesStatus" | "imagePullSecrets" | "schedulingGates" | "drivers") => merged("name"),
+        ("PodSpec", "containers" | "initContainers" | "ephemeralContainers") => merged("name"),
+        ("PodSpec", "resourceClaims" | "volumes") | (_, "resourceClaimStatuses") => ("map", "name", "merge,retainKeys"),
+        ("Container" | "EphemeralContainer", "ports") => merged("containerPort protocol"),
+        ("ServiceSpec", "ports") => merged("port protocol"),
+        (_, "volumeDevices") => merged("devicePath"),
+        (_, "volumeMounts") => merged("mountPath"),
+        (_, "hostAliases" | "podIPs") => merged("ip"),
+        (_, "topologySpreadConstraints") => merged("topologyKey whenUnsatisfiable"),
+        (_, "reservedFor") => merged("uid"),
+        (_, "hostIPs") => ("atomic", "ip", "merge"),
+        (_, "podCIDRs") => ("set", "", "merge"),
+        ("ResourceRequirements", "claims") => ("map", "name", ""),
+        ("ResourceStatus", "resources") => ("map", "resourceID", ""),
+        ("ResourceClaimStatus", "devices") => ("map", "driver device pool shareID", ""),
+        ("NonResourcePolicyRule" | "ResourcePolicyRule" | "UncountedTerminatedPods", _)
+        | ("PodFailurePolicyOnExitCodesRequirement" | "ContainerRestartRuleOnExitCodes", "values")
+        | ("Endpoint", "addresses")
+        | (_, "volumeLifecycleModes") => ("set", "", ""),
+        _ => ("atomic", "", ""),
+    }
+}
+
+/// Separated by spaces. Those that only a status has are left out, and so are the signals.
+fn allowed_values(owner: &str, field: &str) -> Option<&'static str> {
+    Some(match (owner, field) {
+        ("DaemonSetUpdateStrategy" | "StatefulSetUpdateStrategy", "type") => "OnDelete RollingUpdate",
+        ("DeploymentStrategy", "type") => "Recreate RollingUpdate",
+        ("AppArmorProfile" | "SeccompProfile", "type") => "Localhost RuntimeDefault Unconfined",
+        ("HostPathVolumeSource", "type") => {
+            " BlockDevice CharDevice Directory DirectoryOrCreate File FileOrCreate Socket"
+        }
+        ("ServiceSpec", "type") => "ClusterIP ExternalName LoadBalancer NodePort",
+        ("PodFailurePolicyOnExitCodesRequirement", "operator") => "In NotIn",
+        ("NodeSelectorRequirement", "operator") => "DoesNotExist Exists Gt In Lt NotIn",
+        ("Toleration" | "DeviceToleration", "operator") => "Equal Exists",
+        ("Taint" | "Toleration", "effect") => "NoExecute NoSchedule PreferNoSchedule",
+        ("DeviceTaint" | "DeviceToleration", "effect") => "NoExecute NoSchedule",
+        ("PodFailurePolicyRule", "action") => "Count FailIndex FailJob Ignore",
+        ("AzureDiskVolumeSource", "kind") => "Dedicated Managed Shared",
+        ("PodSpec", "restartPolicy") => "Always Never OnFailure",
+        ("HTTPGetAction", "scheme") => "HTTP HTTPS",
+        (_, "podManagementPolicy") => "OrderedReady Parallel",
+        (_, "concurrencyPolicy") => "Allow Forbid Replace",
+        (_, "completionMode") => "Indexed NonIndexed",
+        (_, "podReplacementPolicy") => "Failed TerminatingOrFailed",
+        (_, "cachingMode") => "None ReadOnly ReadWrite",
+        (_, "imagePullPolicy" | "pullPolicy") => "Always IfNotPresent Never",
+        (_, "terminationMessagePolicy") => "FallbackToLogsOnError File",
+        (_, "protocol") => "SCTP TCP UDP",
+        (_, "accessModes") => "ReadOnlyMany ReadWriteMany ReadWriteOnce ReadWriteOncePod",
+        (_, "volumeMode") => "Block Filesystem",
+        (_, "persistentVolumeReclaimPolicy" | "reclaimPolicy") => "Delete Recycle Retain",
+        (_, "fsGroupChangePolicy") => "Always OnRootMismatch",
+        (_, "supplementalGroupsPolicy") => "Merge Strict",
+        (_, "dnsPolicy") => "ClusterFirst ClusterFirstWithHostNet Default None",
+        (_, "preemptionPolicy") => "Never PreemptLowerPriority",
+        (_, "procMount") => "Default Unmasked",
+        (_, "externalTrafficPolicy" | "internalTrafficPolicy") => "Cluster Local",
+        (_, "ipFamilies") => " IPv4 IPv6",
+        (_, "ipFamilyPolicy") => "PreferDualStack RequireDualStack SingleStack",
+        (_, "sessionAffinity") => "ClientIP None",
+        (_, "nodeAffinityPolicy" | "nodeTaintsPolicy") => "Honor Ignore",
+        (_, "whenUnsatisfiable") => "DoNotSchedule ScheduleAnyway",
+        (_, "mountPropagation") => "Bidirectional HostToContainer None",
+        (_, "addressType") => "FQDN IPv4 IPv6",
+        (_, "pathType") => "Exact ImplementationSpecific Prefix",
+        (_, "policyTypes") => "Egress Ingress",
+        (_, "unhealthyPodEvictionPolicy") => "AlwaysAllow IfHealthyBudget",
+        (_, "volumeBindingMode") => "Immediate WaitForFirstConsumer",
+        _ => return None,
+    })
+}

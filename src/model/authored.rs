@@ -1,0 +1,54 @@
+//! What a definition says that no document shows. It is kept from manifests only, for `validate` and `diff`.
+
+use serde::Serialize;
+use serde_json::Value;
+
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Authored {
+    /// Those that are not served too.
+    pub versions: Vec<AuthoredVersion>,
+    pub conversion: Value,
+}
+
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct AuthoredVersion {
+    pub name: String,
+    pub is_stored: bool,
+    pub is_deprecated: bool,
+    pub deprecation_warning: Value,
+    pub scale: Option<ScalePaths>,
+    pub printer_columns: Value,
+}
+
+/// Each such as `.spec.replicas`, or empty.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct ScalePaths {
+    pub spec_replicas: String,
+    pub status_replicas: String,
+    pub label_selector: String,
+}
+
+impl Authored {
+    pub fn version(&self, name: &str) -> Option<&AuthoredVersion> {
+        self.versions.iter().find(|version| version.name == name)
+    }
+}
+
+impl ScalePaths {
+    pub fn read(scale: &Value) -> Self {
+        let path = |field: &str| scale[field].as_str().unwrap_or_default().to_owned();
+        Self {
+            spec_replicas: path("specReplicasPath"),
+            status_replicas: path("statusReplicasPath"),
+            label_selector: path("labelSelectorPath"),
+        }
+    }
+
+    /// The fields of each path, and whether it leads to a number of replicas.
+    pub fn fields(&self) -> impl Iterator<Item = (Vec<&str>, bool)> {
+        let paths = [(&self.spec_replicas, true), (&self.status_replicas, true), (&self.label_selector, false)];
+        paths
+            .into_iter()
+            .filter_map(|(path, is_replicas)| Some((path.strip_prefix('.')?.split('.').collect(), is_replicas)))
+    }
+}

@@ -1,0 +1,233 @@
+//! Reads manifests once, for a command. Unlike `serve`, it knows that a repository is not always a tree of workspaces.
+
+mod parsed;
+mod repository;
+
+use std::collections::{BTreeMap, HashSet};
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use rayon::prelude::*;
+
+use self::parsed::{Object, Parsed};
+use super::documents::Manifest;
+use super::file::{self, Collector, Home};
+use super::input::{Content, Input};
+use crate::catalog::object::{Body, Kind};
+use crate::catalog::read::{Envelope, Reader};
+use crate::catalog::{Catalog, Problem, Rules, Store};
+use crate::model::api::Api;
+use crate::model::api_set::{ApiSet, ApiSetBuilder};
+use crate::model::builtins::Builtins;
+use crate::model::path::ROOT;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Purpose {
+    /// Objects are read as `serve` reads them.
+    Publish,
+    /// The same, and definitions are judged as a server would judge them.
+    Check,
+    /// Only what decides the APIs is read, and as kubectl reads it.
+    Judge,
+}
+
+/// What the subfolders of a bare tree are: one with no APIBinding, Workspace or LogicalCluster.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Subfolders {
+    Workspaces,
+    /// Only folders, though an annotation still names an object's workspace.
+    Folders,
+    /// Parts of one workspace, whose APIResourceSchemas count as its CRDs do.
+    OneWorkspace,
+    /// The same, unless the top folder has a CRD.
+    OneWorkspaceIfTopIsEmpty,
+}
+
+#[derive(Default)]
+pub struct Tree {
+    pub catalog: Arc<Catalog>,
+    /// Its APIs, if it was read as one workspace.
+    pub as_one: Option<ApiSet>,
+    pub problems: Vec<Problem>,
+    /// Some file or object could not be read, so APIs may be missing.
+    pub is_incomplete: bool,
+    pub notes: Vec<String>,
+    /// Of the kinds that make workspaces and their APIs.
+    pub object_count: usize,
+}
+
+/// A store for each folder that is read by itself, and under `None` the one for all else.
+type Stores = BTreeMap<Option<PathBuf>, Store>;
+
+struct Loader {
+    subfolders: Subfolders,
+    /// The given folders whose subfolders are workspaces all the same.
+    kept_apart: HashSet<PathBuf>,
+    reads_misnamed_folders: bool,
+    builtins: Arc<Builtins>,
+    stores: Mutex<Stores>,
+    tree: Mutex<Tree>,
+}
+
+impl Tree {
+    /// Parses on the current pool, whose threads need deep stacks.
+    pub fn read(
+        inputs: Vec<Input>,
+        purpose: Purpose,
+        subfolders: Subfolders,
+        builtins: impl FnOnce() -> Arc<Builtins> + Send,
+    ) -> Self {
+        let parse =
+            || inputs.into_par_iter().with_max_len(1).map(|input| Parsed::of(input, purpose)).collect::<Vec<_>>();
+        let (builtins, mut files) = rayon::join(builtins, parse);
+        let mut notes = repository::pass_over_what_is_no_manifest(&mut files);
+        let is_bare = repository::is_bare(&files);
+        let subfolders = if is_bare { subfolders } else { Subfolders::Workspaces };
+        let mut kept_apart = HashSet::new();
+        if subfolders == Subfolders::OneWorkspaceIfTopIsEmpty {
+            kept_apart = repository::with_crd_at_top(&files);
+            notes.extend(repository::notes_on_subfolders(&files, &kept_apart));
+        }
+        notes.extend(files.iter().flat_map(|file| &file.notes).map(Problem::to_string));
+        let object_count =
+            files.iter().flat_map(|file| &file.objects).filter(|object| object.kind <= Kind::Export).count();
+        let loader = Loader {
+            subfolders,
+            kept_apart,
+            reads_misnamed_folders: is_bare && purpose == Purpose::Check,
+            builtins,
+            stores: Mutex::default(),
+            tree: Mutex::new(Self { notes, object_count, ..Self::default() }),
+        };
+        let is_in_one = |file: &Parsed| loader.subfolders_of(&file.input) == Subfolders::OneWorkspace;
+        let is_one = subfolders == Subfolders::OneWorkspace
+            || files.iter().any(|file| !file.objects.is_empty() && is_in_one(file));
+        loader.with_store(&None, |_| {});
+        files.into_par_iter().with_max_len(1).for_each(|file| loader.add(file));
+        loader.finish(is_one)
+    }
+}
+
+impl Loader {
+    fn with_store<T>(&self, folder: &Option<PathBuf>, work: impl FnOnce(&mut Store) -> T) -> T {
+        let new = || {
+            let mut store = Store::new(Rules::Manifests);
+            store.set_builtins(self.builtins.clone());
+            store
+        };
+        work(self.stores.lock().entry(folder.clone()).or_insert_with(new))
+    }
+
+    fn subfolders_of(&self, input: &Input) -> Subfolders {
+        match self.subfolders {
+            _ if self.kept_apart.contains(input.top()) => Subfolders::Workspaces,
+            Subfolders::OneWorkspaceIfTopIsEmpty => Subfolders::OneWorkspace,
+            asked => asked,
+        }
+    }
+
+    fn add(&self, mut file: Parsed) {
+        let home = if self.subfolders_of(&file.input) == Subfolders::Workspaces {
+            file::workspace_of(&file.input.folder())
+        } else {
+            Ok(ROOT)
+        };
+        if let Content::Folder = file.input.content {
+            return self.with_store(&None, |store| {
+                let origin = store.add_origin(file.input.name.clone());
+                store.replace_origin(origin, &[], file::folder(origin, home).entries, |_, _| false);
+            });
+        }
+        let is_homeless = |object: &Object| {
+            self.reads_misnamed_folders
+                && home.is_err()
+                && !Envelope::of(&object.json).is_ok_and(|it| it.names_its_workspace())
+        };
+        let (homeless, others): (Vec<_>, Vec<_>) = std::mem::take(&mut file.objects).into_iter().partition(is_homeless);
+        self.add_objects(&file, homeless, file.input.name.parent().map(PathBuf::from), Ok(ROOT));
+        self.add_objects(&file, others, None, home);
+        if !file.is_template {
+            let mut tree = self.tree.lock();
+            tree.is_incomplete |= !file.unreadable.is_empty();
+            tree.problems.append(&mut file.unreadable);
+        }
+    }
+
+    fn add_objects(&self, file: &Parsed, objects: Vec<Object>, folder: Option<PathBuf>, home: Home) {
+        if objects.is_empty() {
+            return;
+        }
+        let origin = self.with_store(&folder, |store| store.add_origin(file.input.name.clone()));
+        let is_one_workspace = self.subfolders_of(&file.input) == Subfolders::OneWorkspace;
+        let mut collector = Collector::new(
+            &file.input.name,
+            origin,
+            Reader { home, is_one_workspace, ..Reader::new(Rules::Manifests) },
+        );
+        let mut problems = Vec::new();
+        for mut object in objects {
+            let earlier = collector.contents.problems.len();
+            collector.add(object.line, Ok(object.manifest()));
+            // A lone fault is what has just kept the object from being read.
+            let is_reported = collector.contents.problems.len() > earlier && object.faults.len() == 1;
+            if !is_reported {
+                problems.append(&mut object.faults);
+            }
+            problems.append(&mut object.misread);
+        }
+        let contents = collector.contents;
+        self.with_store(&folder, |store| store.replace_origin(origin, &[], contents.entries, |_, _| false));
+        if !file.is_template {
+            let mut tree = self.tree.lock();
+            tree.is_incomplete |= !contents.problems.is_empty();
+            tree.problems.extend(contents.problems.into_iter().map(|in_file| in_file.problem).chain(problems));
+        }
+    }
+
+    fn finish(self, is_one_workspace: bool) -> Tree {
+        let mut tree = self.tree.into_inner();
+        for (folder, mut store) in self.stores.into_inner() {
+            store.commit(&mut |problem| tree.problems.push(problem));
+            if let Some(folder) = folder {
+                let folder = folder.display();
+                tree.notes.push(format!(
+                    "{folder}: note: checked by itself; `serve` would pass it over, as its path has no workspace's name"
+                ));
+                continue;
+            }
+            tree.catalog = store.catalog().clone();
+            tree.as_one = is_one_workspace.then(|| with_schemas(&store)).flatten();
+        }
+        tree.problems.sort_by_cached_key(by_file_and_line);
+        tree.problems.dedup();
+        let mut seen = HashSet::new();
+        tree.notes.retain(|note| seen.insert(note.clone()));
+        tree
+    }
+}
+
+fn by_file_and_line(problem: &Problem) -> (String, Option<usize>, String) {
+    let (file, line) = problem.location.rsplit_once(':').unwrap_or_default();
+    (file.to_owned(), line.parse().ok(), problem.message.clone())
+}
+
+/// A repository often has a resource both as a CRD and as schemas of several revisions. The first counts.
+fn with_schemas(store: &Store) -> Option<ApiSet> {
+    let root = store.catalog().workspace(&ROOT)?;
+    let mut apis = ApiSetBuilder::new(root.apis.set.foundation.clone());
+    for api in root.apis.set.own.iter().chain(&store.schemas_by_preference(&ROOT)) {
+        let _ = apis.add(api);
+    }
+    Some(apis.build())
+}
+
+/// The API that a manifest defines, if it is a definition that can be read.
+pub fn api_of(manifest: &Manifest) -> Option<Arc<Api>> {
+    let kind = file::kind_of(manifest).ok()?.filter(|kind| matches!(kind, Kind::Crd | Kind::Schema))?;
+    let reader = Reader { is_one_workspace: true, ..Reader::new(Rules::Manifests) };
+    match &reader.read(kind, manifest.json).ok()?.object.ok()??.body {
+        Body::Definition { api, .. } => Some(api.clone()),
+        _ => None,
+    }
+}
