@@ -1,0 +1,126 @@
+"""Seeded changes to CRDs, some of which the server refuses."""
+
+import copy
+import functools
+import random
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+
+class Loader(yaml.CSafeLoader):
+    """To PyYAML, a lone `=` is no string."""
+
+
+Loader.add_constructor("tag:yaml.org,2002:value", lambda _, __: "=")
+
+ODD_VALUES: list[Any] = [None, "", "x", "Not Valid!", "a" * 300, "v1", ".spec.a", -1, 0, 1.5, 2**40, True, False, [], {}, ["x"]]
+KEYWORDS: dict[str, list[Any]] = {
+    "type": ["object", "array", "string", "integer", "null"],
+    "default": ["x", 1, {}, [], {"nope": 1}, [1, 1]],
+    "nullable": [True],
+    "enum": [["x"], [1]],
+    "pattern": ["^a", "(?=a)", "a{2000}", "\\pN", "[z-a]"],
+    "format": ["uuid", "whatever"],
+    "maxLength": [0, -1, 1.5],
+    "minimum": [100.5],
+    "required": [["nope"]],
+    "uniqueItems": [True, False],
+    "items": [{"type": "string"}, [{"type": "string"}], [], {}],
+    "properties": [{"a": {"type": "string"}}, {"metadata": {"type": "string"}}, {}],
+    "additionalProperties": [True, False, {"type": "string"}, {"type": "string", "typo": 1}],
+    "oneOf": [[{"required": ["a"]}], [{"type": "string"}], [{"properties": {"nope": {}}}], [{"nullable": False}]],
+    "anyOf": [[{"type": "integer"}, {"type": "string"}], [{"description": "a"}]],
+    "not": [{}, {"default": 1}, {"items": {}}],
+    "$ref": ["#/a", ""],
+    "id": ["a", ""],
+    "definitions": [{}, {"a": {}}],
+    "descripton": ["a"],
+    "x-kubernetes-list-type": ["set", "map", "atomic", "list"],
+    "x-kubernetes-list-map-keys": [["name"], ["name", "name"]],
+    "x-kubernetes-map-type": ["atomic", "granular"],
+    "x-kubernetes-int-or-string": [True],
+    "x-kubernetes-embedded-resource": [True],
+    "x-kubernetes-preserve-unknown-fields": [True, False],
+    "x-kubernetes-validations": [
+        [{"rule": "self =="}],
+        [{"rule": "true", "message": "a\nb"}],
+        [{"rule": "self == oldSelf"}],
+        [{"rule": "false"}],
+        [{"rule": "true", "optionalOldSelf": True}],
+        [{"rule": "true", "fieldPath": ".name"}],
+        [{"rule": "true", "reason": "Nope"}],
+        [{"rule": "true", "messageExpression": "nope()"}],
+    ],
+}
+SERVICE = {"name": "a", "namespace": "b", "path": "/convert", "port": 443}
+OF_A_VERSION: dict[str, list[Any]] = {
+    "deprecationWarning": ["old", "a\nb"],
+    "selectableFields": [[{"jsonPath": path}] for path in (".spec", ".kind", ".metadata.name", ".spec.nope", "spec")],
+    "subresources": [{"status": {}}, {"scale": {"specReplicasPath": ".spec.a", "statusReplicasPath": ".status.a"}}],
+}
+CONVERSIONS = [
+    {"strategy": "Webhook", "webhook": {"conversionReviewVersions": ["v1"], "clientConfig": config}}
+    for config in ({"service": SERVICE}, {"url": "https://127.0.0.1/a"})
+]
+
+
+@functools.cache
+def corpus_crds(corpus: Path) -> list[Any]:
+    files = sorted([*(corpus / "crds").rglob("*.yaml"), *(corpus / "edge").glob("*.yaml")])
+    documents = (document for file in files for document in yaml.load_all(file.read_text(), Loader))
+    return [document for document in documents if document and document["kind"] == "CustomResourceDefinition"]
+
+
+def nodes(value: Any) -> Iterator[Any]:
+    """Every map in a value."""
+    if isinstance(value, dict):
+        yield value
+    for child in value.values() if isinstance(value, dict) else value if isinstance(value, list) else ():
+        yield from nodes(child)
+
+
+def schemas(schema: Any) -> Iterator[Any]:
+    yield schema
+    children = [*schema.get("properties", {}).values(), schema.get("items"), schema.get("additionalProperties")]
+    for child in children:
+        if isinstance(child, dict):
+            yield from schemas(child)
+
+
+def places(value: Any) -> Iterator[tuple[Any, Any]]:
+    """Every container and key, down to the schemas."""
+    for key in value if isinstance(value, dict) else range(len(value)) if isinstance(value, list) else ():
+        yield value, key
+        if key not in ("openAPIV3Schema", "properties"):
+            yield from places(value[key])
+
+
+def mutated(definition: Any, chance: random.Random) -> Any:
+    definition = copy.deepcopy(definition)
+    spec = definition["spec"]
+    version = chance.choice(spec["versions"])
+    root = version["schema"].get("openAPIV3Schema", version["schema"])
+    schema = chance.choice(list(schemas(root))) if chance.random() < 0.85 else root
+    move = chance.randrange(10)
+    if move < 4:
+        keyword = chance.choice(list(KEYWORDS))
+        schema[keyword] = chance.choice(KEYWORDS[keyword])
+        return definition
+    if move == 4:
+        field = chance.choice(list(OF_A_VERSION))
+        version[field] = copy.deepcopy(chance.choice(OF_A_VERSION[field]))
+        return definition
+    if move == 5:
+        spec["conversion"] = copy.deepcopy(chance.choice(CONVERSIONS))
+    parts = {5: [spec.get("conversion")], 6: [spec], 7: [spec, spec, definition["metadata"]]}.get(move, [schema])
+    container, key = chance.choice([*places(chance.choice(parts))] or [(spec, "scope")])
+    if chance.random() < 0.25:
+        del container[key]
+    elif isinstance(container, list) and chance.random() < 0.5:
+        container.append(container[key])
+    else:
+        container[key] = chance.choice(ODD_VALUES)
+    return definition
