@@ -13,7 +13,7 @@ use std::sync::{Arc, LazyLock};
 use serde_json::Value;
 
 use super::custom::CustomKind;
-use super::findings::Findings;
+use super::findings::{Finding, Findings};
 use super::{built_in, metadata};
 use crate::embedded::{self, KCP_APIS};
 use crate::model::definition::{Form, UNDOTTED_GROUPS};
@@ -85,11 +85,20 @@ fn decode(definition: &mut Value, form: Form, findings: &mut Findings) {
         Some(CustomKind::new(api, api.versions.first()?))
     });
     if form == Form::ResourceSchema {
-        return RESOURCE_SCHEMA.iter().for_each(|kind| kind.create(definition, findings));
+        RESOURCE_SCHEMA.iter().for_each(|kind| kind.create(definition, findings));
+        return excuse_selectable_fields(findings);
     }
     built_in::check(definition, &CRD, &Place::Root, findings);
     if let Some(fields) = definition.as_object_mut() {
         metadata::create(fields, NameRule::Subdomain, false, findings);
+    }
+}
+
+/// kcp has them only after the release whose types are embedded.
+fn excuse_selectable_fields(findings: &mut Findings) {
+    let is_one = |fault: &mut Finding| fault.is_unknown_field() && fault.path.to_string().ends_with("].selectableFields");
+    for Finding { path, .. } in findings.faults.extract_if(.., is_one) {
+        findings.notes.push(Finding { path, cause: "kcp 0.32 drops this field, or refuses it from kubectl".into() });
     }
 }
 
