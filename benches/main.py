@@ -17,6 +17,7 @@ import on_demand
 import proxying
 import scaling
 import tenants
+import validating
 
 SECTIONS = {
     "documents": documents.warm,
@@ -35,6 +36,7 @@ SECTIONS = {
     "on-demand": on_demand.fleet,
     "merging": merging.beside_the_proxy,
     "contexts": clusters.many_contexts,
+    "validate": validating.beside_kubeconform,
 }
 if "SPECGATE_BASELINE" in os.environ:
     SECTIONS["baseline"] = baseline.beside_baseline

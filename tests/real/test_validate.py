@@ -13,12 +13,11 @@ import yaml
 from conftest import ALL_CRDS
 from harness import BINARY, CORPUS, connect, fetch, kinds_in, kubectl, run, specgate, write_kubeconfig
 from mutations import ODD_VALUES, corpus_crds, places
-from verdicts import ask_server, disagreements, validate
+from verdicts import LAYOUT, ask_server, disagreements, validate
 
 HERE = Path(__file__).parent
 SEED = int(os.environ.get("SEED", "15"))
 SCHEMAS = [f"--schemas={path}" for path in ALL_CRDS]
-LAYOUT = "{{.Group}}/{{.ResourceKind}}_{{.ResourceAPIVersion}}.json"
 
 
 @pytest.fixture(scope="module", params=[(CORPUS / "objects", 15), (HERE / "objects/custom.yaml", 250)], ids=["corpus", "own"])

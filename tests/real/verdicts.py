@@ -8,6 +8,9 @@ from typing import Any
 
 from harness import BINARY, TOOLS, Kube, run
 
+# Where kubeconform finds a kind's schema.
+LAYOUT = "{{.Group}}/{{.ResourceKind}}_{{.ResourceAPIVersion}}.json"
+
 
 def ask_server(kube: Kube, out: Path, *samples: Path, mutations: int, seed: int = 1) -> dict[str, str | None]:
     """Writes the samples and their mutations to `out`. By file name, why the server refuses each, or None."""
