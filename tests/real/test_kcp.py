@@ -12,7 +12,10 @@ from pathlib import Path
 import pytest
 import yaml
 
+from definitions import assert_check_agrees
 from harness import (
+    BINARY,
+    CORPUS,
     TOOLS,
     certificate,
     connect,
@@ -22,6 +25,7 @@ from harness import (
     kinds_in,
     kubectl,
     kubectl_command,
+    make_fleet,
     process,
     resident_mib,
     run,
@@ -139,6 +143,27 @@ def test_an_exports_address_has_what_its_endpoint_has_and_hides_from_a_tenant(mo
         for rest in ("/openapi/v2", "/apis", "/apis/shapes.example.com/v1/gadgets"):
             real, none = (fetch(url + path.replace("shapes", name) + rest, token) for name in ("shapes", "none"))
             assert (real.status, real.body) == (code, none.body)
+
+
+def test_check_agrees_with_kcp_on_mutated_schemas(kcp, tmp_path):
+    fleet = make_fleet(tmp_path / "fleet", CORPUS / "crds", CORPUS / "edge", "--workspaces=1")
+    objects = [one for file in sorted(fleet.glob("providers/*")) for one in json.loads(file.read_text())["items"]]
+    schemas = [one for one in objects if one["kind"] == "APIResourceSchema"]
+    for version in (version for schema in schemas for version in schema["spec"]["versions"]):
+        version.pop("selectableFields", None)
+    (mutations := tmp_path / "mutations").mkdir()
+    url = f"{FRONT}/clusters/root:provider/{APIS}/v1alpha1/apiresourceschemas"
+    assert_check_agrees(url, "user-3-token", schemas, mutations)
+
+
+def test_the_commands_read_a_workspaces_apis_from_kcp_and_through_specgate(tenant, kcp, tls, tmp_path):
+    directly = write_kubeconfig(tmp_path, f"{FRONT}/clusters/root:beta", "user-2-token", kcp[0] / "ca.crt")
+    objects = "\n".join(json.dumps(gadget("a", colour=colour)) for colour in ("red", "mauve"))
+    for config in (directly, write_kubeconfig(tmp_path, *tenant, tls[0])):
+        verdict = run(BINARY, "validate", f"--kubeconfig={config}", "-", input=objects, check=False)
+        assert '-:2: Gadget "a": spec.colour' in verdict and "1 valid, 1 invalid" in verdict
+        assert GADGET in kinds_in(json.loads(run(BINARY, "export", f"--kubeconfig={config}")))
+        assert "0 breaking" in run(BINARY, "diff", f"--kubeconfig={config}", "--kind=Gadget", CORPUS / "edge", "kube:")
 
 
 def test_an_informer_runs_from_before_the_first_consumer_and_gets_each_shards_objects(servers, kcp, tls, tmp_path):

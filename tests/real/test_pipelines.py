@@ -1,0 +1,62 @@
+"""`check`, `diff` and `validate` with the programs that CI has beside them: git, helm and kustomize."""
+
+import json
+import os
+import re
+
+import pytest
+
+from harness import BINARY, CORPUS, PROJECT, run
+
+AUTHOR = {f"GIT_{role}_{part}": "test" for role in ("AUTHOR", "COMMITTER") for part in ("NAME", "EMAIL")}
+ENVIRONMENT = os.environ | AUTHOR | {"PATH": f"{BINARY.parent}:{os.environ['PATH']}"}
+
+
+def shell(script, folder):
+    return run("bash", "-c", script, cwd=folder, env=ENVIRONMENT, check=False)
+
+
+def blocks(language):
+    return "".join(re.findall(rf"```{language}\n(.*?)```", (PROJECT / "docs/ci.md").read_text(), re.DOTALL))
+
+
+@pytest.fixture
+def repository(tmp_path):
+    """As the manual leaves it."""
+    assert shell(blocks("sh"), tmp_path) == blocks("text")
+    return tmp_path / "widgets"
+
+
+def test_a_path_in_git_is_taken_from_the_current_folder(repository):
+    for folder, path in [(".", "./crds/widgets.yaml"), ("crds", "."), ("samples", "../crds"), (".", "")]:
+        assert "1 change: 1 breaking" in shell(f"specgate diff git:HEAD:{path} {path or '.'}", repository / folder)
+    for side, cause in [("git:nope:crds", "git does not know"), ("git:--help:crds", "git does not know"), ("git:main:nope", "there is no nope")]:
+        assert re.search(f"{cause}.*\nstatus 2", shell(f"specgate diff {side} crds; echo status $?", repository))
+
+
+def test_what_helm_renders_is_judged_with_the_charts_own_crds(repository):
+    shell("helm create chart && cp -r crds chart && cp samples/large.yaml chart/templates", repository)
+    pipeline = "helm template chart --include-crds --set ingress.enabled=true,replicaCount=x | specgate validate -"
+    *faults, summary = shell(pipeline, repository).splitlines()
+    assert sorted(fault.split(": ")[2] for fault in faults) == ["spec.replicas", "spec.size"]
+    assert summary.endswith(" valid, 2 invalid")
+
+
+def test_a_patch_counts_once_kustomize_has_applied_it(repository):
+    maximum = "/spec/versions/0/schema/openAPIV3Schema/properties/spec/properties/size/maximum"
+    patch = {"target": {"name": "widgets.example.com"}, "patch": json.dumps([{"op": "remove", "path": maximum}])}
+    kustomization = {"resources": ["crds/widgets.yaml", "samples/large.yaml"], "patches": [patch]}
+    (repository / "kustomization.yaml").write_text(json.dumps(kustomization))
+    assert shell("kustomize build | specgate validate -", repository) == "2 objects: 2 valid, 0 invalid\n"
+    assert "safe: example.com/v1 Widget spec.size: maximum" in shell("specgate diff crds <(kustomize build)", repository)
+
+
+@pytest.mark.parametrize(
+    ("name", "added"),
+    [("awsmachinepools", ["status.infrastructureMachineKind"]), ("rolloutmanagers", ["spec.namespaceScoped", "status.conditions"])],
+)
+def test_real_changes_are_safe_one_way_and_breaking_the_other(name, added):
+    before, after = (CORPUS / f"evolution/{name}.{state}.yaml" for state in ("before", "after"))
+    for sides, grade in [((before, after), "safe"), ((after, before), "breaking")]:
+        report = json.loads(shell(f"specgate diff -o json {sides[0]} {sides[1]} 2>/dev/null", CORPUS))
+        assert [(change["grade"], change["field"]) for change in report["changes"]] == [(grade, field) for field in added]
