@@ -30,6 +30,7 @@ mod service;
 mod sources;
 mod status;
 mod structural;
+mod syntax;
 mod text;
 mod tls;
 mod validation;

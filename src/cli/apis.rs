@@ -1,17 +1,14 @@
 //! Finds the APIs that a command is to work on: in manifests, or at a server.
 
 use std::path::PathBuf;
-use std::sync::Arc;
 
 use anyhow::{bail, ensure};
-use clap::ValueEnum;
 
 use super::arguments::{ApiSource, Selection};
-use super::{block_on, complain};
+use super::builtin_set::BuiltinSet;
+use super::process::{block_on, complain};
 use crate::catalog::{Catalog, PublishedExport};
-use crate::embedded::{BUILTINS, KUBERNETES};
 use crate::model::api_set::ApiSet;
-use crate::model::builtins::Builtins;
 use crate::sources::live::{self, Credentials};
 use crate::sources::manifests::input::{Given, Input};
 use crate::sources::manifests::tree::{Purpose, Subfolders, Tree};
@@ -19,23 +16,6 @@ use crate::text;
 
 /// How many names an error offers instead of one that is not there.
 const MOST_OFFERED: usize = 20;
-
-#[derive(Clone, Copy, PartialEq, ValueEnum)]
-pub enum BuiltinSet {
-    /// The kinds of Kubernetes that kcp serves, and kcp's own
-    Kcp,
-    /// Every kind of Kubernetes 1.34, such as Deployment
-    Kubernetes,
-}
-
-impl BuiltinSet {
-    pub fn load(self) -> Arc<Builtins> {
-        match self {
-            Self::Kcp => BUILTINS.clone(),
-            Self::Kubernetes => KUBERNETES.clone(),
-        }
-    }
-}
 
 pub fn inputs(paths: &[PathBuf]) -> anyhow::Result<Vec<Input>> {
     Ok(Given::open_all(paths)?.iter().flat_map(Given::inputs).collect())

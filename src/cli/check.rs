@@ -2,9 +2,10 @@
 
 use std::process::ExitCode;
 
-use super::apis::{self, BuiltinSet};
+use super::apis;
 use super::arguments::Check;
-use super::{complain, print};
+use super::builtin_set::BuiltinSet;
+use super::process::{complain, print};
 use crate::sources::manifests::tree::{Purpose, Subfolders, Tree};
 use crate::text::counted;
 

@@ -8,14 +8,15 @@ use std::sync::Arc;
 use anyhow::{Context, ensure};
 use serde_json::{Value, json};
 
+use super::apis;
 use super::arguments::{Diff, ReportFormat};
-use super::{apis, complain, print};
+use super::process::{complain, print};
 use crate::diff::{self, Affected, Change, Grade, Side};
 use crate::embedded::KCP_APIS;
 use crate::model::api::Api;
 use crate::model::api_set::ApiSet;
 use crate::sources::live::Credentials;
-use crate::sources::manifests::input;
+use crate::sources::manifests::git;
 use crate::sources::manifests::tree::{Purpose, Tree};
 use crate::text::{counted, one_line};
 
@@ -70,7 +71,7 @@ fn load(name: &Path, arguments: &Diff) -> anyhow::Result<Loaded> {
         }
         Some(("git", place)) => {
             let (reference, path) = place.split_once(':').context("a tree in git is given as git:REF:PATH")?;
-            input::in_git(reference, path)?
+            git::in_git(reference, path)?
         }
         _ => apis::inputs(&[name.to_owned()])?,
     };

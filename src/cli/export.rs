@@ -7,8 +7,9 @@ use std::time::Duration;
 use anyhow::{Context, bail};
 use clap::ValueEnum;
 
+use super::apis;
 use super::arguments::{BundleFormat, DocumentKind, Export};
-use super::{apis, block_on, on_all_cores, print};
+use super::process::{block_on, on_all_cores, print};
 use crate::budget::Owner;
 use crate::builders::Builders;
 use crate::documents::{Document, Documents, Encoding, Filter, Format, Recipient, v3_keys};

@@ -2,16 +2,17 @@
 
 mod apis;
 mod arguments;
+mod builtin_set;
 mod check;
 mod configuration;
 mod diff;
 mod export;
 mod plan;
+mod process;
 mod serve;
 mod validate;
 
-use std::fmt::Display;
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, IsTerminal};
 use std::process::ExitCode;
 
 use clap::CommandFactory;
@@ -20,6 +21,7 @@ use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
 use self::arguments::{Cli, Command, LogFormat, Serve};
+use self::process::{block_on, complain, on_all_cores, print};
 use crate::text;
 
 /// Runs `specgate` with the process's arguments and environment.
@@ -49,33 +51,6 @@ pub fn run() -> ExitCode {
 fn undecided(error: anyhow::Error) -> ExitCode {
     complain(format_args!("specgate: {}", text::one_line(&format!("{error:#}"))));
     ExitCode::from(2)
-}
-
-/// The parsers of YAML and CEL recurse once for each level of nesting. A stack costs only what is used of it.
-fn on_all_cores<T: Send>(work: impl FnOnce() -> anyhow::Result<T> + Send) -> anyhow::Result<T> {
-    const STACK: usize = 256 << 20;
-    rayon::ThreadPoolBuilder::new().stack_size(STACK).build()?.install(work)
-}
-
-fn block_on<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
-    let runtime = tokio::runtime::Runtime::new()?;
-    let outcome = runtime.block_on(work);
-    runtime.shutdown_background();
-    outcome
-}
-
-/// Unlike `eprintln!`, does not panic if standard error is closed.
-fn complain(message: impl Display) {
-    let _ = writeln!(io::stderr(), "{message}");
-}
-
-/// A reader that has had enough, such as `head`, is no failure.
-fn print(output: impl AsRef<[u8]>) -> anyhow::Result<()> {
-    let mut stdout = io::stdout().lock();
-    match stdout.write_all(output.as_ref()).and_then(|()| stdout.flush()) {
-        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
-        _ => Ok(()),
-    }
 }
 
 fn start_logging(arguments: &Serve) -> anyhow::Result<()> {

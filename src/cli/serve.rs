@@ -9,10 +9,10 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use super::apis::BuiltinSet;
 use super::arguments::Serve;
+use super::builtin_set::BuiltinSet;
 use super::plan::SourcePlan;
-use super::print;
+use super::process::print;
 use crate::builders::Builders;
 use crate::documents::Documents;
 use crate::gateway::{self, Shared, Streams, UpstreamBudgets};

@@ -4,7 +4,8 @@ use serde_json::Value;
 
 use super::change::{Grade, lacking, wording};
 use super::schema::Comparison;
-use crate::structural::{Bound, Count, Pattern, Place, Rule, Schema, Type, format};
+use crate::structural::{Bound, Count, Place, Rule, Schema, Type};
+use crate::syntax::{Pattern, format};
 use crate::validation::{accepts_alone, quoted};
 
 /// A change in words, and whether it may refuse what passed.

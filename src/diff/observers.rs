@@ -1,6 +1,6 @@
 //! What above a field looks at it, so that an object can be refused merely because the field gets a default or keeps a null.
 
-use crate::structural::{ListType, Rule, Schema};
+use crate::structural::{ListType, Reach, Rule, Schema};
 
 /// A schema above the field, and the key that leads on from it. `None` stands for each item or value.
 #[derive(Clone, Copy)]
@@ -47,7 +47,7 @@ pub fn is_read_by_rule(ancestors: &[Ancestor], field: &Schema) -> bool {
     let above: Vec<&Schema> = ancestors.iter().map(|ancestor| ancestor.schema).collect();
     let reads = |rule: &Rule, depth: usize| match rule.condition.program() {
         Ok(program) if program.uses_old_self && rule.optional_old_self != Some(true) => false,
-        Ok(program) => program.reach(above[depth], depth == 0).covers(field, &above),
+        Ok(program) => Reach::of(program, above[depth], depth == 0).covers(field, &above),
         Err(_) => true,
     };
     above.iter().enumerate().any(|(depth, schema)| schema.rules.iter().any(|rule| reads(rule, depth)))

@@ -3,74 +3,15 @@
 use std::collections::HashMap;
 
 use cel::Value;
-use cel::objects::Key;
 
-use super::tree::{Access, Element, Node};
-use super::values::{self, absent, field_of, items_of, optional, present, type_name};
+use super::budget::Budget;
+use super::outcome::{Outcome, Stop, as_key, fail, unfit};
+use super::tree::{Access, Element, Function, Node};
+use super::values::{self, absent, field_of, items_of, optional, present};
 use super::{functions, operators};
 
-/// Ten times the cost that the server allows, as a step here is less than a unit there.
-const STEPS_OF_A_RULE: u64 = 10_000_000;
-const STEPS_OF_AN_OBJECT: u64 = 100_000_000;
-
-#[derive(Debug, PartialEq)]
-pub enum Stop {
-    /// The server would fail too.
-    Error(String),
-    /// It is not known what the server would make of it.
-    Undecided(String),
-}
-
-pub type Outcome<T = Value> = Result<T, Stop>;
-
-pub fn fail<T>(cause: impl Into<String>) -> Outcome<T> {
-    Err(Stop::Error(cause.into()))
-}
-
-pub fn unfit<T>(operation: &str, operands: &[&Value]) -> Outcome<T> {
-    let types: Vec<&str> = operands.iter().map(|operand| type_name(operand)).collect();
-    fail(format!("{operation} does not apply to {}", types.join(" and ")))
-}
-
-/// The work that is left for the rules of one object.
-pub struct Budget {
-    of_object: u64,
-    of_rule: u64,
-}
-
-impl Default for Budget {
-    fn default() -> Self {
-        Self { of_object: STEPS_OF_AN_OBJECT, of_rule: 0 }
-    }
-}
-
-impl Budget {
-    pub fn spend(&mut self, steps: u64) -> Outcome<()> {
-        let left = self.of_rule.checked_sub(steps);
-        self.of_rule = left.ok_or_else(|| Stop::Undecided("it takes more work than specgate allows".into()))?;
-        self.of_object -= steps;
-        Ok(())
-    }
-
-    /// For going through a whole value. One that is made of copies of itself can be far larger than its memory.
-    pub fn spend_on(&mut self, value: &Value) -> Outcome<u64> {
-        let before = self.of_rule;
-        match value {
-            Value::String(text) => self.spend(text.len() as u64 / 32)?,
-            Value::Bytes(bytes) => self.spend(bytes.len() as u64 / 32)?,
-            Value::Map(fields) => fields.map.values().try_for_each(|field| self.spend_on(field).map(drop))?,
-            _ if let Some(items) = items_of(value) => {
-                items.iter().try_for_each(|item| self.spend_on(item).map(drop))?
-            }
-            _ => optional(value).flatten().map_or(Ok(0), |inner| self.spend_on(inner)).map(drop)?,
-        }
-        self.spend(1)?;
-        Ok(before - self.of_rule)
-    }
-}
-
 pub fn run(root: &Node, variables: Vec<Value>, budget: &mut Budget) -> Outcome {
-    budget.of_rule = STEPS_OF_A_RULE.min(budget.of_object);
+    budget.start_rule();
     Evaluator { variables, budget }.evaluate(root)
 }
 
@@ -108,8 +49,22 @@ impl Evaluator<'_> {
                 operators::apply(*operator, left, right, self.budget)
             }
             Node::Loop(repeated) => self.repeat(repeated),
-            Node::Call { function, arguments } => functions::call(function, arguments, self),
+            Node::Call { function, arguments } => self.call(function, arguments),
         }
+    }
+
+    fn call(&mut self, function: &Function, arguments: &[Node]) -> Outcome {
+        if let (Function::Own(name @ ("or" | "orValue")), [receiver, alternative]) = (function, arguments) {
+            let receiver = self.evaluate(receiver)?;
+            return match optional(&receiver) {
+                Some(Some(_)) if *name == "or" => Ok(receiver),
+                Some(Some(value)) => Ok(value.clone()),
+                Some(None) => self.evaluate(alternative),
+                None => unfit(name, &[&receiver]),
+            };
+        }
+        let arguments = arguments.iter().map(|argument| self.evaluate(argument)).collect::<Outcome<_>>()?;
+        functions::call(function, arguments, self.budget)
     }
 
     pub fn truth(&mut self, node: &Node) -> Outcome<bool> {
@@ -147,10 +102,6 @@ impl Evaluator<'_> {
         }
         Ok(values::map(map))
     }
-}
-
-pub fn as_key(value: Value) -> Outcome<Key> {
-    value.try_into().or_else(|value| unfit("a map's key", &[&value]))
 }
 
 fn select(operand: &Value, field: &str, access: Access) -> Outcome {

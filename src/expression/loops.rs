@@ -4,8 +4,9 @@ use std::collections::HashMap;
 
 use cel::Value;
 
-use super::evaluate::{Evaluator, Outcome, Stop, as_key, fail, unfit};
+use super::evaluate::Evaluator;
 use super::operators::sorted;
+use super::outcome::{Outcome, Stop, as_key, fail, unfit};
 use super::tree::{Loop, LoopKind};
 use super::values::{self, absent, items_of, optional, present};
 

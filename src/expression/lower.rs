@@ -4,8 +4,8 @@ use cel::common::ast::{CallExpr, ComprehensionExpr, EntryExpr, Expr, LiteralValu
 use cel::parser::Parser;
 use cel::{IdedExpr, Value};
 
-use super::tree::{Access, Element, Loop, LoopKind, Node, OLD_SELF, Operator};
-use super::{CompileError, Program, functions, spelling, values};
+use super::tree::{Access, CompileError, Element, Loop, LoopKind, Node, OLD_SELF, Operator, Program};
+use super::{functions, spelling, values};
 
 /// The limits of Go's parser.
 const LONGEST_SOURCE: usize = 100_000;

@@ -4,41 +4,25 @@
 //! here, as the crate's own walk has no limit on its work, copies a value at each field, and differs from Go's on errors
 //! and optional fields.
 
+mod budget;
 mod evaluate;
 mod functions;
 mod loops;
 mod lower;
 mod operators;
-mod reach;
+mod outcome;
 mod spelling;
-mod tree;
+pub mod tree;
 mod values;
 
 use std::sync::{Arc, LazyLock, OnceLock};
 
 use dashmap::DashMap;
 
-pub use self::evaluate::{Budget, Stop};
-pub use self::reach::Reach;
-use self::tree::Node;
-pub use self::values::{absent, convert, field_of, items_of, present};
-use crate::structural::Schema;
-
-#[derive(Clone, Debug, thiserror::Error)]
-pub enum CompileError {
-    #[error("{0}")]
-    Invalid(String),
-    /// A later Kubernetes may have it.
-    #[error("there is no {0}")]
-    Unknown(String),
-}
-
-#[derive(Debug, PartialEq)]
-pub struct Program {
-    root: Node,
-    /// It compares with the stored object, so a create has nothing to ask it.
-    pub uses_old_self: bool,
-}
+pub use self::budget::Budget;
+pub use self::outcome::Stop;
+pub use self::tree::{CompileError, Program};
+pub use self::values::{Unordered, absent, field_of, items_of, map, present};
 
 type Compiled = OnceLock<Result<Program, CompileError>>;
 
@@ -75,11 +59,6 @@ impl Expression {
 impl Program {
     pub fn evaluate(&self, own: &cel::Value, old: &cel::Value, budget: &mut Budget) -> Result<cel::Value, Stop> {
         evaluate::run(&self.root, vec![own.clone(), old.clone()], budget)
-    }
-
-    /// What it reads of a value of this schema.
-    pub fn reach<'a>(&self, schema: &'a Schema, is_resource: bool) -> Reach<'a> {
-        reach::trace(&self.root, schema, is_resource)
     }
 }
 

@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use cel::{ExecutionError, Value};
 
-use super::evaluate::{Budget, Outcome, as_key, fail, unfit};
+use super::budget::Budget;
+use super::outcome::{Outcome, as_key, fail, unfit};
 use super::tree::Operator;
 use super::values::{Unordered, field_of, items_of, opaque, optional, type_name};
 

@@ -7,7 +7,7 @@ use super::*;
 fn outcome(source: &str, own: &serde_json::Value) -> Result<cel::Value, Stop> {
     let expression = Expression::new(source);
     let program = expression.program().map_err(|error| Stop::Undecided(error.to_string()))?;
-    program.evaluate(&convert(own, None), &absent(), &mut Budget::default())
+    program.evaluate(&cel::to_value(own).unwrap(), &absent(), &mut Budget::default())
 }
 
 #[test]

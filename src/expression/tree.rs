@@ -2,7 +2,23 @@
 
 use cel::{IdedExpr, Value};
 
-use crate::structural::Pattern;
+use crate::syntax::Pattern;
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum CompileError {
+    #[error("{0}")]
+    Invalid(String),
+    /// A later Kubernetes may have it.
+    #[error("there is no {0}")]
+    Unknown(String),
+}
+
+#[derive(Debug, PartialEq)]
+pub struct Program {
+    pub root: Node,
+    /// It compares with the stored object, so a create has nothing to ask it.
+    pub uses_old_self: bool,
+}
 
 /// The positions of `self` and `oldSelf` among the variables. Those of loops follow.
 pub const SELF: usize = 0;

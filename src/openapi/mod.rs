@@ -3,7 +3,6 @@
 //! Everything is first written as v3; v2 and the protobuf encodings are derived from that.
 
 pub mod commons;
-pub mod enforced;
 pub mod json;
 pub mod media;
 pub mod merge;

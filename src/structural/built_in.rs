@@ -5,37 +5,14 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
+use super::enforced;
+use super::go_type::GoType;
 use super::schema::{Additional, Schema};
-use crate::openapi::enforced;
 use crate::openapi::json::{Object, ObjectExt};
 use crate::openapi::schema::referent;
 
 /// Long enough for any real type, and a limit to what a server's document can make of the stack.
 const DEEPEST: usize = 64;
-
-/// The types that decode themselves, and so take other values than their schema says.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum GoType {
-    Quantity,
-    IntOrString,
-    Time,
-    MicroTime,
-    /// Called an object, but keeps any JSON.
-    Raw,
-}
-
-impl GoType {
-    pub fn of(definition: &str) -> Option<Self> {
-        Some(match definition.strip_prefix("io.k8s.apimachinery.pkg.")? {
-            "api.resource.Quantity" => Self::Quantity,
-            "util.intstr.IntOrString" => Self::IntOrString,
-            "apis.meta.v1.Time" => Self::Time,
-            "apis.meta.v1.MicroTime" => Self::MicroTime,
-            "apis.meta.v1.FieldsV1" | "runtime.RawExtension" => Self::Raw,
-            _ => return None,
-        })
-    }
-}
 
 pub struct BuiltInTypes<'a> {
     definitions: &'a Object,

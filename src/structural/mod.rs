@@ -1,15 +1,17 @@
-//! The typed schema that `validate`, `check` and `diff` share, and the kinds of text that it can ask for.
+//! The typed schema that `validate`, `check` and `diff` share.
 
 mod built_in;
-pub mod format;
-pub mod go;
-pub mod names;
+pub mod enforced;
+mod go_type;
 mod path;
-mod pattern;
+mod reach;
 mod read;
+mod rule_value;
 mod schema;
 
-pub use self::built_in::{BuiltInTypes, GoType};
+pub use self::built_in::BuiltInTypes;
+pub use self::go_type::GoType;
 pub use self::path::{FieldPath, Place, Step};
-pub use self::pattern::{Pattern, PatternError};
+pub use self::reach::Reach;
+pub use self::rule_value::rule_value;
 pub use self::schema::{Additional, Bound, Count, ListType, Rule, Schema, Type};

@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::pattern::Pattern;
 use super::schema::{Additional, Bound, Count, ListType, Rule, Schema, Type};
 use crate::expression::Expression;
 use crate::openapi::json::{elements, members, text};
 use crate::openapi::normalise::int_or_string_branches;
 use crate::openapi::schema::{EMBEDDED, INT_OR_STRING, PRESERVE_UNKNOWN};
+use crate::syntax::Pattern;
 
 const PROSE: [&str; 4] = ["description", "title", "example", "externalDocs"];
 

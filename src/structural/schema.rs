@@ -6,9 +6,9 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::built_in::GoType;
-use super::pattern::Pattern;
+use super::go_type::GoType;
 use crate::expression::Expression;
+use crate::syntax::Pattern;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Type {

@@ -4,7 +4,8 @@ use serde_json::Value;
 
 use super::findings::{Findings, quoted};
 use crate::openapi::json::Object;
-use crate::structural::{Additional, GoType, Place, Schema, Type, go};
+use crate::structural::{Additional, GoType, Place, Schema, Type};
+use crate::syntax::go;
 
 pub fn check(value: &Value, schema: &Schema, place: &Place, findings: &mut Findings) {
     Walk { is_dropped: false }.check(value, schema, place, findings);

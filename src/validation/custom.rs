@@ -7,8 +7,8 @@ use super::{decode, lists, metadata, rules, values};
 use crate::model::api::{Api, Version};
 use crate::model::authored::ScalePaths;
 use crate::openapi::json::{elements, members};
-use crate::structural::names::NameRule;
 use crate::structural::{Place, Schema};
+use crate::syntax::names::NameRule;
 
 /// One version of a custom kind.
 pub struct CustomKind {

@@ -13,10 +13,10 @@ use crate::model::api::Api;
 use crate::model::builtins::Builtins;
 use crate::model::definition::Form;
 use crate::model::discovery::{ApiResource, api_version};
-use crate::openapi::enforced;
 use crate::openapi::json::{elements, text};
 use crate::openapi::names::group_version_path;
 use crate::openapi::schema::{GVK, gvk};
+use crate::structural::enforced;
 use crate::structural::{BuiltInTypes, Place, Schema};
 
 /// Made only if an object needs them.

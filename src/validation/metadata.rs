@@ -9,8 +9,8 @@ use super::findings::Findings;
 use crate::embedded;
 use crate::openapi::json::{Object, ObjectExt, elements, members, text};
 use crate::openapi::schema::meta;
-use crate::structural::names::NameRule;
 use crate::structural::{BuiltInTypes, Place, Schema};
+use crate::syntax::names::NameRule;
 
 const LARGEST_ANNOTATIONS: usize = 256 << 10;
 /// The server appends five letters to `generateName`, cut to this length.

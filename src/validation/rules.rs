@@ -5,20 +5,20 @@ use cel::objects::Key;
 
 use super::findings::Findings;
 use crate::expression::{self, Budget, Stop};
-use crate::structural::{Place, Rule, Schema};
+use crate::structural::{Place, Rule, Schema, rule_value};
 
 const LONGEST_MESSAGE: usize = 5 << 10;
 
 pub fn check(json: &serde_json::Value, schema: &Schema, place: &Place, findings: &mut Findings) {
     if schema.has_rules && !findings.is_malformed {
-        let value = expression::convert(json, Some(schema));
+        let value = rule_value(json, Some(schema));
         Run { budget: Budget::default(), findings }.walk(&value, schema, place);
     }
 }
 
 /// The server also tries a default as an update that changes nothing.
 pub fn check_unchanged(json: &serde_json::Value, schema: &Schema, place: &Place, findings: &mut Findings) {
-    let value = expression::convert(json, Some(schema));
+    let value = rule_value(json, Some(schema));
     let mut run = Run { budget: Budget::default(), findings };
     for rule in schema.rules.iter().filter(|rule| rule.condition.program().is_ok_and(|program| program.uses_old_self)) {
         let old = if rule.optional_old_self == Some(true) { expression::present(value.clone()) } else { value.clone() };

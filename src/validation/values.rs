@@ -6,7 +6,8 @@ use serde_json::{Number, Value};
 
 use super::findings::{Findings, quoted};
 use crate::openapi::json::Object;
-use crate::structural::{Additional, Bound, Count, Place, Schema, Type, format};
+use crate::structural::{Additional, Bound, Count, Place, Schema, Type};
+use crate::syntax::format;
 
 pub fn check(value: &Value, schema: &Schema, place: &Place, findings: &mut Findings) {
     if !has_fitting_type(value, schema) {

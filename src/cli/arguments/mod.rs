@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
 pub use self::serve::{AuthMode, LogFormat, Routing, Serve};
-use super::apis::BuiltinSet;
+use super::builtin_set::BuiltinSet;
 use crate::documents::PatchType;
 
 const EXAMPLES: &str = "Examples:

@@ -9,7 +9,7 @@ use clap::builder::{BoolishValueParser, RangedU64ValueParser};
 use clap::{ArgAction, Args, ValueEnum};
 use ipnet::IpNet;
 
-use crate::cli::apis::BuiltinSet;
+use crate::cli::builtin_set::BuiltinSet;
 use crate::model::target::Target;
 
 #[derive(Args)]

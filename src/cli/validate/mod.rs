@@ -11,9 +11,10 @@ use std::sync::Arc;
 use anyhow::ensure;
 
 use self::report::Report;
-use super::apis::{self, BuiltinSet};
+use super::apis;
 use super::arguments::Validate;
-use super::complain;
+use super::builtin_set::BuiltinSet;
+use super::process::complain;
 use crate::embedded::KCP_APIS;
 use crate::model::api::Api;
 use crate::sources::manifests::input::Given;

@@ -8,7 +8,7 @@ use serde::Serialize;
 use serde_json::json;
 
 use crate::cli::arguments::ReportFormat;
-use crate::cli::{complain, print};
+use crate::cli::process::{complain, print};
 use crate::sources::manifests::input::note_on_templates;
 use crate::structural::FieldPath;
 use crate::text::{counted, one_line};

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::openapi::json::{Object, object};
-use crate::structural::names::NameRule;
+use crate::syntax::names::NameRule;
 
 const LABEL: &str = "[a-z0-9](?:[a-z0-9-]*[a-z0-9])?";
 const WORD: &str = "[A-Za-z0-9](?:[A-Za-z0-9_.-]{0,61}[A-Za-z0-9])?";

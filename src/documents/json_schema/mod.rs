@@ -13,10 +13,10 @@ use self::node::Author;
 use super::kinds;
 use crate::model::api_set::ApiSet;
 use crate::model::discovery::api_version;
-use crate::openapi::enforced;
 use crate::openapi::json::{Object, ObjectExt, elements, into_object, object};
 use crate::openapi::schema;
-use crate::structural::names::NameRule;
+use crate::structural::enforced;
+use crate::syntax::names::NameRule;
 
 pub fn build(set: &ApiSet, group: &str, version: &str, name: &str) -> Option<Object> {
     let kind = kinds::find(set, group, version, name)?;

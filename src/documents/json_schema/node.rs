@@ -8,7 +8,7 @@ use super::{branches, keywords};
 use crate::openapi::json::{Object, ObjectExt, elements, members, object, text};
 use crate::openapi::normalise::int_or_string_branches;
 use crate::openapi::schema::{self, EMBEDDED, INT_OR_STRING, JUNCTORS, PRESERVE_UNKNOWN};
-use crate::structural::format;
+use crate::syntax::format;
 
 /// An object without properties is free-form in a built-in type, and empty in a custom one.
 #[derive(Clone, Copy, PartialEq)]

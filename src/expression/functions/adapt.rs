@@ -3,8 +3,8 @@
 use cel::Value;
 use chrono::FixedOffset;
 
-use crate::expression::evaluate::{Outcome, Stop, fail};
-use crate::structural::go::{self, is_match};
+use crate::expression::outcome::{Outcome, Stop, fail};
+use crate::syntax::go::{self, is_match};
 
 /// kube-cel holds a quantity in 38 digits.
 const MOST_WHOLE_DIGITS: i64 = 27;

@@ -5,10 +5,10 @@ use std::sync::Arc;
 use cel::Value;
 use cel::objects::Opaque;
 
-use crate::expression::evaluate::Outcome;
+use crate::expression::outcome::Outcome;
 use crate::expression::values::{absent, opaque, present};
-use crate::structural::format;
-use crate::structural::names::NameRule;
+use crate::syntax::format;
+use crate::syntax::names::NameRule;
 
 pub const NAMES: &str = "
     validate format.named format.dns1123Label format.dns1123Subdomain format.dns1035Label format.qualifiedName

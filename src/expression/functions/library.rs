@@ -7,8 +7,9 @@ use cel::{Context, IdedExpr, Value};
 use kube_cel::KubeCelExt;
 
 use super::{adapt, strings};
-use crate::expression::evaluate::{Budget, Outcome, fail};
+use crate::expression::budget::Budget;
 use crate::expression::operators::explain;
+use crate::expression::outcome::{Outcome, fail};
 use crate::expression::values::items_of;
 
 pub const NAMES: &str = "

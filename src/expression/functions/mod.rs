@@ -9,11 +9,10 @@ mod urls;
 
 use cel::Value;
 
-use super::CompileError;
-use super::evaluate::{Evaluator, Outcome, Stop, fail, unfit};
-use super::tree::{Function, Node};
-use super::values::optional;
-use crate::structural::{Pattern, PatternError};
+use super::budget::Budget;
+use super::outcome::{Outcome, Stop, fail, unfit};
+use super::tree::{CompileError, Function, Node};
+use crate::syntax::{Pattern, PatternError};
 
 const SEARCHES: &str = "matches find findAll";
 /// Their argument is evaluated only if it is needed.
@@ -40,36 +39,25 @@ pub fn find(name: &str, is_method: bool, arguments: &[Node]) -> Result<Function,
     }
 }
 
-pub fn call(function: &Function, arguments: &[Node], evaluator: &mut Evaluator) -> Outcome {
-    if let (Function::Own(name @ ("or" | "orValue")), [receiver, alternative]) = (function, arguments) {
-        let receiver = evaluator.evaluate(receiver)?;
-        return match optional(&receiver) {
-            Some(Some(_)) if *name == "or" => Ok(receiver),
-            Some(Some(value)) => Ok(value.clone()),
-            Some(None) => evaluator.evaluate(alternative),
-            None => unfit(name, &[&receiver]),
-        };
-    }
-    let arguments: Vec<Value> =
-        arguments.iter().map(|argument| evaluator.evaluate(argument)).collect::<Outcome<_>>()?;
+pub fn call(function: &Function, arguments: Vec<Value>, budget: &mut Budget) -> Outcome {
     for text in arguments.iter().filter(|argument| matches!(argument, Value::String(_))) {
-        evaluator.budget.spend_on(text)?;
+        budget.spend_on(text)?;
     }
     match function {
         Function::Own(name) => {
             let special = urls::call(name, &arguments).or_else(|| formats::call(name, &arguments));
-            special.unwrap_or_else(|| own::call(name, &arguments, evaluator.budget))
+            special.unwrap_or_else(|| own::call(name, &arguments, budget))
         }
         Function::Search(name, Some(pattern)) => search(name, pattern, &arguments),
         Function::Search(name, None) => {
             const STEPS_OF_COMPILING: u64 = 1000;
-            evaluator.budget.spend(STEPS_OF_COMPILING)?;
+            budget.spend(STEPS_OF_COMPILING)?;
             match arguments.get(1) {
                 Some(Value::String(source)) => search(name, &Pattern::new(source), &arguments),
                 _ => unfit(name, &Vec::from_iter(&arguments)),
             }
         }
-        Function::Library(call) => library::call(call, arguments, evaluator.budget),
+        Function::Library(call) => library::call(call, arguments, budget),
     }
 }
 

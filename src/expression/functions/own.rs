@@ -4,11 +4,12 @@ use cel::Value;
 use chrono::{DateTime, Datelike, FixedOffset, SecondsFormat, TimeDelta};
 
 use super::{adapt, library};
-use crate::expression::evaluate::{Budget, Outcome, Stop, fail, unfit};
+use crate::expression::budget::Budget;
 use crate::expression::operators;
+use crate::expression::outcome::{Outcome, Stop, fail, unfit};
 use crate::expression::tree::Operator;
 use crate::expression::values::{absent, items_of, optional, present, type_of};
-use crate::structural::go;
+use crate::syntax::go;
 
 pub const NAMES: &str = "
     size contains startsWith endsWith dyn type bool int string duration timestamp isQuantity sum sort

@@ -2,7 +2,7 @@
 
 use cel::Value;
 
-use crate::expression::evaluate::{Outcome, fail};
+use crate::expression::outcome::{Outcome, fail};
 
 /// `None` if the call is for the library.
 pub fn call(name: &str, arguments: &[Value]) -> Option<Outcome> {

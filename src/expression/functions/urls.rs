@@ -7,9 +7,9 @@ use cel::Value;
 use cel::objects::Opaque;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, percent_encode};
 
-use crate::expression::evaluate::{Outcome, fail};
+use crate::expression::outcome::{Outcome, fail};
 use crate::expression::values::opaque;
-use crate::structural::go;
+use crate::syntax::go;
 
 pub const NAMES: &str = "url isURL getScheme getHost getHostname getPort getEscapedPath getQuery";
 

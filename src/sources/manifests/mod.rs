@@ -4,6 +4,7 @@ pub mod documents;
 mod file;
 mod finished;
 mod folder;
+pub mod git;
 pub mod input;
 pub mod outline;
 pub mod pieces;

@@ -7,8 +7,8 @@ use std::ops::Range;
 use serde_saphyr::granit_parser::{Event, Parser, ScalarStyle, Span};
 
 use super::documents::Written;
-use crate::structural::go::is_match;
 use crate::structural::{FieldPath, Step};
+use crate::syntax::go::is_match;
 
 /// More than the parser of the values takes.
 const DEEPEST: usize = 200;

@@ -5,8 +5,9 @@ use std::collections::HashSet;
 use serde_json::Value;
 
 use crate::openapi::json::{elements, text};
-use crate::structural::names::NameRule;
-use crate::structural::{Place, go};
+use crate::structural::Place;
+use crate::syntax::go;
+use crate::syntax::names::NameRule;
 use crate::validation::{Findings, metadata};
 
 pub fn check(conversion: &Value, place: &Place, findings: &mut Findings) {

@@ -3,6 +3,7 @@
 mod conversion;
 mod defaults;
 mod keywords;
+mod position;
 mod rules;
 mod structure;
 mod version;
@@ -18,8 +19,9 @@ use super::{built_in, metadata};
 use crate::embedded::{self, KCP_APIS};
 use crate::model::definition::{Form, UNDOTTED_GROUPS};
 use crate::openapi::json::{Object, elements, text};
-use crate::structural::names::NameRule;
-use crate::structural::{BuiltInTypes, Place, Schema, go};
+use crate::structural::{BuiltInTypes, Place, Schema};
+use crate::syntax::go;
+use crate::syntax::names::NameRule;
 
 const APPROVAL: &str = "api-approved.kubernetes.io";
 
@@ -96,7 +98,8 @@ fn decode(definition: &mut Value, form: Form, findings: &mut Findings) {
 
 /// kcp has them only after the release whose types are embedded.
 fn excuse_selectable_fields(findings: &mut Findings) {
-    let is_one = |fault: &mut Finding| fault.is_unknown_field() && fault.path.to_string().ends_with("].selectableFields");
+    let is_one =
+        |fault: &mut Finding| fault.is_unknown_field() && fault.path.to_string().ends_with("].selectableFields");
     for Finding { path, .. } in findings.faults.extract_if(.., is_one) {
         findings.notes.push(Finding { path, cause: "kcp 0.32 drops this field, or refuses it from kubectl".into() });
     }

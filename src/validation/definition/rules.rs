@@ -1,8 +1,8 @@
 //! The entries of `x-kubernetes-validations`, as far as they can be judged without CEL's type checker.
 
-use super::structure::Position;
+use super::position::Position;
 use crate::expression::{Expression, Program};
-use crate::structural::{Place, Rule, Schema};
+use crate::structural::{Place, Reach, Rule, Schema};
 use crate::validation::Findings;
 
 pub fn check(schema: &Schema, position: Position, place: &Place, findings: &mut Findings) {
@@ -47,7 +47,7 @@ fn compile<'a>(
     }
     let program =
         expression.program().inspect_err(|error| findings.fault(place, format!("does not compile: {error}"))).ok()?;
-    if let Some(field) = program.reach(schema, position.is_root).undeclared.first() {
+    if let Some(field) = Reach::of(program, schema, position.is_root).undeclared.first() {
         findings.fault(place, format!("does not compile: the schema has no field `{field}` there"));
     }
     Some(program)

@@ -2,20 +2,11 @@
 
 use std::collections::HashSet;
 
+use super::position::Position;
 use super::rules;
 use crate::structural::{Additional, ListType, Place, Schema, Type};
 use crate::validation::Findings;
 use crate::validation::decode::RESOURCE_FIELDS;
-
-/// Where a schema stands.
-#[derive(Clone, Copy, Default)]
-pub struct Position {
-    pub is_root: bool,
-    /// In a list that has no keys, an item has no earlier self.
-    pub is_uncorrelated: bool,
-    is_in_resource_fields: bool,
-    forbids_defaults: bool,
-}
 
 pub fn check(root: &Schema, place: &Place, findings: &mut Findings) {
     let is_object = root.declared_type.is_none_or(|declared| declared == Type::Object);

@@ -10,6 +10,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use rayon::prelude::*;
 
+pub use self::parsed::Purpose;
 use self::parsed::{Object, Parsed};
 use super::documents::Manifest;
 use super::file::{self, Collector, Home};
@@ -21,16 +22,6 @@ use crate::model::api::Api;
 use crate::model::api_set::{ApiSet, ApiSetBuilder};
 use crate::model::builtins::Builtins;
 use crate::model::path::ROOT;
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Purpose {
-    /// Objects are read as `serve` reads them.
-    Publish,
-    /// The same, and definitions are judged as a server would judge them.
-    Check,
-    /// Only what decides the APIs is read, and as kubectl reads it.
-    Judge,
-}
 
 /// What the subfolders of a bare tree are: one with no APIBinding, Workspace or LogicalCluster.
 #[derive(Clone, Copy, PartialEq)]

@@ -2,7 +2,6 @@
 
 use serde_json::Value;
 
-use super::Purpose;
 use crate::catalog::Problem;
 use crate::catalog::object::Kind;
 use crate::model::definition::Form;
@@ -14,6 +13,16 @@ use crate::sources::manifests::outline::{self, Outline};
 use crate::validation::{self, Findings};
 
 const CORE_OF_A_SPEC: [&str; 4] = ["group", "names", "scope", "versions"];
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Purpose {
+    /// Objects are read as `serve` reads them.
+    Publish,
+    /// The same, and definitions are judged as a server would judge them.
+    Check,
+    /// Only what decides the APIs is read, and as kubectl reads it.
+    Judge,
+}
 
 pub struct Object {
     pub line: usize,

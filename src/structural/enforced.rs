@@ -2,7 +2,7 @@
 //!
 //! Its OpenAPI calls many fields required that have a default, or whose zero value passes, so that list cannot be used.
 
-use crate::structural::names::NameRule;
+use crate::syntax::names::NameRule;
 
 /// Whether an object is refused without this field, which its definition calls required.
 pub fn is_required(definition: &str, field: &str) -> bool {

@@ -7,8 +7,8 @@ use std::process::{Command, Stdio};
 
 use anyhow::{Context, ensure};
 
-use super::{Content, Input, templates_above};
-use crate::sources::manifests::file::is_manifest;
+use super::file::is_manifest;
+use super::input::{Content, Input, templates_above};
 use crate::text;
 
 /// `path` is taken from the current folder, as a path on disk would be.

@@ -1,6 +1,4 @@
-//! What a command is given to read: files, folders, pipes, or a tree in git.
-
-mod git;
+//! What a command is given to read: files, folders and pipes.
 
 use std::fs::File;
 use std::io::{self, Read, Seek};
@@ -12,7 +10,6 @@ use parking_lot::Mutex;
 use tempfile::SpooledTempFile;
 use walkdir::WalkDir;
 
-pub use self::git::in_git;
 use super::file::is_manifest;
 use super::folder::{is_visible, unreadable};
 use crate::text;
@@ -141,7 +138,7 @@ fn spool(mut pipe: impl Read) -> io::Result<Content> {
     Ok(Content::Spooled(Arc::new(Mutex::new(spool))))
 }
 
-fn templates_above(file: &Path, exists: impl Fn(&Path) -> bool) -> Option<Arc<Path>> {
+pub(super) fn templates_above(file: &Path, exists: impl Fn(&Path) -> bool) -> Option<Arc<Path>> {
     let is_of_a_chart = |folder: &&Path| folder.ends_with("templates") && exists(&folder.with_file_name("Chart.yaml"));
     file.ancestors().find(is_of_a_chart).map(Arc::from)
 }

@@ -2,8 +2,8 @@
 
 use cel::Value;
 
-use super::tree::{Access, Function, Loop, LoopKind, Node, SELF};
-use crate::structural::{Schema, Type};
+use super::schema::{Schema, Type};
+use crate::expression::tree::{Access, Function, Loop, LoopKind, Node, Program, SELF};
 
 #[derive(Default)]
 pub struct Reach<'a> {
@@ -15,19 +15,20 @@ pub struct Reach<'a> {
     pub undeclared: Vec<String>,
 }
 
-impl Reach<'_> {
+impl<'a> Reach<'a> {
+    /// What a program reads of a value of this schema.
+    pub fn of(program: &Program, schema: &'a Schema, is_resource: bool) -> Self {
+        let reach = Reach { named: vec![schema], ..Reach::default() };
+        let mut tracer = Tracer { reach, variables: vec![Some(schema); 2], is_resource };
+        tracer.consume(&program.root);
+        tracer.reach
+    }
+
     /// `ancestors` are the schemas above `field`.
     pub fn covers(&self, field: &Schema, ancestors: &[&Schema]) -> bool {
         let is_among = |read: &[&Schema], schema: &Schema| read.iter().any(|other| std::ptr::eq(*other, schema));
         is_among(&self.named, field) || ancestors.iter().any(|ancestor| is_among(&self.consumed, ancestor))
     }
-}
-
-pub fn trace<'a>(root: &Node, schema: &'a Schema, is_resource: bool) -> Reach<'a> {
-    let reach = Reach { named: vec![schema], ..Reach::default() };
-    let mut tracer = Tracer { reach, variables: vec![Some(schema); 2], is_resource };
-    tracer.consume(root);
-    tracer.reach
 }
 
 struct Tracer<'a> {

@@ -9,8 +9,8 @@ use chrono::{DateTime, FixedOffset, NaiveDate, TimeDelta};
 /// Whether the text matches a pattern of this program's own.
 macro_rules! is_match {
     ($text:expr, $pattern:expr) => {{
-        static PATTERN: std::sync::LazyLock<$crate::structural::Pattern> =
-            std::sync::LazyLock::new(|| $crate::structural::Pattern::new($pattern));
+        static PATTERN: std::sync::LazyLock<$crate::syntax::Pattern> =
+            std::sync::LazyLock::new(|| $crate::syntax::Pattern::new($pattern));
         PATTERN.regex().is_ok_and(|regex| regex.is_match($text))
     }};
 }

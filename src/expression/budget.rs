@@ -1,0 +1,51 @@
+//! The limit on the work of rules.
+
+use cel::Value;
+
+use super::outcome::{Outcome, Stop};
+use super::values::{items_of, optional};
+
+/// Ten times the cost that the server allows, as a step here is less than a unit there.
+const STEPS_OF_A_RULE: u64 = 10_000_000;
+const STEPS_OF_AN_OBJECT: u64 = 100_000_000;
+
+/// The work that is left for the rules of one object.
+pub struct Budget {
+    of_object: u64,
+    of_rule: u64,
+}
+
+impl Default for Budget {
+    fn default() -> Self {
+        Self { of_object: STEPS_OF_AN_OBJECT, of_rule: 0 }
+    }
+}
+
+impl Budget {
+    pub(super) fn start_rule(&mut self) {
+        self.of_rule = STEPS_OF_A_RULE.min(self.of_object);
+    }
+
+    pub fn spend(&mut self, steps: u64) -> Outcome<()> {
+        let left = self.of_rule.checked_sub(steps);
+        self.of_rule = left.ok_or_else(|| Stop::Undecided("it takes more work than specgate allows".into()))?;
+        self.of_object -= steps;
+        Ok(())
+    }
+
+    /// For going through a whole value. One that is made of copies of itself can be far larger than its memory.
+    pub fn spend_on(&mut self, value: &Value) -> Outcome<u64> {
+        let before = self.of_rule;
+        match value {
+            Value::String(text) => self.spend(text.len() as u64 / 32)?,
+            Value::Bytes(bytes) => self.spend(bytes.len() as u64 / 32)?,
+            Value::Map(fields) => fields.map.values().try_for_each(|field| self.spend_on(field).map(drop))?,
+            _ if let Some(items) = items_of(value) => {
+                items.iter().try_for_each(|item| self.spend_on(item).map(drop))?
+            }
+            _ => optional(value).flatten().map_or(Ok(0), |inner| self.spend_on(inner)).map(drop)?,
+        }
+        self.spend(1)?;
+        Ok(before - self.of_rule)
+    }
+}
