@@ -24,11 +24,14 @@ async fn requests_follow_the_routing_table() {
     );
 
     let old_style = with(
-        export("widgets", &["v1.widgets"]),
+        export("widgets", &["v1.widgets.example.com"]),
         "status|virtualWorkspaces",
         json!([{"url": format!("{}/status", upstream.url)}]),
     );
-    folder.put("provider/widgets.yaml", &[schema("v1.widgets", "example.com", "Widget", "colour"), old_style]);
+    folder.put(
+        "provider/widgets.yaml",
+        &[schema("v1.widgets.example.com", "example.com", "Widget", "colour"), old_style],
+    );
     folder.put("provider/slice.yaml", &[slice("widgets", &[])]);
     eventually("the slice is empty", async || goes_to(one).await == "503").await;
     server.get(one).await.assert_status(503, &["APIExport \"widgets\"", "\"widgets-slice\"", "no endpoint"]);

@@ -24,7 +24,7 @@ async fn an_export_with_no_consumer_has_its_resources_its_claims_and_its_binding
         {"group": "other.io", "resource": "parts", "identityHash": "real"},
         {"group": "hidden.example.com", "resource": "plans", "identityHash": "guessed"},
     ]);
-    let lonely = with(export("lonely", &["v1.widgets"]), "spec|permissionClaims", claims);
+    let lonely = with(export("lonely", &["v1.widgets.example.com"]), "spec|permissionClaims", claims);
     let parts = |field: &str, created: &str| {
         let export = with(export("parts", &["v1.parts"]), "status|identityHash", "real");
         [schema("v1.parts", "other.io", "Part", field), with(export, "metadata|creationTimestamp", created)]
@@ -199,6 +199,7 @@ async fn the_status_api_says_who_has_what() {
         [(kcp.mirror(&[]).await, ["root:a", "root:b"]), (kcp.one_export(&[]).await, ["ca", "cb"])]
     {
         let admin = async |path: &str| server.admin.get(path, &[]).await.json();
+        eventually("both consumers", async || admin("/exports").await["items"][0]["consumers"] == 2).await;
         let expected = json!({
             "workspace": "root:provider",
             "name": "widgets",
@@ -231,9 +232,9 @@ async fn the_status_api_says_who_has_what() {
 #[test]
 fn an_export_is_written_from_a_repository_that_has_only_it_and_its_schemas() {
     let folder = Folder::new();
-    folder.put("config/apiexport.yaml", &[export("widgets", &["v2.widgets"])]);
+    folder.put("config/apiexport.yaml", &[export("widgets", &["v2.widgets.example.com"])]);
     for (revision, field) in [("v1", "outdated"), ("v2", "colour")] {
-        let schema = schema(&format!("{revision}.widgets"), "example.com", "Widget", field);
+        let schema = schema(&format!("{revision}.widgets.example.com"), "example.com", "Widget", field);
         folder.put(&format!("config/example.com/{revision}.yaml"), &[schema]);
     }
     let write = |name: &str| {
@@ -248,7 +249,7 @@ fn an_export_is_written_from_a_repository_that_has_only_it_and_its_schemas() {
     let sample = folder.write("config/samples/binding.json", binding("widgets", "widgets").to_string());
     assert!(write("widgets").1.contains("Name only the folders"));
     std::fs::remove_file(sample).unwrap();
-    folder.put("config/apiexport.yaml", &[export("widgets", &["v3.widgets"])]);
+    folder.put("config/apiexport.yaml", &[export("widgets", &["v3.widgets.example.com"])]);
     let (code, complaint) = write("widgets");
-    assert!(code == Some(1) && complaint.contains("there is no APIResourceSchema \"v3.widgets\""));
+    assert!(code == Some(1) && complaint.contains("there is no APIResourceSchema \"v3.widgets.example.com\""));
 }

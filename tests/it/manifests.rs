@@ -8,7 +8,10 @@ async fn each_fault_is_reported_with_file_and_line_and_costs_only_itself() {
     let folder = fleet(&[]);
     folder.put(
         "provider/rival.yaml",
-        &[schema("v2.widgets", "example.com", "Widget", "rivalField"), export("rival", &["v2.widgets", "gone"])],
+        &[
+            schema("v2.widgets.example.com", "example.com", "Widget", "rivalField"),
+            export("rival", &["v2.widgets.example.com", "gone"]),
+        ],
     );
     let untyped = crd_of("example.com", "Loose", json!({"type": "object", "properties": {"spec": {}}}));
     let older = with(binding("zz-older", "rival"), "metadata|creationTimestamp", "2020-01-01T00:00:00Z");
@@ -65,8 +68,8 @@ async fn of_two_bindings_of_one_age_the_first_by_name_wins_and_both_beat_a_crd()
 #[tokio::test]
 async fn bound_resources_in_a_status_outrank_the_export() {
     let folder = fleet(&[]);
-    folder.put("provider/old.yaml", &[schema("v0.widgets", "example.com", "Widget", "oldField")]);
-    let bound = json!([{"group": "example.com", "resource": "widgets", "schema": {"name": "v0.widgets", "UID": "u"}}]);
+    folder.put("provider/old.yaml", &[schema("v0.widgets.example.com", "example.com", "Widget", "oldField")]);
+    let bound = json!([{"group": "example.com", "resource": "widgets", "schema": {"name": "v0.widgets.example.com", "UID": "u"}}]);
     let tenancy = with(binding("tenancy", "tenancy.kcp.io"), "spec|reference|export|path", "root");
     folder.put("a/binding.yaml", &[with(binding("widgets", "widgets"), "status|boundResources", bound), tenancy]);
     assert_eq!(folder.check().0, 0, "{}", folder.check().1);

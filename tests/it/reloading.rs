@@ -30,7 +30,10 @@ async fn a_change_moves_only_the_etags_that_it_concerns() {
     let before = etags().await;
     folder.put(
         "provider/widgets.yaml",
-        &[schema("v2.widgets", "example.com", "Widget", "shade"), export("widgets", &["v2.widgets"])],
+        &[
+            schema("v2.widgets.example.com", "example.com", "Widget", "shade"),
+            export("widgets", &["v2.widgets.example.com"]),
+        ],
     );
     server.until("root:a", "shade", true).await;
     let moved: Vec<bool> = before.iter().zip(etags().await).map(|(before, after)| *before != after).collect();

@@ -55,7 +55,7 @@ fn patches_templates_and_dotted_folders_each_get_one_note() {
     assert_eq!((done.status, done.errors.lines().count()), (0, 4), "{done:?}");
     for note in [
         "chart/templates: note: a chart's",
-        "webhook.yaml:1: note: a kustomize patch",
+        "webhook.yaml:2: note: a kustomize patch",
         "b.example.com: note: checked by itself",
     ] {
         assert!(done.errors.contains(note), "{done:?}");

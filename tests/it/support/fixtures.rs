@@ -76,7 +76,10 @@ pub fn fleet(urls: &[&str]) -> Folder {
     let folder = Folder::new();
     folder.put(
         "provider/widgets.yaml",
-        &[schema("v1.widgets", "example.com", "Widget", "colour"), export("widgets", &["v1.widgets"])],
+        &[
+            schema("v1.widgets.example.com", "example.com", "Widget", "colour"),
+            export("widgets", &["v1.widgets.example.com"]),
+        ],
     );
     folder.put("provider/slice.yaml", &[slice("widgets", urls)]);
     folder
