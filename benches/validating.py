@@ -56,8 +56,8 @@ def beside_kubeconform(folder: Path) -> None:
         kube.install(CRDS)
         verdicts = ask_server(kube, objects, CORPUS / "objects", mutations=10)
     run(BINARY, "export", CRDS, "--builtins=kubernetes", "--document=jsonschema", "--out", folder)
-    peer = ["kubeconform", "-strict", "-summary", f"-schema-location={folder}/jsonschema/{LAYOUT}"]
-    commands = {"specgate": [BINARY, "validate", "--schemas", CRDS], "kubeconform": peer}
+    peer: list[object] = ["kubeconform", "-strict", "-summary", f"-schema-location={folder}/jsonschema/{LAYOUT}"]
+    commands: dict[str, list[object]] = {"specgate": [BINARY, "validate", "--schemas", CRDS], "kubeconform": peer}
     table("Objects", "Given as", "Tool", "Seconds", "CPU, s", "Peak MiB", "Refused", "By the server", "Time / peer's")
     for count in (1, 10, 100):
         inputs = {

@@ -16,7 +16,24 @@ class Loader(yaml.CSafeLoader):
 
 Loader.add_constructor("tag:yaml.org,2002:value", lambda _, __: "=")
 
-ODD_VALUES: list[Any] = [None, "", "x", "Not Valid!", "a" * 300, "v1", ".spec.a", -1, 0, 1.5, 2**40, True, False, [], {}, ["x"]]
+ODD_VALUES: list[Any] = [
+    None,
+    "",
+    "x",
+    "Not Valid!",
+    "a" * 300,
+    "v1",
+    ".spec.a",
+    -1,
+    0,
+    1.5,
+    2**40,
+    True,
+    False,
+    [],
+    {},
+    ["x"],
+]
 KEYWORDS: dict[str, list[Any]] = {
     "type": ["object", "array", "string", "integer", "null"],
     "default": ["x", 1, {}, [], {"nope": 1}, [1, 1]],

@@ -1,9 +1,9 @@
 """`check` beside the real server, on the corpus's CRDs and seeded mutations of them."""
 
+from definitions import assert_check_agrees
 from harness import BINARY, CORPUS, run
 from mutations import corpus_crds
 from samples import CRDS
-from definitions import assert_check_agrees
 
 
 def test_the_corpus_has_no_problem():

@@ -30,7 +30,11 @@ def repository(tmp_path):
 def test_a_path_in_git_is_taken_from_the_current_folder(repository):
     for folder, path in [(".", "./crds/widgets.yaml"), ("crds", "."), ("samples", "../crds"), (".", "")]:
         assert "1 change: 1 breaking" in shell(f"specgate diff git:HEAD:{path} {path or '.'}", repository / folder)
-    for side, cause in [("git:nope:crds", "git does not know"), ("git:--help:crds", "git does not know"), ("git:main:nope", "there is no nope")]:
+    for side, cause in [
+        ("git:nope:crds", "git does not know"),
+        ("git:--help:crds", "git does not know"),
+        ("git:main:nope", "there is no nope"),
+    ]:
         assert re.search(f"{cause}.*\nstatus 2", shell(f"specgate diff {side} crds; echo status $?", repository))
 
 
@@ -48,15 +52,22 @@ def test_a_patch_counts_once_kustomize_has_applied_it(repository):
     kustomization = {"resources": ["crds/widgets.yaml", "samples/large.yaml"], "patches": [patch]}
     (repository / "kustomization.yaml").write_text(json.dumps(kustomization))
     assert shell("kustomize build | specgate validate -", repository) == "2 objects: 2 valid, 0 invalid\n"
-    assert "safe: example.com/v1 Widget spec.size: maximum" in shell("specgate diff crds <(kustomize build)", repository)
+    assert "safe: example.com/v1 Widget spec.size: maximum" in shell(
+        "specgate diff crds <(kustomize build)", repository
+    )
 
 
 @pytest.mark.parametrize(
     ("name", "added"),
-    [("awsmachinepools", ["status.infrastructureMachineKind"]), ("rolloutmanagers", ["spec.namespaceScoped", "status.conditions"])],
+    [
+        ("awsmachinepools", ["status.infrastructureMachineKind"]),
+        ("rolloutmanagers", ["spec.namespaceScoped", "status.conditions"]),
+    ],
 )
 def test_real_changes_are_safe_one_way_and_breaking_the_other(name, added):
     before, after = (CORPUS / f"evolution/{name}.{state}.yaml" for state in ("before", "after"))
     for sides, grade in [((before, after), "safe"), ((after, before), "breaking")]:
         report = json.loads(shell(f"specgate diff -o json {sides[0]} {sides[1]} 2>/dev/null", CORPUS))
-        assert [(change["grade"], change["field"]) for change in report["changes"]] == [(grade, field) for field in added]
+        assert [(change["grade"], change["field"]) for change in report["changes"]] == [
+            (grade, field) for field in added
+        ]

@@ -49,20 +49,74 @@ FIELDS = {
     "keyed": (KEYED, [{"name": "a"}, {"name": "b"}]),
     **{name: (INTEGER, value) for value, name in enumerate(["a-b", "c.d", "e/f", "g__h", "i_j"], 1)},
 }
-FORMATS = """bsonobjectid uri email hostname ipv4 ipv6 cidr mac uuid uuid3 uuid4 uuid5 isbn isbn10 isbn13 creditcard ssn
-    hexcolor rgbcolor byte password date duration date-time datetime k8s-short-name k8s-long-name int32 unknown""".split()
-TEXTS = r"""|a|ab-c|a-b|a.b|a.example.com|A.example.COM|example.c0m|-a.io|a..io|é.io|a.io.|/path|*|a:b|1:b|//a/b|/a%zz
-    |https://a.io:80/b?c#d|https://a b/|https://a.io:x|https://u:p@[::1]:1/|https://[a]/|http://%41/|a@b|a.b@c.io|@a|a@
-    |A B <a@b.io>|"a b"@c|a@b (c)|a..b@c|a@[1.2.3.4]|1.2.3.4|01.2.3.004|1.2.3.256|1.2.3|::1|::ffff:1.2.3.4|1::2::3|::00001
-    |fe80::1%eth0|1:2:3:4:5:6:7::|10.0.0.1/8|010.0.0.0/08|10.0.0.0/33|::/128|00:1a:2B:3c:4d:5e|00-1a-2b-3c-4d-5e-6f-70
-    |001a.2b3c.4d5e|001a2b3c4d5e|507f1f77bcf86cd799439011|123e4567-e89b-32d3-a456-426614174000|0-321-75104-3|080442957X
-    |123E4567E89B42D3B456426614174000|123e4567-e89b-52d3-c456-426614174000|978-0321751041|978-0321751042|123-45-6789
-    |123456789|4111 1111 1111 1111|4111111111111112|378282246310005|#fff|A0b1C2|#ffff|rgb(0, 128,255)|rgb(01,2,3)|YQ==|YR==
-    |YQ=|YWJj|YW Jj|2024-02-29|2023-02-29|2024-2-9|2024-02-29T23:59:59Z|2024-02-29t23:59:59.5z|2024-02-29T24:00:00Z
-    |2024-02-29T23:59:60Z|2024-02-29T23:59:59|2024-02-29T23:59:59+99:99|2024-02-29 23:59:59Z|1h30m|-1.5s|0|1|3 days|1y|x2wk
-    |.s|1.h|5µs|99999999999999999999s""".replace("\n    ", "").split("|")
-PATTERNS = r"""^\w+$ ^[\w-.]+$ \d{4}\b ^\S+\s (?i)^A\. ^\pL\. ^[^\PL]\. [[:upper:]]{3} \Q//\E [[] []/] ^.{3}\z
-    a{,2} \x{e9} \056 ^[+--] [a&&b] (?s:.)@(?P<n>b) ^(a|)$ \:\/ ^[^a-z]*?$ \B\d""".split()
+FORMATS = [
+    "bsonobjectid",
+    "uri",
+    "email",
+    "hostname",
+    "ipv4",
+    "ipv6",
+    "cidr",
+    "mac",
+    "uuid",
+    "uuid3",
+    "uuid4",
+    "uuid5",
+    "isbn",
+    "isbn10",
+    "isbn13",
+    "creditcard",
+    "ssn",
+    "hexcolor",
+    "rgbcolor",
+    "byte",
+    "password",
+    "date",
+    "duration",
+    "date-time",
+    "datetime",
+    "k8s-short-name",
+    "k8s-long-name",
+    "int32",
+    "unknown",
+]
+TEXTS = r"""|a|ab-c|a-b|a.b|a.example.com|A.example.COM|example.c0m|-a.io|a..io|é.io|a.io.|/path|*|a:b|1:b|//a/b
+    |/a%zz|https://a.io:80/b?c#d|https://a b/|https://a.io:x|https://u:p@[::1]:1/|https://[a]/|http://%41/
+    |a@b|a.b@c.io|@a|a@|A B <a@b.io>|"a b"@c|a@b (c)|a..b@c|a@[1.2.3.4]|1.2.3.4|01.2.3.004|1.2.3.256|1.2.3
+    |::1|::ffff:1.2.3.4|1::2::3|::00001|fe80::1%eth0|1:2:3:4:5:6:7::|10.0.0.1/8|010.0.0.0/08|10.0.0.0/33
+    |::/128|00:1a:2B:3c:4d:5e|00-1a-2b-3c-4d-5e-6f-70|001a.2b3c.4d5e|001a2b3c4d5e|507f1f77bcf86cd799439011
+    |123e4567-e89b-32d3-a456-426614174000|0-321-75104-3|080442957X|123E4567E89B42D3B456426614174000
+    |123e4567-e89b-52d3-c456-426614174000|978-0321751041|978-0321751042|123-45-6789|123456789
+    |4111 1111 1111 1111|4111111111111112|378282246310005|#fff|A0b1C2|#ffff|rgb(0, 128,255)|rgb(01,2,3)|YQ==
+    |YR==|YQ=|YWJj|YW Jj|2024-02-29|2023-02-29|2024-2-9|2024-02-29T23:59:59Z|2024-02-29t23:59:59.5z
+    |2024-02-29T24:00:00Z|2024-02-29T23:59:60Z|2024-02-29T23:59:59|2024-02-29T23:59:59+99:99
+    |2024-02-29 23:59:59Z|1h30m|-1.5s|0|1|3 days|1y|x2wk|.s|1.h|5µs|99999999999999999999s""".replace(
+    "\n    ", ""
+).split("|")
+PATTERNS = [
+    r"^\w+$",
+    r"^[\w-.]+$",
+    r"\d{4}\b",
+    r"^\S+\s",
+    r"(?i)^A\.",
+    r"^\pL\.",
+    r"^[^\PL]\.",
+    r"[[:upper:]]{3}",
+    r"\Q//\E",
+    r"[[]",
+    r"[]/]",
+    r"^.{3}\z",
+    r"a{,2}",
+    r"\x{e9}",
+    r"\056",
+    r"^[+--]",
+    r"[a&&b]",
+    r"(?s:.)@(?P<n>b)",
+    r"^(a|)$",
+    r"\:\/",
+    r"^[^a-z]*?$",
+    r"\B\d",
+]
 
 
 @pytest.fixture
@@ -105,7 +159,10 @@ def test_each_expression_is_true_false_or_an_error_as_on_the_server(probe):
 
     def outcomes(messages):
         told = {int(message.rsplit("<", 1)[1].split(">")[0]): message for message in messages}
-        return [n in told and ("error" if "evaluat" in told[n] or "did not match" in told[n] else "false") for n in range(len(lines))]
+        return [
+            n in told and ("error" if "evaluat" in told[n] or "did not match" in told[n] else "false")
+            for n in range(len(lines))
+        ]
 
     expected, found = outcomes(cause["message"] for cause in causes), outcomes(fault["cause"] for fault in faults)
     wrong = [f"{want} {got}: {line}" for line, want, got in zip(lines, expected, found, strict=True) if want != got]
@@ -140,7 +197,9 @@ def instance(schema, chance, words):
             return {chance.choice(words): instance(values, chance, words)}
         return {name: instance(properties[name], chance, words) for name in wanted}
     if kind == "array":
-        return [instance(schema["items"], chance, words) for _ in range(min(chance.randrange(4), schema.get("maxItems", 9)))]
+        return [
+            instance(schema["items"], chance, words) for _ in range(min(chance.randrange(4), schema.get("maxItems", 9)))
+        ]
     if kind == "string":
         return formatted.get(schema.get("format")) or chance.choice(words)[: schema.get("maxLength")]
     return chance.choice([True, False]) if kind == "boolean" else chance.choice([0, 1, 80, 443])
@@ -176,5 +235,7 @@ def without(schema, keywords):
         if isinstance(kept.get(key), dict):
             kept[key] = without(kept[key], keywords)
     if "properties" in kept:
-        kept["properties"] = {name: without(child, keywords - {"default"}) for name, child in kept["properties"].items()}
+        kept["properties"] = {
+            name: without(child, keywords - {"default"}) for name, child in kept["properties"].items()
+        }
     return kept

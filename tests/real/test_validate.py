@@ -20,7 +20,9 @@ SEED = int(os.environ.get("SEED", "15"))
 SCHEMAS = [f"--schemas={path}" for path in ALL_CRDS]
 
 
-@pytest.fixture(scope="module", params=[(CORPUS / "objects", 15), (HERE / "objects/custom.yaml", 250)], ids=["corpus", "own"])
+@pytest.fixture(
+    scope="module", params=[(CORPUS / "objects", 15), (HERE / "objects/custom.yaml", 250)], ids=["corpus", "own"]
+)
 def judged(request, kube, tmp_path_factory):
     samples, mutations = request.param
     folder = tmp_path_factory.mktemp("objects")
@@ -40,7 +42,9 @@ def json_schemas(tmp_path_factory):
 
 def refused_by_validators(schemas, objects):
     modules = Path(shutil.which("tsc")).parents[1]
-    by_ajv = json.loads(run("node", HERE / "node/ajv.mjs", schemas, objects, env=os.environ | {"NODE_MODULES": str(modules)}))
+    by_ajv = json.loads(
+        run("node", HERE / "node/ajv.mjs", schemas, objects, env=os.environ | {"NODE_MODULES": str(modules)})
+    )
     report = run("kubeconform", "-strict", "-output=json", f"-schema-location={schemas}/{LAYOUT}", objects, check=False)
     return by_ajv, {Path(one["filename"]).name: one["msg"] for one in json.loads(report)["resources"]}
 
@@ -79,14 +83,18 @@ def built_in_mutations():
                 yield manifest
 
 
-def test_built_in_kinds_are_refused_if_they_do_not_decode_and_never_if_the_server_takes_them(kube, json_schemas, tmp_path):
+def test_built_in_kinds_are_refused_if_they_do_not_decode_and_never_if_the_server_takes_them(
+    kube, json_schemas, tmp_path
+):
     via, answers = connect(kube.url), {}
     for number, manifest in enumerate(built_in_mutations()):
         version, kind = manifest["apiVersion"], manifest["kind"]
         root = f"{kube.url}/{'apis' if '/' in version else 'api'}/{version}"
         resource = next(one for one in fetch(root, "admin", via=via).json()["resources"] if one["kind"] == kind)
         url = f"{root}{'/namespaces/default' * resource['namespaced']}/{resource['name']}"
-        answers[f"{number}.json"] = fetch(f"{url}?dryRun=All&fieldValidation=Strict", "admin", "POST", manifest, via=via)
+        answers[f"{number}.json"] = fetch(
+            f"{url}?dryRun=All&fieldValidation=Strict", "admin", "POST", manifest, via=via
+        )
         (tmp_path / f"{number}.json").write_text(json.dumps(manifest))
     taken = {name for name, answer in answers.items() if answer.status == 201}
     undecoded = {name for name, answer in answers.items() if answer.status == 400}
@@ -117,7 +125,15 @@ def test_the_built_ins_of_kubernetes_are_those_of_the_server(kube, tmp_path):
             for name, schema in document["definitions"].items()
             for field, declared in schema.get("properties", {}).items()
             for key, value in declared.items()
-            if name.startswith("io.k8s.") and key in ("type", "$ref", "x-kubernetes-patch-merge-key", "x-kubernetes-patch-strategy", "x-kubernetes-list-map-keys")
+            if name.startswith("io.k8s.")
+            and key
+            in (
+                "type",
+                "$ref",
+                "x-kubernetes-patch-merge-key",
+                "x-kubernetes-patch-strategy",
+                "x-kubernetes-list-map-keys",
+            )
         }
 
     with specgate("--manifests", tmp_path, "--builtins=kubernetes") as server:
@@ -125,12 +141,17 @@ def test_the_built_ins_of_kubernetes_are_those_of_the_server(kube, tmp_path):
         groups = fetch(f"{own}/apis").json()["groups"]
         real = fetch(f"{kube.url}/apis", "admin").json()["groups"][: len(groups)]
         assert groups == real and len(groups) == 20
-        for path in ["api/v1", *(f"apis/{version['groupVersion']}" for group in groups for version in group["versions"])]:
+        for path in [
+            "api/v1",
+            *(f"apis/{version['groupVersion']}" for group in groups for version in group["versions"]),
+        ]:
             assert resources(own, None, path) == resources(kube.url, "admin", path), path
         ours, theirs = fetch(f"{own}/openapi/v2").json(), fetch(f"{kube.url}/openapi/v2", "admin").json()
         assert ("apps", "v1", "Deployment") in kinds_in(ours)
         assert merging(ours) == {key: value for key, value in merging(theirs).items() if key[0] in ours["definitions"]}
-        assert "imagePullPolicy" in kubectl(write_kubeconfig(tmp_path, own), "explain", "deploy.spec.template.spec.containers")
+        assert "imagePullPolicy" in kubectl(
+            write_kubeconfig(tmp_path, own), "explain", "deploy.spec.template.spec.containers"
+        )
 
 
 def test_a_user_with_no_rights_exports_and_compares_through_specgate(kube, tmp_path):
@@ -142,7 +163,9 @@ def test_a_user_with_no_rights_exports_and_compares_through_specgate(kube, tmp_p
         config["users"][0]["user"] = {"token": "alice"}
         (through := tmp_path / "through").write_text(json.dumps(config))
         directly = write_kubeconfig(tmp_path, kube.url, "alice", kube.ca)
-        served = fetch(f"{server.url}/clusters/root/openapi/jsonschema/shapes.example.com/gadget_v1.json", "alice").json()
+        served = fetch(
+            f"{server.url}/clusters/root/openapi/jsonschema/shapes.example.com/gadget_v1.json", "alice"
+        ).json()
         for kubeconfig in (through, directly):
             out = tmp_path / f"{kubeconfig.name}.out"
             run(BINARY, "export", f"--kubeconfig={kubeconfig}", "--document=jsonschema", "--kind=Gadget", "--out", out)
@@ -150,5 +173,11 @@ def test_a_user_with_no_rights_exports_and_compares_through_specgate(kube, tmp_p
             groups = ",".join({definition["spec"]["group"] for definition in corpus_crds(CORPUS)})
             environment = os.environ | {"KUBECONFIG": str(kubeconfig)}
             assert run(BINARY, "diff", "kube:", files, f"--group={groups}", env=environment).startswith("0 changes")
-    refused = run(BINARY, "validate", f"--kubeconfig={write_kubeconfig(tmp_path, kube.url, 'wrong', kube.ca)}", HERE / "objects", check=False)
+    refused = run(
+        BINARY,
+        "validate",
+        f"--kubeconfig={write_kubeconfig(tmp_path, kube.url, 'wrong', kube.ca)}",
+        HERE / "objects",
+        check=False,
+    )
     assert "401 Unauthorized" in refused

@@ -9,8 +9,8 @@ import yaml
 
 from harness import BINARY, CORPUS, PROJECT, connect, fetch, run, specgate
 from samples import crd, gadget, machine, sample, with_field
+from verdicts import LAYOUT
 
-LAYOUT = "{{.Group}}/{{.ResourceKind}}_{{.ResourceAPIVersion}}.json"
 QUIET = {**os.environ, "REDOCLY_TELEMETRY": "off", "REDOCLY_SUPPRESS_UPDATE_NOTICE": "true"}
 
 
