@@ -12,7 +12,7 @@ from harness import BINARY, CORPUS, Kube, run
 from load import row, table
 from verdicts import LAYOUT, ask_server
 
-ROUNDS = 5
+ROUNDS = 3
 CRDS = CORPUS / "crds/gateway-api"
 
 
@@ -59,7 +59,7 @@ def beside_kubeconform(folder: Path) -> None:
     peer: list[object] = ["kubeconform", "-strict", "-summary", f"-schema-location={folder}/jsonschema/{LAYOUT}"]
     commands: dict[str, list[object]] = {"specgate": [BINARY, "validate", "--schemas", CRDS], "kubeconform": peer}
     table("Objects", "Given as", "Tool", "Seconds", "CPU, s", "Peak MiB", "Refused", "By the server", "Time / peer's")
-    for count in (1, 10, 100):
+    for count in (1, 10, 50):
         inputs = {
             "files": copies(objects, folder / f"times-{count}", count),
             "one stream": as_stream(objects, folder / f"times-{count}.yaml", count),
