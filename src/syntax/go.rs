@@ -11,6 +11,7 @@ macro_rules! is_match {
     ($text:expr, $pattern:expr) => {{
         static PATTERN: std::sync::LazyLock<$crate::syntax::Pattern> =
             std::sync::LazyLock::new(|| $crate::syntax::Pattern::new($pattern));
+        debug_assert!(PATTERN.regex().is_ok(), "{} is no pattern of Go", $pattern);
         PATTERN.regex().is_ok_and(|regex| regex.is_match($text))
     }};
 }

@@ -165,3 +165,21 @@ async fn a_workspace_an_export_or_a_server_gives_the_apis() {
     }
     assert!(folder.run(&["validate", "--schemas=.", "-"], &misspelt).out.contains("there is no schema"));
 }
+
+#[test]
+fn odd_numbers_are_read_as_kubectl_reads_them_and_no_document_is_passed_over_in_silence() {
+    let folder = with_schemas();
+    let config_map =
+        |value: &str| format!("apiVersion: v1\nkind: ConfigMap\nmetadata: {{name: a}}\ndata:\n  é: {value}\n");
+    for (document, status, said) in [
+        (widget("a", "size: 08"), 0, "1 valid"),
+        (config_map("012345678901"), 1, "must be of type string"),
+        (config_map("!!str 09"), 0, "1 valid"),
+        (config_map("12e3456"), 0, "1 valid"),
+        ("- {apiVersion: v1, kind: ConfigMap}".into(), 1, "is a bare list"),
+        ("just words".into(), 2, "-:1: note: a document with no apiVersion"),
+    ] {
+        let done = folder.run(&["validate", "--schemas", "config", "-"], &document);
+        assert!(done.status == status && (done.out.clone() + &done.errors).contains(said), "{document}: {done:?}");
+    }
+}

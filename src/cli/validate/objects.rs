@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::report::{Located, Outcome, Subject};
 use super::stream::Part;
 use crate::model::api::Api;
-use crate::openapi::json::text;
+use crate::openapi::json::{elements, text};
 use crate::sources::manifests::documents::{self, Found, Manifest};
 use crate::sources::manifests::outline::{self, Outline};
 use crate::sources::manifests::tree;
@@ -114,6 +114,11 @@ impl Reading<'_> {
     ) -> Result<(), String> {
         let mut object = validation::parse(json, &mut written.has_repeated_key)
             .map_err(|error| format!("cannot be read: {error}"))?;
+        if elements(&object).iter().any(|item| item.get("kind").is_some()) {
+            return Err(
+                "is a bare list, which kubectl refuses: make each object a document, or the items of a List".into()
+            );
+        }
         // The items of a typed list need not repeat these.
         for (field, inherited) in [("apiVersion", api_version), ("kind", kind)] {
             if object[field].is_null() && !inherited.is_empty() && (field == "kind" || !kind.is_empty()) {

@@ -59,12 +59,15 @@ struct Inherited<'a> {
 /// Calls `found` for `json` or, if it is a list, for its items. `line_of` tells where a part of it starts.
 fn visit(json: &str, inherited: Inherited, line_of: &mut dyn FnMut(&str) -> usize, found: Sink) {
     const DEEPEST_LIST: usize = 8;
-    if !json.starts_with('{') {
+    if json == "null" {
         return;
     }
     let line = line_of(json);
     let own_text = Written { text: json, lines_before: line - 1, has_repeated_key: false };
     let written = inherited.written.unwrap_or(own_text);
+    if !json.starts_with('{') {
+        return found(line, Ok(Manifest { api_version: "", kind: "", json, written }));
+    }
     let header = match serde_json::from_str::<Header>(json) {
         Ok(header) => header,
         Err(error) if is_repeated_key(&error.to_string()) => {

@@ -1,4 +1,4 @@
-//! Where each field of a document is written, and the keys that kubectl reads otherwise than they look.
+//! Where each field of a document is written, and the words that kubectl reads otherwise than the parser here.
 
 use std::borrow::Cow;
 use std::collections::HashMap;
@@ -24,8 +24,6 @@ struct Node {
 struct OddKey {
     line: usize,
     key: String,
-    /// In characters.
-    extent: Range<usize>,
 }
 
 #[derive(Default)]
@@ -34,6 +32,8 @@ pub struct Outline {
     lines_before: usize,
     repeated: Vec<OddKey>,
     booleans: Vec<OddKey>,
+    /// Where each of those keys and each such value stands, in characters, and what kubectl takes it for.
+    respellings: Vec<(Range<usize>, String)>,
 }
 
 type Events<'a, 'text> = &'a mut dyn Iterator<Item = (Event<'text>, Span)>;
@@ -52,6 +52,9 @@ impl Outline {
 
     fn node<'text>(&mut self, (event, span): (Event<'text>, Span), events: Events<'_, 'text>, depth: usize) -> Node {
         let mut node = Node { line: self.lines_before + span.start.line(), ..Node::default() };
+        if let Some((value, ScalarStyle::Plain { .. })) = event.scalar().filter(|_| event.tag().is_none()) {
+            self.respellings.extend(respelt(value).map(|meant| (span.start.index()..span.end.index(), meant)));
+        }
         let is_map = matches!(event, Event::MappingStart { .. });
         if depth == DEEPEST || !(is_map || matches!(event, Event::SequenceStart { .. })) {
             return node;
@@ -65,8 +68,11 @@ impl Outline {
                 next.0.scalar().map_or((String::new(), None), |(key, style)| (key.to_owned(), Some(style)));
             let extent = next.1.start.index()..next.1.end.index();
             let line = self.node(next, events, depth + 1).line;
-            let odd = || OddKey { line, key: key.clone(), extent: extent.clone() };
-            if matches!(style, Some(ScalarStyle::Plain { .. })) && truth_of(&key).is_some_and(|truth| truth != key) {
+            let odd = || OddKey { line, key: key.clone() };
+            if let (Some(ScalarStyle::Plain { .. }), Some(truth)) =
+                (style, truth_of(&key).filter(|truth| *truth != key))
+            {
+                self.respellings.push((extent, truth.to_owned()));
                 self.booleans.push(odd());
             }
             if key != "<<" && node.fields.contains_key(&key) {
@@ -110,19 +116,17 @@ impl Outline {
         })
     }
 
-    /// The text with those keys as kubectl sends them. Every line stays where it is.
+    /// The text with those words as kubectl sends them. Every line stays where it is.
     pub fn as_kubectl_reads<'a>(&self, text: &'a str) -> Cow<'a, str> {
-        if self.booleans.is_empty() {
+        if self.respellings.is_empty() {
             return text.into();
         }
-        let mut keys = Vec::from_iter(&self.booleans);
-        keys.sort_by_key(|key| key.extent.start);
         let mut letters = text.chars();
         let mut position = 0;
         let mut rewritten = String::with_capacity(text.len());
-        for OddKey { key, extent, .. } in keys {
+        for (extent, meant) in &self.respellings {
             rewritten.extend(letters.by_ref().take(extent.start.saturating_sub(position)));
-            rewritten += truth_of(key).unwrap_or_default();
+            rewritten += meant;
             letters.nth(extent.len().saturating_sub(1));
             position = extent.end;
         }
@@ -143,6 +147,20 @@ fn truth_of(key: &str) -> Option<&'static str> {
     }
 }
 
+/// To kubectl, digits such as 0189 are a number though no octal one, and a number too large to hold is a string.
+fn respelt(plain: &str) -> Option<String> {
+    if is_match!(plain, r"^[-+]?0[0-9]*[89][0-9]*$") {
+        let sign = if plain.starts_with('-') { "-" } else { "" };
+        return Some(format!("{sign}{}", plain.trim_start_matches(['-', '+', '0'])));
+    }
+    let is_too_large = is_match!(plain, r"^[0-9]+[eE][0-9]+$") && plain.parse().is_ok_and(f64::is_infinite);
+    is_too_large.then(|| format!("'{plain}'"))
+}
+
+fn may_have_odd_number(text: &str) -> bool {
+    is_match!(text, r"[ \[,][-+]?(0[0-9]*[89][0-9]*|[0-9]+[eE][0-9]{3,})([\s,\]}:]|$)")
+}
+
 /// Far quicker than an outline, which only a few documents need.
 pub fn may_have_boolean_key(text: &str) -> bool {
     is_match!(
@@ -151,7 +169,7 @@ pub fn may_have_boolean_key(text: &str) -> bool {
     )
 }
 
-/// Calls `read` for each document of a text, with its boolean keys as kubectl sends them.
+/// Calls `read` for each document of a text, with those words as kubectl sends them.
 pub fn for_each_as_kubectl_reads(
     text: &str,
     warn: &mut dyn FnMut(usize, String),
@@ -159,7 +177,8 @@ pub fn for_each_as_kubectl_reads(
 ) {
     for (lines_before, first_line, text) in super::documents::split(text) {
         let written = Written { text, lines_before, ..Written::default() };
-        let outline = if may_have_boolean_key(text) { Outline::of(written) } else { Outline::default() };
+        let may_be_misread = may_have_boolean_key(text) || may_have_odd_number(text);
+        let outline = if may_be_misread { Outline::of(written) } else { Outline::default() };
         outline.boolean_keys().for_each(|(line, message)| warn(line, format!("warning: {message}")));
         read(Written { text: &outline.as_kubectl_reads(text), ..written }, first_line);
     }

@@ -14,7 +14,7 @@ pub struct Piece {
 
 /// How `kubectl get` prints a list, which is one document however long it is.
 struct ListForm {
-    /// Its first lines.
+    /// Its first lines. One that ends in a space may go on.
     head: &'static [&'static str],
     item_start: &'static str,
     /// What makes the items so far a whole list, and what starts the next.
@@ -30,7 +30,7 @@ const LIST_FORMS: [ListForm; 2] = [
         opening: "items:\n",
     },
     ListForm {
-        head: &["{", r#"    "apiVersion": "v1","#, r#"    "items": ["#],
+        head: &["{", r#"    "apiVersion": "v1","#, r#"    "items": ["#, "        {", r#"            "apiVersion": "#],
         item_start: "        {",
         closing: r#"null], "kind": "List"}"#,
         opening: "{\"items\": [\n",
@@ -78,7 +78,9 @@ impl<R: Read> Pieces<R> {
                 }
             }
             let has_head = |form: &&ListForm| {
-                before[self.document_start..].lines().take(form.head.len()).eq(form.head.iter().copied())
+                let mut lines = before[self.document_start..].lines();
+                let fits = |line: &str, head: &str| line == head || (head.ends_with(' ') && line.starts_with(head));
+                form.head.iter().all(|head| lines.next().is_some_and(|line| fits(line, head)))
             };
             let starts_item = |form: &&ListForm| end >= PIECE && line.starts_with(form.item_start);
             let list = self.list.filter(starts_item).or_else(|| LIST_FORMS.iter().filter(starts_item).find(has_head));
