@@ -11,6 +11,8 @@ use super::{functions, spelling, values};
 const LONGEST_SOURCE: usize = 100_000;
 const DEEPEST: u16 = 250;
 
+const LATER_FUNCTIONS: [&str; 7] = ["distinct", "flatten", "range", "reverse", "slice", "sort", "sortBy"];
+
 const OPERATORS: [(&str, Operator); 12] = [
     (symbol::ADD, Operator::Add),
     (symbol::SUBSTRACT, Operator::Subtract),
@@ -41,14 +43,16 @@ pub fn compile(source: &str) -> Outcome<Program> {
         let first = errors.errors.first().map_or("", |error| &error.msg);
         CompileError::Invalid(first.split(" expecting ").next().unwrap_or_default().to_owned())
     })?;
-    let mut lowering = Lowering { variables: vec!["self", "oldSelf"], uses_old_self: false, depth: 0 };
+    let mut lowering =
+        Lowering { variables: vec!["self", "oldSelf"], uses_old_self: false, later_function: None, depth: 0 };
     let root = lowering.node(&parsed)?;
-    Ok(Program { root, uses_old_self: lowering.uses_old_self })
+    Ok(Program { root, uses_old_self: lowering.uses_old_self, later_function: lowering.later_function })
 }
 
 struct Lowering<'a> {
     variables: Vec<&'a str>,
     uses_old_self: bool,
+    later_function: Option<&'static str>,
     depth: u16,
 }
 
@@ -133,6 +137,8 @@ impl<'a> Lowering<'a> {
     }
 
     fn call(&mut self, call: &'a CallExpr) -> Outcome {
+        self.later_function =
+            self.later_function.or(LATER_FUNCTIONS.into_iter().find(|later| *later == call.func_name));
         if let Some(found) = unexpanded_macro(call) {
             return self.macro_node(found);
         }

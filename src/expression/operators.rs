@@ -4,6 +4,7 @@ use std::cmp::Ordering;
 use std::sync::Arc;
 
 use cel::{ExecutionError, Value};
+use chrono::TimeDelta;
 
 use super::budget::Budget;
 use super::outcome::{Outcome, as_key, fail, unfit};
@@ -11,6 +12,8 @@ use super::tree::Operator;
 use super::values::{Unordered, field_of, items_of, opaque, optional, type_name};
 
 pub fn apply(operator: Operator, left: Value, right: Value, budget: &mut Budget) -> Outcome {
+    let left = typed_like(&right, left);
+    let right = typed_like(&left, right);
     let is_ordered = |holds: fn(Ordering) -> bool| match order(&left, &right) {
         Some(ordering) => Ok(Value::Bool(holds(ordering))),
         None => unfit("an order", &[&left, &right]),
@@ -30,6 +33,16 @@ pub fn apply(operator: Operator, left: Value, right: Value, budget: &mut Budget)
         Operator::Remainder => left % right,
     };
     result.or_else(explain)
+}
+
+/// The sum of an empty list is the zero of its items' type, which only the type checker knows.
+fn typed_like(other: &Value, value: Value) -> Value {
+    match (&value, other) {
+        (Value::Int(0), Value::Float(_)) => Value::Float(0.0),
+        (Value::Int(0), Value::UInt(_)) => Value::UInt(0),
+        (Value::Int(0), Value::Duration(_) | Value::Timestamp(_)) => Value::Duration(TimeDelta::zero()),
+        _ => value,
+    }
 }
 
 /// The crate's own messages would print whole values, in Rust's notation.

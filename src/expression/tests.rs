@@ -4,10 +4,21 @@ use serde_json::json;
 
 use super::*;
 
+fn value_of(json: &serde_json::Value) -> cel::Value {
+    match json {
+        serde_json::Value::Number(number) => number.as_i64().unwrap().into(),
+        serde_json::Value::Array(items) => Vec::from_iter(items.iter().map(value_of)).into(),
+        serde_json::Value::Object(fields) => {
+            map(fields.iter().map(|(name, field)| (name.clone().into(), value_of(field))).collect())
+        }
+        other => cel::to_value(other).unwrap(),
+    }
+}
+
 fn outcome(source: &str, own: &serde_json::Value) -> Result<cel::Value, Stop> {
     let expression = Expression::new(source);
     let program = expression.program().map_err(|error| Stop::Undecided(error.to_string()))?;
-    program.evaluate(&cel::to_value(own).unwrap(), &absent(), &mut Budget::default())
+    program.evaluate(&value_of(own), &absent(), &mut Budget::default())
 }
 
 #[test]

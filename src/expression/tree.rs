@@ -18,6 +18,8 @@ pub struct Program {
     pub root: Node,
     /// It compares with the stored object, so a create has nothing to ask it.
     pub uses_old_self: bool,
+    /// One that it calls, and that Kubernetes 1.34 runs only in a rule that is stored already.
+    pub later_function: Option<&'static str>,
 }
 
 /// The positions of `self` and `oldSelf` among the variables. Those of loops follow.

@@ -3,7 +3,7 @@
 use cel::Value;
 
 use super::schema::{Schema, Type};
-use crate::expression::tree::{Access, Function, Loop, LoopKind, Node, Program, SELF};
+use crate::expression::tree::{Access, Function, Loop, LoopKind, Node, OLD_SELF, Program, SELF};
 
 #[derive(Default)]
 pub struct Reach<'a> {
@@ -29,6 +29,11 @@ impl<'a> Reach<'a> {
         let is_among = |read: &[&Schema], schema: &Schema| read.iter().any(|other| std::ptr::eq(*other, schema));
         is_among(&self.named, field) || ancestors.iter().any(|ancestor| is_among(&self.consumed, ancestor))
     }
+}
+
+/// A rule cannot see what has no type, nor a list or map of that.
+fn is_visible(schema: &Schema) -> bool {
+    !schema.types().is_empty() && schema.items.as_deref().or(schema.values()).is_none_or(is_visible)
 }
 
 struct Tracer<'a> {
@@ -59,6 +64,9 @@ impl<'a> Tracer<'a> {
             Node::Literal(_) => {}
             Node::Variable(position) => return self.variables[*position],
             Node::Select { operand, field, access } => {
+                if self.is_own_metadata(operand) && field != "name" && field != "generateName" {
+                    self.reach.undeclared.push(format!("metadata.{field}"));
+                }
                 let holder = self.follow(operand)?;
                 return self.select(holder, field).filter(|_| *access != Access::Presence);
             }
@@ -89,6 +97,11 @@ impl<'a> Tracer<'a> {
         None
     }
 
+    fn is_own_metadata(&self, node: &Node) -> bool {
+        let Node::Select { operand, field, .. } = node else { return false };
+        self.is_resource && field == "metadata" && matches!(**operand, Node::Variable(SELF | OLD_SELF))
+    }
+
     fn select(&mut self, holder: &'a Schema, field: &str) -> Option<&'a Schema> {
         let is_self = self.variables[SELF].is_some_and(|own| std::ptr::eq(own, holder));
         let is_resource = holder.is_embedded || (is_self && self.is_resource);
@@ -97,7 +110,7 @@ impl<'a> Tracer<'a> {
             self.name(holder.field(field));
             return None;
         }
-        if holder.field(field).is_none() && holder.types() == [Type::Object] {
+        if !holder.field(field).is_some_and(is_visible) && holder.types() == [Type::Object] {
             self.reach.undeclared.push(field.to_owned());
         }
         self.name(holder.field(field))

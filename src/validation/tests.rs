@@ -92,6 +92,14 @@ fn each_fault_of_a_definition_is_named_at_its_field() {
             "{type: array, items: {type: string, x-kubernetes-validations: [rule: self == oldSelf]}}",
             "items.x-kubernetes-validations[0].rule: cannot use oldSelf",
         ),
+        (
+            "{type: object, properties: {b: {x-kubernetes-preserve-unknown-fields: true}}, x-kubernetes-validations: [rule: has(self.b)]}",
+            "x-kubernetes-validations[0].rule: does not compile",
+        ),
+        (
+            "{type: string, x-kubernetes-validations: [rule: duration(self) < duration('1d')]}",
+            "x-kubernetes-validations[0].rule: does not compile",
+        ),
         ("{type: string, anyOf: [description: a]}", "anyOf[0].description: cannot stand inside"),
     ] {
         let version = json!({"name": "v1", "storage": true, "schema": {"openAPIV3Schema": {"type": "object", "properties": {"a": yaml(field)}}}});

@@ -107,3 +107,26 @@ async fn the_built_ins_of_kubernetes_take_the_place_of_kcps() {
         served
     );
 }
+
+#[test]
+fn check_knows_what_a_rule_can_see_and_call() {
+    let with_rule = |rule: &str| {
+        crd_of("example.com", "Widget", json!({"type": "object", "x-kubernetes-validations": [{"rule": rule}]}))
+    };
+    for (rule, status, said) in [
+        ("self.metadata.name != ''", 0, "0 problems"),
+        ("has(self.metadata.labels)", 1, "no field `metadata.labels`"),
+        ("[1].sort() == [1]", 0, "1.34 refuses `sort`"),
+    ] {
+        let done = Folder::new().run(&["check", "-"], &with_rule(rule).to_string());
+        assert!(done.status == status && (done.out.clone() + &done.errors).contains(said), "{rule}: {done:?}");
+    }
+}
+
+#[test]
+fn a_field_that_only_a_later_kcp_has_gets_a_note() {
+    let widgets = schema("v1.widgets.example.com", "example.com", "Widget", "size");
+    let widgets = with(widgets, "spec|versions|0|selectableFields", json!([{"jsonPath": ".size"}]));
+    let done = Folder::new().run(&["check", "-"], &widgets.to_string());
+    assert!(done.status == 0 && done.errors.contains("selectableFields: kcp 0.32 drops"), "{done:?}");
+}

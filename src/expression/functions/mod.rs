@@ -12,7 +12,7 @@ use cel::Value;
 use super::budget::Budget;
 use super::outcome::{Outcome, Stop, fail, unfit};
 use super::tree::{CompileError, Function, Node};
-use crate::syntax::{Pattern, PatternError};
+use crate::syntax::{Pattern, PatternError, go};
 
 const SEARCHES: &str = "matches find findAll";
 /// Their argument is evaluated only if it is needed.
@@ -29,6 +29,11 @@ pub fn find(name: &str, is_method: bool, arguments: &[Node]) -> Result<Function,
             return Err(CompileError::Invalid(format!("the pattern of `{name}`: {error}")));
         }
         return Ok(Function::Search(name, pattern));
+    }
+    if let [Node::Literal(Value::String(text))] = arguments
+        && ((name == "duration" && go::duration(text).is_none()) || (name == "timestamp" && go::time(text).is_none()))
+    {
+        return Err(CompileError::Invalid(format!("{text:?} is no {name}")));
     }
     if let Some(name) = [own::NAMES, urls::NAMES, formats::NAMES, LAZY].into_iter().find_map(among) {
         return Ok(Function::Own(name));

@@ -77,12 +77,22 @@ fn convert(to: &str, value: &Value, budget: &mut Budget) -> Outcome {
         ("int", Value::Timestamp(time)) => Some(Value::Int(time.timestamp())),
         ("int", Value::Duration(duration)) => duration.num_nanoseconds().map(Value::Int),
         ("string", Value::Bool(truth)) => Some(truth.to_string().into()),
+        ("string", Value::Float(number)) if number.is_finite() => Some(shortest(*number).into()),
         ("string", Value::Timestamp(time)) => Some(rfc3339(time).into()),
         ("string", Value::Duration(duration)) => Some(format!("{}s", TimeDelta::as_seconds_f64(*duration)).into()),
         ("int" | "string", _) => return library::call(&library::call_of(to, false, 1), vec![value.clone()], budget),
         _ => None,
     };
     converted.ok_or_else(|| Stop::Error(format!("`{to}` cannot convert its argument")))
+}
+
+/// Go's `%g`.
+fn shortest(number: f64) -> String {
+    let scientific = format!("{number:e}");
+    match scientific.split_once('e').and_then(|(digits, exponent)| Some((digits, exponent.parse::<i32>().ok()?))) {
+        Some((digits, exponent)) if !(-4..6).contains(&exponent) => format!("{digits}e{exponent:+03}"),
+        _ => number.to_string(),
+    }
 }
 
 /// Go writes no trailing zero in the fraction.

@@ -24,7 +24,7 @@ pub fn check(schema: &Value, form: Form, place: &Place, findings: &mut Findings)
 /// `/status` is checked against its own part of the schema, so nothing at the root may span the parts.
 pub fn check_root_with_status(root: &Value, place: &Place, findings: &mut Findings) {
     const SPANNING: &str = "allOf anyOf oneOf not enum default minProperties maxProperties x-kubernetes-map-type \
-        x-kubernetes-embedded-resource x-kubernetes-int-or-string";
+        x-kubernetes-embedded-resource x-kubernetes-int-or-string definitions dependencies patternProperties";
     let is_set = |keyword: &&str| match &root[*keyword] {
         Value::Array(values) => !values.is_empty(),
         value => !value.is_null() && *value != false,

@@ -48,7 +48,10 @@ fn compile<'a>(
     let program =
         expression.program().inspect_err(|error| findings.fault(place, format!("does not compile: {error}"))).ok()?;
     if let Some(field) = Reach::of(program, schema, position.is_root).undeclared.first() {
-        findings.fault(place, format!("does not compile: the schema has no field `{field}` there"));
+        findings.fault(place, format!("does not compile: a rule can see no field `{field}` there"));
+    }
+    if let Some(function) = program.later_function {
+        findings.note(place, format!("Kubernetes 1.34 refuses `{function}` in a new rule, and later ones take it"));
     }
     Some(program)
 }
