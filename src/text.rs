@@ -87,6 +87,12 @@ pub fn one_line(text: &str) -> String {
     line
 }
 
+/// Sorts `v9` before `v10`.
+pub fn with_numbers_in_order(name: &str) -> impl Ord + use<> {
+    let runs = name.as_bytes().chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit());
+    Vec::from_iter(runs.map(|run| (if run[0].is_ascii_digit() { run.len() } else { usize::MAX }, run.to_vec())))
+}
+
 /// Such as `1 object` or `2 objects`.
 pub fn counted(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })

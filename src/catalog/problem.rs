@@ -15,6 +15,15 @@ pub struct Problem {
     pub message: String,
 }
 
+pub(super) const RIVAL: &str = "is left out: it differs from the one at";
+
+impl Problem {
+    /// Whether it is of an object that another file has otherwise.
+    pub fn is_of_a_rival(&self) -> bool {
+        self.message.contains(RIVAL)
+    }
+}
+
 impl fmt::Display for Problem {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         formatter.write_str(&text::one_line(&format!("{}: {}", self.location, self.message)))

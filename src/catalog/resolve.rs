@@ -7,6 +7,7 @@ use std::sync::Arc;
 use super::foundation::{Foundations, api_of};
 use super::object::{Body, Kind};
 use super::offers::Offers;
+use super::problem::RIVAL;
 use super::problem::{Explanation, Problem};
 use super::rules::Rules;
 use super::table::Entry;
@@ -197,10 +198,7 @@ fn drop_repeats(entries: &mut Vec<&Entry>, findings: &mut Findings) {
     entries.dedup_by(|repeat, first| {
         let is_repeat = repeat.kind == first.kind && repeat.object.name == first.object.name;
         if is_repeat && repeat.object != first.object && findings.view.rules == Rules::Manifests {
-            findings.report(
-                repeat,
-                format_args!("is left out: it differs from the one at {}", findings.view.table.locate(first)),
-            );
+            findings.report(repeat, format_args!("{RIVAL} {}", findings.view.table.locate(first)));
         }
         is_repeat
     });

@@ -19,6 +19,7 @@ use crate::embedded::BUILTINS;
 use crate::model::api::Api;
 use crate::model::builtins::Builtins;
 use crate::model::path::Name;
+use crate::text;
 
 pub struct Store {
     catalog: Arc<Catalog>,
@@ -150,7 +151,10 @@ impl Store {
         });
         let exported: HashSet<&str> = exports.flat_map(|export| &export.schemas).map(|name| name.as_str()).collect();
         let mut schemas: Vec<&Entry> = entries.iter().filter(|entry| entry.kind == Kind::Schema).collect();
-        schemas.sort_by_key(|entry| Reverse((exported.contains(entry.object.name.as_str()), &entry.object.name)));
+        schemas.sort_by_cached_key(|entry| {
+            let name = entry.object.name.as_str();
+            Reverse((exported.contains(name), text::with_numbers_in_order(name)))
+        });
         schemas.into_iter().filter_map(|entry| api_of(&entry.object.body)).cloned().collect()
     }
 

@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 use super::apis;
 use super::arguments::{Diff, ReportFormat};
 use super::process::{complain, print};
+use crate::catalog::Problem;
 use crate::diff::{self, Affected, Change, Grade, Side};
 use crate::embedded::KCP_APIS;
 use crate::model::api::Api;
@@ -30,11 +31,21 @@ enum Loaded {
 
 pub fn run(arguments: &Diff) -> anyhow::Result<ExitCode> {
     let names = [arguments.old.as_path(), &arguments.new];
+    ensure!(names != [Path::new("-"); 2], "standard input can be read only once");
     let loaded = [load(names[0], arguments)?, load(names[1], arguments)?];
     let is_fleet = |loaded: &Loaded| matches!(loaded, Loaded::Files(tree) if tree.as_one.is_none());
     let are_fleets = loaded.iter().all(is_fleet) && !arguments.selection.is_given();
     if loaded.iter().all(|loaded| matches!(loaded, Loaded::Server(_))) {
         arguments.selection.refuse_without_files()?;
+    }
+    for (loaded, name) in loaded.iter().zip(names) {
+        let has_several = matches!(loaded, Loaded::Files(tree) if tree.catalog.len() > 1);
+        if is_fleet(loaded) && has_several && !are_fleets && !arguments.selection.is_given() {
+            complain(format_args!(
+                "note: only {} is a tree of workspaces, so only its root is compared",
+                name.display()
+            ));
+        }
     }
     let [mut old, mut new] = [side(&loaded[0], are_fleets, arguments)?, side(&loaded[1], are_fleets, arguments)?];
     match &loaded {
@@ -79,6 +90,11 @@ fn load(name: &Path, arguments: &Diff) -> anyhow::Result<Loaded> {
     ensure!(
         !tree.is_incomplete,
         "not all of {} can be read, and what is left out would look removed or added",
+        name.display()
+    );
+    ensure!(
+        !tree.problems.iter().any(Problem::is_of_a_rival),
+        "{} has differing copies of an object, and a change to the one left out would be missed: name a narrower path",
         name.display()
     );
     Ok(Loaded::Files(tree.into()))

@@ -80,7 +80,7 @@ impl Comparison<'_, '_> {
             let source = rule.condition.source();
             if let Some(before) = old.rules.iter().find(|before| is_same(before, rule)) {
                 if !old.rules.contains(rule) && before != rule {
-                    self.report(Grade::Safe, place, format!("the message of the rule `{source}` changed"));
+                    self.report(Grade::Safe, place, format!("the message or reason of the rule `{source}` changed"));
                 }
                 continue;
             }

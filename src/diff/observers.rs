@@ -44,11 +44,23 @@ fn constrains(branch: &Schema, path: &[Ancestor]) -> bool {
 
 /// A rule that compares with the stored object does not count, as that is read with the new schema too.
 pub fn is_read_by_rule(ancestors: &[Ancestor], field: &Schema) -> bool {
+    is_read_by(ancestors, field, |rule| !is_for_updates(rule) || rule.optional_old_self == Some(true))
+}
+
+/// By a rule above it, or by its own.
+pub fn is_compared_with_stored(ancestors: &[Ancestor], field: &Schema) -> bool {
+    field.rules.iter().any(is_for_updates) || is_read_by(ancestors, field, is_for_updates)
+}
+
+fn is_for_updates(rule: &Rule) -> bool {
+    rule.condition.program().is_ok_and(|program| program.uses_old_self)
+}
+
+fn is_read_by(ancestors: &[Ancestor], field: &Schema, counts: impl Fn(&Rule) -> bool) -> bool {
     let above: Vec<&Schema> = ancestors.iter().map(|ancestor| ancestor.schema).collect();
     let reads = |rule: &Rule, depth: usize| match rule.condition.program() {
-        Ok(program) if program.uses_old_self && rule.optional_old_self != Some(true) => false,
         Ok(program) => Reach::of(program, above[depth], depth == 0).covers(field, &above),
         Err(_) => true,
     };
-    above.iter().enumerate().any(|(depth, schema)| schema.rules.iter().any(|rule| reads(rule, depth)))
+    above.iter().enumerate().any(|(depth, schema)| schema.rules.iter().any(|rule| counts(rule) && reads(rule, depth)))
 }

@@ -122,6 +122,12 @@ impl<'a> Comparison<'a, '_> {
         match &new.default {
             None if is_required => self.report(Grade::Breaking, place, format!("{what}, and the field is required")),
             None if is_item => self.report(Grade::Breaking, place, format!("{what}, so a null item is refused")),
+            // Stored objects have the old one.
+            _ if old.default.is_some() && observers::is_compared_with_stored(&self.ancestors, new) => self.report(
+                Grade::Breaking,
+                place,
+                format!("{what}, and a rule compares the field with the stored one"),
+            ),
             Some(default) if !accepts_alone(default, new) => {
                 self.report(Grade::Breaking, place, format!("{what}, and the field refuses it"))
             }

@@ -9,12 +9,19 @@ fn the_status_tells_a_breaking_change_from_not_being_able_to_compare() {
     folder.put("old/bases/a.yaml", &[crd("example.com", "Widget", "size")]);
     folder.put("renamed/a.yaml", &[crd("example.com", "Widget", "colour")]);
     folder.put("more/a.yaml", &[schema("v1", "example.com", "Widget", "size"), crd("example.com", "Gadget", "size")]);
+    folder.put("copies/a.yaml", &[crd("example.com", "Widget", "size")]);
+    folder.put("copies/b.yaml", &[crd("example.com", "Widget", "colour")]);
+    let revisions =
+        [("v9", "colour"), ("v10", "size")].map(|(name, field)| schema(name, "example.com", "Widget", field));
+    folder.put("revisions/a.yaml", &revisions);
     folder.write("empty/README.md", "");
     folder.write("broken/a.yaml", "a: [");
     for (new, status, said) in [
         ("old", 0, "0 changes"),
         ("more", 0, "safe: example.com/v1 Gadget: the resource was added\n1 change:"),
         ("renamed", 1, "size: the field was removed\nsafe: example.com/v1 Widget "),
+        ("revisions", 0, "0 changes"),
+        ("copies", 2, "differing copies"),
         ("empty", 2, "empty has no API"),
         ("broken", 2, "not all of broken can be read"),
         ("git:main", 2, "git:REF:PATH"),

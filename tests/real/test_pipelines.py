@@ -38,6 +38,13 @@ def test_a_path_in_git_is_taken_from_the_current_folder(repository):
         assert re.search(f"{cause}.*\nstatus 2", shell(f"specgate diff {side} crds; echo status $?", repository))
 
 
+def test_a_linked_folder_in_git_is_not_passed_over(repository):
+    links = "ln -s ../samples crds/more && ln -s nowhere crds/README && git add . && git commit -qm links"
+    said = shell(f"{links} && specgate diff git:HEAD:crds crds/widgets.yaml; echo status $?", repository)
+    assert "crds/more:1: cannot be read: it is a link to a folder" in said and "README" not in said
+    assert said.endswith("status 2\n")
+
+
 def test_what_helm_renders_is_judged_with_the_charts_own_crds(repository):
     shell("helm create chart && cp -r crds chart && cp samples/large.yaml chart/templates", repository)
     pipeline = "helm template chart --include-crds --set ingress.enabled=true,replicaCount=x | specgate validate -"

@@ -35,7 +35,7 @@ pub enum Command {
     Serve(Box<Serve>),
     /// Report every problem in manifests, with file and line. Exits with 1 if there is one
     Check(Check),
-    /// Write the documents that `serve` would serve, with no server and no cluster
+    /// Write the documents that `serve` would serve, from files or from a live server
     #[command(after_help = "Examples:
   specgate export crds/ > swagger.json
   specgate export crds/ --document bundle --kind Certificate > api.json

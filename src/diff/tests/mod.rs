@@ -46,6 +46,7 @@ type: string | type: string, maxLength: 9 | breaking: spec: maxLength 9 was adde
 type: string | type: string, format: uuid | breaking: spec: the format uuid was added
 type: string, nullable: true | type: string | breaking: spec: is no longer nullable, so a null is lost or refused
 type: string, default: a | type: string, default: b | warning: spec: the default changed from \"a\" to \"b\"
+type: integer, default: 1, x-validations: [rule: self==oldSelf] | type: integer, default: 2, x-validations: [rule: self==oldSelf] | breaking: spec: the default changed from 1 to 2, and a rule compares the field with the stored one
 type: string, description: a | type: string, description: b | safe: spec: the description changed
 type: object | type: object, required: [a], properties: {a: {type: string}} | breaking: spec.a: the field was added, and is required
 type: object | type: object, required: [a], properties: {a: {type: string, default: b}} | safe: spec.a: the field was added, with the default \"b\"
@@ -59,7 +60,7 @@ type: array, items: {type: string, minLength: 2} | type: array, items: {type: st
 type: string, anyOf: [pattern: a] | type: string, anyOf: [pattern: a, pattern: b] | safe: spec: anyOf gained a branch
 type: string, oneOf: [pattern: a] | type: string, oneOf: [pattern: a, pattern: b] | breaking: spec: oneOf gained a branch
 type: integer, x-validations: [rule: self>1] | type: integer, x-validations: [rule: self>2] | breaking: spec: the rule changed from `self>1` to `self>2`
-type: integer, x-validations: [rule: self>1] | type: integer, x-validations: [{rule: (self > 1), message: a}] | safe: spec: the message of the rule `(self > 1)` changed
+type: integer, x-validations: [rule: self>1] | type: integer, x-validations: [{rule: (self > 1), message: a}] | safe: spec: the message or reason of the rule `(self > 1)` changed
 x-int-or-string: true | x-int-or-string: true, anyOf: [type: integer, type: string] | ";
 
 #[test]

@@ -11,28 +11,31 @@ use super::file::is_manifest;
 use super::input::{Content, Input, templates_above};
 use crate::text;
 
+const LINK: &str = "120000 ";
+const LINKED_FOLDER: &str = "it is a link to a folder, which is not followed in git: name its target instead";
+
 /// `path` is taken from the current folder, as a path on disk would be.
 pub fn in_git(reference: &str, path: &str) -> anyhow::Result<Vec<Input>> {
     let tree = git(&["rev-parse", "--verify", "--end-of-options", &format!("{reference}^{{tree}}")], Stdio::null());
     let tree = String::from_utf8(tree.with_context(|| format!("git does not know {reference:?}"))?)?;
     let path = if path.is_empty() { "." } else { path };
     let list = |options: &[&str]| -> anyhow::Result<Vec<String>> {
-        let command =
-            [&["--literal-pathspecs", "ls-tree", "-r", "-z", "--name-only"], options, &[tree.trim(), "--", path]];
+        let command = [&["--literal-pathspecs", "ls-tree", "-r", "-z"], options, &[tree.trim(), "--", path]];
         let listing = git(&command.concat(), Stdio::null())?;
         Ok(String::from_utf8_lossy(&listing).split_terminator('\0').map(str::to_owned).collect())
     };
-    let [files, from_top] = [list(&[])?, list(&["--full-name"])?];
+    let [files, entries] = [list(&["--name-only"])?, list(&["--full-name"])?];
     ensure!(!files.is_empty(), "there is no {path} in {reference}");
 
     let start = std::path::absolute(path)?;
     let known: HashSet<&Path> = files.iter().map(Path::new).collect();
     let mut inputs = Vec::new();
     let mut requests = tempfile::tempfile()?;
-    for (file, from_top) in files.iter().zip(from_top).filter(|(file, _)| !file.contains('\n')) {
+    for (file, entry) in files.iter().zip(entries).filter(|(file, _)| !file.contains('\n')) {
+        let from_top = entry.split_once('\t').unwrap_or_default().1;
         let depth = parts_of(&std::path::absolute(file)?).saturating_sub(parts_of(&start));
         let is_hidden = file.rsplit('/').take(depth).any(|part| part.starts_with('.'));
-        if depth == 0 || (is_manifest(Path::new(file)) && !is_hidden) {
+        if depth == 0 || ((is_manifest(Path::new(file)) || entry.starts_with(LINK)) && !is_hidden) {
             writeln!(requests, "{}:{from_top}", tree.trim())?;
             let name = PathBuf::from(format!("git:{reference}:./{file}"));
             let templates = templates_above(Path::new(file), |chart| known.contains(chart));
@@ -45,6 +48,9 @@ pub fn in_git(reference: &str, path: &str) -> anyhow::Result<Vec<Input>> {
     for input in &mut inputs {
         input.content = next_answer(&mut rest).context("git's answer cannot be read")?;
     }
+    let is_linked_folder =
+        |input: &Input| matches!(&input.content, Content::Unreadable(cause) if cause == LINKED_FOLDER);
+    inputs.retain(|input| input.depth == 0 || is_manifest(&input.name) || is_linked_folder(input));
     Ok(inputs)
 }
 
@@ -62,6 +68,9 @@ fn next_answer(rest: &mut &[u8]) -> Option<Content> {
         *rest = after.get(size + 1..)?;
         if head.contains(" blob ") {
             return Some(Content::Bytes(after[..size].into()));
+        }
+        if head.contains(" tree ") {
+            return Some(Content::Unreadable(LINKED_FOLDER.into()));
         }
     }
     Some(Content::Unreadable("it is no file of this repository".into()))
