@@ -31,6 +31,12 @@ pub fn check_for_kcp(conversion: &Value, versions: usize, place: &Place, finding
     }
     let is_consistent = (conversion["strategy"] == "Webhook") != conversion["webhook"].is_null();
     findings.require(is_consistent, &place.field("webhook"), "must be there with the strategy Webhook, and only then");
+    // The schema lets a list pass for a formatted string, and kcp's Go type then refuses it.
+    for field in ["url", "caBundle"] {
+        if let list @ Value::Array(_) = &conversion["webhook"]["clientConfig"][field] {
+            findings.wrong_type(&place.field("webhook").field("clientConfig").field(field), "string", list);
+        }
+    }
 }
 
 fn check_client(client: &Value, place: &Place, findings: &mut Findings) {
