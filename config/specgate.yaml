@@ -30,6 +30,7 @@
 # tls-self-signed: try.kubeconfig
 # path-prefix: /k8s
 # trusted-proxy: [10.0.0.0/8]
+# cors-allowed-origins: ['^https://portal\.example\.com$']
 
 ## Who may read a workspace: delegate, token-file or none.
 # auth: delegate

@@ -10,7 +10,7 @@ use crate::auth::{Caller, Peer};
 use crate::catalog::Rules;
 use crate::catalog::object::{Body, Kind};
 use crate::catalog::read::Reader;
-use crate::documents::{Document, Filter, whole};
+use crate::documents::{Document, whole};
 use crate::embedded::BUILTINS;
 use crate::gateway::address::Address;
 use crate::gateway::negotiate;
@@ -75,7 +75,7 @@ static BARE: LazyLock<Arc<Builtins>> = LazyLock::new(|| Arc::new(BUILTINS.retain
 fn publish(set: &ApiSet) {
     let v2 = Value::from(whole(set, &Document::V2));
     protobuf::encode(&v2, protobuf::v2::document);
-    let bundle = Value::from(whole(set, &Document::Bundle(Filter::default())));
+    let bundle = Value::from(whole(set, &Document::Bundle(Box::default())));
     for (document, schemas) in [(&v2, &v2["definitions"]), (&bundle, &bundle["components"]["schemas"])] {
         let resolves = &mut |node: &mut Object| {
             let target = node.get("$ref").and_then(Value::as_str);

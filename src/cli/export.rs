@@ -12,7 +12,9 @@ use super::arguments::{BundleFormat, DocumentKind, Export};
 use super::process::{block_on, on_all_cores, print};
 use crate::budget::Owner;
 use crate::builders::Builders;
-use crate::documents::{Document, Documents, Encoding, Filter, Format, Recipient, v3_keys};
+use crate::documents::{
+    BundleOptions, Document, Documents, Encoding, Filter, Format, Kind, Recipient, Style, file_of, v3_keys,
+};
 use crate::model::api_set::ApiSet;
 use crate::sources::manifests::tree::Purpose;
 
@@ -21,6 +23,16 @@ struct Output {
     file: String,
     document: Document,
     format: Format,
+}
+
+impl Output {
+    fn json(path: &str, document: Document) -> Self {
+        Self { file: format!("{path}.json"), document, format: Format::Json }
+    }
+
+    fn yaml(path: &str, document: Document) -> Self {
+        Self { file: format!("{path}.yaml"), document, format: Format::Yaml }
+    }
 }
 
 /// Writes what it can, and exits with 1 if the manifests have a problem.
@@ -59,53 +71,67 @@ async fn write_all(arguments: &Export, apis: &ApiSet) -> anyhow::Result<()> {
 }
 
 fn outputs(arguments: &Export, apis: &ApiSet) -> anyhow::Result<Vec<Output>> {
-    let filter = Filter { groups: arguments.group.clone(), kinds: arguments.kind.clone(), patch: arguments.patch };
+    let options = bundle_options(arguments);
+    let filter = &options.filter;
     let chosen = filter.select(apis).map_err(anyhow::Error::msg)?;
-    let is_for_a_bundle = filter != Filter::default() || arguments.format == BundleFormat::Yaml;
+    let is_for_a_bundle = options != BundleOptions::default() || arguments.format == BundleFormat::Yaml;
     let wanted = match (arguments.document.as_slice(), &arguments.out) {
         ([], Some(_)) => DocumentKind::value_variants(),
         ([], None) if is_for_a_bundle => &[DocumentKind::Bundle],
         ([], None) => &[DocumentKind::V2],
         (named, _) => named,
     };
-    let json = |path: String, document| Output { file: format!("{path}.json"), document, format: Format::Json };
+    let all_json_schemas = || Output::json("jsonschema/all", Document::AllJsonSchemas);
     let mut outputs = Vec::new();
     for kind in wanted {
-        match (kind, arguments.format) {
-            (DocumentKind::V2, _) => outputs.push(json("v2".into(), Document::V2)),
-            (DocumentKind::V3, _) => {
-                outputs.push(json("v3".into(), Document::V3Index));
-                outputs.extend(v3_keys(apis).into_iter().map(|key| json(format!("v3/{key}"), Document::V3(key))));
+        match kind {
+            DocumentKind::V2 => outputs.push(Output::json("v2", Document::V2)),
+            DocumentKind::V3 => {
+                outputs.push(Output::json("v3", Document::V3Index));
+                let documents = v3_keys(apis).into_iter();
+                outputs.extend(documents.map(|key| Output::json(&format!("v3/{key}"), Document::V3(key))));
             }
-            (DocumentKind::Bundle, BundleFormat::Json) => {
-                outputs.push(json("bundle".into(), Document::Bundle(filter.clone())))
+            DocumentKind::Bundle => {
+                let output = if arguments.format == BundleFormat::Yaml { Output::yaml } else { Output::json };
+                outputs.push(output("bundle", Document::Bundle(options.clone().into())));
             }
-            (DocumentKind::Bundle, BundleFormat::Yaml) => {
-                outputs.push(Output {
-                    file: "bundle.yaml".into(),
-                    document: Document::Bundle(filter.clone()),
-                    format: Format::Yaml,
-                });
-            }
-            (DocumentKind::Jsonschema, _) => {
-                for kind in &chosen {
-                    let group = kind.group.to_owned();
-                    let version = kind.version.to_owned();
-                    let name = kind.name.to_lowercase();
-                    // kubeconform looks for the core group under its version.
-                    let mut folders = vec![kind.group_name()];
-                    if group.is_empty() && arguments.out.is_some() {
-                        folders.push(kind.version);
-                    }
-                    let document = Document::JsonSchema { group, version, kind: name.clone() };
-                    for folder in folders {
-                        outputs.push(json(format!("jsonschema/{folder}/{name}_{}", kind.version), document.clone()));
-                    }
+            DocumentKind::Jsonschema => {
+                outputs.extend(chosen.iter().flat_map(|kind| json_schemas(kind, arguments.out.is_some())));
+                if filter.keeps_all() && !wanted.contains(&DocumentKind::AllJsonSchemas) {
+                    outputs.push(all_json_schemas());
                 }
             }
+            DocumentKind::AllJsonSchemas => outputs.push(all_json_schemas()),
+            DocumentKind::Crds => outputs.push(Output::yaml("crds", Document::Crds(filter.clone()))),
+            DocumentKind::Kustomize => outputs.push(Output::json("kustomize", Document::Kustomize)),
         }
     }
     Ok(outputs)
+}
+
+fn bundle_options(arguments: &Export) -> BundleOptions {
+    BundleOptions {
+        filter: Filter {
+            groups: arguments.group.clone(),
+            kinds: arguments.kind.clone(),
+            versions: arguments.api_version.clone(),
+        },
+        style: Style { patch: arguments.patch, naming: arguments.names },
+        title: arguments.title.clone(),
+        server: arguments.server.clone(),
+    }
+}
+
+fn json_schemas(kind: &Kind, is_to_a_folder: bool) -> Vec<Output> {
+    let mut files = vec![file_of(kind)];
+    // kubeconform looks for the core group under its version.
+    if kind.group.is_empty() && is_to_a_folder {
+        files.push(files[0].replacen(kind.group_name(), kind.version, 1));
+    }
+    let document =
+        Document::JsonSchema { group: kind.group.into(), version: kind.version.into(), kind: kind.name.to_lowercase() };
+    let output = |file| Output { file: format!("jsonschema/{file}"), document: document.clone(), format: Format::Json };
+    files.into_iter().map(output).collect()
 }
 
 fn write(file: &Path, bytes: &[u8]) -> anyhow::Result<()> {

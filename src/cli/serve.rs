@@ -4,6 +4,7 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 
 use anyhow::Context;
+use regex::Regex;
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
@@ -33,6 +34,7 @@ pub async fn run(arguments: Serve) -> anyhow::Result<()> {
     let descriptors = usize::try_from(descriptors).unwrap_or(usize::MAX);
     let builders = Builders::new();
     let plan = arguments.source()?;
+    warn_of_loose_origins(&arguments.cors_allowed_origins);
     let draining = CancellationToken::new();
     let tasks = TaskTracker::new();
     let metrics = Metrics::default();
@@ -42,6 +44,7 @@ pub async fn run(arguments: Serve) -> anyhow::Result<()> {
             upstream_timeout: arguments.upstream_timeout,
             max_body_size: arguments.max_body_size.as_u64(),
             access_log: arguments.access_log,
+            cors_origins: arguments.cors_allowed_origins.clone(),
         },
         source: Default::default(),
         policy: arguments.policy(&plan)?,
@@ -91,6 +94,16 @@ pub async fn run(arguments: Serve) -> anyhow::Result<()> {
         failure = load => failure,
         finished = tokio::spawn(server.run(listener)) => Ok(finished??),
         () = stop => Ok(()),
+    }
+}
+
+fn warn_of_loose_origins(origins: &[Regex]) {
+    for origin in origins.iter().map(Regex::as_str) {
+        let has_start = origin.contains('^') || origin.contains("//");
+        let has_end = origin.contains('$') || origin.rsplit("//").next().is_some_and(|host| host.contains(':'));
+        if !has_start || !has_end {
+            tracing::warn!("--cors-allowed-origins {origin:?} also matches any longer host: put it between ^ and $");
+        }
     }
 }
 

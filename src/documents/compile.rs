@@ -10,12 +10,21 @@ use crate::model::recover::CUSTOM_TITLE;
 use crate::openapi::json::{Object, ObjectExt, members, object};
 use crate::openapi::merge::Spec;
 use crate::openapi::operations::{self, ResourceOperations, Style, Subresource};
+use crate::openapi::patching;
 use crate::openapi::publish::{self, Dialect};
 use crate::openapi::schema::{self, GVK, SCALE, SELECTABLE_FIELDS};
 use crate::openapi::v2::Swagger;
 
 /// The paths of one version, and its two definitions. The commons that they refer to are left out.
 pub fn custom(api: &Api, version: &Version, dialect: Dialect, builtins: &Builtins) -> Spec {
+    custom_in(Style::Custom, api, version, dialect, builtins)
+}
+
+pub fn custom_for_bundle(api: &Api, version: &Version, builtins: &Builtins) -> Spec {
+    custom_in(Style::CustomInBundle, api, version, Dialect::V3, builtins)
+}
+
+fn custom_in(style: Style, api: &Api, version: &Version, dialect: Dialect, builtins: &Builtins) -> Spec {
     let names = &api.names;
     let commons = &builtins.commons;
     let definition = builtins.definition_name(&api.group, &version.name, &names.kind);
@@ -61,38 +70,50 @@ pub fn custom(api: &Api, version: &Version, dialect: Dialect, builtins: &Builtin
         definition: &definition,
         list_definition: &list_definition,
         subresources,
-        style: Style::Custom,
+        style,
     };
     Spec { paths: operations::paths(&resource, &commons.parameters), schemas }
 }
 
 /// All versions of `apis` in v2.
-pub fn custom_v2<'a>(apis: impl IntoIterator<Item = &'a Api>, builtins: &Builtins) -> Swagger {
+pub fn custom_v2<'a>(apis: impl IntoIterator<Item = &'a Api>, dialect: Dialect, builtins: &Builtins) -> Swagger {
     let mut spec = Spec::default();
     for api in apis {
         for version in &api.versions {
-            spec.extend(custom(api, version, Dialect::V2, builtins));
+            spec.extend(custom(api, version, dialect, builtins));
         }
+    }
+    to_v2(spec, dialect)
+}
+
+fn to_v2(mut spec: Spec, dialect: Dialect) -> Swagger {
+    if dialect == Dialect::Kustomize {
+        schema::objects(spec.schemas.values_mut()).for_each(patching::add_strategies);
     }
     spec.into()
 }
 
-/// The v2 document of a set's foundation, with all that its own APIs can refer to.
-pub fn foundation_v2(set: &ApiSet) -> Object {
-    let all = set.builtins();
-    let visible = set.visible_builtins();
+/// The built-ins of a set as one spec, with all that its own APIs can refer to.
+pub fn built_in(set: &ApiSet, visible: &Builtins) -> Spec {
     let mut spec = Builtins::merged(&visible.documents);
-    for (name, schema) in &all.commons.schemas {
+    for (name, schema) in &set.builtins().commons.schemas {
         spec.schemas.entry(name).or_insert_with(|| schema.clone());
     }
     spec.make_consistent();
-    let mut swagger = Swagger::from(spec);
-    let custom = custom_v2(set.foundation.apis.iter().map(AsRef::as_ref), all);
+    spec
+}
+
+/// The v2 document of a set's foundation.
+pub fn foundation_v2(set: &ApiSet, dialect: Dialect) -> Object {
+    let all = set.builtins();
+    let visible = set.visible_builtins();
+    let mut swagger = to_v2(built_in(set, &visible), dialect);
+    let custom = custom_v2(set.foundation.apis.iter().map(AsRef::as_ref), dialect, all);
     swagger.paths.extend(custom.paths);
     swagger.definitions.extend(custom.definitions);
     // Every namespaced resource has the same shared parameters, and no other has more.
     let any = Api { namespaced: true, versions: vec![Version::default()], ..Api::default() };
-    swagger.parameters.extend(custom_v2([&any], all).parameters);
+    swagger.parameters.extend(custom_v2([&any], dialect, all).parameters);
 
     let core = visible.documents.get("api/v1").map(|document| document.parse().1).unwrap_or_default();
     let info = core.get("info").cloned().unwrap_or_else(|| json!({"title": "Kubernetes", "version": "unversioned"}));

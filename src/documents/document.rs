@@ -2,9 +2,10 @@
 
 use std::sync::{Arc, LazyLock};
 
+use super::bundle_options::BundleOptions;
 use super::filter::Filter;
-use super::kinds;
 use super::v3_index::v3_digest;
+use super::{crds, kinds};
 use crate::model::api::Api;
 use crate::model::api_set::ApiSet;
 use crate::model::digest::Digest;
@@ -27,7 +28,13 @@ pub enum Document {
         group: String,
         version: String,
     },
-    Bundle(Filter),
+    /// The list of the documents below `/openapi/`.
+    Contents,
+    Bundle(Box<BundleOptions>),
+    Crds(Filter),
+    Kustomize,
+    JsonSchemaIndex,
+    AllJsonSchemas,
     /// `kind` is in lower case.
     JsonSchema {
         group: String,
@@ -62,6 +69,7 @@ impl Document {
         let Some(group) = set.builtins().group(group) else { return false };
         group.versions.iter().any(|known| known.stale && known.version == *version)
     }
+
     /// Comes from inputs alone, so it costs no compilation and replicas agree on it.
     pub fn digest(&self, set: &ApiSet) -> Result<Digest, Missing> {
         let of_everything = |label: &[u8]| set.digest.labelled(label);
@@ -88,20 +96,40 @@ impl Document {
                     .ok_or_else(|| Missing::NotFound(format!("API version {name:?}")))?
                     .labelled(format!("/{name}").as_bytes())
             }
-            Self::Bundle(filter) if filter.keeps_all() => of_everything(&[b'b', filter.patch as u8]),
-            Self::Bundle(filter) => {
-                let chosen = filter.select(set).map_err(Missing::BadFilter)?;
-                let release = Digest::of(&set.builtins().version);
-                Digest::combine(chosen.iter().map(|kind| kind.digest(set)).chain([release]))
-                    .labelled(&[filter.patch as u8])
+            Self::Contents => Digest::default().labelled(b"contents"),
+            Self::Bundle(options) => bundle_digest(set, options).map_err(Missing::BadFilter)?,
+            Self::Crds(filter) if filter.keeps_all() => of_everything(b"crds"),
+            Self::Crds(filter) => {
+                let resources = crds::resources(set, filter).map_err(Missing::BadFilter)?;
+                Digest::combine(resources.iter().map(|versions| crds::digest(versions))).labelled(b"crds")
             }
+            Self::Kustomize => of_everything(b"kustomize"),
+            Self::JsonSchemaIndex => of_everything(b"schemas"),
+            Self::AllJsonSchemas => of_everything(b"all"),
             Self::JsonSchema { group, version, kind } => {
-                let missing = || Missing::NotFound(format!("kind {kind:?} in {:?}", api_version(group, version)));
+                let missing = || {
+                    let wanted = match version.as_str() {
+                        "" => "such JSON Schema: each is <group>/<kind>_<version>.json".to_owned(),
+                        _ => format!("kind {kind:?} in {:?}", api_version(group, version)),
+                    };
+                    Missing::NotFound(format!("{wanted}; /openapi/jsonschema/ lists them"))
+                };
                 kinds::find(set, group, version, kind).ok_or_else(missing)?.digest(set).labelled(b"schema")
             }
         };
         Ok(with_source(inputs))
     }
+}
+
+fn bundle_digest(set: &ApiSet, options: &BundleOptions) -> Result<Digest, String> {
+    let BundleOptions { filter, style, title, server } = options;
+    let of_kinds = if filter.keeps_all() {
+        set.digest
+    } else {
+        let release = Digest::of(&set.builtins().version);
+        Digest::combine(filter.select(set)?.iter().map(|kind| kind.digest(set)).chain([release]))
+    };
+    Ok(Digest::combine([of_kinds, Digest::of(&("bundle", style.label(), title, server))]))
 }
 
 /// Another build of specgate may make other bytes of the same inputs.

@@ -1,30 +1,29 @@
-//! Which kinds a bundle holds, and which patch type its clients get.
+//! Which kinds a document holds.
 
 use std::collections::{BTreeSet, HashMap};
 
 use super::kinds::{self, Kind};
 use crate::model::api_set::ApiSet;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, clap::ValueEnum)]
-pub enum PatchType {
-    #[default]
-    Merge,
-    Apply,
-    Json,
-}
-
-/// An empty list of groups or of kinds stands for all.
+/// An empty list stands for all.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Filter {
     pub groups: Vec<String>,
     pub kinds: Vec<String>,
-    pub patch: PatchType,
+    pub versions: Vec<String>,
 }
 
 impl Filter {
     pub fn keeps_all(&self) -> bool {
-        self.groups.is_empty() && self.kinds.is_empty()
+        self.groups.is_empty() && self.kinds.is_empty() && self.versions.is_empty()
     }
+
+    /// The bytes that it holds.
+    pub fn size(&self) -> usize {
+        let names = self.groups.iter().chain(&self.kinds).chain(&self.versions);
+        names.map(|name| size_of::<String>() + name.len()).sum()
+    }
+
     /// The kinds that pass, or a message that lists what there is.
     pub fn select<'a>(&self, set: &'a ApiSet) -> Result<Vec<Kind<'a>>, String> {
         let mut chosen = kinds::unsorted(set, |_| true);
@@ -34,6 +33,8 @@ impl Filter {
         narrow(&mut chosen, &groups, Kind::group_name, "group", "this workspace has")?;
         let list_heading = if self.groups.is_empty() { "this workspace has" } else { "the chosen groups have" };
         narrow(&mut chosen, &self.kinds, |kind| kind.name, "kind", list_heading)?;
+        let list_heading = if self.kinds.is_empty() { list_heading } else { "the chosen kinds have" };
+        narrow(&mut chosen, &self.versions, |kind| kind.version, "version", list_heading)?;
         chosen.sort_by_key(Kind::rank);
         Ok(chosen)
     }

@@ -42,7 +42,7 @@ impl Fragment {
     }
 }
 
-/// The members of an object, without its braces.
+/// The members of an object or an array, without its brackets.
 pub fn json_members(object: &Value, gzip: bool) -> io::Result<Piece> {
     let text = json::to_vec(object);
     Piece::new(b",", text.get(1..text.len().saturating_sub(1)).unwrap_or_default(), gzip)

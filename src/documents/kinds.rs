@@ -10,7 +10,6 @@ use crate::model::digest::Digest;
 use crate::openapi::merge::Spec;
 use crate::openapi::names::group_version_path;
 use crate::openapi::operations::kind_of;
-use crate::openapi::publish::Dialect;
 use crate::openapi::schema::gvk;
 
 /// One version of one kind.
@@ -86,8 +85,8 @@ impl<'a> Kind<'a> {
     }
 
     pub(super) fn digest(&self, set: &ApiSet) -> Digest {
-        match self.custom {
-            Some((api, position)) => Digest::combine([api.versions[position].digest, set.builtins().commons_digest]),
+        match self.member() {
+            Some(member) => Digest::combine([member.digest(), set.builtins().commons_digest]),
             None => set.builtins().digest.labelled([self.group, self.version, self.plural].join("/").as_bytes()),
         }
     }
@@ -105,7 +104,7 @@ impl<'a> Kind<'a> {
         match self.custom {
             Some((api, position)) => {
                 let version = &api.versions[position];
-                let mut spec = compile::custom(api, version, Dialect::V3, builtins);
+                let mut spec = compile::custom_for_bundle(api, version, builtins);
                 spec.schemas.extend(builtins.commons.schemas_for(version.has_scale));
                 spec
             }

@@ -1,9 +1,11 @@
 //! Makes the documents of an API set: compiles each schema once, and splices the results per request.
 
 mod bundle;
+mod bundle_options;
 mod cache;
 mod compile;
 mod content;
+mod crds;
 mod delivery;
 mod discovery;
 mod document;
@@ -12,6 +14,7 @@ mod filter;
 mod fragment;
 mod json_schema;
 mod kinds;
+mod listings;
 mod plan;
 mod portable;
 mod render;
@@ -23,15 +26,17 @@ mod tests;
 mod v3_index;
 mod whole;
 
+pub use self::bundle_options::{BundleOptions, Naming, PatchType, ServerUrl, Style, Title};
 pub use self::cache::CacheStats;
 pub use self::content::Content;
 pub use self::delivery::{Error, Recipient};
 pub use self::document::{Document, Missing};
 pub use self::encoding::{Encoding, Format};
-pub use self::filter::{Filter, PatchType};
+pub use self::filter::Filter;
+pub use self::json_schema::file_of;
 pub use self::kinds::{Kind, kinds};
+pub use self::listings::of_documents as listing_of_documents;
 pub use self::render::Documents;
-
 pub use self::v3_index::v3_keys;
 #[cfg(any(fuzzing, test))]
 pub use self::whole::whole;

@@ -6,11 +6,13 @@ use std::time::Duration;
 use super::bundle::Bundles;
 use super::cache::{Cache, CacheStats, Key};
 use super::content::Content;
+use super::crds::{self, CrdParts};
 use super::delivery::{Delivery, Error, Recipient, UNCOUNTED};
 use super::document::Document;
 use super::encoding::{Encoding, Format};
 use super::fragment::{Fragment, Section};
-use super::plan::{Parts, Plan};
+use super::json_schema::all::AllParts;
+use super::plan::{Layout, Parts, Plan};
 use super::stock::{self, V2Parts, V3Parts};
 use super::v3_index::v3_members;
 use super::whole::{self, WholeParts};
@@ -26,7 +28,7 @@ pub struct Documents {
     bundles: Bundles,
     /// Indexes and discovery, which differ for nearly every workspace, and built-in v3 documents.
     summaries: Arc<Cache<Fragment>>,
-    /// JSON Schemas.
+    /// JSON Schemas, CRDs and the documents for kustomize.
     derived: Arc<Cache<Fragment>>,
     delivery: Delivery,
 }
@@ -66,13 +68,25 @@ impl Documents {
         recipient: Recipient,
     ) -> Result<Content, Error> {
         let plan = match document {
-            Document::V2 => self.stock_plan(V2Parts { set: set.clone(), encoding }, Dialect::V2, encoding),
+            Document::V2 => {
+                self.stock_plan(V2Parts { set: set.clone(), dialect: Dialect::V2, encoding }, Dialect::V2, encoding)
+            }
             Document::V3(key) if !set.builtins().documents.contains_key(key) => {
                 let parts = V3Parts { builtins: set.builtins().clone(), members: v3_members(set, key), encoding };
                 self.stock_plan(parts, Dialect::V3, encoding)
             }
-            Document::Bundle(filter) => {
-                Box::pin(self.bundles.plan(set, filter, digest, encoding, recipient.owner)).await?
+            Document::Bundle(options) => Box::pin(self.bundles.plan(set, options, encoding, recipient.owner)).await?,
+            Document::Kustomize => {
+                let parts = V2Parts { set: set.clone(), dialect: Dialect::Kustomize, encoding };
+                self.derived_plan(stock::layout(parts.count(), Dialect::V2, encoding), parts)
+            }
+            Document::Crds(filter) => {
+                let parts = CrdParts { resources: crds::resources(set, filter).unwrap_or_default(), encoding };
+                self.derived_plan(parts.layout(), parts)
+            }
+            Document::AllJsonSchemas => {
+                let parts = AllParts { set: set.clone(), encoding };
+                self.derived_plan(parts.layout(), parts)
             }
             _ => {
                 let cache =
@@ -86,6 +100,10 @@ impl Documents {
             }
         };
         self.delivery.deliver(plan, encoding.tag(digest), recipient).await
+    }
+
+    fn derived_plan(&self, layout: Layout, parts: impl Parts + 'static) -> Plan {
+        Plan { cache: self.derived.clone(), parts: Arc::new(parts), layout }
     }
 
     fn stock_plan(&self, parts: impl Parts + 'static, dialect: Dialect, encoding: Encoding) -> Plan {

@@ -22,6 +22,7 @@ use crate::openapi::publish::Dialect;
 /// The foundation, then each of the set's own APIs.
 pub struct V2Parts {
     pub set: ApiSet,
+    pub dialect: Dialect,
     pub encoding: Encoding,
 }
 
@@ -35,16 +36,18 @@ impl Parts for V2Parts {
             None => self.set.visible_foundation_digest(),
             Some(own) => self.set.own[own].digest,
         };
-        Key { content, context: self.set.builtins().commons_digest, encoding: Some(self.encoding) }
+        let commons = self.set.builtins().commons_digest;
+        let context = if self.dialect == Dialect::Kustomize { commons.labelled(b"kustomize") } else { commons };
+        Key { content, context, encoding: Some(self.encoding) }
     }
 
     fn compile(&self, number: usize) -> io::Result<Fragment> {
         let Some(own) = number.checked_sub(1) else {
-            let mut head = compile::foundation_v2(&self.set);
+            let mut head = compile::foundation_v2(&self.set, self.dialect);
             let entries = [head.take("paths"), head.take("definitions")];
             return encode(head, entries, Dialect::V2, self.encoding);
         };
-        let swagger = compile::custom_v2([&*self.set.own[own]], self.set.builtins());
+        let swagger = compile::custom_v2([&*self.set.own[own]], self.dialect, self.set.builtins());
         encode(Object::new(), [swagger.paths.into(), swagger.definitions.into()], Dialect::V2, self.encoding)
     }
 }
@@ -102,7 +105,7 @@ fn encode(
     encoding: Encoding,
 ) -> io::Result<Fragment> {
     let encoders: [Encoder; 3] = match dialect {
-        Dialect::V2 => [v2::document, v2::paths, v2::definitions],
+        Dialect::V2 | Dialect::Kustomize => [v2::document, v2::paths, v2::definitions],
         Dialect::V3 => [v3::document, v3::paths, v3::schemas],
     };
     let piece = |value: &Value, encoder: Encoder| match encoding.format {
@@ -115,13 +118,13 @@ fn encode(
 
 pub fn layout(count: usize, dialect: Dialect, encoding: Encoding) -> Layout {
     let ([head, paths, definitions], end): (_, &[u8]) = match (encoding.format, dialect) {
-        (Format::Protobuf, Dialect::V2) => {
+        (Format::Protobuf, Dialect::V2 | Dialect::Kustomize) => {
             ([Opening::NOTHING, Opening::Fields(&[v2::PATHS]), Opening::Fields(&[v2::DEFINITIONS])], b"")
         }
         (Format::Protobuf, Dialect::V3) => {
             ([Opening::NOTHING, Opening::Fields(&[v3::PATHS]), Opening::Fields(&[v3::COMPONENTS, v3::SCHEMAS])], b"")
         }
-        (_, Dialect::V2) => (json_openings(br#"},"definitions":{"#), b"}}"),
+        (_, Dialect::V2 | Dialect::Kustomize) => (json_openings(br#"},"definitions":{"#), b"}}"),
         (_, Dialect::V3) => (json_openings(br#"},"components":{"schemas":{"#), b"}}}"),
     };
     let lists = vec![

@@ -18,6 +18,7 @@ use crate::model::discovery::names_of;
 use crate::model::recover::Shapes;
 use crate::openapi::json::{self, Object};
 use crate::openapi::protobuf;
+use crate::openapi::publish::Dialect;
 
 fn random_schema(random: &mut Rng, depth: usize) -> Value {
     let mut schema = match random.u8(..if depth == 0 { 3 } else { 8 }) {
@@ -27,7 +28,7 @@ fn random_schema(random: &mut Rng, depth: usize) -> Value {
         3 => json!({"type": "array", "items": random_schema(random, depth - 1)}),
         4 => json!({"type": "object", "additionalProperties": random_schema(random, depth - 1)}),
         kind => {
-            let names = ["spec", "$ref", "properties", "ü"].into_iter().take(random.usize(1..5));
+            let names = ["spec", "$ref", "properties", "ref", "ü"].into_iter().take(random.usize(1..6));
             let properties: Object = names.map(|name| (name.to_owned(), random_schema(random, depth - 1))).collect();
             let open = kind == 5;
             let embedded = random.u8(..4) == 0;
@@ -133,16 +134,18 @@ async fn spliced_bundles_equal_whole_ones_whatever_clashes() {
         Foundation::new(Arc::new(BUILTINS.retain(|_, plural| plural == "secrets")), KCP_APIS.iter().skip(13).cloned());
     let pool: Vec<_> =
         (0..24).map(|number| if number < 8 { random_api(&mut random) } else { rival_api(&mut random) }).collect();
-    for round in 0..20 {
+    for round in 0..40 {
         let mut builder = ApiSetBuilder::new(foundation.clone());
-        for api in random.choose_multiple(&pool, round / 2) {
+        for api in random.choose_multiple(&pool, round % 20 / 2) {
             let _ = builder.add(api);
         }
         let set = builder.build();
         let some_kinds =
             kinds(&set).into_iter().filter(|_| round % 2 == 1 && random.bool()).map(|kind| kind.name.to_owned());
         let patch = [PatchType::Merge, PatchType::Apply, PatchType::Json][round % 3];
-        let bundle = Document::Bundle(Filter { kinds: some_kinds.collect(), patch, ..Filter::default() });
+        let style = Style { patch, naming: [Naming::Long, Naming::Short][round / 20] };
+        let filter = Filter { kinds: some_kinds.collect(), ..Filter::default() };
+        let bundle = Document::Bundle(BundleOptions { filter, style, ..BundleOptions::default() }.into());
         let plain: Value = serde_json::from_slice(&json::to_vec(&whole(&set, &bundle))).unwrap();
         let spliced: Value = serde_json::from_slice(&rendered(&documents, &set, &bundle, Format::Json).await).unwrap();
         assert!(spliced == plain, "round {round}");
@@ -161,7 +164,7 @@ async fn streamed_documents_have_the_bytes_of_pinned_ones() {
     for cache_size in [0, 100_000] {
         let cramped = with_cache(cache_size);
         let set = random_set(&mut random);
-        let bundle = Document::Bundle(Filter::default());
+        let bundle = Document::Bundle(Box::default());
         for (document, format) in
             [(&Document::V2, Format::Json), (&Document::V2, Format::Protobuf), (&bundle, Format::Json)]
         {
@@ -176,11 +179,19 @@ async fn spliced_documents_equal_whole_ones() {
     let mut random = Rng::with_seed(11);
     for _ in 0..12 {
         let set = random_set(&mut random);
-        for document in v3_keys(&set).into_iter().map(Document::V3).chain([Document::V2]) {
+        for document in v3_keys(&set).into_iter().map(Document::V3).chain([
+            Document::V2,
+            Document::Kustomize,
+            Document::AllJsonSchemas,
+        ]) {
             let spliced: Value =
                 serde_json::from_slice(&rendered(&documents, &set, &document, Format::Json).await).unwrap();
             assert!(json::to_vec(&spliced) == json::to_vec(&whole(&set, &document)), "{document:?}");
         }
+        let crds = Document::Crds(Filter::default());
+        let stream = String::from_utf8(rendered(&documents, &set, &crds, Format::Yaml).await).unwrap();
+        let items: Vec<Value> = serde_saphyr::from_multiple(&stream).unwrap();
+        assert!(json::to_vec(&items) == json::to_vec(&whole(&set, &crds)["items"]));
         let mut plain = Vec::new();
         protobuf::v2::document(&whole(&set, &Document::V2).into(), &mut plain);
         assert!(
@@ -206,7 +217,7 @@ fn an_api_recovered_from_its_v3_document_is_published_as_the_original() {
             &[shapes.api(&api.group, "v1", &resources[0], &names_of(&resources)).unwrap().intern()],
         );
         assert!(whole(&recovered, &document) == whole(&original, &document));
-        let v2 = |set: &ApiSet| compile::custom_v2([&*set.own[0]], &builtins).definitions;
+        let v2 = |set: &ApiSet| compile::custom_v2([&*set.own[0]], Dialect::V2, &builtins).definitions;
         assert!(v2(&recovered) == v2(&original));
     }
 }

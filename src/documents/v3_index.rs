@@ -27,6 +27,16 @@ impl Member {
     pub fn version(&self) -> &Version {
         &self.api.versions[self.position]
     }
+
+    pub fn is_deprecated(&self) -> bool {
+        self.api.authored_version(self.version()).is_some_and(|authored| authored.is_deprecated)
+    }
+
+    /// Covers what its share of a bundle is made from.
+    pub fn digest(&self) -> Digest {
+        let of_openapi = self.version().digest;
+        if self.is_deprecated() { of_openapi.labelled(b"deprecated") } else { of_openapi }
+    }
 }
 
 /// The keys of the v3 index.

@@ -11,24 +11,17 @@ use super::encoding::{Encoding, Format};
 use super::fragment::{Fragment, Section};
 use super::plan::{Layout, List, Opening, Parts};
 use super::v3_index::v3_digests;
-use super::{bundle, compile, discovery, json_schema};
+use super::{bundle, compile, crds, discovery, json_schema, listings};
 use crate::model::api_set::ApiSet;
 use crate::model::digest::Digest;
 use crate::openapi::json::{self, Object, ObjectExt, object};
 use crate::openapi::protobuf;
+use crate::openapi::publish::Dialect;
 
 pub fn whole(set: &ApiSet, document: &Document) -> Object {
     match document {
-        Document::V2 => {
-            let mut whole = compile::foundation_v2(set);
-            let own = compile::custom_v2(set.own.iter().map(AsRef::as_ref), set.builtins());
-            for (key, entries) in [("paths", own.paths), ("definitions", own.definitions)] {
-                if let Some(all) = whole.child(key) {
-                    all.extend(entries);
-                }
-            }
-            whole
-        }
+        Document::V2 => v2(set, Dialect::V2),
+        Document::Kustomize => v2(set, Dialect::Kustomize),
         Document::V3Index => {
             let entry = |(key, inputs): (String, Digest)| {
                 let entry = json!({"serverRelativeURL": format!("/openapi/v3/{key}?hash={}", with_source(inputs))});
@@ -43,11 +36,26 @@ pub fn whole(set: &ApiSet, document: &Document) -> Object {
         Document::Groups { core: false, .. } => discovery::group_list(set),
         Document::Group(group) => discovery::group(set, group),
         Document::Resources { group, version } => discovery::resource_list(set, group, version),
-        Document::Bundle(filter) => bundle::build(set, filter),
+        Document::Contents => listings::of_documents(),
+        Document::Bundle(options) => bundle::build(set, options),
+        Document::Crds(filter) => crds::as_list(set, filter),
+        Document::JsonSchemaIndex => listings::of_json_schemas(set),
+        Document::AllJsonSchemas => json_schema::all::build(set),
         Document::JsonSchema { group, version, kind } => {
             json_schema::build(set, group, version, kind).unwrap_or_default()
         }
     }
+}
+
+fn v2(set: &ApiSet, dialect: Dialect) -> Object {
+    let mut whole = compile::foundation_v2(set, dialect);
+    let own = compile::custom_v2(set.own.iter().map(AsRef::as_ref), dialect, set.builtins());
+    for (key, entries) in [("paths", own.paths), ("definitions", own.definitions)] {
+        if let Some(all) = whole.child(key) {
+            all.extend(entries);
+        }
+    }
+    whole
 }
 
 /// A document that is its own one fragment.

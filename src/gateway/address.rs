@@ -47,6 +47,18 @@ impl<'a> Address<'a> {
         // An ingress may strip its prefix or leave it on.
         let path = whole.strip_prefix(prefix).filter(|rest| rest.is_empty() || rest.starts_with('/')).unwrap_or(whole);
         let (export, after_export) = split_export(path).map_or((None, path), |(export, rest)| (Some(export), rest));
+        if path == CLUSTERS {
+            let rest = path.into();
+            return Ok(Self {
+                export,
+                workspace: None,
+                repeated: None,
+                raw_workspace: "",
+                raw_rest: path,
+                rest,
+                query: uri.query(),
+            });
+        }
         let (workspace, after_first) = split_workspace(after_export)?;
         let repeated_export = split_export(after_first).filter(|(second, _)| Some(second) == export.as_ref());
         let (second, raw_rest) = split_workspace(repeated_export.map_or(after_first, |(_, rest)| rest))?;

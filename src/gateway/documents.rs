@@ -12,9 +12,11 @@ use super::address::Address;
 use super::body::Body;
 use super::exchange::Exchange;
 use super::negotiate::{self, Offer};
+use super::query;
 use super::route::RequestedDocument;
 use crate::budget::Owner;
 use crate::documents::{self, Document, Encoding, Format, Missing, Recipient};
+use crate::headers;
 use crate::model::api_set::ApiSet;
 use crate::model::digest::Digest;
 use crate::sources::Scope;
@@ -84,6 +86,9 @@ pub async fn serve(
     }
     let mut response = Response::new(Body::default());
     *response.headers_mut() = cache_headers(caching, access::is_public(exchange, scope), offer, &etag);
+    for warning in query::warnings(exchange.address, document) {
+        headers::warn(response.headers_mut(), &warning);
+    }
     if negotiate::lists_etag(asked, IF_NONE_MATCH, &etag) {
         *response.status_mut() = StatusCode::NOT_MODIFIED;
         return Ok(response);
@@ -148,13 +153,13 @@ fn not_acceptable(offers: &[Offer]) -> Status {
     Status::new(StatusCode::NOT_ACCEPTABLE, format!("Accept names none of this document's types: {}", types.join(", ")))
 }
 
-/// Where Kubernetes indents its JSON.
+/// Where Kubernetes indents its JSON, or would.
 fn is_read_by_a_person(document: &Document, exchange: &Exchange) -> bool {
     let is_tool = |agent: &HeaderValue| {
         [&b"curl"[..], b"Wget", b"Mozilla/5.0"].iter().any(|name| agent.as_bytes().starts_with(name))
     };
     match document {
-        Document::Version => true,
+        Document::Version | Document::Contents | Document::JsonSchemaIndex => true,
         Document::Groups { .. } | Document::Group(_) | Document::Resources { .. } => {
             match exchange.address.parameter("pretty") {
                 Some(pretty) => ["1", "t", "true"].iter().any(|yes| pretty.eq_ignore_ascii_case(yes)),

@@ -1,6 +1,6 @@
 //! What is answered for a document when specgate has no good one of its own: never less than the upstream would.
 
-use http::header::{CACHE_CONTROL, CONTENT_TYPE, EXPIRES, WARNING};
+use http::header::{CACHE_CONTROL, CONTENT_TYPE, EXPIRES};
 use http::{HeaderValue, Method, Response};
 use hyper::body::Incoming;
 
@@ -13,9 +13,9 @@ use super::{documents, forward};
 use crate::auth::Policy;
 use crate::catalog::Workspace;
 use crate::documents::Document;
-use crate::fetch;
 use crate::sources::{Scope, Trouble};
 use crate::status::Status;
+use crate::{fetch, headers};
 
 /// The workspace's APIs cannot be read now.
 pub async fn during_trouble(
@@ -42,9 +42,7 @@ pub async fn during_trouble(
         None => (Err(Status::unavailable(trouble.cause.as_ref())), "there is nothing to make this document from"),
     };
     let mut response = answer.unwrap_or_else(|status| status.into_response().map(Body::from));
-    if let Some(warning) = warning(&format!("{}; {consequence}", trouble.cause)) {
-        response.headers_mut().append(WARNING, warning);
-    }
+    headers::warn(response.headers_mut(), &format!("{}; {consequence}", trouble.cause));
     response
 }
 
@@ -91,11 +89,4 @@ fn never_stored(mut response: Response<Body>) -> Response<Body> {
     response.headers_mut().insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));
     response.headers_mut().remove(EXPIRES);
     response
-}
-
-/// The text has an upstream's words in it, and client-go drops a warning that is not one clean quoted string.
-fn warning(text: &str) -> Option<HeaderValue> {
-    let plain = text.replace(|letter: char| !letter.is_ascii_graphic(), " ");
-    let escaped = plain.replace('\\', "\\\\").replace('"', "\\\"");
-    format!("299 - \"{escaped}\"").try_into().ok()
 }

@@ -12,17 +12,19 @@ mod forward;
 pub mod negotiate;
 mod outgoing;
 mod pacer;
+mod query;
 mod request_info;
 pub mod route;
 mod send;
 mod shared;
+mod signposts;
 mod streams;
 mod turn;
 mod wildcard;
 
 use std::sync::Arc;
 
-use http::{Request, Response, StatusCode};
+use http::{Method, Request, Response, StatusCode};
 use hyper::body::Incoming;
 
 use self::address::Address;
@@ -33,6 +35,7 @@ use self::pacer::Pacer;
 use self::request_info::RequestInfo;
 use self::route::{RequestedDocument, Route};
 pub use self::shared::{Settings, Shared};
+use self::signposts::Signpost;
 pub use self::streams::Streams;
 use crate::auth::{Caller, Peer};
 use crate::documents::Document;
@@ -72,6 +75,12 @@ impl Gateway {
     }
 }
 
+/// Whether specgate answers it, and no upstream.
+pub fn is_own(shared: &Shared, address: &Address, method: &Method) -> bool {
+    let is_signpost = || shared.loaded_source().is_ok_and(|source| Signpost::at(source, address).is_some());
+    matches!(Route::of(address, method), Route::Document(_)) || is_signpost()
+}
+
 async fn answer(exchange: &mut Exchange<'_>, route: &Route<'_>, body: Incoming) -> Result<Response<Body>, Status> {
     let laps = headers::laps(&exchange.head.headers);
     let is_openapi = exchange.address.path().starts_with("/openapi/");
@@ -81,26 +90,49 @@ async fn answer(exchange: &mut Exchange<'_>, route: &Route<'_>, body: Incoming) 
     }
     let address = exchange.address;
     let source = exchange.shared.wait_for_source().await?;
+    let signpost = if let Route::Proxy(_) = route { Signpost::at(source, address) } else { None };
+    if let Some(signpost @ (Signpost::Top | Signpost::Workspaces)) = signpost {
+        return Box::pin(signpost.answer(exchange, source)).await;
+    }
     let scope = scope_of(source, address, address.workspace.as_deref())?;
     if let Some(repeated) = &address.repeated {
         require_same_workspace(exchange, source, &scope, repeated).await?;
     }
+    let outcome = match signpost {
+        Some(signpost) => Box::pin(signpost.answer(exchange, source)).await,
+        None => answer_in(exchange, &scope, route, laps, body).await,
+    };
+    match outcome {
+        Err(refusal) if matches!(scope.apis, Apis::Missing) && refusal.code == StatusCode::FORBIDDEN => {
+            Err(Box::pin(signposts::advise(exchange, &scope, refusal)).await)
+        }
+        outcome => outcome,
+    }
+}
+
+async fn answer_in(
+    exchange: &mut Exchange<'_>,
+    scope: &Scope<'_>,
+    route: &Route<'_>,
+    laps: usize,
+    body: Incoming,
+) -> Result<Response<Body>, Status> {
     // Whatever is sent on is boxed, so that requests for documents do not carry the proxy's state.
     match (route, &scope.apis) {
         (Route::Document(document), Apis::Known(_) | Apis::OfExport(..)) => {
-            answer_for_document(exchange, &scope, document, body).await
+            answer_for_document(exchange, scope, document, body).await
         }
         _ if laps > 0 => {
             let destination = scope.way_past_upstream().ok_or_else(forwarding_loop)?;
-            Box::pin(forward::forward_to(exchange, &scope, &destination, body)).await
+            Box::pin(forward::forward_to(exchange, scope, &destination, body)).await
         }
         (Route::Document(_), Apis::PassedOn) => {
-            Box::pin(forward::forward(exchange, &scope, RequestInfo::default(), body)).await
+            Box::pin(forward::forward(exchange, scope, RequestInfo::default(), body)).await
         }
-        (Route::Document(document), _) => answer_for_document(exchange, &scope, document, body).await,
+        (Route::Document(document), _) => answer_for_document(exchange, scope, document, body).await,
         (Route::Proxy(info), _) => {
-            access::check_token_file_at_export(exchange, &scope)?;
-            Box::pin(forward::forward(exchange, &scope, *info, body)).await
+            access::check_token_file_at_export(exchange, scope)?;
+            Box::pin(forward::forward(exchange, scope, *info, body)).await
         }
     }
 }

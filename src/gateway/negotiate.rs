@@ -61,7 +61,8 @@ pub fn choose(document: &Document, headers: &HeaderMap) -> Result<&'static Offer
         Document::Groups { .. } => &DISCOVERY,
         Document::Group(_) | Document::Resources { .. } => &DISCOVERY[..3],
         Document::Bundle(_) => return Ok(best(&DISCOVERY[..2], headers, false).unwrap_or(&JSON_OFFER)),
-        Document::V3Index | Document::Version | Document::JsonSchema { .. } => return Ok(&JSON_OFFER),
+        Document::Crds(_) => return Ok(&YAML_OFFER),
+        _ => return Ok(&JSON_OFFER),
     };
     best(offers, headers, is_discovery).ok_or(offers)
 }

@@ -1,11 +1,11 @@
 //! What a request asks for.
 
-use clap::ValueEnum;
 use http::Method;
 
 use super::address::Address;
+use super::query;
 use super::request_info::RequestInfo;
-use crate::documents::{Document, Filter, PatchType};
+use crate::documents::Document;
 
 pub enum Route<'a> {
     Document(RequestedDocument),
@@ -32,7 +32,10 @@ impl<'a> Route<'a> {
             Self::Document(Ok(Document::V2)) => "openapi_v2",
             Self::Document(Ok(Document::V3Index)) => "openapi_v3_index",
             Self::Document(Ok(Document::V3(_))) => "openapi_v3",
-            Self::Document(Ok(Document::JsonSchema { .. })) => "jsonschema",
+            Self::Document(Ok(Document::JsonSchema { .. } | Document::AllJsonSchemas)) => "jsonschema",
+            Self::Document(Ok(Document::Contents | Document::JsonSchemaIndex)) => "listing",
+            Self::Document(Ok(Document::Crds(_))) => "crds",
+            Self::Document(Ok(Document::Kustomize)) => "kustomize",
             Self::Document(Ok(Document::Bundle(_)) | Err(_)) => "bundle",
             Self::Document(Ok(_)) => "discovery",
         }
@@ -43,11 +46,17 @@ fn document(address: &Address) -> Option<RequestedDocument> {
     let resources = |group: &str, version: &str| Document::Resources { group: group.into(), version: version.into() };
     let mut segments = address.path().strip_prefix('/')?.splitn(3, '/');
     let document = match (segments.next()?, segments.next(), segments.next()) {
+        // Without its slash, it is the upstream's path.
+        ("openapi", None, _) if address.rest.ends_with('/') => Document::Contents,
         ("openapi", Some("v2"), None) => Document::V2,
         ("openapi", Some("v3"), None) => Document::V3Index,
         ("openapi", Some("v3"), Some(key)) => Document::V3(key.into()),
-        ("openapi", Some("bundle"), None) => return Some(filter(address).map(Document::Bundle)),
-        ("openapi", Some("jsonschema"), file) => json_schema(file.unwrap_or_default()),
+        ("openapi", Some("bundle"), None) => return Some(query::bundle_options(address).map(Document::Bundle)),
+        ("openapi", Some("crds"), None) => return Some(query::filter(address).map(Document::Crds)),
+        ("openapi", Some("kustomize"), None) => Document::Kustomize,
+        ("openapi", Some("jsonschema"), None) => Document::JsonSchemaIndex,
+        ("openapi", Some("jsonschema"), Some("all.json")) => Document::AllJsonSchemas,
+        ("openapi", Some("jsonschema"), Some(file)) => json_schema(file),
         ("version", None, _) => Document::Version,
         (root @ ("api" | "apis"), None, _) => Document::Groups { core: root == "api", aggregated: false },
         ("api", Some(version), None) => resources("", version),
@@ -65,29 +74,4 @@ fn json_schema(file: &str) -> Document {
     // kubeconform takes all of `apiVersion: v1` for the group.
     let group = if group == "core" || group == version { "" } else { group };
     Document::JsonSchema { group: group.into(), version: version.into(), kind: kind.to_lowercase() }
-}
-
-fn filter(address: &Address) -> Result<Filter, String> {
-    let mut filter = Filter::default();
-    for (name, value) in address.parameters() {
-        let values = value.split(',').map(str::to_owned);
-        match name.as_ref() {
-            "group" => filter.groups.extend(values),
-            "kind" => filter.kinds.extend(values),
-            "patch" => {
-                filter.patch = PatchType::from_str(&value, true)
-                    .map_err(|_| format!("unknown patch type {value:?}; there are: merge, apply, json"))?
-            }
-            "format" if value != "json" && value != "yaml" => {
-                return Err(format!("unknown format {value:?}; there are: json, yaml"));
-            }
-            "format" => {}
-            // Other parameters are ignored, as on every route, but a misspelt filter must not pass for none.
-            _ if ["group", "kind"].iter().any(|known| strsim::osa_distance(known, &name.to_lowercase()) < 2) => {
-                return Err(format!("unknown parameter {name:?}; there are: group, kind, patch, format"));
-            }
-            _ => {}
-        }
-    }
-    Ok(filter)
 }

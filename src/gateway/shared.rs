@@ -3,13 +3,13 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use regex::Regex;
 use tokio::sync::SetOnce;
 use tokio_util::sync::CancellationToken;
 
 use super::budgets::UpstreamBudgets;
 use super::streams::Streams;
 use crate::auth::Policy;
-
 use crate::documents::Documents;
 use crate::metrics::Metrics;
 use crate::proxy::{Balancer, Proxy};
@@ -26,6 +26,7 @@ pub struct Settings {
     pub upstream_timeout: Duration,
     pub max_body_size: u64,
     pub access_log: bool,
+    pub cors_origins: Vec<Regex>,
 }
 
 pub struct Shared {

@@ -5,7 +5,7 @@ use std::sync::{Arc, LazyLock};
 
 use serde::{Deserialize, Serialize};
 
-use super::authored::Authored;
+use super::authored::{Authored, AuthoredVersion};
 use super::digest::Digest;
 use super::discovery::{ApiResource, null_as_default, strings};
 use super::interner::Interner;
@@ -102,6 +102,10 @@ impl Api {
 
     pub fn is(&self, group: &str, plural: &str) -> bool {
         self.names.plural == plural && self.group == group
+    }
+
+    pub fn authored_version(&self, version: &Version) -> Option<&AuthoredVersion> {
+        self.authored.as_ref()?.version(&version.name)
     }
 
     /// Of its schemas, in bytes.

@@ -1,13 +1,19 @@
-//! What a definition says that no document shows. It is kept from manifests only, for `validate` and `diff`.
+//! What a definition says that OpenAPI does not show. An API that is recovered from a server's documents lacks it.
 
 use serde::Serialize;
-use serde_json::Value;
+use serde_json::{Value, json};
+
+/// The annotation without which a server refuses a group of Kubernetes' own domains.
+pub const APPROVAL: &str = "api-approved.kubernetes.io";
 
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Authored {
     /// Those that are not served too.
     pub versions: Vec<AuthoredVersion>,
+    /// Kept from manifests only, for `diff`.
     pub conversion: Value,
+    /// The value of [`APPROVAL`].
+    pub approval: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, Serialize)]
@@ -42,6 +48,14 @@ impl ScalePaths {
             status_replicas: path("statusReplicasPath"),
             label_selector: path("labelSelectorPath"),
         }
+    }
+
+    pub fn to_json(&self) -> Value {
+        let mut scale = json!({"specReplicasPath": self.spec_replicas, "statusReplicasPath": self.status_replicas});
+        if !self.label_selector.is_empty() {
+            scale["labelSelectorPath"] = self.label_selector.as_str().into();
+        }
+        scale
     }
 
     /// The fields of each path, and whether it leads to a number of replicas.

@@ -106,7 +106,8 @@ impl DefinitionSpec<'_> {
             scale: version.subresources.scale.as_ref().map(ScalePaths::read),
             printer_columns: version.additional_printer_columns.clone(),
         };
-        Authored { versions: self.versions.iter().map(authored).collect(), conversion: self.conversion.clone() }
+        let versions = self.versions.iter().map(authored).collect();
+        Authored { versions, conversion: self.conversion.clone(), approval: None }
     }
 
     pub fn into_api(self, form: Form) -> Result<Defined, String> {

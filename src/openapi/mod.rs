@@ -10,6 +10,7 @@ pub mod names;
 pub mod normalise;
 pub mod operations;
 pub mod parameters;
+pub mod patching;
 pub mod protobuf;
 pub mod publish;
 pub mod schema;

@@ -16,6 +16,8 @@ pub const ACTION: &str = "x-kubernetes-action";
 #[derive(Clone, Copy, PartialEq)]
 pub enum Style {
     Custom,
+    /// The same, but an operation ID has the kind as it is spelt: SDKs have been made from those.
+    CustomInBundle,
     /// `delete_returns_object`: a delete answers with the object, not with a Status.
     BuiltIn {
         delete_returns_object: bool,
@@ -101,7 +103,7 @@ pub fn paths(resource: &ResourceOperations, parameters: &Parameters) -> Object {
 
 impl<'a> Builder<'a> {
     fn is_built_in(&self) -> bool {
-        self.resource.style != Style::Custom
+        matches!(self.resource.style, Style::BuiltIn { .. })
     }
 
     fn kind_with_article(&self) -> String {
@@ -216,7 +218,7 @@ impl<'a> Builder<'a> {
                 }
                 "patch" => {
                     let (media_types, codes): (&[&str], &[u16]) = match resource.style {
-                        Style::Custom => (&[JSON_PATCH, MERGE_PATCH, APPLY_PATCH], &[200]),
+                        Style::Custom | Style::CustomInBundle => (&[JSON_PATCH, MERGE_PATCH, APPLY_PATCH], &[200]),
                         Style::BuiltIn { .. } => {
                             (&[JSON_PATCH, MERGE_PATCH, STRATEGIC_PATCH, APPLY_PATCH], &[200, 201])
                         }
@@ -287,15 +289,17 @@ impl<'a> Builder<'a> {
             (true, "list" | "watch" | "watchlist") => &[JSON, YAML, PROTOBUF, JSON_STREAM, PROTOBUF_STREAM],
             (true, _) => &[JSON, YAML, PROTOBUF],
         };
-        let id = [
-            operation.id.0,
-            &group_identifier(group, true),
-            &identifier(version, true),
+        let subject = [
             if operation.action == "deletecollection" { "Collection" } else { "" },
             if namespaced { "Namespaced" } else { "" },
             self.resource.kind,
             operation.id.1,
         ];
+        let subject = match self.resource.style {
+            Style::CustomInBundle => subject.concat(),
+            _ => identifier(&subject.concat(), true),
+        };
+        let id = [operation.id.0, &group_identifier(group, true), &identifier(version, true), &subject];
         let mut rendered = object! {
             "tags": [format!("{}_{}", group_identifier(group, false), identifier(version, false))],
             "description": operation.description,

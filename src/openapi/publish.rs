@@ -5,27 +5,33 @@ use serde_json::{Value, json};
 use super::commons::Commons;
 use super::json::{Object, ObjectExt, elements, into_object, object, text};
 use super::normalise::{int_or_string_branches, spells_int_or_string};
+use super::patching::has_merged_list;
 use super::schema::{self, EMBEDDED, INT_OR_STRING, JUNCTORS, PRESERVE_UNKNOWN, meta};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Dialect {
     /// Only what v2 clients can read. References still have their v3 form.
     V2,
+    /// The same, but it hides no list that a patch must merge.
+    Kustomize,
     V3,
 }
 
 /// The definition of a kind, less the extensions that name it.
-pub fn kind(authored: Option<Object>, dialect: Dialect, commons: &Commons) -> Object {
+pub fn kind(mut authored: Option<Object>, dialect: Dialect, commons: &Commons) -> Object {
     // A v2 client would refuse the fields that the root preserves, so it is told of none.
     let readable = |schema: &Object| dialect == Dialect::V3 || schema.at(PRESERVE_UNKNOWN) != true;
-    let Some(mut root) = authored.filter(readable) else { return object! {"type": "object"} };
+    let is_needed = |schema: &mut Object| dialect == Dialect::Kustomize && has_merged_list(schema);
+    let Some(mut root) = authored.take_if(|root| readable(root) || is_needed(root)) else {
+        return object! {"type": "object"};
+    };
     schema::walk(&mut root, &mut |node| {
         if !commons.keeps_examples {
             node.remove("example");
             node.remove("externalDocs");
         }
         match dialect {
-            Dialect::V2 => weaken_for_v2(node),
+            Dialect::V2 | Dialect::Kustomize => weaken_for_v2(node, dialect),
             Dialect::V3 => spell_out_int_or_string(node),
         }
         if node.at(EMBEDDED) == true && readable(node) {
@@ -84,7 +90,7 @@ fn spell_out_int_or_string(node: &mut Object) {
 }
 
 /// v2 cannot say "or null" or "and more fields", so such a node says less rather than refuse valid objects.
-fn weaken_for_v2(node: &mut Object) {
+fn weaken_for_v2(node: &mut Object, dialect: Dialect) {
     if schema::referent(node).is_some() {
         return;
     }
@@ -92,7 +98,8 @@ fn weaken_for_v2(node: &mut Object) {
         node.remove(junctor);
     }
     let nullable = node.take("nullable") == true;
-    if nullable || node.at(PRESERVE_UNKNOWN) == true {
+    let says_less = nullable || node.at(PRESERVE_UNKNOWN) == true;
+    if says_less && !(dialect == Dialect::Kustomize && has_merged_list(node)) {
         node.remove("properties");
         node.remove("items");
         if nullable || node.at("type") == "object" || node.at("type") == "array" {

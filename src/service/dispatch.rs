@@ -53,6 +53,13 @@ impl Dispatcher {
     }
 }
 
+/// Whether specgate answers it, and no upstream.
+pub fn is_own(shared: &Shared, request: &Request<Incoming>) -> bool {
+    Address::parse(request.uri(), &shared.settings.path_prefix).is_ok_and(|address| {
+        routed_path(&address, request).is_some() || gateway::is_own(shared, &address, request.method())
+    })
+}
+
 /// The router's own path for a request that is the router's. A page can be spelt in more ways than a route table
 /// holds: under a prefix, under a workspace or two, and encoded.
 fn routed_path(address: &Address, request: &Request<Incoming>) -> Option<(&'static str, RouteLabel)> {

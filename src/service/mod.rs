@@ -2,6 +2,7 @@
 
 mod access_log;
 mod catch_panic;
+mod cors;
 mod count_requests;
 mod dispatch;
 pub mod health;
@@ -16,7 +17,7 @@ use http::{Request, Response};
 use hyper::body::Incoming;
 use tower::layer::layer_fn;
 use tower::util::BoxCloneSyncService;
-use tower::{BoxError, ServiceBuilder};
+use tower::{BoxError, Service, ServiceBuilder};
 use tower_http::body::UnsyncBoxBody;
 
 use self::access_log::AccessLog;
@@ -31,9 +32,20 @@ pub type TenantService = BoxCloneSyncService<Request<Incoming>, Response<Respons
 pub fn for_worker(shared: &Arc<Shared>) -> TenantService {
     let dispatcher = Arc::new(Dispatcher::new(shared));
     let service = ServiceBuilder::new()
-        .layer(count_requests::layer(&shared.metrics))
         .layer(catch_panic::layer())
         .service_fn(move |request| dispatcher.clone().dispatch(request));
+    if shared.settings.cors_origins.is_empty() {
+        return observed(service, shared);
+    }
+    observed(cors::around(BoxCloneSyncService::new(service), shared), shared)
+}
+
+fn observed<S>(service: S, shared: &Shared) -> TenantService
+where
+    S: Service<Request<Incoming>, Response = Response<ResponseBody>, Error = Infallible, Future: Send>,
+    S: Clone + Send + Sync + 'static,
+{
+    let service = ServiceBuilder::new().layer(count_requests::layer(&shared.metrics)).service(service);
     if !shared.settings.access_log {
         return BoxCloneSyncService::new(service);
     }

@@ -23,7 +23,7 @@ pub struct CustomKind {
 
 impl CustomKind {
     pub fn new(api: &Api, version: &Version) -> Self {
-        let authored = api.authored.as_ref().and_then(|authored| authored.version(&version.name));
+        let authored = api.authored_version(version);
         Self {
             schema: version.schema.as_deref().map(Schema::parse),
             is_namespaced: api.namespaced,

@@ -2,6 +2,7 @@
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, reason = "a test fails by panicking")]
 
 mod admin;
+mod bundle_options;
 mod cluster;
 mod clusters;
 mod command_line;
@@ -12,6 +13,7 @@ mod documents;
 mod endpoints;
 mod export_address;
 mod files;
+mod formats;
 mod front_door;
 mod identity;
 mod layers;
@@ -27,6 +29,7 @@ mod process;
 mod proxy;
 mod reloading;
 mod repositories;
+mod signposts;
 mod stalls;
 mod support;
 mod validate;

@@ -52,6 +52,8 @@ pub(super) struct Annotations<'a> {
     pub shard: Option<Text<'a>>,
     #[serde(borrow, rename = "apis.v1alpha2.kcp.io/resource-schemas")]
     pub hidden_schemas: Option<Text<'a>>,
+    #[serde(borrow, rename = "api-approved.kubernetes.io")]
+    pub approval: Option<Text<'a>>,
 }
 
 impl<'a> Envelope<'a> {

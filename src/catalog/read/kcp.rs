@@ -41,9 +41,14 @@ pub fn definition(envelope: &Envelope, kind: Kind, rules: Rules) -> Result<Body,
         }
         spec.names = accepted_names.unwrap_or(spec.names);
     }
-    let authored = (rules == Rules::Manifests).then(|| spec.authored());
+    let mut authored = spec.authored();
+    authored.approval = envelope.metadata.annotations.approval.as_ref().map(|approval| approval.0.to_string());
+    // A webhook's certificate is large, and is rotated.
+    if rules != Rules::Manifests {
+        authored.conversion = Value::Null;
+    }
     let Defined { mut api, flaw } = spec.into_api(if kind == Kind::Crd { Form::Crd } else { Form::ResourceSchema })?;
-    api.authored = authored;
+    api.authored = Some(authored);
     if envelope.metadata.deletion_timestamp.is_some() && kind == Kind::Crd {
         api.verbs = Verbs::Terminating;
     }

@@ -8,7 +8,7 @@ use clap::{Args, Parser, Subcommand, ValueEnum};
 
 pub use self::serve::{AuthMode, LogFormat, Routing, Serve};
 use super::builtin_set::BuiltinSet;
-use crate::documents::PatchType;
+use crate::documents::{Naming, PatchType, ServerUrl, Title};
 
 const EXAMPLES: &str = "Examples:
   specgate                                          serve the demo
@@ -38,7 +38,8 @@ pub enum Command {
     /// Write the documents that `serve` would serve, from files or from a live server
     #[command(after_help = "Examples:
   specgate export crds/ > swagger.json
-  specgate export crds/ --document bundle --kind Certificate > api.json
+  specgate export crds/ --document bundle --names short --kind Certificate > api.json
+  specgate export --kubeconfig tenant.kubeconfig --document crds > crds.yaml
   specgate export config/ --apiexport widgets --document bundle > api.json
   specgate export ./workspaces --workspace root:acme --out docs/")]
     Export(Export),
@@ -157,12 +158,24 @@ pub struct Export {
     /// Write files below this folder, instead of one document to standard output
     #[arg(short, long, value_name = "DIR")]
     pub out: Option<PathBuf>,
-    /// Keep only this API group in the bundle and the JSON Schemas; `core` for the core group
+    /// Keep only this API group in the bundle, the CRDs and the JSON Schemas; `core` for the core group
     #[arg(long, value_delimiter = ',')]
     pub group: Vec<String>,
-    /// Keep only this kind in the bundle and the JSON Schemas
+    /// Keep only this kind in them
     #[arg(long, value_delimiter = ',')]
     pub kind: Vec<String>,
+    /// Keep only this version in them, such as v1
+    #[arg(long, value_name = "VERSION", value_delimiter = ',')]
+    pub api_version: Vec<String>,
+    /// The names of the bundle's types and operations
+    #[arg(long, default_value = "long")]
+    pub names: Naming,
+    /// The bundle's title, of which generators make a package's name
+    #[arg(long)]
+    pub title: Option<Title>,
+    /// Where the bundle's clients send their requests, such as https://api.example.com/clusters/root:team
+    #[arg(long, value_name = "URL")]
+    pub server: Option<ServerUrl>,
     /// The patch type of the bundle's clients
     #[arg(long, default_value = "merge")]
     pub patch: PatchType,
@@ -177,6 +190,11 @@ pub enum DocumentKind {
     V3,
     Bundle,
     Jsonschema,
+    /// One JSON Schema of all kinds, for editors
+    #[value(name = "all.json")]
+    AllJsonSchemas,
+    Crds,
+    Kustomize,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]

@@ -9,8 +9,9 @@ use foldhash::{HashMap, HashMapExt};
 
 use super::contents::{Contents, Outline};
 use super::draft::shared_names;
-use super::naming::{Given, Wishes, give};
+use super::naming::give;
 use super::shared::{Needs, Shared};
+use super::wishes::{Given, Wishes};
 use crate::model::digest::Digest;
 
 /// The names that a clash gives can clash in turn. After this many rounds of that, all drafts are named together.
@@ -63,7 +64,11 @@ impl Arrangement {
                 }
                 wishes.insert(number, draft.wishes);
             }
-            given = wishes.keys().copied().zip(give(&Vec::from_iter(wishes.values()))).collect();
+            given = wishes
+                .keys()
+                .copied()
+                .zip(give(&Vec::from_iter(wishes.values()), contents.options.style.naming))
+                .collect();
         }
         if let Some((keys, of_base)) = shared_keys.zip(given.get(&0)) {
             arrangement.shared_names = shared_names(&keys, of_base);

@@ -3,10 +3,9 @@
 //! The base has the built-in kinds, which share many schemas, and the schemas that custom kinds share.
 
 use super::draft::{Draft, shared_names};
-use super::naming::give_alone;
 use super::shared::{Needs, Shared};
+use crate::documents::bundle_options::BundleOptions;
 use crate::documents::cache::Key;
-use crate::documents::filter::Filter;
 use crate::documents::kinds::Kind;
 use crate::documents::v3_index::Member;
 use crate::model::api_set::ApiSet;
@@ -14,7 +13,7 @@ use crate::model::digest::Digest;
 
 pub struct Contents {
     pub set: ApiSet,
-    pub filter: Filter,
+    pub options: BundleOptions,
     pub customs: Vec<Member>,
     /// Of the base's kinds.
     base: Digest,
@@ -35,7 +34,7 @@ pub struct Outline {
 
 impl Outline {
     fn new(draft: &Draft, needs: Needs, is_base: bool) -> Self {
-        let given = give_alone(&draft.wishes);
+        let given = draft.name_alone();
         let shared_names = is_base.then(|| shared_names(&draft.shared_keys, &given).into());
         Self { needs, shared_names, has_paths: !given.operations.is_empty(), claims: given.claims.into() }
     }
@@ -46,7 +45,8 @@ impl Outline {
 }
 
 impl Contents {
-    pub fn new(set: &ApiSet, filter: &Filter) -> Self {
+    pub fn new(set: &ApiSet, options: &BundleOptions) -> Self {
+        let filter = &options.filter;
         // With no filter, all of the foundation is in the base: it compresses far better in one piece.
         let (base, mut customs): (_, Vec<Member>) = if filter.keeps_all() {
             (set.visible_foundation_digest(), set.own.iter().flat_map(Member::all_of).collect())
@@ -56,31 +56,49 @@ impl Contents {
             (Digest::combine(built_in.map(|kind| kind.digest(set))), chosen.iter().filter_map(Kind::member).collect())
         };
         customs.shrink_to_fit();
-        Self { set: set.clone(), filter: filter.clone(), customs, base, custom_context: set.builtins().commons_digest }
+        let custom_context = set.builtins().commons_digest.labelled(&[options.style.naming as u8]);
+        Self { set: set.clone(), options: options.clone(), customs, base, custom_context }
+    }
+
+    /// Of its kinds' schemas, however they are written.
+    pub fn schemas_digest(&self) -> Digest {
+        let mut customs: Vec<Digest> = self.customs.iter().map(Member::digest).collect();
+        customs.sort_unstable();
+        Digest::combine([self.base, self.set.builtins().commons_digest].into_iter().chain(customs))
+    }
+
+    /// Neither a title nor a server changes a name.
+    pub fn arrangement_key(&self) -> Key {
+        let content = Digest::combine(self.customs.iter().map(Member::digest));
+        Key {
+            content,
+            context: self.base_key(Needs::default()).content.labelled(&self.custom_context.hex()),
+            encoding: None,
+        }
     }
 
     /// `needs` are those of all custom kinds together.
     pub fn base_key(&self, needs: Needs) -> Key {
-        let content = self.base.labelled(&[needs.0, self.filter.patch as u8]);
+        let content = self.base.labelled(&[needs.0, self.options.style.patch as u8]);
         Key { content, context: self.custom_context, encoding: None }
     }
 
     pub fn custom_key(&self, custom: usize) -> Key {
-        Key { content: self.customs[custom].version().digest, context: self.custom_context, encoding: None }
+        Key { content: self.customs[custom].digest(), context: self.custom_context, encoding: None }
     }
 
     pub fn draft_base(&self, needs: Needs) -> Draft {
         let is_in_base = |kind: &Kind| match kind.custom {
             None => true,
-            Some((api, _)) => self.filter.keeps_all() && self.set.foundation.apis.contains(api),
+            Some((api, _)) => self.options.filter.keeps_all() && self.set.foundation.apis.contains(api),
         };
-        let mut chosen = self.filter.select(&self.set).unwrap_or_default();
+        let mut chosen = self.options.filter.select(&self.set).unwrap_or_default();
         chosen.retain(is_in_base);
-        Draft::of_kinds(&self.set, &chosen, self.filter.patch, needs)
+        Draft::of_kinds(&self.set, &chosen, self.options.style, needs)
     }
 
     pub fn draft_custom(&self, custom: usize) -> Draft {
-        Draft::of_custom(&self.customs[custom], self.set.builtins(), self.filter.patch)
+        Draft::of_custom(&self.customs[custom], self.set.builtins(), self.options.style)
     }
 
     pub fn outline_base(&self, needs: Needs) -> Outline {

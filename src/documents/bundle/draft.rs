@@ -1,32 +1,29 @@
 //! Some kinds' share of a bundle, complete but for its names.
 
-use std::collections::{HashMap, HashSet};
-
 use serde_json::Value;
 
-use super::naming::{Given, KindWish, OperationWish, Wishes};
+use super::gather::{OTHERS, gather};
+use super::naming::give_alone;
 use super::shared::{self, Needs, Shared};
-use super::{hoist, names, operations, schemas};
+use super::simplify::simplify;
+use super::wishes::{Given, OperationWish, Wishes};
+use super::{hoist, names, operations};
+use crate::documents::bundle_options::{Naming, Style};
 use crate::documents::compile;
-use crate::documents::filter::PatchType;
 use crate::documents::kinds::Kind;
 use crate::documents::v3_index::Member;
 use crate::model::api::Version;
 use crate::model::api_set::ApiSet;
 use crate::model::builtins::Builtins;
 use crate::model::digest::Digest;
-use crate::openapi::json::{Object, ObjectExt, into_object, members, object, text};
+use crate::openapi::json::{ObjectExt, into_object, members, text};
 use crate::openapi::merge::{METHODS, Spec};
-use crate::openapi::names::{group_version_path, plural_in};
-use crate::openapi::operations::kind_of;
-use crate::openapi::publish::Dialect;
-use crate::openapi::schema::{self, GVK, SCALE, V3_PREFIX, gvk};
-
-/// Stands among the paths for the kinds that are drafted elsewhere, so that what they refer to is kept.
-const OTHERS: &str = "";
+use crate::openapi::operations::ACTION;
+use crate::openapi::schema::{self, GVK, V3_PREFIX};
 
 pub struct Draft {
     spec: Spec,
+    naming: Naming,
     pub wishes: Wishes,
     /// The keys of the shared schemas. They differ from [`shared::keys`] if an aggregated server has taken one.
     pub shared_keys: Shared,
@@ -34,13 +31,13 @@ pub struct Draft {
 
 impl Draft {
     /// Complete in itself. It also has the shared schemas that other drafts need.
-    pub fn of_kinds(set: &ApiSet, kinds: &[Kind], patch: PatchType, needs: Needs) -> Self {
-        let mut shared_keys = shared::keys(patch);
+    pub fn of_kinds(set: &ApiSet, kinds: &[Kind], style: Style, needs: Needs) -> Self {
+        let mut shared_keys = shared::keys(style.patch);
         let mut spec = gather(set, kinds, &shared_keys, needs);
-        let helpers = operations::helper_schemas(patch);
+        let helpers = operations::helper_schemas(style.patch);
         let mut wishes = Wishes { helpers: helpers.keys().cloned().collect(), ..Wishes::default() };
         spec.schemas.extend(helpers);
-        wishes.kinds = simplify(&mut spec, kinds, patch, set.builtins());
+        wishes.kinds = simplify(&mut spec, kinds, style, set.builtins());
 
         let mut others = into_object(spec.paths.take(OTHERS));
         for (position, key) in shared_keys.iter_mut().enumerate().filter(|(position, _)| needs.has(*position)) {
@@ -52,39 +49,49 @@ impl Draft {
         spec.paths.set(OTHERS, others);
         spec.prune();
         spec.paths.remove(OTHERS);
-        Self::hoisted(spec, wishes, shared_keys)
+        Self::hoisted(spec, style.naming, wishes, shared_keys)
     }
 
     /// Refers to the shared schemas, and lacks them.
-    pub fn of_custom(member: &Member, builtins: &Builtins, patch: PatchType) -> Self {
-        Self::of_version(member, member.version(), builtins, patch)
+    pub fn of_custom(member: &Member, builtins: &Builtins, style: Style) -> Self {
+        Self::of_version(member, member.version(), builtins, style)
     }
 
     /// Has the same paths as [`Draft::of_custom`], for far less work.
-    pub fn of_custom_paths(member: &Member, builtins: &Builtins, patch: PatchType) -> Self {
-        Self::of_version(member, &Version { schema: None, ..member.version().clone() }, builtins, patch)
+    pub fn of_custom_paths(member: &Member, builtins: &Builtins, style: Style) -> Self {
+        Self::of_version(member, &Version { schema: None, ..member.version().clone() }, builtins, style)
     }
 
-    fn of_version(member: &Member, version: &Version, builtins: &Builtins, patch: PatchType) -> Self {
-        let mut spec = compile::custom(&member.api, version, Dialect::V3, builtins);
-        let kinds = simplify(&mut spec, &[Kind::custom(&member.api, member.position)], patch, builtins);
-        Self::hoisted(spec, Wishes { kinds, ..Wishes::default() }, shared::keys(patch))
+    fn of_version(member: &Member, version: &Version, builtins: &Builtins, style: Style) -> Self {
+        let mut spec = compile::custom_for_bundle(&member.api, version, builtins);
+        let kinds = simplify(&mut spec, &[Kind::custom(&member.api, member.position)], style, builtins);
+        Self::hoisted(spec, style.naming, Wishes { kinds, ..Wishes::default() }, shared::keys(style.patch))
     }
 
-    fn hoisted(mut spec: Spec, mut wishes: Wishes, shared_keys: Shared) -> Self {
+    fn hoisted(mut spec: Spec, naming: Naming, mut wishes: Wishes, shared_keys: Shared) -> Self {
         for (key, schema) in std::mem::take(&mut spec.schemas) {
-            let parts = hoist::hoist(&key, into_object(schema), &mut spec.schemas);
-            wishes.definitions.push((key, parts));
+            wishes.definitions.push(hoist::hoist(key, into_object(schema), naming, &mut spec.schemas));
         }
         for (path, item) in &spec.paths {
             for (_, operation) in
                 members(item).filter(|(method, operation)| METHODS.contains(&method.as_str()) && operation.is_object())
             {
                 let id = text(&operation["operationId"]).chars().filter(char::is_ascii_alphanumeric).collect();
-                wishes.operations.push(OperationWish { path: path.clone(), id, digest: Digest::of(&operation[GVK]) });
+                let action = text(&operation[ACTION]).to_owned();
+                wishes.operations.push(OperationWish {
+                    path: path.clone(),
+                    id,
+                    action,
+                    digest: Digest::of(&operation[GVK]),
+                });
             }
         }
-        Self { spec, wishes, shared_keys }
+        Self { spec, naming, wishes, shared_keys }
+    }
+
+    /// The names that it gets if it clashes with no other draft.
+    pub fn name_alone(&self) -> Given {
+        give_alone(&self.wishes, self.naming)
     }
 
     /// The shared schemas that it refers to.
@@ -119,80 +126,27 @@ impl Draft {
         for ((_, operation), id) in self.spec.operations().zip(&given.operations) {
             operation.set("operationId", id.as_str());
         }
+        if self.naming == Naming::Short {
+            self.tag_by_kind(given);
+        }
         let named = |(key, schema): (String, Value)| (given.schemas.get(&key).cloned().unwrap_or(key), schema);
         Spec { paths: self.spec.paths, schemas: self.spec.schemas.into_iter().map(named).collect() }
+    }
+
+    /// Generators make a class or a module of each tag.
+    fn tag_by_kind(&mut self, given: &Given) {
+        for kind in &self.wishes.kinds {
+            let Some(name) = given.schemas.get(&kind.definition) else { continue };
+            for path in &kind.paths {
+                let operations =
+                    self.spec.paths.child(path).into_iter().flat_map(|item| schema::objects(item.values_mut()));
+                operations.for_each(|operation| operation.set("tags", [name.as_str()]));
+            }
+        }
     }
 }
 
 /// What the shared schemas are called, where a draft with `keys` has got `given`.
 pub fn shared_names(keys: &Shared, given: &Given) -> Shared {
     keys.each_ref().map(|key| given.schemas.get(key).cloned().unwrap_or_else(|| names::of_definition(key)))
-}
-
-/// The group version and the plural that a path belongs to.
-fn resource_of(path: &str) -> Option<(&str, &str)> {
-    let slashes_in_root = if path.starts_with("/api/") { 2 } else { 3 };
-    let (end, _) = path.match_indices('/').nth(slashes_in_root)?;
-    Some((path.get(1..end)?, plural_in(path)?))
-}
-
-/// The stock paths of the kinds, and the schemas beside them.
-fn gather(set: &ApiSet, kinds: &[Kind], shared_keys: &Shared, needs: Needs) -> Spec {
-    let commons = &set.builtins().commons;
-    let mut gathered = Spec::default();
-    let share_a_document = |a: &Kind, b: &Kind| b.custom.is_none() && (a.group, a.version) == (b.group, b.version);
-    for kinds in kinds.chunk_by(share_a_document) {
-        let root = group_version_path(kinds[0].group, kinds[0].version);
-        let resources: HashSet<_> = kinds.iter().map(|kind| (root.as_str(), kind.plural)).collect();
-        let mut spec = kinds[0].spec(set);
-        spec.paths.retain(|path, item| {
-            resource_of(path).is_some_and(|resource| resources.contains(&resource)) && operations::is_callable(item)
-        });
-        gathered.merge(spec);
-    }
-    if needs != Needs::default() {
-        let needed = shared_keys.iter().enumerate().filter(|(position, _)| needs.has(*position));
-        let references: Object = needed.map(|(position, key)| (position.to_string(), schema::reference(key))).collect();
-        let schemas = commons.schemas_for(references.values().any(|target| *target == schema::reference(SCALE)));
-        gathered.merge(Spec { paths: object! {OTHERS: references}, schemas });
-    }
-    for (name, schema) in &commons.schemas {
-        gathered.schemas.entry(name).or_insert_with(|| schema.clone());
-    }
-    gathered.make_consistent();
-    gathered
-}
-
-/// Simplifies every schema and the kinds' paths, and adds the kinds' watch events.
-fn simplify(spec: &mut Spec, kinds: &[Kind], patch: PatchType, builtins: &Builtins) -> Vec<KindWish> {
-    let mut definitions: HashMap<Value, String> = HashMap::new();
-    for (key, schema) in &spec.schemas {
-        if let Some(kind) = kind_of(schema) {
-            definitions.entry(kind.clone()).or_insert_with(|| key.clone());
-        }
-    }
-    let mut items: HashMap<(String, String), Vec<&mut Value>> = HashMap::new();
-    for (path, item) in &mut spec.paths {
-        if let Some((root, plural)) = resource_of(path) {
-            items.entry((root.to_owned(), plural.to_owned())).or_default().push(item);
-        }
-    }
-
-    let mut wishes = Vec::new();
-    for kind in kinds {
-        let Some(definition) = definitions.get(&gvk(kind.group, kind.version, kind.name)) else { continue };
-        let event = format!("{definition}#event");
-        spec.schemas.set(&event, operations::watch_event(kind, definition));
-        let own = items.remove(&(group_version_path(kind.group, kind.version), kind.plural.to_owned()));
-        let lists =
-            own.into_iter().flatten().filter_map(|item| operations::simplify_path(item, patch, &event)).collect();
-        let rank = (kind.custom.is_some(), [kind.group, kind.version, kind.name].map(str::to_owned));
-        wishes.push(KindWish { rank, name: names::of_kind(kind), definition: definition.clone(), event, lists });
-    }
-    for (key, schema) in &mut spec.schemas {
-        if let Some(schema) = schema.as_object_mut() {
-            schemas::simplify(schema, builtins.has_definition(key));
-        }
-    }
-    wishes
 }

@@ -3,7 +3,10 @@
 use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 
+use serde_json::Value;
+
 use super::names::pascal_case;
+use crate::documents::bundle_options::Naming;
 use crate::model::digest::Digest;
 use crate::openapi::json::{Object, ObjectExt, into_object, members, object};
 use crate::openapi::schema;
@@ -18,55 +21,102 @@ pub struct Part {
     pub key: String,
     /// The fields that lead to it, as they stand in a name.
     pub fields: Vec<Arc<str>>,
+    /// See [`endings`].
+    pub endings: Vec<String>,
+}
+
+/// A definition, with the parts that were inline in it: the shallow ones first, so that they get the shortest names.
+pub struct Hoisted {
+    pub key: String,
+    pub endings: Vec<String>,
+    pub parts: Vec<Part>,
 }
 
 /// Adds `root` to `out` as `definition`, and each of its parts under its key.
-/// Returns the parts, the shallow ones first, so that they get the shortest names.
-pub fn hoist(definition: &str, mut root: Object, out: &mut Object) -> Vec<Part> {
-    let mut cutter = Cutter { root: Digest::of(&definition), cut: HashMap::new() };
-    cutter.cut_below(&mut root);
-    let mut finder = Finder { unfound: cutter.cut, parts: Vec::new(), pending: VecDeque::new() };
+pub fn hoist(definition: String, mut root: Object, naming: Naming, out: &mut Object) -> Hoisted {
+    let mut cutter = Cutter { root: Digest::of(&definition), naming, cut: HashMap::new() };
+    cutter.cut_below(&mut root, "");
+    let mut finder = Finder { unfound: cutter.cut, pending: VecDeque::new() };
     finder.search(&root, &[]);
-    out.set(definition, root);
+    let mut hoisted = Hoisted { key: definition, endings: endings(&root), parts: Vec::new() };
+    out.set(&hoisted.key, root);
     while let Some((part, schema)) = finder.pending.pop_front() {
         finder.search(&schema, &part.fields);
         out.set(&part.key, schema);
-        finder.parts.push(part);
+        hoisted.parts.push(part);
     }
-    finder.parts
+    hoisted
+}
+
+/// Some generators make a type of an inline map or enum, named by the schema and one of these.
+fn endings(schema: &Object) -> Vec<String> {
+    let ending = |(field, mut property): (&String, &Value)| {
+        let mut ending = in_a_name(field);
+        while property["items"].is_object() {
+            property = &property["items"];
+            ending.push_str("Item");
+        }
+        (property["type"] == "object" || property["enum"].is_array()).then_some(ending)
+    };
+    members(schema.at("properties")).filter_map(ending).collect()
 }
 
 /// Cuts from the leaves up, so that no schema is hashed again for each one around it.
 struct Cutter {
     /// Equal schemas become one part, but only within one root.
     root: Digest,
+    naming: Naming,
     cut: HashMap<String, Object>,
 }
 
+/// What a schema lies in. In a nullable object, openapi-python-client fails on an inline map, and on an `allOf` around
+/// a reference to an object that has one.
+#[derive(Clone, Copy, PartialEq)]
+enum Holder {
+    Plain,
+    Nullable,
+}
+
 impl Cutter {
-    fn cut_below(&mut self, schema: &mut Object) {
-        for property in schema::objects(schema.child("properties").into_iter().flat_map(Object::values_mut)) {
-            self.visit(property);
+    fn cut_below(&mut self, schema: &mut Object, own_field: &str) {
+        let is_nullable = self.naming == Naming::Short && schema.at("nullable") == true;
+        let holder = if is_nullable { Holder::Nullable } else { Holder::Plain };
+        for (field, property) in schema.child("properties").into_iter().flatten() {
+            if let Some(property) = property.as_object_mut() {
+                self.visit(property, field, holder);
+            }
         }
-        self.visit_elements(schema);
+        self.visit_elements(schema, own_field, holder);
     }
 
-    fn visit_elements(&mut self, node: &mut Object) {
+    fn visit_elements(&mut self, node: &mut Object, field: &str, holder: Holder) {
         for (keyword, _) in ELEMENTS {
             if let Some(element) = node.child(keyword) {
-                self.visit(element);
+                self.visit(element, field, holder);
             }
         }
     }
 
-    fn visit(&mut self, node: &mut Object) {
-        if node.at("type") != "object" && !node.contains_key("enum") {
-            return self.visit_elements(node);
+    fn visit(&mut self, node: &mut Object, field: &str, holder: Holder) {
+        if let Some(target) = schema::referent(node).filter(|_| holder == Holder::Nullable) {
+            *node = into_object(schema::reference(target));
+            return;
         }
-        let description = node.remove("description");
+        let is_object = node.at("type") == "object";
+        // With short names a map stays a plain map. An enum stays too: Go has one namespace for all named ones' values.
+        let is_cut = match (self.naming, holder) {
+            (Naming::Long, _) => is_object || node.contains_key("enum"),
+            (Naming::Short, Holder::Plain) => node.contains_key("properties"),
+            (Naming::Short, Holder::Nullable) => is_object,
+        };
+        if !is_cut {
+            return self.visit_elements(node, field, holder);
+        }
+        let description = if holder == Holder::Plain { node.remove("description") } else { None };
         let mut inline = std::mem::take(node);
-        self.cut_below(&mut inline);
-        let key = format!("#{}", Digest::combine([self.root, Digest::of(&inline)]));
+        self.cut_below(&mut inline, field);
+        let merges_within = if self.naming == Naming::Long { self.root } else { self.root.labelled(field.as_bytes()) };
+        let key = format!("#{}", Digest::combine([merges_within, Digest::of(&inline)]));
         let target = schema::reference(&key);
         self.cut.insert(key, inline);
         *node = match description {
@@ -80,7 +130,6 @@ impl Cutter {
 struct Finder {
     unfound: HashMap<String, Object>,
     pending: VecDeque<(Part, Object)>,
-    parts: Vec<Part>,
 }
 
 impl Finder {
@@ -107,7 +156,8 @@ impl Finder {
     fn visit(&mut self, node: &Object, outer: &[Arc<str>], last: &str) {
         let Some(key) = schema::referent(node) else { return self.visit_elements(node, outer, last) };
         if let Some((key, schema)) = self.unfound.remove_entry(key) {
-            self.pending.push_back((Part { key, fields: [outer, &[last.into()]].concat() }, schema));
+            let fields = [outer, &[last.into()]].concat();
+            self.pending.push_back((Part { key, fields, endings: endings(&schema) }, schema));
         }
     }
 }

@@ -3,28 +3,35 @@
 mod clashes;
 mod contents;
 mod draft;
+mod gather;
 mod head;
 mod hoist;
 mod names;
 mod naming;
+mod nulls;
 mod operations;
 mod parts;
 mod planner;
 mod schemas;
 mod shared;
+mod short;
+mod short_names;
+mod simplify;
+mod wishes;
 
+use self::contents::Contents;
 use self::draft::{Draft, shared_names};
 pub use self::planner::Bundles;
 use self::shared::Needs;
-use super::filter::Filter;
+use super::bundle_options::BundleOptions;
 use crate::model::api_set::ApiSet;
 use crate::openapi::json::Object;
 
 /// The plain way: all kinds in one draft. What is spliced must equal it.
-pub fn build(set: &ApiSet, filter: &Filter) -> Object {
-    let kinds = filter.select(set).unwrap_or_default();
-    let draft = Draft::of_kinds(set, &kinds, filter.patch, Needs::default());
-    let given = naming::give_alone(&draft.wishes);
+pub fn build(set: &ApiSet, options: &BundleOptions) -> Object {
+    let kinds = options.filter.select(set).unwrap_or_default();
+    let draft = Draft::of_kinds(set, &kinds, options.style, Needs::default());
+    let given = draft.name_alone();
     let shared_names = shared_names(&draft.shared_keys, &given);
-    draft.finish(&given, &shared_names).into_document(head::head(set))
+    draft.finish(&given, &shared_names).into_document(head::head(&Contents::new(set, options)))
 }

@@ -1,4 +1,4 @@
-//! Short names for schemas, which depend on no other API unless two would be the same.
+//! Names for schemas, which depend on no other API unless two would be the same.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -18,8 +18,14 @@ pub struct Names {
 }
 
 impl Names {
-    fn try_claim(&mut self, name: &str) -> bool {
+    pub fn try_claim(&mut self, name: &str) -> bool {
         name.len() <= LONGEST && self.taken.insert(name.to_ascii_lowercase())
+    }
+
+    /// Only if it is free with each of `endings` too.
+    pub fn try_claim_with(&mut self, name: &str, endings: &[String]) -> bool {
+        let is_taken = |ending: &String| self.taken.contains(&format!("{name}{ending}").to_ascii_lowercase());
+        !endings.iter().any(is_taken) && self.try_claim(name)
     }
 
     /// `wanted`, or if that is taken or too long, its start and a hash of `identity`.
@@ -27,6 +33,10 @@ impl Names {
         if self.try_claim(wanted) {
             return wanted.to_owned();
         }
+        self.claim_hashed(wanted, identity)
+    }
+
+    fn claim_hashed(&mut self, wanted: &str, identity: &str) -> String {
         let start: String = wanted.chars().take(LONGEST - 7).collect();
         let first = Digest::of_bytes(identity.as_bytes());
         let digest = self.searched.entry((start.clone(), first)).or_insert(first);
@@ -40,18 +50,18 @@ impl Names {
     }
 
     /// The root and the last field, with as many enclosing fields between them as make it unique.
-    pub fn claim_part(&mut self, root: &str, fields: &[Arc<str>]) -> String {
+    pub fn claim_part(&mut self, root: &str, fields: &[Arc<str>], endings: &[String]) -> String {
         for start in (0..fields.len()).rev() {
             let name = format!("{root}{}", fields[start..].concat());
             if name.len() > LONGEST {
                 break;
             }
-            if self.try_claim(&name) {
+            if self.try_claim_with(&name, endings) {
                 return name;
             }
         }
         let last = fields.last().map_or("", AsRef::as_ref);
-        self.claim(&format!("{root}{last}"), &format!("{root}.{}", fields.join(".")))
+        self.claim_hashed(&format!("{root}{last}"), &format!("{root}.{}", fields.join(".")))
     }
 }
 
@@ -67,10 +77,24 @@ pub fn pascal_case(text: &str) -> String {
 /// Group, kind, version: `CertManagerCertificateV1`. The version ends the kind, so that the names
 /// of a kind's parts (`GatewayV1Class`) differ from those of longer kinds (`GatewayClassV1`).
 pub fn of_kind(kind: &Kind) -> String {
+    [of_group(kind), pascal_case(kind.name), pascal_case(kind.version)].concat()
+}
+
+pub fn of_group(kind: &Kind) -> String {
     let group = kind.group_name();
     let group = [".x-k8s.io", ".k8s.io", ".io"].iter().find_map(|suffix| group.strip_suffix(suffix)).unwrap_or(group);
-    let name = [group, kind.name, kind.version].map(pascal_case).concat();
+    let name = pascal_case(group);
     if name.starts_with(|first: char| first.is_ascii_digit()) { format!("Api{name}") } else { name }
+}
+
+/// The plural, with the kind's capitals as far as they agree: `HTTPRoutes`, `NetworkPolicies`.
+pub fn plural_of(kind: &Kind) -> String {
+    let agrees = |(own, plural): &(u8, u8)| own.eq_ignore_ascii_case(plural);
+    let common = kind.name.bytes().zip(kind.plural.bytes()).take_while(agrees).count();
+    match kind.name.get(..common).zip(kind.plural.get(common..)) {
+        Some((start, end)) => pascal_case(&format!("{start}{end}")),
+        None => pascal_case(kind.plural),
+    }
 }
 
 /// For built-in types that are no kinds: `ObjectMeta`, or `CoreNamespaceSpecV1`.

@@ -2,101 +2,28 @@
 //!
 //! So drafts that claim nothing in common get the same names alone as together.
 
-use std::collections::{BTreeMap, HashSet};
-use std::hash::BuildHasher;
+use std::collections::{HashMap, HashSet};
 
-use foldhash::quality::FixedState;
-
-use super::hoist::Part;
 use super::names::{self, Names};
-use crate::model::digest::Digest;
+use super::short_names::{self, Nouns, ShortNames};
+use super::wishes::{Given, KindWish, Wishes};
+use crate::documents::bundle_options::Naming;
 
-/// What one draft needs names for. Schemas go by their keys in it.
-#[derive(Default)]
-pub struct Wishes {
-    /// Named as they are, even where nothing refers to them.
-    pub helpers: Vec<String>,
-    pub kinds: Vec<KindWish>,
-    /// Every definition, with the parts that were inline in it.
-    pub definitions: Vec<(String, Vec<Part>)>,
-    pub operations: Vec<OperationWish>,
-}
-
-pub struct KindWish {
-    /// Whether it is custom, then its group, version and name.
-    pub rank: (bool, [String; 3]),
-    pub name: String,
-    pub definition: String,
-    pub event: String,
-    pub lists: Vec<String>,
-}
-
-pub struct OperationWish {
-    pub path: String,
-    pub id: String,
-    /// Of its kind. It tells the ID from another's.
-    pub digest: Digest,
-}
-
-/// What one draft has got.
-#[derive(Default)]
-pub struct Given {
-    /// By key.
-    pub schemas: BTreeMap<String, String>,
-    /// In the order of the wishes.
-    pub operations: Vec<String>,
-    /// A hash of each name and ID. An equal hash costs only a closer look.
-    pub claims: Vec<u64>,
-}
-
-impl Given {
-    fn name(&mut self, key: &str, name: String) {
-        self.claims.push(FixedState::default().hash_one(("schema", name.to_ascii_lowercase())));
-        self.schemas.insert(key.to_owned(), name);
-    }
-
-    pub fn digest(&self) -> Digest {
-        Digest::of(&(&self.schemas, &self.operations))
-    }
-
-    pub fn size(&self) -> usize {
-        const OF_AN_ENTRY: usize = 96;
-        let names = self.schemas.iter().map(|(key, name)| key.len() + name.len());
-        names.chain(self.operations.iter().map(String::len)).map(|length| length + OF_AN_ENTRY).sum()
-    }
-}
-
-pub fn give_alone(wishes: &Wishes) -> Given {
-    give(&[wishes]).pop().unwrap_or_default()
+pub fn give_alone(wishes: &Wishes, naming: Naming) -> Given {
+    give(&[wishes], naming).pop().unwrap_or_default()
 }
 
 /// One result for each of `drafts`.
-pub fn give(drafts: &[&Wishes]) -> Vec<Given> {
-    let mut given: Vec<Given> = drafts.iter().map(|_| Given::default()).collect();
-    let mut names = Names::default();
+pub fn give(drafts: &[&Wishes], naming: Naming) -> Vec<Given> {
+    let given = drafts.iter().map(|_| Given::default()).collect();
+    let mut giver = Giver { drafts, naming, names: Names::default(), given, nouns: Vec::new() };
     for (draft, helper) in all(drafts, |wishes| &wishes.helpers) {
-        given[draft].name(helper, names.claim(helper, helper));
+        giver.given[draft].name(helper, giver.names.claim(helper, helper));
     }
-    let mut kinds = all(drafts, |wishes| &wishes.kinds);
-    kinds.sort_by_key(|(_, kind)| &kind.rank);
-    for (draft, kind) in kinds {
-        name_kind(kind, &mut names, &mut given[draft]);
-    }
-    let mut definitions = all(drafts, |wishes| &wishes.definitions);
-    definitions.sort_by_key(|(_, (key, _))| key);
-    for (draft, (key, _)) in &definitions {
-        if !given[*draft].schemas.contains_key(key) {
-            given[*draft].name(key, names.claim(&names::of_definition(key), key));
-        }
-    }
-    for (draft, (key, parts)) in definitions {
-        let root = given[draft].schemas.get(key).cloned().unwrap_or_default();
-        for part in parts {
-            given[draft].name(&part.key, names.claim_part(&root, &part.fields));
-        }
-    }
-    give_operation_ids(drafts, &mut given);
-    given
+    giver.name_kinds();
+    giver.name_definitions();
+    giver.give_operation_ids();
+    giver.given
 }
 
 /// Each with the number of its draft.
@@ -105,28 +32,106 @@ fn all<'a, T>(drafts: &[&'a Wishes], wishes_of: impl Fn(&'a Wishes) -> &'a Vec<T
     drafts.iter().enumerate().flat_map(numbered).collect()
 }
 
-fn name_kind(kind: &KindWish, names: &mut Names, given: &mut Given) {
-    let name = names.claim(&kind.name, &kind.definition);
-    given.name(&kind.event, names.claim(&format!("{name}WatchEvent"), &kind.event));
-    for list in &kind.lists {
-        if !given.schemas.contains_key(list) {
-            given.name(list, names.claim(&format!("{name}List"), list));
-        }
-    }
-    given.name(&kind.definition, name);
+struct Giver<'a> {
+    drafts: &'a [&'a Wishes],
+    naming: Naming,
+    names: Names,
+    given: Vec<Given>,
+    /// Only with short names.
+    nouns: Vec<(&'a KindWish, Nouns)>,
 }
 
-/// Kubernetes gives one ID to the groups `a.b.io` and `a-b.io`, or to the kind `FooStatus` and the status of `Foo`.
-fn give_operation_ids(drafts: &[&Wishes], given: &mut [Given]) {
-    let mut operations = all(drafts, |wishes| &wishes.operations);
-    operations.sort_by_key(|(_, operation)| &operation.path);
-    let mut taken = HashSet::new();
-    for (draft, operation) in operations {
-        let mut id = operation.id.clone();
-        while !taken.insert(id.to_ascii_lowercase()) {
-            id.push_str(&operation.digest.to_string()[..6]);
+impl Giver<'_> {
+    fn name_kinds(&mut self) {
+        let mut kinds = all(self.drafts, |wishes| &wishes.kinds);
+        if self.naming == Naming::Long {
+            kinds.sort_by_key(|(_, kind)| (kind.is_custom, &kind.group, &kind.version, &kind.kind));
+            for (draft, kind) in kinds {
+                let name = self.names.claim(&kind.name, &kind.definition);
+                self.name_kind(draft, kind, name);
+            }
+            return;
         }
-        given[draft].claims.push(FixedState::default().hash_one(("operation", id.to_ascii_lowercase())));
-        given[draft].operations.push(id);
+        kinds.sort_by_cached_key(|(_, kind)| short_names::rank_of_kind(kind));
+        let mut short_names = ShortNames::default();
+        // Every kind comes before any list, as a kind may be called what another's list would be.
+        let claim = |(draft, kind)| (draft, kind, short_names.claim_kind(kind, &mut self.names));
+        for (draft, kind, nouns) in Vec::from_iter(kinds.into_iter().map(claim)) {
+            self.name_kind(draft, kind, nouns.singular.clone());
+            self.nouns.push((kind, nouns));
+        }
+    }
+
+    fn name_kind(&mut self, draft: usize, kind: &KindWish, name: String) {
+        let given = &mut self.given[draft];
+        given.name(&kind.event, self.names.claim(&format!("{name}WatchEvent"), &kind.event));
+        for list in &kind.lists {
+            if !given.schemas.contains_key(list) {
+                given.name(list, self.names.claim(&format!("{name}List"), list));
+            }
+        }
+        given.name(&kind.definition, name);
+    }
+
+    fn name_definitions(&mut self) {
+        let mut definitions = all(self.drafts, |wishes| &wishes.definitions);
+        match self.naming {
+            Naming::Long => definitions.sort_by_key(|(_, definition)| &definition.key),
+            Naming::Short => {
+                definitions.sort_by_cached_key(|(_, definition)| short_names::rank_of_definition(&definition.key))
+            }
+        }
+        for (draft, definition) in &definitions {
+            let key = &definition.key;
+            if !self.given[*draft].schemas.contains_key(key) {
+                let name = match self.naming {
+                    Naming::Long => self.names.claim(&names::of_definition(key), key),
+                    Naming::Short => short_names::claim_definition(definition, &mut self.names),
+                };
+                self.given[*draft].name(key, name);
+            }
+            // Short names are near each other: a Device's `capacity` would be called what DeviceCapacity is.
+            if self.naming == Naming::Short {
+                let name = self.given[*draft].schemas.get(key).cloned().unwrap_or_default();
+                self.reserve(*draft, &name, &definition.endings);
+            }
+        }
+        for (draft, definition) in definitions {
+            let root = self.given[draft].schemas.get(&definition.key).cloned().unwrap_or_default();
+            if self.naming == Naming::Long {
+                self.reserve(draft, &root, &definition.endings);
+            }
+            for part in &definition.parts {
+                let name = self.names.claim_part(&root, &part.fields, &part.endings);
+                self.reserve(draft, &name, &part.endings);
+                self.given[draft].name(&part.key, name);
+            }
+        }
+    }
+
+    fn reserve(&mut self, draft: usize, name: &str, endings: &[String]) {
+        for reserved in endings.iter().map(|ending| format!("{name}{ending}")) {
+            self.names.try_claim(&reserved);
+            self.given[draft].reserve(&reserved);
+        }
+    }
+
+    /// Kubernetes gives one ID to the groups `a.b.io` and `a-b.io`, or to the kind `FooStatus` and the status of `Foo`.
+    fn give_operation_ids(&mut self) {
+        let nouns_by_path: HashMap<&String, &(&KindWish, Nouns)> =
+            self.nouns.iter().flat_map(|named| named.0.paths.iter().map(move |path| (path, named))).collect();
+        let mut operations = all(self.drafts, |wishes| &wishes.operations);
+        operations.sort_by_key(|(_, operation)| &operation.path);
+        let mut taken = HashSet::new();
+        for (draft, operation) in operations {
+            let mut id = match nouns_by_path.get(&operation.path) {
+                Some((kind, nouns)) => short_names::operation_id(operation, kind, nouns),
+                None => operation.id.clone(),
+            };
+            while !taken.insert(id.to_ascii_lowercase()) {
+                id.push_str(&operation.digest.to_string()[..6]);
+            }
+            self.given[draft].add_operation(id);
+        }
     }
 }

@@ -3,11 +3,10 @@
 use serde_json::{Value, json};
 
 use super::schemas::INT_OR_STRING_NAME;
-use crate::documents::filter::PatchType;
+use crate::documents::bundle_options::PatchType;
 use crate::documents::kinds::Kind;
-
 use crate::openapi::json::{Object, ObjectExt, into_object, members, object, text};
-use crate::openapi::media::{APPLY_PATCH, JSON, JSON_PATCH, JSON_STREAM, MERGE_PATCH};
+use crate::openapi::media::{APPLY_PATCH, JSON, JSON_PATCH, MERGE_PATCH};
 use crate::openapi::merge::METHODS;
 use crate::openapi::normalise::int_or_string_branches;
 use crate::openapi::operations::{ACTION, answer_of, content};
@@ -53,7 +52,7 @@ pub fn helper_schemas(patch: PatchType) -> Object {
     object! {
         patch.schema_name(): body,
         DELETED: open("A Status, or what was deleted, as when a finalizer holds it back."),
-        INT_OR_STRING_NAME: {"description": "An integer or a string.", "anyOf": int_or_string_branches()},
+        INT_OR_STRING_NAME: {"description": "An integer or a string.", "oneOf": int_or_string_branches()},
     }
 }
 
@@ -73,7 +72,7 @@ pub fn is_callable(item: &Value) -> bool {
 }
 
 /// Returns the definition of the list that the path serves, if it serves one.
-pub fn simplify_path(item: &mut Value, patch: PatchType, event: &str) -> Option<String> {
+pub fn simplify_path(item: &mut Value, patch: PatchType, is_deprecated: bool) -> Option<String> {
     let is_list = item["get"][ACTION] == "list";
     let list = if is_list { answer_of(&item["get"]).map(str::to_owned) } else { None };
     let item = item.as_object_mut()?;
@@ -81,6 +80,9 @@ pub fn simplify_path(item: &mut Value, patch: PatchType, event: &str) -> Option<
     for method in METHODS {
         let Some(operation) = item.child(method) else { continue };
         operation.set("summary", operation.at("description").as_str().unwrap_or(method).to_owned());
+        if is_deprecated {
+            operation.set("deprecated", true);
+        }
         simplify_parameters(operation, if method == "patch" { Some(patch) } else { None });
         if let Some(request) = operation.child("requestBody") {
             let (media_type, definition) = patch.body();
@@ -91,11 +93,7 @@ pub fn simplify_path(item: &mut Value, patch: PatchType, event: &str) -> Option<
         let Some(responses) = operation.child("responses") else { continue };
         responses.remove("401");
         for response in schema::objects(responses.values_mut()).filter(|response| response.contains_key("content")) {
-            let mut only =
-                if method == "delete" { content(&[JSON], DELETED) } else { only_json(response.at("content")) };
-            if method == "get" && list.is_some() {
-                only.extend(content(&[JSON_STREAM], event));
-            }
+            let only = if method == "delete" { content(&[JSON], DELETED) } else { only_json(response.at("content")) };
             response.set("content", only);
         }
         let failure = content(&[JSON], &meta("Status"));

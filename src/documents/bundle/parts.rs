@@ -10,7 +10,6 @@ use super::clashes::Arrangement;
 use super::contents::Contents;
 use super::draft::Draft;
 use super::head::head;
-use super::naming::give_alone;
 use crate::documents::cache::Key;
 use crate::documents::encoding::{Encoding, Format};
 use crate::documents::fragment::{Fragment, Section, json_members};
@@ -39,7 +38,8 @@ pub struct BundleParts {
 impl BundleParts {
     pub fn new(contents: Arc<Contents>, arrangement: Arc<Arrangement>, encoding: Encoding) -> Self {
         let [names @ .., of_patch] = &arrangement.shared_names;
-        let schemas_context = Digest::combine([contents.set.builtins().commons_digest, Digest::of(names)]);
+        let shared = Digest::of(&(names, contents.options.style.naming as u8));
+        let schemas_context = Digest::combine([contents.set.builtins().commons_digest, shared]);
         let paths_context = schemas_context.labelled(of_patch.as_bytes());
         Self { contents, arrangement, encoding, paths_context, schemas_context }
     }
@@ -65,7 +65,7 @@ impl BundleParts {
         match self.arrangement.contested.get(&drafted) {
             Some((given, _)) => draft.finish(given, shared_names),
             None => {
-                let given = give_alone(&draft.wishes);
+                let given = draft.name_alone();
                 draft.finish(&given, shared_names)
             }
         }
@@ -87,7 +87,7 @@ impl BundleParts {
     }
 
     pub fn layout(&self) -> io::Result<Layout> {
-        let mut head = head(&self.contents.set);
+        let mut head = head(&self.contents);
         let components = head.take("components");
         let (before_paths, before_schemas, end): (_, _, &[u8]) = if self.encoding.format == Format::Yaml {
             let nothing = if self.arrangement.has_paths { "" } else { " {}" };
@@ -115,9 +115,7 @@ impl Parts for BundleParts {
     }
 
     fn size(&self) -> usize {
-        let filter = &self.contents.filter;
-        let names = filter.groups.iter().chain(&filter.kinds).map(|name| size_of::<String>() + name.len());
-        size_of_val(self.contents.customs.as_slice()) + names.sum::<usize>() + self.arrangement.size()
+        size_of_val(self.contents.customs.as_slice()) + self.contents.options.filter.size() + self.arrangement.size()
     }
 
     fn key(&self, number: usize) -> Key {
@@ -142,7 +140,7 @@ impl Parts for BundleParts {
             Part::Base => self.finish(contents.draft_base(self.arrangement.needs), 0),
             Part::Paths(custom) => {
                 let draft =
-                    Draft::of_custom_paths(&contents.customs[custom], contents.set.builtins(), contents.filter.patch);
+                    Draft::of_custom_paths(&contents.customs[custom], contents.set.builtins(), contents.options.style);
                 Spec { schemas: Object::new(), ..self.finish(draft, custom + 1) }
             }
             Part::Schemas(custom) => {

@@ -11,13 +11,12 @@ use super::parts::BundleParts;
 use super::shared::Needs;
 use crate::budget::Owner;
 use crate::builders::Builders;
+use crate::documents::bundle_options::BundleOptions;
 use crate::documents::cache::{Cache, CacheStats, Key};
 use crate::documents::encoding::Encoding;
-use crate::documents::filter::Filter;
 use crate::documents::fragment::Fragment;
 use crate::documents::plan::Plan;
 use crate::model::api_set::ApiSet;
-use crate::model::digest::Digest;
 
 /// Looking for clashes among more names is work for a builder, and worth remembering.
 const MOST_CLAIMS_AT_ONCE: usize = 20_000;
@@ -25,7 +24,7 @@ const MOST_CLAIMS_AT_ONCE: usize = 20_000;
 pub struct Bundles {
     fragments: Arc<Cache<Fragment>>,
     outlines: Arc<Cache<Outline>>,
-    /// Of the bundles that have clashes or are large, by their digests.
+    /// Of the bundles that have clashes or are large.
     arrangements: Arc<Cache<Arrangement>>,
     builds_at_once: usize,
 }
@@ -48,13 +47,12 @@ impl Bundles {
     pub async fn plan(
         &self,
         set: &ApiSet,
-        filter: &Filter,
-        digest: Digest,
+        options: &BundleOptions,
         encoding: Encoding,
         owner: Owner,
     ) -> io::Result<Plan> {
-        let contents = Arc::new(Contents::new(set, filter));
-        let key = Key { content: digest, context: Digest::default(), encoding: None };
+        let contents = Arc::new(Contents::new(set, options));
+        let key = contents.arrangement_key();
         let arrangement = match self.arrangements.get(&key) {
             Some(arrangement) => arrangement,
             None => self.arrange(&contents, key, owner).await?,

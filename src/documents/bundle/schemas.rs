@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use serde_json::Value;
 
 use super::names::pascal_case;
+use super::nulls;
 use crate::documents::portable::is_portable;
 use crate::openapi::json::{Object, ObjectExt, elements, into_object, object, text};
 use crate::openapi::schema::{self, INT_OR_STRING, JUNCTORS, PRESERVE_UNKNOWN};
@@ -16,6 +17,9 @@ pub fn simplify(root: &mut Object, is_built_in: bool) {
     schema::walk(root, &mut |node| {
         let is_int_or_string = node.at(INT_OR_STRING) == true;
         let target = schema::referent(node).filter(|name| !name.ends_with(".intstr.IntOrString"));
+        if is_int_or_string && node.at("nullable") == true && !node.contains_key("enum") {
+            return nulls::set_nullable_union(node, "integer");
+        }
         if is_int_or_string || (target.is_none() && schema::referent(node).is_some()) {
             return refer_to(node, INT_OR_STRING_NAME);
         }
@@ -26,6 +30,10 @@ pub fn simplify(root: &mut Object, is_built_in: bool) {
         simplify_enum(node);
         simplify_default(node, is_built_in);
         keep_unknown_fields(node);
+        // Generators keep unknown fields in a member of that name, unless there can be none.
+        if node.at("properties").get("additionalProperties").is_some() {
+            node.entry("additionalProperties").or_insert(false.into());
+        }
         if node.at("format") == "duration" {
             node.remove("format");
         }

@@ -4,7 +4,7 @@ use std::ops::BitOr;
 
 use super::operations::DELETED;
 use super::schemas::INT_OR_STRING_NAME;
-use crate::documents::filter::PatchType;
+use crate::documents::bundle_options::PatchType;
 use crate::openapi::schema::{SCALE, meta};
 
 const COUNT: usize = 8;

@@ -63,6 +63,9 @@ impl Upstreams for Manifests {
         }
         match &self.upstream {
             Some(upstream) => Ok(Destination::upstream(upstream, &self.trust, Addressing::ByClusterName)),
+            None if resource.plural.is_empty() => Err(Status::unavailable(
+                "specgate does not serve this path, and has no --upstream to send it to; /openapi/ lists its documents",
+            )),
             None => Err(Status::unavailable(format!(
                 "{} is not bound from an export, and specgate has no --upstream to send it to",
                 resource.describe()

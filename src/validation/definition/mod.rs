@@ -17,13 +17,12 @@ use super::custom::CustomKind;
 use super::findings::{Finding, Findings};
 use super::{built_in, metadata};
 use crate::embedded::{self, KCP_APIS};
+use crate::model::authored::APPROVAL;
 use crate::model::definition::{Form, UNDOTTED_GROUPS};
 use crate::openapi::json::{Object, elements, text};
 use crate::structural::{BuiltInTypes, Place, Schema};
 use crate::syntax::go;
 use crate::syntax::names::NameRule;
-
-const APPROVAL: &str = "api-approved.kubernetes.io";
 
 /// The Go type of one of apiextensions' own.
 fn go_type(name: &str) -> Arc<Schema> {

@@ -1,0 +1,67 @@
+//! What short names change besides names, as programs are written against the other form.
+
+use std::collections::HashMap;
+
+use serde_json::Value;
+
+use crate::documents::kinds::Kind;
+use crate::model::discovery::api_version;
+use crate::openapi::json::{Object, ObjectExt, elements, members, object, text};
+use crate::openapi::schema;
+
+/// Generators fill a default in, and allow no other value than an enum's one.
+pub fn fix_type(root: &mut Object, kind: &Kind) {
+    let mut required = elements(root.at("required")).to_vec();
+    for (field, value) in [("apiVersion", api_version(kind.group, kind.version)), ("kind", kind.name.to_owned())] {
+        let properties = root.entry("properties").or_insert_with(|| Object::new().into());
+        let Some(properties) = properties.as_object_mut() else { return };
+        properties.set(field, object! {"type": "string", "enum": [value], "default": value});
+        // The items of a built-in list lack both, and the server takes a built-in object without them.
+        if kind.custom.is_some() && !required.contains(&field.into()) {
+            required.push(field.into());
+        }
+    }
+    if !required.is_empty() {
+        root.set("required", required);
+    }
+}
+
+/// Of fields that would be one member of a class, only one is declared. The others are kept as additional ones.
+pub fn separate_twins(root: &mut Object) {
+    schema::walk(root, &mut |node| {
+        let twins = twins_in(node.at("properties"));
+        if twins.is_empty() {
+            return;
+        }
+        if let Some(properties) = node.child("properties") {
+            twins.iter().for_each(|twin| drop(properties.remove(twin)));
+        }
+        let mut required = elements(&node.take("required")).to_vec();
+        required.retain(|field| node.at("properties").get(text(field)).is_some());
+        if !required.is_empty() {
+            node.set("required", required);
+        }
+        let note = format!("{} Among its additional properties: {}.", text(node.at("description")), twins.join(", "));
+        node.set("description", note.trim_start());
+        node.set("additionalProperties", true);
+    });
+}
+
+/// All but the one of each set that is nearest to camel case.
+fn twins_in(properties: &Value) -> Vec<String> {
+    let mut fields: Vec<&String> = members(properties).map(|(field, _)| field).collect();
+    fields.sort_by_key(|field| {
+        let is_every_objects = ["apiVersion", "kind", "metadata"].contains(&field.as_str());
+        (
+            !is_every_objects,
+            field.contains(|letter: char| !letter.is_alphanumeric()),
+            field.starts_with(char::is_uppercase),
+        )
+    });
+    let mut declared = HashMap::new();
+    fields.retain(|field| {
+        let folded = field.to_lowercase().replace(|letter: char| !letter.is_alphanumeric(), "");
+        declared.entry(folded).or_insert(*field) != field
+    });
+    fields.into_iter().cloned().collect()
+}

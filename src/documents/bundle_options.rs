@@ -1,0 +1,84 @@
+//! All that a user chooses of a bundle.
+
+use std::str::FromStr;
+
+use super::filter::Filter;
+
+const LONGEST_TITLE: usize = 200;
+const LONGEST_SERVER: usize = 2000;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct BundleOptions {
+    pub filter: Filter,
+    pub style: Style,
+    pub title: Option<Title>,
+    pub server: Option<ServerUrl>,
+}
+
+/// The choices that change a kind's own paths and schemas.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Style {
+    pub patch: PatchType,
+    pub naming: Naming,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, clap::ValueEnum)]
+pub enum PatchType {
+    #[default]
+    Merge,
+    Apply,
+    Json,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, clap::ValueEnum)]
+pub enum Naming {
+    /// Each has its group and version, so it stays as other APIs come and go
+    #[default]
+    Long,
+    /// Certificate and listCertificates, with plain maps and a constant kind
+    Short,
+}
+
+impl Style {
+    pub fn is_short(self) -> bool {
+        self.naming == Naming::Short
+    }
+
+    pub(super) fn label(self) -> [u8; 2] {
+        [self.patch as u8, self.naming as u8]
+    }
+}
+
+/// Generators make a package's name of it, and copy it into comments.
+#[derive(Clone, Debug, PartialEq, serde::Serialize)]
+pub struct Title(String);
+
+impl FromStr for Title {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        if text.trim().is_empty() || text.chars().count() > LONGEST_TITLE || text.contains(char::is_control) {
+            return Err(format!("a title must be one line of 1 to {LONGEST_TITLE} characters"));
+        }
+        Ok(Self(text.to_owned()))
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, serde::Serialize)]
+pub struct ServerUrl(String);
+
+impl FromStr for ServerUrl {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        // Braces would name a variable, and generators put the rest into string literals.
+        let is_plain = |letter: char| letter.is_ascii_graphic() && !"{}\"'`\\<>?#$".contains(letter);
+        let is_url = |uri: http::Uri| matches!(uri.scheme_str(), Some("http" | "https")) || text.starts_with('/');
+        if text.len() > LONGEST_SERVER || !text.chars().all(is_plain) || !text.parse().is_ok_and(is_url) {
+            return Err("a server must be an http or https URL, or a path, with no query, quotes or braces".into());
+        }
+        // Clients put each path, with its own slash, after it.
+        let trimmed = text.trim_end_matches('/');
+        Ok(Self(if trimmed.is_empty() { "/" } else { trimmed }.to_owned()))
+    }
+}

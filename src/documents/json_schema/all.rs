@@ -1,0 +1,152 @@
+//! One schema for an editor, which picks the kind by `apiVersion` and `kind`.
+//!
+//! Its fragments are the foundation, then each of the set's own APIs. A fragment has its kinds' choices as its paths.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io;
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+
+use super::kind::{self, DRAFT};
+use crate::documents::cache::Key;
+use crate::documents::compile;
+use crate::documents::encoding::Encoding;
+use crate::documents::fragment::{Fragment, Section, json_members};
+use crate::documents::kinds::{self, Kind};
+use crate::documents::plan::{Layout, List, Opening, Parts};
+use crate::documents::splice::Piece;
+use crate::model::api::Api;
+use crate::model::api_set::ApiSet;
+use crate::model::discovery::api_version;
+use crate::openapi::json::{Object, ObjectExt, into_object, object};
+use crate::openapi::merge::Spec;
+use crate::openapi::publish::Dialect;
+use crate::openapi::schema::{self, meta};
+
+/// Some kinds' share of the schema.
+#[derive(Default)]
+struct Share {
+    choices: Vec<Value>,
+    definitions: Object,
+}
+
+impl Share {
+    fn of_foundation(set: &ApiSet) -> Self {
+        let spec = compile::built_in(set, &set.visible_builtins());
+        // An `allOf` cannot be empty.
+        let mut share = Self { choices: vec![json!({})], ..Self::default() };
+        let mut roots = vec![schema::reference(&meta("ObjectMeta"))];
+        for kind in kinds::kinds(set).iter().filter(|kind| kind.custom.is_none()) {
+            roots.extend(kind.definition(&spec).map(|name| spec.schemas.at(&name).clone()));
+            share.add(kind, &spec);
+        }
+        share.definitions.extend(kind::definitions(schema::closure(&roots, &spec.schemas)));
+        set.foundation.apis.iter().for_each(|api| share.add_custom(set, api));
+        share
+    }
+
+    fn add_custom(&mut self, set: &ApiSet, api: &Arc<Api>) {
+        for (position, version) in api.versions.iter().enumerate() {
+            self.add(&Kind::custom(api, position), &compile::custom(api, version, Dialect::V3, set.builtins()));
+        }
+    }
+
+    fn add(&mut self, kind: &Kind, spec: &Spec) {
+        let Some(name) = kind.definition(spec) else { return };
+        // No published name has a colon, and a kind may be a field's type too.
+        let key = [kind.group_name(), kind.version, kind.name].join(":");
+        self.definitions.set(&key, kind::root(kind, &name, into_object(spec.schemas.at(&name).clone())));
+        let fields =
+            json!({"apiVersion": {"const": api_version(kind.group, kind.version)}, "kind": {"const": kind.name}});
+        let condition = json!({"type": "object", "properties": fields, "required": ["apiVersion", "kind"]});
+        self.choices.push(json!({"if": condition, "then": {"$ref": format!("#/definitions/{key}")}}));
+    }
+}
+
+/// All but the kinds' choices and definitions. With a misspelt `kind`, nothing else would be checked or marked.
+fn head(set: &ApiSet) -> Object {
+    // kubectl takes a List wherever it takes an object.
+    let mut kinds_by_version = BTreeMap::from([("v1".to_owned(), BTreeSet::from(["List"]))]);
+    for kind in kinds::unsorted(set, |_| true) {
+        kinds_by_version.entry(api_version(kind.group, kind.version)).or_default().insert(kind.name);
+    }
+    let kinds_of = |(version, kinds)| {
+        let condition = json!({"properties": {"apiVersion": {"const": version}}});
+        json!({"if": condition, "then": {"properties": {"kind": {"enum": kinds}}}})
+    };
+    object! {
+        "$schema": DRAFT,
+        "title": "Any object of this workspace",
+        "type": ["object", "null"],
+        "required": ["apiVersion", "kind"],
+        "properties": {"apiVersion": {"enum": Vec::from_iter(kinds_by_version.keys())}, "kind": {"type": "string"}},
+        "dependencies": {"apiVersion": {"allOf": Vec::from_iter(kinds_by_version.iter().map(kinds_of))}},
+    }
+}
+
+/// The plain way. What is spliced must equal it.
+pub fn build(set: &ApiSet) -> Object {
+    let mut share = Share::of_foundation(set);
+    set.own.iter().for_each(|api| share.add_custom(set, api));
+    let mut all = head(set);
+    all.set("allOf", share.choices);
+    all.set("definitions", share.definitions);
+    all
+}
+
+pub struct AllParts {
+    pub set: ApiSet,
+    pub encoding: Encoding,
+}
+
+enum Part<'a> {
+    Foundation,
+    Own(&'a Arc<Api>),
+    Head,
+}
+
+impl AllParts {
+    fn part(&self, number: usize) -> Part<'_> {
+        let Some(own) = number.checked_sub(1) else { return Part::Foundation };
+        self.set.own.get(own).map_or(Part::Head, Part::Own)
+    }
+
+    /// The head grows with the workspace, so it is a fragment too: the last.
+    pub fn layout(&self) -> Layout {
+        let head = self.count() - 1;
+        let lists = vec![
+            List { opening: Opening::text(b"{"), section: Section::Head, numbers: head..head + 1 },
+            List { opening: Opening::text(br#","allOf":["#), section: Section::Paths, numbers: 0..head },
+            List { opening: Opening::text(br#"],"definitions":{"#), section: Section::Definitions, numbers: 0..head },
+        ];
+        Layout { lists, end: b"}}", gzip: self.encoding.gzip }
+    }
+}
+
+impl Parts for AllParts {
+    fn count(&self) -> usize {
+        self.set.own.len() + 2
+    }
+
+    fn key(&self, number: usize) -> Key {
+        let content = match self.part(number) {
+            Part::Foundation => self.set.visible_foundation_digest(),
+            Part::Own(api) => api.digest,
+            Part::Head => self.set.digest,
+        };
+        Key { content, context: self.set.builtins().commons_digest.labelled(b"all"), encoding: Some(self.encoding) }
+    }
+
+    fn compile(&self, number: usize) -> io::Result<Fragment> {
+        let gzip = self.encoding.gzip;
+        let mut share = Share::default();
+        match self.part(number) {
+            Part::Foundation => share = Share::of_foundation(&self.set),
+            Part::Own(api) => share.add_custom(&self.set, api),
+            Part::Head => return Ok(Fragment::with_only(Section::Head, json_members(&head(&self.set).into(), gzip)?)),
+        }
+        let choices = json_members(&share.choices.into(), gzip)?;
+        Ok(Fragment([Piece::default(), choices, json_members(&share.definitions.into(), gzip)?]))
+    }
+}

@@ -1,0 +1,57 @@
+//! The schema of a kind, and of the built-in types that it refers to.
+
+use serde_json::json;
+
+use super::node::{self, Author};
+use super::{built_in, keywords, metadata};
+use crate::documents::kinds::Kind;
+use crate::model::discovery::api_version;
+use crate::openapi::json::{Object, ObjectExt, elements, into_object, object};
+use crate::openapi::schema;
+use crate::structural::enforced;
+use crate::syntax::names::NameRule;
+
+pub const DRAFT: &str = "http://json-schema.org/draft-07/schema#";
+
+pub fn definitions(mut published: Object) -> Object {
+    for (name, definition) in &mut published {
+        if let Some(definition) = definition.as_object_mut() {
+            built_in::convert(name, definition, true);
+        }
+    }
+    published
+}
+
+/// `root` is published as `name`.
+pub fn root(kind: &Kind, name: &str, mut root: Object) -> Object {
+    let custom = kind.custom.map(|(api, position)| &api.versions[position]);
+    if custom.is_some() && root.contains_key("properties") {
+        node::convert(&mut root, Author::Custom, false);
+    } else {
+        built_in::convert(name, &mut root, false);
+    }
+    let mut properties = into_object(root.take("properties"));
+    if let Some(status) = properties.child("status").filter(|_| custom.is_some_and(|version| version.has_status)) {
+        schema::walk(status, &mut keep_only_fields);
+    }
+    let mut required = elements(root.at("required")).to_vec();
+    for (field, value) in [("apiVersion", api_version(kind.group, kind.version)), ("kind", kind.name.to_owned())] {
+        properties.set(field, json!({"type": "string", "enum": [value]}));
+        required.retain(|name| name != field);
+        required.push(field.into());
+    }
+    let name_rule =
+        if custom.is_some() { Some(NameRule::Subdomain) } else { enforced::name_rule(kind.group, kind.name) };
+    if let Some(rule) = name_rule {
+        keywords::also(&mut root, metadata::constraints(rule));
+    }
+    root.extend(object! {"title": kind.name, "required": required});
+    root.set("properties", properties);
+    root
+}
+
+/// A create drops the status, and before that only looks for unknown fields in it.
+fn keep_only_fields(node: &mut Object) {
+    const KEPT: [&str; 5] = ["description", "properties", "additionalProperties", "items", "$ref"];
+    node.retain(|keyword, _| KEPT.contains(&keyword.as_str()));
+}

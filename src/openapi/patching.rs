@@ -1,0 +1,34 @@
+//! Says in the terms of a strategic merge patch how server-side apply merges a list.
+
+use super::json::{Object, ObjectExt, elements};
+use super::schema;
+
+const LIST_TYPE: &str = "x-kubernetes-list-type";
+const STRATEGY: &str = "x-kubernetes-patch-strategy";
+
+/// A strategy that the schema has stays.
+pub fn add_strategies(root: &mut Object) {
+    schema::walk(root, &mut |node| {
+        if !is_merged(node) || node.contains_key(STRATEGY) {
+            return;
+        }
+        node.set(STRATEGY, "merge");
+        // kustomize goes by all of the map's keys, where there are several.
+        if let Some(key) = elements(node.at("x-kubernetes-list-map-keys")).first().cloned() {
+            node.set("x-kubernetes-patch-merge-key", key);
+        }
+    });
+}
+
+/// A patch cannot merge a set of objects or lists.
+fn is_merged(node: &Object) -> bool {
+    let item_type = &node.at("items")["type"];
+    node.at(LIST_TYPE) == "map" || (node.at(LIST_TYPE) == "set" && item_type != "object" && item_type != "array")
+}
+
+/// Here, or anywhere below.
+pub fn has_merged_list(node: &mut Object) -> bool {
+    let mut is_found = is_merged(node);
+    schema::for_each_child(node, &mut |child| is_found = is_found || has_merged_list(child));
+    is_found
+}
