@@ -86,9 +86,8 @@ fn publish(set: &ApiSet) {
         }
     }
     for kind in crate::documents::kinds(set) {
-        let schema =
-            Document::JsonSchema { group: kind.group.into(), version: kind.version.into(), kind: kind.name.into() };
-        assert!(whole(set, &schema).contains_key("properties"));
+        assert!(whole(set, &Document::JsonSchema((&kind).into())).contains_key("properties"));
+        assert!(whole(set, &Document::ReferencePage((&kind).into())).contains_key("example"));
     }
 }
 

@@ -12,6 +12,7 @@ mod cli;
 mod diff;
 mod documents;
 mod embedded;
+mod explorer;
 mod expression;
 mod fetch;
 #[cfg(any(fuzzing, test))]

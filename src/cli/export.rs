@@ -5,7 +5,6 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Context, bail};
-use clap::ValueEnum;
 
 use super::apis;
 use super::arguments::{BundleFormat, DocumentKind, Export};
@@ -13,10 +12,18 @@ use super::process::{block_on, on_all_cores, print};
 use crate::budget::Owner;
 use crate::builders::Builders;
 use crate::documents::{
-    BundleOptions, Document, Documents, Encoding, Filter, Format, Kind, Recipient, Style, file_of, v3_keys,
+    BundleOptions, Document, Documents, Encoding, Filter, Format, Kind, Recipient, Style, Title, file_of, is_own,
+    v3_keys,
 };
+use crate::explorer;
 use crate::model::api_set::ApiSet;
 use crate::sources::manifests::tree::Purpose;
+
+/// Not the site, whose `index.html` could replace somebody's own.
+const WRITTEN_BY_DEFAULT: [DocumentKind; 7] = {
+    use DocumentKind::*;
+    [V2, V3, Bundle, Jsonschema, AllJsonSchemas, Crds, Kustomize]
+};
 
 /// A document and its file, which is its path below `/openapi/` with an extension.
 struct Output {
@@ -56,6 +63,9 @@ async fn write_all(arguments: &Export, apis: &ApiSet) -> anyhow::Result<()> {
     if arguments.out.is_none() && outputs.len() > 1 {
         bail!("that is {} files, so give a folder with --out", outputs.len());
     }
+    if let Some(folder) = arguments.out.as_ref().filter(|_| arguments.document.contains(&DocumentKind::Site)) {
+        write_explorer(folder, arguments.title.as_ref())?;
+    }
     let documents = Documents::new(256 << 20, Duration::MAX, &Builders::new());
     let recipient = Recipient { owner: Owner::of(&arguments.source.selection.workspace), needs_length: false };
     for Output { file, document, format } in outputs {
@@ -75,8 +85,8 @@ fn outputs(arguments: &Export, apis: &ApiSet) -> anyhow::Result<Vec<Output>> {
     let filter = &options.filter;
     let chosen = filter.select(apis).map_err(anyhow::Error::msg)?;
     let is_for_a_bundle = options != BundleOptions::default() || arguments.format == BundleFormat::Yaml;
-    let wanted = match (arguments.document.as_slice(), &arguments.out) {
-        ([], Some(_)) => DocumentKind::value_variants(),
+    let wanted: &[DocumentKind] = match (arguments.document.as_slice(), &arguments.out) {
+        ([], Some(_)) => &WRITTEN_BY_DEFAULT,
         ([], None) if is_for_a_bundle => &[DocumentKind::Bundle],
         ([], None) => &[DocumentKind::V2],
         (named, _) => named,
@@ -104,9 +114,50 @@ fn outputs(arguments: &Export, apis: &ApiSet) -> anyhow::Result<Vec<Output>> {
             DocumentKind::AllJsonSchemas => outputs.push(all_json_schemas()),
             DocumentKind::Crds => outputs.push(Output::yaml("crds", Document::Crds(filter.clone()))),
             DocumentKind::Kustomize => outputs.push(Output::json("kustomize", Document::Kustomize)),
+            DocumentKind::Site => outputs.extend(site_documents(&options, apis)?),
         }
     }
     Ok(outputs)
+}
+
+/// What the explorer reads and offers for download.
+fn site_documents(options: &BundleOptions, apis: &ApiSet) -> anyhow::Result<Vec<Output>> {
+    let filter = site_filter(&options.filter, apis)?;
+    let bundle = BundleOptions { filter: filter.clone(), ..options.clone() };
+    let mut outputs = vec![
+        Output::json("ui/kinds", Document::ReferenceIndex(filter.clone())),
+        Output::json("ui/bundle", Document::Bundle(bundle.into())),
+        Output::yaml("ui/crds", Document::Crds(filter.clone())),
+    ];
+    for kind in filter.select(apis).map_err(anyhow::Error::msg)? {
+        let document = Document::ReferencePage((&kind).into());
+        outputs.push(Output { file: format!("ui/kinds/{}", file_of(&kind)), document, format: Format::Json });
+        outputs.extend(json_schemas(&kind, false));
+    }
+    Ok(outputs)
+}
+
+/// A provider's site is of its own kinds, unless it names others.
+fn site_filter(given: &Filter, apis: &ApiSet) -> anyhow::Result<Filter> {
+    if !given.groups.is_empty() || !given.kinds.is_empty() {
+        return Ok(given.clone());
+    }
+    let mut own = given.select(apis).map_err(anyhow::Error::msg)?;
+    own.retain(is_own);
+    if own.is_empty() {
+        bail!("there is no custom API to make a site of; name built-in ones with --group or --kind");
+    }
+    Ok(Filter {
+        groups: own.iter().map(|kind| kind.group_name().to_owned()).collect(),
+        kinds: own.iter().map(|kind| kind.name.to_owned()).collect(),
+        versions: given.versions.clone(),
+    })
+}
+
+fn write_explorer(folder: &Path, title: Option<&Title>) -> anyhow::Result<()> {
+    let page = explorer::site_page(title.map_or("API reference", Title::as_str));
+    write(&folder.join("index.html"), page.as_bytes())?;
+    explorer::files().try_for_each(|(path, content)| write(&folder.join(path), content))
 }
 
 fn bundle_options(arguments: &Export) -> BundleOptions {
@@ -128,8 +179,7 @@ fn json_schemas(kind: &Kind, is_to_a_folder: bool) -> Vec<Output> {
     if kind.group.is_empty() && is_to_a_folder {
         files.push(files[0].replacen(kind.group_name(), kind.version, 1));
     }
-    let document =
-        Document::JsonSchema { group: kind.group.into(), version: kind.version.into(), kind: kind.name.to_lowercase() };
+    let document = Document::JsonSchema(kind.into());
     let output = |file| Output { file: format!("jsonschema/{file}"), document: document.clone(), format: Format::Json };
     files.into_iter().map(output).collect()
 }

@@ -53,6 +53,12 @@ impl Style {
 #[derive(Clone, Debug, PartialEq, serde::Serialize)]
 pub struct Title(String);
 
+impl Title {
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
 impl FromStr for Title {
     type Err = String;
 

@@ -4,6 +4,7 @@ use std::sync::{Arc, LazyLock};
 
 use super::bundle_options::BundleOptions;
 use super::filter::Filter;
+use super::kinds::KindName;
 use super::v3_index::v3_digest;
 use super::{crds, kinds};
 use crate::model::api::Api;
@@ -35,12 +36,9 @@ pub enum Document {
     Kustomize,
     JsonSchemaIndex,
     AllJsonSchemas,
-    /// `kind` is in lower case.
-    JsonSchema {
-        group: String,
-        version: String,
-        kind: String,
-    },
+    JsonSchema(KindName),
+    ReferenceIndex(Filter),
+    ReferencePage(KindName),
 }
 
 /// Why a workspace has no such document.
@@ -106,19 +104,26 @@ impl Document {
             Self::Kustomize => of_everything(b"kustomize"),
             Self::JsonSchemaIndex => of_everything(b"schemas"),
             Self::AllJsonSchemas => of_everything(b"all"),
-            Self::JsonSchema { group, version, kind } => {
-                let missing = || {
-                    let wanted = match version.as_str() {
-                        "" => "such JSON Schema: each is <group>/<kind>_<version>.json".to_owned(),
-                        _ => format!("kind {kind:?} in {:?}", api_version(group, version)),
-                    };
-                    Missing::NotFound(format!("{wanted}; /openapi/jsonschema/ lists them"))
-                };
-                kinds::find(set, group, version, kind).ok_or_else(missing)?.digest(set).labelled(b"schema")
+            Self::JsonSchema(name) => kind_digest(set, name)?.labelled(b"schema"),
+            Self::ReferenceIndex(filter) => {
+                let chosen = Digest::of(&(&filter.groups, &filter.kinds, &filter.versions));
+                Digest::combine([of_everything(b"reference"), chosen])
             }
+            Self::ReferencePage(name) => kind_digest(set, name)?.labelled(b"page"),
         };
         Ok(with_source(inputs))
     }
+}
+
+fn kind_digest(set: &ApiSet, name: &KindName) -> Result<Digest, Missing> {
+    let missing = || {
+        let wanted = match name.version.as_str() {
+            "" => "such schema: each is <group>/<kind>_<version>.json".to_owned(),
+            version => format!("kind {:?} in {:?}", name.kind, api_version(&name.group, version)),
+        };
+        Missing::NotFound(format!("{wanted}; /openapi/jsonschema/ lists them"))
+    };
+    Ok(kinds::find(set, name).ok_or_else(missing)?.digest(set))
 }
 
 fn bundle_digest(set: &ApiSet, options: &BundleOptions) -> Result<Digest, String> {

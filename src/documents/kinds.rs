@@ -54,9 +54,25 @@ pub(super) fn unsorted(set: &ApiSet, is_wanted: impl Fn(&str) -> bool) -> Vec<Ki
     kinds
 }
 
-pub fn find<'a>(set: &'a ApiSet, group: &str, version: &str, name: &str) -> Option<Kind<'a>> {
-    let in_group = unsorted(set, |other| other == group).into_iter();
-    in_group.filter(|kind| kind.version == version && kind.name.eq_ignore_ascii_case(name)).min_by_key(Kind::rank)
+pub fn find<'a>(set: &'a ApiSet, name: &KindName) -> Option<Kind<'a>> {
+    let in_group = unsorted(set, |group| group == name.group).into_iter();
+    let is_named = |kind: &Kind| kind.version == name.version && kind.name.eq_ignore_ascii_case(&name.kind);
+    in_group.filter(is_named).min_by_key(Kind::rank)
+}
+
+/// One version of one kind, as the name of its file has it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct KindName {
+    pub group: String,
+    pub version: String,
+    /// In lower case.
+    pub kind: String,
+}
+
+impl From<&Kind<'_>> for KindName {
+    fn from(kind: &Kind) -> Self {
+        Self { group: kind.group.into(), version: kind.version.into(), kind: kind.name.to_lowercase() }
+    }
 }
 
 impl<'a> Kind<'a> {

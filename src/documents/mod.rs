@@ -17,6 +17,7 @@ mod kinds;
 mod listings;
 mod plan;
 mod portable;
+mod reference;
 mod render;
 mod splice;
 mod stock;
@@ -34,8 +35,9 @@ pub use self::document::{Document, Missing};
 pub use self::encoding::{Encoding, Format};
 pub use self::filter::Filter;
 pub use self::json_schema::file_of;
-pub use self::kinds::{Kind, kinds};
+pub use self::kinds::{Kind, KindName, kinds};
 pub use self::listings::of_documents as listing_of_documents;
+pub use self::reference::index::is_own;
 pub use self::render::Documents;
 pub use self::v3_index::v3_keys;
 #[cfg(any(fuzzing, test))]

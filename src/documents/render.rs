@@ -89,8 +89,8 @@ impl Documents {
                 self.derived_plan(parts.layout(), parts)
             }
             _ => {
-                let cache =
-                    if matches!(document, Document::JsonSchema { .. }) { &self.derived } else { &self.summaries };
+                let is_of_one_kind = matches!(document, Document::JsonSchema(_) | Document::ReferencePage(_));
+                let cache = if is_of_one_kind { &self.derived } else { &self.summaries };
                 let key = Key { content: digest, context: Digest::default(), encoding: Some(encoding) };
                 if let Some(content) = at_hand(set, document, cache, &key) {
                     return Ok(content);

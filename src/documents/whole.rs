@@ -11,7 +11,7 @@ use super::encoding::{Encoding, Format};
 use super::fragment::{Fragment, Section};
 use super::plan::{Layout, List, Opening, Parts};
 use super::v3_index::v3_digests;
-use super::{bundle, compile, crds, discovery, json_schema, listings};
+use super::{bundle, compile, crds, discovery, json_schema, listings, reference};
 use crate::model::api_set::ApiSet;
 use crate::model::digest::Digest;
 use crate::openapi::json::{self, Object, ObjectExt, object};
@@ -41,9 +41,9 @@ pub fn whole(set: &ApiSet, document: &Document) -> Object {
         Document::Crds(filter) => crds::as_list(set, filter),
         Document::JsonSchemaIndex => listings::of_json_schemas(set),
         Document::AllJsonSchemas => json_schema::all::build(set),
-        Document::JsonSchema { group, version, kind } => {
-            json_schema::build(set, group, version, kind).unwrap_or_default()
-        }
+        Document::JsonSchema(name) => json_schema::build(set, name).unwrap_or_default(),
+        Document::ReferenceIndex(filter) => reference::index::build(set, filter),
+        Document::ReferencePage(name) => reference::page::build(set, name).unwrap_or_default(),
     }
 }
 

@@ -5,7 +5,7 @@ use http::Method;
 use super::address::Address;
 use super::query;
 use super::request_info::RequestInfo;
-use crate::documents::Document;
+use crate::documents::{Document, Filter, KindName};
 
 pub enum Route<'a> {
     Document(RequestedDocument),
@@ -32,7 +32,8 @@ impl<'a> Route<'a> {
             Self::Document(Ok(Document::V2)) => "openapi_v2",
             Self::Document(Ok(Document::V3Index)) => "openapi_v3_index",
             Self::Document(Ok(Document::V3(_))) => "openapi_v3",
-            Self::Document(Ok(Document::JsonSchema { .. } | Document::AllJsonSchemas)) => "jsonschema",
+            Self::Document(Ok(Document::JsonSchema(_) | Document::AllJsonSchemas)) => "jsonschema",
+            Self::Document(Ok(Document::ReferenceIndex(_) | Document::ReferencePage(_))) => "ui",
             Self::Document(Ok(Document::Contents | Document::JsonSchemaIndex)) => "listing",
             Self::Document(Ok(Document::Crds(_))) => "crds",
             Self::Document(Ok(Document::Kustomize)) => "kustomize",
@@ -56,7 +57,9 @@ fn document(address: &Address) -> Option<RequestedDocument> {
         ("openapi", Some("kustomize"), None) => Document::Kustomize,
         ("openapi", Some("jsonschema"), None) => Document::JsonSchemaIndex,
         ("openapi", Some("jsonschema"), Some("all.json")) => Document::AllJsonSchemas,
-        ("openapi", Some("jsonschema"), Some(file)) => json_schema(file),
+        ("openapi", Some("jsonschema"), Some(file)) => Document::JsonSchema(kind_name(file)),
+        ("openapi", Some("ui"), Some("kinds.json")) => Document::ReferenceIndex(Filter::default()),
+        ("openapi", Some("ui"), Some(file)) => Document::ReferencePage(kind_name(file.strip_prefix("kinds/")?)),
         ("version", None, _) => Document::Version,
         (root @ ("api" | "apis"), None, _) => Document::Groups { core: root == "api", aggregated: false },
         ("api", Some(version), None) => resources("", version),
@@ -68,10 +71,10 @@ fn document(address: &Address) -> Option<RequestedDocument> {
     Some(Ok(document))
 }
 
-fn json_schema(file: &str) -> Document {
+fn kind_name(file: &str) -> KindName {
     let (group, name) = file.split_once('/').unwrap_or(("", file));
     let (kind, version) = name.strip_suffix(".json").and_then(|name| name.rsplit_once('_')).unwrap_or((name, ""));
     // kubeconform takes all of `apiVersion: v1` for the group.
     let group = if group == "core" || group == version { "" } else { group };
-    Document::JsonSchema { group: group.into(), version: version.into(), kind: kind.to_lowercase() }
+    KindName { group: group.into(), version: version.into(), kind: kind.to_lowercase() }
 }

@@ -41,7 +41,7 @@ impl Dispatcher {
             Err(status) => return Ok(refusal(status)),
         };
         if let Some((path, label)) = routed_path(&address, &request) {
-            *request.uri_mut() = Uri::from_static(path);
+            *request.uri_mut() = path;
             let mut response = Box::pin(self.router.clone().oneshot(request)).await?;
             response.extensions_mut().insert(label);
             return Ok(response.map(Either::Right));
@@ -55,16 +55,15 @@ impl Dispatcher {
 
 /// Whether specgate answers it, and no upstream.
 pub fn is_own(shared: &Shared, request: &Request<Incoming>) -> bool {
-    Address::parse(request.uri(), &shared.settings.path_prefix).is_ok_and(|address| {
-        routed_path(&address, request).is_some() || gateway::is_own(shared, &address, request.method())
-    })
+    let Ok(address) = Address::parse(request.uri(), &shared.settings.path_prefix) else { return true };
+    routed_path(&address, request).is_some() || gateway::is_own(shared, &address, request.method())
 }
 
 /// The router's own path for a request that is the router's. A page can be spelt in more ways than a route table
 /// holds: under a prefix, under a workspace or two, and encoded.
-fn routed_path(address: &Address, request: &Request<Incoming>) -> Option<(&'static str, RouteLabel)> {
+fn routed_path(address: &Address, request: &Request<Incoming>) -> Option<(Uri, RouteLabel)> {
     let routed = match health::path_of(address) {
-        Some(path) => (path, RouteLabel("health")),
+        Some(path) => (Uri::from_static(path), RouteLabel("health")),
         None => (pages::path_of(address, request.headers())?, RouteLabel("ui")),
     };
     // The gateway refuses a loop.

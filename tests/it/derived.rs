@@ -136,11 +136,3 @@ async fn a_json_schema_is_strict_but_takes_what_the_server_takes() {
     assert_eq!(schema["definitions"]["io.k8s.apimachinery.pkg.apis.meta.v1.Time"]["type"], json!(["string", "null"]));
     server.get("/openapi/jsonschema/example.com/odd_v2.json").await.assert_status(404, &["odd"]);
 }
-
-#[tokio::test]
-async fn a_browser_is_shown_where_to_go() {
-    let server = Specgate::start(&[]).await;
-    assert!(server.client().get("/", &[("accept", "text/html,*/*")]).await.text().contains("clusters/root/openapi/ui"));
-    let page = server.get("/clusters/root/openapi/ui").await;
-    assert!(page.header("content-security-policy").contains("default-src 'none'") && page.text().contains("ui.js"));
-}

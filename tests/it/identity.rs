@@ -3,7 +3,7 @@
 use crate::support::fixtures::*;
 use crate::support::*;
 
-const ROUTES: [&str; 17] = [
+const ROUTES: [&str; 19] = [
     "",
     "/version",
     "/api",
@@ -20,6 +20,8 @@ const ROUTES: [&str; 17] = [
     "/openapi/bundle?kind=Nope",
     "/openapi/jsonschema/hidden.example.com/plan_v1.json",
     "/openapi/ui",
+    "/openapi/ui/kinds.json",
+    "/openapi/ui/kinds/hidden.example.com/plan_v1.json",
     "/clusters/root:a/api",
 ];
 

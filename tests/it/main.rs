@@ -11,6 +11,7 @@ mod derived;
 mod diff;
 mod documents;
 mod endpoints;
+mod explorer;
 mod export_address;
 mod files;
 mod formats;

@@ -41,6 +41,7 @@ pub enum Command {
   specgate export crds/ --document bundle --names short --kind Certificate > api.json
   specgate export --kubeconfig tenant.kubeconfig --document crds > crds.yaml
   specgate export config/ --apiexport widgets --document bundle > api.json
+  specgate export crds/ --document site --title 'Widgets API' --out public/
   specgate export ./workspaces --workspace root:acme --out docs/")]
     Export(Export),
     /// Judge objects as the API server judges a create. Exits with 1 if one is invalid, and with 2 if it cannot tell
@@ -170,7 +171,7 @@ pub struct Export {
     /// The names of the bundle's types and operations
     #[arg(long, default_value = "long")]
     pub names: Naming,
-    /// The bundle's title, of which generators make a package's name
+    /// The title of the site, and of the bundle, of which generators make a package's name
     #[arg(long)]
     pub title: Option<Title>,
     /// Where the bundle's clients send their requests, such as https://api.example.com/clusters/root:team
@@ -195,6 +196,8 @@ pub enum DocumentKind {
     AllJsonSchemas,
     Crds,
     Kustomize,
+    /// The explorer as static files
+    Site,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]

@@ -9,14 +9,14 @@ mod metadata;
 mod node;
 mod pattern;
 
-use super::kinds::{self, Kind};
+use super::kinds::{self, Kind, KindName};
 use crate::model::api_set::ApiSet;
 use crate::openapi::json::{Object, ObjectExt, into_object};
 use crate::openapi::schema;
 
 /// A self-contained one.
-pub fn build(set: &ApiSet, group: &str, version: &str, name: &str) -> Option<Object> {
-    let kind = kinds::find(set, group, version, name)?;
+pub fn build(set: &ApiSet, name: &KindName) -> Option<Object> {
+    let kind = kinds::find(set, name)?;
     let mut spec = kind.spec(set);
     spec.make_consistent();
     let root_name = kind.definition(&spec)?;

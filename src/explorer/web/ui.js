@@ -1,0 +1,3 @@
+import { start } from "./ui/app.js";
+
+start();
