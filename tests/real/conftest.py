@@ -3,6 +3,7 @@ import shutil
 
 import pytest
 
+from explorer import browser_page
 from harness import CORPUS, Kube, certificate, free_port, make_fleet, nginx, specgate
 
 ALL_CRDS = (CORPUS / "crds", CORPUS / "edge")
@@ -55,3 +56,9 @@ def mirrored(kube):
     """Stands in front of the real server, which decides who gets in."""
     with specgate("--kubeconfig", kube.kubeconfig) as server:
         yield server
+
+
+@pytest.fixture
+def page():
+    with browser_page() as page:
+        yield page
