@@ -2,6 +2,7 @@
 //
 //	goclient documents KUBECONFIG                      protobuf equals JSON, and kubectl's models load
 //	goclient informer KUBECONFIG GROUP VERSION PLURAL  prints a line for each request and event, and updates each key on stdin
+//	goclient nulls                                     prints the fields of built-in types that Go writes as null
 package main
 
 import (
@@ -20,6 +21,9 @@ func main() {
 }
 
 func run(arguments []string) error {
+	if len(arguments) == 1 && arguments[0] == "nulls" {
+		return printNulls()
+	}
 	if len(arguments) < 2 {
 		return fmt.Errorf("expected a command and a kubeconfig")
 	}
