@@ -111,6 +111,12 @@ impl Configs {
     }
 }
 
+/// `roots` are in DER.
+pub fn verifier(roots: &[Vec<u8>]) -> Arc<dyn ServerCertVerifier> {
+    let trusted = Vec::from_iter(roots.iter().cloned().map(CertificateDer::from));
+    Arc::new(Verifier { roots: root_store(&trusted), trusted, trust_anything: false })
+}
+
 #[derive(Debug)]
 struct Verifier {
     trusted: Vec<CertificateDer<'static>>,

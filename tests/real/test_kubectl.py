@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from harness import fetch, kinds_in, kubectl, kubectl_command, process, specgate, write_kubeconfig
+from harness import BINARY, fetch, kinds_in, kubectl, kubectl_command, process, run, specgate, write_kubeconfig
 from samples import GADGETS, gadget
 
 
@@ -20,6 +20,14 @@ def test_get_raw_gives_the_workspaces_document_with_or_without_a_prefix(program,
         for prefix in ("", "/clusters/root:globex"):
             found = kinds(demo.url + prefix, "/clusters/root:globex/openapi/v2")
             assert "Database" in found and "Queue" not in found
+
+
+def test_a_server_whose_certificate_is_its_own_ca_is_trusted_as_kubectl_trusts_it(tls, kube, tmp_path):
+    with specgate("--tls-cert", tls[0], "--tls-key", tls[1]) as demo:
+        trusting, other = (write_kubeconfig(tmp_path, demo.url, ca=ca) for ca in (tls[0], kube.ca))
+        assert "workspacetypes" in kubectl(trusting, "api-resources")
+        assert "WorkspaceType" in run(BINARY, "export", "--kubeconfig", trusting)
+        assert "invalid peer certificate" in run(BINARY, "export", "--kubeconfig", other, check=False)
 
 
 def test_the_self_signed_kubeconfig_is_ready_to_use(tmp_path):

@@ -14,6 +14,7 @@ use tokio::sync::Mutex;
 use tokio::task::spawn_blocking;
 
 use super::plugin::{Credential, Plugin};
+use super::transport;
 use crate::fetch::{Answer, Failure, Fetch};
 use crate::model::target::Target;
 use crate::tls;
@@ -169,15 +170,11 @@ impl KubeClient {
             config.tls_server_name = None;
         }
         config.cluster_url = self.url.to_string().parse()?;
-        config.connect_timeout = Some(Duration::from_secs(5));
-        config.read_timeout = None;
-        config.proxy_url = None;
-        config.default_retry = false;
         if !self.more_roots.is_empty() {
             config.root_cert.get_or_insert_default().extend_from_slice(&self.more_roots);
             config.root_cert_file = None;
         }
-        let client = spawn_blocking(|| kube::Client::try_from(config)).await?;
+        let client = spawn_blocking(move || transport::client(&config)).await?;
         Ok(Inner { client: client.context("cannot use the kubeconfig's credentials")?, credential })
     }
 

@@ -12,6 +12,7 @@ mod plugin;
 pub mod services;
 mod snapshot;
 mod startup;
+mod transport;
 
 use std::sync::Arc;
 
