@@ -9,7 +9,7 @@ use std::sync::{Arc, LazyLock};
 
 use anyhow::{Context, ensure};
 use rustls::RootCertStore;
-use rustls::crypto::{CryptoProvider, ring};
+use rustls::crypto::{CryptoProvider, aws_lc_rs};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::sign::CertifiedKey;
@@ -17,11 +17,7 @@ use rustls::sign::CertifiedKey;
 use crate::text;
 
 pub static PROVIDER: LazyLock<Arc<CryptoProvider>> = LazyLock::new(|| {
-    #[expect(
-        deprecated,
-        reason = "ring has no post-quantum key exchange, but builds in seconds and has fast AES on AVX2"
-    )]
-    let mut provider = ring::default_provider();
+    let mut provider = aws_lc_rs::default_provider();
     // As Go orders them: AES-128 is as safe here, and a quarter cheaper.
     provider.cipher_suites.sort_by_key(|suite| suite.suite() != rustls::CipherSuite::TLS13_AES_128_GCM_SHA256);
     provider.into()

@@ -36,6 +36,11 @@ def test_the_self_signed_kubeconfig_is_ready_to_use(tmp_path):
             assert "workspacetypes" in kubectl(tmp_path / "kubeconfig", "api-resources")
 
 
+def test_client_go_gets_the_post_quantum_key_exchange(tmp_path):
+    with specgate("--tls-self-signed", tmp_path / "kubeconfig"):
+        assert run("goclient", "key-exchange", tmp_path / "kubeconfig") == "X25519MLKEM768\n"
+
+
 @pytest.mark.parametrize("program", ["kubectl", "kubectl-1.31"])
 def test_api_resources_and_explain(program, bound, tmp_path):
     config = write_kubeconfig(tmp_path, bound)

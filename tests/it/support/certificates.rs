@@ -55,7 +55,6 @@ impl Identity {
     }
 }
 
-#[expect(deprecated, reason = "it is the provider that specgate is built with")]
 pub fn provider() -> Arc<rustls::crypto::CryptoProvider> {
-    rustls::crypto::ring::default_provider().into()
+    rustls::crypto::aws_lc_rs::default_provider().into()
 }

@@ -2,6 +2,7 @@
 //
 //	goclient documents KUBECONFIG                      protobuf equals JSON, and kubectl's models load
 //	goclient informer KUBECONFIG GROUP VERSION PLURAL  prints a line for each request and event, and updates each key on stdin
+//	goclient key-exchange KUBECONFIG                   prints the key exchange that client-go and the server agree on
 //	goclient nulls                                     prints the fields of built-in types that Go writes as null
 package main
 
@@ -32,6 +33,9 @@ func run(arguments []string) error {
 		return err
 	}
 	config.QPS = -1
+	if arguments[0] == "key-exchange" {
+		return printKeyExchange(config)
+	}
 	if arguments[0] == "informer" && len(arguments) == 5 {
 		return inform(config, schema.GroupVersionResource{Group: arguments[2], Version: arguments[3], Resource: arguments[4]})
 	}
