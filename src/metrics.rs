@@ -1,13 +1,24 @@
 //! What the server counts. No label names a workspace or a user.
 
+use std::time::Duration;
+
 use prometheus_client::encoding::EncodeLabelSet;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::metrics::histogram::Histogram;
+
+/// In seconds, from a warm document to the longest that an upstream is waited for.
+const BUCKETS: [f64; 16] =
+    [0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0];
 
 /// In a response's extensions, the route that it is counted under.
 #[derive(Clone, Copy)]
 pub struct RouteLabel(pub &'static str);
+
+/// In a response's extensions, how long its request has waited for upstreams, if at all.
+#[derive(Clone, Copy)]
+pub struct UpstreamTime(pub Duration);
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, EncodeLabelSet)]
 pub struct RequestLabels {
@@ -20,9 +31,31 @@ pub struct CauseLabel {
     pub cause: &'static str,
 }
 
+#[derive(Clone, Debug, PartialEq, Eq, Hash, EncodeLabelSet)]
+pub struct DurationLabels {
+    route: &'static str,
+}
+
+#[derive(Clone)]
+pub struct Durations(pub Family<DurationLabels, Histogram>);
+
+impl Default for Durations {
+    fn default() -> Self {
+        Self(Family::new_with_constructor(|| Histogram::new(BUCKETS)))
+    }
+}
+
+impl Durations {
+    pub fn observe(&self, route: &'static str, duration: Duration) {
+        self.0.get_or_create(&DurationLabels { route }).observe(duration.as_secs_f64());
+    }
+}
+
 #[derive(Clone, Default)]
 pub struct Metrics {
     pub requests: Family<RequestLabels, Counter>,
+    pub request_durations: Durations,
+    pub upstream_durations: Durations,
     pub upstream_errors: Family<CauseLabel, Counter>,
     pub upstream_repeats: Counter,
     pub open_watches: Gauge,

@@ -7,9 +7,10 @@ use axum::extract::State;
 use axum::response::IntoResponse;
 use http::header::CONTENT_TYPE;
 use prometheus_client::collector::Collector;
-use prometheus_client::encoding::NoLabelSet;
-use prometheus_client::encoding::{DescriptorEncoder, text};
+use prometheus_client::encoding::{DescriptorEncoder, MetricEncoder, NoLabelSet, text};
 use prometheus_client::metrics::MetricType::{self, Counter, Gauge};
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge;
 use prometheus_client::registry::Registry;
 
 use crate::documents::CacheStats;
@@ -20,8 +21,26 @@ const OPENMETRICS: &str = "application/openmetrics-text; version=1.0.0; charset=
 
 pub async fn metrics(State(shared): State<Arc<Shared>>) -> Result<impl IntoResponse, Status> {
     let metrics = shared.metrics.clone();
-    let mut registry = Registry::with_prefix("specgate");
+    let mut all = Registry::default();
+    for polled in process_metrics() {
+        all.register_collector(Box::new(polled));
+    }
+    let registry = all.sub_registry_with_prefix("specgate");
+    let build = [("version", env!("CARGO_PKG_VERSION")), ("revision", env!("SPECGATE_SOURCE_DIGEST"))];
+    let build_info = Family::<_, gauge::Gauge>::default();
+    build_info.get_or_create(&build).set(1);
+    registry.register("build_info", "Always 1. The revision is a digest of the source", build_info);
     registry.register("requests", "Requests answered, by route and status code", metrics.requests);
+    registry.register(
+        "request_duration_seconds",
+        "Time from a request's headers to its response's, by route",
+        metrics.request_durations.0,
+    );
+    registry.register(
+        "upstream_duration_seconds",
+        "The part of that time in which a request waited for an upstream, if it did",
+        metrics.upstream_durations.0,
+    );
     registry.register("upstream_errors", "Requests that an upstream failed, by cause", metrics.upstream_errors);
     registry.register(
         "upstream_repeats",
@@ -34,7 +53,7 @@ pub async fn metrics(State(shared): State<Arc<Shared>>) -> Result<impl IntoRespo
         registry.register_collector(Box::new(polled));
     }
     let mut rendered = String::new();
-    text::encode(&mut rendered, &registry).map_err(|error| Status::internal(error.to_string()))?;
+    text::encode(&mut rendered, &all).map_err(|error| Status::internal(error.to_string()))?;
     Ok(([(CONTENT_TYPE, OPENMETRICS)], rendered))
 }
 
@@ -92,19 +111,40 @@ fn source_metrics(shared: &Shared) -> [PolledMetric; 3] {
     ]
 }
 
+/// Under the names that every Prometheus client gives them.
+fn process_metrics() -> impl Iterator<Item = PolledMetric> {
+    let process = metrics_process::collector::collect();
+    let gauges = [
+        ("process_resident_memory_bytes", "Resident memory", process.resident_memory_bytes),
+        ("process_virtual_memory_bytes", "Virtual memory", process.virtual_memory_bytes),
+        ("process_open_fds", "Open file descriptors", process.open_fds),
+        ("process_max_fds", "The limit on open file descriptors", process.max_fds),
+        ("process_threads", "Threads", process.threads),
+        ("process_start_time_seconds", "When the process started, since 1970", process.start_time_seconds),
+    ];
+    let gauges = gauges.map(|(name, help, value)| (name, help, Gauge, value.map(|value| value as f64)));
+    let cpu = ("process_cpu_seconds", "User and system time", Counter, process.cpu_seconds_total);
+    gauges.into_iter().chain([cpu]).filter_map(|(name, help, kind, value)| {
+        Some(PolledMetric { name, help, kind, samples: vec![Sample { label: None, value: value? }] })
+    })
+}
+
+impl PolledMetric {
+    fn encode_value(&self, encoder: &mut MetricEncoder, value: f64) -> fmt::Result {
+        match self.kind {
+            Counter => encoder.encode_counter::<NoLabelSet, _, f64>(&value, None),
+            _ => encoder.encode_gauge(&value),
+        }
+    }
+}
+
 impl Collector for PolledMetric {
     fn encode(&self, mut encoder: DescriptorEncoder) -> fmt::Result {
         let mut metric = encoder.encode_descriptor(self.name, self.help, None, self.kind)?;
         for Sample { label, value } in &self.samples {
-            let Some(label) = label else {
-                metric.encode_gauge(value)?;
-                continue;
-            };
-            let labels = [label.clone()];
-            let mut labelled = metric.encode_family(&labels)?;
-            match self.kind {
-                Counter => labelled.encode_counter::<NoLabelSet, _, f64>(value, None)?,
-                _ => labelled.encode_gauge(value)?,
+            match label {
+                Some(label) => self.encode_value(&mut metric.encode_family(&std::slice::from_ref(label))?, *value)?,
+                None => self.encode_value(&mut metric, *value)?,
             }
         }
         Ok(())

@@ -51,6 +51,7 @@ impl Fetch for AsCaller<'_> {
         let mut place = budgets.own_requests.share(self.owner);
         let waited = tokio::time::timeout(PATIENCE, place.hold(1)).await;
         waited.map_err(|_| Failure::other("this workspace has too many questions waiting for the upstream"))?;
+        let _waiting = self.exchange.upstream_time.start();
         let answer = self.client.read(path, if_none_match, Some(budgets.own_answers.share(self.owner))).await;
         answer.map_err(|error| Failure::other(self.exchange.upstream_failure(self.client.target, &error).message()))
     }

@@ -7,6 +7,7 @@ use http::{StatusCode, request};
 use super::address::Address;
 use super::pacer::Pacer;
 use super::shared::Shared;
+use super::stopwatch::Stopwatch;
 use crate::auth::{Caller, Peer};
 use crate::budget::Owner;
 use crate::model::target::Target;
@@ -23,6 +24,7 @@ pub struct Exchange<'a> {
     pub head: request::Parts,
     pub peer: &'a Peer,
     pub caller: Caller,
+    pub upstream_time: Stopwatch,
 }
 
 impl Exchange<'_> {

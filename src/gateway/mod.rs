@@ -18,6 +18,7 @@ pub mod route;
 mod send;
 mod shared;
 mod signposts;
+mod stopwatch;
 mod streams;
 mod turn;
 mod wildcard;
@@ -36,11 +37,12 @@ use self::request_info::RequestInfo;
 use self::route::{RequestedDocument, Route};
 pub use self::shared::{Settings, Shared};
 use self::signposts::Signpost;
+use self::stopwatch::Stopwatch;
 pub use self::streams::Streams;
 use crate::auth::{Caller, Peer};
 use crate::documents::Document;
 use crate::headers;
-use crate::metrics::RouteLabel;
+use crate::metrics::{RouteLabel, UpstreamTime};
 use crate::proxy::Proxy;
 use crate::sources::{Apis, Reading, Scope, Source};
 use crate::status::Status;
@@ -64,13 +66,24 @@ impl Gateway {
         let (head, body) = request.into_parts();
         let route = Route::of(address, &head.method);
         let caller = Caller::identify(peer, &head.headers);
-        let mut exchange =
-            Exchange { shared: &self.shared, proxy: &self.proxy, pacer: &self.pacer, address, head, peer, caller };
+        let mut exchange = Exchange {
+            shared: &self.shared,
+            proxy: &self.proxy,
+            pacer: &self.pacer,
+            address,
+            head,
+            peer,
+            caller,
+            upstream_time: Stopwatch::default(),
+        };
         let mut response = match answer(&mut exchange, &route, body).await {
             Ok(response) => response,
             Err(status) => status.into_response().map(Body::from),
         };
         response.extensions_mut().insert(RouteLabel(route.label()));
+        if let Some(waited) = exchange.upstream_time.total() {
+            response.extensions_mut().insert(UpstreamTime(waited));
+        }
         response
     }
 }

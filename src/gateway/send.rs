@@ -73,6 +73,7 @@ pub async fn send(
         timeout: if info.is_open_ended() { None } else { Some(timeout) },
     };
     let is_write = !outbound.is_read();
+    let waiting = exchange.upstream_time.start();
     let response = exchange.proxy.send(outbound).await;
     let failure = |unanswered: Unanswered| Failure {
         status: exchange.upstream_failure(&destination.target, &unanswered.error),
@@ -83,6 +84,7 @@ pub async fn send(
     if is_short_refusal(&response) {
         return Box::pin(collected(response, timeout)).await.map_err(|error| failure(Unanswered::sent(error)));
     }
+    drop(waiting);
     if !is_stream || response.status().as_u16() >= 300 {
         return Ok(response.map(|relay| Relayed::new(relay, Holding::Place(place), timeout, shared.clone()).into()));
     }

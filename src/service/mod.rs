@@ -3,9 +3,9 @@
 mod access_log;
 mod catch_panic;
 mod cors;
-mod count_requests;
 mod dispatch;
 pub mod health;
+mod measure;
 mod pages;
 mod request_id;
 
@@ -45,7 +45,7 @@ where
     S: Service<Request<Incoming>, Response = Response<ResponseBody>, Error = Infallible, Future: Send>,
     S: Clone + Send + Sync + 'static,
 {
-    let service = ServiceBuilder::new().layer(count_requests::layer(&shared.metrics)).service(service);
+    let service = measure::around(service, &shared.metrics);
     if !shared.settings.access_log {
         return BoxCloneSyncService::new(service);
     }

@@ -67,3 +67,25 @@ async fn metrics_count_by_route_and_name_no_workspace_and_logs_hold_no_credentia
     let access = lines.iter().find(|line| line["status"] == 503).unwrap();
     assert_eq!([&access["id"], &access["workspace"], &access["user"]], ["trace-1", "root:a", "(bearer token)"]);
 }
+
+#[tokio::test]
+async fn a_requests_time_and_the_upstreams_part_of_it_are_observed_by_route() {
+    let upstream = Upstream::ok().await;
+    let server = fleet(&[]).serve(&["--upstream", &upstream.url, "--auth=delegate"]).await;
+    for path in ["openapi/v2", "openapi/v2", "api/v1/secrets"] {
+        assert_eq!(server.get_as("a", &format!("/clusters/root:a/{path}")).await.status, 200);
+    }
+    let metric = async |name: &str, route: &str| server.metric(&format!("{name}{{route=\"{route}\"}}")).await;
+    // The second access check is answered from memory.
+    for (route, requests) in [("openapi_v2", 2.0), ("proxy", 1.0)] {
+        assert_eq!(metric("request_duration_seconds_count", route).await, requests);
+        assert_eq!(metric("upstream_duration_seconds_count", route).await, 1.0);
+        let waited = metric("upstream_duration_seconds_sum", route).await;
+        assert!(0.0 < waited && waited < metric("request_duration_seconds_sum", route).await);
+    }
+    let metrics = server.admin.get("/metrics", &[]).await.text();
+    let build = format!("specgate_build_info{{version=\"{}\",", env!("CARGO_PKG_VERSION"));
+    for series in [&build, "process_cpu_seconds_total ", "process_resident_memory_bytes ", "process_open_fds "] {
+        assert!(metrics.lines().any(|line| line.starts_with(series)), "{series}");
+    }
+}

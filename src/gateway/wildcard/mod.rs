@@ -71,6 +71,7 @@ async fn merge(
         exchange.shared.streams.require_room(scope.tenant())?;
     }
     let place = turn::wait_for_place(exchange, scope).await?;
+    let _waiting = exchange.upstream_time.start();
     if info.is_watch {
         watch::answer(exchange, scope, endpoints, query, wildcard.change, object_type).await
     } else {
