@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use http::HeaderValue;
 use http::header::VIA;
+use http::{HeaderName, HeaderValue};
 
 use super::exchange::Exchange;
 use crate::budget::Owner;
@@ -18,6 +18,10 @@ const TIMEOUT: Duration = Duration::from_secs(25);
 /// For a place among the requests that are at the upstream.
 const PATIENCE: Duration = Duration::from_secs(5);
 
+/// Besides the credentials.
+static PASSED_ON: [HeaderName; 3] =
+    [VIA, HeaderName::from_static("traceparent"), HeaderName::from_static("tracestate")];
+
 pub struct AsCaller<'a> {
     exchange: &'a Exchange<'a>,
     client: Client<'a>,
@@ -28,8 +32,10 @@ impl<'a> AsCaller<'a> {
     pub fn new(exchange: &'a Exchange<'a>, server: &'a ApiServer<'a>) -> Result<Self, Status> {
         exchange.require_means_to_identify(server.trust)?;
         let mut headers = exchange.caller.credentials(&exchange.head.headers);
-        for hop in exchange.head.headers.get_all(VIA) {
-            headers.append(VIA, hop.clone());
+        for name in &PASSED_ON {
+            for value in exchange.head.headers.get_all(name) {
+                headers.append(name, value.clone());
+            }
         }
         exchange.peer.hop.record(&mut headers, None);
         let client = Client {

@@ -89,3 +89,16 @@ async fn a_requests_time_and_the_upstreams_part_of_it_are_observed_by_route() {
         assert!(metrics.lines().any(|line| line.starts_with(series)), "{series}");
     }
 }
+
+#[tokio::test]
+async fn the_callers_trace_goes_with_each_request_that_is_made_for_them() {
+    const PARENT: &str = "00-0123456789abcdef0123456789abcdef-0123456789abcdef-01";
+    let upstream = Upstream::ok().await;
+    let server = fleet(&[]).serve(&["--upstream", &upstream.url, "--auth=delegate"]).await;
+    let headers = [("authorization", "Bearer a"), ("traceparent", PARENT), ("tracestate", "a=b")];
+    for path in ["openapi/v2", "api/v1/secrets"] {
+        server.client().get(&format!("/clusters/root:a/{path}"), &headers).await;
+    }
+    let traces = upstream.seen().into_iter().map(|seen| [seen.header("traceparent"), seen.header("tracestate")]);
+    assert_eq!(Vec::from_iter(traces), [[PARENT, "a=b"]; 2]);
+}
