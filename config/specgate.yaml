@@ -3,6 +3,9 @@
 # Each key is a flag of `serve`. A flag beats its SPECGATE_* variable, which beats this file.
 # Relative paths start at this file's folder. Values in the last three sections are the defaults.
 
+## Only report what is wrong with this file, and with those that it names.
+# dry-run: true
+
 ## Source: a folder of manifests, a kubeconfig, or an upstream alone, which is read on demand.
 # manifests: demo
 # builtins: kubernetes

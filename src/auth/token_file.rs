@@ -1,7 +1,7 @@
 //! Lines of `token,workspace[,workspace...]`.
 
 use std::collections::HashMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail};
 
@@ -18,18 +18,24 @@ pub struct Tokens(HashMap<Digest, Vec<String>>);
 impl Tokens {
     pub fn load(file: PathBuf) -> anyhow::Result<Reloading<Self>> {
         reloading(vec![file.clone()], move || {
-            let text = text::read(&file).with_context(|| format!("cannot read {}", file.display()))?;
-            let (tokens, faults) = Self::parse(&text);
+            let (tokens, faults) = Self::read(&file)?;
             if tokens.0.is_empty()
                 && let Some(fault) = faults.first()
             {
-                bail!("{}:{fault}", file.display());
+                bail!("{fault}");
             }
             for fault in &faults {
-                tracing::warn!("{}:{fault}; the line is left out", file.display());
+                tracing::warn!("{fault}; the line is left out");
             }
             Ok(tokens)
         })
+    }
+
+    /// With the faults of its bad lines.
+    pub fn read(file: &Path) -> anyhow::Result<(Self, Vec<String>)> {
+        let text = text::read(file).with_context(|| format!("cannot read {}", file.display()))?;
+        let (tokens, faults) = Self::parse(&text);
+        Ok((tokens, faults.iter().map(|fault| format!("{}:{fault}", file.display())).collect()))
     }
 
     /// A bad line costs only itself, so it cannot keep a revoked token alive. No fault quotes its line, which may hold a token.

@@ -8,7 +8,7 @@ use anyhow::{Context, anyhow, bail};
 use clap::{Arg, ArgAction, Command, CommandFactory, FromArgMatches, ValueHint};
 use serde_json::Value;
 
-use super::arguments::Cli;
+use super::arguments::{self, Cli};
 use crate::text;
 
 const SERVE: &str = "serve";
@@ -30,37 +30,61 @@ pub fn parse(mut arguments: Vec<OsString>) -> anyhow::Result<Cli> {
     };
     // As defaults, the file's values yield to variables and flags.
     let serve = command.find_subcommand(SERVE).context("there is no `serve` command")?;
-    for (flag, values) in read(file, serve).with_context(|| file.display().to_string())? {
+    let Settings { values, faults } = read(file, serve).unwrap_or_else(Settings::unreadable);
+    for (flag, values) in values {
         command = command.mut_subcommand(SERVE, |serve| serve.mut_arg(flag, |flag| flag.default_values(values)));
     }
-    Ok(Cli::from_arg_matches(&command.get_matches_from(arguments))?)
+    let mut cli = Cli::from_arg_matches(&command.get_matches_from(arguments))?;
+    if let arguments::Command::Serve(serve) = &mut cli.command {
+        serve.config_faults = faults.iter().map(|fault| format!("{}: {fault:#}", file.display())).collect();
+    }
+    Ok(cli)
 }
 
-/// The values in `file`, by the ID of their flag.
-fn read(file: &Path, serve: &Command) -> anyhow::Result<Vec<(String, Vec<OsString>)>> {
+#[derive(Default)]
+struct Settings {
+    /// By the ID of their flag.
+    values: Vec<(String, Vec<OsString>)>,
+    faults: Vec<anyhow::Error>,
+}
+
+impl Settings {
+    fn unreadable(fault: anyhow::Error) -> Self {
+        Self { values: Vec::new(), faults: vec![fault] }
+    }
+}
+
+fn read(file: &Path, serve: &Command) -> anyhow::Result<Settings> {
     let keys: Option<BTreeMap<String, Value>> =
         text::from_yaml(&text::read(file)?).map_err(|error| anyhow!("line {}: {}", error.line, error.cause))?;
-    let flags = || {
-        serve.get_arguments().filter(|flag| flag.get_id() != "config").filter_map(|flag| Some((flag.get_long()?, flag)))
-    };
-    let mut settings = Vec::new();
+    let mut settings = Settings::default();
     for (key, value) in keys.unwrap_or_default() {
-        let Some((_, flag)) = flags().find(|(name, _)| *name == key) else {
-            let similarity = |name: &&str| (strsim::jaro_winkler(&key.to_lowercase(), name) * 1000.0) as u32;
-            bail!(
-                "unknown key {key:?}; the nearest is {:?}",
-                flags().map(|(name, _)| name).max_by_key(similarity).unwrap_or_default()
-            );
-        };
-        let values = match value {
-            Value::Null => continue,
-            Value::Array(values) if matches!(flag.get_action(), ArgAction::Append) => values,
-            single => vec![single],
-        };
-        let values = values.iter().map(|value| value_of(flag, value, file).with_context(|| key.clone()));
-        settings.push((flag.get_id().to_string(), values.collect::<anyhow::Result<_>>()?));
+        match setting(serve, &key, value, file) {
+            Ok(values) => settings.values.extend(values),
+            Err(fault) => settings.faults.push(fault),
+        }
     }
     Ok(settings)
+}
+
+fn setting(serve: &Command, key: &str, value: Value, file: &Path) -> anyhow::Result<Option<(String, Vec<OsString>)>> {
+    let flag = flag_named(serve, key)?;
+    let values = match value {
+        Value::Null => return Ok(None),
+        Value::Array(values) if matches!(flag.get_action(), ArgAction::Append) => values,
+        single => vec![single],
+    };
+    let values = values.iter().map(|value| value_of(flag, value, file).with_context(|| key.to_owned()));
+    Ok(Some((flag.get_id().to_string(), values.collect::<anyhow::Result<_>>()?)))
+}
+
+fn flag_named<'a>(serve: &'a Command, key: &str) -> anyhow::Result<&'a Arg> {
+    let flags = || serve.get_arguments().filter(|flag| flag.get_id() != "config");
+    flags().find(|flag| flag.get_long() == Some(key)).with_context(|| {
+        let similarity = |name: &&str| (strsim::jaro_winkler(&key.to_lowercase(), name) * 1000.0) as u32;
+        let nearest = flags().filter_map(Arg::get_long).max_by_key(similarity).unwrap_or_default();
+        format!("unknown key {key:?}; the nearest is {nearest:?}")
+    })
 }
 
 fn value_of(flag: &Arg, value: &Value, file: &Path) -> anyhow::Result<OsString> {

@@ -5,7 +5,9 @@ mod arguments;
 mod builtin_set;
 mod check;
 mod configuration;
+mod conflicts;
 mod diff;
+mod dry_run;
 mod export;
 mod plan;
 mod process;
@@ -29,6 +31,9 @@ pub fn run() -> ExitCode {
     let outcome = configuration::parse(std::env::args_os().collect()).and_then(|cli| match cli.command {
         Command::Serve(arguments) => {
             start_logging(&arguments)?;
+            if arguments.dry_run {
+                return block_on(dry_run::run(&arguments));
+            }
             block_on(serve::run(*arguments)).map(|()| ExitCode::SUCCESS)
         }
         Command::Check(arguments) => on_all_cores(|| check::run(&arguments)),

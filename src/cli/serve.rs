@@ -3,15 +3,13 @@
 use std::net::SocketAddr;
 use std::sync::Arc;
 
-use anyhow::Context;
-use regex::Regex;
+use anyhow::{Context, ensure};
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use super::arguments::Serve;
-use super::builtin_set::BuiltinSet;
 use super::plan::SourcePlan;
 use super::process::print;
 use crate::builders::Builders;
@@ -28,13 +26,15 @@ use crate::{admin, tls};
 const USUAL_DESCRIPTORS: u64 = 1024;
 
 pub async fn run(arguments: Serve) -> anyhow::Result<()> {
+    let faults = arguments.faults();
+    ensure!(faults.is_empty(), "{}", faults.join("\nspecgate: "));
     let _ = tls::PROVIDER.as_ref().clone().install_default();
     // Each connection takes a file, and the usual soft limit is 1024.
     let descriptors = rlimit::increase_nofile_limit(u64::MAX).unwrap_or(USUAL_DESCRIPTORS);
     let descriptors = usize::try_from(descriptors).unwrap_or(usize::MAX);
     let builders = Builders::new();
     let plan = arguments.source()?;
-    warn_of_loose_origins(&arguments.cors_allowed_origins);
+    arguments.warn_of_loose_origins();
     let draining = CancellationToken::new();
     let tasks = TaskTracker::new();
     let metrics = Metrics::default();
@@ -47,7 +47,7 @@ pub async fn run(arguments: Serve) -> anyhow::Result<()> {
             cors_origins: arguments.cors_allowed_origins.clone(),
         },
         source: Default::default(),
-        policy: arguments.policy(&plan)?,
+        policy: arguments.policy()?,
         documents: Documents::new(arguments.cache_size.as_u64(), arguments.stall_timeout, &builders),
         export_apis: ExportApis::new(builders.clone()),
         budgets: UpstreamBudgets::new(arguments.max_requests_per_workspace, descriptors),
@@ -97,16 +97,6 @@ pub async fn run(arguments: Serve) -> anyhow::Result<()> {
     }
 }
 
-fn warn_of_loose_origins(origins: &[Regex]) {
-    for origin in origins.iter().map(Regex::as_str) {
-        let has_start = origin.contains('^') || origin.contains("//");
-        let has_end = origin.contains('$') || origin.rsplit("//").next().is_some_and(|host| host.contains(':'));
-        if !has_start || !has_end {
-            tracing::warn!("--cors-allowed-origins {origin:?} also matches any longer host: put it between ^ and $");
-        }
-    }
-}
-
 fn bind(address: SocketAddr) -> anyhow::Result<(TcpListener, SocketAddr)> {
     let listener = server::bind(address).with_context(|| format!("cannot listen on {address}"))?;
     let bound = listener.local_addr()?;
@@ -124,8 +114,7 @@ async fn load(
     let source = match plan {
         SourcePlan::Demo => manifests::demo(trust),
         SourcePlan::Manifests { folder, upstream } => {
-            let builtins = arguments.builtins.unwrap_or(BuiltinSet::Kcp).load();
-            manifests::follow(folder, builtins, upstream, trust, health).await?
+            manifests::follow(folder, arguments.builtins(), upstream, trust, health).await?
         }
         SourcePlan::OnDemand { upstream } => {
             on_demand::start(upstream, trust, shared.new_proxy(), arguments.cache_size.as_u64(), builders, health)
@@ -134,7 +123,7 @@ async fn load(
             let client = KubeClient::open(credentials, arguments.upstream_ca.as_deref()).await?;
             live::start(client, options, trust, health).await?
         }
-        SourcePlan::Clusters(contexts) => live::clusters::start(&contexts, arguments.client_tls()?, health).await,
+        SourcePlan::Clusters(contexts) => live::clusters::start(&contexts, arguments.client_tls(), health).await,
     };
     let mut directories = Vec::new();
     if let Some(file) = arguments.services_kubeconfig.clone() {

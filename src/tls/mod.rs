@@ -13,6 +13,7 @@ use rustls::crypto::{CryptoProvider, aws_lc_rs};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::sign::CertifiedKey;
+use x509_parser::certificate::Validity;
 
 use crate::text;
 
@@ -35,9 +36,8 @@ impl KeyPair {
         [self.certificate.clone(), self.key.clone()]
     }
 
-    fn load(&self) -> anyhow::Result<CertifiedKey> {
-        let key = PrivateKeyDer::from_pem_slice(read(&self.key)?.as_bytes());
-        let key = key.ok().with_context(|| format!("{} holds no unencrypted PEM private key", self.key.display()))?;
+    pub fn load(&self) -> anyhow::Result<CertifiedKey> {
+        let key = private_key(&self.key)?;
         CertifiedKey::from_der(certificates(&self.certificate)?, key, &PROVIDER)
             .with_context(|| format!("cannot use {} with {}", self.certificate.display(), self.key.display()))
     }
@@ -45,6 +45,21 @@ impl KeyPair {
 
 fn read(file: &Path) -> anyhow::Result<String> {
     text::read(file).with_context(|| format!("cannot read {}", file.display()))
+}
+
+pub fn private_key(file: &Path) -> anyhow::Result<PrivateKeyDer<'static>> {
+    let key = PrivateKeyDer::from_pem_slice(read(file)?.as_bytes());
+    key.ok().with_context(|| format!("{} holds no unencrypted PEM private key", file.display()))
+}
+
+/// Of a chain, the first counts.
+pub fn require_current(file: &Path) -> anyhow::Result<()> {
+    let chain = certificates(file)?;
+    let parsed = chain.first().and_then(|own| x509_parser::parse_x509_certificate(own).ok());
+    let (_, certificate) = parsed.with_context(|| format!("{} holds a damaged certificate", file.display()))?;
+    let Validity { not_before, not_after } = certificate.validity();
+    ensure!(certificate.validity().is_valid(), "{} is valid only from {not_before} to {not_after}", file.display());
+    Ok(())
 }
 
 pub fn certificates(file: &Path) -> anyhow::Result<Vec<CertificateDer<'static>>> {

@@ -22,12 +22,7 @@ pub fn generate(
     workspaces: &[impl AsRef<str>],
     kubeconfig: &Path,
 ) -> anyhow::Result<CertifiedKey> {
-    let is_ours = std::fs::read(kubeconfig).map_or(true, |old| old.is_empty() || old.starts_with(MARK.as_bytes()));
-    ensure!(
-        is_ours,
-        "{} exists, and specgate did not write it: give --tls-self-signed a new file",
-        kubeconfig.display()
-    );
+    require_place(kubeconfig)?;
     if address.ip().is_unspecified() {
         address.set_ip(Ipv4Addr::LOCALHOST.into());
     }
@@ -57,4 +52,16 @@ pub fn generate(
     }
     let key = PrivatePkcs8KeyDer::from(generated.signing_key.serialize_der());
     Ok(CertifiedKey::from_der(vec![generated.cert.der().clone()], key.into(), &PROVIDER)?)
+}
+
+pub fn require_place(kubeconfig: &Path) -> anyhow::Result<()> {
+    let is_ours = std::fs::read(kubeconfig).map_or(true, |old| old.is_empty() || old.starts_with(MARK.as_bytes()));
+    ensure!(
+        is_ours,
+        "{} exists, and specgate did not write it: give --tls-self-signed a new file",
+        kubeconfig.display()
+    );
+    let has_folder = kubeconfig.parent().is_some_and(|folder| folder.as_os_str().is_empty() || folder.is_dir());
+    ensure!(has_folder, "cannot write {}: its folder does not exist", kubeconfig.display());
+    Ok(())
 }

@@ -22,6 +22,11 @@ pub enum Certificate {
 #[derive(Clone)]
 pub struct Settings {
     pub certificate: Certificate,
+    pub clients: ClientAuthorities,
+}
+
+#[derive(Clone)]
+pub struct ClientAuthorities {
     pub client_ca: Option<PathBuf>,
     pub request_header_ca: Option<PathBuf>,
     /// The common names that may send request headers. Empty for any.
@@ -30,6 +35,10 @@ pub struct Settings {
 
 pub struct Acceptor {
     pub config: Arc<ServerConfig>,
+    clients: ClientVerifiers,
+}
+
+pub struct ClientVerifiers {
     users: Option<Arc<dyn ClientCertVerifier>>,
     front_proxies: Option<Arc<dyn ClientCertVerifier>>,
     front_proxy_names: Vec<String>,
@@ -45,22 +54,13 @@ pub struct Proof {
     pub expires: i64,
 }
 
-impl Acceptor {
-    pub fn load(settings: Settings) -> anyhow::Result<Reloading<Self>> {
-        let mut files: Vec<PathBuf> =
-            [&settings.client_ca, &settings.request_header_ca].into_iter().flatten().cloned().collect();
-        if let Certificate::Files(pair) = &settings.certificate {
-            files.extend(pair.files());
-        }
-        reloading(files, move || Self::new(&settings))
-    }
-
-    fn new(settings: &Settings) -> anyhow::Result<Self> {
-        let users = settings.client_ca.as_deref().map(certificates).transpose()?;
-        let proxies = settings.request_header_ca.as_deref().map(certificates).transpose()?;
+impl ClientAuthorities {
+    pub fn load(&self) -> anyhow::Result<ClientVerifiers> {
+        let users = self.client_ca.as_deref().map(certificates).transpose()?;
+        let proxies = self.request_header_ca.as_deref().map(certificates).transpose()?;
         let overlap = users.iter().flatten().any(|ca| proxies.iter().flatten().any(|other| other == ca));
         ensure!(
-            !overlap || !settings.request_header_names.is_empty(),
+            !overlap || !self.request_header_names.is_empty(),
             "--client-ca and --requestheader-client-ca share a CA, so any user could pose as any other: set --requestheader-allowed-names"
         );
         let verifier = |trusted: Vec<_>| {
@@ -68,9 +68,24 @@ impl Acceptor {
         };
         let users = users.map(verifier).transpose().context("cannot use a client CA")?;
         let front_proxies = proxies.map(verifier).transpose().context("cannot use a client CA")?;
+        Ok(ClientVerifiers { users, front_proxies, front_proxy_names: self.request_header_names.clone() })
+    }
+}
 
-        let issuers: Vec<_> =
-            users.iter().chain(&front_proxies).flat_map(|verifier| verifier.root_hint_subjects()).cloned().collect();
+impl Acceptor {
+    pub fn load(settings: Settings) -> anyhow::Result<Reloading<Self>> {
+        let mut files: Vec<PathBuf> =
+            [&settings.clients.client_ca, &settings.clients.request_header_ca].into_iter().flatten().cloned().collect();
+        if let Certificate::Files(pair) = &settings.certificate {
+            files.extend(pair.files());
+        }
+        reloading(files, move || Self::new(&settings))
+    }
+
+    fn new(settings: &Settings) -> anyhow::Result<Self> {
+        let clients = settings.clients.load()?;
+        let verifiers = clients.users.iter().chain(&clients.front_proxies);
+        let issuers: Vec<_> = verifiers.flat_map(|verifier| verifier.root_hint_subjects()).cloned().collect();
         let key = match &settings.certificate {
             Certificate::Files(pair) => pair.load()?,
             Certificate::Generated(key) => key.clone(),
@@ -80,12 +95,7 @@ impl Acceptor {
             .with_client_cert_verifier(Arc::new(AnyCertificate(issuers)))
             .with_cert_resolver(Arc::new(SingleCertAndKey::from(key)));
         config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
-        Ok(Self {
-            config: config.into(),
-            users,
-            front_proxies,
-            front_proxy_names: settings.request_header_names.clone(),
-        })
+        Ok(Self { config: config.into(), clients })
     }
 
     pub fn examine(&self, chain: &[CertificateDer]) -> Option<Proof> {
@@ -97,12 +107,13 @@ impl Acceptor {
         let subject = certificate.subject();
         let common_name =
             subject.iter_common_name().last().and_then(|name| name.as_str().ok()).unwrap_or_default().to_owned();
-        let is_allowed = self.front_proxy_names.is_empty() || self.front_proxy_names.contains(&common_name);
-        let is_front_proxy = is_allowed && vouches(&self.front_proxies);
+        let ClientVerifiers { users, front_proxies, front_proxy_names } = &self.clients;
+        let is_allowed = front_proxy_names.is_empty() || front_proxy_names.contains(&common_name);
+        let is_front_proxy = is_allowed && vouches(front_proxies);
         let organizations =
             subject.iter_organization().filter_map(|name| Some(name.as_str().ok()?.to_owned())).collect();
         let expires = certificate.validity().not_after.timestamp();
-        if !is_front_proxy && !vouches(&self.users) {
+        if !is_front_proxy && !vouches(users) {
             return None;
         }
         Some(Proof { common_name, organizations, is_front_proxy, expires })

@@ -10,6 +10,7 @@ mod credentials;
 mod derived;
 mod diff;
 mod documents;
+mod dry_run;
 mod endpoints;
 mod explorer;
 mod export_address;

@@ -19,6 +19,15 @@ pub struct Serve {
     /// A YAML file with any of these flags as keys. A flag beats its variable, which beats the file
     #[arg(long, value_name = "FILE")]
     pub config: Option<PathBuf>,
+    /// Load the configuration and the files that it names, report every problem, and exit
+    #[arg(
+        long, value_name = "BOOL", action = ArgAction::Set, value_parser = BoolishValueParser::new(), num_args = 0..=1,
+        require_equals = true, default_value = "false", default_missing_value = "true"
+    )]
+    pub dry_run: bool,
+    /// What is wrong in the file of `--config`. Its other keys count.
+    #[arg(skip)]
+    pub config_faults: Vec<String>,
 
     /// Serve the manifests in this folder, which is the workspace `root`
     #[arg(long, value_name = "DIR", help_heading = "Source")]

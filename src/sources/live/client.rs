@@ -56,6 +56,16 @@ impl Credentials {
         config.with_context(|| format!("cannot use the kubeconfig {name}"))
     }
 
+    /// Reads all that a client would, but runs no plugin and asks no server.
+    pub async fn rehearse(&self) -> anyhow::Result<()> {
+        let mut config = self.load().await?;
+        server_of(&config)?;
+        config.auth_info.exec = None;
+        config.auth_info.auth_provider = None;
+        transport::client(&config).context("cannot use the kubeconfig's credentials")?;
+        Ok(())
+    }
+
     /// Adds to `settings` what the kubeconfig trusts, and none of its credentials.
     pub async fn trust(&self, mut settings: tls::client::Settings) -> anyhow::Result<Trust> {
         let kubeconfig = self.load().await?;
@@ -70,6 +80,10 @@ impl Credentials {
         }
         Trust::load(settings)
     }
+}
+
+fn server_of(config: &kube::Config) -> anyhow::Result<Target> {
+    config.cluster_url.to_string().parse().map_err(anyhow::Error::msg).context("the kubeconfig's server")
 }
 
 pub fn read_kubeconfig(file: &Path) -> anyhow::Result<Kubeconfig> {
@@ -112,8 +126,7 @@ impl KubeClient {
 
     pub async fn new(credentials: Credentials, more_roots: Option<&Path>) -> anyhow::Result<Self> {
         let more_roots = more_roots.map(tls::certificates).transpose()?.unwrap_or_default();
-        let server = credentials.load().await?.cluster_url.to_string();
-        let url = server.parse().map_err(anyhow::Error::msg).context("the kubeconfig's server")?;
+        let url = server_of(&credentials.load().await?)?;
         Ok(Self {
             credentials,
             url,

@@ -82,6 +82,19 @@ impl Folder {
         self.store.lock().commit(&mut |problem| log.report(problem));
     }
 
+    /// Reads the whole tree once. What costs no object is logged, and not returned.
+    pub fn problems(mut self) -> Vec<Problem> {
+        let mut reported = Vec::new();
+        self.rescan(&[self.root.clone()], None, &mut |problem| reported.push(problem));
+        let mut problems = Vec::from_iter(self.health.file_problems().into_iter().map(|in_file| in_file.problem));
+        let serious: HashSet<String> = problems.iter().map(Problem::to_string).collect();
+        for warning in reported.iter().map(Problem::to_string).filter(|warning| !serious.contains(warning)) {
+            tracing::warn!("{warning}");
+        }
+        self.store.lock().commit(&mut |problem| problems.push(problem));
+        problems
+    }
+
     /// Brings the store up to date with everything at and below the sorted `paths`, but does not commit.
     /// Without `writers`, as in the first load, every file counts as finished.
     ///

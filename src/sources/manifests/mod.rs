@@ -25,7 +25,7 @@ use self::watcher::FolderWatcher;
 use super::health::Health;
 use super::shared_store::SharedStore;
 use super::source::Source;
-use crate::catalog::{Rules, Store};
+use crate::catalog::{Problem, Rules, Store};
 use crate::model::builtins::Builtins;
 use crate::model::target::Target;
 use crate::tls::client::Trust;
@@ -57,6 +57,17 @@ fn add_demo_entry(store: &mut Store, entry: &DirEntry) {
     store.replace_origin(origin, &[], contents.entries, |_, _| false);
 }
 
+fn store_with(builtins: Arc<Builtins>) -> SharedStore {
+    let store = SharedStore::new(Store::new(Rules::Manifests));
+    store.lock().set_builtins(builtins);
+    store
+}
+
+/// What [`follow`] would find wrong at its start.
+pub fn problems(root: &Path, builtins: Arc<Builtins>) -> anyhow::Result<Vec<Problem>> {
+    Ok(Folder::open(root, store_with(builtins), Arc::default())?.problems())
+}
+
 /// Loads a folder, and follows its changes for as long as the process runs.
 pub async fn follow(
     root: PathBuf,
@@ -65,8 +76,7 @@ pub async fn follow(
     trust: Trust,
     health: &Arc<Health>,
 ) -> anyhow::Result<Box<dyn Source>> {
-    let store = SharedStore::new(Store::new(Rules::Manifests));
-    store.lock().set_builtins(builtins);
+    let store = store_with(builtins);
     let mut folder = Folder::open(&root, store.clone(), health.clone())?;
     let (loaded, on_load) = tokio::sync::oneshot::channel();
     std::thread::Builder::new().name("manifests".into()).spawn(move || {

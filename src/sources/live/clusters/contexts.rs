@@ -41,7 +41,7 @@ impl Contexts {
         workspaces
     }
 
-    pub(super) fn credentials(&self) -> impl Iterator<Item = (&Name, Credentials)> {
+    pub fn credentials(&self) -> impl Iterator<Item = (&Name, Credentials)> {
         let of = |context: &String| Credentials::Kubeconfig { file: self.file.clone(), context: Some(context.clone()) };
         self.by_workspace.iter().map(move |(workspace, context)| (workspace, of(context)))
     }

@@ -1,0 +1,100 @@
+//! The flags of `serve` that do not fit together.
+
+use regex::Regex;
+
+use super::arguments::{AuthMode, Routing, Serve};
+
+/// What must not hold, and what to say if it does.
+type Rule = (bool, &'static str);
+
+impl Serve {
+    /// All that is wrong before any file but that of `--config` is read.
+    pub fn faults(&self) -> Vec<String> {
+        let rules = [self.source_rules(), self.identity_rules(), self.serving_rules()].concat();
+        let mut faults = self.config_faults.clone();
+        faults.extend(self.upstream().err().map(|fault| fault.to_string()));
+        faults.extend(rules.into_iter().filter(|(is_broken, _)| *is_broken).map(|(_, fault)| fault.to_owned()));
+        faults
+    }
+
+    pub fn warn_of_loose_origins(&self) {
+        for origin in self.cors_allowed_origins.iter().map(Regex::as_str) {
+            let has_start = origin.contains('^') || origin.contains("//");
+            let has_end = origin.contains('$') || origin.rsplit("//").next().is_some_and(|host| host.contains(':'));
+            if !has_start || !has_end {
+                tracing::warn!(
+                    "--cors-allowed-origins {origin:?} also matches any longer host: put it between ^ and $"
+                );
+            }
+        }
+    }
+
+    fn source_rules(&self) -> Vec<Rule> {
+        let has_manifests = self.manifests.is_some();
+        let has_kubeconfig = self.kubeconfig.is_some();
+        let has_upstream = self.upstream.is_some();
+        let has_export = self.export().is_some();
+        let through_slices = self.route == Routing::EndpointSlice;
+        let has_clusters = has_kubeconfig && self.serves_many_clusters();
+        let is_in_cluster = self.kubeconfig.as_ref().is_some_and(|file| file.as_os_str() == "in-cluster");
+        vec![
+            (has_manifests && has_kubeconfig, "give only one of --manifests and --kubeconfig"),
+            (self.builtins.is_some() && !has_manifests, "--builtins needs --manifests"),
+            (
+                self.apiexportendpointslice_ref.is_some() && self.apiexport_ref.is_some(),
+                "give only one of --apiexportendpointslice-ref and --apiexport-ref",
+            ),
+            (has_export && !has_kubeconfig, "--apiexportendpointslice-ref and --apiexport-ref need --kubeconfig"),
+            (has_export && has_upstream, "one export is served from its endpoints, so --upstream has no use"),
+            (!self.context.is_empty() && !has_kubeconfig, "--context needs --kubeconfig"),
+            (self.all_contexts && !has_kubeconfig, "--all-contexts needs --kubeconfig"),
+            (self.all_contexts && !self.context.is_empty(), "give only one of --all-contexts and --context"),
+            (through_slices && !has_kubeconfig && !has_manifests, "--route endpoint-slice needs --kubeconfig"),
+            (has_clusters && is_in_cluster, "--kubeconfig in-cluster has no contexts"),
+            (
+                has_clusters && (has_upstream || has_export || through_slices),
+                "each of several contexts is a plain cluster at its own server, so --upstream, --route and an export have no use",
+            ),
+        ]
+    }
+
+    fn identity_rules(&self) -> Vec<Rule> {
+        let mode = self.auth_mode();
+        let has_tokens = self.token_file.is_some();
+        let has_nobody_to_ask = self.kubeconfig.is_none() && self.upstream.is_none();
+        vec![
+            (
+                mode.is_none(),
+                "--listen is not loopback, so say who may read workspaces: --auth delegate, token-file or none",
+            ),
+            (has_tokens && mode != Some(AuthMode::TokenFile), "--token-file has no use without --auth token-file"),
+            (!has_tokens && mode == Some(AuthMode::TokenFile), "--auth token-file needs --token-file"),
+            (has_nobody_to_ask && mode == Some(AuthMode::Delegate), "--auth delegate needs an --upstream to ask"),
+            (
+                self.proxy_client_cert.is_some() != self.proxy_client_key.is_some(),
+                "--proxy-client-cert and --proxy-client-key go together",
+            ),
+        ]
+    }
+
+    fn serving_rules(&self) -> Vec<Rule> {
+        let has_certificate = self.tls_cert.is_some();
+        let is_self_signed = self.tls_self_signed.is_some();
+        let verifies_clients = self.client_ca.is_some() || self.requestheader_client_ca.is_some();
+        let shares_a_port = self.admin_listen.is_some_and(|admin| {
+            let overlaps = admin.ip() == self.listen.ip()
+                || (admin.is_ipv4() == self.listen.is_ipv4()
+                    && (admin.ip().is_unspecified() || self.listen.ip().is_unspecified()));
+            overlaps && admin.port() == self.listen.port() && admin.port() != 0
+        });
+        vec![
+            (has_certificate != self.tls_key.is_some(), "--tls-cert and --tls-key go together"),
+            (has_certificate && is_self_signed, "give only one of --tls-cert and --tls-self-signed"),
+            (
+                verifies_clients && !has_certificate && !is_self_signed,
+                "client certificates need --tls-cert and --tls-key",
+            ),
+            (shares_a_port, "--listen and --admin-listen need different ports"),
+        ]
+    }
+}

@@ -1,0 +1,82 @@
+//! `specgate serve --dry-run`: reads what `serve` would. It listens nowhere, asks no server and writes no file.
+
+use std::process::ExitCode;
+
+use super::arguments::Serve;
+use super::process::print;
+use crate::auth::Tokens;
+use crate::sources::live::{Contexts, Credentials};
+use crate::sources::manifests;
+use crate::{text, tls};
+
+struct Problems(Vec<String>);
+
+impl Problems {
+    /// A file can be read for several flags, and is complained of once.
+    fn note<T>(&mut self, outcome: anyhow::Result<T>) -> Option<T> {
+        let problem = match outcome {
+            Ok(value) => return Some(value),
+            Err(error) => format!("{error:#}"),
+        };
+        if !self.0.contains(&problem) {
+            self.0.push(problem);
+        }
+        None
+    }
+}
+
+pub async fn run(arguments: &Serve) -> anyhow::Result<ExitCode> {
+    let _ = tls::PROVIDER.as_ref().clone().install_default();
+    arguments.warn_of_loose_origins();
+    let mut problems = Problems(arguments.faults());
+    read_certificates(arguments, &mut problems);
+    read_kubeconfigs(arguments, &mut problems).await;
+    if let Some((_, faults)) = arguments.token_file.as_ref().and_then(|file| problems.note(Tokens::read(file))) {
+        problems.0.extend(faults);
+    }
+    if let Some(folder) = &arguments.manifests {
+        let found = problems.note(manifests::problems(folder, arguments.builtins()));
+        problems.0.extend(found.iter().flatten().map(ToString::to_string));
+    }
+
+    let Problems(problems) = problems;
+    let lines: String = problems.iter().map(|problem| format!("{}\n", text::one_line(problem))).collect();
+    print(format!("{lines}{}\n", text::counted(problems.len(), "problem")))?;
+    Ok(if problems.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+/// Each file by itself, so that none hides another's fault, and then those that must fit together.
+fn read_certificates(arguments: &Serve, problems: &mut Problems) {
+    for file in [&arguments.upstream_ca, &arguments.client_ca, &arguments.requestheader_client_ca].into_iter().flatten()
+    {
+        problems.note(tls::certificates(file));
+    }
+    for file in [&arguments.tls_cert, &arguments.proxy_client_cert].into_iter().flatten() {
+        problems.note(tls::require_current(file));
+    }
+    for file in [&arguments.tls_key, &arguments.proxy_client_key].into_iter().flatten() {
+        problems.note(tls::private_key(file));
+    }
+    for pair in [arguments.server_key_pair(), arguments.client_tls().proxy_certificate].into_iter().flatten() {
+        problems.note(pair.load());
+    }
+    problems.note(arguments.client_authorities().load());
+    if let Some(file) = &arguments.tls_self_signed {
+        problems.note(tls::self_signed::require_place(file));
+    }
+}
+
+async fn read_kubeconfigs(arguments: &Serve, problems: &mut Problems) {
+    if let Some(file) = arguments.services_kubeconfig.clone() {
+        problems.note(Credentials::new(file, None).rehearse().await);
+    }
+    let Some(file) = arguments.kubeconfig.clone() else { return };
+    if !arguments.serves_many_clusters() {
+        problems.note(Credentials::new(file, arguments.context.first().cloned()).rehearse().await);
+        return;
+    }
+    let Some(contexts) = problems.note(Contexts::read(file, &arguments.context)) else { return };
+    for (workspace, credentials) in contexts.credentials() {
+        problems.note(credentials.rehearse().await.map_err(|error| error.context(workspace.to_string())));
+    }
+}
