@@ -47,6 +47,11 @@ impl Activity {
         InFlight(self.clone())
     }
 
+    /// False until its first request.
+    pub fn is_http2(&self) -> bool {
+        self.is_http2.load(Relaxed)
+    }
+
     pub fn start_tunnel(&self) {
         self.is_tunnel.store(true, Relaxed);
     }
@@ -66,7 +71,7 @@ impl Activity {
                 idle_since = now;
                 reading_since = now;
             }
-            if started > 0 && (self.is_http2.load(Relaxed) || !self.read_since_last_response.load(Relaxed)) {
+            if started > 0 && (self.is_http2() || !self.read_since_last_response.load(Relaxed)) {
                 reading_since = now;
             }
             if now - reading_since >= header_timeout {

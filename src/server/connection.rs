@@ -1,9 +1,11 @@
 //! One downstream connection, from its handshake to its close.
 
 use std::convert::Infallible;
+use std::future::poll_fn;
 use std::net::SocketAddr;
-use std::pin::pin;
+use std::pin::{Pin, pin};
 use std::sync::Arc;
+use std::task::{Poll, ready};
 use std::time::Duration;
 
 use anyhow::{Context, anyhow, bail};
@@ -23,6 +25,7 @@ use tokio_rustls::TlsAcceptor;
 use tower::{BoxError, ServiceExt};
 
 use super::activity::{Activity, Lapse, TrackedBody, TrackedSocket};
+use super::batch::BatchedSocket;
 use super::settings::Settings;
 use super::stall::StreamExecutor;
 use crate::auth::Peer;
@@ -86,12 +89,27 @@ fn protocols(stall_timeout: Duration) -> Builder<StreamExecutor> {
     builder
 }
 
+async fn in_turns(
+    mut served: Pin<&mut impl Future<Output = Result<(), BoxError>>>,
+    socket: &BatchedSocket<impl AsyncWrite + Unpin>,
+) -> anyhow::Result<()> {
+    poll_fn(|context| {
+        if let Poll::Ready(ended) = served.as_mut().poll(context) {
+            return Poll::Ready(ended.map_err(|error| anyhow!(error)));
+        }
+        ready!(socket.end_turn(context))?;
+        Poll::Pending
+    })
+    .await
+}
+
 impl Downstream {
     async fn speak_http(self, socket: impl AsyncRead + AsyncWrite + Unpin + Send + 'static) -> anyhow::Result<()> {
         let this = Arc::new(self);
         let answering = this.clone();
         let protocols = protocols(this.settings.stall_timeout);
         let service = service_fn(move |request| answering.clone().answer(request));
+        let [socket, turns] = BatchedSocket::pair(socket, &this.activity);
         let mut served = pin!(protocols.serve_connection_with_upgrades(TokioIo::new(socket), service));
         let header_timeout = this.settings.header_timeout;
         let drained = async {
@@ -109,14 +127,14 @@ impl Downstream {
         }]);
         tokio::select! {
             biased;
-            ended = served.as_mut() => return ended.map_err(|error| anyhow!(error)),
+            ended = in_turns(served.as_mut(), &turns) => return ended,
             lapse = closing.next() => if lapse == Some(Lapse::SlowHeaders) {
                 bail!("its headers took longer than {header_timeout:?}");
             },
         }
         served.as_mut().graceful_shutdown();
         tokio::select! {
-            ended = served => ended.map_err(|error| anyhow!(error)),
+            ended = in_turns(served, &turns) => ended,
             _ = this.activity.lapse(header_timeout) => bail!("it does not take its last response"),
         }
     }

@@ -1,6 +1,7 @@
 //! Listens, spreads connections over worker threads, and stops without dropping a request.
 
 mod activity;
+mod batch;
 mod connection;
 mod listen;
 mod settings;

@@ -1,0 +1,144 @@
+//! Gathers what HTTP/2 writes in one turn of its connection into one write.
+//!
+//! h2 flushes after each response and each 16 KiB, and a write costs the kernel more than a small response costs specgate.
+
+use std::io::{self, IoSlice};
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll, ready};
+
+use bytes::{Buf, BytesMut};
+use parking_lot::Mutex;
+use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+
+use super::activity::Activity;
+
+/// Four full TLS records, which is all that rustls takes at once.
+const LARGEST_BATCH: usize = 64 << 10;
+
+/// hyper has one handle, and whoever polls hyper has the other, to call [`Self::end_turn`].
+pub struct BatchedSocket<S> {
+    shared: Arc<Mutex<Batch<S>>>,
+    activity: Arc<Activity>,
+}
+
+struct Batch<S> {
+    socket: S,
+    held: BytesMut,
+}
+
+impl<S: AsyncWrite + Unpin> Batch<S> {
+    fn poll_send(&mut self, context: &mut Context) -> Poll<io::Result<()>> {
+        while !self.held.is_empty() {
+            match ready!(Pin::new(&mut self.socket).poll_write(context, &self.held))? {
+                0 => return Poll::Ready(Err(io::ErrorKind::WriteZero.into())),
+                sent => self.held.advance(sent),
+            }
+        }
+        Poll::Ready(Ok(()))
+    }
+
+    fn poll_hold(&mut self, context: &mut Context, data: &[IoSlice]) -> Poll<io::Result<usize>> {
+        if self.held.len() >= LARGEST_BATCH {
+            ready!(self.poll_send(context))?;
+        }
+        let before = self.held.len();
+        for part in data {
+            let room = LARGEST_BATCH - self.held.len();
+            self.held.extend_from_slice(&part[..room.min(part.len())]);
+        }
+        Poll::Ready(Ok(self.held.len() - before))
+    }
+}
+
+impl<S: AsyncWrite + Unpin> BatchedSocket<S> {
+    pub fn pair(socket: S, activity: &Arc<Activity>) -> [Self; 2] {
+        let shared = Arc::new(Mutex::new(Batch { socket, held: BytesMut::new() }));
+        [shared.clone(), shared].map(|shared| Self { shared, activity: activity.clone() })
+    }
+
+    /// What the socket does not take now is sent at the end of a later turn, which the socket wakes.
+    pub fn end_turn(&self, context: &mut Context) -> Poll<io::Result<()>> {
+        if !self.activity.is_http2() {
+            return Poll::Ready(Ok(()));
+        }
+        let mut batch = self.shared.lock();
+        ready!(batch.poll_send(context))?;
+        // An idle connection keeps no buffer.
+        batch.held = BytesMut::new();
+        Pin::new(&mut batch.socket).poll_flush(context)
+    }
+}
+
+impl<S: AsyncRead + Unpin> AsyncRead for BatchedSocket<S> {
+    fn poll_read(self: Pin<&mut Self>, context: &mut Context, buffer: &mut ReadBuf) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.shared.lock().socket).poll_read(context, buffer)
+    }
+}
+
+impl<S: AsyncWrite + Unpin> AsyncWrite for BatchedSocket<S> {
+    fn poll_write(self: Pin<&mut Self>, context: &mut Context, data: &[u8]) -> Poll<io::Result<usize>> {
+        self.poll_write_vectored(context, &[IoSlice::new(data)])
+    }
+
+    fn poll_write_vectored(self: Pin<&mut Self>, context: &mut Context, data: &[IoSlice]) -> Poll<io::Result<usize>> {
+        let mut batch = self.shared.lock();
+        if self.activity.is_http2() {
+            return batch.poll_hold(context, data);
+        }
+        Pin::new(&mut batch.socket).poll_write_vectored(context, data)
+    }
+
+    fn is_write_vectored(&self) -> bool {
+        true
+    }
+
+    fn poll_flush(self: Pin<&mut Self>, context: &mut Context) -> Poll<io::Result<()>> {
+        if self.activity.is_http2() {
+            return Poll::Ready(Ok(()));
+        }
+        Pin::new(&mut self.shared.lock().socket).poll_flush(context)
+    }
+
+    fn poll_shutdown(self: Pin<&mut Self>, context: &mut Context) -> Poll<io::Result<()>> {
+        let mut batch = self.shared.lock();
+        ready!(batch.poll_send(context))?;
+        Pin::new(&mut batch.socket).poll_shutdown(context)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::future::poll_fn;
+
+    use tokio::io::{AsyncReadExt, AsyncWriteExt};
+
+    use super::*;
+
+    #[tokio::test]
+    async fn the_peer_reads_what_was_written_however_it_is_cut() {
+        for seed in 0..20 {
+            let mut chance = fastrand::Rng::with_seed(seed);
+            let (near, mut far) = tokio::io::duplex(chance.usize(100..100_000));
+            let activity = Arc::<Activity>::default();
+            let _request = activity.start_request(true);
+            let [mut socket, turns] = BatchedSocket::pair(near, &activity);
+            let mut written = vec![0; chance.usize(..400_000)];
+            chance.fill(&mut written);
+            let write = async {
+                for piece in written.chunks(chance.usize(50..100_000)) {
+                    socket.write_all(piece).await.unwrap();
+                    socket.flush().await.unwrap();
+                    assert!(turns.shared.lock().held.len() <= LARGEST_BATCH);
+                    if chance.u8(..8) == 0 {
+                        poll_fn(|context| turns.end_turn(context)).await.unwrap();
+                    }
+                }
+                socket.shutdown().await.unwrap();
+            };
+            let mut read = Vec::new();
+            tokio::join!(write, far.read_to_end(&mut read)).1.unwrap();
+            assert!(read == written, "{seed}");
+        }
+    }
+}
