@@ -1,11 +1,12 @@
 //! Ends what a client has stopped reading: a connection whose socket takes nothing, or one HTTP/2 stream of many.
 
 use std::cell::Cell;
-use std::future::poll_fn;
-use std::pin::{Pin, pin};
-use std::task::{Context, Poll};
+use std::panic::AssertUnwindSafe;
+use std::pin::Pin;
+use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
+use futures_util::FutureExt;
 use tokio::time::{Sleep, sleep};
 
 /// Runs only while there is something that the client does not take, so most responses never make a timer.
@@ -47,7 +48,7 @@ pub fn note(answer: BodyAnswer) {
     LAST_ANSWER.set(Some(answer));
 }
 
-/// Runs each HTTP/2 stream, and resets it once it has stalled. Its connection may carry other tenants' streams.
+/// Runs each HTTP/2 stream, and resets it once it has stalled or panicked. Its connection may carry other tenants' streams.
 #[derive(Clone)]
 pub struct StreamExecutor {
     pub stall_timeout: Duration,
@@ -55,24 +56,33 @@ pub struct StreamExecutor {
 
 impl<F: Future<Output: Send> + Send + 'static> hyper::rt::Executor<F> for StreamExecutor {
     fn execute(&self, stream: F) {
-        tokio::spawn(until_stalled(stream, self.stall_timeout));
+        let stream = Box::pin(AssertUnwindSafe(stream).catch_unwind());
+        let mut stream = UntilStalled { stream, timer: StallTimer::new(self.stall_timeout), waits_for_client: false };
+        // A warm document is answered at the first poll, and needs no task. Any other stream's task polls it again.
+        if stream.poll_unpin(&mut Context::from_waker(Waker::noop())).is_pending() {
+            tokio::spawn(stream);
+        }
     }
 }
 
-async fn until_stalled(stream: impl Future, timeout: Duration) {
-    let mut stream = pin!(stream);
-    let mut timer = StallTimer::new(timeout);
-    let mut waits_for_client = false;
-    poll_fn(|context| {
+struct UntilStalled<F> {
+    stream: F,
+    timer: StallTimer,
+    waits_for_client: bool,
+}
+
+impl<F: Future + Unpin> Future for UntilStalled<F> {
+    type Output = ();
+
+    fn poll(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<()> {
         LAST_ANSWER.set(None);
-        if stream.as_mut().poll(context).is_ready() {
+        if self.stream.poll_unpin(context).is_ready() {
             return Poll::Ready(());
         }
         if let Some(answer) = LAST_ANSWER.get() {
-            timer.stop();
-            waits_for_client = answer == BodyAnswer::Frame;
+            self.timer.stop();
+            self.waits_for_client = answer == BodyAnswer::Frame;
         }
-        if waits_for_client && timer.has_run_out(context) { Poll::Ready(()) } else { Poll::Pending }
-    })
-    .await;
+        if self.waits_for_client && self.timer.has_run_out(context) { Poll::Ready(()) } else { Poll::Pending }
+    }
 }
