@@ -1,4 +1,4 @@
-# specgate in front of the cluster that it runs in. docs/deployment.md says what to change, for kcp too.
+# specgate in front of the cluster that it runs in. docs/deployment.md says what to change. For kcp, use the chart.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 namespace: specgate

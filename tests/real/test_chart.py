@@ -1,0 +1,112 @@
+"""The Helm chart: a real server takes what it renders, and the real binary starts from that."""
+
+import json
+
+import pytest
+import yaml
+
+from chart import MONITORED, SIMPLEST, helm, mount, render
+from harness import BINARY, fetch, kubectl, run, specgate, write_kubeconfig
+from replay import Replay
+
+KUBECONFIG = {"kubeconfig": {"secretName": "access"}}
+ISSUED = {"host": "api.example.com", "tls": {"issuerRef": {"name": "ca", "kind": "ClusterIssuer"}}}
+ROUTE = {"enabled": True, "parentRefs": [{"name": "public"}]}
+
+
+@pytest.fixture(scope="module")
+def accept(kube):
+    """With no warning, in a namespace that is held to the restricted pod security standard."""
+    namespace = {"metadata": {"name": "gate", "labels": {"pod-security.kubernetes.io/warn": "restricted"}}}
+    fetch(f"{kube.url}/api/v1/namespaces", "admin", "POST", namespace).json()
+
+    def accept(objects):
+        stream = "".join(map(json.dumps, objects.values()))
+        kubectl(kube.kubeconfig, "create", "--dry-run=server", "--warnings-as-errors", "-f=-", input=stream)
+        return objects
+
+    return accept
+
+
+@pytest.fixture
+def secrets(tls):
+    return {"tls": {"tls.crt": tls[0].read_text(), "tls.key": tls[1].read_text()}}
+
+
+def assert_serves(arguments, workspace, token):
+    assert run(BINARY, "serve", *arguments, "--dry-run") == "0 problems\n"
+    with specgate(*arguments) as server:
+        assert server.url.startswith("https://")
+        assert b"Gadget" in fetch(f"{server.url}/clusters/{workspace}/openapi/v2", token).body
+        assert fetch(f"{server.url}/clusters/{workspace}/openapi/v2").status != 200
+
+
+@pytest.mark.parametrize("mode", ["onDemand", "mirror", "export"])
+def test_each_source_of_kcp(mode, accept, secrets, tmp_path):
+    with Replay("v0.32.3") as kcp:
+        if mode == "export":
+            source, workspace, token = KUBECONFIG | {"endpointSlice": "shapes"}, kcp.clusters["alpha"], "user-3-token"
+            config = write_kubeconfig(tmp_path, f"{kcp.front}/clusters/root:provider", token)
+        else:
+            source, workspace, token = {"upstream": kcp.front}, "root:alpha", "user-1-token"
+            source |= KUBECONFIG if mode == "mirror" else {}
+            config = write_kubeconfig(tmp_path, kcp.root_shard, "admin-token")
+        objects = accept(render({"source": {"mode": mode, **source}}))
+        assert "ClusterRole" not in objects
+        assert not objects["Deployment"]["spec"]["template"]["spec"]["automountServiceAccountToken"]
+        secrets["access"] = {"kubeconfig": config.read_text()}
+        assert_serves(mount(objects, secrets, tmp_path), workspace, token)
+
+
+def test_clusters_with_a_ca_and_a_token_file(accept, kube, secrets, tmp_path):
+    secrets["access"] = {"kubeconfig": write_kubeconfig(tmp_path, kube.url, "admin").read_text()}
+    secrets["trust"] = {"root.pem": kube.ca.read_text()}
+    secrets["tokens"] = {"tokens.csv": "sesame,root:it"}
+    source = {"mode": "clusters", "upstreamCA": {"secretName": "trust", "key": "root.pem"}, **KUBECONFIG}
+    values = {"source": source, "secrets": ["tokens"], "config": {"token-file": "../secrets/tokens/tokens.csv"}}
+    assert_serves(mount(accept(render(values)), secrets, tmp_path), "root:it", "sesame")
+
+
+def test_an_installed_release_has_the_rights_for_its_own_cluster(accept, kube, secrets, tmp_path):
+    helm("install", f"--kubeconfig={kube.kubeconfig}", "specgate", values=SIMPLEST)
+    token = kubectl(kube.kubeconfig, "create", "token", "specgate", "-n", "gate").strip()
+    objects = render(SIMPLEST)
+    assert objects["Deployment"]["spec"]["template"]["spec"]["automountServiceAccountToken"]
+    assert "kubeconfig: in-cluster" in objects["ConfigMap"]["data"]["specgate.yaml"]
+    own_account = ["--kubeconfig", write_kubeconfig(tmp_path, kube.url, token, kube.ca)]
+    assert_serves([*mount(objects, secrets, tmp_path), *own_account], "root", "alice")
+    run("helm", "uninstall", "specgate", "--namespace=gate", f"--kubeconfig={kube.kubeconfig}")
+
+
+def test_the_ways_in_suit_watches_and_only_the_named_reach_the_admin_port(accept):
+    everything = SIMPLEST | ISSUED | MONITORED | {"ingress": {"enabled": True}, "httpRoute": ROUTE}
+    helm("lint", "--strict", values=everything)
+    objects = accept(render(everything | {"tolerations": [{"operator": "Exists"}], "podLabels": {"a": "b"}}))
+    assert {"BackendTLSPolicy", "PodMonitor", "PrometheusRule"} <= objects.keys()
+    assert objects["Certificate"]["spec"]["secretName"] == objects["Ingress"]["spec"]["tls"][0]["secretName"]
+    assert objects["Ingress"]["metadata"]["annotations"]["nginx.ingress.kubernetes.io/proxy-buffering"] == "off"
+    assert objects["HTTPRoute"]["spec"]["rules"][0]["timeouts"]["request"] == "0s"
+    open_to_all = {"ports": [{"port": 8443}]}
+    monitoring = {"ports": [{"port": 9090}], "from": MONITORED["networkPolicy"]["adminFrom"]}
+    assert objects["NetworkPolicy"]["spec"]["ingress"] == [open_to_all, monitoring]
+
+    plain = accept(render(SIMPLEST | {"host": "a.example.com", "tls": {"enabled": False}, "httpRoute": ROUTE}))
+    assert plain["NetworkPolicy"]["spec"]["ingress"] == [open_to_all] and "BackendTLSPolicy" not in plain
+    assert "tls-cert" not in yaml.safe_load(plain["ConfigMap"]["data"]["specgate.yaml"])
+
+
+@pytest.mark.parametrize(
+    ("values", "cause"),
+    [
+        ({"source": {}}, "needs source.upstream"),
+        ({"source": {"mode": "mirror"}}, "needs source.kubeconfig.secretName"),
+        ({"source": {"mode": "export", **KUBECONFIG}}, "one of source.endpointSlice and source.apiExport"),
+        ({"source": {"mode": "miror"}}, "onDemand"),
+        ({"tls": {}}, "tls.secretName or tls.issuerRef"),
+        ({"ingres": {}}, "ingres"),
+        ({"podMonitor": {"enabled": True}}, "networkPolicy.adminFrom"),
+    ],
+)
+def test_values_that_cannot_work_are_refused(values, cause):
+    said = helm("template", values=SIMPLEST | values, check=False)
+    assert said.startswith("Error") and cause in said
