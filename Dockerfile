@@ -1,13 +1,17 @@
-FROM rust:1.95-bookworm AS build
+ARG BUILD_IMAGE=docker.io/library/rust:1.95-bookworm
+# The C library and the system's CAs, and no shell.
+ARG RUN_IMAGE=gcr.io/distroless/cc-debian12:nonroot
+
+FROM $BUILD_IMAGE AS build
+ARG PROFILE=release
 WORKDIR /build
 COPY Cargo.toml Cargo.lock build.rs ./
 COPY src src
 COPY config/demo config/demo
-RUN cargo build --release --locked
+RUN cargo install --locked --path . --profile "$PROFILE" --root /installed
 
-# The C library and the system's CAs, and no shell.
-FROM gcr.io/distroless/cc-debian12:nonroot
-COPY --from=build /build/target/release/specgate /usr/local/bin/specgate
+FROM $RUN_IMAGE
+COPY --from=build /installed/bin/specgate /usr/local/bin/specgate
 USER 65532:65532
 EXPOSE 8080
 ENTRYPOINT ["/usr/local/bin/specgate"]

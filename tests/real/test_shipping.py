@@ -2,14 +2,16 @@
 
 import json
 import os
-import re
 import shutil
+import signal
 import tarfile
+from pathlib import Path
 
 import pytest
 import yaml
 
-from harness import BINARY, PROJECT, TARGET, certificate, eventually, fetch, kubectl, run, specgate
+from harness import BINARY, PROJECT, TARGET, certificate, eventually, fetch, free_port, kubectl, process, run, specgate
+from image import CHROOT, Buildah
 from samples import crd, with_field
 
 # Unoptimised, and in the project's own target folder, so that the dependencies are not compiled again.
@@ -44,15 +46,19 @@ def test_install_from_the_package(tmp_path):
     assert_serves_the_demo(tmp_path / "bin/specgate", "/")
 
 
-def test_the_files_that_the_dockerfile_copies_are_enough(tmp_path):
-    """No container engine is needed: the build stage's own command runs on its own files."""
-    dockerfile = (PROJECT / "Dockerfile").read_text()
-    for *sources, destination in map(str.split, re.findall(r"^COPY (?!--from)(.*)", dockerfile, re.MULTILINE)):
-        for source in sources:
-            (shutil.copytree if (PROJECT / source).is_dir() else shutil.copy)(PROJECT / source, tmp_path / destination)
-    (command,) = re.findall(r"^RUN (cargo build .*)", dockerfile, re.MULTILINE)
-    run(*command.replace("--release", "").split(), "--target-dir", TARGET, cwd=tmp_path)
-    assert_serves_the_demo(TARGET / "debug/specgate", "/")
+def test_the_image_builds_and_serves_the_demo_as_its_own_user(tmp_path):
+    buildah, address = Buildah(tmp_path), f"127.0.0.1:{free_port()}"
+    image = buildah.build()
+    command = [word.replace("0.0.0.0:8080", address) for word in buildah.default_command(image)]
+    assert address in command
+    with process(*buildah.command, "run", CHROOT, buildah("from", "--pull-never", image), "--", *command):
+        eventually(lambda: fetch(f"http://{address}/readyz").status == 200)
+        pid = int(run("pgrep", "--full", "--exact", " ".join(command)))
+        try:
+            assert b"com.example.storage.v1.Database" in fetch(f"http://{address}/clusters/root:acme/openapi/v2").body
+            assert "Uid:\t65532\t65532" in Path(f"/proc/{pid}/status").read_text()
+        finally:
+            os.kill(pid, signal.SIGKILL)
 
 
 def test_a_real_server_accepts_the_deployment_and_its_rights_suffice(kube, tmp_path):
