@@ -27,6 +27,7 @@ from harness import (
 )
 from informer import informer
 from ingress import in_front
+from installers import assert_helm_manages_a_gadget, assert_opentofu_manages_a_gadget
 from samples import GADGETS, crd, gadget, machine, rollout_manager, with_field
 
 
@@ -60,6 +61,14 @@ def test_kubectl(config):
     assert 'User "alice" cannot get' in kubectl(config, "get", "gadget", "front", "--as=alice", check=False)
     assert "Unauthorized" in kubectl(config, "get", "--raw=/apis", "--token=wrong", check=False)
     assert "deleted" in kubectl(config, "delete", "gadget", "front")
+
+
+def test_opentofu(config, tmp_path):
+    assert_opentofu_manages_a_gadget(config, tmp_path)
+
+
+def test_helm(config, tmp_path):
+    assert_helm_manages_a_gadget(config, tmp_path)
 
 
 def test_a_client_go_informer(config, root):

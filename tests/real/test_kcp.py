@@ -33,6 +33,7 @@ from harness import (
     write_kubeconfig,
 )
 from informer import informer
+from installers import assert_helm_manages_a_gadget, assert_opentofu_manages_a_gadget, tofu
 from samples import CRDS, GADGETS, crd, gadget, sample, with_field
 
 FRONT, APIS = "https://127.0.0.1:6443", "apis/apis.kcp.io"
@@ -98,6 +99,18 @@ def test_kubectl_applies_and_explains_and_a_stranger_is_refused(tenant, tls, tmp
     run("goclient", "documents", config)
     for path in ("/openapi/v2", "/openapi/v3", "/apis", GADGETS):
         assert [fetch(root + path, stranger).status for stranger in ("user-1-token", "wrong")] == [403, 401]
+
+
+def test_opentofu_cannot_plan_a_bound_kind_against_kcp_itself(kcp, tmp_path):
+    directly = write_kubeconfig(tmp_path, f"{FRONT}/clusters/root:beta", "user-2-token", kcp[0] / "ca.crt")
+    assert "resource not found in OpenAPI index" in " ".join(tofu(directly, tmp_path, "plan").split())
+
+
+@pytest.mark.parametrize("mode", ["on demand", "mirror"])
+def test_opentofu_and_helm_manage_a_bound_kind(mode, servers, tls, tmp_path):
+    config = write_kubeconfig(tmp_path, f"{servers[mode].url}/clusters/root:beta", "user-2-token", tls[0])
+    assert_opentofu_manages_a_gadget(config, tmp_path)
+    assert_helm_manages_a_gadget(config, tmp_path)
 
 
 @pytest.mark.parametrize("mode", ["mirror", "export"])
