@@ -9,6 +9,7 @@ from pathlib import Path
 import baseline
 import changes
 import clusters
+import commands
 import documents
 import fleets
 import merging
@@ -38,6 +39,8 @@ SECTIONS = {
     "contexts": clusters.many_contexts,
     "validate": validating.beside_kubeconform,
 }
+if "KCP_BIN" in os.environ:
+    SECTIONS["kubectl"] = commands.with_a_cold_cache
 if "SPECGATE_BASELINE" in os.environ:
     SECTIONS["baseline"] = baseline.beside_baseline
 
