@@ -35,6 +35,7 @@ ROWS: dict[str, tuple[str, dict[str, str]]] = {
     "304": ("/openapi/v2", GZIP),
     "v2 JSON, plain": ("/openapi/v2", {}),
 }
+SMALL = ["v3 index", "Discovery", "304"]
 
 
 def corpus_in(folder: Path) -> Path:
@@ -96,11 +97,12 @@ def warm(folder: Path) -> None:
                         "etag"
                     ]
                     work.status = 304
-            for http2 in (False, True):
-                # The slow peers cost the same over either protocol.
-                report_comparison(
-                    name, {label: work for label, work in works.items() if http2 or label[0] != "k"}, http2
-                )
+            # The slow peers cost the same over any protocol.
+            fast = {label: work for label, work in works.items() if label not in ("kube-apiserver", "kcp")}
+            report_comparison(name, fast, http2=False)
+            report_comparison(name, works, http2=True)
+            if name in SMALL:
+                report_comparison(name, fast, http2=True, streams=4)
 
 
 def cold(folder: Path) -> None:

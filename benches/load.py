@@ -5,7 +5,7 @@ import statistics
 import tempfile
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import astuple, dataclass, field
+from dataclasses import astuple, dataclass, field, replace
 from pathlib import Path
 
 from harness import certificate, fetch, resident_mib, run
@@ -21,6 +21,8 @@ class Work:
     url: str
     headers: dict[str, str] = field(default_factory=dict)
     status: int = 200
+    # At once on each HTTP/2 connection.
+    streams: int = 1
 
 
 @dataclass
@@ -82,7 +84,7 @@ def measure(
         headers = [f"--header={name}: {value}" for name, value in work.headers.items()]
         options = [f"-n{count}", f"-c{clients}", f"--log-file={log.name}", "--tls13-ciphers=TLS_AES_128_GCM_SHA256"]
         before = cpu_seconds(work.pids)
-        report = run("h2load", *options, *headers, *([] if http2 else ["--h1"]), "-i", listed.name)
+        report = run("h2load", *options, *headers, f"-m{work.streams}" if http2 else "--h1", "-i", listed.name)
         cpu = cpu_seconds(work.pids) - before
         rows = [line.split() for line in log]
     total_bytes = expected_bytes() if callable(expected_bytes) else expected_bytes
@@ -128,8 +130,9 @@ def table(*headings: str) -> None:
     print("|" + "---|" * len(headings))
 
 
-def report_comparison(name: str, works: dict[str, Work], http2: bool) -> None:
+def report_comparison(name: str, works: dict[str, Work], http2: bool, streams: int = 1) -> None:
     """Prints a row for each server, with its CPU as a multiple of specgate's."""
-    results = compare(works, http2)
+    results = compare({label: replace(work, streams=streams) for label, work in works.items()}, http2)
+    protocol = "1.1" if not http2 else "2" if streams == 1 else f"2, {streams} streams"
     for label, result in results.items():
-        row(name, 2 if http2 else 1.1, label, *result.cells(), f"{result.cpu_us / results['specgate'].cpu_us:,.2f}")
+        row(name, protocol, label, *result.cells(), f"{result.cpu_us / results['specgate'].cpu_us:,.2f}")

@@ -40,6 +40,8 @@ def requests(folder: Path) -> None:
             }
             for http2 in (False, True):
                 report_comparison(name, works, http2)
+            if name == "small":
+                report_comparison(name, works, http2=True, streams=4)
 
 
 def watches(folder: Path) -> None:
