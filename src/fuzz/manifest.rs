@@ -1,0 +1,57 @@
+use std::sync::{Arc, LazyLock};
+
+use serde_json::Value;
+
+use crate::catalog::Rules;
+use crate::catalog::object::{Body, Kind};
+use crate::catalog::read::Reader;
+use crate::documents::{BundleOptions, Document, Naming, Style, whole};
+use crate::embedded::BUILTINS;
+use crate::model::api_set::ApiSet;
+use crate::model::builtins::Builtins;
+use crate::openapi::json::Object;
+use crate::openapi::{protobuf, schema};
+use crate::sources::manifests::documents;
+
+/// A manifest file. Whatever is accepted as a CRD must give documents with no dangling reference.
+pub fn manifest(data: &[u8]) {
+    let Ok(text) = str::from_utf8(data) else { return };
+    let split = if text.starts_with('{') { documents::json } else { documents::yaml };
+    let reader = Reader::new(Rules::Manifests);
+    split(text, &mut |_, found| {
+        let Ok(manifest) = found else { return };
+        let Some(kind) = Kind::of(manifest.api_version.split_once('/').unwrap_or_default().0, manifest.kind) else {
+            return;
+        };
+        if let Ok(Ok(Some(object))) = reader.read(kind, manifest.json).map(|reading| reading.object)
+            && let Body::Definition { api, .. } = &object.body
+        {
+            publish(&ApiSet::of(BARE.clone(), std::slice::from_ref(api)));
+        }
+    });
+}
+
+static BARE: LazyLock<Arc<Builtins>> = LazyLock::new(|| Arc::new(BUILTINS.retain(|_, _| false)));
+
+fn publish(set: &ApiSet) {
+    let v2 = Value::from(whole(set, &Document::V2));
+    protobuf::encode(&v2, protobuf::v2::document);
+    let [long, short] = [Naming::Long, Naming::Short].map(|naming| {
+        let options = BundleOptions { style: Style { naming, ..Style::default() }, ..BundleOptions::default() };
+        Value::from(whole(set, &Document::Bundle(options.into())))
+    });
+    for (document, place) in [(&v2, "/definitions"), (&long, "/components/schemas"), (&short, "/components/schemas")] {
+        let schemas = document.pointer(place).unwrap();
+        let resolves = &mut |node: &mut Object| {
+            let target = node.get("$ref").and_then(Value::as_str);
+            assert!(target.is_none_or(|target| document.pointer(&target[1..]).is_some()), "{target:?} leads nowhere");
+        };
+        for root in schema::objects(schemas.clone().as_object_mut().unwrap().values_mut()) {
+            schema::walk(root, resolves);
+        }
+    }
+    for kind in crate::documents::kinds(set) {
+        assert!(whole(set, &Document::JsonSchema((&kind).into())).contains_key("properties"));
+        assert!(whole(set, &Document::ReferencePage((&kind).into())).contains_key("example"));
+    }
+}

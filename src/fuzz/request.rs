@@ -1,0 +1,36 @@
+use http::{HeaderName, HeaderValue, Request};
+
+use crate::auth::{Caller, Peer};
+use crate::gateway::address::Address;
+use crate::gateway::negotiate;
+use crate::gateway::route::Route;
+use crate::headers::{self, Hop};
+
+/// A path on the first line, and a header on each further one.
+pub fn request(data: &[u8]) {
+    let mut lines = data.split(|byte| *byte == b'\n');
+    let Ok(request) = Request::get(lines.next().unwrap_or_default()).body(()) else { return };
+    let (mut head, ()) = request.into_parts();
+    for line in lines {
+        let (name, value) = line.split_at(line.iter().position(|byte| *byte == b':').unwrap_or(0));
+        let Ok(name) = HeaderName::from_bytes(name) else { continue };
+        let Some(Ok(value)) = value.get(1..).map(HeaderValue::from_bytes) else { continue };
+        head.headers.append(name, value);
+    }
+    if let Ok(address) = Address::parse(&head.uri, "/k8s") {
+        assert!(head.uri.path().ends_with(address.raw_rest) && !address.rest.split('/').any(|segment| segment == ".."));
+        if let Route::Document(Ok(document)) = Route::of(&address, &head.method) {
+            let _ = negotiate::choose(&document, &head.headers);
+        }
+    }
+    let peer = Peer { hop: Hop { address: [127, 0, 0, 1].into(), tls: false, is_trusted: true }, proof: None };
+    let caller = Caller::identify(&peer, &head.headers);
+    caller.set_remote_headers(&mut head.headers);
+    let _ = (negotiate::accepts_gzip(&head.headers), caller.credentials(&head.headers));
+    let upgrade = headers::requested_upgrade(&head.headers);
+    headers::remove_hop_by_hop(&mut head.headers, upgrade);
+    peer.hop.record(&mut head.headers, None);
+    assert!(
+        headers::laps(&head.headers) > 0 && !head.headers.keys().any(|name| name.as_str().starts_with("x-remote-"))
+    );
+}
