@@ -40,6 +40,10 @@ impl Writers {
         self.0.remove(file);
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     pub fn have_open(&self, file: &Path) -> bool {
         self.0.contains_key(file)
     }

@@ -27,6 +27,14 @@ const PARSER_STACK: usize = 32 << 20;
 
 type Report<'a> = &'a mut (dyn FnMut(Problem) + Send);
 
+pub enum Scan<'a> {
+    /// Every file counts as finished. A tree that is known to have stood still needs no second look.
+    First {
+        has_stood_still: &'a mut dyn FnMut() -> bool,
+    },
+    Later(&'a Writers),
+}
+
 struct Tracked {
     stamp: Stamp,
     origin: Origin,
@@ -76,16 +84,17 @@ impl Folder {
     }
 
     /// Rescans, publishes, and logs the problems.
-    pub fn update(&mut self, paths: &[PathBuf], writers: Option<&Writers>) {
+    pub fn update(&mut self, paths: &[PathBuf], scan: Scan) {
         let mut log = ProblemLog::default();
-        self.rescan(paths, writers, &mut |problem| log.report(problem));
+        self.rescan(paths, scan, &mut |problem| log.report(problem));
         self.store.lock().commit(&mut |problem| log.report(problem));
     }
 
     /// Reads the whole tree once. What costs no object is logged, and not returned.
     pub fn problems(mut self) -> Vec<Problem> {
         let mut reported = Vec::new();
-        self.rescan(&[self.root.clone()], None, &mut |problem| reported.push(problem));
+        let scan = Scan::First { has_stood_still: &mut || true };
+        self.rescan(&[self.root.clone()], scan, &mut |problem| reported.push(problem));
         let mut problems = Vec::from_iter(self.health.file_problems().into_iter().map(|in_file| in_file.problem));
         let serious: HashSet<String> = problems.iter().map(Problem::to_string).collect();
         for warning in reported.iter().map(Problem::to_string).filter(|warning| !serious.contains(warning)) {
@@ -96,11 +105,10 @@ impl Folder {
     }
 
     /// Brings the store up to date with everything at and below the sorted `paths`, but does not commit.
-    /// Without `writers`, as in the first load, every file counts as finished.
     ///
     /// It looks again until nothing has changed, so that a swap of the whole tree, as a ConfigMap
     /// does it, cannot leave it with files of both.
-    fn rescan(&mut self, paths: &[PathBuf], writers: Option<&Writers>, report: Report) {
+    fn rescan(&mut self, paths: &[PathBuf], mut scan: Scan, report: Report) {
         let mut reads = 0;
         let mut waits = 0;
         while reads < MOST_READS {
@@ -111,7 +119,7 @@ impl Folder {
             for path in paths {
                 self.compare(path, reads == 0, &mut difference);
             }
-            if let Some(writers) = writers {
+            if let Scan::Later(writers) = scan {
                 let mut is_settling = false;
                 difference.changed.retain(|file, stamp| {
                     let is_named = paths.binary_search_by(|named| named.as_path().cmp(file)).is_ok();
@@ -133,6 +141,12 @@ impl Folder {
                 return self.own_health.failed(error);
             }
             reads += 1;
+            if let Scan::First { has_stood_still } = &mut scan
+                && !self.has_links
+                && has_stood_still()
+            {
+                break;
+            }
         }
         match self.unread.first() {
             Some(path) => self.own_health.failed(format_args!("{} cannot be read just now", path.display())),

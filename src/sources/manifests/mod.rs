@@ -19,7 +19,7 @@ use std::sync::Arc;
 use anyhow::Context;
 use include_dir::{Dir, DirEntry, include_dir};
 
-use self::folder::Folder;
+use self::folder::{Folder, Scan};
 use self::source::Manifests;
 use self::watcher::FolderWatcher;
 use super::health::Health;
@@ -81,8 +81,9 @@ pub async fn follow(
     let (loaded, on_load) = tokio::sync::oneshot::channel();
     std::thread::Builder::new().name("manifests".into()).spawn(move || {
         // Watching starts first, so that no change falls between the load and the watch.
-        let watcher = FolderWatcher::start(&root);
-        folder.update(std::slice::from_ref(&root), None);
+        let mut watcher = FolderWatcher::start(&root);
+        folder
+            .update(std::slice::from_ref(&root), Scan::First { has_stood_still: &mut || watcher.has_seen_no_change() });
         let _ = loaded.send(());
         watcher.run(folder);
     })?;

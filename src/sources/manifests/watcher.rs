@@ -10,7 +10,7 @@ use notify::event::{AccessKind, CreateKind, EventKind, ModifyKind};
 use notify::{Event, EventKindMask, RecommendedWatcher, RecursiveMode, Watcher};
 
 use super::finished::Writers;
-use super::folder::Folder;
+use super::folder::{Folder, Scan};
 
 /// A burst of events is read as one change: when it has been quiet this long, or has lasted `LONGEST_BURST`.
 const QUIET: Duration = Duration::from_millis(10);
@@ -78,6 +78,13 @@ impl FolderWatcher {
         self.watcher = None;
     }
 
+    /// False where events cannot tell.
+    pub fn has_seen_no_change(&mut self) -> bool {
+        self.collect_events(QUIET);
+        let is_watching = self.watcher.is_some() && identify(&self.root) == self.watched;
+        is_watching && self.changed.is_empty() && self.writers.is_empty()
+    }
+
     pub fn run(mut self, mut folder: Folder) {
         let mut last_scan = Instant::now();
         let mut last_retry = Instant::now();
@@ -89,7 +96,7 @@ impl FolderWatcher {
             } else {
                 Duration::from_secs(5).max(scan_time * 200)
             };
-            self.collect_events();
+            self.collect_events(FASTEST_POLL / 4);
             self.changed.extend(self.writers.take_abandoned());
             if last_retry.elapsed() > RETRY_INTERVAL {
                 last_retry = Instant::now();
@@ -109,7 +116,7 @@ impl FolderWatcher {
                 continue;
             }
             let started = Instant::now();
-            folder.update(&paths, Some(&self.writers));
+            folder.update(&paths, Scan::Later(&self.writers));
             if is_scan_due {
                 last_scan = Instant::now();
                 scan_time = started.elapsed();
@@ -117,8 +124,7 @@ impl FolderWatcher {
         }
     }
 
-    fn collect_events(&mut self) {
-        let mut wait = FASTEST_POLL / 4;
+    fn collect_events(&mut self, mut wait: Duration) {
         let started = Instant::now();
         while let Ok(event) = self.events.recv_timeout(wait) {
             match event {
