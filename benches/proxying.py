@@ -3,13 +3,15 @@
 import asyncio
 import json
 import os
+import resource
 from pathlib import Path
 
 from harness import Specgate, eventually, free_port, nginx, process, resident_mib, specgate
 from load import COLUMNS, Work, nginx_server, report_comparison, row, table, tls_flags, workers_of
 
 PATH = "/clusters/root/api/v1/configmaps"
-WATCHES = 10_000
+# One workspace may hold a quarter of the descriptors for its watches.
+WATCHES = min(10_000, resource.getrlimit(resource.RLIMIT_NOFILE)[1] // 500 * 100)
 
 
 def requests(folder: Path) -> None:
