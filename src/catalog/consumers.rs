@@ -8,7 +8,6 @@ use foldhash::{HashMap, HashSet};
 
 use super::export_apis::without_scale;
 use super::exports::PublishedExport;
-use super::foundation::api_of;
 use super::object::{Body, BoundResource, Export, Kind};
 use super::problem::{Explanation, Problem};
 use super::published::Catalog;
@@ -123,14 +122,11 @@ impl Consumers {
     }
 
     fn export<'a>(&self, table: &'a Table) -> Option<&'a Export> {
-        match &table.find(&PROVIDER, Kind::Export, &self.export.name).first()?.object.body {
-            Body::Export(export) => Some(export),
-            _ => None,
-        }
+        table.find(&PROVIDER, Kind::Export, &self.export.name).first()?.object.body.export()
     }
 
     fn revisions(&self, table: &Table) -> (Vec<Revision>, Vec<String>) {
-        let find = |name: &str| api_of(&table.find(&PROVIDER, Kind::Schema, name).first()?.object.body);
+        let find = |name: &str| table.find(&PROVIDER, Kind::Schema, name).first()?.object.body.api();
         self.export(table).map(|export| export.revisions(find)).unwrap_or_default()
     }
 

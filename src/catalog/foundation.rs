@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::object::{Body, Kind};
+use super::object::Kind;
 use super::rules::Rules;
 use super::table::Changes;
 use super::view::View;
@@ -47,7 +47,7 @@ impl Foundations {
             Rules::Kcp => {
                 let mut entries: Vec<_> = view.entries(SYSTEM_CRDS).collect();
                 entries.sort_by_key(|entry| view.rank(entry).0);
-                entries.into_iter().filter_map(|entry| api_of(&entry.object.body)).cloned().collect()
+                entries.into_iter().filter_map(|entry| entry.object.body.api()).cloned().collect()
             }
             Rules::Cluster => Vec::new(),
         };
@@ -56,22 +56,13 @@ impl Foundations {
     }
 }
 
-pub fn api_of(body: &Body) -> Option<&Arc<Api>> {
-    match body {
-        Body::Definition { api, .. } => Some(api),
-        _ => None,
-    }
-}
-
 /// Root's definition of one of kcp's APIs: a CRD, else a schema that an export names, else the last schema by name.
 fn replacement<'a>(view: View<'a>, embedded: &Api) -> Option<&'a Arc<Api>> {
     let is_exported = |name: &str| {
-        view.entries("root").any(|entry| match &entry.object.body {
-            Body::Export(export) => export.schemas.iter().any(|schema| schema == name),
-            _ => false,
-        })
+        let mut exports = view.entries("root").filter_map(|entry| entry.object.body.export());
+        exports.any(|export| export.schemas.iter().any(|schema| schema == name))
     };
-    let definitions = view.entries("root").filter_map(|entry| Some((entry, api_of(&entry.object.body)?)));
+    let definitions = view.entries("root").filter_map(|entry| Some((entry, entry.object.body.api()?)));
     let candidates = definitions.filter(|(_, api)| api.is(&embedded.group, &embedded.names.plural));
     let best = candidates.max_by_key(|(entry, _)| {
         (

@@ -111,6 +111,20 @@ pub enum Body {
 }
 
 impl Body {
+    pub fn api(&self) -> Option<&Arc<Api>> {
+        match self {
+            Self::Definition { api, .. } => Some(api),
+            _ => None,
+        }
+    }
+
+    pub fn export(&self) -> Option<&Export> {
+        match self {
+            Self::Export(export) => Some(export),
+            _ => None,
+        }
+    }
+
     /// What keeps a CRD or a binding from bringing all that it names.
     pub fn obstacle(&self) -> Option<&str> {
         match self {

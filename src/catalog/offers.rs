@@ -4,8 +4,7 @@ use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 
-use super::foundation::api_of;
-use super::object::{Binding, Body, Kind};
+use super::object::{Binding, Kind};
 use super::routing::ExportId;
 use super::rules::Rules;
 use super::view::View;
@@ -71,17 +70,13 @@ fn offer(binding: &Binding, view: View) -> Offer {
         .filter(|name| view.rules != Rules::Manifests || view.entries(name).next().is_some());
     let provider = recorded.unwrap_or_else(|| view.catalog.identify(&binding.export.workspace).into());
     let mut offer = Offer::empty(ExportId { workspace: provider.clone(), name: binding.export.name.clone() });
-    let definition = |cluster_path, kind, name: &str| {
-        view.find(cluster_path, kind, name).and_then(|entry| api_of(&entry.object.body))
-    };
+    let definition =
+        |cluster_path, kind, name: &str| view.find(cluster_path, kind, name).and_then(|entry| entry.object.body.api());
     let wanted = format!("APIExport {:?} in {}", binding.export.name, binding.export.workspace);
     let is_core =
         view.rules == Rules::Manifests && provider == ROOT && CORE_EXPORTS.contains(&binding.export.name.as_str());
 
-    let export = match view.find(&provider, Kind::Export, &binding.export.name).map(|entry| &entry.object.body) {
-        Some(Body::Export(export)) => Some(export),
-        _ => None,
-    };
+    let export = view.find(&provider, Kind::Export, &binding.export.name).and_then(|entry| entry.object.body.export());
 
     for bound in &binding.bound {
         // kcp itself serves only what has a bound CRD.

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::fmt;
 use std::sync::Arc;
 
-use super::foundation::{Foundations, api_of};
+use super::foundation::Foundations;
 use super::object::{Body, Kind};
 use super::offers::Offers;
 use super::problem::RIVAL;
@@ -227,7 +227,7 @@ fn check_manifest(id: &Name, entry: &Entry, foundations: &Foundations, findings:
             );
         }
         body => {
-            if let Some(api) = api_of(body).filter(|api| *id != ROOT && foundations.have(api)) {
+            if let Some(api) = body.api().filter(|api| *id != ROOT && foundations.have(api)) {
                 findings.report(
                     entry,
                     format_args!("conflicts with kcp's own {}, which only root may replace", api.qualified_name()),

@@ -7,8 +7,7 @@ use std::sync::Arc;
 use foldhash::{HashMap, HashSet};
 
 use super::consumers::Consumers;
-use super::foundation::api_of;
-use super::object::{Body, Kind};
+use super::object::Kind;
 use super::problem::{Explanation, Problem};
 use super::published::Catalog;
 use super::routing::ExportId;
@@ -139,23 +138,20 @@ impl Store {
 
     /// The APIs of the objects under one cluster path, even those that conflict.
     pub fn defined_apis(&self, cluster_path: &str) -> Vec<Arc<Api>> {
-        self.table.entries(cluster_path).iter().filter_map(|entry| api_of(&entry.object.body)).cloned().collect()
+        self.table.entries(cluster_path).iter().filter_map(|entry| entry.object.body.api()).cloned().collect()
     }
 
     /// The APIResourceSchemas under one cluster path: first those that an export names, and the last by name first.
     pub fn schemas_by_preference(&self, cluster_path: &str) -> Vec<Arc<Api>> {
         let entries = self.table.entries(cluster_path);
-        let exports = entries.iter().filter_map(|entry| match &entry.object.body {
-            Body::Export(export) => Some(export),
-            _ => None,
-        });
+        let exports = entries.iter().filter_map(|entry| entry.object.body.export());
         let exported: HashSet<&str> = exports.flat_map(|export| &export.schemas).map(|name| name.as_str()).collect();
         let mut schemas: Vec<&Entry> = entries.iter().filter(|entry| entry.kind == Kind::Schema).collect();
         schemas.sort_by_cached_key(|entry| {
             let name = entry.object.name.as_str();
             Reverse((exported.contains(name), text::with_numbers_in_order(name)))
         });
-        schemas.into_iter().filter_map(|entry| api_of(&entry.object.body)).cloned().collect()
+        schemas.into_iter().filter_map(|entry| entry.object.body.api()).cloned().collect()
     }
 
     /// An entry for each origin that has the object.

@@ -6,9 +6,9 @@ use foldhash::HashSet;
 
 use super::collect_routing;
 use super::exports::PublishedExport;
-use super::foundation::{Foundations, api_of};
+use super::foundation::Foundations;
 use super::naming::{self, Naming};
-use super::object::{Body, Kind};
+use super::object::Kind;
 use super::offers::{BOUND_CRDS, Offers};
 use super::problem::{Explanation, Problem};
 use super::published::Catalog;
@@ -133,12 +133,12 @@ fn update_links(table: &Table, changes: &Changes, catalog: &Catalog) -> HashSet<
 
 fn exports_of(id: &Name, workspace: &Workspace, view: View) -> Vec<PublishedExport> {
     let publish = |entry: &Entry| {
-        let Body::Export(export) = &entry.object.body else { return None };
+        let export = entry.object.body.export()?;
         if !view.is_first_of_its_name(id, entry) {
             return None;
         }
         let (revisions, missing_schemas) =
-            export.revisions(|name| api_of(&view.find(id, Kind::Schema, name)?.object.body));
+            export.revisions(|name| view.find(id, Kind::Schema, name)?.object.body.api());
         Some(PublishedExport {
             id: ExportId { workspace: id.clone(), name: entry.object.name.clone() },
             workspace_path: workspace.path.clone(),

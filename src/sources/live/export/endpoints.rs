@@ -9,7 +9,7 @@ use tokio::task::spawn_blocking;
 
 use super::endpoint_apis::{Claim, EndpointApis};
 use crate::catalog::consumers::PROVIDER;
-use crate::catalog::object::{Body, Kind};
+use crate::catalog::object::Kind;
 use crate::catalog::read::NO_CLUSTER;
 use crate::catalog::{Key, Rules, Store};
 use crate::model::path::Name;
@@ -95,10 +95,6 @@ impl EndpointWatcher {
 
 fn claims(store: &Store, export_name: &Name) -> Vec<Claim> {
     let key = Key { cluster_path: PROVIDER, kind: Kind::Export, name: export_name.clone() };
-    match store.find(&key).first().map(|entry| &entry.object.body) {
-        Some(Body::Export(export)) => {
-            export.claims.iter().map(|claim| (claim.group.clone(), claim.plural.clone())).collect()
-        }
-        _ => Vec::new(),
-    }
+    let Some(export) = store.find(&key).first().and_then(|entry| entry.object.body.export()) else { return Vec::new() };
+    export.claims.iter().map(|claim| (claim.group.clone(), claim.plural.clone())).collect()
 }

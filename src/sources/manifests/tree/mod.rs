@@ -15,7 +15,7 @@ use self::parsed::{Object, Parsed};
 use super::documents::Manifest;
 use super::file::{self, Collector, Home};
 use super::input::{Content, Input};
-use crate::catalog::object::{Body, Kind};
+use crate::catalog::object::Kind;
 use crate::catalog::read::{Envelope, Reader};
 use crate::catalog::{Catalog, Problem, Rules, Store};
 use crate::model::api::Api;
@@ -217,8 +217,7 @@ fn with_schemas(store: &Store) -> Option<ApiSet> {
 pub fn api_of(manifest: &Manifest) -> Option<Arc<Api>> {
     let kind = file::kind_of(manifest).ok()?.filter(|kind| matches!(kind, Kind::Crd | Kind::Schema))?;
     let reader = Reader { is_one_workspace: true, ..Reader::new(Rules::Manifests) };
-    match &reader.read(kind, manifest.json).ok()?.object.ok()??.body {
-        Body::Definition { api, .. } => Some(api.clone()),
-        _ => None,
-    }
+    let reading = reader.read(kind, manifest.json).ok()?;
+    let object = reading.object.ok()??;
+    object.body.api().cloned()
 }
