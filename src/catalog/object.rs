@@ -8,6 +8,7 @@ use crate::model::selector::{Labels, Selector};
 use crate::model::services::{Backend, Port};
 use crate::model::target::Target;
 
+/// The order counts: entries are sorted and resolved in it, and `Export` divides APIs from routing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Kind {
     LogicalCluster,
@@ -61,6 +62,10 @@ impl Kind {
             Self::EndpointSlice => "EndpointSlice",
             Self::Endpoints => "Endpoints",
         }
+    }
+
+    pub fn affects_apis(self) -> bool {
+        self <= Self::Export
     }
 
     pub fn affects_routing(self) -> bool {

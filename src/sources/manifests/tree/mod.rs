@@ -82,7 +82,7 @@ impl Tree {
         }
         notes.extend(files.iter().flat_map(|file| &file.notes).map(Problem::to_string));
         let object_count =
-            files.iter().flat_map(|file| &file.objects).filter(|object| object.kind <= Kind::Export).count();
+            files.iter().flat_map(|file| &file.objects).filter(|object| object.kind.affects_apis()).count();
         let loader = Loader {
             subfolders,
             kept_apart,

@@ -88,7 +88,7 @@ impl Parsed {
 
     fn add(&mut self, line: usize, found: Found) {
         match found.and_then(|manifest| Ok(file::kind_of(&manifest)?.map(|kind| (kind, manifest)))) {
-            Ok(Some((kind, _))) if self.purpose == Purpose::Judge && kind > Kind::Export => {}
+            Ok(Some((kind, _))) if self.purpose == Purpose::Judge && !kind.affects_apis() => {}
             Ok(Some((kind, manifest))) => self.add_object(line, kind, manifest),
             Ok(None) => {}
             Err(message) => self.unreadable.push(problem(&self.input.name, line, message)),
