@@ -86,8 +86,8 @@ impl Routing {
 
     /// Why the export would have no endpoint even with consumers, if that is so.
     pub fn lack_of_slice(&self, export: &ExportId) -> Option<String> {
-        let has_slice = self.exports.get(export).is_some_and(|known| !known.slices.is_empty() && !known.is_from_others);
-        let is_lacking = !has_slice && self.export_endpoints(export).is_empty();
+        let has_own_slice = self.exports.get(export).is_some_and(Endpoints::has_own_slice);
+        let is_lacking = !has_own_slice && self.export_endpoints(export).is_empty();
         is_lacking.then(|| format!("APIExport {:?} has no APIExportEndpointSlice to tell its endpoints", export.name))
     }
 
@@ -106,8 +106,8 @@ impl Routing {
         let known = self.exports.get(export)?;
         let url = export.address_at(&shard.virtual_workspace_url);
         let is_listed = known.endpoints.iter().any(|listed| listed.url.is_under(&url) && url.is_under(&listed.url));
-        let has_own_slice = !known.slices.is_empty() && !known.is_from_others;
-        (is_listed || (self.shards.len() == 1 && !has_own_slice)).then(|| url.into())
+        let needs_no_listing = self.shards.len() == 1 && !known.has_own_slice();
+        (is_listed || needs_no_listing).then(|| url.into())
     }
 
     /// The one URL that serves `export` on `shard`, or why there is none. URLs are shards, not replicas.
@@ -148,6 +148,10 @@ impl Routing {
 }
 
 impl Endpoints {
+    fn has_own_slice(&self) -> bool {
+        !self.slices.is_empty() && !self.is_from_others
+    }
+
     fn origin(&self) -> String {
         if self.slices.is_empty() {
             return "it has no APIExportEndpointSlice, so status.virtualWorkspaces counts".to_owned();
