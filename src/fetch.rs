@@ -53,7 +53,7 @@ impl Failure {
         self.status().is_some_and(|status| status.is_redirection())
     }
 
-    pub fn is_denied(&self) -> bool {
+    pub fn is_denial(&self) -> bool {
         matches!(self.status(), Some(StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN))
     }
 }

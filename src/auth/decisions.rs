@@ -47,7 +47,7 @@ impl Decisions {
                 return Err(refusal);
             }
             let Err(refusal) = self.allowed.try_get_with(caller, ask()).await else { return Ok(()) };
-            if matches!(refusal.code.as_u16(), 401 | 403) {
+            if refusal.is_denial() {
                 self.refused.insert(caller, Status::clone(&refusal)).await;
             }
             Err(Status::clone(&refusal))

@@ -54,8 +54,7 @@ pub async fn after_refusal(
     refusal: Status,
 ) -> Result<Response<Body>, Status> {
     let is_read = matches!(exchange.head.method, Method::GET | Method::HEAD);
-    let is_upstreams =
-        matches!(refusal.code.as_u16(), 401 | 403) && !matches!(exchange.shared.policy, Policy::TokenFile(_));
+    let is_upstreams = refusal.is_denial() && !matches!(exchange.shared.policy, Policy::TokenFile(_));
     if !is_read || !is_upstreams || scope.export.is_some() || *document != Ok(Document::Version) {
         return Err(refusal);
     }

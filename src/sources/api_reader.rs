@@ -197,7 +197,7 @@ impl ApiReader {
                 fetch::body(server, "/api").await?;
                 return Ok(Reading::Troubled(Trouble::new(&failure, false), None));
             }
-            Err(failure) if failure.is_denied() => return Err(failure),
+            Err(failure) if failure.is_denial() => return Err(failure),
             Err(failure) => Err(failure),
         };
         let failure = match outcome {

@@ -141,7 +141,7 @@ impl VersionFollower {
     /// A refusal, a server that is away, and anything wrong with the core group, which all other documents build on.
     pub fn obstacle_to_start(&self) -> Option<Failure> {
         let failure = self.report.borrow().failure.clone()?;
-        (failure.is_denied() || failure.status().is_none() || self.key == "api/v1").then_some(failure)
+        (failure.is_denial() || failure.status().is_none() || self.key == "api/v1").then_some(failure)
     }
 }
 
