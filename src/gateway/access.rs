@@ -116,7 +116,7 @@ async fn ask_authorizers(exchange: &Exchange<'_>, scope: &Scope<'_>) -> Result<(
             verdict => verdict,
         },
         (None, Some(failure)) => Err(failure),
-        (None, None) if exchange.caller.has_credentials(&exchange.head.headers) => Err(scope.forbidden()),
+        (None, None) if exchange.has_credentials() => Err(scope.forbidden()),
         (None, None) => Err(Status::unauthorized()),
     }
 }
@@ -128,7 +128,7 @@ async fn ask(exchange: &Exchange<'_>, scope: &Scope<'_>, server: &ApiServer<'_>,
 
 /// Relays the upstream's refusal. Whatever else went wrong, nobody is let in.
 fn refusal(exchange: &Exchange, scope: &Scope, failure: Failure) -> Status {
-    if failure.is_denial() && !exchange.caller.has_credentials(&exchange.head.headers) {
+    if failure.is_denial() && !exchange.has_credentials() {
         return Status::unauthorized();
     }
     // The upstream's own words would tell whether the export exists.

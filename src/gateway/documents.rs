@@ -59,10 +59,7 @@ pub async fn serve(
     apis: &ApiSet,
     document: &RequestedDocument,
 ) -> Result<Response<Body>, Status> {
-    let method = &exchange.head.method;
-    if method != Method::GET && method != Method::HEAD {
-        return Err(Status::read_only(method));
-    }
+    exchange.require_read()?;
     let document = document.as_ref().map_err(Status::bad_request)?;
     let offer = choose_offer(document, exchange)?;
     let document = match document {
@@ -93,7 +90,7 @@ pub async fn serve(
         *response.status_mut() = StatusCode::NOT_MODIFIED;
         return Ok(response);
     }
-    let recipient = Recipient { owner: Owner::of(scope.tenant()), needs_length: method == Method::HEAD };
+    let recipient = Recipient { owner: Owner::of(scope.tenant()), needs_length: exchange.head.method == Method::HEAD };
     let content = exchange.shared.documents.render(apis, document, digest, encoding, recipient).await;
     let content = content.map_err(|error| match error {
         documents::Error::Build(_) => Status::internal(error.to_string()),

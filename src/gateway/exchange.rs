@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use http::{StatusCode, request};
+use http::{Method, StatusCode, request};
 
 use super::address::Address;
 use super::pacer::Pacer;
@@ -28,6 +28,17 @@ pub struct Exchange<'a> {
 }
 
 impl Exchange<'_> {
+    pub fn has_credentials(&self) -> bool {
+        self.caller.has_credentials(&self.head.headers)
+    }
+
+    pub fn require_read(&self) -> Result<(), Status> {
+        match self.head.method {
+            Method::GET | Method::HEAD => Ok(()),
+            _ => Err(Status::read_only(&self.head.method)),
+        }
+    }
+
     /// Fails if the caller has a certificate, and an upstream with this trust cannot be told so.
     pub fn require_means_to_identify(&self, trust: &Trust) -> Result<(), Status> {
         if self.caller.is_verified() && !trust.current().can_identify() {
@@ -39,7 +50,7 @@ impl Exchange<'_> {
 
     /// Callers with no credentials are apart from a workspace's others, so the plainest stranger takes nothing of theirs.
     pub fn owner_in(&self, workspace: &str) -> Owner {
-        Owner::of((workspace, self.caller.has_credentials(&self.head.headers)))
+        Owner::of((workspace, self.has_credentials()))
     }
 
     pub fn caller_in(&self, scope: &Scope) -> Owner {

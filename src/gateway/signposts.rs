@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use http::header::{CACHE_CONTROL, CONTENT_TYPE};
-use http::{HeaderValue, Method, Response};
+use http::{HeaderValue, Response};
 use serde_json::{Value, json};
 use tokio::sync::Semaphore;
 
@@ -60,10 +60,7 @@ impl Signpost {
             let scope = source.scope(exchange.address.workspace.as_deref())?;
             access::admit(exchange, &scope, true).await?;
         }
-        let method = &exchange.head.method;
-        if method != Method::GET && method != Method::HEAD {
-            return Err(Status::read_only(method));
-        }
+        exchange.require_read()?;
         let content = match self {
             Self::Top => json!({
                 "paths": ["/clusters", "/healthz", "/livez", "/readyz"],
