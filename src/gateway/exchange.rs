@@ -60,7 +60,6 @@ impl Exchange<'_> {
     /// Counts the failure, and words it for the caller.
     pub fn upstream_failure(&self, target: &Target, error: &proxy::Error) -> Status {
         self.shared.metrics.count_upstream_error(error.cause());
-        let status = Status::new(error.status(), error.describe(target));
-        if matches!(error, proxy::Error::TurnedAway) { status.retry_soon() } else { status }
+        error.to_status(error.describe(target))
     }
 }

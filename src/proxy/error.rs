@@ -6,6 +6,7 @@ use std::time::Duration;
 use http::StatusCode;
 
 use crate::model::target::Target;
+use crate::status::Status;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -49,10 +50,15 @@ impl Error {
     }
 
     pub fn is_callers_fault(&self) -> bool {
-        self.status().is_client_error()
+        self.code().is_client_error()
     }
 
-    pub fn status(&self) -> StatusCode {
+    pub fn to_status(&self, message: String) -> Status {
+        let status = Status::new(self.code(), message);
+        if matches!(self, Self::TurnedAway) { status.retry_soon() } else { status }
+    }
+
+    fn code(&self) -> StatusCode {
         match self {
             Self::NoReplica | Self::Connect(_) | Self::TurnedAway => StatusCode::SERVICE_UNAVAILABLE,
             Self::Tls(_) | Self::Broken(_) => StatusCode::BAD_GATEWAY,

@@ -152,7 +152,6 @@ impl Endpoint {
 
     fn failure(&self, error: &proxy::Error) -> Status {
         self.shared.metrics.count_upstream_error(error.cause());
-        let status = Status::new(error.status(), format!("the endpoint {} {error}", self.target));
-        if matches!(error, proxy::Error::TurnedAway) { status.retry_soon() } else { status }
+        error.to_status(format!("the endpoint {} {error}", self.target))
     }
 }
