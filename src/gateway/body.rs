@@ -14,9 +14,9 @@ use tokio::time::{Instant, Sleep};
 use tower::BoxError;
 
 use super::pacer::Pacer;
+use super::place::Place;
 use super::shared::Shared;
 use super::streams::OpenStream;
-use super::turn::Place;
 use crate::budget::Owner;
 use crate::documents::Content;
 use crate::proxy::{Error, Relay};

@@ -12,6 +12,7 @@ mod forward;
 pub mod negotiate;
 mod outgoing;
 mod pacer;
+mod place;
 mod query;
 mod request_info;
 pub mod route;
@@ -20,7 +21,6 @@ mod shared;
 mod signposts;
 mod stopwatch;
 mod streams;
-mod turn;
 mod wildcard;
 
 use std::sync::Arc;

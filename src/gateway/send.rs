@@ -10,8 +10,9 @@ use hyper::body::Incoming;
 
 use super::body::{Body, Holding, Relayed};
 use super::exchange::Exchange;
+use super::place::wait_for_place;
 use super::request_info::RequestInfo;
-use super::{outgoing, streams, turn};
+use super::{outgoing, streams};
 use crate::budget::Owner;
 use crate::catalog::EndpointChange;
 use crate::headers;
@@ -57,7 +58,7 @@ pub async fn send(
     if upgrade.is_some() && !shared.budgets.stream_connections.share(owner).try_hold(1) {
         return Err(streams::no_connection().into());
     }
-    let place = turn::wait_for_place(exchange, scope).await?;
+    let place = wait_for_place(exchange, scope).await?;
     let timeout = outgoing::timeout(exchange, info);
     let path = outgoing::path(destination, scope.cluster(), exchange.address);
 

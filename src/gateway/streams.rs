@@ -37,7 +37,7 @@ pub struct Streams {
 /// One of a workspace's streams.
 pub struct Permit {
     streams: Arc<Streams>,
-    cluster: Name,
+    tenant: Name,
     _connections: Option<Share>,
 }
 
@@ -47,8 +47,8 @@ impl Streams {
     }
 
     /// Takes nothing: only the upstream's yes shows that the caller is the workspace's.
-    pub(super) fn require_room(&self, cluster: &str) -> Result<(), Status> {
-        if self.open.get(cluster).is_some_and(|count| *count >= self.most_per_workspace) {
+    pub(super) fn require_room(&self, tenant: &str) -> Result<(), Status> {
+        if self.open.get(tenant).is_some_and(|count| *count >= self.most_per_workspace) {
             return Err(self.refusal());
         }
         Ok(())
@@ -57,30 +57,30 @@ impl Streams {
     /// `connection` is for a stream that has one to itself. A stream that `must_go_on` has had its effect upstream.
     pub(super) fn open(
         self: &Arc<Self>,
-        cluster: &str,
+        tenant: &str,
         mut connection: Option<Share>,
         must_go_on: bool,
     ) -> Result<Permit, Status> {
         if connection.as_mut().is_some_and(|connection| !connection.try_hold(1)) && !must_go_on {
             return Err(no_connection());
         }
-        self.open_holding(cluster, connection, must_go_on)
+        self.open_holding(tenant, connection, must_go_on)
     }
 
     /// The same, for a stream that already holds its `connections`.
     pub(super) fn open_holding(
         self: &Arc<Self>,
-        cluster: &str,
+        tenant: &str,
         connections: Option<Share>,
         must_go_on: bool,
     ) -> Result<Permit, Status> {
-        let mut count = self.open.entry(cluster.into()).or_default();
+        let mut count = self.open.entry(tenant.into()).or_default();
         if *count >= self.most_per_workspace && !must_go_on {
             return Err(self.refusal());
         }
         *count += 1;
         self.gauge.inc();
-        Ok(Permit { streams: self.clone(), cluster: count.key().clone(), _connections: connections })
+        Ok(Permit { streams: self.clone(), tenant: count.key().clone(), _connections: connections })
     }
 
     fn refusal(&self) -> Status {
@@ -102,7 +102,7 @@ pub(super) fn endpoints_changed() -> Status {
 impl Drop for Permit {
     fn drop(&mut self) {
         self.streams.gauge.dec();
-        self.streams.open.remove_if_mut(&self.cluster, |_, count| {
+        self.streams.open.remove_if_mut(&self.tenant, |_, count| {
             *count -= 1;
             *count == 0
         });

@@ -10,7 +10,7 @@ use http::{HeaderMap, Response};
 use super::endpoint::{self, Endpoint};
 use super::query::Query;
 use crate::gateway::body::Body;
-use crate::gateway::turn::Place;
+use crate::gateway::place::Place;
 use crate::merge::{Continuation, Envelope, ListReader, ListWriter};
 use crate::proxy::Relay;
 use crate::status::Status;

@@ -13,9 +13,9 @@ use self::endpoint::Endpoint;
 use self::query::Query;
 use super::body::Body;
 use super::exchange::Exchange;
+use super::place::wait_for_place;
 use super::request_info::RequestInfo;
 use super::send::{Failure, send};
-use super::turn;
 use crate::headers;
 use crate::merge::ObjectType;
 use crate::sources::{Scope, Wildcard};
@@ -70,7 +70,7 @@ async fn merge(
     if info.is_watch {
         exchange.shared.streams.require_room(scope.tenant())?;
     }
-    let place = turn::wait_for_place(exchange, scope).await?;
+    let place = wait_for_place(exchange, scope).await?;
     let _waiting = exchange.upstream_time.start();
     if info.is_watch {
         watch::answer(exchange, scope, endpoints, query, wildcard.change, object_type).await
