@@ -2,7 +2,7 @@
 
 use regex::Regex;
 
-use super::arguments::{AuthMode, Routing, Serve};
+use super::arguments::{AuthMode, RouteMode, Serve};
 
 /// What must not hold, and what to say if it does.
 type Rule = (bool, &'static str);
@@ -34,7 +34,7 @@ impl Serve {
         let has_kubeconfig = self.kubeconfig.is_some();
         let has_upstream = self.upstream.is_some();
         let has_export = self.export().is_some();
-        let through_slices = self.route == Routing::EndpointSlice;
+        let through_slices = self.route == RouteMode::EndpointSlice;
         let has_clusters = has_kubeconfig && self.serves_many_clusters();
         let is_in_cluster = self.kubeconfig.as_ref().is_some_and(|file| file.as_os_str() == "in-cluster");
         vec![

@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::arguments::{AuthMode, Routing, Serve};
+use super::arguments::{AuthMode, RouteMode, Serve};
 use super::builtin_set::BuiltinSet;
 use crate::auth::{Decisions, Policy, Tokens};
 use crate::model::builtins::Builtins;
@@ -47,7 +47,7 @@ impl Serve {
                 credentials: Credentials::new(file, self.context.first().cloned()),
                 options: live::Options {
                     upstream,
-                    through_slices: self.route == Routing::EndpointSlice,
+                    through_slices: self.route == RouteMode::EndpointSlice,
                     export: self.export(),
                 },
             },

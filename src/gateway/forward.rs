@@ -6,7 +6,7 @@ use hyper::body::Incoming;
 use super::body::Body;
 use super::exchange::Exchange;
 use super::request_info::RequestInfo;
-use super::send::{Failure, send};
+use super::send::{SendFailure, send};
 use super::{access, wildcard};
 use crate::sources::{Apis, Destination, Scope};
 use crate::status::Status;
@@ -58,7 +58,7 @@ fn tells_of_export(scope: &Scope, code: StatusCode) -> bool {
 }
 
 /// No upstream has checked this caller, and the failure tells what the workspace binds.
-async fn as_the_caller_may_hear(exchange: &Exchange<'_>, scope: &Scope<'_>, failure: Failure) -> Status {
+async fn as_the_caller_may_hear(exchange: &Exchange<'_>, scope: &Scope<'_>, failure: SendFailure) -> Status {
     match access::authorize(exchange, scope).await {
         Ok(()) => failure.status,
         // The check's own answer would say that nothing has happened, and may invite a repeat.

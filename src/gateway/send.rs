@@ -21,13 +21,13 @@ use crate::sources::{Destination, Scope};
 use crate::status::Status;
 
 /// Why a request has no answer from upstream.
-pub struct Failure {
+pub struct SendFailure {
     pub status: Status,
     /// It is a write that the upstream may have carried out.
     pub may_have_written: bool,
 }
 
-impl From<Status> for Failure {
+impl From<Status> for SendFailure {
     fn from(status: Status) -> Self {
         Self { status, may_have_written: false }
     }
@@ -41,7 +41,7 @@ pub async fn send(
     info: RequestInfo<'_>,
     change: Option<EndpointChange>,
     body: Incoming,
-) -> Result<Response<Body>, Failure> {
+) -> Result<Response<Body>, SendFailure> {
     exchange.require_means_to_identify(destination.trust)?;
     let shared = exchange.shared;
     let limit = if info.is_open_ended() { u64::MAX } else { shared.settings.max_body_size };
@@ -76,7 +76,7 @@ pub async fn send(
     let is_write = !outbound.is_read();
     let waiting = exchange.upstream_time.start();
     let response = exchange.proxy.send(outbound).await;
-    let failure = |unanswered: Unanswered| Failure {
+    let failure = |unanswered: Unanswered| SendFailure {
         status: exchange.upstream_failure(&destination.target, &unanswered.error),
         may_have_written: is_write && unanswered.may_be_processed,
     };

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
-pub use self::serve::{AuthMode, LogFormat, Routing, Serve};
+pub use self::serve::{AuthMode, LogFormat, RouteMode, Serve};
 use super::builtin_set::BuiltinSet;
 use crate::documents::{Naming, PatchType, ServerUrl, Title};
 

@@ -58,7 +58,7 @@ pub struct Serve {
     pub apiexport_ref: Option<String>,
     /// Where a mirror sends requests for bound resources
     #[arg(long, default_value = "upstream", help_heading = "Source")]
-    pub route: Routing,
+    pub route: RouteMode,
     /// Resolve `.svc` hosts by the Services and EndpointSlices of this cluster; `in-cluster` for the pod's own
     #[arg(long, value_name = "FILE", help_heading = "Source")]
     pub services_kubeconfig: Option<PathBuf>,
@@ -165,7 +165,7 @@ impl Serve {
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
-pub enum Routing {
+pub enum RouteMode {
     Upstream,
     EndpointSlice,
 }

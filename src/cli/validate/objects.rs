@@ -53,28 +53,28 @@ pub fn judge(part: Part, judge: &Judge) -> Vec<Outcome> {
         Ok(piece) => piece,
         Err(error) => return vec![Outcome::Unreadable(format!("{}: cannot be read: {error}", file.display()))],
     };
-    let mut reading = Reading { file, lines_before: piece.lines_before, judge, outline: None, outcomes: Vec::new() };
+    let mut judging = Judging { file, lines_before: piece.lines_before, judge, outline: None, outcomes: Vec::new() };
     if is_json(&part, &piece.text) {
         documents::json(&piece.text, &mut |line, found| {
-            reading.outline = None;
-            reading.add(line, found);
+            judging.outline = None;
+            judging.add(line, found);
         });
-        return reading.outcomes;
+        return judging.outcomes;
     }
     let mut warnings = Vec::new();
     outline::for_each_as_kubectl_reads(
         &piece.text,
         &mut |line, warning| warnings.push((line, warning)),
         |written, first_line| {
-            reading.outline = None;
-            documents::yaml_document(written, first_line, &mut |line, found| reading.add(line, found));
+            judging.outline = None;
+            documents::yaml_document(written, first_line, &mut |line, found| judging.add(line, found));
         },
     );
-    warnings.into_iter().for_each(|(line, warning)| reading.note(line, warning));
-    reading.outcomes
+    warnings.into_iter().for_each(|(line, warning)| judging.note(line, warning));
+    judging.outcomes
 }
 
-struct Reading<'a> {
+struct Judging<'a> {
     file: &'a Arc<Path>,
     lines_before: usize,
     judge: &'a Judge,
@@ -83,7 +83,7 @@ struct Reading<'a> {
     outcomes: Vec<Outcome>,
 }
 
-impl Reading<'_> {
+impl Judging<'_> {
     fn note(&mut self, line: usize, note: String) {
         self.outcomes.push(Outcome::Note(format!("{}:{}: {note}", self.file.display(), self.lines_before + line)));
     }

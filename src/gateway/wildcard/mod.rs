@@ -15,7 +15,7 @@ use super::body::Body;
 use super::exchange::Exchange;
 use super::place::wait_for_place;
 use super::request_info::RequestInfo;
-use super::send::{Failure, send};
+use super::send::{SendFailure, send};
 use crate::headers;
 use crate::merge::ObjectType;
 use crate::sources::{Scope, Wildcard};
@@ -27,7 +27,7 @@ pub async fn answer(
     wildcard: Wildcard<'_>,
     info: RequestInfo<'_>,
     body: Incoming,
-) -> Result<Response<Body>, Failure> {
+) -> Result<Response<Body>, SendFailure> {
     let is_for_no_resource = info.resource.plural.is_empty();
     match wildcard.endpoints.as_slice() {
         [only] => {

@@ -18,7 +18,7 @@ use crate::sources::survey::{self, Surveyor};
 const PATIENCE: Duration = Duration::from_secs(5);
 
 /// A group and a plural.
-pub type Claim = (String, String);
+pub type ClaimedResource = (String, String);
 
 /// What an endpoint says that the provider's objects do not.
 struct Discovered {
@@ -32,7 +32,7 @@ struct Discovered {
 
 /// The built-ins, cut down to `claims`. That is slow, so the last result is kept.
 struct ClaimedBuiltins {
-    claims: Vec<Claim>,
+    claims: Vec<ClaimedResource>,
     builtins: Arc<Builtins>,
 }
 
@@ -50,8 +50,12 @@ impl EndpointApis {
     }
 
     /// The built-in and the custom APIs, by the first of `servers` that answers.
-    pub async fn read(&mut self, claims: &[Claim], servers: &[&KubeClient]) -> (Arc<Builtins>, Vec<Arc<Api>>) {
-        let (mut built_in, custom): (Vec<Claim>, Vec<Claim>) =
+    pub async fn read(
+        &mut self,
+        claims: &[ClaimedResource],
+        servers: &[&KubeClient],
+    ) -> (Arc<Builtins>, Vec<Arc<Api>>) {
+        let (mut built_in, custom): (Vec<ClaimedResource>, Vec<ClaimedResource>) =
             claims.iter().cloned().partition(|(group, plural)| BUILTINS.kind_of(group, plural).is_some());
         for server in servers {
             match fetch::within(PATIENCE, self.discover(server, &custom)).await {
@@ -73,7 +77,7 @@ impl EndpointApis {
         (self.builtins(built_in), apis)
     }
 
-    async fn discover(&self, server: &KubeClient, custom: &[Claim]) -> Result<Discovered, Failure> {
+    async fn discover(&self, server: &KubeClient, custom: &[ClaimedResource]) -> Result<Discovered, Failure> {
         let (version, listed) = tokio::try_join!(fetch::json(server, "/version"), survey::group_versions(server))?;
         let mut serves_both_events = listed.iter().any(|(group, _)| group == EVENT_GROUPS[1]);
         if serves_both_events {
@@ -96,7 +100,7 @@ impl EndpointApis {
         }))
     }
 
-    fn builtins(&mut self, claims: Vec<Claim>) -> Arc<Builtins> {
+    fn builtins(&mut self, claims: Vec<ClaimedResource>) -> Arc<Builtins> {
         let version = self.discovered.as_ref().map_or(&BUILTINS.version, |discovered| &discovered.version);
         if let Some(last) = &self.claimed_builtins
             && last.claims == claims

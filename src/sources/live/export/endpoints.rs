@@ -7,7 +7,7 @@ use std::time::Duration;
 use futures_util::future::join_all;
 use tokio::task::spawn_blocking;
 
-use super::endpoint_apis::{Claim, EndpointApis};
+use super::endpoint_apis::{ClaimedResource, EndpointApis};
 use crate::catalog::consumers::PROVIDER;
 use crate::catalog::object::Kind;
 use crate::catalog::read::NO_CLUSTER;
@@ -93,7 +93,7 @@ impl EndpointWatcher {
     }
 }
 
-fn claims(store: &Store, export_name: &Name) -> Vec<Claim> {
+fn claims(store: &Store, export_name: &Name) -> Vec<ClaimedResource> {
     let key = Key { cluster_path: PROVIDER, kind: Kind::Export, name: export_name.clone() };
     let Some(export) = store.find(&key).first().and_then(|entry| entry.object.body.export()) else { return Vec::new() };
     export.claims.iter().map(|claim| (claim.group.clone(), claim.plural.clone())).collect()
