@@ -38,28 +38,41 @@ fn is_privileged(group: &[u8]) -> bool {
         || group.starts_with(b"system:kcp:terminator:")
 }
 
+fn is_current(proof: &Proof) -> bool {
+    SystemTime::UNIX_EPOCH.elapsed().is_ok_and(|now| now.as_secs() as i64 <= proof.expires)
+}
+
+fn named_by_front_proxy(headers: &HeaderMap) -> Vec<(HeaderName, HeaderValue)> {
+    let remote = headers.iter().filter(|(name, _)| name.as_str().starts_with(REMOTE));
+    remote.map(|(name, value)| (name.clone(), value.clone())).collect()
+}
+
+fn named_by_certificate(proof: &Proof) -> Vec<(HeaderName, HeaderValue)> {
+    let user = (USER, &proof.common_name);
+    let groups = proof.organizations.iter().map(|group| (GROUP, group));
+    let mut named = Vec::new();
+    for (name, text) in std::iter::once(user).chain(groups) {
+        if let Ok(value) = HeaderValue::from_bytes(text.as_bytes()) {
+            named.push((name, value));
+        }
+    }
+    named
+}
+
 impl Caller {
     /// Believes `X-Remote-*` only from a front-proxy.
     pub fn identify(peer: &Peer, headers: &HeaderMap) -> Self {
-        let is_current =
-            |proof: &&Proof| SystemTime::UNIX_EPOCH.elapsed().is_ok_and(|now| now.as_secs() as i64 <= proof.expires);
-        let mut verified: Vec<(HeaderName, HeaderValue)> = match peer.proof.as_ref().filter(is_current) {
-            Some(proof) if proof.is_front_proxy => {
-                let remote = headers.iter().filter(|(name, _)| name.as_str().starts_with(REMOTE));
-                remote.map(|(name, value)| (name.clone(), value.clone())).collect()
-            }
-            Some(proof) => {
-                let named = std::iter::once((USER, &proof.common_name))
-                    .chain(proof.organizations.iter().map(|group| (GROUP, group)));
-                named.filter_map(|(name, text)| Some((name, HeaderValue::from_bytes(text.as_bytes()).ok()?))).collect()
-            }
+        let mut verified = match &peer.proof {
+            Some(proof) if !is_current(proof) => Vec::new(),
+            Some(proof) if proof.is_front_proxy => named_by_front_proxy(headers),
+            Some(proof) => named_by_certificate(proof),
             None => Vec::new(),
         };
         verified.retain(|(name, value)| *name != GROUP || !is_privileged(value.as_bytes()));
-        if !verified.iter().any(|(name, value)| *name == USER && !value.as_bytes().trim_ascii().is_empty()) {
+        let has_user = verified.iter().any(|(name, value)| *name == USER && !value.as_bytes().trim_ascii().is_empty());
+        if !has_user {
             verified.clear();
         }
-
         Self { verified }
     }
 
