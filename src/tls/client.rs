@@ -58,10 +58,24 @@ impl Hash for Trust {
 }
 
 pub struct Configs {
-    /// Indexed by whether HTTP/2 is offered.
-    anonymous: [Arc<ClientConfig>; 2],
-    identified: Option<[Arc<ClientConfig>; 2]>,
+    anonymous: ByProtocol,
+    identified: Option<ByProtocol>,
     server_name: Option<(String, String)>,
+}
+
+struct ByProtocol {
+    only_http1: Arc<ClientConfig>,
+    with_http2: Arc<ClientConfig>,
+}
+
+impl ByProtocol {
+    fn new(config: ClientConfig) -> Self {
+        let mut only_http1 = config.clone();
+        only_http1.alpn_protocols = vec![b"http/1.1".to_vec()];
+        let mut with_http2 = config;
+        with_http2.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
+        Self { only_http1: Arc::new(only_http1), with_http2: Arc::new(with_http2) }
+    }
 }
 
 impl Configs {
@@ -75,22 +89,14 @@ impl Configs {
         let verifier = Arc::new(Verifier { roots: root_store(&trusted), trusted, trust_anything });
         let builder = ClientConfig::builder_with_provider(PROVIDER.clone()).with_safe_default_protocol_versions()?;
         let builder = builder.dangerous().with_custom_certificate_verifier(verifier);
-        let with_alpn = |config: ClientConfig| {
-            [&[&b"http/1.1"[..]][..], &[b"h2", b"http/1.1"]].map(|protocols| {
-                let mut config = config.clone();
-                config.alpn_protocols = protocols.iter().map(|protocol| protocol.to_vec()).collect();
-                Arc::new(config)
-            })
-        };
-        // Built apart, the two share no session cache, so no anonymous connection resumes an identified one.
         let key = settings.proxy_certificate.as_ref().map(KeyPair::load).transpose()?;
-        let identified =
-            key.map(|key| with_alpn(builder.clone().with_client_cert_resolver(Arc::new(SingleCertAndKey::from(key)))));
-        Ok(Self {
-            anonymous: with_alpn(builder.with_no_client_auth()),
-            identified,
-            server_name: settings.server_name.clone(),
-        })
+        // Built apart, the two share no session cache, so no anonymous connection resumes an identified one.
+        let identified = key.map(|key| {
+            let resolver = Arc::new(SingleCertAndKey::from(key));
+            ByProtocol::new(builder.clone().with_client_cert_resolver(resolver))
+        });
+        let anonymous = ByProtocol::new(builder.with_no_client_auth());
+        Ok(Self { anonymous, identified, server_name: settings.server_name.clone() })
     }
 
     pub fn can_identify(&self) -> bool {
@@ -103,7 +109,7 @@ impl Configs {
             Some(with_certificate) if identified => with_certificate,
             _ => &self.anonymous,
         };
-        configs[usize::from(offer_http2)].clone()
+        if offer_http2 { configs.with_http2.clone() } else { configs.only_http1.clone() }
     }
 
     pub fn server_name<'a>(&'a self, host: &'a str) -> &'a str {
