@@ -9,6 +9,7 @@ use clap::{Arg, ArgAction, Command, CommandFactory, FromArgMatches, ValueHint};
 use serde_json::Value;
 
 use super::arguments::{self, Cli};
+use crate::sources::live::Credentials;
 use crate::text;
 
 const SERVE: &str = "serve";
@@ -101,6 +102,6 @@ fn value_of(flag: &Arg, value: &Value, file: &Path) -> anyhow::Result<OsString> 
         bail!("{}", cause.trim_start_matches("error: ").replace(" for '[value]'", ""));
     }
     // A path means the same from wherever specgate is started.
-    let is_path = flag.get_value_hint() == ValueHint::AnyPath && text != "in-cluster";
+    let is_path = flag.get_value_hint() == ValueHint::AnyPath && text != Credentials::IN_CLUSTER;
     Ok(if is_path { file.parent().unwrap_or(file).join(text).into() } else { text.into() })
 }

@@ -3,6 +3,7 @@
 use regex::Regex;
 
 use super::arguments::{AuthMode, RouteMode, Serve};
+use crate::sources::live::Credentials;
 
 /// What must not hold, and what to say if it does.
 type Rule = (bool, &'static str);
@@ -36,7 +37,7 @@ impl Serve {
         let has_export = self.export().is_some();
         let through_slices = self.route == RouteMode::EndpointSlice;
         let has_clusters = has_kubeconfig && self.serves_many_clusters();
-        let is_in_cluster = self.kubeconfig.as_ref().is_some_and(|file| file.as_os_str() == "in-cluster");
+        let is_in_cluster = self.kubeconfig.as_ref().is_some_and(|file| file.as_os_str() == Credentials::IN_CLUSTER);
         vec![
             (has_manifests && has_kubeconfig, "give only one of --manifests and --kubeconfig"),
             (self.builtins.is_some() && !has_manifests, "--builtins needs --manifests"),

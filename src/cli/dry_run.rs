@@ -26,7 +26,7 @@ impl Problems {
 }
 
 pub async fn run(arguments: &Serve) -> anyhow::Result<ExitCode> {
-    let _ = tls::PROVIDER.as_ref().clone().install_default();
+    tls::install_provider();
     arguments.warn_of_loose_origins();
     let mut problems = Problems(arguments.faults());
     read_certificates(arguments, &mut problems);

@@ -28,7 +28,7 @@ const USUAL_DESCRIPTORS: u64 = 1024;
 pub async fn run(arguments: Serve) -> anyhow::Result<()> {
     let faults = arguments.faults();
     ensure!(faults.is_empty(), "{}", faults.join("\nspecgate: "));
-    let _ = tls::PROVIDER.as_ref().clone().install_default();
+    tls::install_provider();
     // Each connection takes a file, and the usual soft limit is 1024.
     let descriptors = rlimit::increase_nofile_limit(u64::MAX).unwrap_or(USUAL_DESCRIPTORS);
     let descriptors = usize::try_from(descriptors).unwrap_or(usize::MAX);

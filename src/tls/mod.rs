@@ -17,12 +17,17 @@ use x509_parser::certificate::Validity;
 
 use crate::text;
 
-pub static PROVIDER: LazyLock<Arc<CryptoProvider>> = LazyLock::new(|| {
+static PROVIDER: LazyLock<Arc<CryptoProvider>> = LazyLock::new(|| {
     let mut provider = aws_lc_rs::default_provider();
     // As Go orders them: AES-128 is as safe here, and a quarter cheaper.
     provider.cipher_suites.sort_by_key(|suite| suite.suite() != rustls::CipherSuite::TLS13_AES_128_GCM_SHA256);
     provider.into()
 });
+
+/// For kube, which takes the process's default.
+pub fn install_provider() {
+    let _ = PROVIDER.as_ref().clone().install_default();
+}
 
 /// The files of a certificate chain and its key.
 #[derive(Clone)]

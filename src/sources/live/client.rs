@@ -37,9 +37,11 @@ pub enum Credentials {
 }
 
 impl Credentials {
-    /// `in-cluster` stands for the pod's service account.
+    /// In place of a file, it stands for the pod's service account.
+    pub const IN_CLUSTER: &'static str = "in-cluster";
+
     pub fn new(file: PathBuf, context: Option<String>) -> Self {
-        if file.as_os_str() == "in-cluster" { Self::InCluster } else { Self::Kubeconfig { file, context } }
+        if file.as_os_str() == Self::IN_CLUSTER { Self::InCluster } else { Self::Kubeconfig { file, context } }
     }
 
     pub async fn load(&self) -> anyhow::Result<kube::Config> {
