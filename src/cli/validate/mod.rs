@@ -45,9 +45,9 @@ pub fn run(arguments: &Validate) -> anyhow::Result<ExitCode> {
             )));
         }
     }
-    let is_redefined = |api: &Arc<Api>| among_objects.iter().any(|own| own.is(&api.group, &api.names.plural));
-    let others = known.apis.iter().filter(|api| !is_redefined(api));
-    let judge = Judge::new(among_objects.iter().chain(others).cloned(), known.builtins);
+    let mut apis = among_objects;
+    add_lacking(&mut apis, known.apis.iter());
+    let judge = Judge::new(apis, known.builtins);
 
     let mut report = Report::start(arguments.output, arguments.ignore_missing_schemas)?;
     stream::map_in_order(&given, |piece| objects::judge(piece, &judge), |outcomes| report.add(outcomes))?;
@@ -71,21 +71,22 @@ fn known(Validate { schemas, source, .. }: &Validate) -> anyhow::Result<Known> {
     }
     let Some(credentials) = source.credentials() else {
         if selection.builtins != Some(BuiltinSet::Kubernetes) {
-            let lacking = Vec::from_iter(
-                KCP_APIS.iter().filter(|own| !apis.iter().any(|api| api.is(&own.group, &own.names.plural))),
-            );
-            apis.extend(lacking.into_iter().cloned());
+            add_lacking(&mut apis, KCP_APIS.iter());
         }
         let set = selection.builtins.unwrap_or(BuiltinSet::Kubernetes);
         return Ok(Known { apis, builtins: Box::new(move || set.load()), is_incomplete });
     };
     let served = apis::of_server(credentials)?;
     apis.retain(|api| api.authored.is_some());
-    let from_files = apis.clone();
-    apis.extend(
-        served.apis().filter(|api| !from_files.iter().any(|own| own.is(&api.group, &api.names.plural))).cloned(),
-    );
+    add_lacking(&mut apis, served.apis());
     Ok(Known { apis, builtins: Box::new(move || served.builtins().clone()), is_incomplete })
+}
+
+/// A server shows each version as an API of its own, so those of `others` do not hide each other.
+fn add_lacking<'a>(apis: &mut Vec<Arc<Api>>, others: impl Iterator<Item = &'a Arc<Api>>) {
+    let is_had = |other: &Api| apis.iter().any(|api| api.is(&other.group, &other.names.plural));
+    let lacking: Vec<Arc<Api>> = others.filter(|other| !is_had(other)).cloned().collect();
+    apis.extend(lacking);
 }
 
 /// They count for all objects, those before them too. Of two for one resource, the last would stay on a server.
