@@ -4,19 +4,23 @@ use anyhow::Context;
 
 use super::client::{Credentials, KubeClient};
 use crate::builders::Builders;
+use crate::fetch::Failure;
 use crate::model::api_set::ApiSet;
-use crate::sources::survey::{Extent, Index, Subject, Surveyor};
+use crate::sources::survey::{Extent, Index, Subject, Survey, Surveyor};
 
 const DOCUMENT_BYTES: u64 = 256 << 20;
 
 /// With the group versions that did not answer.
 pub async fn snapshot(credentials: Credentials) -> anyhow::Result<(ApiSet, Vec<String>)> {
     let server = KubeClient::open(credentials, None).await?.relayed();
-    let survey = async {
-        let index = Index::fetch(&server, None).await?.unwrap_or_default();
-        let subject = Subject { name: "", server: &server, index: &index, extent: Extent::Available, previous: &[] };
-        Surveyor::new(DOCUMENT_BYTES, Builders::new()).survey(&subject).await
-    };
-    let survey = survey.await.with_context(|| format!("cannot read the discovery and OpenAPI of {}", server.url()))?;
+    let survey = survey_once(&server, Extent::Available, DOCUMENT_BYTES).await;
+    let survey = survey.with_context(|| format!("cannot read the discovery and OpenAPI of {}", server.url()))?;
     Ok((ApiSet::of(survey.builtins, &survey.apis), survey.left_out))
+}
+
+/// Keeps nothing for a later survey.
+pub async fn survey_once(server: &KubeClient, extent: Extent, document_bytes: u64) -> Result<Survey, Failure> {
+    let index = Index::fetch(server, None).await?.unwrap_or_default();
+    let subject = Subject { name: "", server, index: &index, extent, previous: &[] };
+    Surveyor::new(document_bytes, Builders::new()).survey(&subject).await
 }

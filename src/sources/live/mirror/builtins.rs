@@ -5,14 +5,15 @@ use std::time::{Duration, Instant};
 
 use serde_json::Value;
 
-use crate::builders::Builders;
 use crate::fetch::{self, Failure};
 use crate::model::builtins::Builtins;
 use crate::sources::live::builtins::BuiltinsReader;
 use crate::sources::live::client::KubeClient;
-use crate::sources::survey::{Extent, Index, Subject, Survey, Surveyor};
+use crate::sources::live::snapshot::survey_once;
+use crate::sources::survey::{Extent, Survey};
 
 const RETRY_INTERVAL: Duration = Duration::from_secs(15);
+const DOCUMENT_BYTES: u64 = 64 << 20;
 
 pub struct KcpBuiltins {
     root: KubeClient,
@@ -57,7 +58,5 @@ impl BuiltinsReader for KcpBuiltins {
 }
 
 async fn survey(client: &KubeClient) -> Result<Survey, Failure> {
-    let index = Index::fetch(client, None).await?.unwrap_or_default();
-    let subject = Subject { name: "", server: client, index: &index, extent: Extent::BuiltIn, previous: &[] };
-    Surveyor::new(64 << 20, Builders::new()).survey(&subject).await
+    survey_once(client, Extent::BuiltIn, DOCUMENT_BYTES).await
 }
