@@ -100,21 +100,19 @@ fn load(name: &Path, arguments: &Diff) -> anyhow::Result<Loaded> {
     Ok(Loaded::Files(tree.into()))
 }
 
+fn is_wanted(api: &Arc<Api>, arguments: &Diff) -> bool {
+    let group = if api.group.is_empty() { "core" } else { &api.group };
+    let has_group = arguments.group.is_empty() || arguments.group.iter().any(|wanted| wanted == group);
+    let has_kind =
+        arguments.kind.is_empty() || arguments.kind.iter().any(|wanted| wanted.eq_ignore_ascii_case(&api.names.kind));
+    let is_embedded = KCP_APIS.iter().any(|own| Arc::ptr_eq(own, api));
+    has_group && has_kind && !is_embedded
+}
+
 fn side(loaded: &Loaded, is_fleet: bool, arguments: &Diff) -> anyhow::Result<Side> {
-    let is_wanted = |api: &Api| {
-        let group = if api.group.is_empty() { "core" } else { &api.group };
-        let has_group = arguments.group.is_empty() || arguments.group.iter().any(|wanted| wanted == group);
-        has_group
-            && (arguments.kind.is_empty()
-                || arguments.kind.iter().any(|kind| kind.eq_ignore_ascii_case(&api.names.kind)))
-    };
     let mut by_digest = HashMap::new();
     let mut resources = |set: &ApiSet| {
-        let wanted = || {
-            whole_resources(
-                set.apis().filter(|api| is_wanted(api) && !KCP_APIS.iter().any(|own| Arc::ptr_eq(own, api))),
-            )
-        };
+        let wanted = || whole_resources(set.apis().filter(|api| is_wanted(api, arguments)));
         Arc::clone(by_digest.entry(set.digest).or_insert_with(wanted))
     };
     let mut side = Side::default();
@@ -129,8 +127,13 @@ fn side(loaded: &Loaded, is_fleet: bool, arguments: &Diff) -> anyhow::Result<Sid
                 side.exports.insert(name, resources(&served.api_set(served.builtins())));
             }
         }
-        Loaded::Files(tree) => side.workspaces.extend([(String::new(), resources(&arguments.selection.choose(tree)?))]),
-        Loaded::Server(set) => side.workspaces.extend([(String::new(), resources(set))]),
+        Loaded::Files(tree) => {
+            let set = arguments.selection.choose(tree)?;
+            side.workspaces.insert(String::new(), resources(&set));
+        }
+        Loaded::Server(set) => {
+            side.workspaces.insert(String::new(), resources(set));
+        }
     }
     Ok(side)
 }

@@ -70,8 +70,8 @@ impl<R: Read> Pieces<R> {
             if is_marker || is_next_json {
                 self.list = None;
                 let piece = (end >= PIECE).then(|| self.cut(end, "", ""));
-                self.document_start =
-                    if is_marker { self.pending.text.len() } else { end * usize::from(piece.is_none()) };
+                let line_start = if piece.is_some() { 0 } else { end };
+                self.document_start = if is_marker { self.pending.text.len() } else { line_start };
                 match piece {
                     Some(piece) => return Ok(Some(piece)),
                     None => continue,
