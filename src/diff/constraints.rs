@@ -71,8 +71,7 @@ impl Comparison<'_, '_> {
 
     fn compare_rules(&mut self, old: &Schema, new: &Schema, place: &Place) {
         let is_same = |one: &Rule, other: &Rule| {
-            one.condition == other.condition
-                && (one.optional_old_self == Some(true)) == (other.optional_old_self == Some(true))
+            one.condition == other.condition && one.is_old_self_optional() == other.is_old_self_optional()
         };
         let mut removed =
             Vec::from_iter(old.rules.iter().filter(|rule| !new.rules.iter().any(|kept| is_same(rule, kept))));

@@ -44,16 +44,12 @@ fn constrains(branch: &Schema, path: &[Ancestor]) -> bool {
 
 /// A rule that compares with the stored object does not count, as that is read with the new schema too.
 pub fn is_read_by_rule(ancestors: &[Ancestor], field: &Schema) -> bool {
-    is_read_by(ancestors, field, |rule| !is_for_updates(rule) || rule.optional_old_self == Some(true))
+    is_read_by(ancestors, field, |rule| !rule.uses_old_self() || rule.is_old_self_optional())
 }
 
 /// By a rule above it, or by its own.
 pub fn is_compared_with_stored(ancestors: &[Ancestor], field: &Schema) -> bool {
-    field.rules.iter().any(is_for_updates) || is_read_by(ancestors, field, is_for_updates)
-}
-
-fn is_for_updates(rule: &Rule) -> bool {
-    rule.condition.program().is_ok_and(|program| program.uses_old_self)
+    field.rules.iter().any(Rule::uses_old_self) || is_read_by(ancestors, field, Rule::uses_old_self)
 }
 
 fn is_read_by(ancestors: &[Ancestor], field: &Schema, counts: impl Fn(&Rule) -> bool) -> bool {

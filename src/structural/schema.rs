@@ -96,6 +96,18 @@ pub struct Rule {
     pub optional_old_self: Option<bool>,
 }
 
+impl Rule {
+    /// False for one that does not compile.
+    pub fn uses_old_self(&self) -> bool {
+        self.condition.program().is_ok_and(|program| program.uses_old_self)
+    }
+
+    /// Then it runs on a create too, with an `oldSelf` that has no value.
+    pub fn is_old_self_optional(&self) -> bool {
+        self.optional_old_self == Some(true)
+    }
+}
+
 #[derive(Debug, Default, PartialEq)]
 pub struct Schema {
     pub declared_type: Option<Type>,

@@ -20,8 +20,8 @@ pub fn check(json: &serde_json::Value, schema: &Schema, place: &Place, findings:
 pub fn check_unchanged(json: &serde_json::Value, schema: &Schema, place: &Place, findings: &mut Findings) {
     let value = rule_value(json, Some(schema));
     let mut run = Run { budget: Budget::default(), findings };
-    for rule in schema.rules.iter().filter(|rule| rule.condition.program().is_ok_and(|program| program.uses_old_self)) {
-        let old = if rule.optional_old_self == Some(true) { expression::present(value.clone()) } else { value.clone() };
+    for rule in schema.rules.iter().filter(|rule| rule.uses_old_self()) {
+        let old = if rule.is_old_self_optional() { expression::present(value.clone()) } else { value.clone() };
         run.apply(rule, &value, Some(old), schema, place);
     }
 }
@@ -37,7 +37,7 @@ impl Run<'_> {
             return;
         }
         for rule in &schema.rules {
-            let old = (rule.optional_old_self == Some(true)).then(expression::absent);
+            let old = rule.is_old_self_optional().then(expression::absent);
             self.apply(rule, value, old, schema, place);
         }
         if let Some((items, of_items)) = expression::items_of(value).zip(schema.items.as_ref()) {
