@@ -13,7 +13,7 @@ use super::plan::{Layout, List, Opening, Parts};
 use super::splice::Piece;
 use super::v3_index::Member;
 use crate::model::api_set::ApiSet;
-use crate::model::authored::APPROVAL;
+use crate::model::authored::{APPROVAL, needs_approval};
 use crate::model::digest::Digest;
 use crate::model::discovery::{storage_version_hash, version_rank};
 use crate::openapi::json::{Object, ObjectExt, into_object, object};
@@ -99,10 +99,6 @@ fn definition(versions: &[Member]) -> Value {
         "metadata": metadata,
         "spec": {"group": api.group, "names": names, "scope": scope, "versions": Vec::from_iter(versions)},
     })
-}
-
-fn needs_approval(group: &str) -> bool {
-    ["k8s.io", "kubernetes.io"].iter().any(|domain| group == *domain || group.ends_with(&format!(".{domain}")))
 }
 
 fn is_stored(member: &Member) -> bool {

@@ -6,6 +6,11 @@ use serde_json::{Value, json};
 /// The annotation without which a server refuses a group of Kubernetes' own domains.
 pub const APPROVAL: &str = "api-approved.kubernetes.io";
 
+/// Whether a definition of this group must have [`APPROVAL`].
+pub fn needs_approval(group: &str) -> bool {
+    ["k8s.io", "kubernetes.io"].iter().any(|domain| group == *domain || group.ends_with(&format!(".{domain}")))
+}
+
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Authored {
     /// Those that are not served too.

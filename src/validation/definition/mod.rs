@@ -17,7 +17,7 @@ use super::custom::CustomKind;
 use super::findings::{Finding, Findings};
 use super::{built_in, metadata};
 use crate::embedded::{self, KCP_APIS};
-use crate::model::authored::APPROVAL;
+use crate::model::authored::{APPROVAL, needs_approval};
 use crate::model::definition::{Form, UNDOTTED_GROUPS};
 use crate::openapi::json::{Object, elements, text};
 use crate::structural::{BuiltInTypes, Place, Schema};
@@ -106,17 +106,14 @@ fn excuse_selectable_fields(findings: &mut Findings) {
 
 fn check_group(definition: &Value, form: Form, findings: &mut Findings) {
     let group = text(&definition["spec"]["group"]);
-    if form == Form::Crd || !UNDOTTED_GROUPS.contains(&group) {
-        let is_domain = NameRule::Subdomain.admits(group) && group.contains('.');
-        let place = Place::Root.path_to(&["spec", "group"]);
-        if !is_domain {
-            findings.fault_at(place, "must be a lower-case domain name with a dot");
-        }
+    let is_domain = NameRule::Subdomain.admits(group) && group.contains('.');
+    let may_lack_a_dot = form == Form::ResourceSchema && UNDOTTED_GROUPS.contains(&group);
+    if !is_domain && !may_lack_a_dot {
+        findings.fault_at(Place::Root.path_to(&["spec", "group"]), "must be a lower-case domain name with a dot");
     }
-    let is_protected = [".k8s.io", ".kubernetes.io"].iter().any(|suffix| format!(".{group}").ends_with(suffix));
     let approval = text(&definition["metadata"]["annotations"][APPROVAL]);
     let is_link = go::request_uri(approval).is_some_and(|uri| !uri.scheme.is_empty() && !uri.host.is_empty());
-    if is_protected && !is_link && !approval.starts_with("unapproved") {
+    if needs_approval(group) && !is_link && !approval.starts_with("unapproved") {
         let cause = format!("the group {group} is Kubernetes', so this must be a URL or start with `unapproved`");
         findings.fault_at(Place::Root.path_to(&["metadata", "annotations", APPROVAL]), cause);
     }
