@@ -6,7 +6,7 @@ use super::commons::Commons;
 use super::json::{Object, ObjectExt, elements, into_object, object, text};
 use super::normalise::{int_or_string_branches, spells_int_or_string};
 use super::patching::has_merged_list;
-use super::schema::{self, EMBEDDED, INT_OR_STRING, JUNCTORS, PRESERVE_UNKNOWN, meta};
+use super::schema::{self, EMBEDDED, INT_OR_STRING, JUNCTORS, PRESERVE_UNKNOWN, RESOURCE_FIELDS, meta};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Dialect {
@@ -136,7 +136,7 @@ pub fn recover(mut definition: Object) -> Option<Object> {
 
 fn remove_resource_properties(schema: &mut Object) {
     let mut properties = into_object(schema.take("properties"));
-    properties.retain(|name, _| !["apiVersion", "kind", "metadata"].contains(&name.as_str()));
+    properties.retain(|name, _| !RESOURCE_FIELDS.contains(&name.as_str()));
     if !properties.is_empty() {
         schema.set("properties", properties);
     }

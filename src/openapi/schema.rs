@@ -13,6 +13,8 @@ pub const EMBEDDED: &str = "x-kubernetes-embedded-resource";
 pub const INT_OR_STRING: &str = "x-kubernetes-int-or-string";
 pub const SELECTABLE_FIELDS: &str = "x-kubernetes-selectable-fields";
 pub const JUNCTORS: [&str; 4] = ["allOf", "anyOf", "oneOf", "not"];
+/// What every resource has, whether or not its schema declares it.
+pub const RESOURCE_FIELDS: [&str; 3] = ["apiVersion", "kind", "metadata"];
 pub const SCALE: &str = "io.k8s.api.autoscaling.v1.Scale";
 
 /// The definition name of one of apimachinery's `meta/v1` types.

@@ -4,6 +4,7 @@ use cel::Value;
 
 use super::schema::{Schema, Type};
 use crate::expression::tree::{Access, Function, Loop, LoopKind, Node, OLD_SELF, Program, SELF};
+use crate::openapi::schema::RESOURCE_FIELDS;
 
 #[derive(Default)]
 pub struct Reach<'a> {
@@ -105,7 +106,7 @@ impl<'a> Tracer<'a> {
     fn select(&mut self, holder: &'a Schema, field: &str) -> Option<&'a Schema> {
         let is_self = self.variables[SELF].is_some_and(|own| std::ptr::eq(own, holder));
         let is_resource = holder.is_embedded || (is_self && self.is_resource);
-        if is_resource && ["apiVersion", "kind", "metadata"].contains(&field) {
+        if is_resource && RESOURCE_FIELDS.contains(&field) {
             self.reach.consumed.extend(holder.field(field));
             self.name(holder.field(field));
             return None;

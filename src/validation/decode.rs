@@ -4,9 +4,8 @@ use serde_json::Value;
 
 use super::findings::Findings;
 use crate::openapi::json::Object;
+use crate::openapi::schema::RESOURCE_FIELDS;
 use crate::structural::{Additional, Place, Schema, Type};
-
-pub const RESOURCE_FIELDS: [&str; 3] = ["apiVersion", "kind", "metadata"];
 
 /// Reports and removes the fields that the schema does not declare.
 pub fn prune(value: &mut Value, schema: &Schema, is_resource: bool, place: &Place, findings: &mut Findings) {

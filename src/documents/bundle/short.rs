@@ -7,7 +7,7 @@ use serde_json::Value;
 use crate::documents::kinds::Kind;
 use crate::model::discovery::api_version;
 use crate::openapi::json::{Object, ObjectExt, elements, members, object, text};
-use crate::openapi::schema;
+use crate::openapi::schema::{self, RESOURCE_FIELDS};
 
 /// Generators fill a default in, and allow no other value than an enum's one.
 pub fn fix_type(root: &mut Object, kind: &Kind) {
@@ -51,12 +51,9 @@ pub fn separate_twins(root: &mut Object) {
 fn twins_in(properties: &Value) -> Vec<String> {
     let mut fields: Vec<&String> = members(properties).map(|(field, _)| field).collect();
     fields.sort_by_key(|field| {
-        let is_every_objects = ["apiVersion", "kind", "metadata"].contains(&field.as_str());
-        (
-            !is_every_objects,
-            field.contains(|letter: char| !letter.is_alphanumeric()),
-            field.starts_with(char::is_uppercase),
-        )
+        let is_resource_field = RESOURCE_FIELDS.contains(&field.as_str());
+        let has_punctuation = field.contains(|letter: char| !letter.is_alphanumeric());
+        (!is_resource_field, has_punctuation, field.starts_with(char::is_uppercase))
     });
     let mut declared = HashMap::new();
     fields.retain(|field| {

@@ -3,9 +3,9 @@
 use serde_json::{Value, json};
 
 use crate::openapi::json::into_object;
+use crate::openapi::schema::RESOURCE_FIELDS;
 use crate::structural::{Place, Schema};
-use crate::validation::decode::{self, RESOURCE_FIELDS};
-use crate::validation::{Findings, custom, metadata, rules};
+use crate::validation::{Findings, custom, decode, metadata, rules};
 
 pub fn check(root: &Schema, place: &Place, findings: &mut Findings) {
     if let Some(Value::Object(resource)) = &root.default {

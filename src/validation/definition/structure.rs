@@ -4,9 +4,9 @@ use std::collections::HashSet;
 
 use super::position::Position;
 use super::rules;
+use crate::openapi::schema::RESOURCE_FIELDS;
 use crate::structural::{Additional, ListType, Place, Schema, Type};
 use crate::validation::Findings;
-use crate::validation::decode::RESOURCE_FIELDS;
 
 pub fn check(root: &Schema, place: &Place, findings: &mut Findings) {
     let is_object = root.declared_type.is_none_or(|declared| declared == Type::Object);
