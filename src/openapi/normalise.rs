@@ -4,7 +4,7 @@ use regex_syntax::ast::{self, ErrorKind};
 use serde_json::{Value, json};
 
 use super::json::{Object, ObjectExt, elements, members, text};
-use super::schema::{EMBEDDED, INT_OR_STRING, JUNCTORS, PRESERVE_UNKNOWN};
+use super::schema::{EMBEDDED, INT_OR_STRING, JUNCTORS, LIST_MAP_KEYS, LIST_TYPE, MAP_TYPE, PRESERVE_UNKNOWN};
 
 /// Why a schema cannot be published, and where in it.
 #[derive(Debug, thiserror::Error)]
@@ -68,10 +68,9 @@ fn clean_keyword(keyword: &str, value: &mut Value) -> Result<bool, Flaw> {
         ("type", Value::String(name)) if TYPES.contains(&name.as_str()) => Ok(!name.is_empty()),
         ("type", other) => flaw(format!("{other} is not one of {}", TYPES[1..].join(", "))),
         ("pattern", Value::String(pattern)) => check_pattern(pattern).map(|()| !pattern.is_empty()),
-        (
-            "pattern" | "description" | "title" | "format" | "x-kubernetes-list-type" | "x-kubernetes-map-type",
-            value,
-        ) => value.as_str().map_or_else(|| flaw("must be a string"), |text| Ok(!text.is_empty())),
+        ("pattern" | "description" | "title" | "format" | LIST_TYPE | MAP_TYPE, value) => {
+            value.as_str().map_or_else(|| flaw("must be a string"), |text| Ok(!text.is_empty()))
+        }
         (
             "nullable" | "exclusiveMinimum" | "exclusiveMaximum" | "uniqueItems" | PRESERVE_UNKNOWN | EMBEDDED
             | INT_OR_STRING,
@@ -86,13 +85,13 @@ fn clean_keyword(keyword: &str, value: &mut Value) -> Result<bool, Flaw> {
             *value = whole.map_or_else(|| flaw("must be an integer"), Ok)?.into();
             Ok(true)
         }
-        ("required" | "x-kubernetes-list-map-keys", Value::Array(names))
+        ("required" | LIST_MAP_KEYS, Value::Array(names))
             if names.iter().all(|name| name.is_string() || name.is_null()) =>
         {
             names.iter_mut().filter(|name| name.is_null()).for_each(|name| *name = "".into());
             Ok(!names.is_empty())
         }
-        ("required" | "x-kubernetes-list-map-keys", _) => flaw("must be a list of strings"),
+        ("required" | LIST_MAP_KEYS, _) => flaw("must be a list of strings"),
         ("enum", Value::Array(values)) => Ok(!values.is_empty()),
         ("x-kubernetes-validations", Value::Array(rules)) => {
             rules.iter_mut().try_for_each(clean_rule).map(|()| !rules.is_empty())

@@ -1,21 +1,18 @@
 //! Says in the terms of a strategic merge patch how server-side apply merges a list.
 
 use super::json::{Object, ObjectExt, elements};
-use super::schema;
-
-const LIST_TYPE: &str = "x-kubernetes-list-type";
-const STRATEGY: &str = "x-kubernetes-patch-strategy";
+use super::schema::{self, LIST_MAP_KEYS, LIST_TYPE, PATCH_MERGE_KEY, PATCH_STRATEGY};
 
 /// A strategy that the schema has stays.
 pub fn add_strategies(root: &mut Object) {
     schema::walk(root, &mut |node| {
-        if !is_merged(node) || node.contains_key(STRATEGY) {
+        if !is_merged(node) || node.contains_key(PATCH_STRATEGY) {
             return;
         }
-        node.set(STRATEGY, "merge");
+        node.set(PATCH_STRATEGY, "merge");
         // kustomize goes by all of the map's keys, where there are several.
-        if let Some(key) = elements(node.at("x-kubernetes-list-map-keys")).first().cloned() {
-            node.set("x-kubernetes-patch-merge-key", key);
+        if let Some(key) = elements(node.at(LIST_MAP_KEYS)).first().cloned() {
+            node.set(PATCH_MERGE_KEY, key);
         }
     });
 }

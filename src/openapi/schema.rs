@@ -11,6 +11,11 @@ pub const GVK: &str = "x-kubernetes-group-version-kind";
 pub const PRESERVE_UNKNOWN: &str = "x-kubernetes-preserve-unknown-fields";
 pub const EMBEDDED: &str = "x-kubernetes-embedded-resource";
 pub const INT_OR_STRING: &str = "x-kubernetes-int-or-string";
+pub const LIST_TYPE: &str = "x-kubernetes-list-type";
+pub const LIST_MAP_KEYS: &str = "x-kubernetes-list-map-keys";
+pub const MAP_TYPE: &str = "x-kubernetes-map-type";
+pub const PATCH_STRATEGY: &str = "x-kubernetes-patch-strategy";
+pub const PATCH_MERGE_KEY: &str = "x-kubernetes-patch-merge-key";
 pub const SELECTABLE_FIELDS: &str = "x-kubernetes-selectable-fields";
 pub const JUNCTORS: [&str; 4] = ["allOf", "anyOf", "oneOf", "not"];
 /// What every resource has, whether or not its schema declares it.

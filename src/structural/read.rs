@@ -8,7 +8,7 @@ use super::schema::{Additional, Bound, Count, ListType, Rule, Schema, Type};
 use crate::expression::Expression;
 use crate::openapi::json::{elements, members, text};
 use crate::openapi::normalise::int_or_string_branches;
-use crate::openapi::schema::{EMBEDDED, INT_OR_STRING, PRESERVE_UNKNOWN};
+use crate::openapi::schema::{EMBEDDED, INT_OR_STRING, LIST_MAP_KEYS, LIST_TYPE, MAP_TYPE, PRESERVE_UNKNOWN};
 use crate::syntax::Pattern;
 
 const PROSE: [&str; 4] = ["description", "title", "example", "externalDocs"];
@@ -76,10 +76,10 @@ impl Schema {
             INT_OR_STRING => self.is_int_or_string = value == true,
             PRESERVE_UNKNOWN => self.preserves_unknown = value == true,
             EMBEDDED => self.is_embedded = value == true,
-            "x-kubernetes-list-type" if value == "set" => self.list_type = ListType::Set,
-            "x-kubernetes-list-type" if value == "map" => self.list_type = ListType::Map,
-            "x-kubernetes-list-map-keys" => self.list_keys = names(),
-            "x-kubernetes-map-type" => self.is_atomic_map = value == "atomic",
+            LIST_TYPE if value == "set" => self.list_type = ListType::Set,
+            LIST_TYPE if value == "map" => self.list_type = ListType::Map,
+            LIST_MAP_KEYS => self.list_keys = names(),
+            MAP_TYPE => self.is_atomic_map = value == "atomic",
             "x-kubernetes-validations" => self.rules = elements(value).iter().map(rule).collect(),
             _ => self.prose.extend(PROSE.into_iter().find(|known| *known == keyword).map(|key| (key, value.clone()))),
         }

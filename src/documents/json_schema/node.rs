@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::{branches, keywords};
 use crate::openapi::json::{Object, ObjectExt, elements, members, object, text};
 use crate::openapi::normalise::int_or_string_branches;
-use crate::openapi::schema::{self, EMBEDDED, INT_OR_STRING, JUNCTORS, PRESERVE_UNKNOWN};
+use crate::openapi::schema::{self, EMBEDDED, INT_OR_STRING, JUNCTORS, LIST_TYPE, PRESERVE_UNKNOWN};
 use crate::syntax::format;
 
 /// An object without properties is free-form in a built-in type, and empty in a custom one.
@@ -37,7 +37,7 @@ pub fn convert(node: &mut Object, author: Author, optional: bool) {
     if types == ["object"] && described && !open && !node.contains_key("additionalProperties") {
         node.set("additionalProperties", false);
     }
-    if author == Author::Custom && node.at("x-kubernetes-list-type") == "set" {
+    if author == Author::Custom && node.at(LIST_TYPE) == "set" {
         node.set("uniqueItems", true);
     }
     allow_for_defaults_and_nulls(node);

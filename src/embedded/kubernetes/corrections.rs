@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::workloads;
 use crate::openapi::json::{Object, ObjectExt, elements};
-use crate::openapi::schema;
+use crate::openapi::schema::{self, LIST_MAP_KEYS, LIST_TYPE, MAP_TYPE, PATCH_MERGE_KEY, PATCH_STRATEGY};
 
 /// Types that server-side apply replaces whole.
 const ATOMIC_TYPES: [&str; 12] = [
@@ -67,7 +67,7 @@ fn correct_type(name: &str, schema: &mut Object) {
         "JSON" | "JSONSchemaPropsOrArray" | "JSONSchemaPropsOrBool" | "JSONSchemaPropsOrStringArray" => {
             only(schema, json!({}))
         }
-        _ if ATOMIC_TYPES.contains(&name) => schema.set("x-kubernetes-map-type", "atomic"),
+        _ if ATOMIC_TYPES.contains(&name) => schema.set(MAP_TYPE, "atomic"),
         _ => {}
     }
 }
@@ -134,15 +134,15 @@ fn correct_field(owner: &str, field: &str, property: &mut Object) {
         _ if is_list => ("atomic", "", false),
         _ => return,
     };
-    property.set("x-kubernetes-list-type", list_type);
+    property.set(LIST_TYPE, list_type);
     if merged {
-        property.set("x-kubernetes-patch-strategy", "merge");
+        property.set(PATCH_STRATEGY, "merge");
     }
     if !key.is_empty() {
-        property.set("x-kubernetes-list-map-keys", [key]);
+        property.set(LIST_MAP_KEYS, [key]);
     }
     if merged && !key.is_empty() {
-        property.set("x-kubernetes-patch-merge-key", key);
+        property.set(PATCH_MERGE_KEY, key);
     }
 }
 

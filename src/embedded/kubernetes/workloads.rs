@@ -3,6 +3,7 @@
 use serde_json::Value;
 
 use crate::openapi::json::{Object, ObjectExt, elements};
+use crate::openapi::schema::{LIST_MAP_KEYS, LIST_TYPE, MAP_TYPE, PATCH_MERGE_KEY, PATCH_STRATEGY};
 
 /// The core types that kcp serves too.
 const SHARED_CORE: &str = "ConfigMap Event EventSeries EventSource LocalObjectReference Namespace NamespaceCondition \
@@ -28,7 +29,7 @@ pub fn has(definition: &str) -> bool {
 
 pub fn correct_type(name: &str, schema: &mut Object) {
     if is_among(ATOMIC_TYPES, name) {
-        schema.set("x-kubernetes-map-type", "atomic");
+        schema.set(MAP_TYPE, "atomic");
     }
     let required = schema.take("required");
     let mut required = elements(&required).to_vec();
@@ -60,17 +61,13 @@ pub fn correct_field(owner: &str, field: &str, property: &mut Object) {
         _ => "",
     };
     let merge_key = keys.split(' ').next().filter(|_| !strategy.is_empty()).unwrap_or_default();
-    let extensions = [
-        ("list-type", list_type),
-        ("patch-strategy", strategy),
-        ("patch-merge-key", merge_key),
-        ("map-type", map_type),
-    ];
+    let extensions =
+        [(LIST_TYPE, list_type), (PATCH_STRATEGY, strategy), (PATCH_MERGE_KEY, merge_key), (MAP_TYPE, map_type)];
     for (name, value) in extensions.into_iter().filter(|(_, value)| !value.is_empty()) {
-        property.set(&format!("x-kubernetes-{name}"), value);
+        property.set(name, value);
     }
     if list_type == "map" {
-        property.set("x-kubernetes-list-map-keys", Value::from_iter(keys.split(' ')));
+        property.set(LIST_MAP_KEYS, Value::from_iter(keys.split(' ')));
     }
 }
 

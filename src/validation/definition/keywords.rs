@@ -8,14 +8,12 @@ use super::go_type;
 use crate::model::definition::Form;
 use crate::openapi::json::{elements, members, text};
 use crate::openapi::normalise::int_or_string_branches;
-use crate::openapi::schema::PRESERVE_UNKNOWN;
+use crate::openapi::schema::{LIST_TYPE, MAP_TYPE, PRESERVE_UNKNOWN};
 use crate::structural::{Place, Schema, Type};
 use crate::validation::{Findings, built_in};
 
 const UNSUPPORTED: [&str; 7] =
     ["$ref", "id", "$schema", "definitions", "dependencies", "patternProperties", "additionalItems"];
-const LIST_TYPE: &str = "x-kubernetes-list-type";
-const MAP_TYPE: &str = "x-kubernetes-map-type";
 
 pub fn check(schema: &Value, form: Form, place: &Place, findings: &mut Findings) {
     Reading { is_strict: form == Form::Crd, is_in_branch: false }.check(schema, place, findings);

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use super::position::Position;
 use super::rules;
-use crate::openapi::schema::RESOURCE_FIELDS;
+use crate::openapi::schema::{LIST_MAP_KEYS, RESOURCE_FIELDS};
 use crate::structural::{Additional, ListType, Place, Schema, Type};
 use crate::validation::Findings;
 
@@ -137,7 +137,7 @@ fn check_declared(branch: &Schema, outside: &Schema, place: &Place, findings: &m
 }
 
 fn check_list(list: &Schema, place: &Place, findings: &mut Findings) {
-    let in_keys = &place.field("x-kubernetes-list-map-keys");
+    let in_keys = &place.field(LIST_MAP_KEYS);
     let is_map = list.list_type == ListType::Map;
     findings.require(is_map || list.list_keys.is_empty(), in_keys, "needs `x-kubernetes-list-type: map`");
     findings.require(!is_map || !list.list_keys.is_empty(), in_keys, "is required in a list of the type map");
