@@ -77,8 +77,8 @@ impl Comparison<'_, '_> {
             Vec::from_iter(old.rules.iter().filter(|rule| !new.rules.iter().any(|kept| is_same(rule, kept))));
         for rule in &new.rules {
             let source = rule.condition.source();
-            if let Some(before) = old.rules.iter().find(|before| is_same(before, rule)) {
-                if !old.rules.contains(rule) && before != rule {
+            if old.rules.iter().any(|before| is_same(before, rule)) {
+                if !old.rules.contains(rule) {
                     self.report(Grade::Safe, place, format!("the message or reason of the rule `{source}` changed"));
                 }
                 continue;

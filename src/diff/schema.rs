@@ -113,7 +113,7 @@ impl<'a> Comparison<'a, '_> {
         }
     }
 
-    pub fn compare_defaults(&mut self, Pair { old, new, is_required, .. }: Pair, place: &Place) {
+    fn compare_defaults(&mut self, Pair { old, new, is_required, .. }: Pair, place: &Place) {
         if old.default == new.default {
             return;
         }

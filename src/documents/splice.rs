@@ -97,16 +97,10 @@ fn literal(plain: &[u8], gzip: bool, out: &mut Vec<u8>) {
 }
 
 /// A body, in the parts in which it is written.
-#[derive(Clone, Debug, Default)]
+#[derive(Default)]
 pub struct Chunks {
     pub parts: Vec<Bytes>,
     pub length: usize,
-}
-
-impl From<Bytes> for Chunks {
-    fn from(whole: Bytes) -> Self {
-        Self { length: whole.len(), parts: vec![whole] }
-    }
 }
 
 /// Keeps track of separators and of gzip's checksum while a body is written.
