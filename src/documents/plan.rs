@@ -65,6 +65,10 @@ pub fn measure(fragment: &Fragment) -> Measures {
 }
 
 impl Plan {
+    pub fn new(cache: &Arc<Cache<Fragment>>, layout: Layout, parts: impl Parts + 'static) -> Self {
+        Self { cache: cache.clone(), parts: Arc::new(parts), layout }
+    }
+
     pub async fn fragment(&self, number: usize, owner: Owner) -> io::Result<Arc<Fragment>> {
         let parts = self.parts.clone();
         self.cache.get_or_build(self.parts.key(number), owner, move || parts.compile(number)).await

@@ -12,8 +12,8 @@ use super::document::Document;
 use super::encoding::{Encoding, Format};
 use super::fragment::{Fragment, Section};
 use super::json_schema::all::AllParts;
-use super::plan::{Layout, Parts, Plan};
-use super::stock::{self, V2Parts, V3Parts};
+use super::plan::Plan;
+use super::stock::{V2Parts, V3Parts};
 use super::v3_index::v3_members;
 use super::whole::{self, WholeParts};
 use crate::builders::Builders;
@@ -69,24 +69,25 @@ impl Documents {
     ) -> Result<Content, Error> {
         let plan = match document {
             Document::V2 => {
-                self.stock_plan(V2Parts { set: set.clone(), dialect: Dialect::V2, encoding }, Dialect::V2, encoding)
+                let parts = V2Parts { set: set.clone(), dialect: Dialect::V2, encoding };
+                Plan::new(&self.fragments, parts.layout(), parts)
             }
             Document::V3(key) if !set.builtins().documents.contains_key(key) => {
                 let parts = V3Parts { builtins: set.builtins().clone(), members: v3_members(set, key), encoding };
-                self.stock_plan(parts, Dialect::V3, encoding)
+                Plan::new(&self.fragments, parts.layout(), parts)
             }
             Document::Bundle(options) => Box::pin(self.bundles.plan(set, options, encoding, recipient.owner)).await?,
             Document::Kustomize => {
                 let parts = V2Parts { set: set.clone(), dialect: Dialect::Kustomize, encoding };
-                self.derived_plan(stock::layout(parts.count(), Dialect::V2, encoding), parts)
+                Plan::new(&self.derived, parts.layout(), parts)
             }
             Document::Crds(filter) => {
                 let parts = CrdParts { resources: crds::resources(set, filter).unwrap_or_default(), encoding };
-                self.derived_plan(parts.layout(), parts)
+                Plan::new(&self.derived, parts.layout(), parts)
             }
             Document::AllJsonSchemas => {
                 let parts = AllParts { set: set.clone(), encoding };
-                self.derived_plan(parts.layout(), parts)
+                Plan::new(&self.derived, parts.layout(), parts)
             }
             _ => {
                 let is_of_one_kind = matches!(document, Document::JsonSchema(_) | Document::ReferencePage(_));
@@ -95,20 +96,11 @@ impl Documents {
                 if let Some(content) = at_hand(set, document, cache, &key) {
                     return Ok(content);
                 }
-                let parts = Arc::new(WholeParts { set: set.clone(), document: document.clone(), key, encoding });
-                Plan { cache: cache.clone(), parts, layout: whole::layout() }
+                let parts = WholeParts { set: set.clone(), document: document.clone(), key, encoding };
+                Plan::new(cache, whole::layout(), parts)
             }
         };
         self.delivery.deliver(plan, encoding.tag(digest), recipient).await
-    }
-
-    fn derived_plan(&self, layout: Layout, parts: impl Parts + 'static) -> Plan {
-        Plan { cache: self.derived.clone(), parts: Arc::new(parts), layout }
-    }
-
-    fn stock_plan(&self, parts: impl Parts + 'static, dialect: Dialect, encoding: Encoding) -> Plan {
-        let layout = stock::layout(parts.count(), dialect, encoding);
-        Plan { cache: self.fragments.clone(), parts: Arc::new(parts), layout }
     }
 }
 

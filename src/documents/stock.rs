@@ -26,6 +26,12 @@ pub struct V2Parts {
     pub encoding: Encoding,
 }
 
+impl V2Parts {
+    pub fn layout(&self) -> Layout {
+        layout(self.count(), self.dialect, self.encoding)
+    }
+}
+
 impl Parts for V2Parts {
     fn count(&self) -> usize {
         self.set.own.len() + 1
@@ -60,6 +66,10 @@ pub struct V3Parts {
 }
 
 impl V3Parts {
+    pub fn layout(&self) -> Layout {
+        layout(self.count(), Dialect::V3, self.encoding)
+    }
+
     fn has_scale(&self) -> bool {
         self.members.iter().any(|member| member.version().has_scale)
     }
@@ -116,7 +126,7 @@ fn encode(
     Ok(Fragment([head, piece(&paths, encoders[1])?, piece(&definitions, encoders[2])?]))
 }
 
-pub fn layout(count: usize, dialect: Dialect, encoding: Encoding) -> Layout {
+fn layout(count: usize, dialect: Dialect, encoding: Encoding) -> Layout {
     let ([head, paths, definitions], end): (_, &[u8]) = match (encoding.format, dialect) {
         (Format::Protobuf, Dialect::V2 | Dialect::Kustomize) => {
             ([Opening::NOTHING, Opening::Fields(&[v2::PATHS]), Opening::Fields(&[v2::DEFINITIONS])], b"")

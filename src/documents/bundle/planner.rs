@@ -58,7 +58,7 @@ impl Bundles {
             None => self.arrange(&contents, key, owner).await?,
         };
         let parts = BundleParts::new(contents, arrangement, encoding);
-        Ok(Plan { cache: self.fragments.clone(), layout: parts.layout()?, parts: Arc::new(parts) })
+        Ok(Plan::new(&self.fragments, parts.layout()?, parts))
     }
 
     async fn arrange(&self, contents: &Arc<Contents>, key: Key, owner: Owner) -> io::Result<Arc<Arrangement>> {
