@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::compile;
 use super::v3_index::Member;
-use crate::model::api::Api;
+use crate::model::api::{Api, Version};
 use crate::model::api_set::ApiSet;
 use crate::model::digest::Digest;
 use crate::openapi::merge::Spec;
@@ -87,6 +87,11 @@ impl<'a> Kind<'a> {
         }
     }
 
+    pub(super) fn custom_version(&self) -> Option<(&'a Arc<Api>, &'a Version)> {
+        let (api, position) = self.custom?;
+        Some((api, &api.versions[position]))
+    }
+
     pub(super) fn member(&self) -> Option<Member> {
         self.custom.map(|(api, position)| Member::at(api, position))
     }
@@ -117,9 +122,8 @@ impl<'a> Kind<'a> {
     /// A v3 spec that holds this kind, with every schema that it refers to.
     pub(super) fn spec(&self, set: &ApiSet) -> Spec {
         let builtins = set.builtins();
-        match self.custom {
-            Some((api, position)) => {
-                let version = &api.versions[position];
+        match self.custom_version() {
+            Some((api, version)) => {
                 let mut spec = compile::custom_for_bundle(api, version, builtins);
                 spec.schemas.extend(builtins.commons.schemas_for(version.has_scale));
                 spec

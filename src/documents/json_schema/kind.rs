@@ -24,7 +24,7 @@ pub fn definitions(mut published: Object) -> Object {
 
 /// `root` is published as `name`.
 pub fn root(kind: &Kind, name: &str, mut root: Object) -> Object {
-    let custom = kind.custom.map(|(api, position)| &api.versions[position]);
+    let custom = kind.custom_version().map(|(_, version)| version);
     if custom.is_some() && root.contains_key("properties") {
         node::convert(&mut root, Author::Custom, false);
     } else {

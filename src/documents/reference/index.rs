@@ -37,7 +37,7 @@ fn entry(set: &ApiSet, kind: &Kind) -> Option<Value> {
             "verbs": resource.verbs,
         }))
     };
-    let authored = kind.custom.and_then(|(api, position)| api.authored_version(&api.versions[position]));
+    let authored = kind.custom_version().and_then(|(api, version)| api.authored_version(version));
     let deprecated = authored.filter(|authored| authored.is_deprecated);
     Some(json!({
         "group": kind.group_name(),
@@ -58,8 +58,8 @@ fn entry(set: &ApiSet, kind: &Kind) -> Option<Value> {
 
 /// The kind's resource and its subresources.
 fn resources(set: &ApiSet, kind: &Kind) -> Vec<ApiResource> {
-    if let Some((api, position)) = kind.custom {
-        return api.resources(&api.versions[position]);
+    if let Some((api, version)) = kind.custom_version() {
+        return api.resources(version);
     }
     let versions = set.builtins().group(kind.group).into_iter().flat_map(|group| &group.versions);
     let of_version = versions.filter(|known| known.version == kind.version).flat_map(|known| &known.resources);
