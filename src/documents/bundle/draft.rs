@@ -16,7 +16,7 @@ use crate::model::api::Version;
 use crate::model::api_set::ApiSet;
 use crate::model::builtins::Builtins;
 use crate::model::digest::Digest;
-use crate::openapi::json::{ObjectExt, into_object, members, text};
+use crate::openapi::json::{Object, ObjectExt, into_object, members, text};
 use crate::openapi::merge::{METHODS, Spec};
 use crate::openapi::operations::ACTION;
 use crate::openapi::schema::{self, GVK, V3_PREFIX};
@@ -72,20 +72,7 @@ impl Draft {
         for (key, schema) in std::mem::take(&mut spec.schemas) {
             wishes.definitions.push(hoist::hoist(key, into_object(schema), naming, &mut spec.schemas));
         }
-        for (path, item) in &spec.paths {
-            for (_, operation) in
-                members(item).filter(|(method, operation)| METHODS.contains(&method.as_str()) && operation.is_object())
-            {
-                let id = text(&operation["operationId"]).chars().filter(char::is_ascii_alphanumeric).collect();
-                let action = text(&operation[ACTION]).to_owned();
-                wishes.operations.push(OperationWish {
-                    path: path.clone(),
-                    id,
-                    action,
-                    digest: Digest::of(&operation[GVK]),
-                });
-            }
-        }
+        wishes.operations = operation_wishes(&spec.paths);
         Self { spec, naming, wishes, shared_keys }
     }
 
@@ -115,12 +102,12 @@ impl Draft {
             given.schemas.get(key).or_else(shared)
         };
         for part in [&mut self.spec.paths, &mut self.spec.schemas] {
-            schema::for_each_reference(part, &mut |holder| match text(holder.at("$ref"))
-                .strip_prefix(V3_PREFIX)
-                .and_then(name_of)
-            {
-                Some(name) => holder.set("$ref", format!("{V3_PREFIX}{name}")),
-                None => drop(holder.remove("$ref")),
+            schema::for_each_reference(part, &mut |holder| {
+                let key = text(holder.at("$ref")).strip_prefix(V3_PREFIX);
+                match key.and_then(name_of) {
+                    Some(name) => holder.set("$ref", format!("{V3_PREFIX}{name}")),
+                    None => drop(holder.remove("$ref")),
+                }
             });
         }
         for ((_, operation), id) in self.spec.operations().zip(&given.operations) {
@@ -144,6 +131,25 @@ impl Draft {
             }
         }
     }
+}
+
+/// In the order of [`Spec::operations`], by which [`Draft::finish`] hands out their IDs.
+fn operation_wishes(paths: &Object) -> Vec<OperationWish> {
+    let mut wishes = Vec::new();
+    for (path, item) in paths {
+        for (method, operation) in members(item) {
+            if !METHODS.contains(&method.as_str()) || !operation.is_object() {
+                continue;
+            }
+            wishes.push(OperationWish {
+                path: path.clone(),
+                id: text(&operation["operationId"]).chars().filter(char::is_ascii_alphanumeric).collect(),
+                action: text(&operation[ACTION]).to_owned(),
+                digest: Digest::of(&operation[GVK]),
+            });
+        }
+    }
+    wishes
 }
 
 /// What the shared schemas are called, where a draft with `keys` has got `given`.

@@ -16,14 +16,15 @@ pub const INT_OR_STRING_NAME: &str = "IntOrString";
 pub fn simplify(root: &mut Object, is_built_in: bool) {
     schema::walk(root, &mut |node| {
         let is_int_or_string = node.at(INT_OR_STRING) == true;
-        let target = schema::referent(node).filter(|name| !name.ends_with(".intstr.IntOrString"));
         if is_int_or_string && node.at("nullable") == true && !node.contains_key("enum") {
             return nulls::set_nullable_union(node, "integer");
         }
-        if is_int_or_string || (target.is_none() && schema::referent(node).is_some()) {
+        let target = schema::referent(node).map(str::to_owned);
+        let refers_to_int_or_string = target.as_ref().is_some_and(|name| name.ends_with(".intstr.IntOrString"));
+        if is_int_or_string || refers_to_int_or_string {
             return refer_to(node, INT_OR_STRING_NAME);
         }
-        if let Some(target) = target.map(str::to_owned) {
+        if let Some(target) = target {
             return refer_to(node, &target);
         }
         flatten_junctors(node);
