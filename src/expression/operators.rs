@@ -86,15 +86,13 @@ fn order(left: &Value, right: &Value) -> Option<Ordering> {
 fn equal(left: &Value, right: &Value, budget: &mut Budget) -> Outcome<bool> {
     budget.spend(1)?;
     if let (Some(own), Some(others)) = (items_of(left), items_of(right)) {
-        let is_unordered = opaque::<Unordered>(left).is_some();
-        let pairs = own.iter().zip(others.iter());
-        return Ok(own.len() == others.len()
-            && all(
-                pairs,
-                |(item, other)| {
-                    if is_unordered { has_item(own, other, budget) } else { equal(item, other, budget) }
-                },
-            )?);
+        if own.len() != others.len() {
+            return Ok(false);
+        }
+        if opaque::<Unordered>(left).is_some() {
+            return all(others.iter(), |other| has_item(own, other, budget));
+        }
+        return all(own.iter().zip(others.iter()), |(item, other)| equal(item, other, budget));
     }
     if let (Some(Some(left)), Some(Some(right))) = (optional(left), optional(right)) {
         return equal(left, right, budget);
