@@ -2,7 +2,7 @@
 
 use cel::Value;
 
-use super::outcome::{Outcome, Stop};
+use super::outcome::{Outcome, undecided};
 use super::values::{items_of, optional};
 
 /// Ten times the cost that the server allows, as a step here is less than a unit there.
@@ -27,8 +27,10 @@ impl Budget {
     }
 
     pub fn spend(&mut self, steps: u64) -> Outcome<()> {
-        let left = self.of_rule.checked_sub(steps);
-        self.of_rule = left.ok_or_else(|| Stop::Undecided("it takes more work than specgate allows".into()))?;
+        if steps > self.of_rule {
+            return undecided("it takes more work than specgate allows");
+        }
+        self.of_rule -= steps;
         self.of_object -= steps;
         Ok(())
     }

@@ -44,16 +44,16 @@ impl Evaluator<'_> {
     /// An error for one entry does not count if another decides.
     fn quantify(&mut self, repeated: &Loop, entries: &[Entry]) -> Outcome<bool> {
         let decisive = repeated.kind == LoopKind::Exists;
-        let mut undecided = Ok(!decisive);
+        let mut outcome = Ok(!decisive);
         for entry in entries {
             match self.step(repeated, entry) {
                 Ok(Some(Value::Bool(truth))) if truth == decisive => return Ok(decisive),
                 Ok(_) => {}
-                Err(error @ Stop::Error(_)) => undecided = undecided.and(Err(error)),
+                Err(error @ Stop::Error(_)) => outcome = outcome.and(Err(error)),
                 Err(stop) => return Err(stop),
             }
         }
-        undecided
+        outcome
     }
 }
 

@@ -28,13 +28,13 @@ const OPERATORS: [(&str, Operator); 12] = [
     (symbol::IN, Operator::In),
 ];
 
-type Outcome<T = Node> = Result<T, CompileError>;
+type Lowered<T = Node> = Result<T, CompileError>;
 
-fn invalid<T>(cause: impl Into<String>) -> Outcome<T> {
+fn invalid<T>(cause: impl Into<String>) -> Lowered<T> {
     Err(CompileError::Invalid(cause.into()))
 }
 
-pub fn compile(source: &str) -> Outcome<Program> {
+pub fn compile(source: &str) -> Lowered<Program> {
     if source.chars().count() > LONGEST_SOURCE {
         return invalid(format!("it is longer than {LONGEST_SOURCE} characters"));
     }
@@ -66,7 +66,7 @@ struct Macro<'a> {
 }
 
 impl<'a> Lowering<'a> {
-    fn node(&mut self, parsed: &'a IdedExpr) -> Outcome {
+    fn node(&mut self, parsed: &'a IdedExpr) -> Lowered {
         if self.depth > 2 * DEEPEST {
             return invalid("it is nested too deep");
         }
@@ -76,11 +76,11 @@ impl<'a> Lowering<'a> {
         node
     }
 
-    fn boxed(&mut self, parsed: &'a IdedExpr) -> Outcome<Box<Node>> {
+    fn boxed(&mut self, parsed: &'a IdedExpr) -> Lowered<Box<Node>> {
         self.node(parsed).map(Box::new)
     }
 
-    fn node_of(&mut self, parsed: &'a IdedExpr) -> Outcome {
+    fn node_of(&mut self, parsed: &'a IdedExpr) -> Lowered {
         if let Some(type_value) = self.free_name(parsed).and_then(|name| values::type_named(&name)) {
             return Ok(Node::Literal(type_value));
         }
@@ -97,10 +97,10 @@ impl<'a> Lowering<'a> {
                 let element = |(position, value)| {
                     Ok(Element { value: self.node(value)?, is_optional: list.optional_indices.contains(&position) })
                 };
-                list.elements.iter().enumerate().map(element).collect::<Outcome<_>>().map(Node::List)
+                list.elements.iter().enumerate().map(element).collect::<Lowered<_>>().map(Node::List)
             }
             Expr::Map(map) => {
-                map.entries.iter().map(|entry| self.entry(&entry.expr)).collect::<Outcome<_>>().map(Node::Map)
+                map.entries.iter().map(|entry| self.entry(&entry.expr)).collect::<Lowered<_>>().map(Node::Map)
             }
             Expr::Comprehension(expanded) => match recover_macro(expanded) {
                 Some(recovered) => self.macro_node(recovered),
@@ -112,12 +112,12 @@ impl<'a> Lowering<'a> {
         }
     }
 
-    fn entry(&mut self, entry: &'a EntryExpr) -> Outcome<(Node, Element)> {
+    fn entry(&mut self, entry: &'a EntryExpr) -> Lowered<(Node, Element)> {
         let EntryExpr::MapEntry(entry) = entry else { return invalid("a map has a field") };
         Ok((self.node(&entry.key)?, Element { value: self.node(&entry.value)?, is_optional: entry.optional }))
     }
 
-    fn variable(&mut self, name: &str) -> Outcome {
+    fn variable(&mut self, name: &str) -> Lowered {
         let Some(position) = self.variables.iter().rposition(|variable| *variable == name) else {
             return Err(CompileError::Unknown(format!("variable `{name}`")));
         };
@@ -136,7 +136,7 @@ impl<'a> Lowering<'a> {
         }
     }
 
-    fn call(&mut self, call: &'a CallExpr) -> Outcome {
+    fn call(&mut self, call: &'a CallExpr) -> Lowered {
         self.later_function =
             self.later_function.or(LATER_FUNCTIONS.into_iter().find(|later| *later == call.func_name));
         if let Some(found) = unexpanded_macro(call) {
@@ -168,17 +168,17 @@ impl<'a> Lowering<'a> {
         })
     }
 
-    fn function_call(&mut self, call: &'a CallExpr) -> Outcome {
+    fn function_call(&mut self, call: &'a CallExpr) -> Lowered {
         let package = call.target.as_deref().and_then(|target| self.free_name(target));
         let receiver = call.target.as_deref().filter(|_| package.is_none());
         let name = package.map_or_else(|| call.func_name.clone(), |package| format!("{package}.{}", call.func_name));
         let arguments = receiver.into_iter().chain(&call.args).map(|argument| self.node(argument));
-        let arguments: Vec<Node> = arguments.collect::<Outcome<_>>()?;
+        let arguments: Vec<Node> = arguments.collect::<Lowered<_>>()?;
         let function = functions::find(&name, receiver.is_some(), &arguments)?;
         Ok(Node::Call { function, arguments })
     }
 
-    fn macro_node(&mut self, Macro { kind, range, variables, filter, body }: Macro<'a>) -> Outcome {
+    fn macro_node(&mut self, Macro { kind, range, variables, filter, body }: Macro<'a>) -> Lowered {
         let range = self.node(range)?;
         let outer_variables = self.variables.len();
         self.variables.extend(&variables);

@@ -19,6 +19,10 @@ pub fn fail<T>(cause: impl Into<String>) -> Outcome<T> {
     Err(Stop::Error(cause.into()))
 }
 
+pub fn undecided<T>(cause: impl Into<String>) -> Outcome<T> {
+    Err(Stop::Undecided(cause.into()))
+}
+
 pub fn unfit<T>(operation: &str, operands: &[&Value]) -> Outcome<T> {
     let types: Vec<&str> = operands.iter().map(|operand| type_name(operand)).collect();
     fail(format!("{operation} does not apply to {}", types.join(" and ")))

@@ -3,16 +3,12 @@
 use cel::Value;
 use chrono::FixedOffset;
 
-use crate::expression::outcome::{Outcome, Stop, fail};
+use crate::expression::outcome::{Outcome, fail, undecided};
 use crate::syntax::go::{self, is_match};
 
 /// kube-cel holds a quantity in 38 digits.
 const MOST_WHOLE_DIGITS: i64 = 27;
 const MOST_DECIMALS: i64 = 9;
-
-fn undecided<T>(cause: &str) -> Outcome<T> {
-    Err(Stop::Undecided(cause.to_owned()))
-}
 
 pub fn arguments(name: &str, arguments: &mut Vec<Value>) -> Outcome<()> {
     match (name, arguments.as_mut_slice()) {

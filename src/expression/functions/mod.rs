@@ -10,7 +10,7 @@ mod urls;
 use cel::Value;
 
 use super::budget::Budget;
-use super::outcome::{Outcome, Stop, fail, unfit};
+use super::outcome::{Outcome, fail, undecided, unfit};
 use super::tree::{CompileError, Function, Node};
 use crate::syntax::{Pattern, PatternError, go};
 
@@ -69,7 +69,7 @@ pub fn call(function: &Function, arguments: Vec<Value>, budget: &mut Budget) -> 
 fn search(name: &str, pattern: &Pattern, arguments: &[Value]) -> Outcome {
     let regex = match pattern.regex() {
         Ok(regex) => regex,
-        Err(error @ PatternError::TooLarge) => return Err(Stop::Undecided(format!("its pattern: {error}"))),
+        Err(error @ PatternError::TooLarge) => return undecided(format!("its pattern: {error}")),
         Err(error) => return fail(format!("its pattern: {error}")),
     };
     let find_all = |text: &str, most: usize| {
