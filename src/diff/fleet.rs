@@ -29,27 +29,37 @@ pub type Affected<'a> = BTreeSet<&'a str>;
 type States<'a> = [Option<&'a Arc<Api>>; 2];
 
 pub fn compare<'a>(old: &'a Side, new: &'a Side) -> BTreeMap<Change, Affected<'a>> {
-    let mut changed = HashMap::<[Option<Digest>; 2], (States, Affected)>::new();
-    for (old, new, is_workspace) in [(&old.workspaces, &new.workspaces, true), (&old.exports, &new.exports, false)] {
-        for name in old.keys().chain(new.keys().filter(|name| !old.contains_key(*name))) {
-            let [before, after] = [old, new].map(|side| side.get(name).map_or(&[][..], AsRef::as_ref));
-            for states in pairs(before, after) {
-                let (_, affected) =
-                    changed.entry(states.map(|api| Some(api?.digest))).or_insert((states, Affected::new()));
-                affected.extend(is_workspace.then_some(name.as_str()));
-            }
-        }
-    }
-    let compare = |(_, ([old, new], affected)): (_, (States, _))| {
-        (resource::compare(old.map(AsRef::as_ref), new.map(AsRef::as_ref)), affected)
-    };
+    let (states, affected): (Vec<States>, Vec<Affected>) = distinct_pairs(old, new).into_iter().unzip();
+    let found: Vec<Vec<Change>> = states.into_par_iter().map(compare_states).collect();
     let mut changes = BTreeMap::<Change, Affected>::new();
-    for (found, affected) in changed.into_par_iter().map(compare).collect::<Vec<_>>() {
+    for (found, affected) in found.into_iter().zip(affected) {
         for change in found {
             changes.entry(change).or_default().extend(&affected);
         }
     }
     changes
+}
+
+fn compare_states([old, new]: States) -> Vec<Change> {
+    resource::compare(old.map(AsRef::as_ref), new.map(AsRef::as_ref))
+}
+
+/// Each pair of states once, however many workspaces and exports have it.
+fn distinct_pairs<'a>(old: &'a Side, new: &'a Side) -> Vec<(States<'a>, Affected<'a>)> {
+    let mut by_digests = HashMap::<[Option<Digest>; 2], (States, Affected)>::new();
+    for (old, new, is_workspace) in [(&old.workspaces, &new.workspaces, true), (&old.exports, &new.exports, false)] {
+        for name in old.keys().chain(new.keys().filter(|name| !old.contains_key(*name))) {
+            let [before, after] = [old, new].map(|side| side.get(name).map_or(&[][..], AsRef::as_ref));
+            for states in pairs(before, after) {
+                let digests = states.map(|api| Some(api?.digest));
+                let (_, affected) = by_digests.entry(digests).or_insert((states, Affected::new()));
+                if is_workspace {
+                    affected.insert(name.as_str());
+                }
+            }
+        }
+    }
+    by_digests.into_values().collect()
 }
 
 /// Those that differ. A resource is known by its plural or, if that has changed, by its kind.
