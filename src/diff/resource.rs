@@ -110,13 +110,9 @@ fn compare_versions(old_api: &Api, new_api: &Api, all: &mut Vec<Change>) {
     let mut names = BTreeSet::new();
     for api in [old_api, new_api] {
         names.extend(api.versions.iter().map(|version| &version.name));
-        names.extend(
-            api.authored
-                .iter()
-                .filter(|_| is_authored)
-                .flat_map(|authored| &authored.versions)
-                .map(|version| &version.name),
-        );
+        if is_authored && let Some(authored) = &api.authored {
+            names.extend(authored.versions.iter().map(|version| &version.name));
+        }
     }
     for name in names {
         let [old, new] = [old_api, new_api].map(|api| State {

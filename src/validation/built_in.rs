@@ -26,7 +26,8 @@ impl Walk {
             (_, _, None) => {}
             (Value::Object(fields), _, Some(Type::Object)) => self.check_fields(fields, schema, place, findings),
             (Value::Array(items), _, Some(Type::Array)) => {
-                for ((index, item), of_items) in items.iter().enumerate().zip(schema.items.iter().cycle()) {
+                let Some(of_items) = &schema.items else { return };
+                for (index, item) in items.iter().enumerate() {
                     self.check(item, of_items, &place.index(index), findings);
                 }
             }
@@ -49,10 +50,11 @@ impl Walk {
     }
 
     fn check_fields(self, fields: &Object, schema: &Schema, place: &Place, findings: &mut Findings) {
-        for name in
-            schema.required.iter().filter(|name| !self.is_dropped && fields.get(*name).is_none_or(Value::is_null))
-        {
-            findings.missing(&place.field(name));
+        for name in &schema.required {
+            let is_unset = fields.get(name).is_none_or(Value::is_null);
+            if is_unset && !self.is_dropped {
+                findings.missing(&place.field(name));
+            }
         }
         for (name, value) in fields {
             let is_dropped = self.is_dropped || name == "status";

@@ -26,11 +26,9 @@ pub fn convert(constraint: &mut Object, outside: &Object) -> bool {
 }
 
 fn convert_junctors(constraint: &mut Object, outside: &Object) -> bool {
-    let mut convert_all = |junctor: &str| {
-        let branches = constraint.get_mut(junctor).and_then(Value::as_array_mut).into_iter().flatten();
-        objects(branches).filter_map(|branch| (!convert(branch, outside)).then_some(())).count() == 0
-    };
-    let [all_of, any_of, one_of] = ["allOf", "anyOf", "oneOf"].map(&mut convert_all);
+    let all_of = convert_branches(constraint, "allOf", outside);
+    let any_of = convert_branches(constraint, "anyOf", outside);
+    let one_of = convert_branches(constraint, "oneOf", outside);
     let not = constraint.child("not").is_none_or(|branch| convert(branch, outside));
     // A branch that takes too much would make these two refuse too much.
     if !one_of {
@@ -41,6 +39,15 @@ fn convert_junctors(constraint: &mut Object, outside: &Object) -> bool {
         constraint.remove("not");
     }
     all_of && any_of && one_of && not
+}
+
+fn convert_branches(constraint: &mut Object, junctor: &str, outside: &Object) -> bool {
+    let Some(Value::Array(branches)) = constraint.get_mut(junctor) else { return true };
+    let mut is_exact = true;
+    for branch in objects(branches) {
+        is_exact &= convert(branch, outside);
+    }
+    is_exact
 }
 
 fn convert_fields(constraint: &mut Object, outside: &Object) -> bool {
