@@ -114,12 +114,16 @@ pub fn aggregated(set: &ApiSet, core: bool) -> Object {
 
 /// `custom` has the group and plural of each custom resource.
 fn aggregated_resources(custom: &HashSet<(&str, &str)>, group: &str, version: &GroupVersion) -> Vec<Object> {
-    let (mains, subresources): (Vec<_>, Vec<_>) =
-        version.resources.iter().partition(|resource| resource.subresource().is_none());
-    let mut parents: Vec<Cow<ApiResource>> = mains.into_iter().map(Cow::Borrowed).collect();
+    let mut parents: Vec<Cow<ApiResource>> = Vec::new();
     let mut children: HashMap<&str, Vec<&ApiResource>> = HashMap::new();
-    for resource in version.resources.iter().filter(|resource| resource.subresource().is_none()) {
-        children.insert(&resource.name, Vec::new());
+    let mut subresources: Vec<&ApiResource> = Vec::new();
+    for resource in &version.resources {
+        if resource.subresource().is_some() {
+            subresources.push(resource);
+        } else {
+            parents.push(Cow::Borrowed(resource));
+            children.insert(&resource.name, Vec::new());
+        }
     }
     for subresource in subresources {
         // Metrics servers list `pods/<metric>` and no `pods`, for which Kubernetes makes up a parent.
@@ -149,7 +153,6 @@ fn aggregated_resource(
     subresources: &[&ApiResource],
 ) -> Object {
     // For built-in resources, Kubernetes leaves out the group and version that go without saying.
-
     let response_kind = |entry: &ApiResource| {
         if is_custom && entry.version.is_empty() {
             gvk(group, version, &entry.kind)
