@@ -9,7 +9,7 @@ use crate::model::builtins::Builtins;
 use crate::model::recover::CUSTOM_TITLE;
 use crate::openapi::json::{Object, ObjectExt, members, object};
 use crate::openapi::merge::Spec;
-use crate::openapi::operations::{self, ResourceOperations, Style, Subresource};
+use crate::openapi::operations::{self, OperationStyle, ResourceOperations, Subresource};
 use crate::openapi::patching;
 use crate::openapi::publish::{self, Dialect};
 use crate::openapi::schema::{self, GVK, SCALE, SELECTABLE_FIELDS};
@@ -17,14 +17,14 @@ use crate::openapi::v2::Swagger;
 
 /// The paths of one version, and its two definitions. The commons that they refer to are left out.
 pub fn custom(api: &Api, version: &Version, dialect: Dialect, builtins: &Builtins) -> Spec {
-    custom_in(Style::Custom, api, version, dialect, builtins)
+    custom_in(OperationStyle::Custom, api, version, dialect, builtins)
 }
 
 pub fn custom_for_bundle(api: &Api, version: &Version, builtins: &Builtins) -> Spec {
-    custom_in(Style::CustomInBundle, api, version, Dialect::V3, builtins)
+    custom_in(OperationStyle::CustomInBundle, api, version, Dialect::V3, builtins)
 }
 
-fn custom_in(style: Style, api: &Api, version: &Version, dialect: Dialect, builtins: &Builtins) -> Spec {
+fn custom_in(style: OperationStyle, api: &Api, version: &Version, dialect: Dialect, builtins: &Builtins) -> Spec {
     let names = &api.names;
     let commons = &builtins.commons;
     let definition = builtins.definition_name(&api.group, &version.name, &names.kind);

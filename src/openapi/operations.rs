@@ -14,7 +14,7 @@ pub const ACTION: &str = "x-kubernetes-action";
 
 /// Kubernetes describes its own resources and custom ones slightly differently.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Style {
+pub enum OperationStyle {
     Custom,
     /// The same, but an operation ID has the kind as it is spelt: SDKs have been made from those.
     CustomInBundle,
@@ -35,7 +35,7 @@ pub struct ResourceOperations<'a> {
     pub definition: &'a str,
     pub list_definition: &'a str,
     pub subresources: Vec<Subresource<'a>>,
-    pub style: Style,
+    pub style: OperationStyle,
 }
 
 pub struct Subresource<'a> {
@@ -103,7 +103,7 @@ pub fn paths(resource: &ResourceOperations, parameters: &Parameters) -> Object {
 
 impl<'a> Builder<'a> {
     fn is_built_in(&self) -> bool {
-        matches!(self.resource.style, Style::BuiltIn { .. })
+        matches!(self.resource.style, OperationStyle::BuiltIn { .. })
     }
 
     fn kind_with_article(&self) -> String {
@@ -218,8 +218,10 @@ impl<'a> Builder<'a> {
                 }
                 "patch" => {
                     let (media_types, codes): (&[&str], &[u16]) = match resource.style {
-                        Style::Custom | Style::CustomInBundle => (&[JSON_PATCH, MERGE_PATCH, APPLY_PATCH], &[200]),
-                        Style::BuiltIn { .. } => {
+                        OperationStyle::Custom | OperationStyle::CustomInBundle => {
+                            (&[JSON_PATCH, MERGE_PATCH, APPLY_PATCH], &[200])
+                        }
+                        OperationStyle::BuiltIn { .. } => {
                             (&[JSON_PATCH, MERGE_PATCH, STRATEGIC_PATCH, APPLY_PATCH], &[200, 201])
                         }
                     };
@@ -228,7 +230,7 @@ impl<'a> Builder<'a> {
                 }
                 "delete" => {
                     let body = self.body(&meta("DeleteOptions"), false);
-                    let returns_object = resource.style == Style::BuiltIn { delete_returns_object: true };
+                    let returns_object = resource.style == OperationStyle::BuiltIn { delete_returns_object: true };
                     Operation {
                         description: format!("delete {}", self.kind_with_article()),
                         answer: if returns_object { definition } else { &status },
@@ -296,7 +298,7 @@ impl<'a> Builder<'a> {
             operation.id.1,
         ];
         let subject = match self.resource.style {
-            Style::CustomInBundle => subject.concat(),
+            OperationStyle::CustomInBundle => subject.concat(),
             _ => identifier(&subject.concat(), true),
         };
         let id = [operation.id.0, &group_identifier(group, true), &identifier(version, true), &subject];

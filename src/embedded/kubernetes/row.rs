@@ -4,7 +4,7 @@ use crate::model::api::SUBRESOURCE_VERBS;
 use crate::model::discovery::{self, ApiResource, strings};
 use crate::openapi::commons::Commons;
 use crate::openapi::json::{Object, ObjectExt};
-use crate::openapi::operations::{self, ResourceOperations, Style, Subresource};
+use crate::openapi::operations::{self, OperationStyle, ResourceOperations, Subresource};
 use crate::openapi::parameters::Parameters;
 use crate::openapi::publish;
 use crate::openapi::schema::{self, GVK};
@@ -77,7 +77,7 @@ impl Row {
             definition: &self.definition,
             list_definition: &format!("{}List", self.definition),
             subresources: self.subresources.iter().filter(|name| !STREAMS.contains(name)).map(subresource).collect(),
-            style: Style::BuiltIn { delete_returns_object: self.delete_returns_object },
+            style: OperationStyle::BuiltIn { delete_returns_object: self.delete_returns_object },
         };
         operations::paths(&resource, parameters)
     }
