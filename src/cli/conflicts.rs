@@ -4,6 +4,7 @@ use regex::Regex;
 
 use super::arguments::{AuthMode, RouteMode, Serve};
 use crate::sources::live::Credentials;
+use crate::syntax::names::NameRule;
 
 /// What must not hold, and what to say if it does.
 type Rule = (bool, &'static str);
@@ -35,6 +36,7 @@ impl Serve {
         let has_kubeconfig = self.kubeconfig.is_some();
         let has_upstream = self.upstream.is_some();
         let has_export = self.export().is_some();
+        let mut export_names = self.apiexportendpointslice_ref.iter().chain(&self.apiexport_ref);
         let through_slices = self.route == RouteMode::EndpointSlice;
         let has_clusters = has_kubeconfig && self.serves_many_clusters();
         let is_in_cluster = self.kubeconfig.as_ref().is_some_and(|file| file.as_os_str() == Credentials::IN_CLUSTER);
@@ -46,6 +48,10 @@ impl Serve {
                 "give only one of --apiexportendpointslice-ref and --apiexport-ref",
             ),
             (has_export && !has_kubeconfig, "--apiexportendpointslice-ref and --apiexport-ref need --kubeconfig"),
+            (
+                !export_names.all(|name| NameRule::Subdomain.admits(name)),
+                "an export's or slice's name must be a lower-case domain name",
+            ),
             (has_export && has_upstream, "one export is served from its endpoints, so --upstream has no use"),
             (!self.context.is_empty() && !has_kubeconfig, "--context needs --kubeconfig"),
             (self.all_contexts && !has_kubeconfig, "--all-contexts needs --kubeconfig"),

@@ -33,7 +33,7 @@ pub struct UpstreamBudgets {
 
 impl UpstreamBudgets {
     pub fn new(requests_per_workspace: usize, descriptors: usize) -> Self {
-        let requests = MOST_REQUESTS.max(requests_per_workspace * 2).min(descriptors / 8).max(16);
+        let requests = MOST_REQUESTS.max(requests_per_workspace.saturating_mul(2)).min(descriptors / 8).max(16);
         let unchecked_of_one = requests_per_workspace / 4;
         Self {
             unchecked_requests: Budget::with_most_for_one(requests / 4, unchecked_of_one.max(1)),

@@ -27,6 +27,8 @@ fn flags_that_do_not_fit_are_refused_with_the_fix() {
         (&["--manifests", "/no/such/folder", "--listen", "127.0.0.1:0"], "/no/such/folder"),
         (&["--kubeconfig", "k", "--apiexport-ref", "a", "--apiexportendpointslice-ref", "b"], "only one of"),
         (&["--apiexport-ref", "a"], "need --kubeconfig"),
+        (&["--kubeconfig", "k", "--apiexport-ref", "a b"], "must be a lower-case domain name"),
+        (&["--max-requests-per-workspace", &usize::MAX.to_string(), "--upstream-ca", "none"], "cannot read none"),
         (&["--auth", "delegate"], "needs an --upstream"),
         (&["--upstream", "https://user:hunter2@127.0.0.1"], "no user, password or query"),
         (&["--config", &misspelt], "unknown key \"cacheSize\"; the nearest is \"cache-size\""),
