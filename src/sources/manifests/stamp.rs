@@ -12,6 +12,7 @@ pub enum Stamp {
         inode: u64,
         size: u64,
         modified: SystemTime,
+        /// In nanoseconds.
         status_changed: i64,
     },
     /// With the system's error number.
@@ -26,7 +27,7 @@ impl Stamp {
                 inode: metadata.ino(),
                 size: metadata.len(),
                 modified: metadata.modified()?,
-                status_changed: metadata.ctime_nsec(),
+                status_changed: metadata.ctime().wrapping_mul(1_000_000_000).wrapping_add(metadata.ctime_nsec()),
             })
         };
         examine().unwrap_or_else(|error: io::Error| Self::unreadable(&error))
