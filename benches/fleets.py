@@ -2,6 +2,7 @@
 
 import itertools
 import random
+import statistics
 import time
 from pathlib import Path
 
@@ -67,13 +68,19 @@ def sweep(server: Specgate, count: int, source: str, start_seconds: float) -> li
     return [f"{count:,}", source, f"{start_seconds:.2f}", *map(str, memory), *costs, f"{hot.size:,.0f}"]
 
 
+def time_to_start(fleet: Path) -> float:
+    started = time.monotonic()
+    with specgate("--manifests", fleet):
+        return time.monotonic() - started
+
+
 def from_folders(folder: Path) -> None:
     rows, changed = [], []
     for count in (1_000, 10_000, 100_000):
         fleet = make_fleet(folder / str(count), CORPUS / "crds", f"--workspaces={count}")
-        started = time.monotonic()
+        start_seconds = statistics.median(time_to_start(fleet) for _ in range(ROUNDS))
         with specgate("--manifests", fleet, *tls_flags(folder)) as server:
-            rows.append(sweep(server, count, "a folder each", time.monotonic() - started))
+            rows.append(sweep(server, count, "a folder each", start_seconds))
             changed.append([f"{count:,}", *changes.one_binding(server, fleet)])
     for headings, lines in [(HEADINGS, rows), (changes.HEADINGS, changed)]:
         table(*headings)
