@@ -60,7 +60,7 @@ pub async fn serve(
     document: &RequestedDocument,
 ) -> Result<Response<Body>, Status> {
     exchange.require_read()?;
-    let document = document.as_ref().map_err(Status::bad_request)?;
+    let document = document.as_ref().map_err(|query| Status::bad_request(&query.cause))?;
     let offer = choose_offer(document, exchange)?;
     let document = match document {
         Document::Groups { core, .. } => &Document::Groups { core: *core, aggregated: offer.is_aggregated() },

@@ -13,8 +13,14 @@ pub enum Route<'a> {
     Proxy(RequestInfo<'a>),
 }
 
-/// `Err` says what is wrong with the query, which only a caller who may read the workspace is told.
-pub type RequestedDocument = Result<Document, String>;
+pub type RequestedDocument = Result<Document, BadQuery>;
+
+/// Only a caller who may read the workspace is told of it.
+#[derive(PartialEq)]
+pub struct BadQuery {
+    route: &'static str,
+    pub cause: String,
+}
 
 impl<'a> Route<'a> {
     pub fn of(address: &'a Address, method: &Method) -> Self {
@@ -37,8 +43,9 @@ impl<'a> Route<'a> {
             Self::Document(Ok(Document::Contents | Document::JsonSchemaIndex)) => "listing",
             Self::Document(Ok(Document::Crds(_))) => "crds",
             Self::Document(Ok(Document::Kustomize)) => "kustomize",
-            Self::Document(Ok(Document::Bundle(_)) | Err(_)) => "bundle",
+            Self::Document(Ok(Document::Bundle(_))) => "bundle",
             Self::Document(Ok(_)) => "discovery",
+            Self::Document(Err(query)) => query.route,
         }
     }
 }
@@ -52,8 +59,14 @@ fn document(address: &Address) -> Option<RequestedDocument> {
         ("openapi", Some("v2"), None) => Document::V2,
         ("openapi", Some("v3"), None) => Document::V3Index,
         ("openapi", Some("v3"), Some(key)) => Document::V3(key.into()),
-        ("openapi", Some("bundle"), None) => return Some(query::bundle_options(address).map(Document::Bundle)),
-        ("openapi", Some("crds"), None) => return Some(query::filter(address).map(Document::Crds)),
+        ("openapi", Some("bundle"), None) => match query::bundle_options(address) {
+            Ok(options) => Document::Bundle(options),
+            Err(cause) => return Some(Err(BadQuery { route: "bundle", cause })),
+        },
+        ("openapi", Some("crds"), None) => match query::filter(address) {
+            Ok(filter) => Document::Crds(filter),
+            Err(cause) => return Some(Err(BadQuery { route: "crds", cause })),
+        },
         ("openapi", Some("kustomize"), None) => Document::Kustomize,
         ("openapi", Some("jsonschema"), None) => Document::JsonSchemaIndex,
         ("openapi", Some("jsonschema"), Some("all.json")) => Document::AllJsonSchemas,

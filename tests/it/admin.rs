@@ -52,7 +52,9 @@ async fn metrics_count_by_route_and_name_no_workspace_and_logs_hold_no_credentia
     for path in ["/clusters/root:a/openapi/v2", "/clusters/root:a/openapi/v2", &format!("{WIDGETS}?token=hunter2")] {
         server.client().get(path, &headers).await;
     }
+    server.client().get("/clusters/root:a/openapi/crds?kinds=Widget", &headers).await;
     for (series, expected) in [
+        ("requests_total{route=\"crds\",code=\"400\"}", 1.0),
         ("requests_total{route=\"openapi_v2\",code=\"200\"}", 2.0),
         ("requests_total{route=\"proxy\",code=\"503\"}", 1.0),
         ("upstream_errors_total{cause=\"connect\"}", 1.0),
