@@ -12,6 +12,9 @@ use prometheus_client::metrics::histogram::Histogram;
 const BUCKETS: [f64; 16] =
     [0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0];
 
+/// In place of a status, for a request whose caller has left before the answer. The number is nginx's.
+pub const ABANDONED: u16 = 499;
+
 /// In a response's extensions, the route that it is counted under.
 #[derive(Clone, Copy)]
 pub struct RouteLabel(pub &'static str);
@@ -22,8 +25,8 @@ pub struct UpstreamTime(pub Duration);
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, EncodeLabelSet)]
 pub struct RequestLabels {
-    pub route: &'static str,
-    pub code: u16,
+    route: &'static str,
+    code: u16,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, EncodeLabelSet)]
@@ -46,7 +49,7 @@ impl Default for Durations {
 }
 
 impl Durations {
-    pub fn observe(&self, route: &'static str, duration: Duration) {
+    fn observe(&self, route: &'static str, duration: Duration) {
         self.0.get_or_create(&DurationLabels { route }).observe(duration.as_secs_f64());
     }
 }
@@ -63,6 +66,14 @@ pub struct Metrics {
 }
 
 impl Metrics {
+    pub fn count_request(&self, route: &'static str, code: u16, duration: Duration, upstream_time: Option<Duration>) {
+        self.requests.get_or_create(&RequestLabels { route, code }).inc();
+        self.request_durations.observe(route, duration);
+        if let Some(waited) = upstream_time {
+            self.upstream_durations.observe(route, waited);
+        }
+    }
+
     pub fn count_upstream_error(&self, cause: &'static str) {
         self.upstream_errors.get_or_create(&CauseLabel { cause }).inc();
     }

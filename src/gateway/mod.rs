@@ -12,6 +12,7 @@ mod forward;
 pub mod negotiate;
 mod outgoing;
 mod pacer;
+mod pending;
 mod place;
 mod query;
 mod request_info;
@@ -33,6 +34,7 @@ pub use self::body::Body;
 pub use self::budgets::UpstreamBudgets;
 use self::exchange::Exchange;
 use self::pacer::Pacer;
+use self::pending::Pending;
 use self::request_info::RequestInfo;
 use self::route::{RequestedDocument, Route};
 pub use self::shared::{Settings, Shared};
@@ -42,7 +44,6 @@ pub use self::streams::Streams;
 use crate::auth::{Caller, Peer};
 use crate::documents::Document;
 use crate::headers;
-use crate::metrics::{RouteLabel, UpstreamTime};
 use crate::proxy::Proxy;
 use crate::sources::{Apis, Reading, Scope, Source};
 use crate::status::Status;
@@ -66,7 +67,7 @@ impl Gateway {
         let (head, body) = request.into_parts();
         let route = Route::of(address, &head.method);
         let caller = Caller::identify(peer, &head.headers);
-        let mut exchange = Exchange {
+        let exchange = Exchange {
             shared: &self.shared,
             proxy: &self.proxy,
             pacer: &self.pacer,
@@ -76,14 +77,12 @@ impl Gateway {
             caller,
             upstream_time: Stopwatch::default(),
         };
-        let mut response = match answer(&mut exchange, &route, body).await {
+        let mut pending = Pending::new(exchange, route.label());
+        let mut response = match answer(&mut pending.exchange, &route, body).await {
             Ok(response) => response,
             Err(status) => status.into_response().map(Body::from),
         };
-        response.extensions_mut().insert(RouteLabel(route.label()));
-        if let Some(waited) = exchange.upstream_time.total() {
-            response.extensions_mut().insert(UpstreamTime(waited));
-        }
+        pending.finish(&mut response);
         response
     }
 }

@@ -7,7 +7,7 @@ use futures_util::TryFutureExt;
 use http::Response;
 use tower::{Service, ServiceExt};
 
-use crate::metrics::{Metrics, RequestLabels, RouteLabel, UpstreamTime};
+use crate::metrics::{Metrics, RouteLabel, UpstreamTime};
 
 pub fn around<S, In, Out>(
     inner: S,
@@ -28,9 +28,6 @@ where
 fn record<B>(metrics: &Metrics, response: &Response<B>, started: Instant) {
     // A request whose path cannot be read has no route.
     let route = response.extensions().get().map_or("invalid", |RouteLabel(label)| label);
-    metrics.requests.get_or_create(&RequestLabels { route, code: response.status().as_u16() }).inc();
-    metrics.request_durations.observe(route, started.elapsed());
-    if let Some(UpstreamTime(waited)) = response.extensions().get() {
-        metrics.upstream_durations.observe(route, *waited);
-    }
+    let upstream_time = response.extensions().get().map(|UpstreamTime(waited)| *waited);
+    metrics.count_request(route, response.status().as_u16(), started.elapsed(), upstream_time);
 }

@@ -93,6 +93,26 @@ async fn a_requests_time_and_the_upstreams_part_of_it_are_observed_by_route() {
 }
 
 #[tokio::test]
+async fn a_request_whose_caller_leaves_is_counted_timed_and_logged() {
+    let upstream = Upstream::start(|_| None).await;
+    let server = fleet(&[]).serve(&["--upstream", &upstream.url, "--auth=none", "--access-log"]).await;
+    for (client, requests) in [(server.client(), 1), (server.client().http2(), 2)] {
+        tokio::select! {
+            _ = client.get("/clusters/root:a/api/v1/secrets", &[]) => panic!("the upstream hangs"),
+            () = eventually("the request", async || upstream.seen().len() == requests) => {}
+        }
+    }
+    eventually("both lines", async || server.log().matches("status=499").count() == 2).await;
+    for series in [
+        "requests_total{route=\"proxy\",code=\"499\"}",
+        "request_duration_seconds_count{route=\"proxy\"}",
+        "upstream_duration_seconds_count{route=\"proxy\"}",
+    ] {
+        eventually(series, async || server.metric(series).await == 2.0).await;
+    }
+}
+
+#[tokio::test]
 async fn the_callers_trace_goes_with_each_request_that_is_made_for_them() {
     const PARENT: &str = "00-0123456789abcdef0123456789abcdef-0123456789abcdef-01";
     let upstream = Upstream::ok().await;

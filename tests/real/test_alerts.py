@@ -55,6 +55,8 @@ def case(series, alert=None):
 def test_each_alert_fires_for_its_own_trouble_only(rules, tmp_path):
     assert {rule["alert"] for rule in rules["groups"][0]["rules"]} == TROUBLE.keys()
     cases = [case(HEALTHY), case({}, "SpecgateDown"), *(case(HEALTHY | bad, alert) for alert, bad in TROUBLE.items())]
+    abandoned = {'specgate_requests_total{route="proxy",code="499"}': "0+20x60"}
+    cases.append(case(HEALTHY | abandoned, "SpecgateFailsRequests"))
     (tmp_path / "rules.json").write_text(json.dumps(rules))
     (tmp_path / "tests.json").write_text(json.dumps({"rule_files": ["rules.json"], "tests": cases}))
     assert "SUCCESS" in run("promtool", "test", "rules", "tests.json", cwd=tmp_path)

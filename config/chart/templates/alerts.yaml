@@ -21,13 +21,13 @@ spec:
             summary: No replica is ready, or none can be scraped.
         - alert: SpecgateFailsRequests
           expr: |
-            sum by (namespace, job) (rate(specgate_requests_total{ {{- $job -}} , route!="health", code=~"5.."}[5m]))
+            sum by (namespace, job) (rate(specgate_requests_total{ {{- $job -}} , route!="health", code=~"499|5.."}[5m]))
               / sum by (namespace, job) (rate(specgate_requests_total{ {{- $job -}} , route!="health"}[5m]))
               > {{ .Values.alerts.errorRatio }}
           for: 10m
           labels: {severity: critical}
           annotations:
-            summary: Too many requests get a 5xx. specgate_upstream_errors_total tells whether an upstream is the cause.
+            summary: Too many requests get a 5xx or are given up. specgate_upstream_errors_total tells whether an upstream is the cause.
         - alert: SpecgateSlowDocuments
           expr: |
             histogram_quantile(0.99, sum by (namespace, job, le) (
