@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use super::arguments::Serve;
 use super::process::print;
 use crate::auth::Tokens;
-use crate::sources::live::{Contexts, Credentials};
+use crate::sources::live::{Contexts, Credentials, split_providers_server};
 use crate::sources::manifests;
 use crate::{text, tls};
 
@@ -49,7 +49,7 @@ pub async fn run(arguments: &Serve) -> anyhow::Result<ExitCode> {
 fn read_certificates(arguments: &Serve, problems: &mut Problems) {
     for file in [&arguments.upstream_ca, &arguments.client_ca, &arguments.requestheader_client_ca].into_iter().flatten()
     {
-        problems.note(tls::certificates(file));
+        problems.note(tls::require_authorities(file));
     }
     for file in [&arguments.tls_cert, &arguments.proxy_client_cert].into_iter().flatten() {
         problems.note(tls::require_current(file));
@@ -72,7 +72,10 @@ async fn read_kubeconfigs(arguments: &Serve, problems: &mut Problems) {
     }
     let Some(file) = arguments.kubeconfig.clone() else { return };
     if !arguments.serves_many_clusters() {
-        problems.note(Credentials::new(file, arguments.context.first().cloned()).rehearse().await);
+        let server = problems.note(Credentials::new(file, arguments.context.first().cloned()).rehearse().await);
+        if let Some(server) = server.filter(|_| arguments.export().is_some()) {
+            problems.note(split_providers_server(&server));
+        }
         return;
     }
     let Some(contexts) = problems.note(Contexts::read(file, &arguments.context)) else { return };

@@ -74,6 +74,13 @@ pub fn certificates(file: &Path) -> anyhow::Result<Vec<CertificateDer<'static>>>
     Ok(found)
 }
 
+/// A start passes over a damaged certificate, and then trusts less than was meant.
+pub fn require_authorities(file: &Path) -> anyhow::Result<()> {
+    let found = certificates(file)?;
+    ensure!(root_store(&found).len() == found.len(), "{} holds a damaged certificate", file.display());
+    Ok(())
+}
+
 fn root_store(certificates: &[CertificateDer<'static>]) -> Arc<RootCertStore> {
     let mut store = RootCertStore::empty();
     store.add_parsable_certificates(certificates.iter().cloned());

@@ -55,6 +55,7 @@ pub fn generate(
 }
 
 pub fn require_place(kubeconfig: &Path) -> anyhow::Result<()> {
+    ensure!(!kubeconfig.is_dir(), "{} is a folder: give --tls-self-signed a new file", kubeconfig.display());
     let is_ours = std::fs::read(kubeconfig).map_or(true, |old| old.is_empty() || old.starts_with(MARK.as_bytes()));
     ensure!(
         is_ours,

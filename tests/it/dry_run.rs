@@ -55,9 +55,32 @@ async fn nothing_is_asked_run_written_or_listened_on() {
 }
 
 #[test]
-fn the_files_that_a_kubeconfig_names_are_read() {
+fn what_a_kubeconfig_needs_is_looked_for() {
     let folder = Folder::new();
-    let user = json!({"client-certificate": "none.crt", "client-key": "none.key"});
-    let done = folder.run(&["--dry-run", "--kubeconfig", &folder.kubeconfig("https://127.0.0.1:1", user)], "");
-    assert!(done.status == 1 && done.out.contains("none.crt"), "{done:?}");
+    let plugin = json!({"apiVersion": "client.authentication.k8s.io/v1", "command": "no-such-plugin"});
+    for (user, cause) in [
+        (json!({"client-certificate": "none.crt", "client-key": "none.key"}), "none.crt"),
+        (json!({"exec": plugin}), "no-such-plugin"),
+        (json!({"auth-provider": {"name": "oidc", "config": {}}}), "id-token"),
+    ] {
+        let kubeconfig = folder.kubeconfig("https://127.0.0.1:1", user);
+        let done = folder.run(&["--dry-run", "--kubeconfig", &kubeconfig], "");
+        assert!(done.status == 1 && done.out.contains(&kubeconfig), "{done:?}");
+        assert_eq!(done.out.matches(cause).count(), 1, "{done:?}");
+    }
+}
+
+#[test]
+fn a_file_that_can_be_read_must_also_suit_its_flag() {
+    let folder = Folder::new();
+    let kubeconfig = folder.kubeconfig("https://127.0.0.1:1", json!({"token": "a"}));
+    folder.write("junk.crt", "-----BEGIN CERTIFICATE-----\nAAAA\n-----END CERTIFICATE-----\n");
+    for (flag, cause) in [
+        ("--apiexport-ref=widgets", "must end in /clusters/"),
+        ("--tls-self-signed=.", "is a folder"),
+        ("--upstream-ca=junk.crt", "damaged"),
+    ] {
+        let done = folder.run(&["--dry-run", "--kubeconfig", &kubeconfig, flag], "");
+        assert!(done.status == 1 && done.out.contains(cause), "{done:?}");
+    }
 }

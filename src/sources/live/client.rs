@@ -13,7 +13,7 @@ use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
 use tokio::sync::Mutex;
 use tokio::task::spawn_blocking;
 
-use super::plugin::{Credential, Plugin};
+use super::plugin::{self, Credential, Plugin};
 use super::transport;
 use crate::fetch::{Answer, Failure, Fetch};
 use crate::model::target::Target;
@@ -45,27 +45,44 @@ impl Credentials {
     }
 
     pub async fn load(&self) -> anyhow::Result<kube::Config> {
-        let (kubeconfig, context, name) = match self {
+        let (kubeconfig, context) = match self {
             Self::InCluster => return kube::Config::incluster().context("cannot read the pod's service account"),
-            Self::Kubeconfig { file, context } => (read_kubeconfig(file)?, context, file.display().to_string()),
+            Self::Kubeconfig { file, context } => (read_kubeconfig(file)?, context),
             Self::UsualKubeconfig { context } => {
                 let kubeconfig = Kubeconfig::read().map_err(without_quotation).context("cannot read a kubeconfig")?;
-                (kubeconfig, context, "that kubectl would".into())
+                (kubeconfig, context)
             }
         };
         let options = KubeConfigOptions { context: context.clone(), ..KubeConfigOptions::default() };
         let config = kube::Config::from_custom_kubeconfig(kubeconfig, &options).await;
-        config.with_context(|| format!("cannot use the kubeconfig {name}"))
+        config.map_err(|error| self.unusable(error.into()))
     }
 
-    /// Reads all that a client would, but runs no plugin and asks no server.
-    pub async fn rehearse(&self) -> anyhow::Result<()> {
+    /// Reads all that a client would, but runs no plugin and asks no server. Returns the server.
+    pub async fn rehearse(&self) -> anyhow::Result<Target> {
         let mut config = self.load().await?;
-        server_of(&config)?;
-        config.auth_info.exec = None;
-        config.auth_info.auth_provider = None;
-        transport::client(&config).context("cannot use the kubeconfig's credentials")?;
-        Ok(())
+        if let Some(exec) = config.auth_info.exec.take() {
+            plugin::require_installed(&exec).map_err(|error| self.unusable(error))?;
+        }
+        // This one provider runs a command.
+        config.auth_info.auth_provider.take_if(|provider| provider.name == "gcp");
+        transport::client(&config).map_err(|error| self.unusable(error))?;
+        server_of(&config)
+    }
+
+    /// Many of kube's errors quote their causes, which are then not said again.
+    fn unusable(&self, error: anyhow::Error) -> anyhow::Error {
+        let mut message = match self {
+            Self::InCluster => "cannot use the pod's service account".into(),
+            Self::Kubeconfig { file, .. } => format!("cannot use the kubeconfig {}", file.display()),
+            Self::UsualKubeconfig { .. } => "cannot use the kubeconfig that kubectl would".into(),
+        };
+        for cause in error.chain().map(ToString::to_string) {
+            if !message.contains(&cause) {
+                message += &format!(": {cause}");
+            }
+        }
+        anyhow::Error::msg(message)
     }
 
     /// Adds to `settings` what the kubeconfig trusts, and none of its credentials.
@@ -190,7 +207,7 @@ impl KubeClient {
             config.root_cert_file = None;
         }
         let client = spawn_blocking(move || transport::client(&config)).await?;
-        Ok(Inner { client: client.context("cannot use the kubeconfig's credentials")?, credential })
+        Ok(Inner { client: client.map_err(|error| self.credentials.unusable(error))?, credential })
     }
 
     async fn send(&self, request: Request<Body>) -> anyhow::Result<Response<Body>> {

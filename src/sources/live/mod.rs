@@ -22,7 +22,7 @@ use serde_json::Value;
 
 pub use self::client::{Credentials, KubeClient};
 pub use self::clusters::Contexts;
-pub use self::export::ExportRef;
+pub use self::export::{ExportRef, split_providers_server};
 pub use self::snapshot::snapshot;
 use self::startup::until_answered;
 use super::health::Health;

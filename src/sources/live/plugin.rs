@@ -98,6 +98,12 @@ impl Plugin {
     }
 }
 
+pub fn require_installed(config: &ExecConfig) -> anyhow::Result<()> {
+    let name = config.command.as_ref().context("the credential plugin has no command")?;
+    which::which(name).with_context(|| format!("the credential plugin {name:?} cannot be started"))?;
+    Ok(())
+}
+
 async fn run(config: &ExecConfig) -> anyhow::Result<Credential> {
     #[derive(Deserialize)]
     struct Output {

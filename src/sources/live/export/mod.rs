@@ -7,8 +7,8 @@ mod provider;
 use std::sync::Arc;
 
 use self::endpoints::EndpointWatcher;
-pub use self::provider::ExportRef;
 use self::provider::Provider;
+pub use self::provider::{ExportRef, split_providers_server};
 use super::client::KubeClient;
 use crate::catalog::routing::ExportId;
 use crate::catalog::{EndpointSet, Store, Workspace};

@@ -15,6 +15,7 @@ use crate::catalog::read::Reader;
 use crate::catalog::routing::ExportId;
 use crate::fetch;
 use crate::model::path::{self, Name};
+use crate::model::target::Target;
 use crate::sources::health::Health;
 use crate::sources::live::client::KubeClient;
 use crate::sources::live::feed::{self, Feed, FeedHandle, paths};
@@ -30,6 +31,13 @@ pub enum ExportRef {
     Export(String),
 }
 
+/// Into the server itself and the provider's workspace.
+pub fn split_providers_server(server: &Target) -> anyhow::Result<(Target, Name)> {
+    let (base, workspace) = server.split_workspace();
+    let workspace = workspace.context("the kubeconfig's server must end in /clusters/<the provider's workspace>")?;
+    Ok((base, workspace.into()))
+}
+
 pub struct Provider {
     /// At the export's workspace.
     pub client: KubeClient,
@@ -43,9 +51,7 @@ pub struct Provider {
 impl Provider {
     /// `own` is at the kubeconfig's workspace.
     pub async fn locate(own: &KubeClient, reference: &ExportRef, health: &Arc<Health>) -> anyhow::Result<Self> {
-        let (base, own_workspace) = own.url().split_workspace();
-        let own_workspace: Name =
-            own_workspace.context("the kubeconfig's server must end in /clusters/<the provider's workspace>")?.into();
+        let (base, own_workspace) = split_providers_server(own.url())?;
         let (ExportRef::Slice(name) | ExportRef::Export(name)) = reference;
         let path = format!("{}/{}", paths::SLICES, utf8_percent_encode(name, CONTROLS));
         let slice = until_answered(health, || fetch::body(own, &path)).await;
