@@ -1,8 +1,10 @@
 image:
   # Required. Build it from the project's Dockerfile.
   repository: ""
-  # The chart's appVersion, if empty.
+  # The chart's appVersion, if empty. Quote one that looks like a number.
   tag: ""
+  # Such as sha256:…, to pin the tag.
+  digest: ""
   pullPolicy: IfNotPresent
   pullSecrets: []
 
@@ -18,6 +20,7 @@ source:
   upstreamCA: {secretName: "", key: ca.crt}
   kubeconfig: {secretName: "", key: kubeconfig}
   # Without any, `clusters` takes all contexts, and the other modes the current one.
+  # In `clusters` each is the workspace root:<context>, but a list of only one is `root`.
   contexts: []
   endpointSlice: ""
   apiExport: ""
@@ -27,6 +30,7 @@ host: ""
 
 tls:
   # Clients send credentials only over HTTPS. Turn this off only if something in front ends TLS, and the network behind it is safe.
+  # The Ingress then still shows the certificate below.
   enabled: true
   # A Secret of the type kubernetes.io/tls. With an issuer, cert-manager writes it, and its name may be left empty.
   secretName: ""
@@ -75,8 +79,10 @@ alerts:
   documentSeconds: 1
 
 # Any key of the configuration file, over those that the chart sets. Such as {cache-size: 512MiB}.
+# For IPv6, give `listen: "[::]:8443"` and `admin-listen: "[::]:9090"`. `services-kubeconfig: in-cluster` gets its rights.
 config: {}
 # More Secrets to mount, each at /etc/specgate/secrets/<name>, for `config` to name files in.
+# Such as [{name: tokens}, {name: some-ca, keys: [tls.crt]}]. Without `keys`, the whole Secret is mounted.
 secrets: []
 
 replicas: 2

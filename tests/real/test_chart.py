@@ -6,7 +6,7 @@ import pytest
 import yaml
 
 from chart import MONITORED, SIMPLEST, helm, mount, render
-from harness import BINARY, fetch, kubectl, run, specgate, write_kubeconfig
+from harness import BINARY, PROJECT, fetch, kubectl, run, specgate, write_kubeconfig
 from replay import Replay
 
 KUBECONFIG = {"kubeconfig": {"secretName": "access"}}
@@ -63,7 +63,11 @@ def test_clusters_with_a_ca_and_a_token_file(accept, kube, secrets, tmp_path):
     secrets["trust"] = {"root.pem": kube.ca.read_text()}
     secrets["tokens"] = {"tokens.csv": "sesame,root:it"}
     source = {"mode": "clusters", "upstreamCA": {"secretName": "trust", "key": "root.pem"}, **KUBECONFIG}
-    values = {"source": source, "secrets": ["tokens"], "config": {"token-file": "../secrets/tokens/tokens.csv"}}
+    values = {
+        "source": source,
+        "secrets": [{"name": "tokens"}],
+        "config": {"token-file": "../secrets/tokens/tokens.csv"},
+    }
     assert_serves(mount(accept(render(values)), secrets, tmp_path), "root:it", "sesame")
 
 
@@ -95,6 +99,42 @@ def test_the_ways_in_suit_watches_and_only_the_named_reach_the_admin_port(accept
     assert "tls-cert" not in yaml.safe_load(plain["ConfigMap"]["data"]["specgate.yaml"])
 
 
+def test_an_ingress_that_ends_tls_has_the_certificate(accept):
+    values = SIMPLEST | {"host": "a.example.com", "ingress": {"enabled": True}}
+    objects = accept(render(values | {"tls": ISSUED["tls"] | {"enabled": False}}))
+    assert objects["Ingress"]["spec"]["tls"][0]["secretName"] == objects["Certificate"]["spec"]["secretName"]
+
+
+def test_a_digest_ipv6_and_the_rights_for_services(accept):
+    image = {"repository": "example.com/specgate", "tag": "1.0", "digest": f"sha256:{'0' * 64}"}
+    config = {"listen": "[::]:8443", "services-kubeconfig": "in-cluster"}
+    objects = accept(render({"source": {"upstream": "https://kcp"}, "image": image, "config": config}))
+    (container,) = objects["Deployment"]["spec"]["template"]["spec"]["containers"]
+    assert container["image"] == f"example.com/specgate:1.0@{image['digest']}"
+    assert "[::]:8443" in objects["ConfigMap"]["data"]["specgate.yaml"]
+    assert [rule["resources"] for rule in objects["ClusterRole"]["rules"]] == [["services"], ["endpointslices"]]
+
+
+def test_a_key_that_is_left_empty_is_as_if_left_out():
+    values = SIMPLEST | ISSUED | {"ingress": {"enabled": True}}
+    emptied = {"source": "contexts", "tls": "dnsNames", "ingress": "annotations"}
+    empty = {key: values[key] | {inner: None} for key, inner in emptied.items()}
+    assert render(values | empty | {"config": None, "podLabels": None, "secrets": None}) == render(values)
+
+
+def test_the_documented_values_for_a_front_proxy(accept, secrets, tmp_path):
+    page = (PROJECT / "docs/kcp-front-proxy.md").read_text()
+    values = yaml.safe_load(page.split("### With specgate's chart")[1].split("```yaml")[1].split("```")[0])
+    objects = accept(render(values))
+    port = objects["Service"]["spec"]["ports"][0]["port"]
+    assert f"backend: https://specgate.kcp.svc:{port}\n" in page
+    mounted = ["specgate-tls", "specgate-proxy", "kcp-ca", "kcp-requestheader-client-ca"]
+    secrets = dict.fromkeys(mounted, secrets["tls"])
+    secrets["shards"] = {"kubeconfig": write_kubeconfig(tmp_path, "https://127.0.0.1:1", "a").read_text()}
+    assert run(BINARY, "serve", *mount(objects, secrets, tmp_path), "--dry-run") == "0 problems\n"
+    assert {key.parent.name for key in tmp_path.glob("etc/**/tls.key")} == {"tls", "specgate-proxy"}
+
+
 @pytest.mark.parametrize(
     ("values", "cause"),
     [
@@ -104,6 +144,10 @@ def test_the_ways_in_suit_watches_and_only_the_named_reach_the_admin_port(accept
         ({"source": {"mode": "miror"}}, "onDemand"),
         ({"tls": {}}, "tls.secretName or tls.issuerRef"),
         ({"ingres": {}}, "ingres"),
+        ({"image": {"repository": "a", "tag": 1.0}}, "tag"),
+        ({"ingress": {"annotations": {"a": True}}}, "annotations"),
+        ({"config": {"listen": "0.0.0.0:443"}}, "cannot move the ports"),
+        ({"host": "*.example.com", "httpRoute": ROUTE}, "no wildcard"),
         ({"podMonitor": {"enabled": True}}, "networkPolicy.adminFrom"),
     ],
 )

@@ -13,14 +13,14 @@
 {{- if and $source.contexts (not $source.kubeconfig.secretName) -}}
 {{- fail "source.contexts needs source.kubeconfig.secretName" -}}
 {{- end -}}
-{{- if and (gt (len $source.contexts) 1) (not $isClusters) -}}
+{{- if and (gt (len ($source.contexts | default list)) 1) (not $isClusters) -}}
 {{- fail "only source.mode=clusters takes more than one context" -}}
 {{- end -}}
 
 {{- if eq $source.mode "onDemand" }}
 {{- if $source.kubeconfig.secretName }}{{ fail "source.mode=onDemand takes no kubeconfig: choose another mode" }}{{ end }}
 {{- $_ := required "source.mode=onDemand needs source.upstream" $source.upstream }}
-{{- else if include "specgate.isInCluster" . }}
+{{- else if and $isClusters (not $source.kubeconfig.secretName) }}
 kubeconfig: in-cluster
 {{- else }}
 {{- $_ := required (printf "source.mode=%s needs source.kubeconfig.secretName" $source.mode) $source.kubeconfig.secretName }}
@@ -60,8 +60,9 @@ tls-key: ../tls/tls.key
 {{- end -}}
 
 {{- define "specgate.configuration" -}}
-{{- if or (hasKey .Values.config "listen") (hasKey .Values.config "admin-listen") -}}
+{{- $config := mergeOverwrite (include "specgate.defaults" . | fromYaml) (.Values.config | default dict) -}}
+{{- if not (and (hasSuffix ":8443" $config.listen) (hasSuffix ":9090" (get $config "admin-listen"))) -}}
 {{- fail "config cannot move the ports, which the Service, the probes and the NetworkPolicy name" -}}
 {{- end -}}
-{{- mergeOverwrite (include "specgate.defaults" . | fromYaml) .Values.config | toYaml -}}
+{{- toYaml $config -}}
 {{- end -}}

@@ -32,8 +32,3 @@ labels:
 {{- required "give tls.secretName or tls.issuerRef" .Values.tls.secretName -}}
 {{- end -}}
 {{- end -}}
-
-{{/* Empty unless specgate stands in front of the cluster that it runs in. */}}
-{{- define "specgate.isInCluster" -}}
-{{- if and (eq .Values.source.mode "clusters") (not .Values.source.kubeconfig.secretName) }}true{{ end -}}
-{{- end -}}

@@ -1,5 +1,5 @@
-{{- if and .Values.tls.enabled .Values.tls.issuerRef }}
-{{- $names := prepend .Values.tls.dnsNames .Values.host | compact | uniq }}
+{{- if .Values.tls.issuerRef }}
+{{- $names := prepend (.Values.tls.dnsNames | default list) .Values.host | compact | uniq }}
 {{- if not $names }}{{ fail "tls.issuerRef needs host or tls.dnsNames" }}{{ end }}
 apiVersion: cert-manager.io/v1
 kind: Certificate

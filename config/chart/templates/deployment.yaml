@@ -1,4 +1,6 @@
 {{- $repository := required "give image.repository" .Values.image.repository }}
+{{- $image := printf "%s:%s" $repository (.Values.image.tag | default .Chart.AppVersion) }}
+{{- with .Values.image.digest }}{{ $image = printf "%s@%s" $image . }}{{ end }}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -13,7 +15,7 @@ spec:
   template:
     metadata:
       labels:
-        {{- merge (include "specgate.selector" . | fromYaml) .Values.podLabels | toYaml | nindent 8 }}
+        {{- merge (include "specgate.selector" . | fromYaml) (.Values.podLabels | default dict) | toYaml | nindent 8 }}
       annotations:
         # The file is read only at the start, so a change must replace the pods.
         checksum/config: {{ include "specgate.configuration" . | sha256sum | quote }}
@@ -46,7 +48,7 @@ spec:
       {{- end }}
       containers:
         - name: specgate
-          image: {{ printf "%s:%v" $repository (.Values.image.tag | default .Chart.AppVersion) | quote }}
+          image: {{ quote $image }}
           imagePullPolicy: {{ .Values.image.pullPolicy }}
           args: [serve, --config, /etc/specgate/config/specgate.yaml]
           ports:
@@ -73,8 +75,8 @@ spec:
             {{- if .Values.source.kubeconfig.secretName }}
             - {name: kubeconfig, mountPath: /etc/specgate/kubeconfig, readOnly: true}
             {{- end }}
-            {{- range $number, $name := .Values.secrets }}
-            - {name: secret-{{ $number }}, mountPath: {{ printf "/etc/specgate/secrets/%s" $name | quote }}, readOnly: true}
+            {{- range $number, $secret := .Values.secrets }}
+            - {name: secret-{{ $number }}, mountPath: {{ printf "/etc/specgate/secrets/%s" $secret.name | quote }}, readOnly: true}
             {{- end }}
       volumes:
         - name: config
@@ -93,9 +95,16 @@ spec:
         - name: kubeconfig
           secret: {secretName: {{ quote . }}}
         {{- end }}
-        {{- range $number, $name := .Values.secrets }}
+        {{- range $number, $secret := .Values.secrets }}
         - name: secret-{{ $number }}
-          secret: {secretName: {{ quote $name }}}
+          secret:
+            secretName: {{ quote $secret.name }}
+            {{- with $secret.keys }}
+            items:
+              {{- range . }}
+              - {key: {{ quote . }}, path: {{ quote . }}}
+              {{- end }}
+            {{- end }}
         {{- end }}
 ---
 apiVersion: policy/v1

@@ -14,6 +14,7 @@ spec:
       # None, as a watch is one response that lasts for hours.
       timeouts: {request: 0s, backendRequest: 0s}
 {{- if .Values.tls.enabled }}
+{{- if contains "*" $host }}{{ fail "httpRoute.enabled with TLS needs a host with no wildcard" }}{{ end }}
 ---
 apiVersion: gateway.networking.k8s.io/v1
 kind: BackendTLSPolicy

@@ -12,13 +12,13 @@ nginx.ingress.kubernetes.io/proxy-body-size: "0"
 {{- if .Values.ingress.enabled }}
 {{- $host := required "ingress.enabled needs host" .Values.host | quote }}
 {{- $secret := .Values.ingress.secretName }}
-{{- if and (not $secret) .Values.tls.enabled }}{{ $secret = include "specgate.tlsSecret" . }}{{ end }}
+{{- if and (not $secret) (or .Values.tls.secretName .Values.tls.issuerRef) }}{{ $secret = include "specgate.tlsSecret" . }}{{ end }}
 apiVersion: networking.k8s.io/v1
 kind: Ingress
 metadata:
   {{- include "specgate.metadata" . | nindent 2 }}
   annotations:
-    {{- mergeOverwrite (include "specgate.ingressAnnotations" . | fromYaml) .Values.ingress.annotations | toYaml | nindent 4 }}
+    {{- mergeOverwrite (include "specgate.ingressAnnotations" . | fromYaml) (.Values.ingress.annotations | default dict) | toYaml | nindent 4 }}
 spec:
   {{- with .Values.ingress.className }}
   ingressClassName: {{ quote . }}
