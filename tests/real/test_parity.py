@@ -70,10 +70,10 @@ def test_unusual_schemas_are_refused_or_published_as_the_real_server_does(kube, 
         (file := tmp_path / f"{number}.yaml").write_text(
             json.dumps(manifest, ensure_ascii=False).replace("\x7f", "\\u007f").replace("\u2028", "\\u2028")
         )
-        is_valid = fetch(kube.url + CRDS, "admin", "POST", manifest).status == 201
+        as_kubectl = fetch(f"{kube.url}{CRDS}?fieldValidation=Strict&dryRun=All", "admin", "POST", manifest)
         report = run(BINARY, "check", file, check=False)
-        assert report.startswith("0 problems") == is_valid, (probe, report)
-        if is_valid:
+        assert report.startswith("0 problems") == (as_kubectl.status == 201), (probe, report)
+        if fetch(kube.url + CRDS, "admin", "POST", manifest).status == 201:
             file.rename(accepted / file.name)
     assert 15 < len(list(accepted.iterdir())) < len(PROBES) - 5
     kube.await_crds()
