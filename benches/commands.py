@@ -37,7 +37,9 @@ def far_away(url: str) -> Iterator[str]:
 
     async def relay(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         answers, requests = await asyncio.open_connection("127.0.0.1", urlsplit(url).port)
-        await asyncio.gather(copy_late(reader, requests), copy_late(answers, writer))
+        # Python 3.11 would print a traceback for each connection that is still open at the end.
+        with contextlib.suppress(asyncio.CancelledError):
+            await asyncio.gather(copy_late(reader, requests), copy_late(answers, writer))
 
     async def serve() -> None:
         async with await asyncio.start_server(relay, sock=listener):
