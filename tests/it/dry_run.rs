@@ -58,7 +58,9 @@ async fn nothing_is_asked_run_written_or_listened_on() {
 fn what_a_kubeconfig_needs_is_looked_for() {
     let folder = Folder::new();
     let plugin = json!({"apiVersion": "client.authentication.k8s.io/v1", "command": "no-such-plugin"});
+    let out_of_reach = json!({"command": "sh", "env": [{"name": "PATH", "value": "/none"}], "installHint": "get it"});
     for (user, cause) in [
+        (json!({"exec": out_of_reach}), "(get it)"),
         (json!({"client-certificate": "none.crt", "client-key": "none.key"}), "none.crt"),
         (json!({"exec": plugin}), "no-such-plugin"),
         (json!({"auth-provider": {"name": "oidc", "config": {}}}), "id-token"),

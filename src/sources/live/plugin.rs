@@ -100,8 +100,21 @@ impl Plugin {
 
 pub fn require_installed(config: &ExecConfig) -> anyhow::Result<()> {
     let name = config.command.as_ref().context("the credential plugin has no command")?;
-    which::which(name).with_context(|| format!("the credential plugin {name:?} cannot be started"))?;
+    let own_path = variables(config).find(|(name, _)| *name == "PATH").map(|(_, value)| value.into());
+    let found = which::which_in(name, own_path.or_else(|| std::env::var_os("PATH")), ".");
+    ensure!(found.is_ok(), "the credential plugin {name:?} {}: it is missing or not executable", cannot_start(config));
     Ok(())
+}
+
+fn cannot_start(config: &ExecConfig) -> String {
+    match &config.install_hint {
+        Some(hint) => format!("cannot be started ({})", hint.trim()),
+        None => "cannot be started".into(),
+    }
+}
+
+fn variables(config: &ExecConfig) -> impl Iterator<Item = (&String, &String)> {
+    config.env.iter().flatten().filter_map(|variable| variable.get("name").zip(variable.get("value")))
 }
 
 async fn run(config: &ExecConfig) -> anyhow::Result<Credential> {
@@ -111,10 +124,7 @@ async fn run(config: &ExecConfig) -> anyhow::Result<Credential> {
     }
 
     let mut command = command(config)?;
-    let child = command.spawn().with_context(|| match &config.install_hint {
-        Some(hint) => format!("cannot be started ({})", hint.trim()),
-        None => "cannot be started".into(),
-    })?;
+    let child = command.spawn().with_context(|| cannot_start(config))?;
     let output = tokio::time::timeout(TIMEOUT, child.wait_with_output()).await;
     let output = output.map_err(|_| anyhow!("has not ended within {TIMEOUT:?}"))??;
     ensure!(output.status.success(), "has failed with {}", output.status);
@@ -138,7 +148,7 @@ fn command(config: &ExecConfig) -> anyhow::Result<Command> {
     }
     let mut command = Command::new(config.command.as_ref().context("has no command")?);
     command.args(config.args.iter().flatten());
-    command.envs(config.env.iter().flatten().filter_map(|variable| variable.get("name").zip(variable.get("value"))));
+    command.envs(variables(config));
     command.env("KUBERNETES_EXEC_INFO", info.to_string());
     command.stdin(if is_interactive { Stdio::inherit() } else { Stdio::null() });
     command.stdout(Stdio::piped());
