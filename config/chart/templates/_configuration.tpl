@@ -61,8 +61,10 @@ tls-key: ../tls/tls.key
 
 {{- define "specgate.configuration" -}}
 {{- $config := mergeOverwrite (include "specgate.defaults" . | fromYaml) (.Values.config | default dict) -}}
-{{- if not (and (hasSuffix ":8443" $config.listen) (hasSuffix ":9090" (get $config "admin-listen"))) -}}
-{{- fail "config cannot move the ports, which the Service, the probes and the NetworkPolicy name" -}}
+{{- range $key, $port := dict "listen" "8443" "admin-listen" "9090" -}}
+{{- if not (has (get $config $key) (list (print "0.0.0.0:" $port) (print "[::]:" $port))) -}}
+{{- fail (printf "config.%s must be 0.0.0.0:%s or [::]:%s, where the Service and the probes look" $key $port $port) -}}
+{{- end -}}
 {{- end -}}
 {{- toYaml $config -}}
 {{- end -}}
