@@ -1,5 +1,6 @@
 //! What the server counts. No label names a workspace or a user.
 
+use std::fmt::Display;
 use std::time::Duration;
 
 use prometheus_client::encoding::EncodeLabelSet;
@@ -35,6 +36,11 @@ pub struct CauseLabel {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, EncodeLabelSet)]
+pub struct EndpointLabel {
+    endpoint: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, EncodeLabelSet)]
 pub struct DurationLabels {
     route: &'static str,
 }
@@ -60,6 +66,7 @@ pub struct Metrics {
     pub request_durations: Durations,
     pub upstream_durations: Durations,
     pub upstream_errors: Family<CauseLabel, Counter>,
+    pub broken_merges: Family<EndpointLabel, Counter>,
     pub upstream_repeats: Counter,
     pub open_watches: Gauge,
     pub open_connections: Gauge,
@@ -77,6 +84,18 @@ impl Metrics {
     pub fn count_upstream_error(&self, cause: &'static str) {
         self.upstream_errors.get_or_create(&CauseLabel { cause }).inc();
     }
+
+    /// The label is the shard's part of the URL. The rest names a provider's workspace, of which there may be thousands.
+    pub fn count_broken_merge(&self, endpoint: &impl Display) {
+        let url = endpoint.to_string();
+        let shard = url.rsplit_once("/services/apiexport/").map_or(url.as_str(), |(shard, _)| shard);
+        self.broken_merges.get_or_create(&EndpointLabel { endpoint: label_value(shard) }).inc();
+    }
+}
+
+/// Without the characters that Prometheus would misread.
+pub fn label_value(text: &str) -> String {
+    text.replace(['"', '\\', '\n'], "_")
 }
 
 /// Counts in a gauge for as long as it lives, however its task ends.

@@ -115,10 +115,12 @@ impl Status {
         matches!(self.code, StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN)
     }
 
-    pub fn message(&self) -> &str {
+    pub fn message(&self) -> String {
         match &self.content {
-            Content::Message(message) => message,
-            Content::Relayed(_) => "the upstream refused",
+            Content::Message(message) => message.clone(),
+            Content::Relayed(body) => {
+                json::text(&serde_json::from_slice::<Value>(body).unwrap_or_default()["message"]).to_owned()
+            }
         }
     }
 

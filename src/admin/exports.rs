@@ -63,11 +63,12 @@ fn parse_token(token: &str) -> ExportId {
 
 fn describe(export: &PublishedExport, catalog: &Catalog) -> Export {
     let mut problems = export.gaps(&catalog.exports);
-    problems.extend(catalog.routing().lack_of_slice(&export.id));
+    let endpoints = catalog.endpoint_sets.get(&export.id);
+    problems.extend(endpoints.gap.iter().map(ToString::to_string));
     Export {
         export: export.into(),
         address: format!("/services/apiexport/{}/{}", export.cluster, export.id.name),
-        endpoints: catalog.routing().export_endpoints(&export.id).iter().map(ToString::to_string).collect(),
+        endpoints: endpoints.urls.iter().map(ToString::to_string).collect(),
         schemas: export.revisions.iter().map(Schema::from).collect(),
         consumers: catalog.exports.consumer_count(&export.id),
         problems,

@@ -15,6 +15,7 @@ use prometheus_client::registry::Registry;
 
 use crate::documents::CacheStats;
 use crate::gateway::Shared;
+use crate::metrics::label_value;
 use crate::status::Status;
 
 const OPENMETRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
@@ -42,6 +43,11 @@ pub async fn metrics(State(shared): State<Arc<Shared>>) -> Result<impl IntoRespo
         metrics.upstream_durations.0,
     );
     registry.register("upstream_errors", "Requests that an upstream failed, by cause", metrics.upstream_errors);
+    registry.register(
+        "merged_responses_broken",
+        "Merged lists and watches that were reset after their headers, by the endpoint that failed",
+        metrics.broken_merges,
+    );
     registry.register(
         "upstream_repeats",
         "Requests sent again because an upstream turned them away",
@@ -95,11 +101,11 @@ fn cache_metrics(shared: &Shared) -> [PolledMetric; 5] {
 fn source_metrics(shared: &Shared) -> [PolledMetric; 3] {
     let gauge = |name, help, samples| PolledMetric { name, help, kind: Gauge, samples };
     let single = |value: f64| vec![Sample { label: None, value }];
-    let staleness = shared.health.feeds().into_iter().map(|feed| {
-        // A feed's name can hold a URL, in which Prometheus would misread these.
-        let name = feed.name.replace(['"', '\\', '\n'], "_");
-        Sample { label: Some(("feed", name)), value: feed.stale_for.as_secs_f64() }
-    });
+    let staleness = shared
+        .health
+        .feeds()
+        .into_iter()
+        .map(|feed| Sample { label: Some(("feed", label_value(&feed.name))), value: feed.stale_for.as_secs_f64() });
     [
         gauge(
             "source_staleness_seconds",

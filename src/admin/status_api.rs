@@ -185,7 +185,7 @@ fn describe(kind: &Kind, scope: &Scope, explanation: &Explanation, source: &dyn 
         revision: origin.map(|(_, revision)| revision.schema_name.clone()),
         routed_to: destinations.is_ok().then(|| urls.join(", ")),
         replicas: replicas.map(|replicas| replicas.into_iter().map(Replica::from).collect()),
-        routing_error: destinations.err().map(|status| status.message().into()),
+        routing_error: destinations.err().map(|status| status.message()),
     }
 }
 

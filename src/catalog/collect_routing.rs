@@ -52,6 +52,9 @@ impl Collected {
             Body::Shard(shard) => {
                 self.routing.shards.entry(name).or_insert_with(|| shard.clone());
             }
+            Body::Excluded(cause) if entry.kind == Kind::Shard => {
+                self.routing.unreadable_shard = Some(format!("Shard {name:?} is left out, as {cause}"));
+            }
             Body::Service(ports) => self.services.entry(&name).ports = ports.to_vec(),
             Body::Addresses(addresses) => {
                 let service = self.services.entry(&addresses.service);
@@ -67,9 +70,9 @@ impl Collected {
         let workspace = view.catalog.identify(&slice.export.workspace).into();
         let export = ExportId { workspace, name: slice.export.name.clone() };
         if view.rules == Rules::Manifests || export.workspace == *id {
-            self.routing.add_slice(export, name, &slice.endpoints);
+            self.routing.add_slice(export, name, slice);
         } else if slice.endpoints.iter().all(|endpoint| endpoint.shards.is_none()) {
-            self.from_foreign_slices.add_slice(export, name, &slice.endpoints);
+            self.from_foreign_slices.add_slice(export, name, slice);
         }
     }
 

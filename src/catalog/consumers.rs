@@ -2,26 +2,25 @@
 //!
 //! Consumers go by cluster name only: the path annotation on a binding is its tenant's to write.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 
+use super::endpoint_sets::{ProviderSlice, SliceRef};
 use super::export_apis::without_scale;
 use super::exports::PublishedExport;
-use super::object::{Body, BoundResource, Export, Kind};
+use super::object::{Body, BoundResource, Endpoint, Export, Kind};
 use super::problem::{Explanation, Problem};
 use super::published::Catalog;
 use super::routing::{Endpoints, ExportId, Routing};
-use super::table::{Changes, Entry, Table};
+use super::table::{Changes, Entry, PROVIDER, Table};
 use super::workspace::{Offer, Revision, Workspace, WorkspaceApis};
 use crate::model::api::Api;
 use crate::model::api_set::ApiSet;
 use crate::model::builtins::Builtins;
 use crate::model::path::{Name, WILDCARD};
 use crate::model::target::Target;
-
-/// What the export, its schemas and its slice are kept under. No consumer can have this name.
-pub const PROVIDER: Name = arcstr::literal!(".");
 
 pub(super) struct Consumers {
     export: ExportId,
@@ -30,6 +29,9 @@ pub(super) struct Consumers {
     /// What every consumer has. `None` until the first commit.
     set: Option<ApiSet>,
     by_standing: HashMap<Standing, Arc<WorkspaceApis>>,
+    slice: ProviderSlice,
+    /// The consumers that two endpoints show.
+    migrating: BTreeSet<Name>,
 }
 
 /// All that tells one consumer's APIs from another's.
@@ -40,8 +42,16 @@ struct Standing {
 }
 
 impl Consumers {
-    pub fn new(export: ExportId, workspace_path: Name) -> Self {
-        Self { export, workspace_path, revisions: Vec::new(), set: None, by_standing: HashMap::default() }
+    pub fn new(export: ExportId, workspace_path: Name, slice: SliceRef) -> Self {
+        Self {
+            export,
+            workspace_path,
+            revisions: Vec::new(),
+            set: None,
+            by_standing: HashMap::default(),
+            slice: ProviderSlice::new(slice),
+            migrating: BTreeSet::new(),
+        }
     }
 
     pub fn publish(
@@ -52,10 +62,6 @@ impl Consumers {
         endpoint_apis: &[Arc<Api>],
         catalog: &Catalog,
     ) {
-        if changes.include(&[Kind::Export, Kind::Slice]) {
-            catalog.set_routing(self.routing(table));
-            self.by_standing.clear();
-        }
         let set = match &self.set {
             Some(old) if !changes.server_apis && !changes.include(&[Kind::Export, Kind::Schema]) => old.clone(),
             _ => ApiSet::of(builtins.clone(), &[&self.exported_apis(table), endpoint_apis].concat()),
@@ -78,6 +84,27 @@ impl Consumers {
             catalog.publish(&cluster, consumer);
         }
         self.set = Some(set);
+        self.publish_endpoints(table, changes, catalog);
+    }
+
+    fn publish_endpoints(&mut self, table: &Table, changes: &Changes, catalog: &Catalog) {
+        for cluster in &changes.cluster_paths {
+            if is_at_several_endpoints(table.entries(cluster)) {
+                self.migrating.insert(cluster.clone());
+            } else {
+                self.migrating.remove(cluster);
+            }
+        }
+        let set = self.slice.endpoint_set(table, self.export(table), &self.migrating);
+        if set.urls != catalog.endpoint_sets.get(&self.export).urls {
+            let endpoints = set.urls.iter().map(|url| Endpoint { url: url.clone(), shards: None }).collect();
+            let mut routing = Routing::default();
+            routing.exports.insert(self.export.clone(), Endpoints { endpoints, ..Endpoints::default() });
+            catalog.set_routing(routing);
+            self.by_standing.clear();
+        }
+        catalog.endpoint_sets.set_outage(ProviderSlice::outage(table, &set));
+        catalog.endpoint_sets.set(self.export.clone(), set);
     }
 
     pub fn explain(&self, table: &Table, cluster: &str) -> Explanation {
@@ -118,7 +145,7 @@ impl Consumers {
             let offer = Offer { endpoint: standing.endpoint, apis, revisions, ..Offer::empty(self.export.clone()) };
             Arc::new(WorkspaceApis { set: set.clone(), offers: [offer.into()].into() })
         });
-        Workspace { path: cluster.clone(), cluster, shard: None, apis: apis.clone() }
+        Workspace::named(cluster, apis.clone())
     }
 
     fn export<'a>(&self, table: &'a Table) -> Option<&'a Export> {
@@ -149,25 +176,6 @@ impl Consumers {
             created: 0,
         }
     }
-
-    /// The slice's endpoints if there is a slice, else those of the export's status.
-    fn routing(&self, table: &Table) -> Routing {
-        let from_slice = table.entries(&PROVIDER).iter().find_map(|entry| match &entry.object.body {
-            Body::Slice(slice) => Some(Endpoints {
-                slices: vec![entry.object.name.clone()],
-                endpoints: slice.endpoints.clone(),
-                ..Endpoints::default()
-            }),
-            _ => None,
-        });
-        let endpoints = from_slice.unwrap_or_else(|| {
-            let from_status = self.export(table).map(|export| export.endpoints.clone());
-            Endpoints { endpoints: from_status.unwrap_or_default(), ..Endpoints::default() }
-        });
-        let mut routing = Routing::default();
-        routing.exports.insert(self.export.clone(), endpoints);
-        routing
-    }
 }
 
 /// `None` if the cluster has no binding. Its endpoint is the one that shows the newest.
@@ -178,6 +186,14 @@ fn standing_of(table: &Table, cluster: &str) -> Option<Standing> {
     };
     let is_refused = !entries.iter().any(|entry| may_bind(entry, |_| true));
     Some(Standing { endpoint: Some(endpoint.clone()), is_refused })
+}
+
+fn is_at_several_endpoints(entries: &[Entry]) -> bool {
+    let mut endpoints = entries.iter().filter_map(|entry| match &entry.object.body {
+        Body::Consumer { endpoint, .. } => Some(endpoint),
+        _ => None,
+    });
+    endpoints.next().is_some_and(|first| endpoints.any(|other| other != first))
 }
 
 /// A binding that kcp has not refused has, or is about to have, all of the export.

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use dashmap::DashMap;
 use foldhash::fast::RandomState;
 use foldhash::{HashMap, HashSet};
-use parking_lot::RwLock;
+use parking_lot::{Mutex, RwLock};
 
 use super::object::{Claim, Export};
 use super::routing::ExportId;
@@ -52,6 +52,18 @@ pub struct Exports {
     published: RwLock<Published>,
     /// The IDs of workspaces. An export that is bound need not exist.
     consumers: DashMap<ExportId, HashSet<Name>, RandomState>,
+    placements: DashMap<ExportId, Placement, RandomState>,
+    /// Those that have come or gone, or whose placement has changed, since this was last taken.
+    changed: Mutex<HashSet<ExportId>>,
+}
+
+/// Where an export's consumers are.
+#[derive(Clone, Default)]
+pub(super) struct Placement {
+    /// The number of bindings on each shard that has any. `None` stands for a shard that is not known.
+    pub shards: BTreeMap<Option<Name>, usize>,
+    /// The same, in each consumer that is migrating.
+    pub migrating: BTreeMap<Name, usize>,
 }
 
 #[derive(Default)]
@@ -90,12 +102,25 @@ impl Exports {
         self.consumers.get(export).map_or(0, |ids| ids.len())
     }
 
+    pub(super) fn placement(&self, export: &ExportId) -> Placement {
+        self.placements.get(export).map(|placement| placement.clone()).unwrap_or_default()
+    }
+
+    pub(super) fn ids(&self) -> Vec<ExportId> {
+        self.published.read().by_id.keys().cloned().collect()
+    }
+
+    pub(super) fn take_changed(&self) -> HashSet<ExportId> {
+        std::mem::take(&mut self.changed.lock())
+    }
+
     /// Makes `exports` all that the workspace has.
     pub(super) fn publish(&self, workspace: &Name, exports: Vec<PublishedExport>) {
         let Published { by_id, by_identity } = &mut *self.published.write();
         let first = ExportId { workspace: workspace.clone(), name: Name::new() };
         let old = by_id.range(first..).take_while(|(id, _)| id.workspace == *workspace);
         let old: Vec<Arc<PublishedExport>> = old.map(|(_, export)| export.clone()).collect();
+        self.changed.lock().extend(old.iter().map(|it| &it.id).chain(exports.iter().map(|it| &it.id)).cloned());
         for export in old {
             by_id.remove(&export.id);
             if let Some(identity) = &export.identity
@@ -116,6 +141,8 @@ impl Exports {
     }
 
     pub(super) fn update_consumer(&self, id: &Name, old: Option<&Workspace>, new: Option<&Workspace>) {
+        self.update_placements(new, 1);
+        self.update_placements(old, -1);
         for export in bound_exports(new) {
             self.consumers.entry(export.clone()).or_default().insert(id.clone());
         }
@@ -130,6 +157,28 @@ impl Exports {
             });
         }
     }
+
+    fn update_placements(&self, workspace: Option<&Workspace>, change: isize) {
+        let Some(consumer) = workspace else { return };
+        for export in bound_exports(workspace) {
+            let mut placement = self.placements.entry(export.clone()).or_default();
+            let has_changed = count(&mut placement.shards, &consumer.shard, change)
+                | (consumer.is_migrating && count(&mut placement.migrating, &consumer.cluster, change));
+            drop(placement);
+            if has_changed {
+                self.placements.remove_if(export, |_, placement| placement.shards.is_empty());
+                self.changed.lock().insert(export.clone());
+            }
+        }
+    }
+}
+
+/// Returns whether the key was added or removed.
+fn count<K: Ord + Clone>(counts: &mut BTreeMap<K, usize>, key: &K, change: isize) -> bool {
+    let count = counts.entry(key.clone()).or_default();
+    let was_absent = *count == 0;
+    *count = count.saturating_add_signed(change);
+    was_absent || (*count == 0 && counts.remove(key).is_some())
 }
 
 fn bound_exports(workspace: Option<&Workspace>) -> impl Iterator<Item = &ExportId> {

@@ -7,8 +7,9 @@
 //! the one that it came with.
 
 mod collect_routing;
-pub mod consumers;
+mod consumers;
 mod endpoint_sets;
+mod endpoint_watch;
 pub mod export_apis;
 mod exports;
 mod foundation;
@@ -29,11 +30,12 @@ mod view;
 mod workspace;
 mod workspaces;
 
-pub use self::endpoint_sets::{EndpointChange, EndpointSet};
+pub use self::endpoint_sets::SliceRef;
+pub use self::endpoint_watch::{EndpointWatch, Gap};
 pub use self::exports::PublishedExport;
 pub use self::problem::{Explanation, Problem};
 pub use self::published::Catalog;
 pub use self::rules::Rules;
 pub use self::store::Store;
-pub use self::table::{Entry, Key, Line, ListGeneration, Origin, Position};
+pub use self::table::{Entry, FeedState, Key, Line, ListGeneration, Origin, PROVIDER, Position};
 pub use self::workspace::{Revision, Workspace, WorkspaceApis};

@@ -101,7 +101,7 @@ pub enum Body {
         /// `None` if it cannot be read.
         binding: Option<Arc<Binding>>,
     },
-    /// A live CRD or binding that brings nothing, and why.
+    /// A live object that brings nothing, and why.
     Excluded(Name),
     /// `flaw` is why a live definition is published without its schema.
     Definition {
@@ -201,6 +201,11 @@ impl Export {
 pub struct Slice {
     pub export: ExportReference,
     pub endpoints: Vec<Endpoint>,
+    pub partition: Option<String>,
+    /// kcp has looked at it at least once.
+    pub has_conditions: bool,
+    /// A condition that is not true. kcp does not maintain the endpoints of such a slice.
+    pub failure: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

@@ -10,7 +10,7 @@ use dashmap::DashMap;
 use foldhash::fast::RandomState;
 use tokio::sync::watch;
 
-use super::endpoint_sets::{EndpointSet, EndpointSets};
+use super::endpoint_watch::EndpointSets;
 use super::exports::{Exports, PublishedExport};
 use super::routing::{ExportId, Routing};
 use super::workspace::Workspace;
@@ -25,7 +25,7 @@ pub struct Catalog {
     pub(super) links: DashMap<Name, Name, RandomState>,
     routing: ArcSwap<Routing>,
     routing_changes: watch::Sender<()>,
-    endpoint_sets: EndpointSets,
+    pub endpoint_sets: EndpointSets,
     pub exports: Exports,
     pub services: ServiceDirectory,
 }
@@ -35,6 +35,10 @@ impl Catalog {
     pub fn workspace(&self, path: &str) -> Option<Arc<Workspace>> {
         let by_id = |id: &str| self.workspaces.get(id).map(|workspace| workspace.clone());
         by_id(path).or_else(|| by_id(&self.identify(path)))
+    }
+
+    pub(super) fn has_id(&self, id: &str) -> bool {
+        self.workspaces.contains_key(id)
     }
 
     /// `workspace` is a path or a cluster name. The export need not exist.
@@ -100,18 +104,12 @@ impl Catalog {
     }
 
     pub(super) fn set_routing(&self, routing: Routing) {
-        let routing = Arc::new(routing);
-        self.routing.store(routing.clone());
-        self.endpoint_sets.update(&routing);
+        self.routing.store(routing.into());
         self.routing_changes.send_replace(());
     }
 
     pub fn routing_changes(&self) -> watch::Receiver<()> {
         self.routing_changes.subscribe()
-    }
-
-    pub fn endpoint_set(&self, export: &ExportId) -> EndpointSet {
-        self.endpoint_sets.follow(export, &self.routing)
     }
 }
 

@@ -120,7 +120,9 @@ impl Resolver<'_> {
             (a.kind, &a.object.name).cmp(&(b.kind, &b.object.name)).then_with(|| view.rank(a).cmp(&view.rank(b)))
         });
         let path = view.naming.path(id).or(declared_path(&entries)).unwrap_or(id).clone();
-        let shard = declared_shard(&entries).cloned();
+        let shard = declared_shards(&entries).next().cloned();
+        let is_migrating =
+            view.rules == Rules::Kcp && declared_shards(&entries).any(|other| Some(other) != shard.as_ref());
         let mut findings = Findings {
             view,
             path: &path,
@@ -138,7 +140,7 @@ impl Resolver<'_> {
         let apis = self.apis(id, &entries, &mut findings);
         conclude(findings);
         let cluster = if id.contains(':') { path.clone() } else { id.clone() };
-        Some(Workspace { cluster, path, shard, apis })
+        Some(Workspace { cluster, path, shard, is_migrating, apis })
     }
 
     fn apis<'a>(&mut self, id: &Name, entries: &[&'a Entry], findings: &mut Findings<'a>) -> Arc<WorkspaceApis> {
@@ -186,8 +188,8 @@ fn declared_path<'a>(entries: &[&'a Entry]) -> Option<&'a Name> {
     })
 }
 
-fn declared_shard<'a>(entries: &[&'a Entry]) -> Option<&'a Name> {
-    entries.iter().find_map(|entry| match &entry.object.body {
+fn declared_shards<'a>(entries: &[&'a Entry]) -> impl Iterator<Item = &'a Name> {
+    entries.iter().filter_map(|entry| match &entry.object.body {
         Body::LogicalCluster { shard, .. } | Body::Link { shard, .. } => shard.as_ref(),
         _ => None,
     })

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 
-use super::object::{Endpoint, Shard};
+use super::object::{Endpoint, Shard, Slice};
 use crate::model::path::Name;
 use crate::model::target::Target;
 
@@ -32,21 +32,29 @@ pub struct Endpoints {
     pub ignored: usize,
     /// The slices are not in the export's workspace.
     pub is_from_others: bool,
+    /// Why one of the slices is not maintained.
+    pub invalid_slice: Option<String>,
+    /// One of the slices has no Partition.
+    pub has_whole_slice: bool,
 }
 
 #[derive(Default)]
 pub struct Routing {
     pub exports: HashMap<ExportId, Endpoints>,
     pub shards: HashMap<Name, Arc<Shard>>,
-    /// Tenants may have written the endpoints.
-    believes_only_shards: bool,
+    /// Why a Shard is not among `shards`.
+    pub unreadable_shard: Option<String>,
 }
 
 impl Routing {
-    pub(super) fn add_slice(&mut self, export: ExportId, slice: Name, endpoints: &[Endpoint]) {
+    pub(super) fn add_slice(&mut self, export: ExportId, name: Name, slice: &Slice) {
         let known = self.exports.entry(export).or_default();
-        known.slices.push(slice);
-        known.endpoints.extend_from_slice(endpoints);
+        if let Some(failure) = &slice.failure {
+            known.invalid_slice = Some(format!("APIExportEndpointSlice {name:?} is not valid: {failure}"));
+        }
+        known.has_whole_slice |= slice.partition.is_none();
+        known.slices.push(name);
+        known.endpoints.extend_from_slice(&slice.endpoints);
     }
 
     pub(super) fn drop_repeated_endpoints(&mut self) {
@@ -58,7 +66,6 @@ impl Routing {
 
     /// In kcp any tenant can write a slice or an export's status, and callers' tokens go where these say.
     pub(super) fn keep_only_shards_urls(&mut self) {
-        self.believes_only_shards = true;
         for export in self.exports.values_mut() {
             let listed = export.endpoints.len();
             export.endpoints.retain(|endpoint| self.shards.values().any(|shard| is_served_by(&endpoint.url, shard)));
@@ -69,45 +76,6 @@ impl Routing {
     /// The URLs of every export's endpoints.
     pub fn urls(&self) -> impl Iterator<Item = &Arc<Target>> {
         self.exports.values().flat_map(|export| &export.endpoints).map(|endpoint| &endpoint.url)
-    }
-
-    /// The endpoints behind an export's address, each once and in an order that every replica agrees on.
-    pub fn export_endpoints(&self, export: &ExportId) -> Vec<Arc<Target>> {
-        let mut urls: Vec<Arc<Target>> = if self.believes_only_shards {
-            self.shards.values().filter_map(|shard| self.shards_own_endpoint(export, shard)).collect()
-        } else {
-            let listed = self.exports.get(export).into_iter().flat_map(|known| &known.endpoints);
-            listed.map(|endpoint| endpoint.url.clone()).collect()
-        };
-        urls.sort_by_cached_key(ToString::to_string);
-        urls.dedup();
-        urls
-    }
-
-    /// Why the export would have no endpoint even with consumers, if that is so.
-    pub fn lack_of_slice(&self, export: &ExportId) -> Option<String> {
-        let has_own_slice = self.exports.get(export).is_some_and(Endpoints::has_own_slice);
-        let is_lacking = !has_own_slice && self.export_endpoints(export).is_empty();
-        is_lacking.then(|| format!("APIExport {:?} has no APIExportEndpointSlice to tell its endpoints", export.name))
-    }
-
-    /// The one of [`Self::export_endpoints`] that serves `shard`, or why there is none.
-    pub fn export_endpoint(&self, export: &ExportId, shard: Option<&str>) -> Result<Arc<Target>, String> {
-        if !self.believes_only_shards {
-            return self.endpoint(export, shard);
-        }
-        let name = shard.unwrap_or_default();
-        let endpoint = self.shards.get(name).and_then(|shard| self.shards_own_endpoint(export, shard));
-        endpoint.ok_or_else(|| format!("no slice of APIExport {:?} lists its address on shard {name:?}", export.name))
-    }
-
-    /// The shard's own URL for the export, if that is listed. A lone shard needs no slice.
-    fn shards_own_endpoint(&self, export: &ExportId, shard: &Shard) -> Option<Arc<Target>> {
-        let known = self.exports.get(export)?;
-        let url = export.address_at(&shard.virtual_workspace_url);
-        let is_listed = known.endpoints.iter().any(|listed| listed.url.is_under(&url) && url.is_under(&listed.url));
-        let needs_no_listing = self.shards.len() == 1 && !known.has_own_slice();
-        (is_listed || needs_no_listing).then(|| url.into())
     }
 
     /// The one URL that serves `export` on `shard`, or why there is none. URLs are shards, not replicas.
@@ -148,11 +116,7 @@ impl Routing {
 }
 
 impl Endpoints {
-    fn has_own_slice(&self) -> bool {
-        !self.slices.is_empty() && !self.is_from_others
-    }
-
-    fn origin(&self) -> String {
+    pub(super) fn origin(&self) -> String {
         if self.slices.is_empty() {
             return "it has no APIExportEndpointSlice, so status.virtualWorkspaces counts".to_owned();
         }

@@ -7,12 +7,13 @@ use std::sync::Arc;
 use foldhash::{HashMap, HashSet};
 
 use super::consumers::Consumers;
+use super::endpoint_sets::SliceRef;
 use super::object::Kind;
 use super::problem::{Explanation, Problem};
 use super::published::Catalog;
 use super::routing::ExportId;
 use super::rules::Rules;
-use super::table::{Entry, Key, ListGeneration, Origin, Position, Table};
+use super::table::{Entry, FeedState, Key, ListGeneration, Origin, Position, Table};
 use super::workspaces::Workspaces;
 use crate::embedded::BUILTINS;
 use crate::model::api::Api;
@@ -32,7 +33,7 @@ pub struct Store {
 /// What the objects are made into.
 enum Publisher {
     Workspaces(Box<Workspaces>),
-    Consumers(Consumers),
+    Consumers(Box<Consumers>),
 }
 
 impl Store {
@@ -42,8 +43,8 @@ impl Store {
     }
 
     /// A store of one export, whose workspaces are its consumers as its endpoints show them.
-    pub fn for_export(export: ExportId, workspace_path: Name) -> Self {
-        Self::with_publisher(Publisher::Consumers(Consumers::new(export, workspace_path)))
+    pub fn for_export(export: ExportId, workspace_path: Name, slice: SliceRef) -> Self {
+        Self::with_publisher(Publisher::Consumers(Consumers::new(export, workspace_path, slice).into()))
     }
 
     fn with_publisher(publisher: Publisher) -> Self {
@@ -72,6 +73,10 @@ impl Store {
 
     pub fn add_origin(&mut self, name: Arc<Path>) -> Origin {
         self.table.add_origin(name)
+    }
+
+    pub fn set_feed_state(&mut self, origin: Origin, state: FeedState) {
+        self.table.set_feed_state(origin, state);
     }
 
     /// `cluster_paths` are all under which the origin has entries.

@@ -1,5 +1,6 @@
 //! Every object that a source has delivered, by the path or cluster name that it is kept under.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -7,6 +8,10 @@ use foldhash::{HashMap, HashSet};
 
 use super::object::{Kind, Object};
 use crate::model::path::Name;
+use crate::model::target::Target;
+
+/// In a store of one export, what the export, its schemas and its slice are kept under. No consumer has this name.
+pub const PROVIDER: Name = arcstr::literal!(".");
 
 /// What tells one object from all others.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -46,6 +51,24 @@ impl ListGeneration {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Origin(u32);
 
+/// Whether the objects of an origin that is a watch are complete and current.
+#[derive(Clone, Debug, PartialEq)]
+pub struct FeedState {
+    pub kind: Kind,
+    /// The shard, or the export's endpoint, that it reads from.
+    pub shard: Option<Name>,
+    pub endpoint: Option<Arc<Target>>,
+    pub has_listed: bool,
+    /// Why its last request failed, if it did.
+    pub failure: Option<String>,
+}
+
+impl FeedState {
+    pub fn is_current(&self) -> bool {
+        self.has_listed && self.failure.is_none()
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct Entry {
     pub kind: Kind,
@@ -75,6 +98,7 @@ pub struct Changes {
     pub kinds: HashSet<Kind>,
     /// The APIs that come from a server, and from no object.
     pub server_apis: bool,
+    pub feed_states: bool,
 }
 
 impl Changes {
@@ -91,6 +115,7 @@ pub struct Table {
     routing_paths: HashSet<Name>,
     origins: Vec<Option<Arc<Path>>>,
     free_origins: Vec<Origin>,
+    feeds: BTreeMap<Origin, FeedState>,
     pub changes: Changes,
 }
 
@@ -108,6 +133,16 @@ impl Table {
     pub fn remove_origin(&mut self, origin: Origin) {
         self.origins[origin.0 as usize] = None;
         self.free_origins.push(origin);
+        self.changes.feed_states |= self.feeds.remove(&origin).is_some();
+    }
+
+    pub fn set_feed_state(&mut self, origin: Origin, state: FeedState) {
+        self.feeds.insert(origin, state);
+        self.changes.feed_states = true;
+    }
+
+    pub fn feeds(&self) -> impl Iterator<Item = &FeedState> {
+        self.feeds.values()
     }
 
     pub fn origin_name(&self, origin: Origin) -> &Path {

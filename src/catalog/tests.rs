@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use super::consumers::PROVIDER;
+use super::PROVIDER;
 use super::object::Kind;
 use super::read::Reader;
 use super::routing::ExportId;
@@ -244,7 +244,9 @@ fn an_exports_endpoint_is_its_providers_to_say() {
 
 #[test]
 fn consumers_have_the_exports_apis_and_the_endpoint_that_showed_them() {
-    let mut store = Store::for_export(ExportId { workspace: "p".into(), name: "things".into() }, "root:p".into());
+    let slice = super::SliceRef { name: "things".into(), is_explicit: false };
+    let mut store =
+        Store::for_export(ExportId { workspace: "p".into(), name: "things".into() }, "root:p".into(), slice);
     let provider = Reader { home: Ok(PROVIDER), ..Reader::new(Rules::Cluster) };
     let endpoint = Reader { endpoint: Some(Arc::new("https://one".parse().unwrap())), ..Reader::new(Rules::Kcp) };
     let origin = store.add_origin(Path::new("test").into());
@@ -295,6 +297,7 @@ fn the_index_of_consumers_gives_what_a_pass_over_every_workspace_does() {
             let passed = all.iter().filter(|workspace| workspace.binds(&export));
             assert!(indexed.iter().map(|it| &it.path).eq(passed.map(|it| &it.path)));
             assert_eq!(store.catalog().exports.consumer_count(&export), indexed.len());
+            assert_eq!(store.catalog().endpoint_sets.get(&export), at_once.catalog().endpoint_sets.get(&export));
         }
         let exports = |store: &Store| {
             Vec::from_iter(store.catalog().exports.page(None, 9).iter().map(|it| (it.id.clone(), it.revisions.clone())))

@@ -16,10 +16,17 @@ pub struct Workspace {
     pub cluster: Name,
     pub path: Name,
     pub shard: Option<Name>,
+    /// It is on two shards, as kcp copies a workspace to its new shard before it deletes it from the old one.
+    pub is_migrating: bool,
     pub apis: Arc<WorkspaceApis>,
 }
 
 impl Workspace {
+    /// One that is known by a single name, and on no particular shard.
+    pub fn named(name: Name, apis: Arc<WorkspaceApis>) -> Self {
+        Self { cluster: name.clone(), path: name, shard: None, is_migrating: false, apis }
+    }
+
     /// Its shard's name or, where the source knows no Shards, the URL of the endpoint that showed it.
     pub fn location(&self) -> Option<String> {
         match &self.shard {

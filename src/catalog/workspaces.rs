@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use foldhash::HashSet;
 
-use super::collect_routing;
 use super::exports::PublishedExport;
 use super::foundation::Foundations;
 use super::naming::{self, Naming};
@@ -18,6 +17,7 @@ use super::rules::Rules;
 use super::table::{Changes, Entry, Table};
 use super::view::View;
 use super::workspace::{Workspace, WorkspaceApis};
+use super::{collect_routing, endpoint_sets};
 use crate::model::builtins::Builtins;
 use crate::model::interner::Interner;
 use crate::model::path::{self, Name, ROOT};
@@ -72,7 +72,8 @@ impl Workspaces {
         for export in &outdated_exports {
             dirty.extend(catalog.exports.consumers(export));
         }
-        if links_changed || changes.kinds.iter().any(|kind| kind.affects_routing()) {
+        let routing_changed = links_changed || changes.kinds.iter().any(|kind| kind.affects_routing());
+        if routing_changed {
             collect_routing::publish(view);
         }
 
@@ -87,6 +88,7 @@ impl Workspaces {
             catalog.exports.publish(id, exports.unwrap_or_default());
         }
         self.foundations = Some(foundations);
+        endpoint_sets::publish(view, routing_changed || changes.feed_states);
     }
 
     /// Returns the IDs of the workspaces to resolve again.

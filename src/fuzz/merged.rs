@@ -2,7 +2,7 @@ use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use bytes::Bytes;
 
-use crate::merge::{Continuation, EndpointId, EventMerger, ListReader, ObjectType, Start, Versions, is_merged};
+use crate::merge::{Continuation, EndpointId, Event, EventMerger, ListReader, ObjectType, Start, Versions, is_merged};
 
 /// A client's version or token, as it is or as the JSON within one, and an endpoint's list or events.
 pub fn merged(data: &[u8]) {
@@ -20,7 +20,7 @@ pub fn merged(data: &[u8]) {
     assert_eq!(count_items(data, 7), count_items(data, usize::MAX));
     let mut merger = EventMerger::new(endpoints.into(), Start::CurrentObjectsAndBookmark, true, ObjectType::default());
     for (number, line) in data.split_inclusive(|byte| *byte == b'\n').enumerate() {
-        if merger.add(number % 2, line).is_err() {
+        if Event::parse(line).and_then(|event| event.map(|event| merger.add(number % 2, event)).transpose()).is_err() {
             break;
         }
         merger.take_batch();

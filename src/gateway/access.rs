@@ -26,7 +26,7 @@ pub async fn admit(exchange: &Exchange<'_>, scope: &Scope<'_>, is_for_discovery:
             Apis::OfExport(catalog, export) => {
                 Box::pin(exchange.shared.export_apis.of(export, catalog)).await.map(Reading::Current)
             }
-            _ => Err(scope.forbidden()),
+            _ => Err(scope.missing()),
         };
     };
     check_token_file(exchange, scope)?;

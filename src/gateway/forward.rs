@@ -21,12 +21,15 @@ pub async fn forward(
     let outcome = match scope.wildcard(info.resource) {
         Some(wildcard) => Box::pin(wildcard::answer(exchange, scope, wildcard, info, body)).await,
         None => match scope.destination(info.resource) {
+            Ok(upstream) if wildcard::is_passed_on(scope, info) => {
+                Box::pin(wildcard::pass_on(exchange, scope, &upstream, info, body)).await
+            }
             Ok(destination) => match send(exchange, scope, &destination, info, None, body).await {
                 Err(failure) if !destination.is_endpoint && scope.export.is_none() => return Err(failure.status),
                 outcome => outcome,
             },
             // specgate knows nothing of this scope that its failure could tell.
-            Err(status) if matches!(scope.apis, Apis::PassedOn) => return Err(status),
+            Err(status) if matches!(scope.apis, Apis::PassedOn) && scope.export.is_none() => return Err(status),
             Err(status) => Err(status.into()),
         },
     };

@@ -14,7 +14,7 @@ use super::place::wait_for_place;
 use super::request_info::RequestInfo;
 use super::{outgoing, streams};
 use crate::budget::Owner;
-use crate::catalog::EndpointChange;
+use crate::catalog::EndpointWatch;
 use crate::headers;
 use crate::proxy::{self, Outbound, Relay, RequestBody, SMALL_BODY, Unanswered};
 use crate::sources::{Destination, Scope};
@@ -33,13 +33,13 @@ impl From<Status> for SendFailure {
     }
 }
 
-/// A watch ends when `change` happens.
+/// A watch ends when `endpoints` are outdated.
 pub async fn send(
     exchange: &mut Exchange<'_>,
     scope: &Scope<'_>,
     destination: &Destination<'_>,
     info: RequestInfo<'_>,
-    change: Option<EndpointChange>,
+    endpoints: Option<EndpointWatch>,
     body: Incoming,
 ) -> Result<Response<Body>, SendFailure> {
     exchange.require_means_to_identify(destination.trust)?;
@@ -100,7 +100,7 @@ pub async fn send(
         return Ok(response.map(|_| Body::default()));
     }
     let (head, relay) = response.into_parts();
-    let stream = Holding::Stream(permit.relay(&head, info.is_watch, change));
+    let stream = Holding::Stream(permit.relay(&head, info.is_watch, endpoints));
     Ok(Response::from_parts(head, Relayed::new(relay, stream, timeout, shared.clone()).into()))
 }
 

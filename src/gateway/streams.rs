@@ -19,7 +19,7 @@ use tokio_util::sync::{CancellationToken, WaitForCancellationFutureOwned};
 use tokio_util::task::TaskTracker;
 
 use crate::budget::Share;
-use crate::catalog::EndpointChange;
+use crate::catalog::{EndpointWatch, Gap};
 use crate::merge;
 use crate::model::path::Name;
 use crate::status::Status;
@@ -95,8 +95,14 @@ pub(super) fn no_connection() -> Status {
     Status::new(StatusCode::TOO_MANY_REQUESTS, message).retry_soon()
 }
 
-pub(super) fn endpoints_changed() -> Status {
-    Status::expired("the export's set of endpoints has changed, so list again")
+/// Gives the last event of a watch whose endpoints are outdated.
+pub(super) async fn until_outdated(endpoints: EndpointWatch) -> Status {
+    match endpoints.outdated().await {
+        Some(gap @ Gap::Unknown(_)) => Status::unavailable(gap.to_string()),
+        // Resuming this watch would give the old shard's deletions.
+        Some(gap @ Gap::Migration(_)) => Status::expired(format!("{gap}, so list again")),
+        None => Status::expired("the export's set of endpoints has changed, so list again"),
+    }
 }
 
 impl Drop for Permit {
@@ -128,7 +134,7 @@ impl Permit {
         self.streams.draining.clone().cancelled_owned()
     }
 
-    pub(super) fn relay(self, head: &response::Parts, is_watch: bool, change: Option<EndpointChange>) -> OpenStream {
+    pub(super) fn relay(self, head: &response::Parts, is_watch: bool, endpoints: Option<EndpointWatch>) -> OpenStream {
         let content_type = head.headers.get(CONTENT_TYPE).and_then(|value| value.to_str().ok()).unwrap_or_default();
         let framing = if head.headers.contains_key(CONTENT_ENCODING) || content_type.contains("cbor") {
             Framing::Unknown
@@ -139,8 +145,8 @@ impl Permit {
         };
         let is_watch = is_watch && head.status == StatusCode::OK;
         let draining = is_watch.then(|| Box::pin(self.draining()));
-        let change = change.filter(|_| is_watch).map(|change| change.happened().boxed());
-        OpenStream { _permit: self, draining, change, framing, has_ended: false }
+        let outdated = endpoints.filter(|_| is_watch).map(|endpoints| until_outdated(endpoints).boxed());
+        OpenStream { _permit: self, draining, outdated, framing, has_ended: false }
     }
 }
 
@@ -148,8 +154,8 @@ pub struct OpenStream {
     _permit: Permit,
     /// Only a watch is ended early: its client resumes it, where a log would look complete.
     draining: Option<Pin<Box<WaitForCancellationFutureOwned>>>,
-    /// Of the endpoints, for a watch of all an export's consumers that has only one to watch.
-    change: Option<BoxFuture<'static, ()>>,
+    /// For a watch of all an export's consumers, where kcp has a single shard.
+    outdated: Option<BoxFuture<'static, Status>>,
     framing: Framing,
     has_ended: bool,
 }
@@ -170,11 +176,12 @@ impl OpenStream {
         if self.has_ended || self.draining.as_mut().is_some_and(|draining| draining.poll_unpin(context).is_ready()) {
             return Poll::Ready(None);
         }
-        let Some(change) = &mut self.change else { return Poll::Pending };
-        ready!(change.poll_unpin(context));
+        let Some(outdated) = &mut self.outdated else { return Poll::Pending };
+        let status = ready!(outdated.poll_unpin(context));
         self.has_ended = true;
+        // In any other format the client resumes, and that request is refused.
         let is_json = matches!(self.framing, Framing::Lines { .. });
-        Poll::Ready(is_json.then(|| merge::error_event(&endpoints_changed())))
+        Poll::Ready(is_json.then(|| merge::error_event(&status)))
     }
 
     pub fn passed(&mut self, data: &[u8]) {

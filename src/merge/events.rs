@@ -67,7 +67,9 @@ pub struct ObjectType {
 }
 
 #[derive(Deserialize)]
-struct Event<'a> {
+pub struct Event<'a> {
+    #[serde(skip)]
+    line: &'a [u8],
     #[serde(borrow)]
     r#type: Cow<'a, str>,
     #[serde(borrow)]
@@ -90,6 +92,38 @@ struct EventObject<'a> {
 struct Metadata<'a> {
     #[serde(borrow)]
     resource_version: Cow<'a, str>,
+    #[serde(borrow)]
+    annotations: Option<Annotations<'a>>,
+}
+
+#[derive(Deserialize)]
+struct Annotations<'a> {
+    #[serde(borrow, default, rename = "kcp.io/cluster")]
+    cluster: Cow<'a, str>,
+}
+
+impl<'a> Event<'a> {
+    /// `None` for a blank line.
+    pub fn parse(line: &'a [u8]) -> Result<Option<Self>, String> {
+        if line.trim_ascii().is_empty() {
+            return Ok(None);
+        }
+        Ok(Some(Self { line, ..serde_json::from_slice(line).map_err(no_event)? }))
+    }
+
+    pub fn is_deletion(&self) -> bool {
+        self.r#type == "DELETED"
+    }
+
+    /// The workspace that the event's object is in.
+    pub fn cluster(&self) -> Option<&str> {
+        let cluster = self.object.metadata.annotations.as_ref()?.cluster.as_ref();
+        (self.r#type != "BOOKMARK" && !cluster.is_empty()).then_some(cluster)
+    }
+}
+
+fn no_event(error: serde_json::Error) -> String {
+    format!("it sent something that is no event: {error}")
 }
 
 pub struct EventMerger {
@@ -122,13 +156,8 @@ impl EventMerger {
         }
     }
 
-    /// Adds one line of the endpoint at `index` to the batch. Returns the Status of an ERROR event, which is its last.
-    pub fn add(&mut self, index: usize, line: &[u8]) -> Result<Option<Value>, String> {
-        if line.trim_ascii().is_empty() {
-            return Ok(None);
-        }
-        let no_event = |error| format!("it sent something that is no event: {error}");
-        let Event { r#type, object } = serde_json::from_slice(line).map_err(no_event)?;
+    /// Adds an event of the endpoint at `index` to the batch. Returns the Status of an ERROR event, which is its last.
+    pub fn add(&mut self, index: usize, Event { line, r#type, object }: Event) -> Result<Option<Value>, String> {
         let endpoint = &self.endpoints[index];
         let is_placed = self.versions.get(endpoint).is_some();
         let tells_position = match r#type.as_ref() {

@@ -8,7 +8,7 @@ mod list_writer;
 mod versions;
 
 pub use self::continuation::Continuation;
-pub use self::events::{EventMerger, LineReader, ObjectType, Start, error_event};
+pub use self::events::{Event, EventMerger, LineReader, ObjectType, Start, error_event};
 pub use self::list_reader::{Envelope, ListReader};
 pub use self::list_writer::ListWriter;
 pub use self::versions::{EndpointId, Versions, is_merged};

@@ -282,7 +282,7 @@ impl ApiReader {
         };
         let set = ApiSet::of(survey.builtins, &survey.apis);
         let apis = Arc::new(WorkspaceApis { set, offers: Box::default() });
-        let workspace = Arc::new(Workspace { cluster: name.into(), path: name.into(), shard: None, apis });
+        let workspace = Arc::new(Workspace::named(name.into(), apis));
         Ok(Known {
             workspace,
             examined: survey.examined.into(),

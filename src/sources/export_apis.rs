@@ -46,6 +46,6 @@ impl ExportApis {
         let apis = self.sets.try_get_with(digest, self.builders.run(Owner::of(export.cluster.as_str()), build)).await;
         let apis = apis.map_err(|error| Status::internal(error.to_string()))?;
         let path = export.workspace_path.clone();
-        Ok(Arc::new(Workspace { cluster: export.cluster.clone(), path, shard: None, apis }))
+        Ok(Arc::new(Workspace { path, ..Workspace::named(export.cluster.clone(), apis) }))
     }
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::scope::{Addressing, ApiServer, Apis, Destination, ExportScope, ResourceName, Scope, Upstreams, Wildcard};
 use crate::catalog::routing::ExportId;
-use crate::catalog::{Catalog, EndpointSet};
+use crate::catalog::{Catalog, Workspace};
 use crate::model::path::{ExportName, WILDCARD};
 use crate::model::target::Target;
 use crate::status::Status;
@@ -30,12 +30,6 @@ impl ExportScopes {
         Scope { name, apis: Apis::OfExport(&self.catalog, published), export, upstreams: self }
     }
 
-    /// An empty list would be a lie where kcp has consumers that no slice tells of.
-    fn why_unlisted(&self, export: &ExportId) -> Option<String> {
-        let has_consumers = self.is_mirror && self.catalog.exports.consumer_count(export) > 0;
-        if has_consumers { self.catalog.routing().lack_of_slice(export) } else { None }
-    }
-
     /// A lone shard's advertised URL may be one that only leads back here.
     fn way_to(&self, export: &ExportId, endpoint: &Arc<Target>) -> Arc<Target> {
         match &self.upstream {
@@ -45,6 +39,22 @@ impl ExportScopes {
             _ => endpoint.clone(),
         }
     }
+}
+
+/// A mirror believes no slice, since any tenant can write one.
+fn endpoint_of(
+    consumer: &Workspace,
+    export: &ExportId,
+    catalog: &Catalog,
+    is_mirror: bool,
+) -> Result<Arc<Target>, String> {
+    let routing = catalog.routing();
+    if !is_mirror {
+        return routing.endpoint(export, consumer.shard.as_deref());
+    }
+    let name = consumer.shard.as_deref().unwrap_or_default();
+    let shard = routing.shards.get(name).ok_or_else(|| format!("the consumer's shard {name:?} has no Shard object"))?;
+    Ok(export.address_at(&shard.virtual_workspace_url).into())
 }
 
 fn id_of<'a>(scope: &'a Scope) -> Option<&'a ExportId> {
@@ -59,30 +69,40 @@ impl Upstreams for ExportScopes {
         let Some(export) = id_of(scope) else { return Vec::new() };
         let cluster = scope.consumer().map_or(WILDCARD, |consumer| &consumer.cluster);
         let server = |url| ApiServer::at(&self.way_to(export, url), &self.trust).in_cluster(cluster);
-        self.catalog.routing().export_endpoints(export).iter().map(server).collect()
+        self.catalog.endpoint_sets.get(export).urls.iter().map(server).collect()
     }
 
     fn export_object(&self, export: &ExportScope) -> Option<ApiServer<'_>> {
         Some(ApiServer::at(self.upstream.as_ref()?, &self.trust).at_object_of(export))
     }
 
+    fn outage(&self) -> Option<Arc<String>> {
+        self.catalog.endpoint_sets.outage()
+    }
+
     fn destination(&self, scope: &Scope, _: ResourceName) -> Result<Destination<'_>, Status> {
         if let (Apis::PassedOn, Some(upstream)) = (&scope.apis, &self.upstream) {
-            return Ok(Destination::upstream(upstream, &self.trust, Addressing::AsItCame));
+            // The export may be on a shard that cannot be read, and the upstream would answer for one shard only.
+            return scope
+                .during_outage()
+                .map_or(Ok(Destination::upstream(upstream, &self.trust, Addressing::AsItCame)), Err);
         }
         let export = id_of(scope).ok_or_else(Status::forbidden_export)?;
-        if let Some(cause) = self.why_unlisted(export) {
-            return Err(Status::unavailable(cause));
+        if scope.name == WILDCARD {
+            return Err(Status::unavailable("the export is new, and its endpoints are not known yet").retry_soon());
         }
-        let consumer = scope.consumer().ok_or_else(|| Status::no_consumer(scope.name))?;
-        let endpoint = self.catalog.routing().export_endpoint(export, consumer.shard.as_deref());
+        let unknown = || scope.during_outage().unwrap_or_else(|| Status::no_consumer(scope.name));
+        let endpoint = endpoint_of(scope.consumer().ok_or_else(unknown)?, export, &self.catalog, self.is_mirror);
         Ok(Destination::endpoint(self.way_to(export, &endpoint.map_err(Status::unavailable)?), &self.trust))
     }
 
     fn wildcard(&self, scope: &Scope, _: ResourceName) -> Option<Wildcard<'_>> {
-        let export = id_of(scope).filter(|export| self.why_unlisted(export).is_none())?;
-        let EndpointSet { urls, change } = self.catalog.endpoint_set(export);
-        let endpoints = urls.iter().map(|url| Destination::endpoint(self.way_to(export, url), &self.trust)).collect();
-        Some(Wildcard { endpoints, change })
+        let export = id_of(scope)?.clone();
+        let watch = self.catalog.endpoint_sets.watch(&export)?;
+        let destination = |url| Destination::endpoint(self.way_to(&export, url), &self.trust);
+        let endpoints = watch.set.urls.iter().map(destination).collect();
+        let (catalog, is_mirror) = (self.catalog.clone(), self.is_mirror);
+        let lookup = move |cluster: &str| endpoint_of(&*catalog.workspace(cluster)?, &export, &catalog, is_mirror).ok();
+        Some(Wildcard { endpoints, watch, endpoint_of: Box::new(lookup) })
     }
 }

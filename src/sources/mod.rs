@@ -15,5 +15,5 @@ mod survey;
 
 pub use self::api_reader::{Reading, ReadingRequest, Trouble};
 pub use self::export_apis::ExportApis;
-pub use self::scope::{Addressing, ApiServer, Apis, Destination, ResourceName, Scope, Wildcard};
+pub use self::scope::{Addressing, ApiServer, Apis, Destination, EndpointLookup, ResourceName, Scope, Wildcard};
 pub use self::source::{Inspection, Source};

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::api_reader::ApiReader;
 use crate::catalog::routing::ExportId;
-use crate::catalog::{Catalog, EndpointChange, PublishedExport, Workspace};
+use crate::catalog::{Catalog, EndpointWatch, PublishedExport, Workspace};
 use crate::model::api::qualified_name;
 use crate::model::path::{ExportName, Name, WILDCARD};
 use crate::model::target::Target;
@@ -25,7 +25,7 @@ pub struct ExportScope {
     /// Its workspace's path and cluster name. Where they are not known, both are as the request spells it.
     pub workspace_path: Name,
     pub cluster: Name,
-    name: Name,
+    pub name: Name,
     /// Tells it from every other export, and from every workspace.
     key: String,
     /// The one that the path names, if the source knows it.
@@ -68,6 +68,11 @@ pub(super) trait Upstreams: Sync {
         None
     }
 
+    /// Why something that the source does not know may exist anyway.
+    fn outage(&self) -> Option<Arc<String>> {
+        None
+    }
+
     fn wildcard(&self, _: &Scope, _: ResourceName) -> Option<Wildcard<'_>> {
         None
     }
@@ -102,6 +107,17 @@ impl<'a> Scope<'a> {
     /// The answer to a caller who may not use it, which is also the answer if it does not exist.
     pub fn forbidden(&self) -> Status {
         if self.export.is_some() { Status::forbidden_export() } else { Status::forbidden_workspace() }
+    }
+
+    /// The answer to a caller who is let in, if the source does not know it.
+    pub fn missing(&self) -> Status {
+        self.during_outage().unwrap_or_else(|| self.forbidden())
+    }
+
+    /// The answer for anything that the source does not know, while it cannot read everything.
+    pub(super) fn during_outage(&self) -> Option<Status> {
+        let cause = self.upstreams.outage()?;
+        Some(Status::unavailable(format!("specgate cannot tell where this request goes: {cause}")))
     }
 
     /// Tells it from every other scope, for whatever is remembered of a caller in it.
@@ -144,7 +160,7 @@ pub struct ApiServer<'a> {
 }
 
 impl<'a> ApiServer<'a> {
-    pub(super) fn at(target: &Arc<Target>, trust: &'a Trust) -> Self {
+    pub fn at(target: &Arc<Target>, trust: &'a Trust) -> Self {
         Self { target: target.clone(), trust, root: String::new() }
     }
 
@@ -153,7 +169,7 @@ impl<'a> ApiServer<'a> {
         Self::at(&self.target, self.trust)
     }
 
-    pub(super) fn in_cluster(self, name: &str) -> Self {
+    pub fn in_cluster(self, name: &str) -> Self {
         Self { root: format!("{}/clusters/{name}", self.root), ..self }
     }
 
@@ -197,8 +213,12 @@ pub struct Destination<'a> {
 /// All the endpoints of an export, of which each has the objects of its own shard.
 pub struct Wildcard<'a> {
     pub endpoints: Vec<Destination<'a>>,
-    pub change: EndpointChange,
+    pub watch: EndpointWatch,
+    pub endpoint_of: EndpointLookup,
 }
+
+/// Gives the endpoint that serves a consumer now, by the consumer's cluster name.
+pub type EndpointLookup = Box<dyn Fn(&str) -> Option<Arc<Target>> + Send + Sync>;
 
 /// What stands for the workspace in the path that is sent on.
 #[derive(Clone, Copy)]

@@ -84,26 +84,16 @@ async fn a_mirror_sends_a_request_to_its_consumers_shard_and_merges_only_shards_
     let bindings = server.get_as("provider", &format!("{EXPORT}/clusters/*{BINDINGS}")).await.json();
     assert_eq!(bindings["items"].as_array().unwrap().len(), 2);
 
-    kcp.set_endpoints(&[]);
+    kcp.delete("ca", "apibindings", "widgets");
+    kcp.delete("cb", "apibindings", "widgets");
     let document = format!("{EXPORT}/clusters/*/openapi/v2");
-    eventually("no endpoint", async || server.admin.get("/exports", &[]).await.text().matches("/second/").count() == 0)
-        .await;
+    eventually("no endpoint", async || !server.admin.get("/exports", &[]).await.text().contains("http://")).await;
     let unseen_before = [("authorization", "Bearer provider"), ("impersonate-user", "x")];
     server.client().get(&document, &unseen_before).await.json();
     assert!(kcp.server.seen().iter().any(|seen| {
         seen.path.ends_with("/clusters/cprovider/apis/apis.kcp.io/v1alpha1/apiexports/widgets")
             && seen.header("impersonate-user") == "x"
     }));
-}
-
-#[tokio::test]
-async fn a_mirror_gives_no_empty_list_for_consumers_that_no_slice_tells_of() {
-    let kcp = Kcp::start().await;
-    kcp.delete("cprovider", "apiexportendpointslices", "widgets-slice");
-    let server = kcp.mirror(&[]).await;
-    let cause = "has no APIExportEndpointSlice";
-    server.get_as("provider", &format!("{EXPORT}/clusters/*{RESOURCE}")).await.assert_status(503, &[cause]);
-    assert!(server.admin.get("/exports", &[]).await.json()["items"][0]["problems"].to_string().contains(cause));
 }
 
 #[tokio::test]
@@ -119,6 +109,7 @@ async fn an_export_that_the_manifests_lack_is_the_upstreams() {
 async fn a_mirror_of_one_shard_uses_its_upstream() {
     let kcp = Kcp::start().await;
     kcp.delete("root", "shards", "second");
+    kcp.set_endpoints(&["root"]);
     let server = kcp.mirror(&[]).await;
     for name in ["ca", "*"] {
         let answer = server.get_as("provider", &format!("{BY_PATH}/clusters/{name}{RESOURCE}")).await.json();
@@ -129,6 +120,7 @@ async fn a_mirror_of_one_shard_uses_its_upstream() {
 #[tokio::test]
 async fn on_demand_gives_the_virtual_workspace_a_v2_apart_from_its_consumers_own() {
     let kcp = Kcp::start().await;
+    kcp.set_endpoints(&["second"]);
     let server = kcp.on_demand(&[]).await;
     assert!(server.get_as("b", "/clusters/cb/openapi/v2").await.text().contains("secretField"));
     for name in ["cb", "*"] {
@@ -176,7 +168,7 @@ async fn a_tenant_cannot_tell_an_export_from_none_nor_a_provider_a_workspace_fro
 
 #[tokio::test]
 async fn a_token_file_gives_documents_to_the_exports_workspace_and_requests_only_to_a_token_for_everything() {
-    let endpoint = Upstream::ok().await;
+    let endpoint = Upstream::start(|_| reply(200, json!({"items": [], "metadata": {"resourceVersion": "1"}}))).await;
     let folder = fleet(&[&endpoint.url]);
     let tokens = folder.write(".tokens", "provider,root:provider\nconsumer,root:a\nbelow,root:*\nall,*\n");
     let server = folder.serve(&["--token-file", &tokens]).await;

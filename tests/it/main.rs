@@ -11,6 +11,7 @@ mod derived;
 mod diff;
 mod documents;
 mod dry_run;
+mod endpoint_sets;
 mod endpoints;
 mod explorer;
 mod export_address;

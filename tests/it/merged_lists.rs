@@ -113,8 +113,14 @@ async fn a_version_or_token_of_other_endpoints_has_expired() {
     );
     export.server.get(&ALL_WIDGETS.replace("v1/widgets", "v1/others")).await.assert_status(404, &["others"]);
     export.set(&["a"]).await;
-    let alone = export.server.get(&format!("{ALL_WIDGETS}?continue=7/1")).await.json();
-    assert_eq!(alone["metadata"], json!({"resourceVersion": "7", "continue": "", "remainingItemCount": 1}));
+    let of_a = export.server.get(ALL_WIDGETS).await.json()["metadata"]["resourceVersion"].take();
+    let of_a = format!("resourceVersion={}", of_a.as_str().unwrap());
+    assert_eq!(members(&export.server.get(&format!("{ALL_WIDGETS}?{of_a}")).await.json(), "name"), ALL[..3]);
+    export.set(&["b"]).await;
+    for query in [&of_a, &format!("{of_a}&watch=1"), "resourceVersion=7&watch=1", "continue=7/1"] {
+        assert_expired(query).await;
+    }
+    export.server.get(&format!("{ALL_WIDGETS}/one")).await.json();
 }
 
 #[tokio::test]
@@ -186,4 +192,21 @@ async fn a_long_list_flows_as_it_is_taken_and_is_reset_if_an_endpoint_breaks_off
     .await;
     assert!(list.status == 200 && before < OBJECTS / 2, "{before} were taken from the endpoint");
     assert!(list.collect().await.is_err() && sent.load(Relaxed) > OBJECTS);
+    export.server.until_logged(&format!("cut off by {}", export.url("b"))).await;
+    let series = |name| format!("merged_responses_broken_total{{endpoint=\"{}\"}}", export.url(name));
+    assert_eq!([export.server.metric(&series("a")).await, export.server.metric(&series("b")).await], [0.0, 1.0]);
+}
+
+#[tokio::test]
+async fn a_long_list_is_gzipped_for_a_client_that_offers_it() {
+    let export = Endpoints::start(|endpoint, _| {
+        let items = Value::from_iter((0..5000).map(|number| json!({"name": format!("{endpoint}{number}")})));
+        reply(200, json!({"items": items, "metadata": {"resourceVersion": "1"}}))
+    });
+    let export = export.await;
+    let plain = export.server.get(ALL_WIDGETS).await;
+    let gzipped = export.server.client().get(ALL_WIDGETS, &[("accept-encoding", "gzip")]).await;
+    assert_eq!([plain.header("content-encoding"), gzipped.header("content-encoding")], ["", "gzip"]);
+    assert_eq!(members(&plain.json(), "name").len(), 10_000);
+    assert!(gzipped.inflated() == plain.body && gzipped.body.len() < plain.body.len() / 3);
 }

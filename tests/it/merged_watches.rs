@@ -173,6 +173,8 @@ async fn a_watch_ends_as_any_of_its_endpoints_does() {
         scripted.senders.lock().remove("a");
         assert!(matches!(watch.stream.next().await, Some(Err(_))), "{broken}");
     }
+    let series = format!("merged_responses_broken_total{{endpoint=\"{}\"}}", scripted.export.url("a"));
+    assert_eq!(scripted.export.server.metric(&series).await, 3.0);
     eventually("no watch is left", async || scripted.export.server.metric("open_watches").await == 0.0).await;
 
     let mut watch = scripted.watch("").await;
@@ -187,8 +189,8 @@ async fn a_watch_of_any_number_of_endpoints_expires_when_they_change() {
     scripted.export.set(&["a"]).await;
     of_two.assert_expired().await;
 
-    let mut of_one = scripted.watch("allowWatchBookmarks=true&resourceVersion=a0").await;
-    scripted.pass("a", event("BOOKMARK", "a1"), &mut of_one).await;
+    let mut of_one = scripted.watch(&format!("resourceVersion={}", scripted.listed_version().await)).await;
+    scripted.pass("a", event("ADDED", "a1"), &mut of_one).await;
     scripted.export.set(&[]).await;
     of_one.assert_expired().await;
 
@@ -198,4 +200,17 @@ async fn a_watch_of_any_number_of_endpoints_expires_when_they_change() {
     assert_eq!([&end["kind"], &end["metadata"]["annotations"]["k8s.io/initial-events-end"]], ["Widget", "true"]);
     scripted.export.set(&["b"]).await;
     of_none.assert_expired().await;
+}
+
+#[tokio::test]
+async fn a_watch_expires_before_it_deletes_what_has_moved_to_another_endpoint() {
+    let scripted = Scripted::start().await;
+    let of = |cluster: &str, event: String| {
+        event.replace(r#""metadata":{"#, &format!(r#""metadata":{{"annotations":{{"kcp.io/cluster":"{cluster}"}},"#))
+    };
+    let mut watch = scripted.watch("").await;
+    scripted.pass("b", of("moved", event("ADDED", "b1")), &mut watch).await;
+    scripted.pass("a", of("other", event("DELETED", "a1")), &mut watch).await;
+    scripted.send("a", of("moved", event("DELETED", "a2"))).await;
+    watch.assert_expired().await;
 }

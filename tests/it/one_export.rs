@@ -58,9 +58,6 @@ async fn requests_go_to_the_endpoint_that_showed_the_consumer() {
         let cluster_of = |binding: &Value| binding["metadata"]["annotations"]["kcp.io/cluster"].clone();
         assert_eq!(Vec::from_iter(bindings["items"].as_array().unwrap().iter().map(cluster_of)), ["ca", "cb"]);
     }
-    let everywhere = format!("/clusters/*{WIDGETS}");
-    kcp.set_endpoints(&["second"]);
-    eventually("a lone endpoint serves all", async || server.get_as("provider", &everywhere).await.status == 200).await;
 }
 
 #[tokio::test]

@@ -22,15 +22,30 @@ impl Conditions {
         self.0.iter().any(|condition| condition.r#type == wanted && condition.status == "True")
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     /// The reason and message of the first of `types` that is false.
     pub fn first_failure(&self, types: &[&str]) -> Option<String> {
         let failed =
             |wanted: &&str| self.0.iter().find(|condition| condition.r#type == *wanted && condition.status == "False");
-        let condition = types.iter().find_map(failed)?;
-        let reason = text::excerpt(condition.reason.as_ref().unwrap_or(&condition.r#type));
-        Some(match &condition.message {
+        types.iter().find_map(failed).map(Condition::describe)
+    }
+
+    /// The first that is false or unknown, with its type.
+    pub fn first_not_true(&self) -> Option<String> {
+        let condition = self.0.iter().find(|condition| condition.status != "True")?;
+        Some(format!("its condition {} is not true ({})", text::excerpt(&condition.r#type), condition.describe()))
+    }
+}
+
+impl Condition {
+    fn describe(&self) -> String {
+        let reason = text::excerpt(self.reason.as_ref().unwrap_or(&self.r#type));
+        match &self.message {
             Some(message) => format!("{reason}: {}", text::excerpt(message)),
             None => reason,
-        })
+        }
     }
 }

@@ -180,7 +180,7 @@ fn target(url: &str, field: &str) -> Result<Target, String> {
     url.parse().map_err(|cause| format!("{field}: {cause}"))
 }
 
-pub fn export(envelope: &Envelope) -> Result<Body, String> {
+pub fn export(envelope: &Envelope, rules: Rules) -> Result<Body, String> {
     #[derive(Deserialize)]
     #[serde(rename_all = "camelCase")]
     struct Spec {
@@ -232,7 +232,11 @@ pub fn export(envelope: &Envelope) -> Result<Body, String> {
         cached_schemas,
         claims: spec.permission_claims.into_iter().flatten().map(claim).collect(),
         identity: identity(status.identity_hash),
-        endpoints: endpoints(status.virtual_workspaces, "status.virtualWorkspaces")?,
+        endpoints: match endpoints(status.virtual_workspaces, "status.virtualWorkspaces") {
+            // Otherwise the last good version of a live export would stay, with endpoints that are out of date.
+            Err(_) if rules != Rules::Manifests => Vec::new(),
+            endpoints => endpoints?,
+        },
     })))
 }
 
@@ -240,15 +244,23 @@ pub fn slice(envelope: &Envelope, own: &Name) -> Result<Body, String> {
     #[derive(Deserialize)]
     struct Spec {
         export: Reference,
+        partition: Option<String>,
     }
     #[derive(Deserialize)]
     struct Status {
         endpoints: List<EndpointSpec>,
+        #[serde(default)]
+        conditions: Conditions,
     }
 
+    let spec: Spec = envelope.spec()?;
+    let status: Status = envelope.status()?;
     Ok(Body::Slice(Box::new(Slice {
-        export: envelope.spec::<Spec>()?.export.resolve(own, "spec.export.path")?,
-        endpoints: endpoints(envelope.status::<Status>()?.endpoints, "status.endpoints")?,
+        export: spec.export.resolve(own, "spec.export.path")?,
+        endpoints: endpoints(status.endpoints, "status.endpoints")?,
+        partition: spec.partition.filter(|name| !name.is_empty()),
+        has_conditions: !status.conditions.is_empty(),
+        failure: status.conditions.first_not_true(),
     })))
 }
 

@@ -90,7 +90,7 @@ impl Reader {
                 None => kcp::binding(envelope, &cluster_path).map(|binding| Some(Body::Binding(binding))),
             },
             Kind::Crd | Kind::Schema => kcp::definition(envelope, kind, self.rules).map(Some),
-            Kind::Export => kcp::export(envelope).map(Some),
+            Kind::Export => kcp::export(envelope, self.rules).map(Some),
             Kind::Slice => kcp::slice(envelope, &cluster_path).map(Some),
             Kind::Shard => kcp::shard(envelope).map(Some),
             Kind::Service => addresses::service(envelope).map(Some),

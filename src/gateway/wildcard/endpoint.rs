@@ -29,7 +29,7 @@ const LONGEST_REFUSAL: usize = 64 << 10;
 
 pub struct Endpoint {
     pub id: EndpointId,
-    target: Arc<Target>,
+    pub target: Arc<Target>,
     trust: Trust,
     proxy: Proxy,
     path: String,
@@ -143,6 +143,12 @@ impl Endpoint {
 
     pub fn says(&self, status: Value) -> Status {
         Status::relay_from(&format!("the endpoint {}", self.target), status)
+    }
+
+    /// A response that is reset after its headers cannot tell the client which endpoint broke it.
+    pub fn report_broken_response(&self, status: &Status) {
+        tracing::warn!("a merged response was cut off by {}: {:?}", self.target, status.message());
+        self.shared.metrics.count_broken_merge(&self.target);
     }
 
     /// For an answer that no API server would give.

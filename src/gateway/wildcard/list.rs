@@ -1,11 +1,15 @@
 //! One page of a merged list: the endpoints' objects, one endpoint after the other, as the client takes them.
 
 use std::collections::VecDeque;
+use std::io::{self, Write};
 
 use bytes::Bytes;
+use flate2::Compression;
+use flate2::write::GzEncoder;
 use futures_util::future::{try_join, try_join_all};
-use futures_util::{StreamExt, stream};
-use http::{HeaderMap, Response};
+use futures_util::{Stream, StreamExt, TryStreamExt, stream};
+use http::header::{CONTENT_ENCODING, VARY};
+use http::{HeaderMap, HeaderValue, Response};
 
 use super::endpoint::{self, Endpoint};
 use super::query::Query;
@@ -41,7 +45,12 @@ struct Page {
     _place: Place,
 }
 
-pub async fn answer(endpoints: Vec<Endpoint>, mut query: Query, place: Place) -> Result<Response<Body>, Status> {
+pub async fn answer(
+    endpoints: Vec<Endpoint>,
+    mut query: Query,
+    place: Place,
+    gzip: bool,
+) -> Result<Response<Body>, Status> {
     let (continuation, answers) = match (query.continuation.take(), query.limit) {
         (Some(continuation), limit) => {
             let answer = open_next(&endpoints, &query, &continuation, limit).await?;
@@ -55,7 +64,8 @@ pub async fn answer(endpoints: Vec<Endpoint>, mut query: Query, place: Place) ->
             (Continuation { unread: Endpoint::ids(&endpoints).into(), ..Continuation::default() }, answers)
         }
     };
-    let response = endpoint::response(&Vec::from_iter(answers.iter().map(|answer| &answer.headers)), Body::default());
+    let mut response =
+        endpoint::response(&Vec::from_iter(answers.iter().map(|answer| &answer.headers)), Body::default());
     let mut page = Page {
         room: query.limit,
         endpoints,
@@ -71,8 +81,35 @@ pub async fn answer(endpoints: Vec<Endpoint>, mut query: Query, place: Place) ->
         let Some(chunk) = page.next_chunk().await? else { return Ok(response.map(|_| Bytes::from(start).into())) };
         start.extend_from_slice(&chunk);
     }
-    let rest = stream::try_unfold(page, |mut page| async { Ok(page.next_chunk().await?.map(|chunk| (chunk, page))) });
-    Ok(response.map(|_| Body::merged(stream::iter([Ok(start.into())]).chain(rest))))
+    let rest = stream::try_unfold(page, |mut page| async {
+        let chunk = page.next_chunk().await.inspect_err(|status| page.report_failure(status))?;
+        Ok(chunk.map(|chunk| (chunk, page)))
+    });
+    let chunks = stream::iter([Ok(start.into())]).chain(rest);
+    response.headers_mut().insert(VARY, HeaderValue::from_static("Accept-Encoding"));
+    if !gzip {
+        return Ok(response.map(|_| Body::merged(chunks)));
+    }
+    response.headers_mut().insert(CONTENT_ENCODING, HeaderValue::from_static("gzip"));
+    Ok(response.map(|_| Body::merged(gzipped(chunks))))
+}
+
+/// At kube-apiserver's level. After an error the stream has no gzip trailer, so that it does not look whole either.
+fn gzipped(chunks: impl Stream<Item = Result<Bytes, Status>>) -> impl Stream<Item = Result<Bytes, Status>> {
+    let encoder = GzEncoder::new(Vec::new(), Compression::fast());
+    let failed = |error: io::Error| Status::internal(error.to_string());
+    stream::try_unfold(Some((Box::pin(chunks), encoder)), move |state| async move {
+        let Some((mut chunks, mut encoder)) = state else { return Ok(None) };
+        while encoder.get_ref().is_empty() {
+            let Some(chunk) = chunks.try_next().await? else {
+                return Ok(Some((encoder.finish().map_err(failed)?.into(), None)));
+            };
+            encoder.write_all(&chunk).map_err(failed)?;
+            // An endpoint that is always ready must not keep the thread from its other connections.
+            tokio::task::yield_now().await;
+        }
+        Ok(Some((std::mem::take(encoder.get_mut()).into(), Some((chunks, encoder)))))
+    })
 }
 
 /// Asks the first endpoint for its objects, and the others for one each. That fixes their versions.
@@ -160,6 +197,14 @@ impl Page {
             return self.writer.before_objects(array).map(Some).map_err(|cause| endpoint.fault(cause));
         }
         Ok(None)
+    }
+
+    /// Whatever fails, it is the first unread endpoint.
+    fn report_failure(&self, status: &Status) {
+        let current = self.continuation.unread.front();
+        if let Some(endpoint) = self.endpoints.iter().find(|endpoint| Some(&endpoint.id) == current) {
+            endpoint.report_broken_response(status);
+        }
     }
 
     /// The first answer has ended. Returns the page's end, unless another answer follows.

@@ -3,6 +3,7 @@
 mod endpoint;
 mod list;
 mod no_endpoint;
+mod passed_on;
 mod query;
 mod watch;
 
@@ -10,9 +11,11 @@ use http::{Method, Response, StatusCode};
 use hyper::body::Incoming;
 
 use self::endpoint::Endpoint;
+pub use self::passed_on::{is_passed_on, pass_on};
 use self::query::Query;
 use super::body::Body;
 use super::exchange::Exchange;
+use super::negotiate;
 use super::place::wait_for_place;
 use super::request_info::RequestInfo;
 use super::send::{SendFailure, send};
@@ -28,11 +31,18 @@ pub async fn answer(
     info: RequestInfo<'_>,
     body: Incoming,
 ) -> Result<Response<Body>, SendFailure> {
+    let set = &wildcard.watch.set;
+    if let Some(gap) = &set.gap {
+        let status = Status::unavailable(gap.to_string());
+        // If the gap closes soon, a client that retries its watch need not list again.
+        return Err(if info.is_watch { status.retry_soon() } else { status }.into());
+    }
     let is_for_no_resource = info.resource.plural.is_empty();
     match wildcard.endpoints.as_slice() {
-        [only] => {
+        // With several shards, even a lone endpoint's versions are marked as its own: another may take its place.
+        [only] if set.is_single_shard || !(info.is_list || info.is_watch) => {
             query::refuse_merged(exchange.address)?;
-            send(exchange, scope, only, info, Some(wildcard.change), body).await
+            send(exchange, scope, only, info, Some(wildcard.watch), body).await
         }
         [first, ..] if is_for_no_resource && exchange.head.method == Method::GET => {
             send(exchange, scope, first, info, None, body).await
@@ -73,8 +83,8 @@ async fn merge(
     let place = wait_for_place(exchange, scope).await?;
     let _waiting = exchange.upstream_time.start();
     if info.is_watch {
-        watch::answer(exchange, scope, endpoints, query, wildcard.change, object_type).await
+        watch::answer(exchange, scope, endpoints, query, wildcard, object_type).await
     } else {
-        list::answer(endpoints, query, place).await
+        list::answer(endpoints, query, place, negotiate::accepts_gzip(&exchange.head.headers)).await
     }
 }

@@ -1,9 +1,11 @@
 //! A merged watch. It reads from its endpoints only as the client takes its events.
 
 use std::future::pending;
+use std::hash::BuildHasher;
 use std::time::Duration;
 
 use bytes::Bytes;
+use foldhash::HashMap;
 use futures_util::future::{BoxFuture, try_join_all};
 use futures_util::stream::{self, BoxStream, SelectAll};
 use futures_util::{FutureExt, Stream, StreamExt};
@@ -13,13 +15,12 @@ use tokio::time::Instant;
 use super::endpoint::{self, Endpoint};
 use super::query::Query;
 use crate::budget::Owner;
-use crate::catalog::EndpointChange;
 use crate::gateway::body::Body;
 use crate::gateway::exchange::Exchange;
 use crate::gateway::streams::{self, Permit};
-use crate::merge::{self, EventMerger, LineReader, ObjectType};
+use crate::merge::{self, Event, EventMerger, LineReader, ObjectType};
 use crate::proxy::Relay;
-use crate::sources::Scope;
+use crate::sources::{EndpointLookup, Scope, Wildcard};
 use crate::status::Status;
 
 const LARGEST_BATCH: usize = 64 << 10;
@@ -41,6 +42,9 @@ struct Watch {
     endpoints: Vec<Endpoint>,
     lines: SelectAll<BoxStream<'static, Line>>,
     merger: EventMerger,
+    endpoint_of: EndpointLookup,
+    /// The index of the endpoint that has sent each consumer's events, by the hash of its cluster name.
+    senders: HashMap<u64, usize>,
     /// An end that comes from outside.
     interruption: BoxFuture<'static, End>,
     deadline: Option<Instant>,
@@ -53,7 +57,7 @@ pub async fn answer(
     scope: &Scope<'_>,
     endpoints: Vec<Endpoint>,
     query: Query,
-    change: EndpointChange,
+    Wildcard { watch, endpoint_of, .. }: Wildcard<'_>,
     object_type: ObjectType,
 ) -> Result<Response<Body>, Status> {
     let answers = try_join_all(endpoints.iter().map(|endpoint| endpoint.open(query.watch(&endpoint.id)))).await?;
@@ -66,7 +70,7 @@ pub async fn answer(
     let interruption = async {
         tokio::select! {
             () = draining => End::Clean,
-            () = change.happened() => End::Announced(streams::endpoints_changed()),
+            status = streams::until_outdated(watch) => End::Announced(status),
         }
     };
     let response = endpoint::response(&Vec::from_iter(answers.iter().map(Response::headers)), Body::default());
@@ -79,6 +83,8 @@ pub async fn answer(
             .collect(),
         merger: EventMerger::new(Endpoint::ids(&endpoints), query.watch_start(), query.allows_bookmarks, object_type),
         endpoints,
+        endpoint_of,
+        senders: HashMap::default(),
         interruption: interruption.boxed(),
         deadline: own_timeout.and_then(|timeout| Instant::now().checked_add(timeout)),
         end: None,
@@ -156,19 +162,41 @@ impl Watch {
     /// `None` once every endpoint has ended.
     fn add(&mut self, line: Option<Line>) {
         let Some((index, line)) = line else { return self.end = Some(End::Clean) };
-        let endpoint = &self.endpoints[index];
-        let error = match line {
-            Ok(Some(line)) => self.merger.add(index, &line),
+        let outcome = match line {
+            Ok(Some(line)) => self.add_event(index, &line),
             Ok(None) => {
                 self.deadline.get_or_insert(Instant::now() + LAST_CALL);
                 Ok(None)
             }
             Err(cause) => Err(cause),
         };
-        self.end = match error {
-            Ok(None) => None,
-            Ok(Some(status)) => Some(End::Announced(endpoint.says(status))),
-            Err(cause) => Some(End::Broken(endpoint.fault(cause))),
+        self.end = match outcome {
+            Ok(last_event) => last_event.map(End::Announced),
+            Err(cause) => {
+                let status = self.endpoints[index].fault(cause);
+                self.endpoints[index].report_broken_response(&status);
+                Some(End::Broken(status))
+            }
         };
+    }
+
+    /// Returns the Status that the watch ends with, if this event ends it.
+    fn add_event(&mut self, index: usize, line: &[u8]) -> Result<Option<Status>, String> {
+        let Some(event) = Event::parse(line)? else { return Ok(None) };
+        if let Some(cluster) = event.cluster()
+            && self.has_migrated(cluster, index, event.is_deletion())
+        {
+            return Ok(Some(Status::expired("a consumer has migrated to another shard, so list again")));
+        }
+        Ok(self.merger.add(index, event)?.map(|status| self.endpoints[index].says(status)))
+    }
+
+    /// The old shard of a migrated workspace deletes objects that live on. The catalog may not know of the migration
+    /// yet, and a resumed watch may not have seen its start, so both are asked.
+    fn has_migrated(&mut self, cluster: &str, index: usize, is_deletion: bool) -> bool {
+        let hash = self.senders.hasher().hash_one(cluster);
+        let is_elsewhere = |now| now != self.endpoints[index].target;
+        *self.senders.entry(hash).or_insert(index) != index
+            || (is_deletion && (self.endpoint_of)(cluster).is_some_and(is_elsewhere))
     }
 }

@@ -58,7 +58,8 @@ pub fn export(name: &str, schemas: &[&str]) -> Value {
 
 pub fn slice(export: &str, urls: &[&str]) -> Value {
     let endpoints: Vec<_> = urls.iter().map(|url| json!({"url": url})).collect();
-    let body = json!({"spec": {"export": {"name": export}}, "status": {"endpoints": endpoints}});
+    let status = json!({"endpoints": endpoints, "conditions": [{"type": "PartitionValid", "status": "True"}]});
+    let body = json!({"spec": {"export": {"name": export}}, "status": status});
     object("apis.kcp.io/v1alpha1", "APIExportEndpointSlice", &format!("{export}-slice"), body)
 }
 

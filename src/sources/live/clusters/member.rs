@@ -71,7 +71,7 @@ impl Member {
     pub fn workspace(&self) -> Option<Arc<Workspace>> {
         let as_root = self.store.catalog().workspace(&ROOT).filter(|_| self.is_loaded.load(Relaxed))?;
         let name = self.name.clone();
-        Some(Arc::new(Workspace { cluster: name.clone(), path: name, shard: None, apis: as_root.apis.clone() }))
+        Some(Arc::new(Workspace::named(name, as_root.apis.clone())))
     }
 
     async fn keep_trying(self: Arc<Self>, credentials: Credentials, loader: Arc<Loader>, health: Arc<Health>) {

@@ -8,7 +8,7 @@ use futures_util::future::join_all;
 use tokio::task::spawn_blocking;
 
 use super::endpoint_apis::{ClaimedResource, EndpointApis};
-use crate::catalog::consumers::PROVIDER;
+use crate::catalog::PROVIDER;
 use crate::catalog::object::Kind;
 use crate::catalog::read::NO_CLUSTER;
 use crate::catalog::{Key, Rules, Store};

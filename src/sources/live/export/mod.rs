@@ -11,7 +11,7 @@ use self::provider::Provider;
 pub use self::provider::{ExportRef, split_providers_server};
 use super::client::KubeClient;
 use crate::catalog::routing::ExportId;
-use crate::catalog::{EndpointSet, Store, Workspace};
+use crate::catalog::{Store, Workspace};
 use crate::model::path::{ExportName, Name};
 use crate::model::target::Target;
 use crate::sources::health::Health;
@@ -36,7 +36,8 @@ pub async fn start(
     health: &Arc<Health>,
 ) -> anyhow::Result<Box<dyn Source>> {
     let provider = Provider::locate(&client, &reference, health).await?;
-    let store = SharedStore::new(Store::for_export(provider.export.clone(), provider.workspace_path.clone()));
+    let store = Store::for_export(provider.export.clone(), provider.workspace_path.clone(), provider.slice.clone());
+    let store = SharedStore::new(store);
     provider.follow(&client, &store, health).await?;
     EndpointWatcher::new(client, provider.export.name.clone(), store.clone(), health).follow().await;
     let provider_workspace = provider.client.url().clone().into();
@@ -107,17 +108,23 @@ impl Upstreams for OneExport {
         Some(ApiServer::at(&kcp.into(), &self.trust).at_object_of(export))
     }
 
+    fn outage(&self) -> Option<Arc<String>> {
+        self.store.catalog().endpoint_sets.outage()
+    }
+
     fn wildcard(&self, scope: &Scope, resource: ResourceName) -> Option<Wildcard<'_>> {
         if !is_served(scope.workspace()?, resource) {
             return None;
         }
-        let EndpointSet { urls, change } = self.store.catalog().endpoint_set(&self.export);
-        let endpoints = urls.into_iter().map(|url| Destination::endpoint(url, &self.trust)).collect();
-        Some(Wildcard { endpoints, change })
+        let catalog = self.store.catalog().clone();
+        let watch = catalog.endpoint_sets.watch(&self.export)?;
+        let endpoints = watch.set.urls.iter().map(|url| Destination::endpoint(url.clone(), &self.trust)).collect();
+        let endpoint_of = Box::new(move |cluster: &str| catalog.workspace(cluster)?.endpoint().cloned());
+        Some(Wildcard { endpoints, watch, endpoint_of })
     }
 
     fn destination(&self, scope: &Scope, resource: ResourceName) -> Result<Destination<'_>, Status> {
-        let workspace = scope.workspace().ok_or_else(|| scope.forbidden())?;
+        let workspace = scope.workspace().ok_or_else(|| scope.missing())?;
         let offer = match workspace.apis.offers.first() {
             Some(offer) if is_served(workspace, resource) => offer,
             _ => {

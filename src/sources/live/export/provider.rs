@@ -4,15 +4,14 @@ use std::sync::Arc;
 
 use anyhow::{Context, bail};
 use futures_util::future::{TryFutureExt, join_all};
-use http::StatusCode;
 use percent_encoding::{CONTROLS, utf8_percent_encode};
 use serde_json::Value;
 
-use crate::catalog::Rules;
-use crate::catalog::consumers::PROVIDER;
+use crate::catalog::PROVIDER;
 use crate::catalog::object::{Body, ExportReference, Kind, Object};
 use crate::catalog::read::Reader;
 use crate::catalog::routing::ExportId;
+use crate::catalog::{Rules, SliceRef};
 use crate::fetch;
 use crate::model::path::{self, Name};
 use crate::model::target::Target;
@@ -44,8 +43,8 @@ pub struct Provider {
     /// With its workspace's cluster name, if kcp tells it.
     pub export: ExportId,
     pub workspace_path: Name,
-    /// The slice in the kubeconfig's workspace, if slices can be read.
-    slice: Option<String>,
+    /// In the kubeconfig's workspace.
+    pub slice: SliceRef,
 }
 
 impl Provider {
@@ -53,16 +52,13 @@ impl Provider {
     pub async fn locate(own: &KubeClient, reference: &ExportRef, health: &Arc<Health>) -> anyhow::Result<Self> {
         let (base, own_workspace) = split_providers_server(own.url())?;
         let (ExportRef::Slice(name) | ExportRef::Export(name)) = reference;
-        let path = format!("{}/{}", paths::SLICES, utf8_percent_encode(name, CONTROLS));
-        let slice = until_answered(health, || fetch::body(own, &path)).await;
-
-        if let ExportRef::Export(_) = reference {
-            let is_forbidden = slice.is_err_and(|failure| failure.status() == Some(StatusCode::FORBIDDEN));
-            let slice = if is_forbidden { None } else { Some(name.clone()) };
+        let slice_ref = SliceRef { name: name.into(), is_explicit: matches!(reference, ExportRef::Slice(_)) };
+        if !slice_ref.is_explicit {
             let export = ExportReference { workspace: own_workspace, name: name.into() };
-            return Self::read(own.clone(), export, slice, health).await;
+            return Self::read(own.clone(), export, slice_ref, health).await;
         }
-        let slice = match slice {
+        let path = format!("{}/{}", paths::SLICES, utf8_percent_encode(name, CONTROLS));
+        let slice = match until_answered(health, || fetch::body(own, &path)).await {
             Ok(json) => json,
             Err(failure) => bail!(
                 "cannot read APIExportEndpointSlice {name:?} at {}: {failure}\nBefore kcp 0.28 an export has no slice unless one is made: try --apiexport-ref.",
@@ -72,14 +68,14 @@ impl Provider {
         let export =
             export_of(&slice, own_workspace)?.with_context(|| format!("{path} is no APIExportEndpointSlice"))?;
         let client = own.at(base).below(&format!("/clusters/{}", export.workspace));
-        Self::read(client, export, Some(name.clone()), health).await
+        Self::read(client, export, slice_ref, health).await
     }
 
     /// The export itself tells both names of its workspace.
     async fn read(
         client: KubeClient,
         export: ExportReference,
-        slice: Option<String>,
+        slice: SliceRef,
         health: &Arc<Health>,
     ) -> anyhow::Result<Self> {
         let [newer, older] = paths::EXPORTS.map(|exports| format!("{exports}/{}", export.name));
@@ -98,14 +94,12 @@ impl Provider {
     pub async fn follow(&self, own: &KubeClient, store: &SharedStore, health: &Arc<Health>) -> anyhow::Result<()> {
         require_list(&self.client, paths::SCHEMAS, RIGHTS, health).await?;
 
-        let mut feeds = vec![
+        let slice = Feed::new(Kind::Slice, own, &[paths::SLICES], Rules::Cluster).only_named(&self.slice.name);
+        let feeds = [
             Feed::new(Kind::Export, &self.client, &paths::EXPORTS, Rules::Cluster).only_named(&self.export.name),
             Feed::new(Kind::Schema, &self.client, &[paths::SCHEMAS], Rules::Cluster),
+            Feed { optional: true, may_be_forbidden: !self.slice.is_explicit, ..slice },
         ];
-        if let Some(name) = &self.slice {
-            let slice = Feed::new(Kind::Slice, own, &[paths::SLICES], Rules::Cluster).only_named(name);
-            feeds.push(Feed { optional: true, ..slice });
-        }
         let start = |mut feed: Feed| {
             feed.reader.home = Ok(PROVIDER);
             feed::start(feed, store, health)

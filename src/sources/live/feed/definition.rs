@@ -17,6 +17,8 @@ pub struct Feed {
     pub selector: Option<(&'static str, String)>,
     /// Until the resource has been listed once, a 404 means that there are no objects.
     pub optional: bool,
+    /// For an optional resource, a 403 does not hold up the start either.
+    pub may_be_forbidden: bool,
     pub reader: Reader,
 }
 
@@ -35,6 +37,7 @@ impl Feed {
             paths: strings(paths),
             selector: None,
             optional: false,
+            may_be_forbidden: false,
             reader: Reader::new(rules),
         }
     }

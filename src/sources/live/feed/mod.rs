@@ -15,7 +15,7 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 
 pub use self::definition::Feed;
 use self::list::{List, Paging};
-use self::sink::Sink;
+use self::sink::{Reporter, Sink};
 use self::watch::Watch;
 use super::backoff::Backoff;
 use crate::catalog::ListGeneration;
@@ -58,7 +58,8 @@ pub fn start(feed: Feed, store: &SharedStore, health: &Arc<Health>) -> FeedHandl
     let stop = CancellationToken::new();
     let handle = FeedHandle { listed: listed.clone(), health: health.clone(), running: stop.clone().drop_guard() };
     tokio::spawn(async move {
-        let run = Run { feed: &feed, sink: &sink, health: &health, listed: &listed };
+        let run =
+            Run { feed: &feed, sink: &sink, reporter: Reporter { sink: &sink, health: &health }, listed: &listed };
         stop.run_until_cancelled(run.for_ever()).await;
         health.forget();
         spawn_blocking(move || sink.clear());
@@ -69,7 +70,7 @@ pub fn start(feed: Feed, store: &SharedStore, health: &Arc<Health>) -> FeedHandl
 struct Run<'a> {
     feed: &'a Feed,
     sink: &'a Arc<Sink>,
-    health: &'a FeedHealth,
+    reporter: Reporter<'a>,
     listed: &'a CancellationToken,
 }
 
@@ -87,10 +88,12 @@ impl Run<'_> {
                     self.follow(list, generation, &mut backoff).await
                 }
                 Err(failure) => {
-                    if may_be_absent && failure.status() == Some(StatusCode::NOT_FOUND) {
-                        self.report_listed();
-                    } else {
-                        self.health.failed(failure);
+                    match failure.status() {
+                        Some(StatusCode::NOT_FOUND) if may_be_absent => self.report_listed(None).await,
+                        Some(StatusCode::FORBIDDEN) if may_be_absent && self.feed.may_be_forbidden => {
+                            self.report_listed(Some(failure)).await
+                        }
+                        _ => self.reporter.failed(&failure).await,
                     }
                     backoff.wait().await;
                     Paging::InPages
@@ -102,12 +105,12 @@ impl Run<'_> {
 
     /// Finishes the list and watches, until another list is needed. Returns how to read that.
     async fn follow(&self, mut list: List<'_>, generation: ListGeneration, backoff: &mut Backoff) -> Paging {
-        let Self { feed, sink, health, .. } = *self;
-        let watch = Watch { feed, sink, health, generation, cursor: list.cursor() };
+        let watch =
+            Watch { feed: self.feed, sink: self.sink, reporter: &self.reporter, generation, cursor: list.cursor() };
         let finished = CancellationToken::new();
         let listing = async {
             list.finish().await?;
-            self.report_listed();
+            self.report_listed(None).await;
             finished.cancel();
             Ok::<_, Failure>(Instant::now())
         };
@@ -119,7 +122,7 @@ impl Run<'_> {
         let has_lasted = match tokio::try_join!(listing, watching) {
             Ok((finished_at, ())) => finished_at.elapsed() > LASTING_WATCH,
             Err(failure) => {
-                health.failed(failure);
+                self.reporter.failed(&failure).await;
                 backoff.wait().await;
                 false
             }
@@ -127,8 +130,8 @@ impl Run<'_> {
         if list.was_compacted && !has_lasted { Paging::AllAtOnce } else { Paging::InPages }
     }
 
-    fn report_listed(&self) {
-        self.health.succeeded();
+    async fn report_listed(&self, refusal: Option<Failure>) {
+        self.reporter.listed(refusal).await;
         self.listed.cancel();
     }
 }

@@ -8,7 +8,9 @@ use parking_lot::Mutex;
 
 use crate::catalog::object::{Body, Kind, Object};
 use crate::catalog::read::{Envelope, Reader};
-use crate::catalog::{Entry, Key, ListGeneration, Origin, Position, Store};
+use crate::catalog::{Entry, FeedState, Key, ListGeneration, Origin, Position, Store};
+use crate::fetch::Failure;
+use crate::sources::health::FeedHealth;
 use crate::sources::shared_store::SharedStore;
 
 pub struct Change {
@@ -45,6 +47,8 @@ struct Round {
 pub struct Sink {
     /// Work that is handed to a thread cannot be called back, so what comes for any other round is dropped here.
     round: Mutex<Option<Round>>,
+    /// `None` once the sink has been cleared.
+    state: Mutex<Option<FeedState>>,
     feed_name: String,
     kind: Kind,
     reader: Reader,
@@ -54,8 +58,24 @@ pub struct Sink {
 
 impl Sink {
     pub fn new(feed_name: &str, kind: Kind, reader: Reader, store: &SharedStore) -> Self {
-        let origin = store.lock().add_origin(Path::new(feed_name).into());
-        Self { round: Mutex::new(None), feed_name: feed_name.into(), kind, reader, store: store.clone(), origin }
+        let (shard, endpoint) = (reader.shard.clone(), reader.endpoint.clone());
+        let state = FeedState { kind, shard, endpoint, has_listed: false, failure: None };
+        let mut locked = store.lock();
+        let origin = locked.add_origin(Path::new(feed_name).into());
+        locked.set_feed_state(origin, state.clone());
+        let state = Mutex::new(Some(state));
+        Self { round: Mutex::new(None), state, feed_name: feed_name.into(), kind, reader, store: store.clone(), origin }
+    }
+
+    /// Tells the store whether the objects are current. They are not before a list has been applied.
+    fn report(&self, has_just_listed: bool, failure: Option<String>) {
+        let mut state = self.state.lock();
+        let Some(state) = state.as_mut() else { return };
+        let new = FeedState { has_listed: state.has_listed || has_just_listed, failure, ..state.clone() };
+        if new != *state {
+            *state = new.clone();
+            self.store.update(|store| store.set_feed_state(self.origin, new));
+        }
     }
 
     /// The object's resource version, and what it changes. An object that cannot be read costs only itself.
@@ -109,14 +129,18 @@ impl Sink {
         match state {
             State::Present { object, created } => Some(entry(object, created)),
             State::Removed => None,
-            State::Unreadable { cause, created } => match store.find(key).iter().find(|old| old.origin == origin) {
-                Some(last_good) => Some(Entry { position, ..last_good.clone() }),
-                None if matches!(key.kind, Kind::Crd | Kind::Binding) => {
-                    let body = Body::Excluded(format!("specgate cannot read it: {cause}").into());
-                    Some(entry(Arc::new(Object { name: key.name.clone(), body }), created))
+            State::Unreadable { cause, created } => {
+                // The last good version of one export's slice could lack an endpoint.
+                let must_be_current = key.kind == Kind::Slice && self.reader.is_one_workspace;
+                match store.find(key).iter().find(|old| old.origin == origin) {
+                    Some(last_good) if !must_be_current => Some(Entry { position, ..last_good.clone() }),
+                    _ if must_be_current || matches!(key.kind, Kind::Crd | Kind::Binding | Kind::Shard) => {
+                        let body = Body::Excluded(format!("specgate cannot read it: {cause}").into());
+                        Some(entry(Arc::new(Object { name: key.name.clone(), body }), created))
+                    }
+                    _ => None,
                 }
-                None => None,
-            },
+            }
         }
     }
 
@@ -133,7 +157,37 @@ impl Sink {
     /// For good.
     pub fn clear(&self) {
         *self.round.lock() = None;
+        *self.state.lock() = None;
         self.store.update(|store| store.clear(self.origin));
+    }
+}
+
+/// Tells both the operator and the store how a feed is doing.
+pub struct Reporter<'a> {
+    pub sink: &'a Arc<Sink>,
+    pub health: &'a FeedHealth,
+}
+
+impl Reporter<'_> {
+    /// `refusal` is why the list was taken to be empty.
+    pub async fn listed(&self, refusal: Option<Failure>) {
+        self.tell_store(true, refusal.as_ref()).await;
+        self.health.succeeded();
+    }
+
+    pub async fn watching(&self) {
+        self.tell_store(false, None).await;
+        self.health.succeeded();
+    }
+
+    pub async fn failed(&self, failure: &Failure) {
+        self.tell_store(false, Some(failure)).await;
+        self.health.failed(failure);
+    }
+
+    async fn tell_store(&self, has_just_listed: bool, failure: Option<&Failure>) {
+        let (sink, failure) = (self.sink.clone(), failure.map(ToString::to_string));
+        let _ = tokio::task::spawn_blocking(move || sink.report(has_just_listed, failure)).await;
     }
 }
 

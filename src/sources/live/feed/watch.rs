@@ -14,11 +14,10 @@ use tokio::task::spawn_blocking;
 use tokio::time::{Instant, timeout_at};
 
 use super::definition::{Cursor, Feed};
-use super::sink::{Sink, Via};
+use super::sink::{Reporter, Sink, Via};
 use crate::catalog::ListGeneration;
 use crate::catalog::read::Envelope;
 use crate::fetch::Failure;
-use crate::sources::health::FeedHealth;
 use crate::sources::live::backoff::Backoff;
 
 const LARGEST_EVENT: usize = 256 << 20;
@@ -33,7 +32,7 @@ enum Ending {
 pub struct Watch<'a> {
     pub feed: &'a Feed,
     pub sink: &'a Arc<Sink>,
-    pub health: &'a FeedHealth,
+    pub reporter: &'a Reporter<'a>,
     pub generation: ListGeneration,
     pub cursor: Cursor,
 }
@@ -45,7 +44,7 @@ impl Watch<'_> {
             let started = Instant::now();
             let ending = self.request().await;
             if let Err(failure) = &ending {
-                self.health.failed(failure);
+                self.reporter.failed(failure).await;
             }
             // A server that ends each watch at once must not be asked in a tight loop.
             let healthy_length = Duration::from_secs(if ending.is_ok() { 1 } else { 10 });
@@ -76,7 +75,7 @@ impl Watch<'_> {
             let is_expired = [400, 404, 410].contains(&answer.status().as_u16()) || is_too_large(answer.body());
             return if is_expired { Ok(Ending::Expired) } else { Err(Failure::Refused(answer.into())) };
         }
-        self.health.succeeded();
+        self.reporter.watching().await;
         // The server ends the watch at its timeout, so one that outlives that has lost its connection.
         let deadline = Instant::now() + Duration::from_secs(seconds + 15);
         self.read_events(response.into_body(), deadline).await

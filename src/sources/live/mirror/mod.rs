@@ -16,7 +16,7 @@ use super::startup::{require_list, until_answered};
 use crate::catalog::object::Kind;
 use crate::catalog::{Rules, Store};
 use crate::fetch;
-use crate::model::path::{ExportName, ROOT};
+use crate::model::path::{self, ExportName, ROOT};
 use crate::model::target::Target;
 use crate::sources::export_scope::ExportScopes;
 use crate::sources::health::Health;
@@ -118,6 +118,11 @@ impl Upstreams for Mirror {
             && let Some(offer) = workspace.apis.offer_of(resource.group, resource.plural)
         {
             return Destination::endpoint_for(workspace, &offer.export, self.store.catalog(), &self.trust);
+        }
+        // The workspace may be a consumer, and kcp would refuse a provider's token there.
+        let may_be_bound = self.through_slices && !resource.plural.is_empty() && path::is_path(scope.name);
+        if may_be_bound && scope.workspace().is_none() && self.store.catalog().endpoint_sets.outage().is_some() {
+            return Err(Status::unavailable("specgate does not know this workspace, and cannot read every shard"));
         }
         Ok(Destination::upstream(&self.upstream, &self.trust, Addressing::AsItCame))
     }

@@ -142,6 +142,17 @@ impl Kcp {
         self.put("cprovider", slice("widgets", &Vec::from_iter(urls.iter().map(String::as_str))));
     }
 
+    /// Copies a cluster's objects to `shard`, as a migration does first. Returns the keys of the originals.
+    pub fn copy_cluster(&self, cluster: &str, shard: &str) -> Vec<Key> {
+        let mut state = self.state();
+        state.shards.insert(cluster.into(), shard.into());
+        let originals = state.objects.of_cluster(cluster);
+        for (key, object) in &originals {
+            state.objects.put(Key { shard: shard.into(), ..key.clone() }, object.clone());
+        }
+        originals.into_iter().map(|(key, _)| key).collect()
+    }
+
     pub fn bind_widgets(&self, cluster: &str) {
         let bound = json!([{"group": "example.com", "resource": "widgets", "schema": {"name": "colour.widgets", "UID": "widgets-uid"}}]);
         let status = json!({"phase": "Bound", "apiExportClusterName": "cprovider", "boundResources": bound});

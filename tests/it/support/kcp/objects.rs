@@ -70,6 +70,10 @@ impl Objects {
         self.current.iter().filter(|(key, _)| selection.has(key)).map(|(_, object)| object).collect()
     }
 
+    pub fn of_cluster(&self, cluster: &str) -> Vec<(Key, Value)> {
+        self.current.clone().into_iter().filter(|(key, _)| key.cluster == cluster).collect()
+    }
+
     pub fn answer(&mut self, mut selection: Selection, kind: &str, query: &HashMap<String, String>) -> Option<Reply> {
         if selection.name.is_some() {
             return match self.select(&selection).first() {

@@ -1,0 +1,131 @@
+//! With one export, only the provider's slice, or else the export's status, tells the endpoints.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use crate::catalog::endpoint_watch::{EndpointSet, Gap};
+use crate::catalog::object::{Body, Export, Kind};
+use crate::catalog::table::{Entry, PROVIDER, Table};
+use crate::model::path::Name;
+use crate::model::target::Target;
+
+type Urls = Vec<Arc<Target>>;
+
+#[derive(Clone)]
+pub struct SliceRef {
+    pub name: Name,
+    /// The operator named the slice itself, and so means its Partition too. Otherwise, the export was named.
+    pub is_explicit: bool,
+}
+
+pub struct ProviderSlice {
+    reference: SliceRef,
+    last_urls: Urls,
+    /// The endpoints from before the slice was deleted or became invalid. Each shard puts its own URL back, so a
+    /// slice is valid again before it is complete again.
+    awaited: Urls,
+}
+
+/// What the provider's objects say of the endpoints.
+enum Listing {
+    Valid {
+        urls: Urls,
+        from: Kind,
+    },
+    /// kcp has not looked at the slice yet.
+    New,
+    Invalid(String),
+}
+
+impl ProviderSlice {
+    pub fn new(reference: SliceRef) -> Self {
+        Self { reference, last_urls: Vec::new(), awaited: Vec::new() }
+    }
+
+    /// `migrating` are the consumers that two endpoints show.
+    pub fn endpoint_set(&mut self, table: &Table, export: Option<&Export>, migrating: &BTreeSet<Name>) -> EndpointSet {
+        let name = &self.reference.name;
+        let (mut urls, gap) = match self.listing(table, export) {
+            Listing::Valid { urls, from } => {
+                self.awaited.retain(|url| !urls.contains(url) && may_have_other_consumers(table, url, &urls));
+                let awaited = self.awaited.first().map(|url| {
+                    format!("APIExportEndpointSlice {name:?} does not list {url} again yet, which had consumers")
+                });
+                (urls, read_failure(table, from).or(awaited))
+            }
+            Listing::New => (Vec::new(), Some(format!("kcp has not filled in APIExportEndpointSlice {name:?} yet"))),
+            Listing::Invalid(cause) => {
+                self.awaited = self.last_urls.clone();
+                (self.urls_in_slice(table), Some(cause))
+            }
+        };
+        urls.extend(self.awaited.iter().cloned());
+        let migration = migrating.first().cloned().map(Gap::Migration);
+        let set = EndpointSet::new(urls, gap.map(Gap::Unknown).or(migration));
+        self.last_urls = set.urls.clone();
+        set
+    }
+
+    fn listing(&self, table: &Table, export: Option<&Export>) -> Listing {
+        let SliceRef { name, is_explicit } = &self.reference;
+        let slice_name = format!("APIExportEndpointSlice {name:?}");
+        let cause = match self.slice(table) {
+            Some(Body::Slice(slice)) => match (&slice.failure, &slice.partition) {
+                (Some(failure), _) => format!("{slice_name} is not valid: {failure}"),
+                (_, Some(partition)) if !is_explicit => format!(
+                    "{slice_name} lists only the Partition {partition:?}; to serve that part, name the slice with --apiexportendpointslice-ref"
+                ),
+                _ if slice.endpoints.is_empty() && !slice.has_conditions => return Listing::New,
+                _ => return Listing::Valid { urls: self.urls_in_slice(table), from: Kind::Slice },
+            },
+            Some(Body::Excluded(cause)) => format!("{slice_name} is left out, as {cause}"),
+            _ => read_failure(table, Kind::Slice).unwrap_or_else(|| format!("there is no {slice_name}")),
+        };
+        match export.filter(|export| !is_explicit && !export.endpoints.is_empty()) {
+            Some(export) => {
+                Listing::Valid { urls: export.endpoints.iter().map(|it| it.url.clone()).collect(), from: Kind::Export }
+            }
+            None => Listing::Invalid(cause),
+        }
+    }
+
+    fn slice<'a>(&self, table: &'a Table) -> Option<&'a Body> {
+        Some(&table.find(&PROVIDER, Kind::Slice, &self.reference.name).first()?.object.body)
+    }
+
+    fn urls_in_slice(&self, table: &Table) -> Urls {
+        match self.slice(table) {
+            Some(Body::Slice(slice)) => slice.endpoints.iter().map(|endpoint| endpoint.url.clone()).collect(),
+            _ => Vec::new(),
+        }
+    }
+
+    /// Why a consumer that no endpoint has shown may exist anyway.
+    pub fn outage(table: &Table, set: &EndpointSet) -> Option<String> {
+        if let Some(Gap::Unknown(cause)) = &set.gap {
+            return Some(cause.clone());
+        }
+        let unread = set.urls.iter().find(|url| !are_consumers_current(table, url))?;
+        Some(format!("the consumers at {unread} have not been read"))
+    }
+}
+
+fn read_failure(table: &Table, kind: Kind) -> Option<String> {
+    let failure = table.feeds().find(|feed| feed.kind == kind)?.failure.as_ref()?;
+    Some(format!("specgate cannot read the {}: {failure}", kind.name()))
+}
+
+fn are_consumers_current(table: &Table, url: &Arc<Target>) -> bool {
+    table.feeds().any(|feed| feed.endpoint.as_ref() == Some(url) && feed.is_current())
+}
+
+/// If `listed` show all of its consumers, it is only the former URL of one of their shards.
+fn may_have_other_consumers(table: &Table, url: &Arc<Target>, listed: &Urls) -> bool {
+    let is_at = |entry: &Entry, urls: &[Arc<Target>]| matches!(&entry.object.body, Body::Consumer { endpoint, .. } if urls.contains(endpoint));
+    let is_only_there = |entries: &[Entry]| {
+        entries.iter().any(|entry| is_at(entry, std::slice::from_ref(url)))
+            && !entries.iter().any(|entry| is_at(entry, listed))
+    };
+    let has_listed = table.feeds().any(|feed| feed.endpoint.as_ref() == Some(url) && feed.has_listed);
+    !has_listed || table.cluster_paths().any(|(_, entries)| is_only_there(entries))
+}
