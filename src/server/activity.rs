@@ -1,24 +1,29 @@
 //! Tells a connection that is idle from one that is busy, and both from one whose headers are trickling in.
 
+use std::convert::identity;
 use std::io::{self, IoSlice};
 use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use bytes::Bytes;
-use http_body::{Frame, SizeHint};
+use http_body::{Body, Frame, SizeHint};
 use socket2::SockRef;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
 use tokio::time::Instant;
+use tower::BoxError;
 
 use super::stall::{self, BodyAnswer, StallTimer};
 use crate::service::ResponseBody;
 
 /// Longer than nginx and client-go keep a connection, so that it is never specgate that closes under a request.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(120);
+
+/// An HTTP/2 reader's progress shows only when hyper asks for the next chunk, so no chunk may take it long.
+const MAX_HTTP2_CHUNK: usize = 48 << 10;
 
 #[derive(Default)]
 pub struct Activity {
@@ -92,26 +97,45 @@ impl Drop for InFlight {
 }
 
 pub struct TrackedBody {
-    pub body: ResponseBody,
-    pub _request: InFlight,
+    body: ResponseBody,
+    /// What is left of a frame that was split.
+    rest: Bytes,
+    request: InFlight,
 }
 
-impl http_body::Body for TrackedBody {
-    type Data = Bytes;
-    type Error = tower::BoxError;
+impl TrackedBody {
+    pub fn new(body: ResponseBody, request: InFlight) -> Self {
+        Self { body, rest: Bytes::new(), request }
+    }
 
-    fn poll_frame(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<Option<Result<Frame<Bytes>, Self::Error>>> {
-        let frame = Pin::new(&mut self.body).poll_frame(context);
+    fn poll_piece(&mut self, context: &mut Context) -> Poll<Option<Result<Frame<Bytes>, BoxError>>> {
+        if self.rest.is_empty() {
+            match ready!(Pin::new(&mut self.body).poll_frame(context)?).map(Frame::into_data) {
+                Some(Ok(data)) if data.len() > MAX_HTTP2_CHUNK && self.request.0.is_http2() => self.rest = data,
+                frame => return Poll::Ready(frame.map(|frame| Ok(frame.map_or_else(identity, Frame::data)))),
+            }
+        }
+        Poll::Ready(Some(Ok(Frame::data(self.rest.split_to(self.rest.len().min(MAX_HTTP2_CHUNK))))))
+    }
+}
+
+impl Body for TrackedBody {
+    type Data = Bytes;
+    type Error = BoxError;
+
+    fn poll_frame(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<Option<Result<Frame<Bytes>, BoxError>>> {
+        let frame = self.poll_piece(context);
         stall::note(if frame.is_ready() { BodyAnswer::Frame } else { BodyAnswer::NothingYet });
         frame
     }
 
     fn is_end_stream(&self) -> bool {
-        self.body.is_end_stream()
+        self.rest.is_empty() && self.body.is_end_stream()
     }
 
     fn size_hint(&self) -> SizeHint {
-        self.body.size_hint()
+        let exact = self.body.size_hint().exact();
+        exact.map(|length| SizeHint::with_exact(length + self.rest.len() as u64)).unwrap_or_default()
     }
 }
 

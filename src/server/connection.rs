@@ -166,7 +166,7 @@ impl Downstream {
         } else if is_last && !is_http2 {
             response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
         }
-        Ok(response.map(|body| TrackedBody { body, _request: in_flight }))
+        Ok(response.map(|body| TrackedBody::new(body, in_flight)))
     }
 
     fn refusal(&self, request: &Request<Incoming>) -> Option<Status> {
