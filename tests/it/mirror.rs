@@ -135,3 +135,17 @@ async fn openapi_that_a_front_proxy_hands_back_goes_to_the_parents_shard() {
     after_laps(3, mount).await.assert_status(508, &["loop"]);
     after_laps(1, "/clusters/root:b/apis").await.assert_status(508, &["loop"]);
 }
+
+#[tokio::test]
+async fn a_built_in_api_that_is_switched_on_under_the_same_version_is_served() {
+    let kcp = Kcp::start().await;
+    let server = kcp.mirror(&[]).await;
+    kcp.set_fault(|seen| match seen.path.strip_prefix("/root/clusters/root")? {
+        "/apis" => Some(reply(200, json!({"groups": [{"name": "gated.k8s.io", "versions": [{"version": "v1"}]}]}))),
+        "/apis/gated.k8s.io/v1" => {
+            Some(reply(200, json!({"resources": [{"name": "gates", "kind": "Gate", "verbs": ["get"]}]})))
+        }
+        _ => None,
+    });
+    eventually("it is served", async || server.get_as("a", "/clusters/ca/apis").await.text().contains("gated")).await;
+}

@@ -1,4 +1,4 @@
-//! kcp's built-in APIs. Only an upgrade changes them, so until one, kcp is spared building its index.
+//! kcp's built-in APIs. Only a restart changes them, by an upgrade, a feature gate or the runtime config.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -7,21 +7,24 @@ use serde_json::Value;
 
 use crate::fetch::{self, Failure};
 use crate::model::builtins::Builtins;
+use crate::model::digest::Digest;
 use crate::sources::live::builtins::BuiltinsReader;
 use crate::sources::live::client::KubeClient;
 use crate::sources::live::snapshot::survey_once;
-use crate::sources::survey::{Extent, Survey};
+use crate::sources::survey::{self, Extent, Index};
 
-const RETRY_INTERVAL: Duration = Duration::from_secs(15);
+/// How often the index is compared. A restart can go unseen, behind a load balancer for one.
+const CHECK_INTERVAL: Duration = Duration::from_secs(10);
 const DOCUMENT_BYTES: u64 = 64 << 20;
 
 pub struct KcpBuiltins {
     root: KubeClient,
     /// A cluster in which no tenant can make a CRD.
     system: KubeClient,
-    last_version: Option<Value>,
-    /// Set if a group version could not be read, which may have been a built-in one.
-    retry_at: Option<Instant>,
+    /// `None` after a failure, which may have been a restart.
+    last_check: Option<(Value, Instant)>,
+    /// Of the version, the index and the groups. `None` if a group version failed, as it may be a built-in one.
+    last_read: Option<Digest>,
 }
 
 impl KcpBuiltins {
@@ -29,34 +32,44 @@ impl KcpBuiltins {
         Self {
             root: root_shard.below("/clusters/root"),
             system: root_shard.below("/clusters/system:admin"),
-            last_version: None,
-            retry_at: None,
+            last_check: None,
+            last_read: None,
         }
+    }
+
+    async fn read_if_changed(&mut self, client: KubeClient, version: &Value) -> Result<Option<Arc<Builtins>>, Failure> {
+        let (index, groups) = tokio::try_join!(Index::fetch(&client, None), survey::group_versions(&client))?;
+        let digest = Digest::of(&(version, index.unwrap_or_default().hashes, groups));
+        if self.last_read == Some(digest) {
+            return Ok(None);
+        }
+        let survey = survey_once(&client, Extent::BuiltIn, DOCUMENT_BYTES).await?;
+        self.last_read = survey.left_out.is_empty().then_some(digest);
+        Ok(Some(survey.builtins))
     }
 }
 
 impl BuiltinsReader for KcpBuiltins {
     async fn read(&mut self) -> Result<Option<Arc<Builtins>>, Failure> {
-        let version = Some(fetch::json(&self.root, "/version").await?);
-        if version == self.last_version && self.retry_at.is_none_or(|time| Instant::now() < time) {
+        let last_check = self.last_check.take();
+        let version = fetch::json(&self.root, "/version").await?;
+        if last_check.as_ref().is_some_and(|(last, time)| *last == version && time.elapsed() < CHECK_INTERVAL) {
+            self.last_check = last_check;
             return Ok(None);
         }
-        let survey = match survey(&self.root).await {
+        let builtins = match self.read_if_changed(self.root.clone(), &version).await {
             // One stuck CRD in root takes its OpenAPI away.
-            Err(failure) if failure.is_unavailable() => survey(&self.system).await.map_err(|_| failure)?,
+            Err(failure) if failure.is_unavailable() => {
+                self.read_if_changed(self.system.clone(), &version).await.map_err(|_| failure)?
+            }
             outcome => outcome?,
         };
-        self.last_version = version;
-        self.retry_at = (!survey.left_out.is_empty()).then(|| Instant::now() + RETRY_INTERVAL);
-        Ok(Some(survey.builtins))
+        self.last_check = Some((version, Instant::now()));
+        Ok(builtins)
     }
 
     /// What fails is most likely a tenant's virtual resource, which is no fault of the mirror's.
     fn shortfall(&self) -> Option<Failure> {
         None
     }
-}
-
-async fn survey(client: &KubeClient) -> Result<Survey, Failure> {
-    survey_once(client, Extent::BuiltIn, DOCUMENT_BYTES).await
 }
