@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use http::{HeaderValue, StatusCode};
 use moka::future::Cache;
 use moka::ops::compute::Op;
+use serde_json::Value;
 
 use super::contact::Contact;
 use super::survey::{Examined, Extent, Index, Subject, Surveyor};
@@ -30,6 +31,7 @@ const LONGEST_WAIT: Duration = Duration::from_secs(28);
 const KEPT_FOR: Duration = Duration::from_secs(120);
 /// kcp redirects when a hash has just changed, so the index is read again.
 const MOST_REDIRECTS: usize = 3;
+const LOGICAL_CLUSTER: &str = "/apis/core.kcp.io/v1alpha1/logicalclusters/cluster";
 
 pub struct ReadingRequest<'a> {
     pub name: &'a str,
@@ -70,6 +72,8 @@ struct Known {
     workspace: Arc<Workspace>,
     examined: Arc<[Arc<Examined>]>,
     index_digest: Digest,
+    /// Tells it from a workspace that had its path before, or has it later.
+    owner: Digest,
     etag: Option<HeaderValue>,
     read_at: Instant,
     /// Had a resource without a schema, which may have got one since.
@@ -105,6 +109,8 @@ struct Admission {
     trouble: Option<Trouble>,
     /// The trouble may be only that a request for discovery did not wait long.
     was_impatient: bool,
+    /// That of the workspace which the upstream let them into, if it is known.
+    owner: Option<Digest>,
 }
 
 pub struct ApiReader {
@@ -126,7 +132,7 @@ impl ApiReader {
                 .weigher(|_, known: &Known| known.weight())
                 .time_to_idle(KEPT_FOR)
                 .build(),
-            admissions: Cache::builder().max_capacity(100_000).time_to_live(GRACE).build(),
+            admissions: Cache::builder().max_capacity(100_000).time_to_live(KEPT_FOR).build(),
             troubles: Cache::builder().max_capacity(10_000).time_to_live(KEPT_FOR).build(),
             contact,
         }
@@ -148,7 +154,8 @@ impl ApiReader {
         if admission.was_impatient && !request.is_for_discovery {
             return None;
         }
-        let workspace = self.last_good(request.name).await;
+        let known = self.workspaces.get(request.name).await;
+        let workspace = known.filter(|known| Some(known.owner) == admission.owner).map(|known| known.workspace);
         match admission.trouble {
             None => workspace.map(Reading::Current),
             Some(trouble) => Some(Reading::Troubled(trouble, workspace)),
@@ -174,8 +181,9 @@ impl ApiReader {
     async fn read_or_fall_back(&self, request: &ReadingRequest<'_>, server: &impl Fetch) -> Result<Reading, Failure> {
         let asked_at = Instant::now();
         let known = self.workspaces.get(request.name).await;
-        let admitted_at = self.admissions.get(&request.caller).await.map(|admission| admission.at);
-        let grace_since = admitted_at.filter(|at| known.is_some() && at.elapsed() < GRACE);
+        let admission = self.admissions.get(&request.caller).await;
+        let own = known.as_ref().filter(|known| admission.as_ref().is_some_and(|it| it.owner == Some(known.owner)));
+        let grace_since = admission.as_ref().map(|it| it.at).filter(|at| own.is_some() && at.elapsed() < GRACE);
 
         let patience = if request.is_for_discovery { PATIENCE } else { LONGEST_READING };
         let usable = known.as_ref().filter(|known| known.is_usable());
@@ -188,9 +196,7 @@ impl ApiReader {
                 let remaining = LONGEST_READING.saturating_sub(asked_at.elapsed());
                 fetch::within(remaining, self.revalidate(request.name, index, server)).await
             }
-            Ok(None) => {
-                usable.map(|known| known.workspace.clone()).ok_or_else(|| Failure::other("the index is missing"))
-            }
+            Ok(None) => usable.cloned().ok_or_else(|| Failure::other("the index is missing")),
             Err(failure) if failure.status() == Some(StatusCode::FORBIDDEN) && request.is_for_discovery => {
                 // They may be let read discovery alone. That is no admission to what others have read.
                 self.admissions.invalidate(&request.caller).await;
@@ -201,21 +207,35 @@ impl ApiReader {
             Err(failure) => Err(failure),
         };
         let failure = match outcome {
-            Ok(workspace) => {
+            Ok(Known { workspace, owner, .. }) => {
                 self.contact.read_workspace();
                 if self.troubles.contains_key(request.name) {
                     self.troubles.invalidate(request.name).await;
                 }
-                let admission =
-                    Admission { at: asked_at, fresh_until: asked_at + FRESH, trouble: None, was_impatient: false };
+                let admission = Admission {
+                    at: asked_at,
+                    fresh_until: asked_at + FRESH,
+                    trouble: None,
+                    was_impatient: false,
+                    owner: Some(owner),
+                };
                 self.admissions.insert(request.caller, admission).await;
                 return Ok(Reading::Current(workspace));
             }
             Err(failure) => failure,
         };
-        let trouble = self.admit_without_index(request, &failure, asked_at, grace_since, server).await?;
+        let (trouble, mut admission) =
+            self.admit_without_index(request, &failure, asked_at, grace_since, server).await?;
+        // The last good documents may be those of a deleted workspace that had this path.
+        admission.owner = match (own, &known) {
+            (Some(own), _) => Some(own.owner),
+            (None, Some(_)) => owner_of(request.name, server).await,
+            (None, None) => None,
+        };
+        let last_good = known.filter(|known| Some(known.owner) == admission.owner);
+        self.admissions.insert(request.caller, admission).await;
         self.troubles.insert(request.name.to_owned(), trouble.clone()).await;
-        Ok(Reading::Troubled(trouble, known.map(|known| known.workspace)))
+        Ok(Reading::Troubled(trouble, last_good.map(|known| known.workspace)))
     }
 
     /// Asks for `/api`, which kcp serves whatever is wrong with a workspace's CRDs.
@@ -226,7 +246,7 @@ impl ApiReader {
         asked_at: Instant,
         grace_since: Option<Instant>,
         server: &impl Fetch,
-    ) -> Result<Trouble, Failure> {
+    ) -> Result<(Trouble, Admission), Failure> {
         let checked_at = Instant::now();
         let patience = if grace_since.is_some() { PATIENCE } else { LONGEST_WAIT.saturating_sub(asked_at.elapsed()) };
         let (at, is_upstream_away) = match fetch::within(patience, fetch::body(server, "/api")).await {
@@ -243,32 +263,34 @@ impl ApiReader {
         // What took long to find out is believed for as long, or every request would wait for it.
         let fresh_until = (Instant::now() + asked_at.elapsed().max(FRESH)).min(at + GRACE);
         let was_impatient = request.is_for_discovery && !is_upstream_away && failure.status().is_none();
-        let admission = Admission { at, fresh_until, trouble: Some(trouble.clone()), was_impatient };
-        self.admissions.insert(request.caller, admission).await;
-        Ok(trouble)
+        Ok((trouble.clone(), Admission { at, fresh_until, trouble: Some(trouble), was_impatient, owner: None }))
     }
 
-    async fn revalidate(&self, name: &str, index: Index, server: &impl Fetch) -> Result<Arc<Workspace>, Failure> {
+    async fn revalidate(&self, name: &str, index: Index, server: &impl Fetch) -> Result<Known, Failure> {
         // Callers of one workspace take turns, so that it is read once for all of them.
         let outcome = self.workspaces.entry_by_ref(name).and_try_compute_with(|current| async move {
             let current = current.map(|entry| entry.into_value());
             if current.as_ref().is_some_and(|current| current.is_usable() && current.index_digest == index.digest) {
                 return Ok(Op::Nop);
             }
-            let previous = current.map(|current| current.examined).unwrap_or_default();
-            self.survey(name, index, &previous, server).await.map(Op::Put)
+            self.survey(name, index, current, server).await.map(Op::Put)
         });
         let entry = outcome.await?.into_entry().ok_or_else(|| Failure::other("the workspace could not be kept"))?;
-        Ok(entry.into_value().workspace)
+        Ok(entry.into_value())
     }
 
     async fn survey(
         &self,
         name: &str,
         mut index: Index,
-        previous: &[Arc<Examined>],
+        last: Option<Known>,
         server: &impl Fetch,
     ) -> Result<Known, Failure> {
+        let owner = match &last {
+            Some(last) if last.index_digest == index.digest => Some(last.owner),
+            _ => owner_of(name, server).await,
+        };
+        let previous = &last.map(|last| last.examined).unwrap_or_default();
         let mut has_run_ahead = false;
         let mut redirects = 0;
         let survey = loop {
@@ -287,11 +309,23 @@ impl ApiReader {
             workspace,
             examined: survey.examined.into(),
             index_digest: index.digest,
+            // Whoever has read the same index has seen the same schemas.
+            owner: owner.unwrap_or(index.digest),
             etag: index.etag,
             read_at: Instant::now(),
             is_provisional: survey.ran_ahead,
         })
     }
+}
+
+/// A path can be given to a new workspace, but a cluster name cannot. `None` if the caller may not learn the name.
+async fn owner_of(name: &str, server: &impl Fetch) -> Option<Digest> {
+    if !name.contains(':') {
+        return Some(Digest::of(&name));
+    }
+    let cluster: Value = fetch::within(PATIENCE, fetch::json(server, LOGICAL_CLUSTER)).await.ok()?;
+    let metadata = &cluster["metadata"];
+    Some(Digest::of(&(metadata["annotations"]["kcp.io/cluster"].as_str()?, &metadata["uid"])))
 }
 
 /// Tells a server that hangs from one whose index is only slow, for which it never ends.

@@ -265,3 +265,27 @@ async fn the_status_api_says_what_it_cannot_know_and_with_a_token_finds_out() {
     assert!(detail["apis"].to_string().contains("Plan") && !detail["apis"].to_string().contains("Widget"));
     assert_eq!(server.admin.get("/workspaces/root:b", &[]).await.json()["apis"], detail["apis"]);
 }
+
+#[tokio::test]
+async fn a_workspace_that_is_made_again_gets_nothing_of_its_paths_previous_owner() {
+    for may_read_cluster_name in [true, false] {
+        let kcp = Kcp::start().await;
+        let server = kcp.on_demand(&[]).await;
+        let fail = |is_stuck: bool| {
+            kcp.set_fault(move |seen| match &seen.path {
+                path if path.contains("/openapi/v3") && is_stuck => Some(status(500, "no spec")),
+                path if path.contains("logicalclusters") && !may_read_cluster_name => Some(status(403, "no")),
+                _ => None,
+            })
+        };
+        fail(false);
+        let v2 = async |token| server.get_as(token, "/clusters/root:b/openapi/v2").await.text();
+        assert!(v2("b").await.contains("secretField"));
+        fail(true);
+        assert_eq!(v2("admin").await.contains("secretField"), may_read_cluster_name);
+        kcp.add_cluster("root:b", "cnew", "root");
+        for _ in 0..2 {
+            assert!(v2("new").await.contains("kcp's own"));
+        }
+    }
+}
