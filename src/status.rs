@@ -137,7 +137,7 @@ impl Status {
             413 => "RequestEntityTooLarge",
             429 => "TooManyRequests",
             503 => "ServiceUnavailable",
-            504 => "Timeout",
+            408 | 504 => "Timeout",
             _ => "InternalError",
         }
     }

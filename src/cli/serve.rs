@@ -40,6 +40,7 @@ pub async fn run(arguments: Serve) -> anyhow::Result<()> {
     let metrics = Metrics::default();
     let shared = Arc::new(Shared {
         settings: gateway::Settings {
+            stall_timeout: arguments.stall_timeout,
             path_prefix: arguments.prefix(),
             upstream_timeout: arguments.upstream_timeout,
             max_body_size: arguments.max_body_size.as_u64(),

@@ -47,7 +47,7 @@ impl<'a> AsCaller<'a> {
             identified: exchange.caller.is_verified(),
             timeout: TIMEOUT.min(exchange.shared.settings.upstream_timeout),
         };
-        Ok(Self { exchange, client, owner: exchange.owner_in(&server.root) })
+        Ok(Self { exchange, client, owner: exchange.owner_in((&server.target, &server.root)) })
     }
 }
 

@@ -1,5 +1,6 @@
 //! One request, who sent it, and the means to answer it.
 
+use std::hash::Hash;
 use std::sync::Arc;
 
 use http::{Method, StatusCode, request};
@@ -49,7 +50,7 @@ impl Exchange<'_> {
     }
 
     /// Callers with no credentials are apart from a workspace's others, so the plainest stranger takes nothing of theirs.
-    pub fn owner_in(&self, workspace: &str) -> Owner {
+    pub fn owner_in(&self, workspace: impl Hash) -> Owner {
         Owner::of((workspace, self.has_credentials()))
     }
 

@@ -1,4 +1,4 @@
-//! The path, the headers and the time limit with which a request goes on.
+//! The path, the headers and the timeout with which a request goes on, and where a redirect in its response leads.
 
 use std::time::Duration;
 
@@ -10,6 +10,7 @@ use super::address::Address;
 use super::exchange::Exchange;
 use super::request_info::RequestInfo;
 use crate::headers;
+use crate::model::target::Target;
 use crate::sources::{Addressing, Destination};
 use crate::status::Status;
 
@@ -22,6 +23,16 @@ pub fn timeout(exchange: &Exchange, info: RequestInfo) -> Duration {
 }
 
 pub fn path(destination: &Destination, cluster: &str, address: &Address) -> String {
+    let mut path = workspace_path(destination, cluster, address);
+    path.push_str(address.raw_rest);
+    if path.is_empty() {
+        path.push('/');
+    }
+    path
+}
+
+/// Where the destination has the request's workspace.
+fn workspace_path(destination: &Destination, cluster: &str, address: &Address) -> String {
     const USUAL_LENGTH: usize = 256;
     let mut path = String::with_capacity(USUAL_LENGTH);
     path.push_str(&destination.target.prefix);
@@ -30,11 +41,40 @@ pub fn path(destination: &Destination, cluster: &str, address: &Address) -> Stri
         Addressing::ByClusterName => path.extend(["/clusters/", cluster]),
         Addressing::Dropped => {}
     }
-    path.push_str(address.raw_rest);
-    if path.is_empty() {
-        path.push('/');
-    }
     path
+}
+
+/// The same place as an upstream's `Location`, at specgate. `None` if it is relative or on another server.
+pub fn public_location(
+    location: &HeaderValue,
+    destination: &Destination,
+    cluster: &str,
+    exchange: &Exchange,
+) -> Option<HeaderValue> {
+    fn below<'a>(url: &'a str, base: &str) -> Option<&'a str> {
+        url.strip_prefix(base).filter(|rest| rest.is_empty() || rest.starts_with(['/', '?', '#']))
+    }
+    let (location, target) = (location.to_str().ok()?, &destination.target);
+    let origin = Target { prefix: String::new(), ..Target::clone(target) }.to_string();
+    let path = below(location, &origin).unwrap_or(location);
+    if !path.starts_with('/') {
+        return None;
+    }
+    let below_prefix = below(path, &target.prefix).unwrap_or(path);
+    let names_its_workspace = !matches!(destination.addressing, Addressing::Dropped)
+        && ["/clusters/", "/services/"].iter().any(|start| below_prefix.starts_with(start));
+    let (workspace, rest) = match below(path, &workspace_path(destination, cluster, exchange.address)) {
+        Some(rest) => (exchange.address.raw_workspace, rest),
+        None if names_its_workspace => ("", below_prefix),
+        // kcp's own redirects leave the workspace out.
+        None => (exchange.address.raw_workspace, below_prefix),
+    };
+    // A browser would take what follows two slashes for a host.
+    if [path, rest].iter().any(|path| path.starts_with("//") || path.starts_with("/\\")) {
+        return None;
+    }
+    let public = [&exchange.shared.settings.path_prefix, workspace, rest].concat();
+    if public.starts_with('/') { public } else { format!("/{public}") }.try_into().ok()
 }
 
 pub fn with_query(mut path: String, query: Option<&str>) -> Result<PathAndQuery, Status> {

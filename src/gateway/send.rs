@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use http::header::{CONTENT_LENGTH, TRAILER, UPGRADE};
+use http::header::{CONTENT_LENGTH, LOCATION, TRAILER, UPGRADE};
 use http::{HeaderValue, Response, StatusCode, Version};
 use http_body::Body as _;
 use http_body_util::BodyExt;
@@ -53,7 +53,7 @@ pub async fn send(
     let is_stream = info.is_watch || info.is_open_ended() || upgrade.is_some();
     let owner = Owner::of(scope.tenant());
     if is_stream {
-        shared.streams.require_room(scope.tenant())?;
+        shared.streams.require_room(scope.tenant(), info.is_watch)?;
     }
     if upgrade.is_some() && !shared.budgets.stream_connections.share(owner).try_hold(1) {
         return Err(streams::no_connection().into());
@@ -82,6 +82,11 @@ pub async fn send(
     };
     let response = response.and_then(|response| for_downstream(response, upgrade).map_err(Unanswered::sent));
     let mut response = response.map_err(failure)?;
+    if let Some(location) = response.headers_mut().get_mut(LOCATION)
+        && let Some(public) = outgoing::public_location(location, destination, scope.cluster(), exchange)
+    {
+        *location = public;
+    }
     if is_short_refusal(&response) {
         return Box::pin(collected(response, timeout)).await.map_err(|error| failure(Unanswered::sent(error)));
     }
@@ -122,7 +127,7 @@ fn with_room_for_a_copy(body: Incoming, limit: u64, exchange: &Exchange, scope: 
     let budgets = &exchange.shared.budgets;
     let is_small = body.size_hint().upper().is_some_and(|size| size <= SMALL_BODY as u64);
     let budget = if is_small { &budgets.small_copies } else { &budgets.large_copies };
-    RequestBody::new(body, limit, || budget.share(exchange.caller_in(scope)))
+    RequestBody::new(body, limit, exchange.shared.settings.stall_timeout, || budget.share(exchange.caller_in(scope)))
 }
 
 fn require_within(body: &Incoming, limit: u64) -> Result<(), Status> {

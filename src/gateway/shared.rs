@@ -24,6 +24,7 @@ pub struct Settings {
     /// Empty, or a path with no trailing slash.
     pub path_prefix: String,
     pub upstream_timeout: Duration,
+    pub stall_timeout: Duration,
     pub max_body_size: u64,
     pub access_log: bool,
     pub cors_origins: Vec<Regex>,

@@ -1,8 +1,8 @@
 //! Requests with no end of their own: watches, logs and tunnels. They are counted, and ended at a stop.
 
-use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
+use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::FutureExt;
@@ -15,7 +15,8 @@ use hyper::upgrade::OnUpgrade;
 use hyper_util::rt::TokioIo;
 use prometheus_client::metrics::gauge::Gauge;
 use tokio::io::AsyncWriteExt;
-use tokio_util::sync::{CancellationToken, WaitForCancellationFutureOwned};
+use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use crate::budget::Share;
@@ -23,6 +24,9 @@ use crate::catalog::{EndpointWatch, Gap};
 use crate::merge;
 use crate::model::path::Name;
 use crate::status::Status;
+
+/// client-go lists everything again after a watch that had no event and lasted less than a second.
+const MIN_WATCH_DURATION: Duration = Duration::from_millis(1200);
 
 pub struct Streams {
     open: DashMap<Name, usize>,
@@ -47,7 +51,11 @@ impl Streams {
     }
 
     /// Takes nothing: only the upstream's yes shows that the caller is the workspace's.
-    pub(super) fn require_room(&self, tenant: &str) -> Result<(), Status> {
+    pub(super) fn require_room(&self, tenant: &str, is_watch: bool) -> Result<(), Status> {
+        if is_watch && self.draining.is_cancelled() {
+            // 429 is the one status after which client-go resumes a watch without a list, however often it comes.
+            return Err(Status::new(StatusCode::TOO_MANY_REQUESTS, "this replica is stopping").retry_soon());
+        }
         if self.open.get(tenant).is_some_and(|count| *count >= self.most_per_workspace) {
             return Err(self.refusal());
         }
@@ -130,8 +138,13 @@ impl Permit {
     }
 
     /// Ends when watches are to.
-    pub(super) fn draining(&self) -> WaitForCancellationFutureOwned {
-        self.streams.draining.clone().cancelled_owned()
+    pub(super) fn draining(&self) -> impl Future<Output = ()> + use<> {
+        let draining = self.streams.draining.clone();
+        let earliest_end = Instant::now() + MIN_WATCH_DURATION;
+        async move {
+            draining.cancelled().await;
+            tokio::time::sleep_until(earliest_end).await;
+        }
     }
 
     pub(super) fn relay(self, head: &response::Parts, is_watch: bool, endpoints: Option<EndpointWatch>) -> OpenStream {
@@ -144,7 +157,7 @@ impl Permit {
             Framing::Lines { complete: true }
         };
         let is_watch = is_watch && head.status == StatusCode::OK;
-        let draining = is_watch.then(|| Box::pin(self.draining()));
+        let draining = is_watch.then(|| self.draining().boxed());
         let outdated = endpoints.filter(|_| is_watch).map(|endpoints| until_outdated(endpoints).boxed());
         OpenStream { _permit: self, draining, outdated, framing, has_ended: false }
     }
@@ -153,7 +166,7 @@ impl Permit {
 pub struct OpenStream {
     _permit: Permit,
     /// Only a watch is ended early: its client resumes it, where a log would look complete.
-    draining: Option<Pin<Box<WaitForCancellationFutureOwned>>>,
+    draining: Option<BoxFuture<'static, ()>>,
     /// For a watch of all an export's consumers, where kcp has a single shard.
     outdated: Option<BoxFuture<'static, Status>>,
     framing: Framing,
@@ -174,6 +187,7 @@ impl OpenStream {
             return Poll::Pending;
         }
         if self.has_ended || self.draining.as_mut().is_some_and(|draining| draining.poll_unpin(context).is_ready()) {
+            self.has_ended = true;
             return Poll::Ready(None);
         }
         let Some(outdated) = &mut self.outdated else { return Poll::Pending };

@@ -10,6 +10,7 @@ use http::HeaderMap;
 use http_body::{Body, Frame, SizeHint};
 use hyper::body::Incoming;
 use parking_lot::Mutex;
+use tokio::time::Instant;
 
 use super::error::Error;
 use crate::budget::Share;
@@ -42,6 +43,10 @@ struct Upload {
     has_ended: bool,
     /// Has all that has been taken.
     copy: Option<BodyCopy>,
+    stall_timeout: Duration,
+    /// How long the client has been waited for, apart from the wait that began at `waiting_since`.
+    waited: Duration,
+    waiting_since: Option<Instant>,
 }
 
 struct BodyCopy {
@@ -57,16 +62,44 @@ pub struct BodyReader {
 
 impl RequestBody {
     /// `share` pays for the copy.
-    pub fn new(incoming: Incoming, limit: u64, share: impl FnOnce() -> Share) -> Self {
+    pub fn new(incoming: Incoming, limit: u64, stall_timeout: Duration, share: impl FnOnce() -> Share) -> Self {
         if incoming.is_end_stream() {
             return Self::default();
         }
-        let upload = Upload { incoming, limit, taken: 0, position: 0, trailers: None, has_ended: false, copy: None };
+        let upload = Upload {
+            incoming,
+            limit,
+            taken: 0,
+            position: 0,
+            trailers: None,
+            has_ended: false,
+            copy: None,
+            stall_timeout,
+            waited: Duration::ZERO,
+            waiting_since: None,
+        };
         Self { upload: Some(Arc::new(upload.into())), share: Some(share()) }
     }
 
     pub fn is_empty(&self) -> bool {
         self.upload.is_none()
+    }
+
+    /// Ends when the upstream has had `timeout`, not counting the time that the client takes to send this body.
+    pub(super) fn until_timeout(&self, timeout: Duration) -> impl Future<Output = Error> + use<> {
+        let (upload, started) = (self.upload.clone(), Instant::now());
+        async move {
+            loop {
+                let left = match &upload {
+                    Some(upload) => upload.lock().time_left(started, timeout),
+                    None => time_left(started.elapsed(), timeout).ok_or(Error::Timeout(timeout)),
+                };
+                match left {
+                    Ok(left) => tokio::time::sleep(left).await,
+                    Err(error) => return error,
+                }
+            }
+        }
     }
 
     /// Keeps what is read from now on, as far as size and budget allow.
@@ -106,13 +139,29 @@ impl Drop for RequestBody {
     }
 }
 
+fn time_left(spent: Duration, timeout: Duration) -> Option<Duration> {
+    timeout.checked_sub(spent).filter(|left| !left.is_zero())
+}
+
 impl Upload {
+    /// Until the upstream or the client can have run out of time.
+    fn time_left(&self, started: Instant, timeout: Duration) -> Result<Duration, Error> {
+        let pause = self.waiting_since.map(|since| since.elapsed()).unwrap_or_default();
+        let of_client = time_left(pause, self.stall_timeout).ok_or(Error::BodyStalled(self.stall_timeout))?;
+        let spent = started.elapsed().saturating_sub(self.waited + pause);
+        Ok(time_left(spent, timeout).ok_or(Error::Timeout(timeout))?.min(of_client))
+    }
+
     /// The client's next data, or `None` at its end.
     fn poll_data(&mut self, context: &mut Context) -> Poll<Result<Option<Bytes>, Error>> {
         if self.has_ended {
             return Poll::Ready(Ok(None));
         }
-        let frame = ready!(Pin::new(&mut self.incoming).poll_frame(context));
+        let Poll::Ready(frame) = Pin::new(&mut self.incoming).poll_frame(context) else {
+            self.waiting_since.get_or_insert_with(Instant::now);
+            return Poll::Pending;
+        };
+        self.waited += self.waiting_since.take().map(|since| since.elapsed()).unwrap_or_default();
         let data = match frame.transpose().map_err(|_| Error::BodyBroken)?.map(Frame::into_data) {
             Some(Ok(data)) => data,
             last => {

@@ -29,6 +29,8 @@ pub enum Error {
     BodyTooLarge(u64),
     #[error("was not sent the whole request: the client's body broke off")]
     BodyBroken,
+    #[error("was not sent the whole request: the client sent nothing of its body for {0:?}")]
+    BodyStalled(Duration),
 }
 
 impl Error {
@@ -66,6 +68,7 @@ impl Error {
             Self::IdentityInCleartext => StatusCode::FORBIDDEN,
             Self::BodyTooLarge(_) => StatusCode::PAYLOAD_TOO_LARGE,
             Self::BodyBroken => StatusCode::BAD_REQUEST,
+            Self::BodyStalled(_) => StatusCode::REQUEST_TIMEOUT,
         }
     }
 
@@ -78,7 +81,7 @@ impl Error {
             Self::Timeout(_) => "timeout",
             Self::Broken(_) => "broken",
             Self::TurnedAway => "turned_away",
-            Self::BodyTooLarge(_) | Self::BodyBroken => "request_body",
+            Self::BodyTooLarge(_) | Self::BodyBroken | Self::BodyStalled(_) => "request_body",
         }
     }
 }

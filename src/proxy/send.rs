@@ -1,9 +1,10 @@
 //! Takes one request to an answer, over as many connections and replicas as is safe.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use http::Response;
+use http::{Response, StatusCode};
+use parking_lot::Mutex;
 use prometheus_client::metrics::counter::Counter;
 
 use super::balancer::{Balancer, Candidate};
@@ -11,11 +12,13 @@ use super::error::{Error, Unanswered};
 use super::outbound::Outbound;
 use super::pool::{FailedAttempt, Pool, Reuse};
 use super::relay::Relay;
+use crate::model::target::Target;
 
 /// How often one replica may turn a request away. A busy connection's GOAWAY hits every request that is on its way.
 const MOST_TURNS_AWAY: u32 = 16;
 /// Times the turns so far.
 const PAUSE_AFTER_TURN: Duration = Duration::from_millis(4);
+const WARNING_INTERVAL: Duration = Duration::from_secs(60);
 
 /// Each worker thread has its own, so that a request and its connection stay on one thread.
 #[derive(Clone)]
@@ -32,9 +35,18 @@ impl Proxy {
     }
 
     pub async fn send(&self, outbound: Outbound<'_>) -> Result<Response<Relay>, Unanswered> {
-        let Some(timeout) = outbound.timeout else { return self.try_replicas(outbound).await };
-        let outcome = tokio::time::timeout(timeout, self.try_replicas(outbound)).await;
-        outcome.unwrap_or(Err(Unanswered::sent(Error::Timeout(timeout))))
+        let identified_at = outbound.identified.then_some(outbound.target);
+        let timed_out = outbound.body.until_timeout(outbound.timeout.unwrap_or(Duration::MAX));
+        let has_timeout = outbound.timeout.is_some();
+        let response = tokio::select! {
+            biased;
+            response = self.try_replicas(outbound) => response?,
+            error = timed_out, if has_timeout => return Err(Unanswered::sent(error)),
+        };
+        if let Some(target) = identified_at.filter(|_| response.status() == StatusCode::UNAUTHORIZED) {
+            warn_of_refused_certificate(target);
+        }
+        Ok(response)
     }
 
     async fn try_replicas(&self, mut outbound: Outbound<'_>) -> Result<Response<Relay>, Unanswered> {
@@ -77,5 +89,18 @@ impl Proxy {
                 reuse = Reuse::Never;
             }
         }
+    }
+}
+
+/// The upstream's 401 does not say why, and the caller can do nothing about it.
+fn warn_of_refused_certificate(target: &Target) {
+    static LAST_WARNING: Mutex<Option<Instant>> = Mutex::new(None);
+    let mut last = LAST_WARNING.lock();
+    if last.is_none_or(|last| last.elapsed() > WARNING_INTERVAL) {
+        *last = Some(Instant::now());
+        tracing::warn!(
+            "the upstream {} answered 401 for a user whom specgate had verified. Most likely it does not accept --proxy-client-cert: its --requestheader-allowed-names must have the certificate's common name, and its --requestheader-client-ca-file the certificate's CA",
+            target.authority
+        );
     }
 }

@@ -151,3 +151,47 @@ async fn the_self_signed_kubeconfig_leads_to_workspaces_that_are_there() {
         "{text}"
     );
 }
+
+#[tokio::test]
+async fn a_cluster_that_hangs_on_access_checks_keeps_nobody_out_of_another() {
+    let hanging = Upstream::start(|seen| if seen.path == "/api" { None } else { status(404, "nothing") }).await;
+    let fine = cluster_with("first").await;
+    let file = kubeconfig(&fine.folder, &[("hanging", &hanging.url), ("fine", &fine.server.url)]);
+    let server = Specgate::start(&["--kubeconfig", &file, "--all-contexts"]).await;
+    let mut connection = Multiplexed::connect(server.address, 1 << 16).await;
+    let ask = |number: usize| connection.start("/clusters/root:hanging/", Some(&number.to_string()));
+    let _waiting = Vec::from_iter((0..200).map(ask));
+    eventually("the checks hang", async || hanging.seen().iter().filter(|seen| seen.path == "/api").count() >= 64)
+        .await;
+    server.get_as("newcomer", "/clusters/root:fine/apis").await.json();
+}
+
+#[tokio::test]
+async fn a_redirect_stays_in_its_workspace_and_below_the_prefix() {
+    let cluster = Cluster::start_with(|seen| {
+        let mut redirect = reply(301, "").filter(|_| seen.headers.contains_key("to"))?;
+        redirect.headers_mut().insert("location", seen.headers["to"].clone());
+        Some(redirect)
+    })
+    .await;
+    let url = &cluster.server.url;
+    let file = kubeconfig(&cluster.folder, &[("a", &format!("{url}/k8s"))]);
+    let server = Specgate::start(&["--kubeconfig", &file, "--all-contexts", "--path-prefix=/gate"]).await;
+    let on_demand = Specgate::start(&["--upstream", url, "--path-prefix=/gate"]).await;
+    let inside = "/gate/clusters/root:a/debug/?a=/b#c";
+    for (server, location, expected) in [
+        (&server, "/k8s/debug/?a=/b#c", inside),
+        (&server, "/debug/?a=/b#c", inside),
+        (&server, &format!("{url}/k8s/debug/?a=/b#c"), inside),
+        (&server, "/k8sx", "/gate/clusters/root:a/k8sx"),
+        (&server, "debug/", "debug/"),
+        (&server, "//elsewhere.test/debug", "//elsewhere.test/debug"),
+        (&server, "https://elsewhere.test/debug", "https://elsewhere.test/debug"),
+        (&on_demand, "/clusters/root:a/debug/?a=/b#c", inside),
+        (&on_demand, "/debug/?a=/b#c", inside),
+        (&on_demand, "/clusters/root:ab/debug", "/gate/clusters/root:ab/debug"),
+    ] {
+        let answer = server.client().get("/gate/clusters/root:a/debug", &[("to", location)]).await;
+        assert_eq!((answer.status, answer.header("location")), (301, expected));
+    }
+}

@@ -108,3 +108,21 @@ async fn a_stop_turns_readyz_off_finishes_requests_and_ends_watches_between_even
     eventually("the process ends", async || server.child.try_wait().unwrap().is_some_and(|status| status.success()))
         .await;
 }
+
+#[tokio::test]
+async fn a_stop_gives_no_watch_that_client_go_would_take_for_a_failure() {
+    let (_senders, script) = watchable();
+    let upstream = Upstream::start(script).await;
+    let server = fleet(&[&upstream.url]).serve(&["--shutdown-delay=0s"]).await;
+    let mut connection = Multiplexed::connect(server.address, 1 << 16).await;
+    let asked_at = std::time::Instant::now();
+    let mut young = connection.start(&format!("{WIDGETS}?watch=true"), None).await.unwrap().into_body();
+    server.terminate();
+    eventually("new watches are refused", async || {
+        let resumed = connection.start(&format!("{WIDGETS}?watch=true"), None).await.unwrap();
+        resumed.status() == 429 && resumed.headers()["retry-after"] == "1"
+    })
+    .await;
+    assert!(young.data().await.is_none_or(|data| data.unwrap().is_empty()));
+    assert!(asked_at.elapsed().as_secs() >= 1);
+}

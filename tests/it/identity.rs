@@ -110,7 +110,8 @@ async fn a_changed_token_file_takes_effect_and_guards_proxied_requests() {
 #[tokio::test]
 async fn only_verified_users_travel_over_the_proxy_certificate_and_never_as_system_masters() {
     let [servers, users, proxies] = ["servers", "users", "proxies"].map(Authority::new);
-    let upstream = Upstream::start_tls(&servers, |_| reply(200, "{}")).await;
+    let upstream =
+        Upstream::start_tls(&servers, |seen| reply(if seen.path.ends_with("refused") { 401 } else { 200 }, "{}")).await;
     let folder = fleet(&[&upstream.url]);
     let [cert, key] = servers.issue("specgate", "x").write(&folder, "tls");
     let [proxy_cert, proxy_key] = servers.issue("proxy", "x").write(&folder, "proxy");
@@ -151,6 +152,12 @@ async fn only_verified_users_travel_over_the_proxy_certificate_and_never_as_syst
         let [user, group, extra] =
             ["user", "group", "extra-scopes%2fa"].map(|name| seen.header(&format!("x-remote-{name}")));
         assert_eq!((seen.has_client_certificate, &*user, &*group, &*extra), expected);
+    }
+    let refused = format!("{WIDGETS}/refused");
+    for (identity, warnings) in [(None, 0), (Some(users.issue("alice", "team")), 1), (Some(users.issue("bob", "b")), 1)]
+    {
+        assert_eq!(server.client().tls(&servers, identity.as_ref()).get(&refused, &[]).await.status, 401);
+        assert_eq!(server.log().matches("--requestheader-allowed-names").count(), warnings);
     }
     let without = folder.serve(&flags).await;
     without

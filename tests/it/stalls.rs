@@ -103,3 +103,40 @@ async fn readers_of_a_document_that_outgrew_the_cache_share_one_build() {
     // An outline, paths and schemas for each kind, and an outline and a fragment for the rest.
     assert_eq!(server.metric("cache_builds_total{cache=\"bundles\"}").await, 12.0 * 3.0 + 2.0);
 }
+
+#[tokio::test]
+async fn an_http2_reader_that_keeps_reading_one_large_event_is_not_reset() {
+    let object = json!({"metadata": {"resourceVersion": "1"}, "data": "x".repeat(1 << 20)});
+    let event = format!("{}\n", json!({"type": "ADDED", "object": object}));
+    let length = event.len();
+    let upstream = Upstream::start(move |_| reply(200, &event)).await;
+    let server = fleet(&[&upstream.url]).serve(&["--stall-timeout=1s"]).await;
+    let mut connection = Multiplexed::connect(server.address, 16 << 10).await;
+    let mut body = connection.start(&format!("{ALL_WIDGETS}?watch=true"), None).await.unwrap().into_body();
+    let mut read = 0;
+    while read < length {
+        let size = body.data().await.unwrap().unwrap().len();
+        read += size;
+        tokio::time::sleep(std::time::Duration::from_micros(size as u64 * 2)).await;
+        body.flow_control().release_capacity(size).unwrap();
+    }
+}
+
+#[tokio::test]
+async fn a_slow_upload_is_not_the_upstreams_time_and_one_that_stops_is_refused() {
+    let upstream = Upstream::start(|seen| reply(200, seen.body.len()).filter(|_| seen.body != "hang")).await;
+    let server = fleet(&[&upstream.url]).serve(&["--upstream-timeout=500ms", "--stall-timeout=2s"]).await;
+    let upload = async |pieces: &[&str]| {
+        let mut socket = tokio::net::TcpStream::connect(server.address).await.unwrap();
+        socket.write_all(format!("POST {WIDGETS} HTTP/1.0\r\ncontent-length: 4\r\n\r\n").as_bytes()).await.unwrap();
+        for piece in pieces {
+            tokio::time::sleep(std::time::Duration::from_millis(700)).await;
+            socket.write_all(piece.as_bytes()).await.unwrap();
+        }
+        let mut status_line = [0; 12];
+        socket.read_exact(&mut status_line).await.unwrap();
+        String::from_utf8_lossy(&status_line[9..]).into_owned()
+    };
+    let codes = tokio::join!(upload(&["s", "l", "o", "w"]), upload(&["ha", "ng"]), upload(&["st"]));
+    assert_eq!(<[String; 3]>::from(codes), ["200", "504", "408"]);
+}

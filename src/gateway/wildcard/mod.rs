@@ -78,7 +78,7 @@ async fn merge(
         object_type = types.object;
     }
     if info.is_watch {
-        exchange.shared.streams.require_room(scope.tenant())?;
+        exchange.shared.streams.require_room(scope.tenant(), true)?;
     }
     let place = wait_for_place(exchange, scope).await?;
     let _waiting = exchange.upstream_time.start();
