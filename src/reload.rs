@@ -1,10 +1,12 @@
 //! A value that is made from files, and made again when they change.
 
+use std::collections::HashMap;
 use std::path::PathBuf;
-use std::sync::Arc;
-use std::time::Duration;
+use std::sync::{Arc, Once};
+use std::time::{Duration, Instant};
 
 use arc_swap::ArcSwap;
+use parking_lot::Mutex;
 
 const POLL: Duration = Duration::from_millis(250);
 const RETRY_PAUSE: Duration = Duration::from_secs(1);
@@ -12,51 +14,82 @@ const RETRY_PAUSE: Duration = Duration::from_secs(1);
 pub type Reloading<T> = Arc<ArcSwap<T>>;
 /// `None` for a file that cannot be read.
 type Hashes = Vec<Option<blake3::Hash>>;
+/// Hundreds of clusters can have one kubeconfig, which is read once a round for all of them.
+type Round = HashMap<PathBuf, Option<blake3::Hash>>;
+
+static FOLLOWED: Mutex<Vec<Followed>> = Mutex::new(Vec::new());
+
+struct Followed {
+    list_files: Box<dyn Fn() -> Vec<PathBuf> + Send>,
+    load: Box<dyn Fn() -> anyhow::Result<()> + Send>,
+    files: Vec<PathBuf>,
+    loaded: Hashes,
+    seen: Hashes,
+    refused: Option<(Hashes, Instant)>,
+}
 
 /// Fails if the first `load` does. After that, the last good value stays while the files are bad,
-/// as they are between the writes of a certificate and its key.
+/// as they are between the writes of a certificate and its key. One file can name others, so they are listed anew.
 pub fn reloading<T: Send + Sync + 'static>(
-    files: Vec<PathBuf>,
+    list_files: impl Fn() -> Vec<PathBuf> + Send + 'static,
     load: impl Fn() -> anyhow::Result<T> + Send + 'static,
 ) -> anyhow::Result<Reloading<T>> {
-    let loaded = hashes_of(&files);
+    static THREAD: Once = Once::new();
+    let files = list_files();
+    let loaded = hashes_of(&files, &mut Round::new());
     let current = Arc::new(ArcSwap::from_pointee(load()?));
     if files.is_empty() {
         return Ok(current);
     }
     let updated = current.clone();
-    std::thread::Builder::new().name("reload".into()).spawn(move || follow(&files, loaded, load, updated))?;
+    let load = Box::new(move || load().map(|value| updated.store(value.into())));
+    let seen = loaded.clone();
+    FOLLOWED.lock().push(Followed { list_files: Box::new(list_files), load, files, loaded, seen, refused: None });
+    let mut started = Ok(());
+    THREAD.call_once(|| started = std::thread::Builder::new().name("reload".into()).spawn(follow_all).map(drop));
+    started?;
     Ok(current)
 }
 
-fn follow<T>(files: &[PathBuf], mut loaded: Hashes, load: impl Fn() -> anyhow::Result<T>, current: Reloading<T>) {
-    let mut seen = loaded.clone();
-    let mut refused: Option<Hashes> = None;
+fn follow_all() {
+    let mut all = Vec::new();
     loop {
         std::thread::sleep(POLL);
-        let before = seen;
-        seen = hashes_of(files);
+        all.append(&mut FOLLOWED.lock());
+        let mut round = Round::new();
+        all.iter_mut().for_each(|followed| followed.poll(&mut round));
+    }
+}
+
+impl Followed {
+    fn poll(&mut self, round: &mut Round) {
+        let before = std::mem::replace(&mut self.seen, hashes_of(&self.files, round));
+        let last_refusal = self.refused.as_ref().filter(|(hashes, _)| *hashes == self.seen).map(|(_, time)| *time);
         // Only what has stood still for one round is read, so that half a file is not taken for all of it.
-        if seen != before || seen == loaded {
-            continue;
+        // A failure may pass with no change to the files, as when the process had no descriptor left.
+        if self.seen != before || self.seen == self.loaded || last_refusal.is_some_and(|at| at.elapsed() < RETRY_PAUSE)
+        {
+            return;
         }
-        match load() {
-            Ok(value) => {
-                loaded.clone_from(&seen);
-                refused = None;
-                current.store(Arc::new(value));
+        let files = (self.list_files)();
+        let hashes = hashes_of(&files, round);
+        match (self.load)() {
+            Ok(()) => {
                 tracing::info!("reloaded {files:?}");
+                (self.files, self.loaded, self.refused) = (files, hashes, None);
             }
-            // A failure may pass with no change to the files, as when the process had no descriptor left.
-            Err(_) if refused.as_ref() == Some(&seen) => std::thread::sleep(RETRY_PAUSE),
             Err(error) => {
-                refused = Some(seen.clone());
-                tracing::warn!("{error:#}; what was last loaded stays in use");
+                if last_refusal.is_none() {
+                    tracing::warn!("{error:#}; what was last loaded stays in use");
+                }
+                self.refused = Some((self.seen.clone(), Instant::now()));
             }
         }
     }
 }
 
-fn hashes_of(files: &[PathBuf]) -> Hashes {
-    files.iter().map(|file| std::fs::read(file).ok().map(|bytes| blake3::hash(&bytes))).collect()
+/// A pipe is not read, as that would empty it or wait for ever.
+fn hashes_of(files: &[PathBuf], round: &mut Round) -> Hashes {
+    let hash = |file: &PathBuf| Some(blake3::hash(&file.is_file().then(|| std::fs::read(file))?.ok()?));
+    files.iter().map(|file| *round.entry(file.clone()).or_insert_with_key(hash)).collect()
 }

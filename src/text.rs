@@ -74,11 +74,30 @@ pub fn excerpt(said: &str) -> String {
     said.trim().chars().take(400).collect()
 }
 
+/// A control character, or one that changes the direction or the lines of the text around it.
+pub fn is_unprintable(letter: char) -> bool {
+    letter.is_control()
+        || matches!(letter, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+/// Keeps newlines and tabs. The escapes are JSON's, so JSON keeps its meaning.
+pub fn printable(text: &str) -> String {
+    let mut printable = String::with_capacity(text.len());
+    for letter in text.chars() {
+        if is_unprintable(letter) && !matches!(letter, '\n' | '\t') {
+            printable += &format!("\\u{:04x}", u32::from(letter));
+        } else {
+            printable.push(letter);
+        }
+    }
+    printable
+}
+
 /// Names come from users, and must not be able to forge a line or drive a terminal.
 pub fn one_line(text: &str) -> String {
     let mut line = String::with_capacity(text.len());
     for letter in text.chars() {
-        if letter.is_control() {
+        if is_unprintable(letter) {
             line.extend(letter.escape_default());
         } else {
             line.push(letter);

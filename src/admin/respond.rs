@@ -5,6 +5,7 @@ use http::header::CONTENT_TYPE;
 use serde::Serialize;
 
 use crate::status::Status;
+use crate::text;
 
 /// Indented, since people read it with curl.
 pub struct PrettyJson<T>(pub T);
@@ -12,7 +13,7 @@ pub struct PrettyJson<T>(pub T);
 impl<T: Serialize> IntoResponse for PrettyJson<T> {
     fn into_response(self) -> Response {
         match serde_json::to_string_pretty(&self.0) {
-            Ok(json) => ([(CONTENT_TYPE, "application/json")], json + "\n").into_response(),
+            Ok(json) => ([(CONTENT_TYPE, "application/json")], text::printable(&json) + "\n").into_response(),
             Err(error) => IntoResponse::into_response(Status::internal(error.to_string())),
         }
     }

@@ -17,18 +17,22 @@ pub struct Tokens(HashMap<Digest, Vec<String>>);
 
 impl Tokens {
     pub fn load(file: PathBuf) -> anyhow::Result<Reloading<Self>> {
-        reloading(vec![file.clone()], move || {
-            let (tokens, faults) = Self::read(&file)?;
-            if tokens.0.is_empty()
-                && let Some(fault) = faults.first()
-            {
-                bail!("{fault}");
-            }
-            for fault in &faults {
-                tracing::warn!("{fault}; the line is left out");
-            }
-            Ok(tokens)
-        })
+        let files = vec![file.clone()];
+        reloading(
+            move || files.clone(),
+            move || {
+                let (tokens, faults) = Self::read(&file)?;
+                if tokens.0.is_empty()
+                    && let Some(fault) = faults.first()
+                {
+                    bail!("{fault}");
+                }
+                for fault in &faults {
+                    tracing::warn!("{fault}; the line is left out");
+                }
+                Ok(tokens)
+            },
+        )
     }
 
     /// With the faults of its bad lines.

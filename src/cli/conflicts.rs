@@ -1,7 +1,5 @@
 //! The flags of `serve` that do not fit together.
 
-use regex::Regex;
-
 use super::arguments::{AuthMode, RouteMode, Serve};
 use crate::sources::live::Credentials;
 use crate::syntax::names::NameRule;
@@ -17,18 +15,6 @@ impl Serve {
         faults.extend(self.upstream().err().map(|fault| fault.to_string()));
         faults.extend(rules.into_iter().filter(|(is_broken, _)| *is_broken).map(|(_, fault)| fault.to_owned()));
         faults
-    }
-
-    pub fn warn_of_loose_origins(&self) {
-        for origin in self.cors_allowed_origins.iter().map(Regex::as_str) {
-            let has_start = origin.contains('^') || origin.contains("//");
-            let has_end = origin.contains('$') || origin.rsplit("//").next().is_some_and(|host| host.contains(':'));
-            if !has_start || !has_end {
-                tracing::warn!(
-                    "--cors-allowed-origins {origin:?} also matches any longer host: put it between ^ and $"
-                );
-            }
-        }
     }
 
     fn source_rules(&self) -> Vec<Rule> {

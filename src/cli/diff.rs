@@ -76,7 +76,7 @@ fn load(name: &Path, arguments: &Diff) -> anyhow::Result<Loaded> {
             let context = if context.is_empty() { arguments.context.clone() } else { Some(context.to_owned()) };
             let credentials = match &arguments.kubeconfig {
                 Some(file) => Credentials::new(file.clone(), context),
-                None => Credentials::UsualKubeconfig { context },
+                None => Credentials::usual(context),
             };
             return apis::of_server(credentials).map(Loaded::Server);
         }

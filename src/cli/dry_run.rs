@@ -26,11 +26,9 @@ impl Problems {
 }
 
 pub async fn run(arguments: &Serve) -> anyhow::Result<ExitCode> {
-    tls::install_provider();
-    arguments.warn_of_loose_origins();
     let mut problems = Problems(arguments.faults());
     read_certificates(arguments, &mut problems);
-    read_kubeconfigs(arguments, &mut problems).await;
+    read_kubeconfigs(arguments, &mut problems);
     if let Some((_, faults)) = arguments.token_file.as_ref().and_then(|file| problems.note(Tokens::read(file))) {
         problems.0.extend(faults);
     }
@@ -66,13 +64,13 @@ fn read_certificates(arguments: &Serve, problems: &mut Problems) {
     }
 }
 
-async fn read_kubeconfigs(arguments: &Serve, problems: &mut Problems) {
+fn read_kubeconfigs(arguments: &Serve, problems: &mut Problems) {
     if let Some(file) = arguments.services_kubeconfig.clone() {
-        problems.note(Credentials::new(file, None).rehearse().await);
+        problems.note(Credentials::new(file, None).dry_run());
     }
     let Some(file) = arguments.kubeconfig.clone() else { return };
     if !arguments.serves_many_clusters() {
-        let server = problems.note(Credentials::new(file, arguments.context.first().cloned()).rehearse().await);
+        let server = problems.note(Credentials::new(file, arguments.context.first().cloned()).dry_run());
         if let Some(server) = server.filter(|_| arguments.export().is_some()) {
             problems.note(split_providers_server(&server));
         }
@@ -80,6 +78,6 @@ async fn read_kubeconfigs(arguments: &Serve, problems: &mut Problems) {
     }
     let Some(contexts) = problems.note(Contexts::read(file, &arguments.context)) else { return };
     for (workspace, credentials) in contexts.credentials() {
-        problems.note(credentials.rehearse().await.map_err(|error| error.context(workspace.to_string())));
+        problems.note(credentials.dry_run().map_err(|error| error.context(workspace.to_string())));
     }
 }

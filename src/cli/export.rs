@@ -8,16 +8,16 @@ use anyhow::{Context, bail};
 
 use super::apis;
 use super::arguments::{BundleFormat, DocumentKind, Export};
-use super::process::{block_on, on_all_cores, print};
+use super::process::{block_on, on_all_cores, print_document};
 use crate::budget::Owner;
 use crate::builders::Builders;
 use crate::documents::{
     BundleOptions, Document, Documents, Encoding, Filter, Format, Kind, Recipient, Style, Title, file_of, is_own,
     v3_keys,
 };
-use crate::explorer;
 use crate::model::api_set::ApiSet;
 use crate::sources::manifests::tree::Purpose;
+use crate::{explorer, text};
 
 /// Not the site, whose `index.html` could replace somebody's own.
 const WRITTEN_BY_DEFAULT: [DocumentKind; 7] = {
@@ -63,6 +63,9 @@ async fn write_all(arguments: &Export, apis: &ApiSet) -> anyhow::Result<()> {
     if arguments.out.is_none() && outputs.len() > 1 {
         bail!("that is {} files, so give a folder with --out", outputs.len());
     }
+    if let Some(Output { file, .. }) = outputs.iter().find(|output| !is_safe_file_name(&output.file)) {
+        bail!("the source has an API whose file would be {file:?}, which is no plain path below --out");
+    }
     if let Some(folder) = arguments.out.as_ref().filter(|_| arguments.document.contains(&DocumentKind::Site)) {
         write_explorer(folder, arguments.title.as_ref())?;
     }
@@ -74,7 +77,7 @@ async fn write_all(arguments: &Export, apis: &ApiSet) -> anyhow::Result<()> {
         let bytes = content.collect().await?;
         match &arguments.out {
             Some(folder) => write(&folder.join(file), &bytes)?,
-            None => print(bytes)?,
+            None => print_document(&bytes)?,
         }
     }
     Ok(())
@@ -182,6 +185,11 @@ fn json_schemas(kind: &Kind, is_to_a_folder: bool) -> Vec<Output> {
     let document = Document::JsonSchema(kind.into());
     let output = |file| Output { file: format!("jsonschema/{file}"), document: document.clone(), format: Format::Json };
     files.into_iter().map(output).collect()
+}
+
+/// A server chooses the names of groups, versions, kinds and documents.
+fn is_safe_file_name(file: &str) -> bool {
+    !file.contains(text::is_unprintable) && file.split('/').all(|part| !["", ".", ".."].contains(&part))
 }
 
 fn write(file: &Path, bytes: &[u8]) -> anyhow::Result<()> {

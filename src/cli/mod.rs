@@ -14,7 +14,6 @@ mod process;
 mod serve;
 mod validate;
 
-use std::io::{self, IsTerminal};
 use std::process::ExitCode;
 
 use clap::CommandFactory;
@@ -23,7 +22,7 @@ use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
 use self::arguments::{Cli, Command, LogFormat, Serve};
-use self::process::{block_on, complain, on_all_cores, print};
+use self::process::{LogWriter, block_on, complain, on_all_cores, print};
 use crate::text;
 
 /// Runs `specgate` with the process's arguments and environment.
@@ -61,9 +60,9 @@ fn undecided(error: anyhow::Error) -> ExitCode {
 fn start_logging(arguments: &Serve) -> anyhow::Result<()> {
     // Only specgate's own events: at their finer levels, libraries log headers and so credentials.
     let own = Targets::new().with_target("specgate", arguments.log_level).with_target("access", Level::INFO);
-    let lines = tracing_subscriber::fmt::layer().with_writer(io::stderr).log_internal_errors(false);
+    let lines = tracing_subscriber::fmt::layer().with_writer(|| LogWriter).with_ansi(false).log_internal_errors(false);
     let lines = match arguments.log_format {
-        LogFormat::Text => lines.with_target(false).with_ansi(io::stderr().is_terminal()).boxed(),
+        LogFormat::Text => lines.with_target(false).boxed(),
         LogFormat::Json => lines.json().flatten_event(true).boxed(),
     };
     Ok(tracing_subscriber::registry().with(lines).with(own).try_init()?)

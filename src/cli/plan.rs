@@ -119,12 +119,12 @@ impl Serve {
 
     pub fn client_tls(&self) -> tls::client::Settings {
         let proxy_certificate = key_pair(&self.proxy_client_cert, &self.proxy_client_key);
-        tls::client::Settings { ca_file: self.upstream_ca.clone(), proxy_certificate, ..Default::default() }
+        tls::client::Settings { ca_file: self.upstream_ca.clone(), proxy_certificate }
     }
 
-    pub async fn trust(&self, source: &SourcePlan) -> anyhow::Result<Trust> {
+    pub fn trust(&self, source: &SourcePlan) -> anyhow::Result<Trust> {
         match source {
-            SourcePlan::Live { credentials, .. } => credentials.trust(self.client_tls()).await,
+            SourcePlan::Live { credentials, .. } => credentials.trust(self.client_tls()),
             _ => Trust::load(self.client_tls()),
         }
     }

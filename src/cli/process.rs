@@ -1,7 +1,9 @@
 //! The threads and the standard streams of a command.
 
 use std::fmt::Display;
-use std::io::{self, Write};
+use std::io::{self, IsTerminal, Write};
+
+use crate::text;
 
 /// The parsers of YAML and CEL recurse once for each level of nesting. A stack costs only what is used of it.
 pub fn on_all_cores<T: Send>(work: impl FnOnce() -> anyhow::Result<T> + Send) -> anyhow::Result<T> {
@@ -18,13 +20,37 @@ pub fn block_on<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Res
 
 /// Unlike `eprintln!`, does not panic if standard error is closed.
 pub fn complain(message: impl Display) {
-    let _ = writeln!(io::stderr(), "{message}");
+    let _ = writeln!(io::stderr(), "{}", text::printable(&message.to_string()));
+}
+
+/// Standard error, for the log. Each write is one event, and stays on one line.
+pub struct LogWriter;
+
+impl Write for LogWriter {
+    fn write(&mut self, event: &[u8]) -> io::Result<usize> {
+        let line = text::printable(String::from_utf8_lossy(event).trim_end()).replace('\n', "\\n") + "\n";
+        io::stderr().write_all(line.as_bytes()).map(|()| event.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+/// For a report, which may quote a file or a server.
+pub fn print(report: impl AsRef<[u8]>) -> anyhow::Result<()> {
+    write_out(text::printable(&String::from_utf8_lossy(report.as_ref())).as_bytes())
+}
+
+/// A file or a pipe gets exactly these bytes.
+pub fn print_document(document: &[u8]) -> anyhow::Result<()> {
+    if io::stdout().is_terminal() { print(document) } else { write_out(document) }
 }
 
 /// A reader that has had enough, such as `head`, is no failure.
-pub fn print(output: impl AsRef<[u8]>) -> anyhow::Result<()> {
+fn write_out(output: &[u8]) -> anyhow::Result<()> {
     let mut stdout = io::stdout().lock();
-    match stdout.write_all(output.as_ref()).and_then(|()| stdout.flush()) {
+    match stdout.write_all(output).and_then(|()| stdout.flush()) {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
         _ => Ok(()),
     }

@@ -28,21 +28,19 @@ const USUAL_DESCRIPTORS: u64 = 1024;
 pub async fn run(arguments: Serve) -> anyhow::Result<()> {
     let faults = arguments.faults();
     ensure!(faults.is_empty(), "{}", faults.join("\nspecgate: "));
-    tls::install_provider();
     // Each connection takes a file, and the usual soft limit is 1024.
     let descriptors = rlimit::increase_nofile_limit(u64::MAX).unwrap_or(USUAL_DESCRIPTORS);
     let descriptors = usize::try_from(descriptors).unwrap_or(usize::MAX);
     let builders = Builders::new();
     let plan = arguments.source()?;
-    arguments.warn_of_loose_origins();
     let draining = CancellationToken::new();
     let tasks = TaskTracker::new();
     let metrics = Metrics::default();
     let shared = Arc::new(Shared {
         settings: gateway::Settings {
-            stall_timeout: arguments.stall_timeout,
             path_prefix: arguments.prefix(),
             upstream_timeout: arguments.upstream_timeout,
+            stall_timeout: arguments.stall_timeout,
             max_body_size: arguments.max_body_size.as_u64(),
             access_log: arguments.access_log,
             cors_origins: arguments.cors_allowed_origins.clone(),
@@ -63,7 +61,7 @@ pub async fn run(arguments: Serve) -> anyhow::Result<()> {
         metrics,
         stopping: CancellationToken::new(),
     });
-    let trust = arguments.trust(&plan).await?;
+    let trust = arguments.trust(&plan)?;
     let (listener, address) = bind(arguments.listen)?;
     let settings = server::Settings {
         tls: arguments.server_tls(address, &plan)?.map(tls::server::Acceptor::load).transpose()?,

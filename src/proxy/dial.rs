@@ -26,7 +26,7 @@ pub async fn dial(candidate: &Candidate, target: &Target) -> Result<Dialled, Err
         return start_http(socket, candidate.protocol == Protocol::Http2).await;
     }
     let tls = candidate.trust.current();
-    let name = tls.server_name(target.host()).to_owned();
+    let name = tls.cluster.server_name(target.host()).to_owned();
     let name = ServerName::try_from(name).map_err(|error| Error::Tls(io::Error::other(error)))?;
     let config = tls.get(candidate.identified, candidate.protocol == Protocol::Negotiated);
     let socket = TlsConnector::from(config).connect(name, socket).await.map_err(Error::Tls)?;
@@ -36,9 +36,10 @@ pub async fn dial(candidate: &Candidate, target: &Target) -> Result<Dialled, Err
 }
 
 async fn connect(candidate: &Candidate, target: &Target) -> io::Result<TcpStream> {
-    let socket = match candidate.address {
-        Some(address) => TcpStream::connect(address).await?,
-        None => TcpStream::connect((target.host(), target.port())).await?,
+    let socket = match (candidate.address, &candidate.trust.current().cluster.proxy) {
+        (Some(address), _) => TcpStream::connect(address).await?,
+        (None, Some(proxy)) => proxy.connect(target.to_string().parse().map_err(io::Error::other)?).await?,
+        (None, None) => TcpStream::connect((target.host(), target.port())).await?,
     };
     socket.set_nodelay(true)?;
     keepalive::enable(&socket)?;

@@ -8,22 +8,48 @@ use rustls::client::danger::{ServerCertVerified, ServerCertVerifier};
 use rustls::client::{verify_server_cert_signed_by_trust_anchor, verify_server_name};
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::server::ParsedCertificate;
-use rustls::sign::SingleCertAndKey;
+use rustls::sign::{CertifiedKey, SingleCertAndKey};
 use rustls::{ClientConfig, RootCertStore};
 
+use super::forward_proxy::ForwardProxy;
 use super::{KeyPair, PROVIDER, certificates, root_store, verify_signatures};
 use crate::reload::{Reloading, reloading};
 
 #[derive(Clone, Default)]
 pub struct Settings {
+    /// Takes the place of the kubeconfig's roots.
     pub ca_file: Option<PathBuf>,
-    /// What the kubeconfig trusts, for when there is no `ca_file`. With neither, the system's roots.
-    pub default_roots: Option<Vec<Vec<u8>>>,
-    /// The kubeconfig's `insecure-skip-tls-verify`.
-    pub trust_anything: bool,
-    /// A host, and the kubeconfig's `tls-server-name` for it.
-    pub server_name: Option<(String, String)>,
     pub proxy_certificate: Option<KeyPair>,
+}
+
+/// What a kubeconfig says of how to reach its cluster.
+#[derive(Default)]
+pub struct ClusterSettings {
+    /// With none, the system's.
+    pub roots: Option<Vec<CertificateDer<'static>>>,
+    /// `insecure-skip-tls-verify`
+    pub trust_anything: bool,
+    /// A host, and the `tls-server-name` for it.
+    pub server_name: Option<(String, String)>,
+    pub proxy: Option<ForwardProxy>,
+}
+
+impl ClusterSettings {
+    pub fn server_name<'a>(&'a self, host: &'a str) -> &'a str {
+        self.server_name.as_ref().filter(|(renamed, _)| renamed == host).map_or(host, |(_, name)| name)
+    }
+
+    /// Each has a session cache of its own, so no anonymous connection resumes one that showed a certificate.
+    pub fn client_config(&self, certificate: Option<CertifiedKey>) -> anyhow::Result<ClientConfig> {
+        let trusted = self.roots.clone().unwrap_or_else(|| rustls_native_certs::load_native_certs().certs);
+        let verifier = Verifier { roots: root_store(&trusted), trusted, trust_anything: self.trust_anything };
+        let builder = ClientConfig::builder_with_provider(PROVIDER.clone()).with_safe_default_protocol_versions()?;
+        let builder = builder.dangerous().with_custom_certificate_verifier(Arc::new(verifier));
+        Ok(match certificate {
+            Some(key) => builder.with_client_cert_resolver(Arc::new(SingleCertAndKey::from(key))),
+            None => builder.with_no_client_auth(),
+        })
+    }
 }
 
 /// Whom specgate trusts at one upstream and its endpoints, and the certificate that it can show them.
@@ -33,9 +59,19 @@ pub struct Trust(Reloading<Configs>);
 
 impl Trust {
     pub fn load(settings: Settings) -> anyhow::Result<Self> {
-        let files =
-            settings.proxy_certificate.iter().flat_map(KeyPair::files).chain(settings.ca_file.clone()).collect();
-        reloading(files, move || Configs::new(&settings)).map(Self)
+        Self::with_cluster(settings, Vec::new, || Ok(ClusterSettings::default()))
+    }
+
+    /// `cluster` is read again when one of `cluster_files` changes.
+    pub fn with_cluster(
+        settings: Settings,
+        cluster_files: impl Fn() -> Vec<PathBuf> + Send + 'static,
+        cluster: impl Fn() -> anyhow::Result<ClusterSettings> + Send + 'static,
+    ) -> anyhow::Result<Self> {
+        let roots = settings.ca_file.clone().or_else(|| openssl_probe::probe().cert_file);
+        let files: Vec<PathBuf> = settings.proxy_certificate.iter().flat_map(KeyPair::files).chain(roots).collect();
+        reloading(move || [cluster_files(), files.clone()].concat(), move || Configs::new(&settings, cluster()?))
+            .map(Self)
     }
 
     pub fn current(&self) -> Arc<Configs> {
@@ -60,7 +96,7 @@ impl Hash for Trust {
 pub struct Configs {
     anonymous: ByProtocol,
     identified: Option<ByProtocol>,
-    server_name: Option<(String, String)>,
+    pub cluster: ClusterSettings,
 }
 
 struct ByProtocol {
@@ -79,24 +115,16 @@ impl ByProtocol {
 }
 
 impl Configs {
-    fn new(settings: &Settings) -> anyhow::Result<Self> {
-        let trusted = match (&settings.ca_file, &settings.default_roots) {
-            (Some(file), _) => certificates(file)?,
-            (None, Some(roots)) => roots.iter().cloned().map(CertificateDer::from).collect(),
-            (None, None) => rustls_native_certs::load_native_certs().certs,
+    fn new(settings: &Settings, mut cluster: ClusterSettings) -> anyhow::Result<Self> {
+        if let Some(file) = &settings.ca_file {
+            cluster.roots = Some(certificates(file)?);
+            cluster.trust_anything = false;
+        }
+        let identified = match &settings.proxy_certificate {
+            Some(pair) => Some(ByProtocol::new(cluster.client_config(Some(pair.load()?))?)),
+            None => None,
         };
-        let trust_anything = settings.trust_anything && settings.ca_file.is_none();
-        let verifier = Arc::new(Verifier { roots: root_store(&trusted), trusted, trust_anything });
-        let builder = ClientConfig::builder_with_provider(PROVIDER.clone()).with_safe_default_protocol_versions()?;
-        let builder = builder.dangerous().with_custom_certificate_verifier(verifier);
-        let key = settings.proxy_certificate.as_ref().map(KeyPair::load).transpose()?;
-        // Built apart, the two share no session cache, so no anonymous connection resumes an identified one.
-        let identified = key.map(|key| {
-            let resolver = Arc::new(SingleCertAndKey::from(key));
-            ByProtocol::new(builder.clone().with_client_cert_resolver(resolver))
-        });
-        let anonymous = ByProtocol::new(builder.with_no_client_auth());
-        Ok(Self { anonymous, identified, server_name: settings.server_name.clone() })
+        Ok(Self { anonymous: ByProtocol::new(cluster.client_config(None)?), identified, cluster })
     }
 
     pub fn can_identify(&self) -> bool {
@@ -111,16 +139,6 @@ impl Configs {
         };
         if offer_http2 { configs.with_http2.clone() } else { configs.only_http1.clone() }
     }
-
-    pub fn server_name<'a>(&'a self, host: &'a str) -> &'a str {
-        self.server_name.as_ref().filter(|(renamed, _)| renamed == host).map_or(host, |(_, name)| name)
-    }
-}
-
-/// `roots` are in DER.
-pub fn verifier(roots: &[Vec<u8>]) -> Arc<dyn ServerCertVerifier> {
-    let trusted = Vec::from_iter(roots.iter().cloned().map(CertificateDer::from));
-    Arc::new(Verifier { roots: root_store(&trusted), trusted, trust_anything: false })
 }
 
 #[derive(Debug)]

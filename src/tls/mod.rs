@@ -1,6 +1,7 @@
 //! TLS on both sides, from files that may change.
 
 pub mod client;
+pub mod forward_proxy;
 pub mod self_signed;
 pub mod server;
 
@@ -24,11 +25,6 @@ static PROVIDER: LazyLock<Arc<CryptoProvider>> = LazyLock::new(|| {
     provider.into()
 });
 
-/// For kube, which takes the process's default.
-pub fn install_provider() {
-    let _ = PROVIDER.as_ref().clone().install_default();
-}
-
 /// The files of a certificate chain and its key.
 #[derive(Clone)]
 pub struct KeyPair {
@@ -43,9 +39,19 @@ impl KeyPair {
 
     pub fn load(&self) -> anyhow::Result<CertifiedKey> {
         let key = private_key(&self.key)?;
-        CertifiedKey::from_der(certificates(&self.certificate)?, key, &PROVIDER)
+        certified_key(certificates(&self.certificate)?, key)
             .with_context(|| format!("cannot use {} with {}", self.certificate.display(), self.key.display()))
     }
+}
+
+/// Unlike rustls's own, this takes an X.509 version 1 certificate, as Go does.
+pub fn certified_key(chain: Vec<CertificateDer<'static>>, key: PrivateKeyDer<'static>) -> anyhow::Result<CertifiedKey> {
+    let key = PROVIDER.key_provider.load_private_key(key)?;
+    let own = chain.first().and_then(|own| x509_parser::parse_x509_certificate(own).ok());
+    let (_, own) = own.context("the certificate is missing or damaged")?;
+    let is_its_key = key.public_key().is_none_or(|public| public.as_ref() == own.public_key().raw);
+    ensure!(is_its_key, "the key is not the certificate's");
+    Ok(CertifiedKey::new(chain, key))
 }
 
 fn read(file: &Path) -> anyhow::Result<String> {

@@ -79,7 +79,7 @@ impl Acceptor {
         if let Certificate::Files(pair) = &settings.certificate {
             files.extend(pair.files());
         }
-        reloading(files, move || Self::new(&settings))
+        reloading(move || files.clone(), move || Self::new(&settings))
     }
 
     fn new(settings: &Settings) -> anyhow::Result<Self> {

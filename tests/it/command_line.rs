@@ -136,3 +136,63 @@ async fn the_published_documents_are_current() {
         );
     }
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn control_and_direction_characters_from_files_and_servers_are_escaped() {
+    const ODD: &str = "odd\u{9b}2J\u{202e}\u{1b}[0m";
+    let folder = Folder::new();
+    let with_field = |field: &str| crd("example.com", "Widget", field);
+    for (file, content) in [
+        ("old.yaml", with_field(ODD)),
+        ("new.yaml", with_field("plain")),
+        ("bad/crd.yaml", with(with_field("plain"), "spec|scope", ODD)),
+        (&format!("bad/{ODD}.yaml"), binding("a", "missing")),
+        ("object.yaml", object("v1", "ConfigMap", ODD, json!({ODD: 1}))),
+        ("config.yaml", json!({ODD: 1})),
+    ] {
+        folder.write(file, content.to_string().replace('\u{9b}', r"\u009b"));
+    }
+    let server = Upstream::start(|_| kcp::status(403, ODD)).await;
+    let kubeconfig = folder.kubeconfig(&server.url, json!({}));
+    let mut outputs = vec![folder.serve(&[]).await.log()];
+    for command in [
+        "check bad",
+        "validate object.yaml",
+        "validate object.yaml --output=json",
+        "diff old.yaml new.yaml",
+        "diff old.yaml new.yaml --output=json",
+        "serve --config config.yaml",
+        &format!("export --kubeconfig {kubeconfig}"),
+        &format!("serve --listen=127.0.0.1:0 --kubeconfig {kubeconfig}"),
+    ] {
+        let done = folder.run(&Vec::from_iter(command.split(' ')), "");
+        outputs.push(done.out + &done.errors);
+    }
+    for output in outputs {
+        assert!(output.contains("odd") && !output.contains(['\u{9b}', '\u{202e}', '\u{1b}']), "{output:?}");
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn export_writes_nothing_outside_its_folder_whatever_a_server_calls_its_documents() {
+    let cluster = Cluster::start_with(|seen| match seen.path.split('?').next()? {
+        "/openapi/v3" => reply(200, json!({"paths": {"../../outside": {"serverRelativeURL": "/x?hash=1"}}})),
+        path if path.ends_with("outside") => reply(200, json!({"info": {"title": "Kubernetes"}, "paths": {"/a": {}}})),
+        _ => None,
+    })
+    .await;
+    let folder = &cluster.folder;
+    let kubeconfig = folder.kubeconfig(&cluster.server.url, json!({"token": "own"}));
+    let done = folder.run(&["export", "--kubeconfig", &kubeconfig, "--document=v3", "--out=a/out"], "");
+    assert!(done.status == 1 && done.errors.contains("no plain path below --out"), "{done:?}");
+    assert!(!std::path::Path::new(&folder.path("a")).exists());
+}
+
+#[test]
+fn an_origin_pattern_that_admits_a_longer_host_stops_the_start() {
+    let run = |pattern| Folder::new().run(&["serve", "--dry-run", "--cors-allowed-origins", pattern], "");
+    let refused = run(r"https://portal\.example\.com");
+    assert!(refused.status != 0 && refused.errors.contains("longer host"), "{refused:?}");
+    let accepted = run(r"//portal\.example\.com(:|$)");
+    assert_eq!((accepted.status, accepted.errors.as_str()), (0, ""));
+}

@@ -1,5 +1,6 @@
 //! Every command and flag.
 
+mod origin;
 mod serve;
 
 use std::path::PathBuf;

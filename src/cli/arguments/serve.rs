@@ -12,7 +12,6 @@ use regex::Regex;
 
 use crate::cli::builtin_set::BuiltinSet;
 use crate::model::target::Target;
-use crate::syntax::Pattern;
 
 #[derive(Args)]
 pub struct Serve {
@@ -85,7 +84,7 @@ pub struct Serve {
     #[arg(long, value_name = "CIDR", value_delimiter = ',', value_parser = network, help_heading = "Serving")]
     pub trusted_proxy: Vec<IpNet>,
     /// Regular expressions for the origins whose pages may read what specgate answers itself
-    #[arg(long, value_name = "REGEX", value_delimiter = ',', value_parser = origin, help_heading = "Serving")]
+    #[arg(long, value_name = "REGEX", value_delimiter = ',', value_parser = super::origin::parse, help_heading = "Serving")]
     pub cors_allowed_origins: Vec<Regex>,
 
     /// Who may read a workspace [default: delegate for a live source; none for manifests on loopback]
@@ -191,13 +190,6 @@ fn address(text: &str) -> Result<SocketAddr, String> {
     let text = text.strip_prefix("localhost:").map_or(text.to_owned(), |port| format!("127.0.0.1:{port}"));
     text.parse()
         .map_err(|_| "expected an IP address and a port, such as 127.0.0.1:8080, 0.0.0.0:8443 or [::]:8443".into())
-}
-
-fn origin(text: &str) -> Result<Regex, String> {
-    if text.is_empty() {
-        return Err("an empty expression would match every origin".into());
-    }
-    Pattern::new(text).regex().cloned().map_err(|error| error.to_string())
 }
 
 fn network(text: &str) -> Result<IpNet, String> {

@@ -5,6 +5,7 @@ mod builtins;
 mod client;
 mod cluster;
 pub mod clusters;
+mod credentials;
 mod export;
 mod feed;
 mod mirror;
@@ -20,8 +21,9 @@ use anyhow::bail;
 use http::StatusCode;
 use serde_json::Value;
 
-pub use self::client::{Credentials, KubeClient};
+pub use self::client::KubeClient;
 pub use self::clusters::Contexts;
+pub use self::credentials::Credentials;
 pub use self::export::{ExportRef, split_providers_server};
 pub use self::snapshot::snapshot;
 use self::startup::until_answered;

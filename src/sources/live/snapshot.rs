@@ -2,7 +2,8 @@
 
 use anyhow::Context;
 
-use super::client::{Credentials, KubeClient};
+use super::client::KubeClient;
+use super::credentials::Credentials;
 use crate::builders::Builders;
 use crate::fetch::Failure;
 use crate::model::api_set::ApiSet;
@@ -12,7 +13,7 @@ const DOCUMENT_BYTES: u64 = 256 << 20;
 
 /// With the group versions that did not answer.
 pub async fn snapshot(credentials: Credentials) -> anyhow::Result<(ApiSet, Vec<String>)> {
-    let server = KubeClient::open(credentials, None).await?.relayed();
+    let server = KubeClient::open(credentials.short_lived(), None).await?.relayed();
     let survey = survey_once(&server, Extent::Available, DOCUMENT_BYTES).await;
     let survey = survey.with_context(|| format!("cannot read the discovery and OpenAPI of {}", server.url()))?;
     Ok((ApiSet::of(survey.builtins, &survey.apis), survey.left_out))

@@ -1,32 +1,58 @@
-//! kube's client, with specgate's verifier: kube's own refuses a self-signed server that kubectl accepts.
+//! kube's client over specgate's own TLS: kube's refuses certificates that kubectl accepts, and uses no `proxy-url`.
 
+use std::io;
 use std::time::Duration;
 
+use anyhow::{Context, bail};
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use futures_util::FutureExt;
+use http::Uri;
 use hyper_rustls::{FixedServerNameResolver, HttpsConnectorBuilder};
 use hyper_timeout::TimeoutConnector;
 use hyper_util::client::legacy;
-use hyper_util::rt::{TokioExecutor, TokioTimer};
+use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use kube::client::{Body, ConfigExt};
-use tower::{BoxError, ServiceBuilder};
+use kube::config::AuthInfo;
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::sign::CertifiedKey;
+use secrecy::ExposeSecret;
+use tokio::net::TcpStream;
+use tower::{BoxError, ServiceBuilder, service_fn};
 
-use crate::tls;
+use crate::model::target::Target;
+use crate::tls::client::ClusterSettings;
+use crate::{keepalive, text, tls};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 
-pub fn client(config: &kube::Config) -> anyhow::Result<kube::Client> {
-    let mut tls = config.rustls_client_config()?;
-    // A pod's CA is a file, which kube reloads.
-    let is_fixed = config.root_cert_file.is_none() && !config.accept_invalid_certs;
-    if let Some(roots) = config.root_cert.as_ref().filter(|_| is_fixed) {
-        tls.dangerous().set_certificate_verifier(tls::client::verifier(roots));
-    }
-    let mut connector = HttpsConnectorBuilder::new().with_tls_config(tls).https_or_http();
-    if let Some(name) = config.tls_server_name.clone() {
-        connector = connector.with_server_name_resolver(FixedServerNameResolver::new(name.try_into()?));
-    }
-    let mut connector = TimeoutConnector::new(connector.enable_http1().build());
+/// `user` has no plugin left to run.
+pub fn client(server: &Target, cluster: ClusterSettings, mut user: AuthInfo) -> anyhow::Result<kube::Client> {
+    let tls = cluster.client_config(client_certificate(&user)?)?;
+    let name = cluster.server_name(server.host()).to_owned().try_into().context("tls-server-name")?;
+    let (host, port) = (server.host().to_owned(), server.port());
+    let tcp = service_fn(move |url: Uri| {
+        let (proxy, host) = (cluster.proxy.clone(), host.clone());
+        let connect = async move {
+            let socket = match proxy {
+                Some(proxy) => proxy.connect(url).await?,
+                None => TcpStream::connect((host, port)).await?,
+            };
+            keepalive::enable(&socket)?;
+            io::Result::Ok(TokioIo::new(socket))
+        };
+        connect.boxed()
+    });
+    let https = HttpsConnectorBuilder::new().with_tls_config(tls).https_or_http();
+    let https = https.with_server_name_resolver(FixedServerNameResolver::new(name)).enable_http1();
+    let mut connector = TimeoutConnector::new(https.wrap_connector(tcp));
     connector.set_connect_timeout(Some(CONNECT_TIMEOUT));
     let pool = legacy::Client::builder(TokioExecutor::new()).pool_timer(TokioTimer::new()).build::<_, Body>(connector);
+
+    user.token = token(&user)?.map(Into::into);
+    let mut config = kube::Config::new(server.to_string().parse()?);
+    config.auth_info = user;
     let service = ServiceBuilder::new()
         .layer(config.base_uri_layer())
         .option_layer(config.auth_layer()?)
@@ -34,4 +60,40 @@ pub fn client(config: &kube::Config) -> anyhow::Result<kube::Client> {
         .map_err(BoxError::from)
         .service(pool);
     Ok(kube::Client::new(service, &config.default_namespace))
+}
+
+/// As in kubectl, the file comes first, and the space around its token does not count.
+fn token(user: &AuthInfo) -> anyhow::Result<Option<String>> {
+    let from_file =
+        user.token_file.as_ref().map(|file| text::read(file.as_ref()).with_context(|| format!("tokenFile {file}")));
+    let token = match (from_file, &user.token) {
+        (Some(Ok(token)), _) => token,
+        (_, Some(token)) => token.expose_secret().to_owned(),
+        (Some(Err(error)), None) => return Err(error),
+        (None, None) => return Ok(None),
+    };
+    if token.trim().is_empty() || token.trim().contains(char::is_control) {
+        bail!("the token is empty, or has a control character in it");
+    }
+    Ok(Some(token.trim().to_owned()))
+}
+
+fn client_certificate(user: &AuthInfo) -> anyhow::Result<Option<CertifiedKey>> {
+    let Some(chain) = pem("client-certificate", user.client_certificate_data.as_deref(), &user.client_certificate)?
+    else {
+        return Ok(None);
+    };
+    let key = pem("client-key", user.client_key_data.as_ref().map(ExposeSecret::expose_secret), &user.client_key)?;
+    let key = key.and_then(|key| PrivateKeyDer::from_pem_slice(&key).ok());
+    let key = key.context("client-key is missing, or is no unencrypted PEM private key")?;
+    let chain = CertificateDer::pem_slice_iter(&chain).collect::<Result<_, _>>().context("client-certificate")?;
+    tls::certified_key(chain, key).context("client-certificate").map(Some)
+}
+
+fn pem(field: &str, data: Option<&str>, file: &Option<String>) -> anyhow::Result<Option<Vec<u8>>> {
+    Ok(Some(match (data, file) {
+        (Some(data), _) => STANDARD.decode(data).ok().with_context(|| format!("{field}-data is not base64"))?,
+        (None, Some(file)) => text::read(file.as_ref()).with_context(|| format!("{field} {file}"))?.into(),
+        (None, None) => return Ok(None),
+    }))
 }

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use anyhow::{bail, ensure};
 
 use crate::model::path::{self, Name, ROOT};
-use crate::sources::live::client::{Credentials, read_kubeconfig};
+use crate::sources::live::credentials::{Credentials, read_kubeconfig};
 
 pub struct Contexts {
     file: PathBuf,
@@ -42,7 +42,7 @@ impl Contexts {
     }
 
     pub fn credentials(&self) -> impl Iterator<Item = (&Name, Credentials)> {
-        let of = |context: &String| Credentials::Kubeconfig { file: self.file.clone(), context: Some(context.clone()) };
+        let of = |context: &String| Credentials::new(self.file.clone(), Some(context.clone()));
         self.by_workspace.iter().map(move |(workspace, context)| (workspace, of(context)))
     }
 }

@@ -13,8 +13,9 @@ use crate::model::path::{Name, ROOT};
 use crate::model::target::Target;
 use crate::sources::health::{FeedHealth, Health};
 use crate::sources::live::backoff::Backoff;
-use crate::sources::live::client::{Credentials, KubeClient};
+use crate::sources::live::client::KubeClient;
 use crate::sources::live::cluster;
+use crate::sources::live::credentials::Credentials;
 use crate::sources::live::feed::paths;
 use crate::sources::scope::{Addressing, ApiServer, Destination, ResourceName, Scope, Upstreams};
 use crate::sources::shared_store::SharedStore;
@@ -98,7 +99,7 @@ impl Member {
         let reach = async {
             let client = match kept {
                 Some(client) => client,
-                None => kept.insert(self.open(credentials, loader).await?),
+                None => kept.insert(self.open(credentials, loader)?),
             };
             // Unlike `/version`, this needs the cluster's etcd.
             match fetch::body(client, &format!("{}?limit=1", paths::CRDS)).await {
@@ -113,9 +114,9 @@ impl Member {
         Ok(())
     }
 
-    async fn open(&self, credentials: &Credentials, loader: &Loader) -> anyhow::Result<KubeClient> {
-        let client = KubeClient::new(credentials.clone(), loader.tls.ca_file.as_deref()).await?;
-        let trust = credentials.trust(loader.tls.clone()).await?;
+    fn open(&self, credentials: &Credentials, loader: &Loader) -> anyhow::Result<KubeClient> {
+        let client = KubeClient::new(credentials.clone(), loader.tls.ca_file.as_deref())?;
+        let trust = credentials.trust(loader.tls.clone())?;
         self.server.get_or_init(|| Server { url: client.url().clone().into(), trust });
         Ok(client)
     }
