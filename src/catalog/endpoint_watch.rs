@@ -23,6 +23,8 @@ pub struct EndpointSet {
     pub gap: Option<Gap>,
     /// kcp has one shard, so every resource version is from the same etcd.
     pub is_single_shard: bool,
+    /// This process has seen the export at other endpoints, so an unmarked resource version may be one of theirs.
+    pub has_had_others: bool,
 }
 
 /// Why the endpoints may not have each object exactly once.
@@ -48,7 +50,7 @@ impl EndpointSet {
         let mut urls = Vec::from_iter(urls);
         urls.sort_by_cached_key(ToString::to_string);
         urls.dedup();
-        Self { urls, gap, is_single_shard: false }
+        Self { urls, gap, ..Self::default() }
     }
 }
 
@@ -89,7 +91,9 @@ impl EndpointSets {
         self.by_export.remove(export);
     }
 
-    pub(super) fn set(&self, export: ExportId, new: EndpointSet) {
+    pub(super) fn set(&self, export: ExportId, mut new: EndpointSet) {
+        let old = self.get(&export);
+        new.has_had_others = old.has_had_others || old.urls.iter().any(|url| !new.urls.contains(url));
         let new = Arc::new(new);
         let sender = self.by_export.entry(export).or_insert_with(|| watch::Sender::new(new.clone()));
         if *sender.borrow() != new {

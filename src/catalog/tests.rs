@@ -297,7 +297,10 @@ fn the_index_of_consumers_gives_what_a_pass_over_every_workspace_does() {
             let passed = all.iter().filter(|workspace| workspace.binds(&export));
             assert!(indexed.iter().map(|it| &it.path).eq(passed.map(|it| &it.path)));
             assert_eq!(store.catalog().exports.consumer_count(&export), indexed.len());
-            assert_eq!(store.catalog().endpoint_sets.get(&export), at_once.catalog().endpoint_sets.get(&export));
+            assert_eq!(
+                store.catalog().endpoint_sets.get(&export).gap,
+                at_once.catalog().endpoint_sets.get(&export).gap
+            );
         }
         let exports = |store: &Store| {
             Vec::from_iter(store.catalog().exports.page(None, 9).iter().map(|it| (it.id.clone(), it.revisions.clone())))

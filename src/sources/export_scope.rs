@@ -101,8 +101,11 @@ impl Upstreams for ExportScopes {
         let watch = self.catalog.endpoint_sets.watch(&export)?;
         let destination = |url| Destination::endpoint(self.way_to(&export, url), &self.trust);
         let endpoints = watch.set.urls.iter().map(destination).collect();
-        let (catalog, is_mirror) = (self.catalog.clone(), self.is_mirror);
-        let lookup = move |cluster: &str| endpoint_of(&*catalog.workspace(cluster)?, &export, &catalog, is_mirror).ok();
+        let (catalog, is_mirror, can_move) = (self.catalog.clone(), self.is_mirror, !watch.set.is_single_shard);
+        let lookup = move |cluster: &str| {
+            let consumer = catalog.workspace(cluster).filter(|_| can_move)?;
+            endpoint_of(&consumer, &export, &catalog, is_mirror).ok()
+        };
         Some(Wildcard { endpoints, watch, endpoint_of: Box::new(lookup) })
     }
 }

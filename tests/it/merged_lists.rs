@@ -210,3 +210,16 @@ async fn a_long_list_is_gzipped_for_a_client_that_offers_it() {
     assert_eq!(members(&plain.json(), "name").len(), 10_000);
     assert!(gzipped.inflated() == plain.body && gzipped.body.len() < plain.body.len() / 3);
 }
+
+#[tokio::test]
+async fn an_objects_own_version_counts_at_a_lone_endpoint_until_another_takes_its_place() {
+    let upstream = Upstream::start(|_| reply(200, json!({"items": [], "metadata": {"resourceVersion": "9"}}))).await;
+    let folder = fixtures::fleet(&[&format!("{}/old", upstream.url)]);
+    let server = folder.serve(&[]).await;
+    let from = |version: &str| format!("{ALL_WIDGETS}?resourceVersion={version}");
+    let marked = server.get(&from("7")).await.json()["metadata"]["resourceVersion"].take();
+    assert!(upstream.last().path.contains("resourceVersion=7"));
+    folder.put("provider/slice.yaml", &[fixtures::slice("widgets", &[&format!("{}/new", upstream.url)])]);
+    eventually("it has expired", async || server.get(&from("7")).await.status == 410).await;
+    folder.serve(&[]).await.get(&from(marked.as_str().unwrap())).await.assert_status(410, &["list again"]);
+}

@@ -30,12 +30,9 @@ pub struct Query {
     unchanged: String,
 }
 
-/// A lone endpoint would take a merged version for a bad request, after which a client does not list again.
-pub fn refuse_merged(address: &Address) -> Result<(), Status> {
-    match [VERSION, CONTINUE].into_iter().find(|name| address.parameter(name).is_some_and(|it| merge::is_merged(&it))) {
-        Some(name) => Err(expired(name)),
-        None => Ok(()),
-    }
+/// Whether the request goes on from a merged list or watch.
+pub fn is_merged(address: &Address) -> bool {
+    [VERSION, CONTINUE].into_iter().any(|name| address.parameter(name).is_some_and(|it| merge::is_merged(&it)))
 }
 
 fn expired(parameter: &str) -> Status {
@@ -45,12 +42,18 @@ fn expired(parameter: &str) -> Status {
 }
 
 impl Query {
-    pub fn of(address: &Address, endpoints: &[EndpointId]) -> Result<Self, Status> {
+    pub fn of(address: &Address, endpoints: &[EndpointId], has_had_others: bool) -> Result<Self, Status> {
         let given = |name| address.parameter(name).filter(|value| !value.is_empty());
-        let version = match given(VERSION).as_deref() {
-            None => Version::MostRecent,
-            Some("0") => Version::Any,
-            Some(text) => Version::Merged(Versions::parse(text, endpoints).ok_or_else(|| expired(VERSION))?),
+        let version = match (given(VERSION).as_deref(), endpoints) {
+            (None, _) => Version::MostRecent,
+            (Some("0"), _) => Version::Any,
+            // A client that takes no bookmarks resumes from an object's own version.
+            (Some(own), [only]) if !merge::is_merged(own) && !has_had_others => {
+                let mut versions = Versions::default();
+                versions.set(only, own);
+                Version::Merged(versions)
+            }
+            (Some(text), _) => Version::Merged(Versions::parse(text, endpoints).ok_or_else(|| expired(VERSION))?),
         };
         let continuation = match given(CONTINUE) {
             Some(text) => Some(Continuation::parse(&text, endpoints).ok_or_else(|| expired("continue token"))?),
