@@ -14,8 +14,9 @@ from tenants import definition, write
 
 OBJECTS = 100_000
 EVENTS = 3_000
-EXPORT = "/services/apiexport/root/widgets/clusters"
 WIDGETS = "/apis/example.com/v1/widgets"
+PROXIED = f"/clusters/root{WIDGETS}"
+MERGED = f"/services/apiexport/root/widgets/clusters/*{WIDGETS}"
 
 
 def widget(number: int) -> dict[str, object]:
@@ -39,7 +40,7 @@ def compact(value: object) -> str:
 
 
 def export_at(folder: Path, endpoints: list[str]) -> Path:
-    """`root` exports and binds Widgets."""
+    """`root` exports Widgets."""
     apis = {"apiVersion": "apis.kcp.io/v1alpha1", "metadata": {"name": "widgets"}}
     spec = definition("Widget", {"type": "object"})["spec"]
     spec["versions"][0]["schema"] = {"type": "object"}
@@ -51,7 +52,7 @@ def export_at(folder: Path, endpoints: list[str]) -> Path:
 
 
 def write_list(folder: Path, numbers: range) -> None:
-    file = folder / f"clusters/*{WIDGETS}"
+    file = Path(f"{folder}{WIDGETS}")
     file.parent.mkdir(parents=True)
     items = [widget(number) for number in numbers]
     file.write_text(compact({"items": items, "kind": "WidgetList", "metadata": {"resourceVersion": "1"}}))
@@ -60,19 +61,19 @@ def write_list(folder: Path, numbers: range) -> None:
 def lists(folder: Path) -> None:
     shares = {"one": range(OBJECTS // 2), "two": range(OBJECTS // 2, OBJECTS), "all": range(OBJECTS)}
     for name, numbers in shares.items():
-        write_list(folder / name, numbers)
+        write_list(folder / name / "clusters" / ("root" if name == "all" else "*"), numbers)
     flags = [*tls_flags(folder), "--upstream-ca", folder / "tls.crt"]
     port = free_port()
     base = f"https://127.0.0.1:{port}"
     table("HTTP", "Bytes", "Proxied, CPU ms", "Merged, CPU ms", "Ratio", "Merged: peak MiB over idle")
     with (
         nginx(port, f"{nginx_server(folder, port)} root {folder}; default_type application/json; }}"),
-        specgate("--manifests", export_at(folder / "lone", [f"{base}/all"]), *flags) as plain,
+        specgate("--manifests", export_at(folder / "none", []), "--upstream", f"{base}/all", *flags) as plain,
         specgate("--manifests", export_at(folder / "both", [f"{base}/one", f"{base}/two"]), *flags) as merging,
     ):
         idle = resident_mib(merging.child.pid)
         Path(f"/proc/{merging.child.pid}/clear_refs").write_text("5")
-        works = [Work([server.child.pid], f"{server.url}{EXPORT}/*{WIDGETS}", {}) for server in (plain, merging)]
+        works = [Work([it.child.pid], it.url + path, {}) for it, path in [(plain, PROXIED), (merging, MERGED)]]
         bodies = [fetch(work.url).body for work in works]
         assert len(json.loads(bodies[1])["items"]) == OBJECTS
         for http2 in (False, True):
@@ -85,10 +86,10 @@ def lists(folder: Path) -> None:
             row(2 if http2 else 1.1, f"{len(bodies[1]):,}", *cells)
 
 
-def delays(server: Specgate, listeners: list[socket.socket]) -> Iterator[float]:
+def delays(server: Specgate, path: str, listeners: list[socket.socket]) -> Iterator[float]:
     """From an endpoint's write of an event to the client's read of it, in µs."""
     with socket.create_connection(("127.0.0.1", urlsplit(server.url).port or 0)) as client:
-        client.sendall(f"GET {EXPORT}/*{WIDGETS}?watch=1&allowWatchBookmarks=1 HTTP/1.0\r\n\r\n".encode())
+        client.sendall(f"GET {path}?watch=1&allowWatchBookmarks=1 HTTP/1.0\r\n\r\n".encode())
         endpoints = [listener.accept()[0] for listener in listeners]
         for endpoint in endpoints:
             endpoint.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
@@ -108,11 +109,11 @@ def delays(server: Specgate, listeners: list[socket.socket]) -> Iterator[float]:
 
 def watches(folder: Path) -> None:
     table("Watch", "An event's delay, p50 µs", "p99 µs")
-    for name, count in [("Proxied", 1), ("Merged, with bookmarks", 2)]:
+    for name, path, count in [("Proxied", PROXIED, 1), ("Merged, with bookmarks", MERGED, 2)]:
         listeners = [socket.create_server(("127.0.0.1", 0)) for _ in range(count)]
         urls = [f"http://127.0.0.1:{listener.getsockname()[1]}" for listener in listeners]
-        with specgate("--manifests", export_at(folder / f"of{count}", urls)) as server:
-            percentiles = statistics.quantiles(delays(server, listeners), n=100)
+        with specgate("--manifests", export_at(folder / f"of{count}", urls), "--upstream", urls[0]) as server:
+            percentiles = statistics.quantiles(delays(server, path, listeners), n=100)
         row(name, f"{percentiles[49]:.0f}", f"{percentiles[98]:.0f}")
 
 

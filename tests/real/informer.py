@@ -27,7 +27,7 @@ class Informer:
         return [(line[0], line[1], int(line[2])) for line in list(self.lines) if line[0] in EVENTS]
 
     def objects(self) -> dict[str, int]:
-        """Each object's resource version, by namespace and name."""
+        """Each object's resource version, by `<cluster>|<namespace>/<name>`."""
         last = {key: (event, version) for event, key, version in self.events()}
         return {key: version for key, (event, version) in last.items() if event != "deleted"}
 

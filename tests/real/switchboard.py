@@ -14,7 +14,7 @@ class Switchboard(socketserver.ThreadingTCPServer):
     def __init__(self, *ports: int) -> None:
         super().__init__(("127.0.0.1", 0), Connection)
         self.port: int = self.server_address[1]
-        self.backends = itertools.cycle(ports)
+        self.backends = itertools.cycle(zip(ports, [*ports[1:], ports[0]], strict=True))
         self.open: set[socket.socket] = set()
         self.is_up = True
         # Each connection is cut after up to this many more bytes towards its client.
@@ -25,6 +25,14 @@ class Switchboard(socketserver.ThreadingTCPServer):
         self.shutdown()
         self.cut()
         self.server_close()
+
+    def connect(self) -> socket.socket:
+        """As a load balancer does, it tries the next backend if one refuses."""
+        first, second = next(self.backends)
+        try:
+            return socket.create_connection(("127.0.0.1", first))
+        except ConnectionRefusedError:
+            return socket.create_connection(("127.0.0.1", second))
 
     def cut(self) -> None:
         for client in list(self.open):
@@ -46,7 +54,7 @@ class Connection(socketserver.BaseRequestHandler):
     def handle(self) -> None:
         if not self.server.is_up:
             return
-        with socket.create_connection(("127.0.0.1", next(self.server.backends))) as backend:
+        with self.server.connect() as backend:
             self.server.open.add(self.request)
             upload = threading.Thread(target=self.copy, args=(self.request, backend), daemon=True)
             upload.start()

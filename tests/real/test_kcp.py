@@ -38,6 +38,9 @@ from samples import CRDS, GADGETS, crd, gadget, sample, with_field
 
 FRONT, APIS = "https://127.0.0.1:6443", "apis/apis.kcp.io"
 ROOT_SHARD = "https://127.0.0.1:6444"
+EXPORT = "/services/apiexport/root:provider/shapes"
+SLICES = f"{FRONT}/clusters/root:provider/{APIS}/v1alpha1/apiexportendpointslices"
+ALL_GADGETS = "/apis/shapes.example.com/v1/gadgets"
 GADGET = ("shapes.example.com", "v1", "Gadget")
 PLUGINS = {**os.environ, "PATH": f"{os.environ.get('KCP_BIN')}:{os.environ['PATH']}"}
 
@@ -129,11 +132,10 @@ def test_one_address_has_the_objects_of_both_shards(mode, servers, kcp, tls, tmp
     assert "colour" in kubectl(config, "explain", "gadgets.spec", "--output=plaintext-openapiv2")
     for streams_lists, (name, cluster) in zip([False, True], clusters.items(), strict=True):
         with informer(config, streams_lists) as running:
-            assert {f"default/{name}" for name in clusters} <= running.objects().keys()
-            running.update(f"default/{name}")
-            eventually(
-                lambda name=name, running=running: ["updated", f"default/{name}"] in [it[:2] for it in running.lines]
-            )
+            assert {f"{it}|default/first" for it in clusters.values()} <= running.objects().keys()
+            key = f"{cluster}|default/{name}"
+            running.update(key)
+            eventually(lambda key=key, running=running: ["updated", key] in [it[:2] for it in running.lines])
             assert running.requests("list", "stream") == 1
         assert fetch(f"{address}/{cluster}{GADGETS}/{name}", "user-3-token").json()["metadata"]["labels"]["reconciled"]
 
@@ -214,7 +216,8 @@ def test_an_informer_runs_from_before_the_first_consumer_and_gets_each_shards_ob
             for path, body in [(f"/{APIS}/v1alpha2/apibindings", binding), (GADGETS, gadget(name))]:
                 url = f"{FRONT}/clusters/root:{name}{path}"
                 eventually(lambda url=url, body=body: fetch(url, "user-5-token", "POST", body).status == 201, pause=0.5)
-            expected.add(f"default/{name}")
+            cluster = fetch(f"{workspaces}/{name}", "user-5-token").json()["spec"]["cluster"]
+            expected.add(f"{cluster}|default/{name}")
             eventually(lambda: all(it.objects().keys() >= expected for it in informers), 120)
     eventually(lambda: servers["mirror"].metric("workspaces") == 5, 120)
 
@@ -369,6 +372,94 @@ def test_front_proxy_maps_only_openapi_to_specgate(kcp, tls, tmp_path):
     assert GADGET not in kinds_in(fetch(f"{FRONT}/clusters/root:alpha/openapi/v2", "user-1-token").json())
 
 
+def refusal_of_all(server):
+    """The message of a 503, or None for a list. That must have the Gadget `first` of both consumers."""
+    answer = fetch(f"{server.url}{EXPORT}/clusters/*{ALL_GADGETS}?fieldSelector=metadata.name=first", "user-3-token")
+    if answer.status == 503:
+        return json.loads(answer.body)["message"]
+    assert len(answer.json()["items"]) == 2
+    return None
+
+
+def until_complete(server):
+    while_refused = time.monotonic() + 60
+    while refusal := refusal_of_all(server):
+        assert time.monotonic() < while_refused, refusal
+
+
+def until_refused(server, cause):
+    while_listed = time.monotonic() + 60
+    while cause not in (refusal := refusal_of_all(server) or ""):
+        assert time.monotonic() < while_listed, refusal
+
+
+def patch(url, body):
+    fetch(url, "admin-token", "PATCH", body, Content_Type="application/merge-patch+json").json()
+
+
+def test_a_slice_that_is_deleted_or_loses_its_partition_never_shortens_a_list(kcp, servers):
+    mirror, export = servers["mirror"], servers["export"]
+    exported = f"{FRONT}/clusters/root:provider/{APIS}/v1alpha2/apiexports/shapes"
+    skip = "apiexports.apis.kcp.io/skip-endpointslice"
+    patch(exported, {"metadata": {"annotations": {skip: "true"}}})
+    fetch(f"{SLICES}/shapes", "admin-token", "DELETE").json()
+    until_refused(export, "there is no APIExportEndpointSlice")
+    assert refusal_of_all(mirror) is None
+    patch(exported, {"metadata": {"annotations": {skip: None}}})
+    until_complete(export)
+
+    partitions = f"{FRONT}/clusters/root:provider/apis/topology.kcp.io/v1alpha1/partitions"
+    fetch(partitions, "admin-token", "POST", sample("topology.kcp.io/v1alpha1", "Partition", "all", selector={})).json()
+    patch(f"{SLICES}/shapes", {"spec": {"partition": "all"}})
+    provider = write_kubeconfig(kcp[0], f"{FRONT}/clusters/root:provider", "user-3-token", kcp[0] / "ca.crt")
+    with specgate("--kubeconfig", provider, "--apiexport-ref=shapes") as by_export:
+        until_refused(by_export, "only the Partition")
+    until_complete(export)
+    fetch(f"{partitions}/all", "admin-token", "DELETE").json()
+    until_refused(export, "PartitionValid")
+    assert refusal_of_all(mirror) is None
+    patch(f"{SLICES}/shapes", {"spec": {"partition": None}})
+    until_complete(export)
+
+
+def test_a_slice_that_specgate_may_not_read_is_named(kcp):
+    rbac = f"{FRONT}/clusters/root:provider/apis/rbac.authorization.k8s.io/v1"
+    resources = ["apiexports", "apiexports/content", "apiresourceschemas"]
+    rules = [
+        {"apiGroups": ["apis.kcp.io"], "resources": resources, "verbs": ["get", "list", "watch"]},
+        {"nonResourceURLs": ["/"], "verbs": ["access"]},
+    ]
+    metadata = {"metadata": {"name": "no-slices"}}
+    fetch(f"{rbac}/clusterroles", "admin-token", "POST", metadata | {"rules": rules}).json()
+    granted = {
+        "roleRef": {"kind": "ClusterRole", "name": "no-slices"},
+        "subjects": [{"kind": "User", "name": "user-4"}],
+    }
+    fetch(f"{rbac}/clusterrolebindings", "admin-token", "POST", metadata | granted).json()
+    eventually(
+        lambda: fetch(f"{FRONT}/clusters/root:provider/{APIS}/v1alpha1/apiexports", "user-4-token").status == 200
+    )
+    config = write_kubeconfig(kcp[0], f"{FRONT}/clusters/root:provider", "user-4-token", kcp[0] / "ca.crt")
+    with specgate("--kubeconfig", config, "--apiexport-ref=shapes") as server:
+        assert "cannot read the APIExportEndpointSlice: 403" in refusal_of_all(server)
+
+
+def test_a_shard_with_a_new_virtual_workspace_url_stays_in_the_list(servers):
+    shard = f"{FRONT}/clusters/root/apis/core.kcp.io/v1alpha1/shards/shard-1"
+    old = fetch(shard, "admin-token").json()["spec"]["virtualWorkspaceURL"]
+    for url in (old.replace("127.0.0.1", "localhost"), old):
+        patch(shard, {"spec": {"virtualWorkspaceURL": url}})
+        eventually(lambda url=url: url.encode() in fetch(f"{servers['mirror'].admin}/exports").body)
+        assert refusal_of_all(servers["mirror"]) is None
+        until_complete(servers["export"])
+
+
+def test_on_demand_does_not_pass_one_shards_objects_off_as_all(kcp, servers):
+    address = f"{servers['on demand, at a shard'].url}/services/apiexport/{kcp[1]['provider']}/shapes"
+    refusal = fetch(f"{address}/clusters/*{ALL_GADGETS}", "user-3-token")
+    assert refusal.status == 503 and b"several shards" in refusal.body
+
+
 def test_one_shard_down_leaves_the_others_workspaces_served(kcp, servers):
     folder, names = kcp
     # Stopped and not killed: the test server would take the whole installation down with it.
@@ -379,5 +470,9 @@ def test_one_shard_down_leaves_the_others_workspaces_served(kcp, servers):
             assert GADGET in kinds_in(fetch(f"{server.url}/clusters/root:alpha/openapi/v2", "user-1-token").json())
             assert fetch(f"{server.url}/clusters/root:alpha{GADGETS}", "user-1-token").status == 200
         assert fetch(f"{servers['export'].url}/clusters/{names['alpha']}{GADGETS}", "user-3-token").status == 200
+        for name in ("*", names["beta"]):
+            refusal = fetch(f"{started_meanwhile.url}{EXPORT}/clusters/{name}{ALL_GADGETS}", "user-3-token")
+            assert refusal.status == 503 and b"shard-1" in refusal.body
         os.kill(shard, signal.SIGCONT)
         eventually(lambda: fetch(f"{started_meanwhile.admin}/workspaces/root:beta").status == 200)
+        until_complete(started_meanwhile)

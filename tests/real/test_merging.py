@@ -34,6 +34,13 @@ ALL_GADGETS = "/apis/shapes.example.com/v1/gadgets"
 SHARDS = ("one", "two")
 
 
+def versions_by_key(items):
+    def key(metadata):
+        return f"{metadata['annotations']['kcp.io/cluster']}|default/{metadata['name']}"
+
+    return {key(item["metadata"]): int(item["metadata"]["resourceVersion"]) for item in items}
+
+
 @dataclass
 class Installation:
     kubes: list[Kube]
@@ -42,14 +49,16 @@ class Installation:
     front: Switchboard
     url: str
     kubeconfig: Path
+    flags: list[object]
 
     def objects(self):
         items = [item for kube in self.kubes for item in fetch(kube.url + GADGETS, "admin").json()["items"]]
-        return {f"default/{item['metadata']['name']}": int(item["metadata"]["resourceVersion"]) for item in items}
+        return versions_by_key(items)
 
     def write(self, shard, name, delete=False):
-        url = f"{self.kubes[shard].url}{GADGETS}/{SHARDS[shard]}-{name}"
-        body = gadget(f"{SHARDS[shard]}-{name}")
+        """Both consumers use the same names, so only the cluster tells their objects apart."""
+        url = f"{self.kubes[shard].url}{GADGETS}/g-{name}"
+        body = gadget(f"g-{name}")
         body["metadata"]["annotations"] = {"kcp.io/cluster": f"c{SHARDS[shard]}", "written": str(time.monotonic())}
         if delete:
             fetch(url, "admin", "DELETE")
@@ -106,7 +115,7 @@ def installation(tmp_path_factory, tls):
         replicas = [running.enter_context(specgate(*flags)) for _ in range(2)]
         front = running.enter_context(Switchboard(*(urlsplit(replica.url).port for replica in replicas)))
         url = f"https://127.0.0.1:{front.port}{EXPORT}/clusters/*"
-        made = Installation(kubes, endpoints, front, url, write_kubeconfig(folder, url, "admin", tls[0]))
+        made = Installation(kubes, endpoints, front, url, write_kubeconfig(folder, url, "admin", tls[0]), flags)
         for number in range(3):
             made.write(0, number)
             made.write(1, number)
@@ -115,22 +124,22 @@ def installation(tmp_path_factory, tls):
 
 def test_kubectl_lists_in_chunks_selects_and_watches(installation):
     config = installation.kubeconfig
-    names = sorted(key.removeprefix("default/") for key in installation.objects())
+    names = sorted(key.split("/")[1] for key in installation.objects())
     for chunk_size in (0, 1, 2, 500):
         rows = kubectl(config, "get", "gadgets", "-A", f"--chunk-size={chunk_size}").splitlines()
         assert rows[0].split()[:2] == ["NAMESPACE", "NAME"]
         assert sorted(row.split()[1] for row in rows[1:]) == names
-    selected = kubectl(config, "get", "gadgets", "-A", "--field-selector=metadata.name=two-1", "-o=json")
-    assert [item["metadata"]["name"] for item in json.loads(selected)["items"]] == ["two-1"]
+    selected = kubectl(config, "get", "gadgets", "-A", "--field-selector=metadata.name=g-1", "-o=json")
+    assert [item["metadata"]["name"] for item in json.loads(selected)["items"]] == ["g-1", "g-1"]
     assert "No resources found" in kubectl(config, "get", "gadgets", "-A", "-l", "none=such")
     metadata = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
     listed = fetch(installation.url + ALL_GADGETS, "admin", Accept=metadata).json()
     assert (listed["kind"], len(listed["items"])) == ("PartialObjectMetadataList", len(names))
     with process(*kubectl_command(config, "get", "gadgets", "-A", "-w"), stdout=subprocess.PIPE) as watch:
         assert sorted([watch.stdout.readline().split()[1] for _ in range(len(names) + 1)][1:]) == names
-        for shard, name in enumerate(SHARDS):
+        for shard in range(2):
             installation.write(shard, "watched")
-            assert watch.stdout.readline().split()[1] == f"{name}-watched"
+            assert watch.stdout.readline().split()[1] == "g-watched"
 
 
 def test_later_pages_show_nothing_that_was_written_after_the_first(installation):
@@ -143,7 +152,7 @@ def test_later_pages_show_nothing_that_was_written_after_the_first(installation)
             installation.write(shard, f"late{len(items)}")
         page = fetch(f"{installation.url}{ALL_GADGETS}?limit=2&continue={token}", "admin").json()
         items += page["items"]
-    assert {f"default/{it['metadata']['name']}": int(it["metadata"]["resourceVersion"]) for it in items} == before
+    assert versions_by_key(items) == before
 
 
 @pytest.mark.parametrize("streams_lists", [False, True])
@@ -152,7 +161,7 @@ def test_an_informer_updates_an_object_and_resumes_without_a_list(installation, 
         assert running.requests("list", "stream") == running.requests("stream" if streams_lists else "list") == 1
         for shard, name in enumerate(SHARDS):
             installation.write(shard, f"fresh-{streams_lists}".lower())
-            key = f"default/{name}-fresh-{streams_lists}".lower()
+            key = f"c{name}|default/g-fresh-{streams_lists}".lower()
             version = eventually(lambda key=key: running.objects().get(key))
             running.update(key)
             eventually(lambda key=key, version=version: running.objects()[key] > version)
@@ -183,6 +192,35 @@ def test_an_informer_ends_with_the_servers_objects_under_random_writes_and_cuts(
             assert version >= newest.get(key, 0), key
             newest[key] = version
         print({kind: running.requests(kind) for kind in ("list", "stream", "watch")}, len(running.events()), "events")
+
+
+@pytest.mark.parametrize("streams_lists", [False, True])
+def test_an_informer_outlives_ten_rolling_restarts_with_no_list_and_no_lost_event(
+    installation, streams_lists, tls, tmp_path
+):
+    ports = [free_port(), free_port()]
+    flags = [*installation.flags, "--shutdown-delay=200ms"]
+    with contextlib.ExitStack() as stack:
+        replicas = [stack.enter_context(specgate(*flags, port=port)) for port in ports]
+        front = stack.enter_context(Switchboard(*ports))
+        config = write_kubeconfig(tmp_path, f"https://127.0.0.1:{front.port}{EXPORT}/clusters/*", "admin", tls[0])
+        running = stack.enter_context(informer(config, streams_lists))
+        before, writes = len(running.events()), 0
+        for restart in range(10):
+            for index, port in enumerate(ports):
+                replicas[index].child.terminate()
+                # In every other restart the watches have no event, which client-go is quicker to take for a failure.
+                while replicas[index].child.poll() is None:
+                    if restart % 2:
+                        installation.write(writes % 2, "rolling")
+                        writes += 1
+                    time.sleep(0.05)
+                replicas[index] = stack.enter_context(specgate(*flags, port=port))
+                eventually(lambda: sum(replica.metric("open_watches") for replica in replicas) == 1)
+        eventually(lambda: running.objects() == installation.objects())
+        assert (running.requests("list", "stream"), len(running.events()) - before) == (1, writes)
+        assert running.requests("watch") >= 10
+        print(running.requests("watch"), "watches,", writes, "events")
 
 
 def test_with_one_endpoint_down_a_list_fails_and_names_it(installation):
@@ -217,7 +255,7 @@ def test_two_clusters_of_one_kubeconfig_each_have_their_own_trust(installation, 
     written = tmp_path / "try"
     with specgate("--kubeconfig", tmp_path / "all", "--all-contexts", "--tls-self-signed", written) as server:
         for name in SHARDS:
-            listed = kubectl(written, "--context", name, "--token=admin", "get", "gadgets", "-o=name").split()
-            assert listed and all(f"/{name}-" in line for line in listed)
+            listed = json.loads(kubectl(written, "--context", name, "--token=admin", "get", "gadgets", "-o=json"))
+            assert {key.split("|")[0] for key in versions_by_key(listed["items"])} == {f"c{name}"}
             assert "colour" in kubectl(written, "--context", name, "--token=admin", "explain", "gadgets.spec")
         assert fetch(f"{server.url}/clusters/root:mistrusted/api", "admin").status == 502

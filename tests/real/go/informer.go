@@ -7,6 +7,8 @@ import (
 	"os"
 	"strings"
 
+	kcpcache "github.com/kcp-dev/apimachinery/v2/pkg/cache"
+	kcpreflector "github.com/kcp-dev/apimachinery/v2/third_party/reflector"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -17,13 +19,16 @@ import (
 	"k8s.io/client-go/tools/cache"
 )
 
+// key has the cluster in it, so that two consumers' objects of one name stay apart.
+var key = kcpcache.DeletionHandlingMetaClusterNamespaceKeyFunc
+
 func inform(config *rest.Config, resource schema.GroupVersionResource) error {
 	client, err := dynamic.NewForConfig(config)
 	if err != nil {
 		return err
 	}
 	objects := client.Resource(resource)
-	informer := cache.NewSharedInformer(&cache.ListWatch{
+	listWatch := &cache.ListWatch{
 		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
 			fmt.Println("list")
 			return objects.List(ctx, options)
@@ -36,32 +41,48 @@ func inform(config *rest.Config, resource schema.GroupVersionResource) error {
 			}
 			return objects.Watch(ctx, options)
 		},
-	}, &unstructured.Unstructured{}, 0)
-	_, err = informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
-		AddFunc:    func(object any) { report("added", object) },
-		UpdateFunc: func(_, object any) { report("updated", object) },
-		DeleteFunc: func(object any) { report("deleted", object) },
-	})
-	if err != nil {
-		return err
 	}
+	store := cache.NewStore(key)
+	informer := kcpreflector.New(&kcpreflector.Config{
+		ListerWatcher: listWatch,
+		ObjectType:    &unstructured.Unstructured{},
+		KeyFunction:   key,
+		Queue:         cache.NewDeltaFIFOWithOptions(cache.DeltaFIFOOptions{KeyFunction: key, KnownObjects: store}),
+		Process:       func(deltas any, _ bool) error { return apply(deltas.(cache.Deltas), store) },
+	})
 	go informer.Run(nil)
 	cache.WaitForCacheSync(nil, informer.HasSynced)
 	fmt.Println("synced")
 	for keys := bufio.NewScanner(os.Stdin); keys.Scan(); {
-		if err := label(config, resource, informer.GetStore(), keys.Text()); err != nil {
+		if err := label(config, resource, store, keys.Text()); err != nil {
 			return err
 		}
 	}
 	select {}
 }
 
+func apply(deltas cache.Deltas, store cache.Store) error {
+	for _, delta := range deltas {
+		event, change := "added", store.Update
+		if delta.Type == cache.Deleted {
+			event, change = "deleted", store.Delete
+		} else if _, exists, _ := store.Get(delta.Object); exists {
+			event = "updated"
+		}
+		if err := change(delta.Object); err != nil {
+			return err
+		}
+		report(event, delta.Object)
+	}
+	return nil
+}
+
 func report(event string, object any) {
-	key, _ := cache.DeletionHandlingMetaNamespaceKeyFunc(object)
+	name, _ := key(object)
 	if missed, isMissed := object.(cache.DeletedFinalStateUnknown); isMissed {
 		object = missed.Obj
 	}
-	fmt.Println(event, key, object.(*unstructured.Unstructured).GetResourceVersion())
+	fmt.Println(event, name, object.(*unstructured.Unstructured).GetResourceVersion())
 }
 
 // label updates an object of the cache as a controller would: at its own cluster, and with the version that it has.
