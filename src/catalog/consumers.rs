@@ -10,7 +10,7 @@ use foldhash::{HashMap, HashSet};
 use super::endpoint_sets::{ProviderSlice, SliceRef};
 use super::export_apis::without_scale;
 use super::exports::PublishedExport;
-use super::object::{Body, BoundResource, Endpoint, Export, Kind};
+use super::object::{Body, Endpoint, Export, Kind};
 use super::problem::{Explanation, Problem};
 use super::published::Catalog;
 use super::routing::{Endpoints, ExportId, Routing};
@@ -32,6 +32,8 @@ pub(super) struct Consumers {
     slice: ProviderSlice,
     /// The consumers that two endpoints show.
     migrating: BTreeSet<Name>,
+    /// The consumers of which kcp has not bound everything.
+    refused: BTreeSet<Name>,
 }
 
 /// All that tells one consumer's APIs from another's.
@@ -51,6 +53,7 @@ impl Consumers {
             by_standing: HashMap::default(),
             slice: ProviderSlice::new(slice),
             migrating: BTreeSet::new(),
+            refused: BTreeSet::new(),
         }
     }
 
@@ -89,13 +92,22 @@ impl Consumers {
 
     fn publish_endpoints(&mut self, table: &Table, changes: &Changes, catalog: &Catalog) {
         for cluster in &changes.cluster_paths {
-            if is_at_several_endpoints(table.entries(cluster)) {
-                self.migrating.insert(cluster.clone());
-            } else {
-                self.migrating.remove(cluster);
+            let entries = table.entries(cluster);
+            let is_refused = entries.iter().any(|entry| !entry.object.body.may_bind(|_| false));
+            for (clusters, is_one) in
+                [(&mut self.migrating, is_at_several_endpoints(entries)), (&mut self.refused, is_refused)]
+            {
+                if is_one {
+                    clusters.insert(cluster.clone());
+                } else {
+                    clusters.remove(cluster);
+                }
             }
         }
-        let set = self.slice.endpoint_set(table, self.export(table), &self.migrating);
+        let mut set = self.slice.endpoint_set(table, self.export(table), &self.migrating);
+        if !self.refused.is_empty() {
+            set.unbound = ProviderSlice::unbound(table, &set.urls, &self.revisions);
+        }
         if set.urls != catalog.endpoint_sets.get(&self.export).urls {
             let endpoints = set.urls.iter().map(|url| Endpoint { url: url.clone(), shards: None }).collect();
             let mut routing = Routing::default();
@@ -132,7 +144,7 @@ impl Consumers {
         if !entries.is_empty() {
             explanation.unbound = self.exported_apis(table);
             explanation.unbound.retain(|api| {
-                !entries.iter().any(|entry| may_bind(entry, |bound| api.is(&bound.group, &bound.plural)))
+                !entries.iter().any(|entry| entry.object.body.may_bind(|bound| api.is(&bound.group, &bound.plural)))
             });
         }
         explanation
@@ -184,22 +196,11 @@ fn standing_of(table: &Table, cluster: &str) -> Option<Standing> {
     let Body::Consumer { endpoint, .. } = &entries.iter().max_by_key(|entry| entry.created)?.object.body else {
         return None;
     };
-    let is_refused = !entries.iter().any(|entry| may_bind(entry, |_| true));
+    let is_refused = !entries.iter().any(|entry| entry.object.body.may_bind(|_| true));
     Some(Standing { endpoint: Some(endpoint.clone()), is_refused })
 }
 
 fn is_at_several_endpoints(entries: &[Entry]) -> bool {
-    let mut endpoints = entries.iter().filter_map(|entry| match &entry.object.body {
-        Body::Consumer { endpoint, .. } => Some(endpoint),
-        _ => None,
-    });
+    let mut endpoints = entries.iter().filter_map(|entry| entry.object.body.endpoint());
     endpoints.next().is_some_and(|first| endpoints.any(|other| other != first))
-}
-
-/// A binding that kcp has not refused has, or is about to have, all of the export.
-fn may_bind(entry: &Entry, wanted: impl Fn(&BoundResource) -> bool) -> bool {
-    match &entry.object.body {
-        Body::Consumer { binding: Some(binding), .. } if binding.refusal.is_some() => binding.bound.iter().any(wanted),
-        _ => true,
-    }
 }

@@ -20,11 +20,13 @@ const GAP_GRACE_PERIOD: Duration = Duration::from_secs(3);
 pub struct EndpointSet {
     /// Each once, in an order that every replica agrees on.
     pub urls: Vec<Arc<Target>>,
+    /// An endpoint, and a resource that none of its consumers has bound. kcp answers 404 for that there.
+    pub unbound: Vec<(Arc<Target>, String)>,
     pub gap: Option<Gap>,
     /// kcp has one shard, so every resource version is from the same etcd.
     pub is_single_shard: bool,
-    /// This process has seen the export at other endpoints, so an unmarked resource version may be one of theirs.
-    pub has_had_others: bool,
+    /// The first two endpoints that this process has seen the export at.
+    seen: Vec<Arc<Target>>,
 }
 
 /// Why the endpoints may not have each object exactly once.
@@ -52,6 +54,18 @@ impl EndpointSet {
         urls.dedup();
         Self { urls, gap, ..Self::default() }
     }
+
+    /// Those that can have objects of a resource, given by its qualified name.
+    fn urls_for(&self, resource: &str) -> Vec<Arc<Target>> {
+        let is_unbound =
+            |url: &Arc<Target>| self.unbound.iter().any(|unbound| unbound.0 == *url && unbound.1 == resource);
+        self.urls.iter().filter(|url| !is_unbound(url)).cloned().collect()
+    }
+
+    /// If so, an unmarked resource version may be from another etcd.
+    pub fn has_had_several(&self) -> bool {
+        self.seen.len() > 1
+    }
 }
 
 #[derive(Default)]
@@ -63,15 +77,18 @@ pub struct EndpointSets {
 /// An export's endpoints at one moment, and the means to wait for a change.
 pub struct EndpointWatch {
     pub set: Arc<EndpointSet>,
+    /// Those for `resource`.
+    pub urls: Vec<Arc<Target>>,
+    resource: String,
     changes: watch::Receiver<Arc<EndpointSet>>,
 }
 
 impl EndpointSets {
     /// `None` if there is no such export.
-    pub fn watch(&self, export: &ExportId) -> Option<EndpointWatch> {
+    pub fn watch(&self, export: &ExportId, resource: String) -> Option<EndpointWatch> {
         let mut changes = self.by_export.get(export)?.subscribe();
         let set = changes.borrow_and_update().clone();
-        Some(EndpointWatch { set, changes })
+        Some(EndpointWatch { urls: set.urls_for(&resource), set, resource, changes })
     }
 
     pub fn get(&self, export: &ExportId) -> Arc<EndpointSet> {
@@ -92,8 +109,12 @@ impl EndpointSets {
     }
 
     pub(super) fn set(&self, export: ExportId, mut new: EndpointSet) {
-        let old = self.get(&export);
-        new.has_had_others = old.has_had_others || old.urls.iter().any(|url| !new.urls.contains(url));
+        new.seen = self.get(&export).seen.clone();
+        for url in &new.urls {
+            if new.seen.len() < 2 && !new.seen.contains(url) {
+                new.seen.push(url.clone());
+            }
+        }
         let new = Arc::new(new);
         let sender = self.by_export.entry(export).or_insert_with(|| watch::Sender::new(new.clone()));
         if *sender.borrow() != new {
@@ -106,11 +127,11 @@ impl EndpointWatch {
     /// Ends when a watch of these endpoints has to: with `None` if there are other endpoints now.
     pub async fn outdated(mut self) -> Option<Gap> {
         while self.changes.changed().await.is_ok() {
-            let urls = &self.set.urls;
-            let is_settled = |set: &Arc<EndpointSet>| !matches!(set.gap, Some(Gap::Unknown(_))) || set.urls != *urls;
+            let has_others = |set: &EndpointSet| set.urls_for(&self.resource) != self.urls;
+            let is_settled = |set: &Arc<EndpointSet>| !matches!(set.gap, Some(Gap::Unknown(_))) || has_others(set);
             let _ = tokio::time::timeout(GAP_GRACE_PERIOD, self.changes.wait_for(is_settled)).await;
             let latest = self.changes.borrow_and_update();
-            if latest.gap.is_some() || latest.urls != *urls {
+            if latest.gap.is_some() || has_others(&latest) {
                 return latest.gap.clone();
             }
         }

@@ -11,7 +11,7 @@ use parking_lot::{Mutex, RwLock};
 
 use super::object::{Claim, Export};
 use super::routing::ExportId;
-use super::workspace::{Revision, Workspace};
+use super::workspace::{Offer, Revision, Workspace};
 use crate::model::api::Api;
 use crate::model::api_set::Foundation;
 use crate::model::path::{Name, WILDCARD};
@@ -60,9 +60,9 @@ pub struct Exports {
 /// Where an export's consumers are.
 #[derive(Clone, Default)]
 pub(super) struct Placement {
-    /// The number of bindings on each shard that has any. `None` stands for a shard that is not known.
-    pub shards: BTreeMap<Option<Name>, usize>,
-    /// The same, in each consumer that is migrating.
+    /// The number of bindings on each shard that has any, by what they have bound. `None` is an unknown shard.
+    pub shards: BTreeMap<Option<Name>, BTreeMap<Vec<String>, usize>>,
+    /// The number of bindings in each consumer that is migrating.
     pub migrating: BTreeMap<Name, usize>,
 }
 
@@ -160,10 +160,11 @@ impl Exports {
 
     fn update_placements(&self, workspace: Option<&Workspace>, change: isize) {
         let Some(consumer) = workspace else { return };
-        for export in bound_exports(workspace) {
+        for Offer { export, bound, .. } in offers_of(workspace) {
             let mut placement = self.placements.entry(export.clone()).or_default();
-            let has_changed = count(&mut placement.shards, &consumer.shard, change)
+            let has_changed = count(placement.shards.entry(consumer.shard.clone()).or_default(), bound, change)
                 | (consumer.is_migrating && count(&mut placement.migrating, &consumer.cluster, change));
+            placement.shards.retain(|_, bindings| !bindings.is_empty());
             drop(placement);
             if has_changed {
                 self.placements.remove_if(export, |_, placement| placement.shards.is_empty());
@@ -175,13 +176,16 @@ impl Exports {
 
 /// Returns whether the key was added or removed.
 fn count<K: Ord + Clone>(counts: &mut BTreeMap<K, usize>, key: &K, change: isize) -> bool {
-    let count = counts.entry(key.clone()).or_default();
-    let was_absent = *count == 0;
+    let Some(count) = counts.get_mut(key) else { return counts.insert(key.clone(), 1).is_none() };
     *count = count.saturating_add_signed(change);
-    was_absent || (*count == 0 && counts.remove(key).is_some())
+    *count == 0 && counts.remove(key).is_some()
 }
 
 fn bound_exports(workspace: Option<&Workspace>) -> impl Iterator<Item = &ExportId> {
+    offers_of(workspace).map(|offer| &offer.export)
+}
+
+fn offers_of(workspace: Option<&Workspace>) -> impl Iterator<Item = &Offer> {
     let consumer = workspace.filter(|workspace| workspace.cluster != WILDCARD && !workspace.is_refused_consumer());
-    consumer.into_iter().flat_map(|workspace| &workspace.apis.offers).map(|offer| &offer.export)
+    consumer.into_iter().flat_map(|workspace| &workspace.apis.offers).map(Arc::as_ref)
 }

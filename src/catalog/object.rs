@@ -130,6 +130,22 @@ impl Body {
         }
     }
 
+    /// The endpoint that showed a consumer's binding.
+    pub fn endpoint(&self) -> Option<&Arc<Target>> {
+        match self {
+            Self::Consumer { endpoint, .. } => Some(endpoint),
+            _ => None,
+        }
+    }
+
+    /// A consumer whose binding kcp has not refused has, or is about to have, all of the export.
+    pub fn may_bind(&self, wanted: impl Fn(&BoundResource) -> bool) -> bool {
+        match self {
+            Self::Consumer { binding: Some(it), .. } if it.refusal.is_some() => it.bound.iter().any(wanted),
+            _ => true,
+        }
+    }
+
     /// What keeps a CRD or a binding from bringing all that it names.
     pub fn obstacle(&self) -> Option<&str> {
         match self {

@@ -85,6 +85,7 @@ fn offer(binding: &Binding, view: View) -> Offer {
             Rules::Kcp | Rules::Cluster => None,
         };
         let name = qualified_name(&bound.group, &bound.plural);
+        offer.bound.push(name.clone());
         match definition(BOUND_CRDS, Kind::Crd, &bound.schema_uid).or_else(by_name) {
             Some(api) => {
                 let api = export.map_or(api.clone(), |export| export.as_served(&bound.schema_name, api));

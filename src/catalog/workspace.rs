@@ -67,6 +67,8 @@ pub struct Offer {
     pub apis: Vec<Arc<Api>>,
     /// Those of them that are the export's own.
     pub revisions: Vec<Revision>,
+    /// The qualified names of what kcp has bound, even if a definition has not been read yet.
+    pub bound: Vec<String>,
     /// What is wrong with the binding.
     pub faults: Vec<String>,
     /// What is missing through no fault of the binding, and is reported where the fault is.
@@ -82,7 +84,15 @@ pub struct Revision {
 
 impl Offer {
     pub fn empty(export: ExportId) -> Self {
-        Self { export, endpoint: None, apis: Vec::new(), revisions: Vec::new(), faults: Vec::new(), gaps: Vec::new() }
+        Self {
+            export,
+            endpoint: None,
+            apis: Vec::new(),
+            revisions: Vec::new(),
+            bound: Vec::new(),
+            faults: Vec::new(),
+            gaps: Vec::new(),
+        }
     }
 }
 

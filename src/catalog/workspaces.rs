@@ -29,6 +29,8 @@ pub struct Workspaces {
     shared_apis: Interner<WorkspaceApis>,
     /// `None` until the first commit.
     foundations: Option<Foundations>,
+    /// A Workspace whose Shard has been deleted.
+    orphan: Option<Name>,
 }
 
 impl Workspaces {
@@ -39,6 +41,7 @@ impl Workspaces {
             offers: Offers::default(),
             shared_apis: Interner::default(),
             foundations: None,
+            orphan: None,
         }
     }
 
@@ -88,7 +91,15 @@ impl Workspaces {
             catalog.exports.publish(id, exports.unwrap_or_default());
         }
         self.foundations = Some(foundations);
-        endpoint_sets::publish(view, routing_changed || changes.feed_states);
+        let may_have_orphan = self.orphan.is_some() || changes.feed_states || changes.include(&[Kind::Shard]);
+        if may_have_orphan && self.rules == Rules::Kcp {
+            let orphan = endpoint_sets::workspace_on_unknown_shard(view);
+            if let Some(name) = orphan.as_ref().filter(|_| self.orphan.is_none()) {
+                tracing::warn!("the Workspace {name} is on a shard that has no Shard object: restore or delete it");
+            }
+            self.orphan = orphan;
+        }
+        endpoint_sets::publish(view, routing_changed || may_have_orphan, self.orphan.is_some());
     }
 
     /// Returns the IDs of the workspaces to resolve again.

@@ -56,10 +56,8 @@ pub fn public_location(
     }
     let (location, target) = (location.to_str().ok()?, &destination.target);
     let origin = Target { prefix: String::new(), ..Target::clone(target) }.to_string();
-    let path = below(location, &origin).unwrap_or(location);
-    if !path.starts_with('/') {
-        return None;
-    }
+    let is_path = location.starts_with('/') && !has_host(location);
+    let path = below(location, &origin).or(is_path.then_some(location))?;
     let below_prefix = below(path, &target.prefix).unwrap_or(path);
     let names_its_workspace = !matches!(destination.addressing, Addressing::Dropped)
         && ["/clusters/", "/services/"].iter().any(|start| below_prefix.starts_with(start));
@@ -69,12 +67,14 @@ pub fn public_location(
         // kcp's own redirects leave the workspace out.
         None => (exchange.address.raw_workspace, below_prefix),
     };
-    // A browser would take what follows two slashes for a host.
-    if [path, rest].iter().any(|path| path.starts_with("//") || path.starts_with("/\\")) {
-        return None;
-    }
     let public = [&exchange.shared.settings.path_prefix, workspace, rest].concat();
-    if public.starts_with('/') { public } else { format!("/{public}") }.try_into().ok()
+    let public = if public.starts_with('/') { public } else { format!("/{public}") };
+    HeaderValue::try_from(&public).ok().filter(|_| !has_host(&public))
+}
+
+/// As a browser reads it.
+fn has_host(reference: &str) -> bool {
+    reference.starts_with("//") || reference.starts_with("/\\")
 }
 
 pub fn with_query(mut path: String, query: Option<&str>) -> Result<PathAndQuery, Status> {

@@ -96,11 +96,11 @@ impl Upstreams for ExportScopes {
         Ok(Destination::endpoint(self.way_to(export, &endpoint.map_err(Status::unavailable)?), &self.trust))
     }
 
-    fn wildcard(&self, scope: &Scope, _: ResourceName) -> Option<Wildcard<'_>> {
+    fn wildcard(&self, scope: &Scope, resource: ResourceName) -> Option<Wildcard<'_>> {
         let export = id_of(scope)?.clone();
-        let watch = self.catalog.endpoint_sets.watch(&export)?;
+        let watch = self.catalog.endpoint_sets.watch(&export, resource.describe())?;
         let destination = |url| Destination::endpoint(self.way_to(&export, url), &self.trust);
-        let endpoints = watch.set.urls.iter().map(destination).collect();
+        let endpoints = watch.urls.iter().map(destination).collect();
         let (catalog, is_mirror, can_move) = (self.catalog.clone(), self.is_mirror, !watch.set.is_single_shard);
         let lookup = move |cluster: &str| {
             let consumer = catalog.workspace(cluster).filter(|_| can_move)?;

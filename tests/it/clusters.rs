@@ -184,6 +184,8 @@ async fn a_redirect_stays_in_its_workspace_and_below_the_prefix() {
         (&server, "/debug/?a=/b#c", inside),
         (&server, &format!("{url}/k8s/debug/?a=/b#c"), inside),
         (&server, "/k8sx", "/gate/clusters/root:a/k8sx"),
+        (&server, &format!("{url}?a"), "/gate/clusters/root:a?a"),
+        (&on_demand, "/clusters/root:a//x", "/gate/clusters/root:a//x"),
         (&server, "debug/", "debug/"),
         (&server, "//elsewhere.test/debug", "//elsewhere.test/debug"),
         (&server, "https://elsewhere.test/debug", "https://elsewhere.test/debug"),

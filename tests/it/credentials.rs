@@ -201,6 +201,8 @@ async fn each_field_works_as_in_kubectl_or_is_refused_by_name() {
         (json!({}), json!({"token": "inline", "tokenFile": "token"}), Ok("Bearer from-file")),
         (json!({}), json!({"token": "inline\n", "tokenFile": "missing"}), Ok("Bearer inline")),
         (json!({}), json!({"token": "inline", "exec": failing}), Ok("Bearer inline")),
+        (json!({}), json!({"token": "inline", "tokenFile": folder.write("empty", "")}), Ok("Bearer inline")),
+        (json!({"certificate-authority": ca, "certificate-authority-data": "eA=="}), json!({}), Err("authority-data")),
         (json!({}), json!({"username": "me"}), Ok("Basic bWU6")),
         (json!({"certificate-authority": ""}), json!({"token": "", "client-key": "", "as-groups": []}), Ok("")),
         (json!({}), oidc(&lasting), Ok(&format!("Bearer {lasting}"))),

@@ -1,7 +1,7 @@
 //! `*` covers every consumer, or it is a 503 that names the cause.
 
 use crate::support::fixtures::*;
-use crate::support::kcp::status;
+use crate::support::kcp::{naming_conflict, status};
 use crate::support::*;
 
 const EXPORT: &str = "/services/apiexport/cprovider/widgets";
@@ -310,4 +310,64 @@ async fn on_demand_refuses_to_pass_one_shards_list_off_as_all() {
     server.client().get(&format!("{EXPORT}/clusters/*{BINDINGS}"), &from_slice).await.json();
     kcp.set_endpoints(&["root"]);
     list(&server).await.json();
+    kcp.put("cprovider", without_partition());
+    list(&server).await.assert_status(503, &["no valid APIExportEndpointSlice"]);
+    kcp.delete("cprovider", SLICES, "widgets-slice");
+    list(&server).await.assert_status(503, &["no valid APIExportEndpointSlice"]);
+    let in_status = json!([{"url": kcp.endpoint("root")}]);
+    kcp.put("cprovider", with(export("widgets", &["colour.widgets"]), "status|virtualWorkspaces", in_status));
+    list(&server).await.json();
+}
+
+#[tokio::test]
+async fn a_shard_is_not_asked_for_a_resource_that_kcp_has_refused_to_all_its_consumers() {
+    for is_mirror in [true, false] {
+        let kcp = Kcp::start().await;
+        kcp.put("cb", with(binding("widgets", "widgets"), "status", naming_conflict()));
+        kcp.set_fault(|seen| match seen.path.split_once("/clusters/*/apis/example.com/v1/widgets")? {
+            (endpoint, _) if endpoint.starts_with("/second/") => Some(status(404, "no such resource")),
+            (_, "") => Some(reply(200, json!({"items": [{}], "metadata": {"resourceVersion": "1"}}))),
+            _ => {
+                let (sender, watch) = streamed();
+                std::mem::forget(sender);
+                Some(Some(watch))
+            }
+        });
+        let server = if is_mirror { kcp.mirror(&[]).await } else { kcp.one_export(&[]).await };
+        let widgets = format!("{EXPORT}/clusters/*/apis/example.com/v1/widgets");
+        assert_eq!(server.get_as("provider", &widgets).await.json()["items"], json!([{}]));
+        assert_eq!(clusters_in(&list(&server).await), ["ca", "cb"]);
+        let headers = [("authorization", "Bearer provider")];
+        let open = server.client().open("GET", &format!("{widgets}?watch=1"), &headers, "").await.unwrap();
+        kcp.bind_widgets("cb");
+        assert_ends_with(open, 410).await;
+    }
+}
+
+#[tokio::test]
+async fn a_mirror_notices_a_deleted_shard_by_its_workspaces_alone() {
+    let kcp = Kcp::start().await;
+    let on_shard = |name: &str, shard: &str| {
+        let body = json!({"spec": {"cluster": format!("c{name}")}, "status": {"phase": "Ready"}});
+        let workspace = object("tenancy.kcp.io/v1alpha1", "Workspace", name, body);
+        kcp.put("root", with(workspace, "metadata|annotations|core.kcp.io/shard", shard));
+    };
+    on_shard("a", "forged");
+    on_shard("vanished", "root");
+    kcp.delete("cprovider", SLICES, "widgets-slice");
+    assert_eq!(clusters_in(&list(&kcp.mirror(&[]).await).await), ["ca", "cb"]);
+    on_shard("b", "second");
+    kcp.delete("root", "shards", "second");
+    let server = kcp.mirror(&[]).await;
+    list(&server).await.assert_status(503, &["has no Shard object"]);
+    kcp.put("root", shard("second", json!({"baseURL": kcp.url("second")})));
+    until_listed(&server, &["ca", "cb"]).await;
+}
+
+#[tokio::test]
+async fn one_export_notices_that_its_slice_was_made_again_without_having_seen_it_go() {
+    let kcp = Kcp::start().await;
+    let server = kcp.one_export(&[]).await;
+    kcp.put("cprovider", with(slice_of(&kcp, &["root"]), "metadata|creationTimestamp", "2026-01-01T00:00:00Z"));
+    until_refused(&server, "/second/services").await;
 }

@@ -111,6 +111,11 @@ async fn a_mirror_of_one_shard_uses_its_upstream() {
     kcp.delete("root", "shards", "second");
     kcp.set_endpoints(&["root"]);
     let server = kcp.mirror(&[]).await;
+    let has_endpoint = async || server.admin.get("/exports", &[]).await.text().contains("http://");
+    kcp.delete("ca", "apibindings", "widgets");
+    eventually("no endpoint", async || !has_endpoint().await).await;
+    kcp.bind_widgets("ca");
+    eventually("the endpoint", has_endpoint).await;
     for name in ["ca", "*"] {
         let answer = server.get_as("provider", &format!("{BY_PATH}/clusters/{name}{RESOURCE}")).await.json();
         assert_eq!(answer["answered"], format!("/front{EXPORT}/clusters/{name}{RESOURCE}"));

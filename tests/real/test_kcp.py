@@ -454,6 +454,41 @@ def test_a_shard_with_a_new_virtual_workspace_url_stays_in_the_list(servers):
         until_complete(servers["export"])
 
 
+def test_a_deleted_shard_is_noticed_without_a_slice(kcp, servers):
+    shards = f"{FRONT}/clusters/root/apis/core.kcp.io/v1alpha1/shards"
+    shard = fetch(f"{shards}/shard-1", "admin-token").json()
+    fetch(f"{shards}/shard-1", "admin-token", "DELETE").json()
+    with specgate("--kubeconfig", kcp[0] / "shards.kubeconfig", "--upstream", FRONT) as started_meanwhile:
+        for server in (servers["mirror"], started_meanwhile):
+            until_refused(server, "a Workspace is scheduled on a shard that has no Shard object")
+        shard["metadata"] = {key: shard["metadata"][key] for key in ("name", "labels")}
+        fetch(shards, "admin-token", "POST", shard).json()
+        for server in (servers["mirror"], started_meanwhile):
+            until_complete(server)
+
+
+def test_a_consumer_with_a_naming_conflict_does_not_take_the_list_away(kcp, servers):
+    exports = f"{FRONT}/clusters/root:provider/{APIS}/v1alpha2/apiexports"
+    schemas = f"{FRONT}/clusters/root:provider/{APIS}/v1alpha1/apiresourceschemas"
+    spec = fetch(f"{schemas}/v1.gadgets.shapes.example.com", "user-3-token").json()["spec"]
+    schema = sample("apis.kcp.io/v1alpha1", "APIResourceSchema", "v2.gadgets.shapes.example.com", **spec)
+    fetch(schemas, "user-3-token", "POST", schema).json()
+    resource = {"name": "gadgets", "group": spec["group"], "schema": schema["metadata"]["name"], "storage": {"crd": {}}}
+    export = sample("apis.kcp.io/v1alpha2", "APIExport", "rival", resources=[resource])
+    fetch(exports, "user-3-token", "POST", export).json()
+    reference = {"export": {"path": "root:provider", "name": "rival"}}
+    binding = sample("apis.kcp.io/v1alpha2", "APIBinding", "rival", reference=reference)
+    bindings = f"{FRONT}/clusters/root:beta/{APIS}/v1alpha2/apibindings"
+    eventually(lambda: fetch(bindings, "admin-token", "POST", binding).status == 201, pause=0.5)
+    eventually(lambda: b"NamingConflicts" in fetch(f"{bindings}/rival", "admin-token").body)
+    provider = write_kubeconfig(kcp[0], f"{FRONT}/clusters/root:provider", "user-3-token", kcp[0] / "ca.crt")
+    with specgate("--kubeconfig", provider, "--apiexport-ref=rival") as one_export:
+        for server in (servers["mirror"], one_export):
+            url = f"{server.url}/services/apiexport/root:provider/rival/clusters/*"
+            eventually(lambda url=url: fetch(f"{url}/{APIS}/v1alpha1/apibindings", "user-3-token").json()["items"])
+            assert fetch(url + ALL_GADGETS, "user-3-token").json()["items"] == []
+
+
 def test_on_demand_does_not_pass_one_shards_objects_off_as_all(kcp, servers):
     address = f"{servers['on demand, at a shard'].url}/services/apiexport/{kcp[1]['provider']}/shapes"
     refusal = fetch(f"{address}/clusters/*{ALL_GADGETS}", "user-3-token")

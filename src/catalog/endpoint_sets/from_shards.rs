@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use crate::catalog::endpoint_watch::{EndpointSet, Gap};
-use crate::catalog::exports::Placement;
-use crate::catalog::object::Kind;
+use crate::catalog::exports::{Placement, PublishedExport};
+use crate::catalog::object::{Body, Kind};
 use crate::catalog::routing::{ExportId, Routing};
 use crate::catalog::table::FeedState;
 use crate::catalog::view::View;
@@ -23,27 +23,40 @@ pub struct Shards<'a> {
     routing: &'a Routing,
     /// By shard. The feed of the Shard objects themselves is under `None`.
     feeds: BTreeMap<Option<&'a Name>, Vec<&'a FeedState>>,
+    /// From [`workspace_on_unknown_shard`].
+    has_orphan: bool,
     has_lost_workspaces: OnceCell<bool>,
 }
 
 impl<'a> Shards<'a> {
-    pub fn new(view: View<'a>, routing: &'a Routing) -> Self {
+    pub fn new(view: View<'a>, routing: &'a Routing, has_orphan: bool) -> Self {
         let mut feeds: BTreeMap<_, Vec<_>> = routing.shards.keys().map(|name| (Some(name), Vec::new())).collect();
         feeds.insert(None, Vec::new());
         for feed in view.table.feeds() {
             feeds.entry(feed.shard.as_ref()).and_modify(|of_shard| of_shard.push(feed));
         }
-        Self { view, routing, feeds, has_lost_workspaces: OnceCell::new() }
+        Self { view, routing, feeds, has_orphan, has_lost_workspaces: OnceCell::new() }
     }
 
     pub fn outage(&self) -> Option<String> {
         self.unknown_shards().or_else(|| self.names().find_map(|shard| self.not_current(shard, &NAME_KINDS)))
     }
 
-    pub fn endpoint_set(&self, export: &ExportId, placement: &Placement) -> EndpointSet {
-        let with_consumers = placement.shards.keys().flatten().filter_map(|name| self.routing.shards.get(name));
-        let urls: Vec<Arc<Target>> =
-            with_consumers.map(|shard| export.address_at(&shard.virtual_workspace_url).into()).collect();
+    pub fn endpoint_set(&self, published: &PublishedExport, placement: &Placement) -> EndpointSet {
+        let export = &published.id;
+        let (mut urls, mut unbound) = (Vec::new(), Vec::new());
+        for (name, bindings) in &placement.shards {
+            let Some((name, shard)) = name.as_ref().and_then(|name| self.routing.shards.get_key_value(name)) else {
+                continue;
+            };
+            let url = Arc::new(export.address_at(&shard.virtual_workspace_url));
+            if self.not_current(name, &CONSUMER_KINDS).is_none() {
+                let resources = published.revisions.iter().map(|revision| revision.api.qualified_name());
+                let lacking = resources.filter(|resource| !bindings.keys().any(|bound| bound.contains(resource)));
+                unbound.extend(lacking.map(|resource| (url.clone(), resource)));
+            }
+            urls.push(url);
+        }
         let migration = placement.migrating.keys().next().cloned().map(Gap::Migration);
         let unknown = || {
             self.unknown_shards()
@@ -51,7 +64,10 @@ impl<'a> Shards<'a> {
                 .or_else(|| self.removed_shard(export, placement, &urls))
         };
         let gap = migration.or_else(|| unknown().map(Gap::Unknown));
-        EndpointSet { is_single_shard: self.routing.shards.len() == 1, ..EndpointSet::new(urls, gap) }
+        let mut set = EndpointSet::new(urls, gap);
+        set.unbound = unbound;
+        set.is_single_shard = self.routing.shards.len() == 1;
+        set
     }
 
     fn names(&self) -> impl Iterator<Item = &'a Name> {
@@ -61,7 +77,9 @@ impl<'a> Shards<'a> {
     fn unknown_shards(&self) -> Option<String> {
         let failure = self.feeds.get(&None)?.iter().find_map(|feed| feed.failure.as_ref());
         let stale = failure.map(|failure| format!("the Shards cannot be read: {failure}"));
-        stale.or_else(|| self.routing.unreadable_shard.clone())
+        let orphan =
+            || self.has_orphan.then(|| "a Workspace is scheduled on a shard that has no Shard object".to_owned());
+        stale.or_else(|| self.routing.unreadable_shard.clone()).or_else(orphan)
     }
 
     /// A shard that is known to have a consumer is asked anyway, and answers for all of its own.
@@ -84,8 +102,8 @@ impl<'a> Shards<'a> {
         })
     }
 
-    /// A Shard can be deleted while it has consumers. Its URL then stays in the slice, and its Workspaces stay too.
-    /// Either alone proves nothing: a slice lags behind a Shard's new URL, and a Workspace behind its cluster's end.
+    /// For a kcp whose Workspaces do not name their shard: a deleted Shard's URL stays in the slice, and its Workspaces
+    /// lead nowhere. Either alone proves nothing, as a slice lags behind a Shard's new URL.
     fn removed_shard(&self, export: &ExportId, placement: &Placement, urls: &[Arc<Target>]) -> Option<String> {
         if let Some(shard) = placement.shards.keys().flatten().find(|name| !self.routing.shards.contains_key(*name)) {
             return Some(format!("there are consumers on shard {shard:?}, which has no Shard object"));
@@ -101,4 +119,17 @@ impl<'a> Shards<'a> {
         let catalog = self.view.catalog;
         *self.has_lost_workspaces.get_or_init(|| catalog.links.iter().any(|link| !catalog.has_id(link.value())))
     }
+}
+
+/// A Workspace's shard annotation is its tenant's to write, so it counts only if no known shard has the cluster.
+pub fn workspace_on_unknown_shard(view: View) -> Option<Name> {
+    let routing = view.catalog.routing();
+    let entries = view.table.cluster_paths().flat_map(|(_, entries)| entries);
+    let mut orphans = entries.filter(|entry| match &entry.object.body {
+        Body::Link { cluster: Some(cluster), shard: Some(shard) } => {
+            !routing.shards.contains_key(shard) && !view.catalog.has_id(cluster)
+        }
+        _ => false,
+    });
+    orphans.next().map(|entry| entry.object.name.clone())
 }

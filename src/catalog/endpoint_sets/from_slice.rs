@@ -6,6 +6,7 @@ use std::sync::Arc;
 use crate::catalog::endpoint_watch::{EndpointSet, Gap};
 use crate::catalog::object::{Body, Export, Kind};
 use crate::catalog::table::{Entry, PROVIDER, Table};
+use crate::catalog::workspace::Revision;
 use crate::model::path::Name;
 use crate::model::target::Target;
 
@@ -20,6 +21,8 @@ pub struct SliceRef {
 
 pub struct ProviderSlice {
     reference: SliceRef,
+    /// When the slice was created, which tells it from one that had its name.
+    created: Option<u32>,
     last_urls: Urls,
     /// The endpoints from before the slice was deleted or became invalid. Each shard puts its own URL back, so a
     /// slice is valid again before it is complete again.
@@ -39,12 +42,16 @@ enum Listing {
 
 impl ProviderSlice {
     pub fn new(reference: SliceRef) -> Self {
-        Self { reference, last_urls: Vec::new(), awaited: Vec::new() }
+        Self { reference, created: None, last_urls: Vec::new(), awaited: Vec::new() }
     }
 
     /// `migrating` are the consumers that two endpoints show.
     pub fn endpoint_set(&mut self, table: &Table, export: Option<&Export>, migrating: &BTreeSet<Name>) -> EndpointSet {
         let name = &self.reference.name;
+        let created = table.find(&PROVIDER, Kind::Slice, name).first().map(|entry| entry.created);
+        if std::mem::replace(&mut self.created, created) != created {
+            self.awaited = self.last_urls.clone();
+        }
         let (mut urls, gap) = match self.listing(table, export) {
             Listing::Valid { urls, from } => {
                 self.awaited.retain(|url| !urls.contains(url) && may_have_other_consumers(table, url, &urls));
@@ -100,6 +107,21 @@ impl ProviderSlice {
         }
     }
 
+    /// The `resources` that kcp has refused to every consumer at one of `urls`.
+    pub fn unbound(table: &Table, urls: &Urls, resources: &[Revision]) -> Vec<(Arc<Target>, String)> {
+        let mut unbound = Vec::new();
+        for url in urls.iter().filter(|url| are_consumers_current(table, url)) {
+            let entries = || table.cluster_paths().flat_map(|(_, entries)| entries);
+            let bodies = || entries().map(|entry| &entry.object.body).filter(|body| body.endpoint() == Some(url));
+            for Revision { api, .. } in resources.iter().filter(|_| bodies().next().is_some()) {
+                if !bodies().any(|body| body.may_bind(|bound| api.is(&bound.group, &bound.plural))) {
+                    unbound.push((url.clone(), api.qualified_name()));
+                }
+            }
+        }
+        unbound
+    }
+
     /// Why a consumer that no endpoint has shown may exist anyway.
     pub fn outage(table: &Table, set: &EndpointSet) -> Option<String> {
         if let Some(Gap::Unknown(cause)) = &set.gap {
@@ -121,7 +143,8 @@ fn are_consumers_current(table: &Table, url: &Arc<Target>) -> bool {
 
 /// If `listed` show all of its consumers, it is only the former URL of one of their shards.
 fn may_have_other_consumers(table: &Table, url: &Arc<Target>, listed: &Urls) -> bool {
-    let is_at = |entry: &Entry, urls: &[Arc<Target>]| matches!(&entry.object.body, Body::Consumer { endpoint, .. } if urls.contains(endpoint));
+    let is_at =
+        |entry: &Entry, urls: &[Arc<Target>]| entry.object.body.endpoint().is_some_and(|url| urls.contains(url));
     let is_only_there = |entries: &[Entry]| {
         entries.iter().any(|entry| is_at(entry, std::slice::from_ref(url)))
             && !entries.iter().any(|entry| is_at(entry, listed))

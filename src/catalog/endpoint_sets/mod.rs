@@ -8,13 +8,14 @@ mod from_shards;
 mod from_slice;
 
 use self::from_shards::Shards;
+pub(super) use self::from_shards::workspace_on_unknown_shard;
 pub(super) use self::from_slice::ProviderSlice;
 pub use self::from_slice::SliceRef;
 use super::rules::Rules;
 use super::view::View;
 
 /// For a store of whole workspaces. Unless `affects_all`, only exports whose consumers have moved are looked at.
-pub(super) fn publish(view: View, affects_all: bool) {
+pub(super) fn publish(view: View, affects_all: bool, has_orphan: bool) {
     let catalog = view.catalog;
     let mut exports = catalog.exports.take_changed();
     if affects_all {
@@ -23,16 +24,16 @@ pub(super) fn publish(view: View, affects_all: bool) {
         return;
     }
     let routing = catalog.routing();
-    let shards = (view.rules == Rules::Kcp).then(|| Shards::new(view, &routing));
+    let shards = (view.rules == Rules::Kcp).then(|| Shards::new(view, &routing, has_orphan));
     catalog.endpoint_sets.set_outage(shards.as_ref().and_then(Shards::outage));
     for export in exports {
-        if catalog.exports.get(&export).is_none() {
+        let Some(published) = catalog.exports.get(&export) else {
             catalog.endpoint_sets.remove(&export);
             continue;
-        }
+        };
         let placement = catalog.exports.placement(&export);
         let set = match &shards {
-            Some(shards) => shards.endpoint_set(&export, &placement),
+            Some(shards) => shards.endpoint_set(&published, &placement),
             None => from_manifests::endpoint_set(&routing, &export, &placement),
         };
         catalog.endpoint_sets.set(export, set);

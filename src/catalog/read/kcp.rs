@@ -82,7 +82,10 @@ pub fn workspace(envelope: &Envelope, rules: Rules, shard: impl Fn() -> Option<N
     }
     // Requests for a path that is not linked, a mount's for one, are left to kcp.
     let is_served = !matches!(envelope.status::<Status>()?.phase.as_deref(), Some("Scheduling" | "Unavailable"));
-    Ok((is_served && cluster.is_some()).then_some(Body::Link { cluster, shard: None }))
+    let metadata = &envelope.metadata;
+    let shard = metadata.annotations.shard.as_ref().filter(|_| metadata.deletion_timestamp.is_none());
+    let shard = shard.map(|name| name.0.as_ref().into());
+    Ok((is_served && cluster.is_some()).then_some(Body::Link { cluster, shard }))
 }
 
 #[derive(Deserialize)]

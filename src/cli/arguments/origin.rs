@@ -18,7 +18,7 @@ pub fn parse(text: &str) -> Result<Regex, String> {
     Ok(regex)
 }
 
-/// One text for each way through the pattern, with `^` and `$` for anchors, and `*` for any run of letters.
+/// One text for each way through the pattern, with `^` and `$` for anchors, `*` for a run of letters and `#` for one of digits.
 fn shapes(pattern: &Hir) -> Option<Vec<String>> {
     let shapes = match pattern.kind() {
         HirKind::Literal(literal) => vec![String::from_utf8_lossy(&literal.0).replace(['^', '$', '*'], "x")],
@@ -29,8 +29,13 @@ fn shapes(pattern: &Hir) -> Option<Vec<String>> {
         HirKind::Capture(capture) => shapes(&capture.sub)?,
         HirKind::Repetition(repetition) => {
             let mut once = shapes(&repetition.sub)?;
-            if repetition.max != Some(1) && once.iter().any(|shape| shape == "x") {
-                return Some(vec!["*".into()]);
+            match once.as_slice() {
+                _ if repetition.max == Some(repetition.min) => {}
+                [only] if only == "x" && matches!(repetition.sub.kind(), HirKind::Class(_) | HirKind::Capture(_)) => {
+                    return Some(vec!["*".into()]);
+                }
+                [only] if only == "0" => return Some(vec!["#".into()]),
+                _ => {}
             }
             once.extend((repetition.min == 0).then(String::new));
             once
@@ -60,10 +65,14 @@ fn pins_host(shape: &str) -> bool {
     }
     let pinned_start = shape.split_once("//").map(|(_, from_host)| from_host).or(shape.strip_prefix('^'));
     let Some((host, _)) = pinned_start.unwrap_or(shape).split_once([':', '/', '$']) else { return false };
-    match host.rsplit_once('*') {
+    let is_address = !host.contains(|letter: char| letter == '*' || letter.is_ascii_alphabetic());
+    match host.rsplit_once(['*', '#']).filter(|_| !is_address) {
         _ if pinned_start.is_none() && !host.starts_with(['.', '*']) => false,
-        // A wildcard must stay below a domain that is spelled out.
-        Some((_, after)) => host == "*" || after.starts_with('.') || after.matches('.').count() >= 2,
+        // A wildcard must end at a dot, or lie within a name that is spelled out at both ends.
+        Some((before, after)) => {
+            let is_within = before.starts_with(char::is_alphanumeric) && after.matches('.').count() >= 2;
+            host == "*" || after.starts_with('.') || is_within
+        }
         None => !host.is_empty() && !["http", "https"].contains(&host),
     }
 }
@@ -83,7 +92,8 @@ mod tests {
         let refused = r"https://a\.example ^https://a\.example a\.example$ www\.a\.example$ ^https://a\.example.*$
             ^https://a\.example$|b\.example ^https://a\.example|https://b\.example$ ^https://.*a\.example$ ^https://
             //a\.example(:\d+)? //a\.example:? ^https://a\.example\b ^https://a\.example\$? ^https://a\.[a-z]+$
-            ^https://a\.example(\.[a-z]+)*$ [^/]a\.example$ ^https://.*.a.example$ localhost:3000 ^https:";
+            ^https://a\.example(\.[a-z]+)*$ [^/]a\.example$ ^https://.*.a.example$ localhost:3000 ^https:
+            ^https://.*a\.co\.uk$ ^https://.*\.?a\.com\.au$ ^https://\d+a\.example$ ^https://a\.co.?$";
         for pattern in refused.split_whitespace().chain([""]) {
             assert!(parse(pattern).is_err_and(|error| error.contains("longer host")), "{pattern}");
         }

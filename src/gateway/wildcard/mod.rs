@@ -39,7 +39,7 @@ pub async fn answer(
     }
     let is_for_no_resource = info.resource.plural.is_empty();
     // With several shards, even a lone endpoint's versions are marked as its own, as another may take its place.
-    let needs_no_marks = set.is_single_shard && !set.has_had_others && !query::is_merged(exchange.address);
+    let needs_no_marks = set.is_single_shard && !set.has_had_several() && !query::is_merged(exchange.address);
     let is_passed_through = needs_no_marks || !(info.is_list || info.is_watch);
     match wildcard.endpoints.as_slice() {
         [only] if is_passed_through => send(exchange, scope, only, info, Some(wildcard.watch), body).await,
@@ -67,7 +67,7 @@ async fn merge(
     let accept = endpoint::json_only(&exchange.head.headers)?;
     let endpoint = |destination| Endpoint::new(exchange, destination, info, &accept);
     let endpoints: Vec<Endpoint> = wildcard.endpoints.iter().map(endpoint).collect::<Result<_, _>>()?;
-    let query = Query::of(exchange.address, &Endpoint::ids(&endpoints), wildcard.watch.set.has_had_others)?;
+    let query = Query::of(exchange.address, &Endpoint::ids(&endpoints), wildcard.watch.set.has_had_several())?;
     let mut object_type = ObjectType::default();
     if endpoints.is_empty() {
         let types = no_endpoint::types(exchange, scope, info, &accept).await?;

@@ -1,5 +1,7 @@
 //! `*` at an export that only the upstream knows. The upstream answers for one shard, which may not be all.
 
+use std::collections::BTreeSet;
+
 use http::Response;
 use http::header::HOST;
 use hyper::body::Incoming;
@@ -18,6 +20,7 @@ use crate::openapi::json::{elements, text};
 use crate::sources::{ApiServer, Destination, Scope};
 use crate::status::Status;
 
+const EXPORTS: &str = "/apis/apis.kcp.io/v1alpha1/apiexports";
 const SLICES: &str = "/apis/apis.kcp.io/v1alpha1/apiexportendpointslices";
 
 pub fn is_passed_on(scope: &Scope, info: RequestInfo) -> bool {
@@ -32,46 +35,70 @@ pub async fn pass_on(
     info: RequestInfo<'_>,
     body: Incoming,
 ) -> Result<Response<Body>, SendFailure> {
-    let endpoints = listed_endpoints(exchange, scope, upstream).await?;
-    // A client that follows a slice's URL to this host means that one shard.
-    if endpoints.len() > 1 && !endpoints.iter().any(|endpoint| is_requested_host(exchange, endpoint)) {
-        let urls: Vec<String> = endpoints.iter().map(ToString::to_string).collect();
-        let message = format!(
-            "the export has consumers on several shards, and the upstream would answer for one. Use a mirror or --apiexport-ref, which merge them, or ask each of {}",
-            urls.join(", ")
-        );
-        return Err(Status::unavailable(message).into());
+    if let Some(listing) = read_listing(exchange, scope, upstream).await?
+        // A client that follows a slice's URL to this host means that one shard.
+        && !listing.endpoints.iter().any(|endpoint| is_requested_host(exchange, endpoint))
+    {
+        if listing.endpoints.len() > 1 {
+            let urls: Vec<String> = listing.endpoints.iter().map(ToString::to_string).collect();
+            let message = format!(
+                "the export has consumers on several shards, and the upstream would answer for one. Use a mirror or --apiexport-ref, which merge them, or ask each of {}",
+                urls.join(", ")
+            );
+            return Err(Status::unavailable(message).into());
+        }
+        if !listing.is_complete {
+            let message = "the upstream answers for one shard, and the export has no valid APIExportEndpointSlice without a Partition to show that its consumers are all there";
+            return Err(Status::unavailable(message).into());
+        }
     }
     send(exchange, scope, upstream, info, None, body).await
 }
 
-/// Empty if the caller may not read the slices.
-async fn listed_endpoints(
+struct Listing {
+    endpoints: Vec<Target>,
+    is_complete: bool,
+}
+
+/// `None` if the caller may not read the slices.
+async fn read_listing(
     exchange: &Exchange<'_>,
     scope: &Scope<'_>,
     upstream: &Destination<'_>,
-) -> Result<Vec<Target>, Status> {
-    let Some(export) = &scope.export else { return Ok(Vec::new()) };
+) -> Result<Option<Listing>, Status> {
+    let Some(export) = &scope.export else { return Ok(None) };
     let workspace = ApiServer::at(&upstream.target, upstream.trust).in_cluster(&export.cluster);
     let workspace = AsCaller::new(exchange, &workspace)?;
-    let mut list = fetch::body(&workspace, SLICES).await;
+    let mut list = fetch::json::<Value>(&workspace, SLICES).await;
     if list.as_ref().is_err_and(fetch::Failure::is_denial) {
         // A role may grant just the slice that is named after the export.
-        list = fetch::body(&workspace, &format!("{SLICES}?fieldSelector=metadata.name%3D{}", export.name)).await;
+        list = fetch::json(&workspace, &format!("{SLICES}?fieldSelector=metadata.name%3D{}", export.name)).await;
     }
-    let list: Value = match list {
-        Ok(body) => serde_json::from_slice(&body).unwrap_or_default(),
+    let list = match list {
+        Ok(list) if list["items"].is_array() => list,
         Err(failure) if failure.is_transient() => {
             return Err(Status::unavailable(format!("the export's slices cannot be read: {failure}")));
         }
-        Err(_) => return Ok(Vec::new()),
+        _ => return Ok(None),
     };
+    let slices = || elements(&list["items"]).iter().filter(|slice| slice["spec"]["export"]["name"] == *export.name);
+    let is_whole = |slice: &Value| {
+        let (conditions, endpoints) =
+            (elements(&slice["status"]["conditions"]), elements(&slice["status"]["endpoints"]));
+        let is_valid = conditions.iter().all(|condition| condition["status"] == "True");
+        is_valid && !(conditions.is_empty() && endpoints.is_empty()) && text(&slice["spec"]["partition"]).is_empty()
+    };
+    let mut is_complete = slices().any(is_whole);
+    let mut listed: Vec<Value> = slices().flat_map(|slice| elements(&slice["status"]["endpoints"])).cloned().collect();
+    // Before kcp 0.28, an export has its endpoints in its status.
+    if !is_complete && let Ok(object) = fetch::json::<Value>(&workspace, &format!("{EXPORTS}/{}", export.name)).await {
+        let in_status = elements(&object["status"]["virtualWorkspaces"]);
+        is_complete = !in_status.is_empty();
+        listed.extend_from_slice(in_status);
+    }
     let address = format!("/services/apiexport/{}/{}", export.cluster, export.name);
-    let listed = elements(&list["items"]).iter().flat_map(|slice| elements(&slice["status"]["endpoints"]));
-    let mut urls: Vec<&str> = listed.map(|it| text(&it["url"])).filter(|url| url.ends_with(&address)).collect();
-    urls.sort_unstable();
-    urls.dedup();
-    Ok(urls.into_iter().filter_map(|url| url.parse().ok()).collect())
+    let urls: BTreeSet<&str> = listed.iter().map(|it| text(&it["url"])).filter(|url| url.ends_with(&address)).collect();
+    Ok(Some(Listing { endpoints: urls.into_iter().filter_map(|url| url.parse().ok()).collect(), is_complete }))
 }
 
 fn is_requested_host(exchange: &Exchange, endpoint: &Target) -> bool {

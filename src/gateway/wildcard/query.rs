@@ -42,13 +42,13 @@ fn expired(parameter: &str) -> Status {
 }
 
 impl Query {
-    pub fn of(address: &Address, endpoints: &[EndpointId], has_had_others: bool) -> Result<Self, Status> {
+    pub fn of(address: &Address, endpoints: &[EndpointId], has_had_several: bool) -> Result<Self, Status> {
         let given = |name| address.parameter(name).filter(|value| !value.is_empty());
         let version = match (given(VERSION).as_deref(), endpoints) {
             (None, _) => Version::MostRecent,
             (Some("0"), _) => Version::Any,
             // A client that takes no bookmarks resumes from an object's own version.
-            (Some(own), [only]) if !merge::is_merged(own) && !has_had_others => {
+            (Some(own), [only]) if !merge::is_merged(own) && !has_had_several => {
                 let mut versions = Versions::default();
                 versions.set(only, own);
                 Version::Merged(versions)

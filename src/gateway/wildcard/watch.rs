@@ -24,6 +24,8 @@ use crate::sources::{EndpointLookup, Scope, Wildcard};
 use crate::status::Status;
 
 const LARGEST_BATCH: usize = 64 << 10;
+/// This keeps what a watch remembers of its consumers to about 130 KiB.
+const MAX_REMEMBERED_CONSUMERS: usize = 7000;
 /// Once one endpoint has ended its watch, the others get this long to deliver what they have and end theirs.
 const LAST_CALL: Duration = Duration::from_millis(500);
 
@@ -194,6 +196,9 @@ impl Watch {
     /// The old shard of a migrated workspace deletes objects that live on. The catalog may not know of the migration
     /// yet, and a resumed watch may not have seen its start, so both are asked.
     fn has_migrated(&mut self, cluster: &str, index: usize, is_deletion: bool) -> bool {
+        if self.senders.len() == MAX_REMEMBERED_CONSUMERS {
+            self.senders.clear();
+        }
         let hash = self.senders.hasher().hash_one(cluster);
         let is_elsewhere = |now| now != self.endpoints[index].target;
         *self.senders.entry(hash).or_insert(index) != index

@@ -196,7 +196,7 @@ fn in_cluster() -> anyhow::Result<Loaded> {
 }
 
 /// To kubectl, an empty field is an absent one. kube has made an empty path into the kubeconfig's folder.
-fn without_empty_fields<T: Serialize + DeserializeOwned>(section: &T) -> serde_json::Result<T> {
+fn without_empty_fields<T: Serialize + DeserializeOwned>(section: &T) -> anyhow::Result<T> {
     const PATHS: [&str; 4] = ["certificate-authority", "client-certificate", "client-key", "tokenFile"];
     let mut fields: serde_json::Map<String, Value> = serde_json::from_value(serde_json::to_value(section)?)?;
     fields.retain(|name, value| match value {
@@ -205,7 +205,10 @@ fn without_empty_fields<T: Serialize + DeserializeOwned>(section: &T) -> serde_j
         Value::Object(members) => !members.is_empty(),
         _ => true,
     });
-    serde_json::from_value(fields.into())
+    for path in PATHS.into_iter().filter(|path| fields.contains_key(*path)) {
+        ensure!(!fields.contains_key(&format!("{path}-data")), "{path} and {path}-data exclude each other");
+    }
+    Ok(serde_json::from_value(fields.into())?)
 }
 
 fn has_expired(jwt: &str) -> bool {

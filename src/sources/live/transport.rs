@@ -67,13 +67,14 @@ fn token(user: &AuthInfo) -> anyhow::Result<Option<String>> {
     let from_file =
         user.token_file.as_ref().map(|file| text::read(file.as_ref()).with_context(|| format!("tokenFile {file}")));
     let token = match (from_file, &user.token) {
-        (Some(Ok(token)), _) => token,
+        (Some(Ok(token)), _) if !token.trim().is_empty() => token,
         (_, Some(token)) => token.expose_secret().to_owned(),
         (Some(Err(error)), None) => return Err(error),
+        (Some(Ok(_)), None) => bail!("tokenFile is empty"),
         (None, None) => return Ok(None),
     };
-    if token.trim().is_empty() || token.trim().contains(char::is_control) {
-        bail!("the token is empty, or has a control character in it");
+    if token.trim().contains(char::is_control) {
+        bail!("the token has a control character in it");
     }
     Ok(Some(token.trim().to_owned()))
 }

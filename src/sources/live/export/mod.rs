@@ -117,8 +117,8 @@ impl Upstreams for OneExport {
             return None;
         }
         let catalog = self.store.catalog().clone();
-        let watch = catalog.endpoint_sets.watch(&self.export)?;
-        let endpoints = watch.set.urls.iter().map(|url| Destination::endpoint(url.clone(), &self.trust)).collect();
+        let watch = catalog.endpoint_sets.watch(&self.export, resource.describe())?;
+        let endpoints = watch.urls.iter().map(|url| Destination::endpoint(url.clone(), &self.trust)).collect();
         let endpoint_of = Box::new(move |cluster: &str| catalog.workspace(cluster)?.endpoint().cloned());
         Some(Wildcard { endpoints, watch, endpoint_of })
     }
