@@ -3,39 +3,20 @@
 //!
 //! `docs/architecture.md` maps the modules.
 
-mod admin;
-mod auth;
-mod budget;
-mod builders;
 mod catalog;
 mod cli;
-mod diff;
 mod documents;
-mod embedded;
-mod explorer;
-mod expression;
-mod fetch;
 #[cfg(any(fuzzing, test))]
 pub mod fuzz;
-mod gateway;
-mod headers;
-mod keepalive;
-mod merge;
-mod metrics;
+mod gocompat;
+mod manifests;
 mod model;
+mod net;
 mod openapi;
-mod proxy;
-mod reload;
-mod server;
-mod service;
+mod schema;
+mod serve;
 mod sources;
-mod status;
-mod structural;
-mod syntax;
-mod text;
-mod tls;
-mod validation;
-mod weak_map;
+mod util;
 
 pub use cli::run;
 

@@ -5,11 +5,11 @@ use std::sync::Arc;
 
 use super::exports::{Exports, PublishedExport};
 use super::object::Claim;
-use crate::embedded::BUILTINS;
 use crate::model::api::{Api, Verbs, qualified_name};
 use crate::model::api_set::ApiSet;
 use crate::model::builtins::Builtins;
 use crate::model::digest::Digest;
+use crate::model::embedded::BUILTINS;
 use crate::openapi::json::text;
 
 pub const EVENTS: &str = "events";

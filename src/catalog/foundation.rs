@@ -6,10 +6,10 @@ use super::object::Kind;
 use super::rules::Rules;
 use super::table::Changes;
 use super::view::View;
-use crate::embedded::{self, KCP_APIS};
 use crate::model::api::Api;
 use crate::model::api_set::Foundation;
 use crate::model::builtins::Builtins;
+use crate::model::embedded::{self, KCP_APIS};
 use crate::model::path::ROOT;
 
 const SYSTEM_CRDS: &str = "system:system-crds";

@@ -9,8 +9,8 @@ use super::routing::ExportId;
 use super::rules::Rules;
 use super::view::View;
 use super::workspace::{Offer, Revision};
-use crate::embedded::KCP_APIS;
 use crate::model::api::{Verbs, qualified_name};
+use crate::model::embedded::KCP_APIS;
 use crate::model::interner::Interner;
 use crate::model::path::ROOT;
 

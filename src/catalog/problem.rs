@@ -5,7 +5,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use crate::model::api::{Api, qualified_name};
-use crate::text;
+use crate::util::text;
 
 /// Something wrong with an object or a file.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -15,11 +15,11 @@ use super::routing::ExportId;
 use super::rules::Rules;
 use super::table::{Entry, FeedState, Key, ListGeneration, Origin, Position, Table};
 use super::workspaces::Workspaces;
-use crate::embedded::BUILTINS;
 use crate::model::api::Api;
 use crate::model::builtins::Builtins;
+use crate::model::embedded::BUILTINS;
 use crate::model::path::Name;
-use crate::text;
+use crate::util::text;
 
 pub struct Store {
     catalog: Arc<Catalog>,

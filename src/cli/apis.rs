@@ -8,11 +8,11 @@ use super::arguments::{ApiSource, Selection};
 use super::builtin_set::BuiltinSet;
 use super::process::{block_on, complain};
 use crate::catalog::{Catalog, PublishedExport};
+use crate::manifests::input::{Given, Input};
+use crate::manifests::tree::{Purpose, Subfolders, Tree};
 use crate::model::api_set::ApiSet;
 use crate::sources::live::{self, Credentials};
-use crate::sources::manifests::input::{Given, Input};
-use crate::sources::manifests::tree::{Purpose, Subfolders, Tree};
-use crate::text;
+use crate::util::text;
 
 /// How many names an error offers instead of one that is not there.
 const MOST_OFFERED: usize = 20;

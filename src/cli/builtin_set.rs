@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use clap::ValueEnum;
 
-use crate::embedded::{BUILTINS, KUBERNETES};
 use crate::model::builtins::Builtins;
+use crate::model::embedded::{BUILTINS, KUBERNETES};
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub enum BuiltinSet {

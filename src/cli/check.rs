@@ -6,8 +6,8 @@ use super::apis;
 use super::arguments::Check;
 use super::builtin_set::BuiltinSet;
 use super::process::{complain, print};
-use crate::sources::manifests::tree::{Purpose, Subfolders, Tree};
-use crate::text::counted;
+use crate::manifests::tree::{Purpose, Subfolders, Tree};
+use crate::util::text::counted;
 
 pub fn run(arguments: &Check) -> anyhow::Result<ExitCode> {
     let builtins = arguments.builtins.unwrap_or(BuiltinSet::Kcp);

@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use super::arguments::{self, Cli};
 use crate::sources::live::Credentials;
-use crate::text;
+use crate::util::text;
 
 const SERVE: &str = "serve";
 

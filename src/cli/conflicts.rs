@@ -1,8 +1,8 @@
 //! The flags of `serve` that do not fit together.
 
 use super::arguments::{AuthMode, RouteMode, Serve};
+use crate::gocompat::names::NameRule;
 use crate::sources::live::Credentials;
-use crate::syntax::names::NameRule;
 
 /// What must not hold, and what to say if it does.
 type Rule = (bool, &'static str);

@@ -4,10 +4,11 @@ use std::process::ExitCode;
 
 use super::arguments::Serve;
 use super::process::print;
-use crate::auth::Tokens;
+use crate::net::tls;
+use crate::serve::auth::Tokens;
+use crate::sources::folder;
 use crate::sources::live::{Contexts, Credentials, split_providers_server};
-use crate::sources::manifests;
-use crate::{text, tls};
+use crate::util::text;
 
 struct Problems(Vec<String>);
 
@@ -33,7 +34,7 @@ pub async fn run(arguments: &Serve) -> anyhow::Result<ExitCode> {
         problems.0.extend(faults);
     }
     if let Some(folder) = &arguments.manifests {
-        let found = problems.note(manifests::problems(folder, arguments.builtins()));
+        let found = problems.note(folder::problems(folder, arguments.builtins()));
         problems.0.extend(found.iter().flatten().map(ToString::to_string));
     }
 

@@ -9,15 +9,16 @@ use anyhow::{Context, bail};
 use super::apis;
 use super::arguments::{BundleFormat, DocumentKind, Export};
 use super::process::{block_on, on_all_cores, print_document};
-use crate::budget::Owner;
-use crate::builders::Builders;
 use crate::documents::{
     BundleOptions, Document, Documents, Encoding, Filter, Format, Kind, Recipient, Style, Title, file_of, is_own,
     v3_keys,
 };
+use crate::manifests::tree::Purpose;
 use crate::model::api_set::ApiSet;
-use crate::sources::manifests::tree::Purpose;
-use crate::{explorer, text};
+use crate::serve::explorer;
+use crate::util::budget::Owner;
+use crate::util::builders::Builders;
+use crate::util::text;
 
 /// Not the site, whose `index.html` could replace somebody's own.
 const WRITTEN_BY_DEFAULT: [DocumentKind; 7] = {

@@ -23,7 +23,7 @@ use tracing_subscriber::prelude::*;
 
 use self::arguments::{Cli, Command, LogFormat, Serve};
 use self::process::{LogWriter, block_on, complain, on_all_cores, print};
-use crate::text;
+use crate::util::text;
 
 /// Runs `specgate` with the process's arguments and environment.
 pub fn run() -> ExitCode {

@@ -6,14 +6,14 @@ use std::sync::Arc;
 
 use super::arguments::{AuthMode, RouteMode, Serve};
 use super::builtin_set::BuiltinSet;
-use crate::auth::{Decisions, Policy, Tokens};
 use crate::model::builtins::Builtins;
 use crate::model::path::{Name, ROOT, WILDCARD};
 use crate::model::target::Target;
+use crate::net::tls::client::Trust;
+use crate::net::tls::server::{Certificate, ClientAuthorities};
+use crate::net::tls::{self, KeyPair};
+use crate::serve::auth::{Decisions, Policy, Tokens};
 use crate::sources::live::{self, Contexts, Credentials, ExportRef};
-use crate::tls::client::Trust;
-use crate::tls::server::{Certificate, ClientAuthorities};
-use crate::tls::{self, KeyPair};
 
 pub enum SourcePlan {
     Demo,

@@ -3,7 +3,7 @@
 use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
 
-use crate::text;
+use crate::util::text;
 
 /// The parsers of YAML and CEL recurse once for each level of nesting. A stack costs only what is used of it.
 pub fn on_all_cores<T: Send>(work: impl FnOnce() -> anyhow::Result<T> + Send) -> anyhow::Result<T> {

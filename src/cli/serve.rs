@@ -12,15 +12,16 @@ use tokio_util::task::TaskTracker;
 use super::arguments::Serve;
 use super::plan::SourcePlan;
 use super::process::print;
-use crate::builders::Builders;
 use crate::documents::Documents;
-use crate::gateway::{self, Shared, Streams, UpstreamBudgets};
-use crate::metrics::Metrics;
-use crate::server::{self, Server};
+use crate::net::tls;
+use crate::net::tls::client::Trust;
+use crate::serve::admin;
+use crate::serve::handler::{self, Shared, Streams, UpstreamBudgets};
+use crate::serve::listener::{self, Server};
 use crate::sources::live::{self, Credentials, KubeClient};
-use crate::sources::{ExportApis, manifests, on_demand};
-use crate::tls::client::Trust;
-use crate::{admin, tls};
+use crate::sources::{ExportApis, folder, on_demand};
+use crate::util::builders::Builders;
+use crate::util::metrics::Metrics;
 
 /// Where the system does not say.
 const USUAL_DESCRIPTORS: u64 = 1024;
@@ -37,7 +38,7 @@ pub async fn run(arguments: Serve) -> anyhow::Result<()> {
     let tasks = TaskTracker::new();
     let metrics = Metrics::default();
     let shared = Arc::new(Shared {
-        settings: gateway::Settings {
+        settings: handler::Settings {
             path_prefix: arguments.prefix(),
             upstream_timeout: arguments.upstream_timeout,
             stall_timeout: arguments.stall_timeout,
@@ -63,7 +64,7 @@ pub async fn run(arguments: Serve) -> anyhow::Result<()> {
     });
     let trust = arguments.trust(&plan)?;
     let (listener, address) = bind(arguments.listen)?;
-    let settings = server::Settings {
+    let settings = listener::Settings {
         tls: arguments.server_tls(address, &plan)?.map(tls::server::Acceptor::load).transpose()?,
         trusted_proxies: arguments.trusted_proxy.clone(),
         header_timeout: arguments.header_timeout,
@@ -97,7 +98,7 @@ pub async fn run(arguments: Serve) -> anyhow::Result<()> {
 }
 
 fn bind(address: SocketAddr) -> anyhow::Result<(TcpListener, SocketAddr)> {
-    let listener = server::bind(address).with_context(|| format!("cannot listen on {address}"))?;
+    let listener = listener::bind(address).with_context(|| format!("cannot listen on {address}"))?;
     let bound = listener.local_addr()?;
     Ok((listener, bound))
 }
@@ -111,9 +112,9 @@ async fn load(
 ) -> anyhow::Result<()> {
     let health = &shared.health;
     let source = match plan {
-        SourcePlan::Demo => manifests::demo(trust),
-        SourcePlan::Manifests { folder, upstream } => {
-            manifests::follow(folder, arguments.builtins(), upstream, trust, health).await?
+        SourcePlan::Demo => folder::demo(trust),
+        SourcePlan::Manifests { folder: root, upstream } => {
+            folder::follow(root, arguments.builtins(), upstream, trust, health).await?
         }
         SourcePlan::OnDemand { upstream } => {
             on_demand::start(upstream, trust, shared.new_proxy(), arguments.cache_size.as_u64(), builders, health)

@@ -12,10 +12,10 @@ use moka::policy::EvictionPolicy;
 use tokio::sync::SetOnce;
 
 use super::encoding::Encoding;
-use crate::budget::Owner;
-use crate::builders::Builders;
 use crate::model::digest::Digest;
-use crate::weak_map::WeakMap;
+use crate::util::budget::Owner;
+use crate::util::builders::Builders;
+use crate::util::weak_map::WeakMap;
 
 /// What the cache itself spends on an entry.
 const ENTRY_OVERHEAD: usize = 640;

@@ -10,7 +10,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::fragment::Fragment;
 use super::splice::Chunks;
-use crate::budget::Share;
+use crate::util::budget::Share;
 
 /// A reader is seen to make progress, and others get their turn, after each this many bytes.
 const LARGEST_CHUNK: usize = 64 << 10;

@@ -13,9 +13,9 @@ use super::content::{Content, Pinned};
 use super::fragment::Fragment;
 use super::plan::{Measures, Plan, measure};
 use super::streaming::{CHUNK_SIZE, FragmentsInHand, Held, Streaming};
-use crate::budget::{Budget, Owner, Share};
 use crate::model::digest::Digest;
-use crate::weak_map::WeakMap;
+use crate::util::budget::{Budget, Owner, Share};
+use crate::util::weak_map::WeakMap;
 
 /// No more than a connection's own buffers take.
 pub const UNCOUNTED: usize = 16 << 10;

@@ -8,8 +8,8 @@ use std::sync::Arc;
 use super::cache::{Cache, Key};
 use super::fragment::{Fragment, Section};
 use super::splice::{Chunks, Measure, Splicer, Tally};
-use crate::budget::Owner;
 use crate::openapi::protobuf;
+use crate::util::budget::Owner;
 
 /// What a document's fragments are compiled from, by their number.
 pub trait Parts: Send + Sync {

@@ -16,10 +16,10 @@ use super::plan::Plan;
 use super::stock::{V2Parts, V3Parts};
 use super::v3_index::v3_members;
 use super::whole::{self, WholeParts};
-use crate::builders::Builders;
 use crate::model::api_set::ApiSet;
 use crate::model::digest::Digest;
 use crate::openapi::publish::Dialect;
+use crate::util::builders::Builders;
 
 /// Each cache evicts only its own.
 pub struct Documents {

@@ -14,7 +14,7 @@ use super::content::{Carrying, Content};
 use super::fragment::{Fragment, Section};
 use super::plan::{Measures, Plan};
 use super::splice::Tally;
-use crate::budget::{Budget, Owner, Share};
+use crate::util::budget::{Budget, Owner, Share};
 
 /// All that a stalled reader holds.
 pub const CHUNK_SIZE: usize = 32 << 10;

@@ -8,17 +8,17 @@ use fastrand::Rng;
 use serde_json::{Value, json};
 
 use super::*;
-use crate::budget::Owner;
-use crate::builders::Builders;
-use crate::embedded::{BUILTINS, KCP_APIS};
 use crate::model::api::{Api, Names, Version};
 use crate::model::api_set::{ApiSet, ApiSetBuilder, Foundation};
 use crate::model::definition::{compact_schema, complete_names};
 use crate::model::discovery::names_of;
+use crate::model::embedded::{BUILTINS, KCP_APIS};
 use crate::model::recover::Shapes;
 use crate::openapi::json::{self, Object};
 use crate::openapi::protobuf;
 use crate::openapi::publish::Dialect;
+use crate::util::budget::Owner;
+use crate::util::builders::Builders;
 
 fn random_schema(random: &mut Rng, depth: usize) -> Value {
     let mut schema = match random.u8(..if depth == 0 { 3 } else { 8 }) {
@@ -151,7 +151,7 @@ async fn spliced_bundles_equal_whole_ones_whatever_clashes() {
         assert!(spliced == plain, "round {round}");
         if round % 4 < 2 {
             let yaml = String::from_utf8(rendered(&documents, &set, &bundle, Format::Yaml).await).unwrap();
-            let parsed: Value = crate::text::from_yaml(&yaml).ok().unwrap();
+            let parsed: Value = crate::util::text::from_yaml(&yaml).ok().unwrap();
             assert!(json::to_vec(&parsed) == json::to_vec(&plain), "round {round} as YAML");
         }
     }

@@ -6,12 +6,12 @@ use crate::catalog::Rules;
 use crate::catalog::object::{Body, Kind};
 use crate::catalog::read::Reader;
 use crate::documents::{BundleOptions, Document, Naming, Style, whole};
-use crate::embedded::BUILTINS;
+use crate::manifests::documents;
 use crate::model::api_set::ApiSet;
 use crate::model::builtins::Builtins;
+use crate::model::embedded::BUILTINS;
 use crate::openapi::json::Object;
 use crate::openapi::{protobuf, schema};
-use crate::sources::manifests::documents;
 
 /// A manifest file. Whatever is accepted as a CRD must give documents with no dangling reference.
 pub fn manifest(data: &[u8]) {

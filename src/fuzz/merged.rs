@@ -2,7 +2,9 @@ use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use bytes::Bytes;
 
-use crate::merge::{Continuation, EndpointId, Event, EventMerger, ListReader, ObjectType, Start, Versions, is_merged};
+use crate::net::merge::{
+    Continuation, EndpointId, Event, EventMerger, ListReader, ObjectType, Start, Versions, is_merged,
+};
 
 /// A client's version or token, as it is or as the JSON within one, and an endpoint's list or events.
 pub fn merged(data: &[u8]) {

@@ -2,11 +2,11 @@ use std::sync::LazyLock;
 
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
-use crate::embedded::BUILTINS;
-use crate::sources::manifests::documents::{self, Found, Manifest};
-use crate::sources::manifests::outline::{self, Outline};
-use crate::sources::manifests::tree;
-use crate::validation::{self, Judge, Verdict};
+use crate::manifests::documents::{self, Found, Manifest};
+use crate::manifests::outline::{self, Outline};
+use crate::manifests::tree;
+use crate::model::embedded::BUILTINS;
+use crate::schema::validation::{self, Judge, Verdict};
 
 /// With as deep a stack as `validate` has.
 static THREAD: LazyLock<ThreadPool> =

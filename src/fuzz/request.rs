@@ -1,10 +1,10 @@
 use http::{HeaderName, HeaderValue, Request};
 
-use crate::auth::{Caller, Peer};
-use crate::gateway::address::Address;
-use crate::gateway::negotiate;
-use crate::gateway::route::Route;
-use crate::headers::{self, Hop};
+use crate::net::headers::{self, Hop};
+use crate::serve::auth::{Caller, Peer};
+use crate::serve::handler::address::Address;
+use crate::serve::handler::negotiate;
+use crate::serve::handler::route::Route;
 
 /// A path on the first line, and a header on each further one.
 pub fn request(data: &[u8]) {

@@ -9,13 +9,13 @@ use moka::ops::compute::Op;
 use serde_json::Value;
 
 use super::contact::Contact;
-use super::survey::{Examined, Extent, Index, Subject, Surveyor};
-use crate::builders::Builders;
+use super::discovery::{Examined, Extent, Index, Subject, Surveyor};
 use crate::catalog::{Workspace, WorkspaceApis};
-use crate::fetch::{self, Failure, Fetch};
 use crate::model::api::Api;
 use crate::model::api_set::ApiSet;
 use crate::model::digest::Digest;
+use crate::net::fetch::{self, Failure, Fetch};
+use crate::util::builders::Builders;
 
 /// How long a caller's index counts as current. It covers the burst of requests of one kubectl command.
 const FRESH: Duration = Duration::from_millis(400);

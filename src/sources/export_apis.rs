@@ -4,13 +4,13 @@ use std::sync::Arc;
 
 use moka::future::Cache;
 
-use crate::budget::Owner;
-use crate::builders::Builders;
 use crate::catalog::{Catalog, PublishedExport, Workspace, WorkspaceApis};
 use crate::model::builtins::Builtins;
 use crate::model::digest::Digest;
-use crate::status::Status;
-use crate::weak_map::WeakMap;
+use crate::model::status::Status;
+use crate::util::budget::Owner;
+use crate::util::builders::Builders;
+use crate::util::weak_map::WeakMap;
 
 const CACHE_SIZE: u64 = 64 << 20;
 /// What built-ins take besides their documents.

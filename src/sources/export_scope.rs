@@ -6,9 +6,9 @@ use super::scope::{Addressing, ApiServer, Apis, Destination, ExportScope, Resour
 use crate::catalog::routing::ExportId;
 use crate::catalog::{Catalog, Workspace};
 use crate::model::path::{ExportName, WILDCARD};
+use crate::model::status::Status;
 use crate::model::target::Target;
-use crate::status::Status;
-use crate::tls::client::Trust;
+use crate::net::tls::client::Trust;
 
 pub(super) struct ExportScopes {
     pub catalog: Arc<Catalog>,

@@ -8,15 +8,7 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
-use crate::catalog::Problem;
-use crate::model::path::Name;
-
-#[derive(Clone)]
-pub struct FileProblem {
-    /// The workspace that it concerns, if that is known.
-    pub workspace: Option<Name>,
-    pub problem: Problem,
-}
+use crate::manifests::file::FileProblem;
 
 #[derive(Default)]
 pub struct Health {

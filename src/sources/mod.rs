@@ -2,16 +2,16 @@
 
 mod api_reader;
 mod contact;
+mod discovery;
 mod export_apis;
 mod export_scope;
+pub mod folder;
 pub mod health;
 pub mod live;
-pub mod manifests;
 pub mod on_demand;
 mod scope;
 mod shared_store;
 mod source;
-mod survey;
 
 pub use self::api_reader::{Reading, ReadingRequest, Trouble};
 pub use self::export_apis::ExportApis;

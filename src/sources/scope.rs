@@ -7,9 +7,9 @@ use crate::catalog::routing::ExportId;
 use crate::catalog::{Catalog, EndpointWatch, PublishedExport, Workspace};
 use crate::model::api::qualified_name;
 use crate::model::path::{ExportName, Name, WILDCARD};
+use crate::model::status::Status;
 use crate::model::target::Target;
-use crate::status::Status;
-use crate::tls::client::Trust;
+use crate::net::tls::client::Trust;
 
 /// All that a request needs to know of the name in its path.
 pub struct Scope<'a> {

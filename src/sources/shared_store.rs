@@ -5,7 +5,7 @@ use std::sync::Arc;
 use parking_lot::{Mutex, MutexGuard};
 
 use crate::catalog::{Catalog, Explanation, Problem, Store};
-use crate::status::Status;
+use crate::model::status::Status;
 
 #[derive(Clone)]
 pub struct SharedStore {

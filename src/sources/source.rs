@@ -10,8 +10,8 @@ use super::shared_store::SharedStore;
 use crate::catalog::routing::ExportId;
 use crate::catalog::{Explanation, Workspace};
 use crate::model::path::ExportName;
+use crate::model::status::Status;
 use crate::model::target::Target;
-use crate::status::Status;
 
 /// A source that has loaded.
 pub trait Source: Send + Sync {

@@ -62,10 +62,11 @@ fn a_module_imports_only_from_those_above_it_in_the_architecture_page() {
     let first_cells = table.lines().filter_map(|row| row.split('|').nth(1));
     let order: Vec<&str> = first_cells.flat_map(|cell| cell.split('`').skip(1).step_by(2)).collect();
     let rank = |module: &Module| {
-        order.iter().position(|name| *name == module[0]).unwrap_or_else(|| panic!("{module:?} is not on the page"))
+        let is_its_row = |name: &&str| module.starts_with(&Vec::from_iter(name.split('/').map(str::to_owned)));
+        order.iter().position(is_its_row).unwrap_or_else(|| panic!("{module:?} is not on the page"))
     };
     for (module, imported) in imports() {
-        if ["lib", "main", "fuzz"].contains(&module[0].as_str()) {
+        if ["lib", "main", "fuzz"].contains(&module[0].as_str()) || imported.is_empty() {
             continue;
         }
         for other in &imported {

@@ -3,7 +3,7 @@
 use serde::Deserialize;
 
 use crate::model::discovery::null_as_default;
-use crate::text;
+use crate::util::text;
 
 #[derive(Default, Deserialize)]
 #[serde(transparent)]

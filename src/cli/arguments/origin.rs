@@ -3,7 +3,7 @@
 use regex::Regex;
 use regex_syntax::hir::{Class, Hir, HirKind, Look};
 
-use crate::syntax::Pattern;
+use crate::gocompat::Pattern;
 
 const MAX_SHAPES: usize = 4096;
 

@@ -15,12 +15,12 @@ use super::apis;
 use super::arguments::Validate;
 use super::builtin_set::BuiltinSet;
 use super::process::complain;
-use crate::embedded::KCP_APIS;
+use crate::manifests::input::Given;
+use crate::manifests::tree::Purpose;
 use crate::model::api::Api;
-use crate::sources::manifests::input::Given;
-use crate::sources::manifests::tree::Purpose;
-use crate::text::one_line;
-use crate::validation::{Judge, LazyBuiltins};
+use crate::model::embedded::KCP_APIS;
+use crate::schema::validation::{Judge, LazyBuiltins};
+use crate::util::text::one_line;
 
 /// The APIs that the flags name.
 struct Known {

@@ -7,13 +7,13 @@ use serde_json::Value;
 
 use super::report::{Located, Outcome, Subject};
 use super::stream::Part;
+use crate::manifests::documents::{self, Found, Manifest};
+use crate::manifests::outline::{self, Outline};
+use crate::manifests::tree;
 use crate::model::api::Api;
 use crate::openapi::json::{elements, text};
-use crate::sources::manifests::documents::{self, Found, Manifest};
-use crate::sources::manifests::outline::{self, Outline};
-use crate::sources::manifests::tree;
-use crate::structural::Place;
-use crate::validation::{self, Finding, Judge, Verdict};
+use crate::schema::structural::Place;
+use crate::schema::validation::{self, Finding, Judge, Verdict};
 
 const LARGEST_REQUEST: usize = 3 << 20;
 

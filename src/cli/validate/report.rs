@@ -9,10 +9,10 @@ use serde_json::json;
 
 use crate::cli::arguments::ReportFormat;
 use crate::cli::process::{complain, print};
-use crate::sources::manifests::input::note_on_templates;
-use crate::structural::FieldPath;
-use crate::text::{counted, one_line};
-use crate::validation::Finding;
+use crate::manifests::input::note_on_templates;
+use crate::schema::structural::FieldPath;
+use crate::schema::validation::Finding;
+use crate::util::text::{counted, one_line};
 
 /// An object, as far as it says what it is.
 pub struct Subject {

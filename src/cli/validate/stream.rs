@@ -4,8 +4,8 @@ use std::io;
 
 use rayon::prelude::*;
 
-use crate::sources::manifests::input::{Content, Given, Input};
-use crate::sources::manifests::pieces::{Piece, Pieces};
+use crate::manifests::input::{Content, Given, Input};
+use crate::manifests::pieces::{Piece, Pieces};
 
 /// For each core.
 const BYTES_OF_A_BATCH: usize = 256 << 10;

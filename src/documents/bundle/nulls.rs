@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::openapi::json::{Object, ObjectExt, elements};
 use crate::openapi::schema;
-use crate::structural::{GoType, enforced};
+use crate::schema::structural::{GoType, enforced};
 
 /// The packages whose optional fields [`is_optional_but_written`] knows.
 const OF_KUBERNETES: [&str; 4] =

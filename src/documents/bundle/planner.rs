@@ -9,14 +9,14 @@ use super::clashes::Arrangement;
 use super::contents::{Contents, Outline};
 use super::parts::BundleParts;
 use super::shared::Needs;
-use crate::budget::Owner;
-use crate::builders::Builders;
 use crate::documents::bundle_options::BundleOptions;
 use crate::documents::cache::{Cache, CacheStats, Key};
 use crate::documents::encoding::Encoding;
 use crate::documents::fragment::Fragment;
 use crate::documents::plan::Plan;
 use crate::model::api_set::ApiSet;
+use crate::util::budget::Owner;
+use crate::util::builders::Builders;
 
 /// Looking for clashes among more names is work for a builder, and worth remembering.
 const MOST_CLAIMS_AT_ONCE: usize = 20_000;

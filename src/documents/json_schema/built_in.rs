@@ -3,11 +3,11 @@
 use serde_json::Value;
 
 use super::node::{self, Author};
+use crate::gocompat::go;
 use crate::openapi::json::{Object, ObjectExt, text};
 use crate::openapi::schema;
-use crate::structural::GoType;
-use crate::structural::enforced;
-use crate::syntax::go;
+use crate::schema::structural::GoType;
+use crate::schema::structural::enforced;
 
 pub fn convert(name: &str, definition: &mut Object, optional: bool) {
     if let Some(Value::Array(required)) = definition.get_mut("required") {

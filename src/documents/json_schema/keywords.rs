@@ -3,8 +3,8 @@
 use serde_json::{Value, json};
 
 use super::pattern;
+use crate::gocompat::format;
 use crate::openapi::json::{Object, ObjectExt, elements, object, text};
-use crate::syntax::format;
 
 /// Adds a constraint whose keywords the node may have already.
 pub fn also(node: &mut Object, constraint: Object) {

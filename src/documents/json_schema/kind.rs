@@ -5,11 +5,11 @@ use serde_json::json;
 use super::node::{self, Author};
 use super::{built_in, keywords, metadata};
 use crate::documents::kinds::Kind;
+use crate::gocompat::names::NameRule;
 use crate::model::discovery::api_version;
 use crate::openapi::json::{Object, ObjectExt, elements, into_object, object};
 use crate::openapi::schema;
-use crate::structural::enforced;
-use crate::syntax::names::NameRule;
+use crate::schema::structural::enforced;
 
 pub const DRAFT: &str = "http://json-schema.org/draft-07/schema#";
 

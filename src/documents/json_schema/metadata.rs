@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
+use crate::gocompat::names::NameRule;
 use crate::openapi::json::{Object, object};
-use crate::syntax::names::NameRule;
 
 const LABEL: &str = "[a-z0-9](?:[a-z0-9-]*[a-z0-9])?";
 const WORD: &str = "[A-Za-z0-9](?:[A-Za-z0-9_.-]{0,61}[A-Za-z0-9])?";

@@ -8,13 +8,13 @@ use serde_json::{Value, json};
 
 use super::example_text::{self, TextWish};
 use crate::documents::kinds::Kind;
+use crate::gocompat::go::is_match;
 use crate::model::api::qualified_name;
 use crate::model::discovery::api_version;
 use crate::openapi::json::{Object, ObjectExt, elements, members, text};
 use crate::openapi::schema::{EMBEDDED, INT_OR_STRING, V3_PREFIX};
-use crate::structural::GoType;
-use crate::syntax::go::is_match;
-use crate::text::from_yaml;
+use crate::schema::structural::GoType;
+use crate::util::text::from_yaml;
 
 /// A schema can ask for a billion items, or be its own required field.
 const MOST_VALUES: usize = 200;

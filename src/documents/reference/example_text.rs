@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 use regex::RegexBuilder;
 use regex_syntax::hir::{Class, Hir, HirKind};
 
-use crate::syntax::Pattern;
+use crate::gocompat::Pattern;
 
 /// In bytes, of a string and of a pattern.
 pub const LONGEST: usize = 1024;
@@ -131,7 +131,7 @@ impl Writer {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::syntax::format::checker;
+    use crate::gocompat::format::checker;
 
     #[test]
     fn a_text_matches_its_pattern_at_its_length() {

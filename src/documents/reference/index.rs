@@ -4,9 +4,9 @@ use serde_json::{Value, json};
 
 use crate::documents::filter::Filter;
 use crate::documents::kinds::Kind;
-use crate::embedded::KCP_APIS;
 use crate::model::api_set::ApiSet;
 use crate::model::discovery::{ApiResource, api_version, version_rank};
+use crate::model::embedded::KCP_APIS;
 use crate::openapi::json::{Object, object};
 
 /// By group and kind, and the preferred version first.

@@ -8,8 +8,8 @@ use tokio::sync::Mutex;
 use tokio::task::spawn_blocking;
 
 use super::startup::until_answered;
-use crate::fetch::Failure;
 use crate::model::builtins::Builtins;
+use crate::net::fetch::Failure;
 use crate::sources::health::{FeedHealth, Health};
 use crate::sources::shared_store::SharedStore;
 

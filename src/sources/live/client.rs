@@ -14,9 +14,9 @@ use tokio::task::spawn_blocking;
 use super::credentials::{Credentials, Loaded};
 use super::plugin::{Credential, Plugin};
 use super::transport;
-use crate::fetch::{Answer, Failure, Fetch};
 use crate::model::target::Target;
-use crate::tls;
+use crate::net::fetch::{Answer, Failure, Fetch};
+use crate::net::tls;
 
 const TIMEOUT: Duration = Duration::from_secs(75);
 const LARGEST_ANSWER: usize = 512 << 20;

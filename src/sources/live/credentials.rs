@@ -14,9 +14,9 @@ use serde_json::Value;
 
 use super::{plugin, transport};
 use crate::model::target::Target;
-use crate::tls;
-use crate::tls::client::{ClusterSettings, Trust};
-use crate::tls::forward_proxy::ForwardProxy;
+use crate::net::tls;
+use crate::net::tls::client::{ClusterSettings, Trust};
+use crate::net::tls::forward_proxy::ForwardProxy;
 
 /// Where a context is read from, each time that it is needed.
 #[derive(Clone)]

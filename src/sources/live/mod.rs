@@ -29,10 +29,10 @@ pub use self::snapshot::snapshot;
 use self::startup::until_answered;
 use super::health::Health;
 use super::source::Source;
-use crate::fetch::{self, Failure};
 use crate::model::target::Target;
+use crate::net::fetch::{self, Failure};
+use crate::net::tls::client::Trust;
 use crate::openapi::json::elements;
-use crate::tls::client::Trust;
 
 pub struct Options {
     pub upstream: Option<Arc<Target>>,

@@ -18,7 +18,7 @@ use serde_json::{Value, json};
 use tokio::process::Command;
 use tokio::sync::Mutex;
 
-use crate::text;
+use crate::util::text;
 
 /// Enough for a person to log in.
 const TIMEOUT: Duration = Duration::from_secs(300);

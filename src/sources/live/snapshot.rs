@@ -4,10 +4,10 @@ use anyhow::Context;
 
 use super::client::KubeClient;
 use super::credentials::Credentials;
-use crate::builders::Builders;
-use crate::fetch::Failure;
 use crate::model::api_set::ApiSet;
-use crate::sources::survey::{Extent, Index, Subject, Survey, Surveyor};
+use crate::net::fetch::Failure;
+use crate::sources::discovery::{Extent, Index, Subject, Survey, Surveyor};
+use crate::util::builders::Builders;
 
 const DOCUMENT_BYTES: u64 = 256 << 20;
 

@@ -6,7 +6,7 @@ use anyhow::bail;
 
 use super::backoff::Backoff;
 use super::client::KubeClient;
-use crate::fetch::{self, Failure};
+use crate::net::fetch::{self, Failure};
 use crate::sources::health::Health;
 
 /// Repeats a step until the server answers it, or refuses it for good.

@@ -6,11 +6,11 @@ use serde_json::value::RawValue;
 use crate::catalog::object::Kind;
 use crate::catalog::read::Reader;
 use crate::catalog::{Explanation, Problem, Rules};
-use crate::fetch::{self, Failure, Fetch};
 use crate::model::digest::Digest;
+use crate::model::status::Status;
+use crate::net::fetch::{self, Failure, Fetch};
 use crate::sources::api_reader::{ApiReader, Reading, ReadingRequest};
 use crate::sources::source::Inspection;
-use crate::status::Status;
 
 const LISTS: [(Kind, &str); 2] = [
     (Kind::Binding, "/apis/apis.kcp.io/v1alpha1/apibindings"),

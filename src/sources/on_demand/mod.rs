@@ -15,12 +15,12 @@ use super::health::Health;
 use super::scope::{Addressing, ApiServer, Apis, Destination, ExportScope, ResourceName, Scope, Upstreams};
 use super::shared_store::SharedStore;
 use super::source::{Inspection, Source};
-use crate::builders::Builders;
 use crate::model::path::{self, ExportName, PATH_RULE, WILDCARD};
+use crate::model::status::Status;
 use crate::model::target::Target;
-use crate::proxy::{Client, Proxy};
-use crate::status::Status;
-use crate::tls::client::Trust;
+use crate::net::proxy::{Client, Proxy};
+use crate::net::tls::client::Trust;
+use crate::util::builders::Builders;
 
 const PROBE_TIMEOUT: Duration = Duration::from_secs(5);
 const INSPECTION_TIMEOUT: Duration = Duration::from_secs(25);

@@ -11,17 +11,17 @@ use tokio::task::spawn_blocking;
 
 use super::route_roots::RouteRoots;
 use super::version_follower::{Hint, Served, VersionFollower, is_kubernetes_group};
-use crate::fetch::{self, Failure};
 use crate::model::builtins::Builtins;
 use crate::model::digest::Digest;
 use crate::model::discovery::{Group, GroupVersion};
 use crate::model::path::ROOT;
+use crate::net::fetch::{self, Failure};
 use crate::openapi::names::group_version_path;
+use crate::sources::discovery::{self, Index, Parts};
 use crate::sources::live::builtins::BuiltinsReader;
 use crate::sources::live::client::KubeClient;
 use crate::sources::shared_store::SharedStore;
-use crate::sources::survey::{self, Index, Parts};
-use crate::weak_map::WeakMap;
+use crate::util::weak_map::WeakMap;
 
 /// One of Kubernetes' own APIs that is missing for longer has been turned off.
 const LONGEST_START: Duration = Duration::from_secs(15);
@@ -145,7 +145,7 @@ impl BuiltinsReader for ClusterBuiltins {
         let client = &self.client;
         let (version, listed, index) = tokio::try_join!(
             fetch::json::<Value>(client, "/version"),
-            survey::group_versions(client),
+            discovery::group_versions(client),
             Index::fetch(client, None)
         )?;
         let index = index.unwrap_or_default();

@@ -12,13 +12,13 @@ use super::feed::{self, Feed, paths};
 use super::startup::require_list;
 use crate::catalog::object::Kind;
 use crate::catalog::{Rules, Store};
+use crate::model::status::Status;
 use crate::model::target::Target;
+use crate::net::tls::client::Trust;
 use crate::sources::health::Health;
 use crate::sources::scope::{Addressing, ApiServer, Apis, Destination, ResourceName, Scope, Upstreams};
 use crate::sources::shared_store::SharedStore;
 use crate::sources::source::Source;
-use crate::status::Status;
-use crate::tls::client::Trust;
 
 const RIGHTS: &str = "specgate needs `list` and `watch` on customresourcedefinitions.";
 

@@ -11,11 +11,11 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::version_follower::read_document;
-use crate::fetch;
 use crate::model::builtins::Published;
 use crate::model::digest::Digest;
+use crate::net::fetch;
+use crate::sources::discovery::Index;
 use crate::sources::live::client::KubeClient;
-use crate::sources::survey::Index;
 
 /// Kubernetes' own can come up as rarely as one time in eight.
 const MOST_TRIES: usize = 64;

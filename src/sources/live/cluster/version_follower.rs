@@ -10,13 +10,13 @@ use serde::de::IgnoredAny;
 use tokio::sync::{Notify, watch};
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::fetch::{self, Failure, Fetch};
 use crate::model::builtins::Published;
 use crate::model::digest::Digest;
 use crate::model::discovery::ApiResource;
+use crate::net::fetch::{self, Failure, Fetch};
 use crate::openapi::names::group_version_path;
+use crate::sources::discovery;
 use crate::sources::live::client::KubeClient;
-use crate::sources::survey;
 
 const POLL: Duration = Duration::from_secs(1);
 /// A server counts as stale after this silence, or twice its last answer's time if that is longer.
@@ -74,7 +74,7 @@ pub struct Served {
 
 impl Served {
     pub fn looks_custom(&self) -> bool {
-        self.resources.first().is_some_and(survey::may_be_custom)
+        self.resources.first().is_some_and(discovery::may_be_custom)
     }
 }
 
@@ -212,7 +212,7 @@ impl Task {
 
     async fn read_resources(&mut self, stale: &Served) -> Result<Vec<ApiResource>, Failure> {
         let asked_at = Instant::now();
-        let resources = self.reporting_if_slow(stale, survey::resources(&self.client, &self.key)).await?;
+        let resources = self.reporting_if_slow(stale, discovery::resources(&self.client, &self.key)).await?;
         self.patience = PATIENCE.max(asked_at.elapsed() * 2);
         resources.ok_or_else(|| Failure::other("it is listed, but its discovery is not found"))
     }

@@ -8,9 +8,12 @@ use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
 use crate::catalog::{Rules, Store, Workspace};
-use crate::fetch;
 use crate::model::path::{Name, ROOT};
+use crate::model::status::Status;
 use crate::model::target::Target;
+use crate::net::fetch;
+use crate::net::tls;
+use crate::net::tls::client::Trust;
 use crate::sources::health::{FeedHealth, Health};
 use crate::sources::live::backoff::Backoff;
 use crate::sources::live::client::KubeClient;
@@ -19,9 +22,6 @@ use crate::sources::live::credentials::Credentials;
 use crate::sources::live::feed::paths;
 use crate::sources::scope::{Addressing, ApiServer, Destination, ResourceName, Scope, Upstreams};
 use crate::sources::shared_store::SharedStore;
-use crate::status::Status;
-use crate::tls;
-use crate::tls::client::Trust;
 
 /// A cluster that has not answered by then holds up the start no longer.
 const FIRST_ANSWER: Duration = Duration::from_secs(2);

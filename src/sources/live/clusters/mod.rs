@@ -16,13 +16,13 @@ pub use self::contexts::Contexts;
 use self::member::{LONGEST_TURN, Loader, Member};
 use crate::catalog::{Explanation, Problem, Workspace};
 use crate::model::path::{Name, ROOT};
+use crate::model::status::Status;
 use crate::model::target::Target;
+use crate::net::tls;
 use crate::sources::health::Health;
 use crate::sources::scope::{ApiServer, Apis, Destination, ResourceName, Scope, Upstreams};
 use crate::sources::shared_store::SharedStore;
 use crate::sources::source::{Inspection, Source};
-use crate::status::Status;
-use crate::tls;
 
 const LOADS_AT_ONCE: usize = 2;
 

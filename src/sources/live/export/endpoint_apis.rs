@@ -5,15 +5,15 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use crate::builders::Builders;
 use crate::catalog::export_apis::{EVENT_GROUPS, EVENTS};
-use crate::embedded::{BUILTINS, KCP_APIS};
-use crate::fetch::{self, Failure};
 use crate::model::api::{Api, Verbs};
 use crate::model::builtins::Builtins;
+use crate::model::embedded::{BUILTINS, KCP_APIS};
+use crate::net::fetch::{self, Failure};
+use crate::sources::discovery::{self, Surveyor};
 use crate::sources::health::FeedHealth;
 use crate::sources::live::client::KubeClient;
-use crate::sources::survey::{self, Surveyor};
+use crate::util::builders::Builders;
 
 const PATIENCE: Duration = Duration::from_secs(5);
 
@@ -78,10 +78,10 @@ impl EndpointApis {
     }
 
     async fn discover(&self, server: &KubeClient, custom: &[ClaimedResource]) -> Result<Discovered, Failure> {
-        let (version, listed) = tokio::try_join!(fetch::json(server, "/version"), survey::group_versions(server))?;
+        let (version, listed) = tokio::try_join!(fetch::json(server, "/version"), discovery::group_versions(server))?;
         let mut serves_both_events = listed.iter().any(|(group, _)| group == EVENT_GROUPS[1]);
         if serves_both_events {
-            let core = survey::resources(server, "api/v1").await?.unwrap_or_default();
+            let core = discovery::resources(server, "api/v1").await?.unwrap_or_default();
             serves_both_events = core.iter().any(|resource| resource.name == EVENTS);
         }
         let binding_versions =

@@ -13,13 +13,13 @@ use super::client::KubeClient;
 use crate::catalog::routing::ExportId;
 use crate::catalog::{Store, Workspace};
 use crate::model::path::{ExportName, Name};
+use crate::model::status::Status;
 use crate::model::target::Target;
+use crate::net::tls::client::Trust;
 use crate::sources::health::Health;
 use crate::sources::scope::{ApiServer, Apis, Destination, ExportScope, ResourceName, Scope, Upstreams, Wildcard};
 use crate::sources::shared_store::SharedStore;
 use crate::sources::source::Source;
-use crate::status::Status;
-use crate::tls::client::Trust;
 
 struct OneExport {
     store: SharedStore,

@@ -11,7 +11,7 @@ use super::definition::{Cursor, Feed};
 use super::sink::{Sink, Via};
 use crate::catalog::ListGeneration;
 use crate::catalog::object::Kind;
-use crate::fetch::{self, Failure};
+use crate::net::fetch::{self, Failure};
 use crate::sources::health::Progress;
 use crate::sources::live::backoff::Backoff;
 

@@ -19,7 +19,7 @@ use self::sink::{Reporter, Sink};
 use self::watch::Watch;
 use super::backoff::Backoff;
 use crate::catalog::ListGeneration;
-use crate::fetch::Failure;
+use crate::net::fetch::Failure;
 use crate::sources::health::{FeedHealth, Health};
 use crate::sources::shared_store::SharedStore;
 

@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use crate::catalog::object::{Body, Kind, Object};
 use crate::catalog::read::{Envelope, Reader};
 use crate::catalog::{Entry, FeedState, Key, ListGeneration, Origin, Position, Store};
-use crate::fetch::Failure;
+use crate::net::fetch::Failure;
 use crate::sources::health::FeedHealth;
 use crate::sources::shared_store::SharedStore;
 

@@ -17,7 +17,7 @@ use super::definition::{Cursor, Feed};
 use super::sink::{Reporter, Sink, Via};
 use crate::catalog::ListGeneration;
 use crate::catalog::read::Envelope;
-use crate::fetch::Failure;
+use crate::net::fetch::Failure;
 use crate::sources::live::backoff::Backoff;
 
 const LARGEST_EVENT: usize = 256 << 20;

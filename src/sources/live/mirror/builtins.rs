@@ -5,13 +5,13 @@ use std::time::{Duration, Instant};
 
 use serde_json::Value;
 
-use crate::fetch::{self, Failure};
 use crate::model::builtins::Builtins;
 use crate::model::digest::Digest;
+use crate::net::fetch::{self, Failure};
+use crate::sources::discovery::{self, Extent, Index};
 use crate::sources::live::builtins::BuiltinsReader;
 use crate::sources::live::client::KubeClient;
 use crate::sources::live::snapshot::survey_once;
-use crate::sources::survey::{self, Extent, Index};
 
 /// How often the index is compared. A restart can go unseen, behind a load balancer for one.
 const CHECK_INTERVAL: Duration = Duration::from_secs(10);
@@ -38,7 +38,7 @@ impl KcpBuiltins {
     }
 
     async fn read_if_changed(&mut self, client: KubeClient, version: &Value) -> Result<Option<Arc<Builtins>>, Failure> {
-        let (index, groups) = tokio::try_join!(Index::fetch(&client, None), survey::group_versions(&client))?;
+        let (index, groups) = tokio::try_join!(Index::fetch(&client, None), discovery::group_versions(&client))?;
         let digest = Digest::of(&(version, index.unwrap_or_default().hashes, groups));
         if self.last_read == Some(digest) {
             return Ok(None);

@@ -1,0 +1,124 @@
+//! An expression in the form that is evaluated.
+
+use cel::{IdedExpr, Value};
+
+use crate::gocompat::Pattern;
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum CompileError {
+    #[error("{0}")]
+    Invalid(String),
+    /// A later Kubernetes may have it.
+    #[error("there is no {0}")]
+    Unknown(String),
+}
+
+#[derive(Debug, PartialEq)]
+pub struct Program {
+    pub root: Node,
+    /// It compares with the stored object, so a create has nothing to ask it.
+    pub uses_old_self: bool,
+    /// One that it calls, and that Kubernetes 1.34 runs only in a rule that is stored already.
+    pub later_function: Option<&'static str>,
+}
+
+/// The positions of `self` and `oldSelf` among the variables. Those of loops follow.
+pub const SELF: usize = 0;
+pub const OLD_SELF: usize = 1;
+
+#[derive(Debug, PartialEq)]
+pub enum Node {
+    Literal(Value),
+    Variable(usize),
+    Select {
+        operand: Box<Node>,
+        field: String,
+        access: Access,
+    },
+    Index {
+        operand: Box<Node>,
+        key: Box<Node>,
+        is_optional: bool,
+    },
+    List(Vec<Element>),
+    Map(Vec<(Node, Element)>),
+    Not(Box<Node>),
+    Negate(Box<Node>),
+    /// `decisive` is the value of one side that makes the other needless: true for `||`.
+    Logical {
+        sides: Box<[Node; 2]>,
+        decisive: bool,
+    },
+    Conditional(Box<[Node; 3]>),
+    Binary(Operator, Box<[Node; 2]>),
+    Loop(Box<Loop>),
+    /// A method's receiver is its first argument.
+    Call {
+        function: Function,
+        arguments: Vec<Node>,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Access {
+    Value,
+    /// `a.?b`
+    Optional,
+    /// `has(a.b)`
+    Presence,
+}
+
+#[derive(Debug, PartialEq)]
+pub struct Element {
+    pub value: Node,
+    /// `[?a]` leaves out an `a` that has no value.
+    pub is_optional: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Operator {
+    Add,
+    Subtract,
+    Multiply,
+    Divide,
+    Remainder,
+    Equal,
+    Unequal,
+    Less,
+    AtMost,
+    Greater,
+    AtLeast,
+    In,
+}
+
+#[derive(Debug, PartialEq)]
+pub struct Loop {
+    pub kind: LoopKind,
+    pub range: Node,
+    /// With two, the first is the index or the key.
+    pub has_two_variables: bool,
+    pub filter: Option<Node>,
+    pub body: Node,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum LoopKind {
+    All,
+    Exists,
+    ExistsOne,
+    ToList,
+    ToMap,
+    ToMapEntries,
+    SortBy,
+    OptionalMap,
+    OptionalFlatMap,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Function {
+    Own(&'static str),
+    /// `matches`, `find` or `findAll`, with the pattern if that is a literal.
+    Search(&'static str, Option<Pattern>),
+    /// A call whose arguments are variables named by their positions.
+    Library(Box<IdedExpr>),
+}

@@ -1,0 +1,136 @@
+//! Reads text as Go's standard library and Kubernetes' decoders do, which is seldom as the standards say.
+
+use std::net::{Ipv4Addr, Ipv6Addr};
+
+use base64::Engine;
+use base64::engine::{GeneralPurpose, GeneralPurposeConfig};
+use chrono::{DateTime, FixedOffset, NaiveDate, TimeDelta};
+
+/// Whether the text matches a pattern of this program's own.
+macro_rules! is_match {
+    ($text:expr, $pattern:expr) => {{
+        static PATTERN: std::sync::LazyLock<$crate::gocompat::Pattern> =
+            std::sync::LazyLock::new(|| $crate::gocompat::Pattern::new($pattern));
+        debug_assert!(PATTERN.regex().is_ok(), "{} is no pattern of Go", $pattern);
+        PATTERN.regex().is_ok_and(|regex| regex.is_match($text))
+    }};
+}
+pub(crate) use is_match;
+
+/// The number may be empty, and spaces around it are trimmed. JSON Schemas carry this too.
+pub const QUANTITY: &str = r"^\s*(?:[+-]?[0-9]*(?:\.[0-9]*)?(?:[KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?)\s*$";
+
+pub fn is_quantity(text: &str) -> bool {
+    !text.trim().is_empty() && is_match!(text, QUANTITY)
+}
+
+/// Line breaks are passed over.
+pub fn base64(text: &str) -> Option<Vec<u8>> {
+    const LENIENT: GeneralPurposeConfig = GeneralPurposeConfig::new().with_decode_allow_trailing_bits(true);
+    const ENGINE: GeneralPurpose = GeneralPurpose::new(&base64::alphabet::STANDARD, LENIENT);
+    ENGINE.decode(text.replace(['\r', '\n'], "")).ok()
+}
+
+pub fn date(text: &str) -> Option<NaiveDate> {
+    is_match!(text, r"^\d{4}-\d\d-\d\d$").then(|| text.parse().ok())?
+}
+
+/// RFC 3339, in upper case and with no leap second.
+pub fn time(text: &str) -> Option<DateTime<FixedOffset>> {
+    let is_shaped = is_match!(text, r"^\d{4}-\d\d-\d\dT\d?\d:\d\d:[0-5]\d([.,]\d+)?(Z|[+-]\d\d:\d\d)$");
+    is_shaped.then(|| text.replace(',', ".").parse().ok())?
+}
+
+/// Such as `1h30m` or `-1.5s`.
+pub fn duration(text: &str) -> Option<TimeDelta> {
+    let mut rest = text.strip_prefix(['+', '-']).unwrap_or(text);
+    if rest == "0" {
+        return Some(TimeDelta::zero());
+    }
+    let is_numeric = |letter: char| letter.is_ascii_digit() || letter == '.';
+    let mut total: i64 = 0;
+    loop {
+        let (number, after) = rest.split_at(rest.find(|letter| !is_numeric(letter))?);
+        let unit;
+        (unit, rest) = after.split_at(after.find(is_numeric).unwrap_or(after.len()));
+        total = total.checked_add(nanoseconds(number, unit)?)?;
+        if rest.is_empty() {
+            return Some(TimeDelta::nanoseconds(if text.starts_with('-') { -total } else { total }));
+        }
+    }
+}
+
+fn nanoseconds(number: &str, unit: &str) -> Option<i64> {
+    let scale: i64 = match unit {
+        "ns" => 1,
+        "us" | "µs" | "μs" => 1_000,
+        "ms" => 1_000_000,
+        "s" => 1_000_000_000,
+        "m" => 60_000_000_000,
+        "h" => 3_600_000_000_000,
+        _ => return None,
+    };
+    let fraction = number.parse::<f64>().ok()?.fract();
+    let whole: i64 = format!("0{}", number.split('.').next()?).parse().ok()?;
+    whole.checked_mul(scale)?.checked_add((fraction * scale as f64).round() as i64)
+}
+
+/// How many bits the address has. Leading zeros pass, as they did before Go 1.17.
+pub fn lenient_address_bits(text: &str) -> Option<u32> {
+    let without_zeros = |part: &str| {
+        let digits = part.trim_end_matches(['.', ':']);
+        let zeros = digits.len().saturating_sub(digits.trim_start_matches('0').len().max(1));
+        part[zeros..].to_owned()
+    };
+    let address: String = text.split_inclusive(['.', ':']).map(without_zeros).collect();
+    let as_v4 = address.parse::<Ipv4Addr>().map(|_| Ipv4Addr::BITS);
+    as_v4.or_else(|_| address.parse::<Ipv6Addr>().map(|_| Ipv6Addr::BITS)).ok()
+}
+
+#[derive(Default)]
+pub struct Uri<'a> {
+    pub scheme: &'a str,
+    pub user: Option<&'a str>,
+    /// With its port.
+    pub host: &'a str,
+    pub path: &'a str,
+    pub query: &'a str,
+}
+
+/// An absolute URI or an absolute path.
+pub fn request_uri(text: &str) -> Option<Uri<'_>> {
+    if text == "*" {
+        return Some(Uri::default());
+    }
+    if text.contains(|letter: char| letter.is_ascii_control()) {
+        return None;
+    }
+    let with_scheme = text.split_once(':').filter(|(scheme, _)| is_match!(scheme, "^[A-Za-z][A-Za-z0-9+.-]*$"));
+    let (scheme, rest) = with_scheme.unwrap_or(("", text));
+    let (mut path, query) = rest.split_once('?').unwrap_or((rest, ""));
+    let mut uri = Uri { scheme, query, ..Uri::default() };
+    if !path.starts_with('/') {
+        return with_scheme.map(|_| uri);
+    }
+    if let Some(rest) = path.strip_prefix("//").filter(|_| with_scheme.is_some()) {
+        let authority;
+        (authority, path) = rest.split_at(rest.find('/').unwrap_or(rest.len()));
+        (uri.user, uri.host) = authority.rsplit_once('@').map_or((None, authority), |(user, host)| (Some(user), host));
+    }
+    uri.path = path;
+    let is_user = |user| is_match!(user, r"^([\w.~!$&'()*+,;=:@-]|%[[:xdigit:]]{2})*$");
+    let is_path = is_match!(path, "^([^%]|%[[:xdigit:]]{2})*$");
+    (is_path && uri.user.is_none_or(is_user) && is_host(uri.host)).then_some(uri)
+}
+
+fn is_host(host: &str) -> bool {
+    let is_port = |port: &str| port.bytes().all(|digit| digit.is_ascii_digit());
+    if let Some((address, after)) = host.strip_prefix('[').and_then(|rest| rest.rsplit_once(']')) {
+        let address = address.split_once("%25").map_or(address, |(address, _zone)| address);
+        return address.parse::<Ipv6Addr>().is_ok()
+            && (after.is_empty() || after.strip_prefix(':').is_some_and(is_port));
+    }
+    let has_proper_letters =
+        is_match!(host, r#"^([\w.~!$&'()*+,;=:\]<>"-]|[^[:ascii:]]|%25|%[89a-fA-F][[:xdigit:]])*$"#);
+    has_proper_letters && host.rsplit_once(':').is_none_or(|(_, port)| is_port(port))
+}

@@ -1,0 +1,59 @@
+//! What repositories have beside their manifests, and how one is told from a tree of workspaces.
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+
+use super::parsed::{Object, Parsed};
+use crate::catalog::object::Kind;
+use crate::manifests::file::problem;
+use crate::manifests::input::note_on_templates;
+
+fn objects(files: &[Parsed]) -> impl Iterator<Item = &Object> {
+    files.iter().flat_map(|file| &file.objects)
+}
+
+pub fn is_bare(files: &[Parsed]) -> bool {
+    !objects(files).any(|object| matches!(object.kind, Kind::Binding | Kind::Workspace | Kind::LogicalCluster))
+}
+
+/// The paths that were given and have a CRD at their top. Files that were named themselves count as one folder.
+pub fn with_crd_at_top(files: &[Parsed]) -> HashSet<PathBuf> {
+    let has_crd = |file: &&Parsed| file.objects.iter().any(|object| object.kind == Kind::Crd);
+    files.iter().filter(|file| file.input.depth <= 1).filter(has_crd).map(|file| file.input.top().to_owned()).collect()
+}
+
+/// Removes kustomize's patches, and returns a note on each, and on each chart's templates.
+pub fn pass_over_what_is_no_manifest(files: &mut [Parsed]) -> Vec<String> {
+    let whole = objects(files).filter(|object| object.kind == Kind::Crd && !object.is_fragment);
+    let whole: HashSet<String> = whole.map(|crd| crd.name.clone()).collect();
+    let kustomizations = files.iter().filter(|file| file.input.is_kustomization());
+    let kustomized: HashSet<Box<Path>> =
+        kustomizations.filter_map(|file| file.input.name.parent().map(Box::from)).collect();
+    let mut notes = Vec::new();
+    for file in files {
+        let name = &file.input.name;
+        notes.extend(file.input.templates.as_deref().filter(|_| file.is_template).map(note_on_templates));
+        let is_kustomized = name.ancestors().any(|folder| kustomized.contains(folder));
+        for patch in file.objects.extract_if(.., |crd| crd.is_fragment && (is_kustomized || whole.contains(&crd.name)))
+        {
+            let message = format!(
+                "note: a kustomize patch of {:?} is passed over; pipe `kustomize build` in to apply it",
+                patch.name
+            );
+            notes.push(problem(name, patch.line, message).to_string());
+        }
+    }
+    notes
+}
+
+/// For each of those that has more CRDs further down.
+pub fn notes_on_subfolders(files: &[Parsed], tops: &HashSet<PathBuf>) -> Vec<String> {
+    let below = files.iter().filter(|file| file.input.depth > 1 && tops.contains(file.input.top()));
+    let note = |file: &Parsed| {
+        let top = file.input.top().display();
+        format!(
+            "{top}: note: it has CRDs of its own, so each subfolder is another --workspace; name those too, to have theirs"
+        )
+    };
+    below.filter(|file| file.objects.iter().any(|object| object.kind == Kind::Crd)).map(note).collect()
+}

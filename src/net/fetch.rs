@@ -1,0 +1,97 @@
+//! Reading single documents from a server, with anybody's credentials.
+
+use std::fmt::{self, Display};
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::{HeaderValue, StatusCode};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use crate::util::text;
+
+pub type Answer = http::Response<Bytes>;
+
+/// GETs a path below one workspace. Redirects are not followed: kcp's lead out of the workspace.
+pub trait Fetch: Sync {
+    fn get(
+        &self,
+        path: &str,
+        if_none_match: Option<&HeaderValue>,
+    ) -> impl Future<Output = Result<Answer, Failure>> + Send;
+}
+
+#[derive(Clone, Debug)]
+pub enum Failure {
+    /// The server answered, but not with what was asked for.
+    Refused(Box<Answer>),
+    Other(String),
+}
+
+impl Failure {
+    pub fn other(cause: impl Display) -> Self {
+        Self::Other(cause.to_string())
+    }
+
+    pub fn status(&self) -> Option<StatusCode> {
+        match self {
+            Self::Refused(answer) => Some(answer.status()),
+            Self::Other(_) => None,
+        }
+    }
+
+    pub fn is_unavailable(&self) -> bool {
+        self.status().is_some_and(|status| status.is_server_error())
+    }
+
+    /// Asking again may help.
+    pub fn is_transient(&self) -> bool {
+        self.status().is_none_or(|status| !status.is_client_error() || status == StatusCode::TOO_MANY_REQUESTS)
+    }
+
+    pub fn is_redirect(&self) -> bool {
+        self.status().is_some_and(|status| status.is_redirection())
+    }
+
+    pub fn is_denial(&self) -> bool {
+        matches!(self.status(), Some(StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN))
+    }
+}
+
+impl Display for Failure {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Other(cause) => formatter.write_str(cause),
+            Self::Refused(answer) => {
+                let status: Value = serde_json::from_slice(answer.body()).unwrap_or_default();
+                let body = String::from_utf8_lossy(answer.body());
+                let message = text::excerpt(status["message"].as_str().unwrap_or(&body));
+                write!(formatter, "{}: {message}", answer.status())
+            }
+        }
+    }
+}
+
+impl std::error::Error for Failure {}
+
+pub async fn within<T>(patience: Duration, step: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
+    let too_slow = |_| Err(Failure::Other(format!("there was no answer within {patience:.0?}")));
+    tokio::time::timeout(patience, step).await.unwrap_or_else(too_slow)
+}
+
+pub fn successful(answer: Answer) -> Result<Answer, Failure> {
+    if answer.status() == StatusCode::OK { Ok(answer) } else { Err(Failure::Refused(answer.into())) }
+}
+
+pub async fn body(server: &impl Fetch, path: &str) -> Result<Bytes, Failure> {
+    Ok(successful(server.get(path, None).await?)?.into_body())
+}
+
+pub fn parse<T: DeserializeOwned>(path: &str, body: &[u8]) -> Result<T, Failure> {
+    serde_json::from_slice(body)
+        .map_err(|error| Failure::Other(format!("the answer to {path} cannot be read: {error}")))
+}
+
+pub async fn json<T: DeserializeOwned>(server: &impl Fetch, path: &str) -> Result<T, Failure> {
+    parse(path, &body(server, path).await?)
+}

@@ -1,0 +1,230 @@
+//! Passes several endpoints' events on, and tells in bookmarks how far each has come.
+
+use std::borrow::Cow;
+
+use bytes::Bytes;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::versions::{EndpointId, Versions};
+use crate::model::status::Status;
+use crate::openapi::json::{self, text};
+
+const INITIAL_EVENTS_END: &str = "k8s.io/initial-events-end";
+/// Several times what etcd stores.
+const LARGEST_EVENT: usize = 16 << 20;
+
+/// Cuts a stream into its lines. An API server writes each event on one.
+#[derive(Default)]
+pub struct LineReader {
+    unread: Bytes,
+    /// The start of a line that began in an earlier chunk.
+    partial: Vec<u8>,
+}
+
+impl LineReader {
+    /// Only after `next_line` has given `None`.
+    pub fn push(&mut self, chunk: Bytes) {
+        self.unread = chunk;
+    }
+
+    pub fn next_line(&mut self) -> Result<Option<Bytes>, String> {
+        let newline = memchr::memchr(b'\n', &self.unread);
+        let piece = match newline {
+            Some(position) => self.unread.split_to(position + 1),
+            None => std::mem::take(&mut self.unread),
+        };
+        if newline.is_some() && self.partial.is_empty() {
+            return Ok(Some(piece));
+        }
+        if self.partial.len() + piece.len() > LARGEST_EVENT {
+            return Err(format!("one of its events is larger than {LARGEST_EVENT} bytes"));
+        }
+        self.partial.extend_from_slice(&piece);
+        Ok(newline.map(|_| std::mem::take(&mut self.partial).into()))
+    }
+
+    pub fn is_within_line(&self) -> bool {
+        !self.partial.is_empty()
+    }
+}
+
+/// What a watch begins with.
+pub enum Start {
+    /// The events after these versions.
+    After(Versions),
+    /// An ADDED event for each object, in no order and with nothing to mark the last.
+    CurrentObjects,
+    /// The same, and then a bookmark that says so.
+    CurrentObjectsAndBookmark,
+}
+
+/// A bookmark must be of the type that the client expects.
+#[derive(Clone, Default)]
+pub struct ObjectType {
+    pub api_version: String,
+    pub kind: String,
+}
+
+#[derive(Deserialize)]
+pub struct Event<'a> {
+    #[serde(skip)]
+    line: &'a [u8],
+    #[serde(borrow)]
+    r#type: Cow<'a, str>,
+    #[serde(borrow)]
+    object: EventObject<'a>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct EventObject<'a> {
+    #[serde(borrow)]
+    api_version: Cow<'a, str>,
+    #[serde(borrow)]
+    kind: Cow<'a, str>,
+    #[serde(borrow)]
+    metadata: Metadata<'a>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Metadata<'a> {
+    #[serde(borrow)]
+    resource_version: Cow<'a, str>,
+    #[serde(borrow)]
+    annotations: Option<Annotations<'a>>,
+}
+
+#[derive(Deserialize)]
+struct Annotations<'a> {
+    #[serde(borrow, default, rename = "kcp.io/cluster")]
+    cluster: Cow<'a, str>,
+}
+
+impl<'a> Event<'a> {
+    /// `None` for a blank line.
+    pub fn parse(line: &'a [u8]) -> Result<Option<Self>, String> {
+        if line.trim_ascii().is_empty() {
+            return Ok(None);
+        }
+        Ok(Some(Self { line, ..serde_json::from_slice(line).map_err(no_event)? }))
+    }
+
+    pub fn is_deletion(&self) -> bool {
+        self.r#type == "DELETED"
+    }
+
+    /// The workspace that the event's object is in.
+    pub fn cluster(&self) -> Option<&str> {
+        let cluster = self.object.metadata.annotations.as_ref()?.cluster.as_ref();
+        (self.r#type != "BOOKMARK" && !cluster.is_empty()).then_some(cluster)
+    }
+}
+
+fn no_event(error: serde_json::Error) -> String {
+    format!("it sent something that is no event: {error}")
+}
+
+pub struct EventMerger {
+    endpoints: Vec<EndpointId>,
+    /// Has an endpoint once its initial events are over.
+    versions: Versions,
+    allows_bookmarks: bool,
+    owes_initial_events_end: bool,
+    object_type: ObjectType,
+    batch: Vec<u8>,
+    has_moved: bool,
+}
+
+impl EventMerger {
+    /// `object_type` counts until an event shows it.
+    pub fn new(endpoints: Vec<EndpointId>, start: Start, allows_bookmarks: bool, object_type: ObjectType) -> Self {
+        let owes_initial_events_end = matches!(start, Start::CurrentObjectsAndBookmark);
+        let versions = match start {
+            Start::After(versions) => versions,
+            Start::CurrentObjects | Start::CurrentObjectsAndBookmark => Versions::default(),
+        };
+        Self {
+            endpoints,
+            versions,
+            allows_bookmarks,
+            owes_initial_events_end,
+            object_type,
+            batch: Vec::new(),
+            has_moved: owes_initial_events_end,
+        }
+    }
+
+    /// Adds an event of the endpoint at `index` to the batch. Returns the Status of an ERROR event, which is its last.
+    pub fn add(&mut self, index: usize, Event { line, r#type, object }: Event) -> Result<Option<Value>, String> {
+        let endpoint = &self.endpoints[index];
+        let is_placed = self.versions.get(endpoint).is_some();
+        let tells_position = match r#type.as_ref() {
+            "ERROR" => return Ok(Some(serde_json::from_slice::<Value>(line).map_err(no_event)?["object"].take())),
+            "ADDED" => is_placed,
+            "MODIFIED" | "DELETED" => is_placed || !self.owes_initial_events_end,
+            "BOOKMARK" => is_placed || !self.owes_initial_events_end || ends_initial_events(line),
+            other => return Err(format!("it sent an event of the unknown type {other:?}")),
+        };
+        if tells_position {
+            if object.metadata.resource_version.is_empty() {
+                return Err("it sent an event with no resourceVersion".into());
+            }
+            self.versions.set(endpoint, &object.metadata.resource_version);
+            self.has_moved = true;
+        }
+        if !object.kind.is_empty() && object.kind != self.object_type.kind {
+            self.object_type = ObjectType { api_version: object.api_version.into(), kind: object.kind.into() };
+        }
+        if r#type != "BOOKMARK" {
+            self.batch.extend_from_slice(line);
+        }
+        Ok(None)
+    }
+
+    pub fn batch_size(&self) -> usize {
+        self.batch.len()
+    }
+
+    /// A client resumes from the last version that it has seen in any event, so a batch ends with a bookmark.
+    pub fn take_batch(&mut self) -> Bytes {
+        if std::mem::take(&mut self.has_moved) && self.allows_bookmarks && self.versions.are_of(&self.endpoints) {
+            let bookmark = self.bookmark();
+            self.batch.extend(bookmark);
+        }
+        std::mem::take(&mut self.batch).into()
+    }
+
+    fn bookmark(&mut self) -> Vec<u8> {
+        let mut metadata = json!({"resourceVersion": self.versions.encode()});
+        if std::mem::take(&mut self.owes_initial_events_end) {
+            metadata["annotations"] = json!({INITIAL_EVENTS_END: "true"});
+        }
+        let ObjectType { api_version, kind } = &self.object_type;
+        let mut object = json!({"apiVersion": api_version, "kind": kind});
+        // A Table's own metadata is a list's, which has no annotations.
+        if api_version.starts_with("meta.k8s.io/") && kind == "Table" {
+            let row = json!({"apiVersion": api_version, "kind": "PartialObjectMetadata", "metadata": metadata});
+            object["rows"] = json!([{"cells": [], "object": row}]);
+            metadata = json!({"resourceVersion": metadata["resourceVersion"]});
+        }
+        object["metadata"] = metadata;
+        event("BOOKMARK", &json::to_vec(&object))
+    }
+}
+
+fn ends_initial_events(bookmark: &[u8]) -> bool {
+    let bookmark: Value = serde_json::from_slice(bookmark).unwrap_or_default();
+    let object = &bookmark["object"];
+    let is_marked = |object: &Value| text(&object["metadata"]["annotations"][INITIAL_EVENTS_END]) == "true";
+    is_marked(object) || is_marked(&object["rows"][0]["object"])
+}
+
+pub fn error_event(status: &Status) -> Bytes {
+    event("ERROR", &status.to_json()).into()
+}
+
+fn event(event_type: &str, object: &[u8]) -> Vec<u8> {
+    [format!(r#"{{"type":"{event_type}","object":"#).as_bytes(), object, b"}\n"].concat()
+}

@@ -1,0 +1,113 @@
+//! Chooses the replica for a request, and the protocol that its `appProtocol` asks for.
+
+use std::net::SocketAddr;
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
+
+use http::uri::Authority;
+
+use super::error::Error;
+use super::outbound::Outbound;
+use crate::model::services::{Replica, ServiceDirectory};
+use crate::model::target::Target;
+use crate::net::tls::client::Trust;
+
+/// How long a replica that has failed is tried only when all others have.
+const REST: Duration = Duration::from_secs(3);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Protocol {
+    Http1,
+    /// With prior knowledge, in cleartext.
+    Http2,
+    /// Whichever the TLS handshake settles on.
+    Negotiated,
+}
+
+/// One way to reach a target. Requests with equal candidates can share connections.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Candidate {
+    pub authority: Authority,
+    /// Without one, DNS resolves the authority.
+    pub address: Option<SocketAddr>,
+    pub tls: bool,
+    pub trust: Trust,
+    pub protocol: Protocol,
+    pub identified: bool,
+}
+
+pub struct Balancer {
+    /// Where services are looked up, in turn.
+    directories: OnceLock<Vec<ServiceDirectory>>,
+    resting: moka::sync::Cache<SocketAddr, ()>,
+    turn: AtomicUsize,
+}
+
+impl Default for Balancer {
+    fn default() -> Self {
+        let resting = moka::sync::Cache::builder().max_capacity(10_000).time_to_live(REST).build();
+        Self { directories: OnceLock::new(), resting, turn: AtomicUsize::new(0) }
+    }
+}
+
+impl Balancer {
+    pub fn look_up_services_in(&self, directories: Vec<ServiceDirectory>) {
+        let _ = self.directories.set(directories);
+    }
+
+    /// `None` if the host is for DNS to resolve.
+    pub fn replicas(&self, target: &Target) -> Option<Vec<Replica>> {
+        target.service()?;
+        self.directories.get()?.iter().find_map(|directory| directory.load().replicas(target))
+    }
+
+    /// In the order in which to try them.
+    pub(super) fn candidates(&self, outbound: &Outbound) -> Result<Vec<Candidate>, Error> {
+        let mut candidates = match self.replicas(outbound.target) {
+            None => vec![candidate(outbound, None)],
+            Some(mut replicas) => {
+                replicas.sort_by_cached_key(|replica| self.resting.contains_key(&replica.address));
+                let awake = replicas.iter().take_while(|replica| !self.resting.contains_key(&replica.address)).count();
+                // Scrambled, or two services that take turns would each always get the same replica.
+                let turn = self.turn.fetch_add(1, Ordering::Relaxed).wrapping_mul(0x9e37_79b9) >> 16;
+                replicas[..awake].rotate_left(turn % awake.max(1));
+                replicas.iter().map(|replica| candidate(outbound, Some(replica))).collect()
+            }
+        };
+        if outbound.identified && !candidates.is_empty() {
+            candidates.retain(|candidate| candidate.tls);
+            if candidates.is_empty() {
+                return Err(Error::IdentityInCleartext);
+            }
+        }
+        Ok(candidates)
+    }
+
+    pub(super) fn pass_over(&self, candidate: &Candidate) {
+        if let Some(address) = candidate.address {
+            self.resting.insert(address, ());
+        }
+    }
+}
+
+fn candidate(outbound: &Outbound, replica: Option<&Replica>) -> Candidate {
+    let app_protocol = replica.and_then(|replica| replica.app_protocol.as_deref()).unwrap_or_default();
+    // An `appProtocol` can ask for TLS, but never takes it away from an https URL.
+    let tls = outbound.target.tls || matches!(app_protocol, "https" | "kubernetes.io/wss");
+    let protocol = match app_protocol {
+        _ if outbound.upgrade => Protocol::Http1,
+        "http" | "kubernetes.io/ws" | "kubernetes.io/wss" => Protocol::Http1,
+        _ if tls => Protocol::Negotiated,
+        "kubernetes.io/h2c" => Protocol::Http2,
+        _ => Protocol::Http1,
+    };
+    Candidate {
+        authority: outbound.target.authority.clone(),
+        address: replica.map(|replica| replica.address),
+        tls,
+        trust: outbound.trust.clone(),
+        protocol,
+        identified: outbound.identified,
+    }
+}

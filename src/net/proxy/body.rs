@@ -1,0 +1,237 @@
+//! The body of a request on its way upstream, with a copy for when the upstream turns the request away.
+
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll, ready};
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::HeaderMap;
+use http_body::{Body, Frame, SizeHint};
+use hyper::body::Incoming;
+use parking_lot::Mutex;
+use tokio::time::Instant;
+
+use super::error::Error;
+use crate::util::budget::Share;
+
+/// Kubernetes takes 3 MiB.
+const LARGEST_COPY: usize = 4 << 20;
+/// A body up to this size never waits for room.
+pub const SMALL_BODY: usize = 64 << 10;
+/// How long a request waits for room for its copy, before it goes without.
+const PATIENCE: Duration = Duration::from_secs(5);
+const REPEATED_CHUNK: usize = 64 << 10;
+
+/// Dropping it frees the copy, though an attempt may go on reading the client's body.
+#[derive(Default)]
+pub struct RequestBody {
+    /// `None` if the request has no body.
+    upload: Option<Arc<Mutex<Upload>>>,
+    /// Until a copy is started.
+    share: Option<Share>,
+}
+
+struct Upload {
+    incoming: Incoming,
+    limit: u64,
+    /// How many bytes have been taken from the client.
+    taken: u64,
+    /// How many the latest attempt has read.
+    position: u64,
+    trailers: Option<HeaderMap>,
+    has_ended: bool,
+    /// Has all that has been taken.
+    copy: Option<BodyCopy>,
+    stall_timeout: Duration,
+    /// How long the client has been waited for, apart from the wait that began at `waiting_since`.
+    waited: Duration,
+    waiting_since: Option<Instant>,
+}
+
+struct BodyCopy {
+    bytes: Vec<u8>,
+    share: Share,
+}
+
+/// Reads the body from its start, for one attempt.
+pub struct BodyReader {
+    upload: Option<Arc<Mutex<Upload>>>,
+    has_read_trailers: bool,
+}
+
+impl RequestBody {
+    /// `share` pays for the copy.
+    pub fn new(incoming: Incoming, limit: u64, stall_timeout: Duration, share: impl FnOnce() -> Share) -> Self {
+        if incoming.is_end_stream() {
+            return Self::default();
+        }
+        let upload = Upload {
+            incoming,
+            limit,
+            taken: 0,
+            position: 0,
+            trailers: None,
+            has_ended: false,
+            copy: None,
+            stall_timeout,
+            waited: Duration::ZERO,
+            waiting_since: None,
+        };
+        Self { upload: Some(Arc::new(upload.into())), share: Some(share()) }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.upload.is_none()
+    }
+
+    /// Ends when the upstream has had `timeout`, not counting the time that the client takes to send this body.
+    pub(super) fn until_timeout(&self, timeout: Duration) -> impl Future<Output = Error> + use<> {
+        let (upload, started) = (self.upload.clone(), Instant::now());
+        async move {
+            loop {
+                let left = match &upload {
+                    Some(upload) => upload.lock().time_left(started, timeout),
+                    None => time_left(started.elapsed(), timeout).ok_or(Error::Timeout(timeout)),
+                };
+                match left {
+                    Ok(left) => tokio::time::sleep(left).await,
+                    Err(error) => return error,
+                }
+            }
+        }
+    }
+
+    /// Keeps what is read from now on, as far as size and budget allow.
+    pub(super) async fn start_copy(&mut self) {
+        let Some(upload) = &self.upload else { return };
+        let Some(mut share) = self.share.take() else { return };
+        let announced = upload.lock().incoming.size_hint().lower();
+        let Ok(announced @ ..=LARGEST_COPY) = usize::try_from(announced) else { return };
+        if announced <= SMALL_BODY || tokio::time::timeout(PATIENCE, share.hold(announced)).await.is_ok() {
+            upload.lock().copy = Some(BodyCopy { bytes: Vec::new(), share });
+        }
+    }
+
+    pub(super) fn can_be_read_again(&self) -> bool {
+        let Some(upload) = &self.upload else { return true };
+        let upload = upload.lock();
+        upload.taken == 0 || upload.copy.is_some()
+    }
+
+    /// The reader of the last attempt must not be read any more.
+    pub(super) fn reader(&self) -> BodyReader {
+        if let Some(upload) = &self.upload {
+            upload.lock().position = 0;
+        }
+        BodyReader { upload: self.upload.clone(), has_read_trailers: false }
+    }
+}
+
+impl Drop for RequestBody {
+    fn drop(&mut self) {
+        let Some(upload) = &self.upload else { return };
+        let mut upload = upload.lock();
+        // An attempt that is answered early may still be in the middle of the copy.
+        if upload.position == upload.taken {
+            upload.copy = None;
+        }
+    }
+}
+
+fn time_left(spent: Duration, timeout: Duration) -> Option<Duration> {
+    timeout.checked_sub(spent).filter(|left| !left.is_zero())
+}
+
+impl Upload {
+    /// Until the upstream or the client can have run out of time.
+    fn time_left(&self, started: Instant, timeout: Duration) -> Result<Duration, Error> {
+        let pause = self.waiting_since.map(|since| since.elapsed()).unwrap_or_default();
+        let of_client = time_left(pause, self.stall_timeout).ok_or(Error::BodyStalled(self.stall_timeout))?;
+        let spent = started.elapsed().saturating_sub(self.waited + pause);
+        Ok(time_left(spent, timeout).ok_or(Error::Timeout(timeout))?.min(of_client))
+    }
+
+    /// The client's next data, or `None` at its end.
+    fn poll_data(&mut self, context: &mut Context) -> Poll<Result<Option<Bytes>, Error>> {
+        if self.has_ended {
+            return Poll::Ready(Ok(None));
+        }
+        let Poll::Ready(frame) = Pin::new(&mut self.incoming).poll_frame(context) else {
+            self.waiting_since.get_or_insert_with(Instant::now);
+            return Poll::Pending;
+        };
+        self.waited += self.waiting_since.take().map(|since| since.elapsed()).unwrap_or_default();
+        let data = match frame.transpose().map_err(|_| Error::BodyBroken)?.map(Frame::into_data) {
+            Some(Ok(data)) => data,
+            last => {
+                self.trailers = last.and_then(Result::err).and_then(|frame| frame.into_trailers().ok());
+                self.has_ended = true;
+                return Poll::Ready(Ok(None));
+            }
+        };
+        self.taken += data.len() as u64;
+        if self.taken > self.limit {
+            self.copy = None;
+            return Poll::Ready(Err(Error::BodyTooLarge(self.limit)));
+        }
+        self.copy.take_if(|copy| !copy.append(&data));
+        Poll::Ready(Ok(Some(data)))
+    }
+
+    /// Some of what an earlier attempt has taken.
+    fn next_copied(&self) -> Result<Bytes, Error> {
+        let copy = self.copy.as_ref().ok_or(Error::BodyBroken)?;
+        let rest = copy.bytes.get(self.position as usize..).unwrap_or_default();
+        Ok(Bytes::copy_from_slice(&rest[..rest.len().min(REPEATED_CHUNK)]))
+    }
+}
+
+impl BodyCopy {
+    /// False if there is no room.
+    fn append(&mut self, data: &[u8]) -> bool {
+        let size = self.bytes.len() + data.len();
+        let has_room = size <= LARGEST_COPY && self.share.try_hold(size);
+        if has_room {
+            self.bytes.extend_from_slice(data);
+        }
+        has_room
+    }
+}
+
+impl Body for BodyReader {
+    type Data = Bytes;
+    type Error = Error;
+
+    fn poll_frame(self: Pin<&mut Self>, context: &mut Context) -> Poll<Option<Result<Frame<Bytes>, Error>>> {
+        let reader = self.get_mut();
+        let Some(upload) = &reader.upload else { return Poll::Ready(None) };
+        let mut upload = upload.lock();
+        let data = if upload.position < upload.taken {
+            Some(upload.next_copied()?)
+        } else {
+            ready!(upload.poll_data(context))?
+        };
+        if let Some(data) = data {
+            upload.position += data.len() as u64;
+            return Poll::Ready(Some(Ok(Frame::data(data))));
+        }
+        if std::mem::replace(&mut reader.has_read_trailers, true) {
+            return Poll::Ready(None);
+        }
+        Poll::Ready(upload.trailers.clone().map(|trailers| Ok(Frame::trailers(trailers))))
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.upload.is_none()
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        let Some(upload) = &self.upload else { return SizeHint::with_exact(0) };
+        let upload = upload.lock();
+        match upload.incoming.size_hint().exact() {
+            Some(untaken) => SizeHint::with_exact(untaken + upload.taken - upload.position),
+            None => SizeHint::default(),
+        }
+    }
+}

@@ -1,0 +1,84 @@
+//! Reads whole documents from one server, for the requests that specgate makes itself.
+
+use std::time::Duration;
+
+use http::header::{ACCEPT, IF_NONE_MATCH, USER_AGENT};
+use http::{HeaderMap, HeaderValue, Method, Response};
+use http_body_util::BodyExt;
+
+use super::body::RequestBody;
+use super::error::Error;
+use super::outbound::Outbound;
+use super::send::Proxy;
+use crate::model::target::Target;
+use crate::net::fetch::{Answer, Failure, Fetch};
+use crate::net::tls::client::Trust;
+use crate::util::budget::Share;
+
+const LARGEST_ANSWER: usize = 128 << 20;
+
+pub struct Client<'a> {
+    pub proxy: &'a Proxy,
+    pub target: &'a Target,
+    pub trust: &'a Trust,
+    /// Comes between the target's prefix and each path.
+    pub root: &'a str,
+    pub headers: HeaderMap,
+    /// As in [`Outbound`].
+    pub identified: bool,
+    /// For each whole answer.
+    pub timeout: Duration,
+}
+
+impl Client<'_> {
+    /// `room` pays for the answer's bytes while they come.
+    pub async fn read(
+        &self,
+        path: &str,
+        if_none_match: Option<&HeaderValue>,
+        room: Option<Share>,
+    ) -> Result<Answer, Error> {
+        let mut headers = self.headers.clone();
+        headers.insert(ACCEPT, HeaderValue::from_static("application/json"));
+        headers.insert(USER_AGENT, HeaderValue::from_static(crate::USER_AGENT));
+        if let Some(etag) = if_none_match {
+            headers.insert(IF_NONE_MATCH, etag.clone());
+        }
+        let path = [&self.target.prefix, self.root, path].concat();
+        let outbound = Outbound {
+            target: self.target,
+            trust: self.trust,
+            method: Method::GET,
+            path: path.try_into().map_err(|error| Error::from_chain(&error))?,
+            headers,
+            body: RequestBody::default(),
+            identified: self.identified,
+            upgrade: false,
+            timeout: None,
+        };
+        tokio::time::timeout(self.timeout, self.collect(outbound, room))
+            .await
+            .unwrap_or(Err(Error::Timeout(self.timeout)))
+    }
+
+    async fn collect(&self, outbound: Outbound<'_>, mut room: Option<Share>) -> Result<Answer, Error> {
+        let response = self.proxy.send(outbound).await.map_err(|failure| failure.error)?;
+        let (head, mut body) = response.into_parts();
+        let mut whole = Vec::new();
+        while let Some(frame) = body.frame().await {
+            let data = frame?.into_data().unwrap_or_default();
+            let size = whole.len() + data.len();
+            if size > LARGEST_ANSWER || room.as_mut().is_some_and(|room| !room.try_hold(size)) {
+                return Err(Error::Broken("its answer is larger than specgate has room for".into()));
+            }
+            whole.extend_from_slice(&data);
+        }
+        Ok(Response::from_parts(head, whole.into()))
+    }
+}
+
+impl Fetch for Client<'_> {
+    async fn get(&self, path: &str, if_none_match: Option<&HeaderValue>) -> Result<Answer, Failure> {
+        self.read(path, if_none_match, None).await.map_err(|error| Failure::Other(error.describe(self.target)))
+    }
+}

@@ -1,0 +1,103 @@
+//! How a request to an upstream fails.
+
+use std::io;
+use std::time::Duration;
+
+use http::StatusCode;
+
+use crate::model::status::Status;
+use crate::model::target::Target;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("has no ready address")]
+    NoReplica,
+    #[error("cannot be reached: {0}")]
+    Connect(io::Error),
+    #[error("failed the TLS handshake: {0}")]
+    Tls(io::Error),
+    #[error("did not answer within {0:?}")]
+    Timeout(Duration),
+    #[error("broke off: {0}")]
+    Broken(String),
+    /// By a GOAWAY or a refused stream, which say that nothing of it was processed.
+    #[error("turned the request away unprocessed")]
+    TurnedAway,
+    #[error("speaks no TLS, so it cannot be told whom a client certificate names")]
+    IdentityInCleartext,
+    #[error("was not sent the whole request: its body is larger than the limit of {0} bytes")]
+    BodyTooLarge(u64),
+    #[error("was not sent the whole request: the client's body broke off")]
+    BodyBroken,
+    #[error("was not sent the whole request: the client sent nothing of its body for {0:?}")]
+    BodyStalled(Duration),
+}
+
+impl Error {
+    /// A failure of a connection, or of the request body if that is what ended it.
+    pub fn from_chain(error: &(dyn std::error::Error + 'static)) -> Self {
+        let mut innermost = error;
+        while let Some(source) = innermost.source() {
+            innermost = source;
+        }
+        match innermost.downcast_ref() {
+            Some(Self::BodyTooLarge(limit)) => Self::BodyTooLarge(*limit),
+            Some(Self::BodyBroken) => Self::BodyBroken,
+            _ => Self::Broken(innermost.to_string()),
+        }
+    }
+
+    pub fn describe(&self, target: &Target) -> String {
+        format!("the upstream {} {self}", target.authority)
+    }
+
+    pub fn is_callers_fault(&self) -> bool {
+        self.code().is_client_error()
+    }
+
+    pub fn to_status(&self, message: String) -> Status {
+        let status = Status::new(self.code(), message);
+        if matches!(self, Self::TurnedAway) { status.retry_soon() } else { status }
+    }
+
+    fn code(&self) -> StatusCode {
+        match self {
+            Self::NoReplica | Self::Connect(_) | Self::TurnedAway => StatusCode::SERVICE_UNAVAILABLE,
+            Self::Tls(_) | Self::Broken(_) => StatusCode::BAD_GATEWAY,
+            Self::Timeout(_) => StatusCode::GATEWAY_TIMEOUT,
+            Self::IdentityInCleartext => StatusCode::FORBIDDEN,
+            Self::BodyTooLarge(_) => StatusCode::PAYLOAD_TOO_LARGE,
+            Self::BodyBroken => StatusCode::BAD_REQUEST,
+            Self::BodyStalled(_) => StatusCode::REQUEST_TIMEOUT,
+        }
+    }
+
+    /// A label for the metrics.
+    pub fn cause(&self) -> &'static str {
+        match self {
+            Self::NoReplica => "no_replica",
+            Self::Connect(_) => "connect",
+            Self::Tls(_) | Self::IdentityInCleartext => "tls",
+            Self::Timeout(_) => "timeout",
+            Self::Broken(_) => "broken",
+            Self::TurnedAway => "turned_away",
+            Self::BodyTooLarge(_) | Self::BodyBroken | Self::BodyStalled(_) => "request_body",
+        }
+    }
+}
+
+/// A request that got no response.
+pub struct Unanswered {
+    pub error: Error,
+    pub may_be_processed: bool,
+}
+
+impl Unanswered {
+    pub fn unsent(error: Error) -> Self {
+        Self { error, may_be_processed: false }
+    }
+
+    pub fn sent(error: Error) -> Self {
+        Self { error, may_be_processed: true }
+    }
+}

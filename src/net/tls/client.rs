@@ -1,0 +1,181 @@
+//! TLS towards upstreams.
+
+use std::hash::{Hash, Hasher};
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use rustls::client::danger::{ServerCertVerified, ServerCertVerifier};
+use rustls::client::{verify_server_cert_signed_by_trust_anchor, verify_server_name};
+use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
+use rustls::server::ParsedCertificate;
+use rustls::sign::{CertifiedKey, SingleCertAndKey};
+use rustls::{ClientConfig, RootCertStore};
+
+use super::forward_proxy::ForwardProxy;
+use super::{KeyPair, PROVIDER, certificates, root_store, verify_signatures};
+use crate::util::reload::{Reloading, reloading};
+
+#[derive(Clone, Default)]
+pub struct Settings {
+    /// Takes the place of the kubeconfig's roots.
+    pub ca_file: Option<PathBuf>,
+    pub proxy_certificate: Option<KeyPair>,
+}
+
+/// What a kubeconfig says of how to reach its cluster.
+#[derive(Default)]
+pub struct ClusterSettings {
+    /// With none, the system's.
+    pub roots: Option<Vec<CertificateDer<'static>>>,
+    /// `insecure-skip-tls-verify`
+    pub trust_anything: bool,
+    /// A host, and the `tls-server-name` for it.
+    pub server_name: Option<(String, String)>,
+    pub proxy: Option<ForwardProxy>,
+}
+
+impl ClusterSettings {
+    pub fn server_name<'a>(&'a self, host: &'a str) -> &'a str {
+        self.server_name.as_ref().filter(|(renamed, _)| renamed == host).map_or(host, |(_, name)| name)
+    }
+
+    /// Each has a session cache of its own, so no anonymous connection resumes one that showed a certificate.
+    pub fn client_config(&self, certificate: Option<CertifiedKey>) -> anyhow::Result<ClientConfig> {
+        let trusted = self.roots.clone().unwrap_or_else(|| rustls_native_certs::load_native_certs().certs);
+        let verifier = Verifier { roots: root_store(&trusted), trusted, trust_anything: self.trust_anything };
+        let builder = ClientConfig::builder_with_provider(PROVIDER.clone()).with_safe_default_protocol_versions()?;
+        let builder = builder.dangerous().with_custom_certificate_verifier(Arc::new(verifier));
+        Ok(match certificate {
+            Some(key) => builder.with_client_cert_resolver(Arc::new(SingleCertAndKey::from(key))),
+            None => builder.with_no_client_auth(),
+        })
+    }
+}
+
+/// Whom specgate trusts at one upstream and its endpoints, and the certificate that it can show them.
+/// Clones are equal, and connections are shared only under equal trust.
+#[derive(Clone)]
+pub struct Trust(Reloading<Configs>);
+
+impl Trust {
+    pub fn load(settings: Settings) -> anyhow::Result<Self> {
+        Self::with_cluster(settings, Vec::new, || Ok(ClusterSettings::default()))
+    }
+
+    /// `cluster` is read again when one of `cluster_files` changes.
+    pub fn with_cluster(
+        settings: Settings,
+        cluster_files: impl Fn() -> Vec<PathBuf> + Send + 'static,
+        cluster: impl Fn() -> anyhow::Result<ClusterSettings> + Send + 'static,
+    ) -> anyhow::Result<Self> {
+        let roots = settings.ca_file.clone().or_else(|| openssl_probe::probe().cert_file);
+        let files: Vec<PathBuf> = settings.proxy_certificate.iter().flat_map(KeyPair::files).chain(roots).collect();
+        reloading(move || [cluster_files(), files.clone()].concat(), move || Configs::new(&settings, cluster()?))
+            .map(Self)
+    }
+
+    pub fn current(&self) -> Arc<Configs> {
+        self.0.load_full()
+    }
+}
+
+impl PartialEq for Trust {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+}
+
+impl Eq for Trust {}
+
+impl Hash for Trust {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        Arc::as_ptr(&self.0).hash(state);
+    }
+}
+
+pub struct Configs {
+    anonymous: ByProtocol,
+    identified: Option<ByProtocol>,
+    pub cluster: ClusterSettings,
+}
+
+struct ByProtocol {
+    only_http1: Arc<ClientConfig>,
+    with_http2: Arc<ClientConfig>,
+}
+
+impl ByProtocol {
+    fn new(config: ClientConfig) -> Self {
+        let mut only_http1 = config.clone();
+        only_http1.alpn_protocols = vec![b"http/1.1".to_vec()];
+        let mut with_http2 = config;
+        with_http2.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
+        Self { only_http1: Arc::new(only_http1), with_http2: Arc::new(with_http2) }
+    }
+}
+
+impl Configs {
+    fn new(settings: &Settings, mut cluster: ClusterSettings) -> anyhow::Result<Self> {
+        if let Some(file) = &settings.ca_file {
+            cluster.roots = Some(certificates(file)?);
+            cluster.trust_anything = false;
+        }
+        let identified = match &settings.proxy_certificate {
+            Some(pair) => Some(ByProtocol::new(cluster.client_config(Some(pair.load()?))?)),
+            None => None,
+        };
+        Ok(Self { anonymous: ByProtocol::new(cluster.client_config(None)?), identified, cluster })
+    }
+
+    pub fn can_identify(&self) -> bool {
+        self.identified.is_some()
+    }
+
+    /// `identified`: with the proxy client certificate, if there is one.
+    pub fn get(&self, identified: bool, offer_http2: bool) -> Arc<ClientConfig> {
+        let configs = match &self.identified {
+            Some(with_certificate) if identified => with_certificate,
+            _ => &self.anonymous,
+        };
+        if offer_http2 { configs.with_http2.clone() } else { configs.only_http1.clone() }
+    }
+}
+
+#[derive(Debug)]
+struct Verifier {
+    trusted: Vec<CertificateDer<'static>>,
+    roots: Arc<RootCertStore>,
+    trust_anything: bool,
+}
+
+impl ServerCertVerifier for Verifier {
+    fn verify_server_cert(
+        &self,
+        own: &CertificateDer,
+        chain: &[CertificateDer],
+        name: &ServerName,
+        _: &[u8],
+        now: UnixTime,
+    ) -> Result<ServerCertVerified, rustls::Error> {
+        if !self.trust_anything {
+            let parsed = ParsedCertificate::try_from(own)?;
+            // Like Go, and unlike webpki, accept a server whose own certificate is the trusted one.
+            let is_current = || {
+                x509_parser::parse_x509_certificate(own).is_ok_and(|(_, certificate)| certificate.validity().is_valid())
+            };
+            if !(self.trusted.contains(own) && is_current()) {
+                verify_server_cert_signed_by_trust_anchor(
+                    &parsed,
+                    &self.roots,
+                    chain,
+                    now,
+                    PROVIDER.signature_verification_algorithms.all,
+                )?;
+            }
+            verify_server_name(&parsed, name)?;
+        }
+        Ok(ServerCertVerified::assertion())
+    }
+
+    verify_signatures!();
+}

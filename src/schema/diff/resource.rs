@@ -1,0 +1,247 @@
+//! Compares two states of one resource: its names, its scope, its versions and their subresources.
+
+use std::collections::BTreeSet;
+
+use serde_json::{Value, json};
+
+use super::change::{Change, Changes, Grade, lacking, wording};
+use super::schema::{Comparison, Pair};
+use crate::model::api::{Api, Version};
+use crate::model::authored::{AuthoredVersion, ScalePaths};
+use crate::model::discovery::{api_version, strings, version_rank};
+use crate::model::embedded::BUILTINS;
+use crate::openapi::json::{Object, ObjectExt, elements, into_object};
+use crate::openapi::publish::{self, Dialect};
+use crate::openapi::schema::{self, EMBEDDED, PRESERVE_UNKNOWN};
+use crate::schema::structural::{Place, Schema, Type};
+
+pub fn compare(old: Option<&Api>, new: Option<&Api>) -> Vec<Change> {
+    let mut all = Vec::new();
+    match (old, new) {
+        (Some(old), Some(new)) => {
+            compare_names(old, new, &mut of_whole(old, &mut all));
+            compare_storage(old, new, &mut of_whole(old, &mut all));
+            compare_versions(old, new, &mut all);
+        }
+        (Some(old), None) => {
+            let grade = Grade::breaking_if(!old.versions.is_empty(), Grade::Safe);
+            of_whole(old, &mut all).add_to_whole(grade, "the resource was removed");
+        }
+        (None, Some(new)) => of_whole(new, &mut all).add_to_whole(Grade::Safe, "the resource was added"),
+        (None, None) => {}
+    }
+    all
+}
+
+fn of_version<'a>(api: &'a Api, version: &str, all: &'a mut Vec<Change>) -> Changes<'a> {
+    Changes { api_version: api_version(&api.group, version), kind: &api.names.kind, all }
+}
+
+/// A change to all versions is told once, under the preferred one.
+fn of_whole<'a>(api: &'a Api, all: &'a mut Vec<Change>) -> Changes<'a> {
+    let preferred = api.versions.iter().map(|version| version.name.as_str()).min_by_key(|name| version_rank(name));
+    of_version(api, preferred.unwrap_or_default(), all)
+}
+
+fn compare_names(old_api: &Api, new_api: &Api, changes: &mut Changes) {
+    let (old, new) = (&old_api.names, &new_api.names);
+    let scope = |api: &Api| if api.namespaced { "Namespaced" } else { "Cluster" };
+    let follows_kind = |before: &str, after: &str, derive: fn(&str) -> String| {
+        before == derive(&old.kind) && after == derive(&new.kind)
+    };
+    let mut settings = vec![
+        ("the scope", scope(old_api), scope(new_api)),
+        ("the kind", &old.kind, &new.kind),
+        ("the plural", &old.plural, &new.plural),
+    ];
+    if !follows_kind(&old.singular, &new.singular, str::to_lowercase) {
+        settings.push(("the singular", &old.singular, &new.singular));
+    }
+    if !follows_kind(&old.list_kind, &new.list_kind, |kind| format!("{kind}List")) {
+        settings.push(("the list kind", &old.list_kind, &new.list_kind));
+    }
+    for (setting, before, after) in settings.into_iter().filter(|(_, before, after)| before != after) {
+        changes.add_to_whole(Grade::Breaking, wording(setting, Some(before), Some(after)));
+    }
+    compare_listed("the short name", &old.short_names, &new.short_names, changes);
+    compare_listed("the category", &old.categories, &new.categories, changes);
+}
+
+/// Names that a request can use.
+fn compare_listed(noun: &str, old: &[String], new: &[String], changes: &mut Changes) {
+    for name in lacking(old, new) {
+        changes.add_to_whole(Grade::Breaking, format!("{noun} {name} was removed"));
+    }
+    for name in lacking(new, old) {
+        changes.add_to_whole(Grade::Safe, format!("{noun} {name} was added"));
+    }
+}
+
+fn compare_storage(old_api: &Api, new_api: &Api, changes: &mut Changes) {
+    let (Some(old), Some(new)) = (&old_api.authored, &new_api.authored) else { return };
+    let [was_stored, is_stored] =
+        [old, new].map(|side| side.versions.iter().find(|version| version.is_stored).map(|version| &version.name));
+    if was_stored != is_stored {
+        changes.add_to_whole(Grade::Warning, wording("the storage version", was_stored, is_stored));
+    }
+    let [before, after] = [old, new].map(|side| side.conversion["strategy"].as_str().unwrap_or("None"));
+    if before != after {
+        changes.add_to_whole(Grade::Warning, wording("the conversion strategy", Some(before), Some(after)));
+    } else if old.conversion["webhook"] != new.conversion["webhook"] {
+        changes.add_to_whole(Grade::Safe, "the conversion webhook changed");
+    }
+    match (old_api.preserves_unknown_fields, new_api.preserves_unknown_fields) {
+        (true, false) => changes.add_to_whole(Grade::Breaking, "preserveUnknownFields was turned off"),
+        (false, true) => changes.add_to_whole(Grade::Safe, "preserveUnknownFields was turned on"),
+        _ => {}
+    }
+}
+
+/// One version on one side.
+#[derive(Clone, Copy)]
+struct State<'a> {
+    served: Option<&'a Version>,
+    authored: Option<&'a AuthoredVersion>,
+}
+
+fn compare_versions(old_api: &Api, new_api: &Api, all: &mut Vec<Change>) {
+    // A server shows less than a file does, and only what both sides know can be compared.
+    let is_authored = old_api.authored.is_some() && new_api.authored.is_some();
+    let mut names = BTreeSet::new();
+    for api in [old_api, new_api] {
+        names.extend(api.versions.iter().map(|version| &version.name));
+        if is_authored && let Some(authored) = &api.authored {
+            names.extend(authored.versions.iter().map(|version| &version.name));
+        }
+    }
+    for name in names {
+        let [old, new] = [old_api, new_api].map(|api| State {
+            served: api.versions.iter().find(|version| version.name == *name),
+            authored: api.authored.as_ref().filter(|_| is_authored).and_then(|authored| authored.version(name)),
+        });
+        let mut changes = of_version(old_api, name, all);
+        match (old.served, new.served, old.authored, new.authored) {
+            (Some(before), Some(after), ..) => compare_served([before, after], old.authored.zip(new.authored), changes),
+            (Some(_), None, _, Some(_)) => changes.add_to_whole(Grade::Breaking, "the version is no longer served"),
+            (Some(_), None, _, None) => changes.add_to_whole(Grade::Breaking, "the version was removed"),
+            (None, Some(_), Some(_), _) => changes.add_to_whole(Grade::Safe, "the version is now served"),
+            (None, _, None, _) => changes.add_to_whole(Grade::Safe, "the version was added"),
+            (None, None, Some(before), None) => {
+                let grade = Grade::breaking_if(before.is_stored, Grade::Warning);
+                changes.add_to_whole(
+                    grade,
+                    "the version, which was not served, was removed: no object may still be stored in it",
+                );
+            }
+            (None, None, Some(_), Some(_)) => {}
+        }
+    }
+}
+
+fn compare_served(
+    [old, new]: [&Version; 2],
+    authored: Option<(&AuthoredVersion, &AuthoredVersion)>,
+    mut changes: Changes,
+) {
+    let [old_schema, new_schema] = [old, new].map(|version| schema_of(version, authored.is_some()));
+    let scale = authored.and_then(|(_, new)| new.scale.as_ref());
+    if let Some((before, after)) = authored {
+        compare_notices(before, after, &mut changes);
+        compare_listed("the selectable field", &old.selectable_fields, &new.selectable_fields, &mut changes);
+        if before.scale.is_some() && after.scale.is_some() && before.scale != after.scale {
+            let is_harmless = fits_scale(&old_schema, scale, new.has_status);
+            changes.add_to_whole(
+                Grade::breaking_if(!is_harmless, Grade::Warning),
+                "the paths of the scale subresource changed",
+            );
+        }
+    }
+    match (old.has_status, new.has_status) {
+        (true, false) => changes.add_to_whole(Grade::Breaking, "the status subresource was removed"),
+        (false, true) if old_schema.field("status").is_some() || old_schema.preserves_unknown => changes
+            .add_to_whole(Grade::Breaking, "the status subresource was added, so a create or an update loses `status`"),
+        (false, true) => changes.add_to_whole(Grade::Safe, "the status subresource was added"),
+        _ => {}
+    }
+    match (old.has_scale, new.has_scale) {
+        (true, false) => changes.add_to_whole(Grade::Breaking, "the scale subresource was removed"),
+        (false, true) if fits_scale(&old_schema, scale, new.has_status) => {
+            changes.add_to_whole(Grade::Safe, "the scale subresource was added")
+        }
+        (false, true) => changes.add_to_whole(
+            Grade::Breaking,
+            "the scale subresource was added, which refuses replicas that are no count, such as -1",
+        ),
+        _ => {}
+    }
+    let scaled = scale.iter().flat_map(|scale| scale.fields()).map(|(fields, _)| strings(&fields));
+    let mut comparison = Comparison { changes, ancestors: Vec::new(), scaled: scaled.collect() };
+    comparison.compare(Pair::new(&old_schema, &new_schema), &Place::Root);
+}
+
+fn compare_notices(old: &AuthoredVersion, new: &AuthoredVersion, changes: &mut Changes) {
+    match (old.is_deprecated, new.is_deprecated) {
+        (false, true) => changes.add_to_whole(Grade::Warning, "the version is now deprecated"),
+        (true, false) => changes.add_to_whole(Grade::Safe, "the version is no longer deprecated"),
+        _ if old.deprecation_warning != new.deprecation_warning => {
+            changes.add_to_whole(Grade::Safe, "the deprecation warning changed")
+        }
+        _ => {}
+    }
+    if elements(&old.printer_columns) != elements(&new.printer_columns) {
+        changes.add_to_whole(Grade::Safe, "the printer columns changed");
+    }
+}
+
+/// Whether all that the schema took at the scale's paths passes the scale's own checks.
+fn fits_scale(root: &Schema, scale: Option<&ScalePaths>, has_status: bool) -> bool {
+    let fits = |(fields, is_replicas): (Vec<&str>, bool)| {
+        let mut schema = root;
+        for field in &fields {
+            match schema.field(field) {
+                _ if has_status && fields[0] == "status" => return true,
+                Some(declared) => schema = declared,
+                None => return !schema.preserves_unknown,
+            }
+        }
+        let is_bounded =
+            schema.format == "int32" || schema.maximum.is_some_and(|bound| bound.limit <= f64::from(i32::MAX));
+        let is_count =
+            schema.types() == [Type::Integer] && schema.minimum.is_some_and(|bound| bound.limit >= 0.0) && is_bounded;
+        !schema.is_nullable && if is_replicas { is_count } else { schema.types() == [Type::String] }
+    };
+    scale.is_none_or(|scale| scale.fields().all(fits))
+}
+
+/// With what every resource has spelled out, so that it makes no difference whether its author did.
+fn schema_of(version: &Version, is_authored: bool) -> Schema {
+    let mut root: Option<Object> = version.schema.as_deref().and_then(|schema| serde_json::from_str(schema).ok());
+    if !is_authored {
+        root = publish::recover(publish::kind(root, Dialect::V3, &BUILTINS.commons));
+    }
+    let mut root = root.unwrap_or_else(|| into_object(json!({"type": "object", PRESERVE_UNKNOWN: true})));
+    spell_out_resource(&mut root);
+    schema::walk(&mut root, &mut |node| {
+        if node.at(EMBEDDED) == true {
+            spell_out_resource(node);
+        }
+    });
+    Schema::read(&root.into())
+}
+
+fn spell_out_resource(resource: &mut Object) {
+    let declare = |holder: &mut Value, name: &str, type_name: &str| {
+        if holder["properties"][name].is_null() {
+            holder["properties"][name] = json!({"type": type_name});
+        }
+    };
+    let mut whole = Value::from(std::mem::take(resource));
+    declare(&mut whole, "apiVersion", "string");
+    declare(&mut whole, "kind", "string");
+    declare(&mut whole, "metadata", "object");
+    let metadata = &mut whole["properties"]["metadata"];
+    declare(metadata, "name", "string");
+    declare(metadata, "generateName", "string");
+    metadata[PRESERVE_UNKNOWN] = true.into();
+    *resource = into_object(whole);
+}

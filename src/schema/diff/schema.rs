@@ -1,0 +1,182 @@
+//! Compares two schemas of one version, place by place.
+
+use super::change::{Changes, Grade, lacking, wording};
+use super::observers::{self, Ancestor};
+use crate::schema::structural::{FieldPath, ListType, Place, Schema, Step, Type};
+use crate::schema::validation::{accepts_alone, quoted};
+
+/// The old and the new schema of one place.
+#[derive(Clone, Copy)]
+pub struct Pair<'a> {
+    pub old: &'a Schema,
+    pub new: &'a Schema,
+    /// Whether unknown fields were kept here, and are, by its own word or by that of the list that it is in.
+    pub keeps_unknown: [bool; 2],
+    /// On both sides, so that a default is all that lets it be left out.
+    pub is_required: bool,
+}
+
+impl<'a> Pair<'a> {
+    pub fn new(old: &'a Schema, new: &'a Schema) -> Self {
+        Self { old, new, keeps_unknown: [old.preserves_unknown, new.preserves_unknown], is_required: false }
+    }
+}
+
+pub struct Comparison<'a, 'b> {
+    pub changes: Changes<'b>,
+    /// In the new schema.
+    pub ancestors: Vec<Ancestor<'a>>,
+    /// The fields that the scale subresource reads.
+    pub scaled: Vec<Vec<String>>,
+}
+
+impl<'a> Comparison<'a, '_> {
+    pub fn report(&mut self, grade: Grade, place: &Place, what: impl Into<String>) {
+        self.changes.add(grade, place.path(), what);
+    }
+
+    /// For a change that is harmless to the field itself, but changes what the rest of the schema sees of it.
+    pub fn report_seen(&mut self, grade: Grade, field: Option<&Schema>, place: &Place, what: String) {
+        let path = place.path();
+        let is_scaled = self.scaled.iter().any(|fields| leads_to(&path, fields));
+        match observers::observer(&self.ancestors, field).or(is_scaled.then_some("the scale subresource")) {
+            Some(observer) => {
+                self.report(Grade::Breaking, place, format!("{what}, and {observer} depends on the field"))
+            }
+            None => self.report(grade, place, what),
+        }
+    }
+
+    /// For a change to the type that rules see.
+    pub fn report_retyped(&mut self, grade: Grade, new: &Schema, place: &Place, what: String) {
+        if new.rules.is_empty() && !observers::is_read_by_rule(&self.ancestors, new) {
+            self.report(grade, place, what);
+        } else {
+            self.report(Grade::Breaking, place, format!("{what}, and a rule depends on the field"));
+        }
+    }
+
+    pub fn compare(&mut self, pair: Pair<'a>, place: &Place) {
+        let Pair { old, new, .. } = pair;
+        if old == new && pair.keeps_unknown[0] == pair.keeps_unknown[1] {
+            return;
+        }
+        if !self.compare_types(old, new, place) {
+            return;
+        }
+        self.compare_prose(old, new, place);
+        self.compare_nullable(old, new, place);
+        self.compare_defaults(pair, place);
+        self.compare_constraints(old, new, place);
+        self.compare_merging(old, new, place);
+        if old.types().is_empty() || old.types() == [Type::Object] {
+            self.compare_fields(pair, place);
+        }
+        self.compare_items(pair, place);
+    }
+
+    /// Whether the two are worth comparing further.
+    fn compare_types(&mut self, old: &Schema, new: &Schema, place: &Place) -> bool {
+        if old.types() == new.types() {
+            return true;
+        }
+        let fits = |own: &Type| new.types().contains(own) || (*own == Type::Integer && new.types() == [Type::Number]);
+        let is_wider = new.types().is_empty() || (!old.types().is_empty() && old.types().iter().all(fits));
+        let what = wording("type", Some(old.type_name()), Some(new.type_name()));
+        self.report_retyped(Grade::breaking_if(!is_wider, Grade::Warning), new, place, what);
+        is_wider
+    }
+
+    fn compare_prose(&mut self, old: &Schema, new: &Schema, place: &Place) {
+        let added = new.prose.keys().filter(|keyword| !old.prose.contains_key(*keyword));
+        for keyword in old.prose.keys().chain(added) {
+            let verb = match (old.prose.get(keyword), new.prose.get(keyword)) {
+                (before, after) if before == after => continue,
+                (None, _) => "was added",
+                (_, None) => "was removed",
+                _ => "changed",
+            };
+            self.report(Grade::Safe, place, format!("the {keyword} {verb}"));
+        }
+    }
+
+    fn compare_nullable(&mut self, old: &Schema, new: &Schema, place: &Place) {
+        match (old.is_nullable, new.is_nullable) {
+            (true, false) => self.report(Grade::Breaking, place, "is no longer nullable, so a null is lost or refused"),
+            (false, true) if !new.allowed.is_empty() => {
+                self.report(Grade::Breaking, place, "is now nullable, so a null is kept, and its enum refuses that")
+            }
+            (false, true) => {
+                self.report_seen(Grade::Warning, Some(new), place, "is now nullable, so a null is kept".into())
+            }
+            _ => {}
+        }
+    }
+
+    fn compare_defaults(&mut self, Pair { old, new, is_required, .. }: Pair, place: &Place) {
+        if old.default == new.default {
+            return;
+        }
+        let what = wording("the default", old.default.as_ref().map(quoted), new.default.as_ref().map(quoted));
+        let is_item = self.ancestors.last().is_some_and(|parent| parent.schema.items.is_some());
+        match &new.default {
+            None if is_required => self.report(Grade::Breaking, place, format!("{what}, and the field is required")),
+            None if is_item => self.report(Grade::Breaking, place, format!("{what}, so a null item is refused")),
+            // Stored objects have the old one.
+            _ if old.default.is_some() && observers::is_compared_with_stored(&self.ancestors, new) => self.report(
+                Grade::Breaking,
+                place,
+                format!("{what}, and a rule compares the field with the stored one"),
+            ),
+            Some(default) if !accepts_alone(default, new) => {
+                self.report(Grade::Breaking, place, format!("{what}, and the field refuses it"))
+            }
+            _ => self.report_seen(Grade::Warning, Some(new), place, what),
+        }
+    }
+
+    fn compare_merging(&mut self, old: &Schema, new: &Schema, place: &Place) {
+        let name = |list: &Schema| match list.list_type {
+            ListType::Atomic => "atomic".to_owned(),
+            ListType::Set => "set".to_owned(),
+            ListType::Map => format!("map by {}", list.list_keys.join(", ")),
+        };
+        let has_lost_key = !lacking(&old.list_keys, &new.list_keys).is_empty();
+        if old.list_type != new.list_type || has_lost_key || old.list_keys.len() != new.list_keys.len() {
+            let stays_unique = match (old.list_type, new.list_type) {
+                (_, ListType::Atomic) | (ListType::Map, ListType::Set) => true,
+                (ListType::Map, ListType::Map) => !has_lost_key,
+                _ => old.item_count.most.is_some_and(|most| most <= 1),
+            };
+            let what = wording("the list type", Some(name(old)), Some(name(new)));
+            self.report_retyped(Grade::breaking_if(!stays_unique, Grade::Warning), new, place, what);
+        }
+        if old.is_atomic_map != new.is_atomic_map {
+            let name = |map: &Schema| Some(if map.is_atomic_map { "atomic" } else { "granular" });
+            self.report(Grade::Warning, place, wording("the map type", name(old), name(new)));
+        }
+    }
+
+    fn compare_items(&mut self, Pair { old, new, keeps_unknown, .. }: Pair<'a>, place: &Place) {
+        let place = &place.each();
+        self.ancestors.push(Ancestor { schema: new, key: None });
+        match (old.items.as_deref(), new.items.as_deref()) {
+            (Some(old), Some(new)) => {
+                let keeps_unknown =
+                    [keeps_unknown[0] || old.preserves_unknown, keeps_unknown[1] || new.preserves_unknown];
+                self.compare(Pair { keeps_unknown, ..Pair::new(old, new) }, place);
+            }
+            (None, Some(_)) if old.types().is_empty() => self.report(Grade::Breaking, place, "items now have a schema"),
+            (Some(_), None) if new.types().is_empty() => {
+                self.report_seen(Grade::Warning, None, place, "items no longer have a schema".into())
+            }
+            _ => {}
+        }
+        self.ancestors.pop();
+    }
+}
+
+fn leads_to(path: &FieldPath, fields: &[String]) -> bool {
+    let is_field = |(step, field): (&Step, &String)| *step == Step::Each || *step == Step::Field(field.clone());
+    path.0.len() <= fields.len() && path.0.iter().zip(fields).all(is_field)
+}

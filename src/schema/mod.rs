@@ -1,0 +1,5 @@
+//! The typed schema, and the work of `validate`, `check` and `diff` over it. No I/O.
+
+pub mod diff;
+pub mod structural;
+pub mod validation;

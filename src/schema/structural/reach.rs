@@ -1,0 +1,141 @@
+//! Which fields an expression reads, as far as that shows without checking its types.
+
+use cel::Value;
+
+use super::schema::{Schema, Type};
+use crate::gocompat::expression::tree::{Access, Function, Loop, LoopKind, Node, OLD_SELF, Program, SELF};
+use crate::openapi::schema::RESOURCE_FIELDS;
+
+#[derive(Default)]
+pub struct Reach<'a> {
+    /// Those whose presence may change the result.
+    named: Vec<&'a Schema>,
+    /// Those that it takes as a whole, with all below them.
+    consumed: Vec<&'a Schema>,
+    /// The names that it selects from an object that has no such field.
+    pub undeclared: Vec<String>,
+}
+
+impl<'a> Reach<'a> {
+    /// What a program reads of a value of this schema.
+    pub fn of(program: &Program, schema: &'a Schema, is_resource: bool) -> Self {
+        let reach = Reach { named: vec![schema], ..Reach::default() };
+        let mut tracer = Tracer { reach, variables: vec![Some(schema); 2], is_resource };
+        tracer.consume(&program.root);
+        tracer.reach
+    }
+
+    /// `ancestors` are the schemas above `field`.
+    pub fn covers(&self, field: &Schema, ancestors: &[&Schema]) -> bool {
+        let is_among = |read: &[&Schema], schema: &Schema| read.iter().any(|other| std::ptr::eq(*other, schema));
+        is_among(&self.named, field) || ancestors.iter().any(|ancestor| is_among(&self.consumed, ancestor))
+    }
+}
+
+/// A rule cannot see what has no type, nor a list or map of that.
+fn is_visible(schema: &Schema) -> bool {
+    !schema.types().is_empty() && schema.items.as_deref().or(schema.values()).is_none_or(is_visible)
+}
+
+struct Tracer<'a> {
+    reach: Reach<'a>,
+    variables: Vec<Option<&'a Schema>>,
+    /// `self` has `apiVersion`, `kind` and `metadata`, declared or not.
+    is_resource: bool,
+}
+
+impl<'a> Tracer<'a> {
+    fn consume(&mut self, node: &Node) {
+        let schema = self.follow(node);
+        self.reach.consumed.extend(schema);
+    }
+
+    fn name(&mut self, schema: Option<&'a Schema>) -> Option<&'a Schema> {
+        self.reach.named.extend(schema);
+        schema
+    }
+
+    fn member(&mut self, container: Option<&'a Schema>) -> Option<&'a Schema> {
+        self.name(container.and_then(|container| container.items.as_deref().or(container.values())))
+    }
+
+    /// The schema of the node's value, if that is a part of the object.
+    fn follow(&mut self, node: &Node) -> Option<&'a Schema> {
+        match node {
+            Node::Literal(_) => {}
+            Node::Variable(position) => return self.variables[*position],
+            Node::Select { operand, field, access } => {
+                if self.is_own_metadata(operand) && field != "name" && field != "generateName" {
+                    self.reach.undeclared.push(format!("metadata.{field}"));
+                }
+                let holder = self.follow(operand)?;
+                return self.select(holder, field).filter(|_| *access != Access::Presence);
+            }
+            Node::Index { operand, key, .. } => {
+                self.consume(key);
+                let container = self.follow(operand);
+                return match (container, &**key) {
+                    (Some(holder), Node::Literal(Value::String(field))) => self.name(holder.field(field)),
+                    _ => self.member(container),
+                };
+            }
+            Node::Loop(repeated) => return self.repeat(repeated),
+            Node::Call { function: Function::Own("size" | "hasValue"), arguments } => {
+                for argument in arguments {
+                    let counted = self.follow(argument);
+                    self.member(counted);
+                }
+            }
+            Node::Call { arguments, .. } => arguments.iter().for_each(|argument| self.consume(argument)),
+            Node::List(elements) => elements.iter().for_each(|element| self.consume(&element.value)),
+            Node::Map(entries) => {
+                entries.iter().flat_map(|(key, element)| [key, &element.value]).for_each(|part| self.consume(part))
+            }
+            Node::Not(operand) | Node::Negate(operand) => self.consume(operand),
+            Node::Logical { sides, .. } | Node::Binary(_, sides) => sides.iter().for_each(|side| self.consume(side)),
+            Node::Conditional(parts) => parts.iter().for_each(|part| self.consume(part)),
+        }
+        None
+    }
+
+    fn is_own_metadata(&self, node: &Node) -> bool {
+        let Node::Select { operand, field, .. } = node else { return false };
+        self.is_resource && field == "metadata" && matches!(**operand, Node::Variable(SELF | OLD_SELF))
+    }
+
+    fn select(&mut self, holder: &'a Schema, field: &str) -> Option<&'a Schema> {
+        let is_self = self.variables[SELF].is_some_and(|own| std::ptr::eq(own, holder));
+        let is_resource = holder.is_embedded || (is_self && self.is_resource);
+        if is_resource && RESOURCE_FIELDS.contains(&field) {
+            self.reach.consumed.extend(holder.field(field));
+            self.name(holder.field(field));
+            return None;
+        }
+        if !holder.field(field).is_some_and(is_visible) && holder.types() == [Type::Object] {
+            self.reach.undeclared.push(field.to_owned());
+        }
+        self.name(holder.field(field))
+    }
+
+    fn repeat(&mut self, repeated: &Loop) -> Option<&'a Schema> {
+        let range = self.follow(&repeated.range);
+        let outer_variables = self.variables.len();
+        let member = match repeated.kind {
+            LoopKind::OptionalMap | LoopKind::OptionalFlatMap => range,
+            _ => self.member(range),
+        };
+        let is_over_keys = range.is_some_and(|range| range.values().is_some()) && !repeated.has_two_variables;
+        let is_over_keys = is_over_keys && !matches!(repeated.kind, LoopKind::OptionalMap | LoopKind::OptionalFlatMap);
+        if repeated.has_two_variables {
+            self.variables.push(None);
+        }
+        self.variables.push(member.filter(|_| !is_over_keys));
+        repeated.filter.iter().for_each(|filter| self.consume(filter));
+        let is_filter = repeated.kind == LoopKind::ToList && repeated.body == Node::Variable(self.variables.len() - 1);
+        if !is_filter {
+            self.consume(&repeated.body);
+        }
+        self.variables.truncate(outer_variables);
+        range.filter(|range| range.items.is_some() && (is_filter || repeated.kind == LoopKind::SortBy))
+    }
+}

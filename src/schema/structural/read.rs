@@ -1,0 +1,120 @@
+//! Reads a [`Schema`] from JSON. What has the wrong type counts as absent: `check` is where that is reported.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use super::schema::{Additional, Bound, Count, ListType, Rule, Schema, Type};
+use crate::gocompat::Pattern;
+use crate::gocompat::expression::Expression;
+use crate::openapi::json::{elements, members, text};
+use crate::openapi::normalise::int_or_string_branches;
+use crate::openapi::schema::{EMBEDDED, INT_OR_STRING, LIST_MAP_KEYS, LIST_TYPE, MAP_TYPE, PRESERVE_UNKNOWN};
+
+const PROSE: [&str; 4] = ["description", "title", "example", "externalDocs"];
+
+impl Schema {
+    pub fn read(json: &Value) -> Self {
+        Self::read_with(json, &mut |child| Arc::new(Self::read(child)))
+    }
+
+    /// From the compact JSON that a version of an API keeps.
+    pub fn parse(compact: &str) -> Self {
+        Self::read(&serde_json::from_str(compact).unwrap_or_default())
+    }
+
+    pub(super) fn read_with(json: &Value, read_child: &mut dyn FnMut(&Value) -> Arc<Schema>) -> Self {
+        let mut schema = Self::default();
+        for (keyword, value) in members(json).filter(|(_, value)| !value.is_null()) {
+            match keyword.as_str() {
+                "properties" => {
+                    schema.properties = members(value).map(|(name, child)| (name.clone(), read_child(child))).collect()
+                }
+                "items" if value.is_object() => schema.items = Some(read_child(value)),
+                "additionalProperties" => {
+                    schema.additional = match value {
+                        Value::Bool(is_allowed) => Additional::Allowed(*is_allowed),
+                        values => Additional::Values(read_child(values)),
+                    }
+                }
+                "minimum" => schema.minimum = bound(value, &json["exclusiveMinimum"]),
+                "maximum" => schema.maximum = bound(value, &json["exclusiveMaximum"]),
+                _ => schema.read_keyword(keyword, value),
+            }
+        }
+        if schema.is_int_or_string {
+            schema.forget_spelled_out_types(json);
+        }
+        schema.has_rules = !schema.rules.is_empty() || schema.children().any(|child| child.has_rules);
+        schema
+    }
+
+    fn read_keyword(&mut self, keyword: &str, value: &Value) {
+        let branches = || elements(value).iter().map(Self::read).collect();
+        let names = || elements(value).iter().map(|name| text(name).to_owned()).collect();
+        let count = |limit: &mut Option<i64>| *limit = value.as_i64();
+        let Self { length, item_count, property_count, .. } = self;
+        match keyword {
+            "minLength" => count(&mut length.least),
+            "maxLength" => count(&mut length.most),
+            "minItems" => count(&mut item_count.least),
+            "maxItems" => count(&mut item_count.most),
+            "minProperties" => count(&mut property_count.least),
+            "maxProperties" => count(&mut property_count.most),
+            "type" => self.declared_type = Type::ALL.into_iter().find(|known| value == known.name()),
+            "format" => self.format = text(value).to_owned(),
+            "nullable" => self.is_nullable = value == true,
+            "default" => self.default = Some(value.clone()),
+            "enum" => self.allowed = elements(value).to_vec(),
+            "multipleOf" => self.multiple_of = value.as_f64(),
+            "pattern" if value != "" => self.pattern = Some(Pattern::new(text(value))),
+            "required" => self.required = names(),
+            "allOf" => self.all_of = branches(),
+            "anyOf" => self.any_of = branches(),
+            "oneOf" => self.one_of = branches(),
+            "not" => self.not = Some(Self::read(value).into()),
+            INT_OR_STRING => self.is_int_or_string = value == true,
+            PRESERVE_UNKNOWN => self.preserves_unknown = value == true,
+            EMBEDDED => self.is_embedded = value == true,
+            LIST_TYPE if value == "set" => self.list_type = ListType::Set,
+            LIST_TYPE if value == "map" => self.list_type = ListType::Map,
+            LIST_MAP_KEYS => self.list_keys = names(),
+            MAP_TYPE => self.is_atomic_map = value == "atomic",
+            "x-kubernetes-validations" => self.rules = elements(value).iter().map(rule).collect(),
+            _ => self.prose.extend(PROSE.into_iter().find(|known| *known == keyword).map(|key| (key, value.clone()))),
+        }
+    }
+
+    /// They say no more than the extension does.
+    fn forget_spelled_out_types(&mut self, json: &Value) {
+        if json["anyOf"] == int_or_string_branches() {
+            self.any_of.clear();
+        }
+        if json["allOf"][0]["anyOf"] == int_or_string_branches() {
+            self.all_of[0].any_of.clear();
+            self.all_of.retain(|branch| *branch != Self::default());
+        }
+    }
+}
+
+impl Count {
+    pub fn is_limited(self) -> bool {
+        self != Self::default()
+    }
+}
+
+fn bound(limit: &Value, is_exclusive: &Value) -> Option<Bound> {
+    Some(Bound { limit: limit.as_f64()?, is_exclusive: is_exclusive == true })
+}
+
+fn rule(json: &Value) -> Rule {
+    let message_expression = json["messageExpression"].as_str().filter(|source| !source.is_empty());
+    Rule {
+        condition: Expression::new(text(&json["rule"])),
+        message: text(&json["message"]).trim().to_owned(),
+        message_expression: message_expression.map(Expression::new),
+        reason: text(&json["reason"]).to_owned(),
+        field_path: text(&json["fieldPath"]).to_owned(),
+        optional_old_self: json["optionalOldSelf"].as_bool(),
+    }
+}

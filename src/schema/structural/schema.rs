@@ -1,0 +1,209 @@
+//! A structural schema.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use super::go_type::GoType;
+use crate::gocompat::Pattern;
+use crate::gocompat::expression::Expression;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Type {
+    Object,
+    Array,
+    String,
+    Integer,
+    Number,
+    Boolean,
+}
+
+impl Type {
+    pub const ALL: [Self; 6] = [Self::Object, Self::Array, Self::String, Self::Integer, Self::Number, Self::Boolean];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Object => "object",
+            Self::Array => "array",
+            Self::String => "string",
+            Self::Integer => "integer",
+            Self::Number => "number",
+            Self::Boolean => "boolean",
+        }
+    }
+
+    /// `None` for null.
+    pub fn of(value: &Value) -> Option<Self> {
+        Some(match value {
+            Value::Null => return None,
+            Value::Bool(_) => Self::Boolean,
+            Value::Number(number) if number.is_i64() => Self::Integer,
+            Value::Number(_) => Self::Number,
+            Value::String(_) => Self::String,
+            Value::Array(_) => Self::Array,
+            Value::Object(_) => Self::Object,
+        })
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Bound {
+    pub limit: f64,
+    pub is_exclusive: bool,
+}
+
+impl fmt::Display for Bound {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        write!(formatter, "{}{}", self.limit, if self.is_exclusive { " (exclusive)" } else { "" })
+    }
+}
+
+/// How many characters, items or fields there may be.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Count {
+    pub least: Option<i64>,
+    pub most: Option<i64>,
+}
+
+/// What `additionalProperties` says.
+#[derive(Debug, Default, PartialEq)]
+pub enum Additional {
+    #[default]
+    Unsaid,
+    /// `true` lets any key in, but declares no field below it.
+    Allowed(bool),
+    Values(Arc<Schema>),
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum ListType {
+    #[default]
+    Atomic,
+    Set,
+    Map,
+}
+
+/// An entry of `x-kubernetes-validations`.
+#[derive(Debug, PartialEq)]
+pub struct Rule {
+    pub condition: Expression,
+    pub message: String,
+    pub message_expression: Option<Expression>,
+    pub reason: String,
+    pub field_path: String,
+    pub optional_old_self: Option<bool>,
+}
+
+impl Rule {
+    /// False for one that does not compile.
+    pub fn uses_old_self(&self) -> bool {
+        self.condition.program().is_ok_and(|program| program.uses_old_self)
+    }
+
+    /// Then it runs on a create too, with an `oldSelf` that has no value.
+    pub fn is_old_self_optional(&self) -> bool {
+        self.optional_old_self == Some(true)
+    }
+}
+
+#[derive(Debug, Default, PartialEq)]
+pub struct Schema {
+    pub declared_type: Option<Type>,
+    pub is_int_or_string: bool,
+    /// Only in a built-in kind.
+    pub go_type: Option<GoType>,
+    pub format: String,
+    pub is_nullable: bool,
+    pub default: Option<Value>,
+    /// `enum`
+    pub allowed: Vec<Value>,
+    pub minimum: Option<Bound>,
+    pub maximum: Option<Bound>,
+    pub multiple_of: Option<f64>,
+    pub length: Count,
+    pub pattern: Option<Pattern>,
+    pub items: Option<Arc<Schema>>,
+    pub item_count: Count,
+    pub list_type: ListType,
+    pub list_keys: Vec<String>,
+    pub properties: BTreeMap<String, Arc<Schema>>,
+    pub additional: Additional,
+    pub property_count: Count,
+    pub required: Vec<String>,
+    pub is_atomic_map: bool,
+    pub preserves_unknown: bool,
+    pub is_embedded: bool,
+    pub all_of: Vec<Schema>,
+    pub any_of: Vec<Schema>,
+    pub one_of: Vec<Schema>,
+    pub not: Option<Box<Schema>>,
+    pub rules: Vec<Rule>,
+    /// Here, or anywhere below.
+    pub has_rules: bool,
+    /// What is only there to be read, such as `description`, by keyword.
+    pub prose: BTreeMap<&'static str, Value>,
+}
+
+impl Schema {
+    /// Empty if any will do.
+    pub fn types(&self) -> &[Type] {
+        if self.is_int_or_string { &[Type::Integer, Type::String] } else { self.declared_type.as_slice() }
+    }
+
+    pub fn type_name(&self) -> &'static str {
+        match self.types() {
+            [] => "any type",
+            [only] => only.name(),
+            _ => "integer or string",
+        }
+    }
+
+    /// The schema of a map's values.
+    pub fn values(&self) -> Option<&Schema> {
+        match &self.additional {
+            Additional::Values(values) => Some(values),
+            _ => None,
+        }
+    }
+
+    /// The schema of what an object has under this key.
+    pub fn field(&self, name: &str) -> Option<&Schema> {
+        self.properties.get(name).map(Arc::as_ref).or(self.values())
+    }
+
+    pub fn children(&self) -> impl Iterator<Item = &Schema> {
+        self.properties.values().chain(&self.items).map(Arc::as_ref).chain(self.values())
+    }
+
+    /// What stands in `allOf`, `anyOf`, `oneOf` and `not`.
+    pub fn branches(&self) -> impl Iterator<Item = &Schema> {
+        self.all_of.iter().chain(&self.any_of).chain(&self.one_of).chain(self.not.as_deref())
+    }
+
+    /// Follows a path such as `.spec['a.b']`. The result is its fields, and the last one's schema.
+    pub fn follow(&self, path: &str) -> Option<(Vec<String>, &Schema)> {
+        let mut fields = Vec::new();
+        let mut schema = self;
+        let mut rest = path;
+        while !rest.is_empty() {
+            let name;
+            (name, rest) = first_field(rest)?;
+            schema = schema.field(&name)?;
+            fields.push(name);
+        }
+        Some((fields, schema))
+    }
+}
+
+fn first_field(path: &str) -> Option<(String, &str)> {
+    if let Some(rest) = path.strip_prefix('.') {
+        let (name, rest) = rest.split_at(rest.find(['.', '[', ']']).unwrap_or(rest.len()));
+        return (!name.is_empty()).then(|| (name.to_owned(), rest));
+    }
+    let quoted = path.strip_prefix("['")?;
+    let (end, _) = quoted.match_indices('\'').find(|(at, _)| !quoted[..*at].ends_with('\\'))?;
+    let name = quoted[..end].replace("\\'", "'").replace("\\\\", "\\");
+    Some((name, quoted[end..].strip_prefix("']")?))
+}

@@ -1,0 +1,99 @@
+//! What the Go type of a built-in kind says. The code that the server then runs on it is not mirrored.
+
+use serde_json::Value;
+
+use super::findings::{Findings, quoted};
+use crate::gocompat::go;
+use crate::openapi::json::Object;
+use crate::schema::structural::{Additional, GoType, Place, Schema, Type};
+
+pub fn check(value: &Value, schema: &Schema, place: &Place, findings: &mut Findings) {
+    Walk { is_dropped: false }.check(value, schema, place, findings);
+}
+
+#[derive(Clone, Copy)]
+struct Walk {
+    /// A `status` is decoded, but a create drops it before anything else is asked of it.
+    is_dropped: bool,
+}
+
+impl Walk {
+    fn check(self, value: &Value, schema: &Schema, place: &Place, findings: &mut Findings) {
+        match (value, schema.go_type, schema.declared_type) {
+            // To Go, a null is the zero value of any type.
+            (Value::Null, ..) => {}
+            (_, Some(go_type), _) => check_self_decoding(value, go_type, place, findings),
+            (_, _, None) => {}
+            (Value::Object(fields), _, Some(Type::Object)) => self.check_fields(fields, schema, place, findings),
+            (Value::Array(items), _, Some(Type::Array)) => {
+                let Some(of_items) = &schema.items else { return };
+                for (index, item) in items.iter().enumerate() {
+                    self.check(item, of_items, &place.index(index), findings);
+                }
+            }
+            (Value::String(text), _, Some(Type::String)) if schema.format == "byte" => {
+                findings.require(go::base64(text).is_some(), place, "is not base64")
+            }
+            (Value::Array(bytes), _, Some(Type::String)) if schema.format == "byte" && bytes.iter().all(is_byte) => {}
+            (Value::String(text), _, Some(Type::String)) => {
+                let is_free = schema.allowed.is_empty() || text.is_empty() || self.is_dropped;
+                if !is_free && !schema.allowed.contains(value) {
+                    findings.not_among(place, &schema.allowed, value);
+                }
+            }
+            (Value::Number(number), _, Some(Type::Integer)) if number.is_i64() => {
+                findings.require(schema.format != "int32" || is_int32(value), place, "does not fit in 32 bits")
+            }
+            (Value::Number(_), _, Some(Type::Number)) | (Value::Bool(_), _, Some(Type::Boolean)) => {}
+            _ => findings.wrong_type(place, schema.type_name(), value),
+        }
+    }
+
+    fn check_fields(self, fields: &Object, schema: &Schema, place: &Place, findings: &mut Findings) {
+        for name in &schema.required {
+            let is_unset = fields.get(name).is_none_or(Value::is_null);
+            if is_unset && !self.is_dropped {
+                findings.missing(&place.field(name));
+            }
+        }
+        for (name, value) in fields {
+            let is_dropped = self.is_dropped || name == "status";
+            match schema.field(name) {
+                Some(declared) => Self { is_dropped }.check(value, declared, &place.field(name), findings),
+                None if is_free_form(schema) || schema.preserves_unknown => {}
+                None => findings.unknown(place, name, schema.properties.keys()),
+            }
+        }
+    }
+}
+
+fn is_free_form(schema: &Schema) -> bool {
+    schema.properties.is_empty() && schema.additional == Additional::Unsaid
+}
+
+fn is_byte(value: &Value) -> bool {
+    value.is_null() || value.as_u64().is_some_and(|number| u8::try_from(number).is_ok())
+}
+
+fn is_int32(value: &Value) -> bool {
+    value.as_i64().is_some_and(|number| i32::try_from(number).is_ok())
+}
+
+fn check_self_decoding(value: &Value, go_type: GoType, place: &Place, findings: &mut Findings) {
+    let text = value.as_str();
+    let has_microseconds =
+        |text: &str| text.split(['.', ',']).nth(1).and_then(|rest| rest.find(['Z', '+', '-'])) == Some(6);
+    let (is_fit, expected) = match go_type {
+        GoType::Raw => return,
+        GoType::Quantity => (value.is_number() || text.is_some_and(go::is_quantity), "a quantity, such as 250m or 1Gi"),
+        GoType::IntOrString => (value.is_string() || is_int32(value), "a string or an integer of 32 bits"),
+        GoType::Time => (text.and_then(go::time).is_some(), "a time, such as 2024-12-31T23:59:00Z"),
+        GoType::MicroTime => (
+            text.filter(|text| has_microseconds(text)).and_then(go::time).is_some(),
+            "a time with microseconds, such as 2024-12-31T23:59:00.000000Z",
+        ),
+    };
+    if !is_fit {
+        findings.malformed(place, format!("{} is not {expected}", quoted(value)));
+    }
+}

@@ -1,0 +1,145 @@
+//! The spelling of a schema: which keywords it has, and with what kinds of value.
+
+use std::sync::{Arc, LazyLock};
+
+use serde_json::Value;
+
+use super::go_type;
+use crate::model::definition::Form;
+use crate::openapi::json::{elements, members, text};
+use crate::openapi::normalise::int_or_string_branches;
+use crate::openapi::schema::{LIST_TYPE, MAP_TYPE, PRESERVE_UNKNOWN};
+use crate::schema::structural::{Place, Schema, Type};
+use crate::schema::validation::{Findings, built_in};
+
+const UNSUPPORTED: [&str; 7] =
+    ["$ref", "id", "$schema", "definitions", "dependencies", "patternProperties", "additionalItems"];
+
+pub fn check(schema: &Value, form: Form, place: &Place, findings: &mut Findings) {
+    Reading { is_strict: form == Form::Crd, is_in_branch: false }.check(schema, place, findings);
+}
+
+/// `/status` is checked against its own part of the schema, so nothing at the root may span the parts.
+pub fn check_root_with_status(root: &Value, place: &Place, findings: &mut Findings) {
+    const SPANNING: &str = "allOf anyOf oneOf not enum default minProperties maxProperties x-kubernetes-map-type \
+        x-kubernetes-embedded-resource x-kubernetes-int-or-string definitions dependencies patternProperties";
+    let is_set = |keyword: &&str| match &root[*keyword] {
+        Value::Array(values) => !values.is_empty(),
+        value => !value.is_null() && *value != false,
+    };
+    for keyword in SPANNING.split(' ').filter(is_set) {
+        findings.fault(&place.field(keyword), "cannot stand at the root of a version with the status subresource");
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Reading {
+    /// Below `items` and `additionalProperties`, and in all of kcp's schemas, an unknown keyword is passed over.
+    is_strict: bool,
+    is_in_branch: bool,
+}
+
+impl Reading {
+    fn check(self, schema: &Value, place: &Place, findings: &mut Findings) {
+        if !schema.is_object() && !schema.is_null() {
+            return findings.wrong_type(place, "object", schema);
+        }
+        for (keyword, value) in members(schema) {
+            if self.decode(keyword, value, place, findings) && !value.is_null() {
+                self.check_keyword(keyword, schema, &place.field(keyword), findings);
+            }
+        }
+    }
+
+    /// Whether the keyword is known, and its value has the right type.
+    fn decode(self, keyword: &str, value: &Value, place: &Place, findings: &mut Findings) -> bool {
+        static KEYWORDS: LazyLock<Arc<Schema>> = LazyLock::new(|| go_type("JSONSchemaProps"));
+        let mut own = Findings::default();
+        match KEYWORDS.properties.get(keyword) {
+            Some(declared) => built_in::check(value, declared, &place.field(keyword), &mut own),
+            None => own.unknown(place, keyword, KEYWORDS.properties.keys()),
+        }
+        let is_decoded = own.faults.is_empty();
+        for mut fault in own.faults {
+            if self.is_strict || !fault.is_unknown_field() {
+                findings.faults.push(fault);
+            } else {
+                fault.cause = format!("the server passes over this {}", fault.cause);
+                findings.notes.push(fault);
+            }
+        }
+        is_decoded
+    }
+
+    fn check_keyword(self, keyword: &str, schema: &Value, place: &Place, findings: &mut Findings) {
+        let value = &schema[keyword];
+        let lenient = Self { is_strict: false, ..self };
+        let in_branch = Self { is_in_branch: true, ..self };
+        let mut choose = |names: &[&str], needed_type: &str| {
+            if !names.contains(&text(value)) {
+                findings.not_among(place, &Vec::from_iter(names.iter().map(|name| Value::from(*name))), value);
+            } else if !needed_type.is_empty() && schema["type"] != needed_type {
+                findings.fault(place, format!("needs `type: {needed_type}`"));
+            }
+        };
+        match keyword {
+            _ if self.is_in_branch && is_shaping(keyword, value) => {
+                findings.fault(place, "cannot stand inside allOf, anyOf, oneOf or not")
+            }
+            "type" if value != "" => choose(&Type::ALL.map(Type::name), ""),
+            LIST_TYPE => choose(&["atomic", "set", "map"], "array"),
+            MAP_TYPE => choose(&["atomic", "granular"], "object"),
+            PRESERVE_UNKNOWN => findings.require(value == true, place, "must be true, or left out"),
+            "uniqueItems" => {
+                findings.require(value == false, place, "cannot be true: use `x-kubernetes-list-type: set`")
+            }
+            "properties" => members(value).for_each(|(name, child)| self.check(child, &place.field(name), findings)),
+            "items" if value.is_object() => lenient.check(value, place, findings),
+            "items" => findings.require(elements(value).is_empty(), place, "must be one schema, and not a list"),
+            "additionalProperties" if !value.is_boolean() => lenient.check(value, place, findings),
+            "not" => in_branch.check(value, place, findings),
+            "anyOf" if !self.is_in_branch && *value == int_or_string_branches() => {}
+            "allOf" | "anyOf" | "oneOf" => {
+                for (index, branch) in elements(value).iter().enumerate() {
+                    let mut branch = branch.clone();
+                    if (keyword, index, self.is_in_branch) == ("allOf", 0, false)
+                        && branch["anyOf"] == int_or_string_branches()
+                    {
+                        branch["anyOf"].take();
+                    }
+                    in_branch.check(&branch, &place.index(index), findings);
+                }
+            }
+            "x-kubernetes-validations" => {
+                for (index, rule) in elements(value).iter().enumerate() {
+                    let message = text(&rule["message"]);
+                    let is_blank = !message.is_empty() && message.trim().is_empty();
+                    findings.require(!is_blank, &place.index(index).field("message"), "cannot be blank");
+                    findings.require(rule["reason"] != "", &place.index(index).field("reason"), "cannot be empty");
+                }
+            }
+            _ if UNSUPPORTED.contains(&keyword) => {
+                let counts_when_empty = ["$ref", "dependencies", "additionalItems"].contains(&keyword);
+                findings.require(
+                    is_empty(value) && !counts_when_empty,
+                    place,
+                    "Kubernetes does not support this keyword",
+                );
+            }
+            _ => {}
+        }
+    }
+}
+
+fn is_empty(value: &Value) -> bool {
+    value == "" || value.as_array().is_some_and(Vec::is_empty) || value.as_object().is_some_and(|map| map.is_empty())
+}
+
+/// A branch may only constrain what is declared outside it.
+fn is_shaping(keyword: &str, value: &Value) -> bool {
+    match keyword {
+        "default" | "additionalProperties" | LIST_TYPE | MAP_TYPE => true,
+        "type" | "title" | "description" | "nullable" => !is_empty(value) && *value != false,
+        _ => keyword.starts_with("x-kubernetes-") && !is_empty(value) && *value != false,
+    }
+}

@@ -1,0 +1,193 @@
+//! What kube-apiserver refuses in a CustomResourceDefinition, and kcp in an APIResourceSchema.
+
+mod conversion;
+mod defaults;
+mod keywords;
+mod position;
+mod rules;
+mod structure;
+mod version;
+
+use std::collections::HashSet;
+use std::sync::{Arc, LazyLock};
+
+use serde_json::Value;
+
+use super::custom::CustomKind;
+use super::findings::{Finding, Findings};
+use super::{built_in, metadata};
+use crate::gocompat::go;
+use crate::gocompat::names::NameRule;
+use crate::model::authored::{APPROVAL, needs_approval};
+use crate::model::definition::{Form, UNDOTTED_GROUPS};
+use crate::model::embedded::{self, KCP_APIS};
+use crate::openapi::json::{Object, elements, text};
+use crate::schema::structural::{BuiltInTypes, Place, Schema};
+
+/// The Go type of one of apiextensions' own.
+fn go_type(name: &str) -> Arc<Schema> {
+    static DEFINITIONS: LazyLock<Object> = LazyLock::new(embedded::crd_definitions);
+    BuiltInTypes::new(&DEFINITIONS).get(&format!("io.k8s.apiextensions-apiserver.pkg.apis.apiextensions.v1.{name}"))
+}
+
+pub fn check(definition: &mut Value, form: Form, findings: &mut Findings) {
+    // The schemas are decoded apart, as they contain themselves, and as kcp keeps them undecoded.
+    let schemas = take_schemas(definition, form);
+    decode(definition, form, findings);
+    if findings.is_malformed {
+        return;
+    }
+    let root = &Place::Root;
+    let spec = &definition["spec"];
+    let in_spec = &root.field("spec");
+    check_group(definition, form, findings);
+    check_names(&spec["names"], form, &in_spec.field("names"), findings);
+    check_own_name(definition, form, findings);
+    if spec["scope"] != "Cluster" && spec["scope"] != "Namespaced" {
+        findings.not_among(&in_spec.field("scope"), &["Cluster".into(), "Namespaced".into()], &spec["scope"]);
+    }
+    if spec["preserveUnknownFields"] == true {
+        let cause = "cannot be true: put x-kubernetes-preserve-unknown-fields in the schema";
+        findings.fault(&in_spec.field("preserveUnknownFields"), cause);
+    }
+    let versions = elements(&spec["versions"]);
+    let in_versions = &in_spec.field("versions");
+    check_version_list(versions, in_versions, findings);
+    for (index, (version, schema)) in versions.iter().zip(&schemas).enumerate() {
+        version::check(version, schema, form, &in_versions.index(index), findings);
+    }
+    if form == Form::Crd {
+        check_shared_schema(versions, &schemas, in_versions, findings);
+    }
+    let in_conversion = &in_spec.field("conversion");
+    match (&spec["conversion"], form) {
+        (Value::Null, Form::Crd) => {}
+        (conversion, Form::Crd) => conversion::check(conversion, in_conversion, findings),
+        (conversion, Form::ResourceSchema) => {
+            conversion::check_for_kcp(conversion, versions.len(), in_conversion, findings)
+        }
+    }
+}
+
+fn take_schemas(definition: &mut Value, form: Form) -> Vec<Value> {
+    let pointer = if form == Form::Crd { "/schema/openAPIV3Schema" } else { "/schema" };
+    let versions = definition.pointer_mut("/spec/versions").and_then(Value::as_array_mut);
+    let take = |version: &mut Value| {
+        let schema = version.pointer_mut(pointer).filter(|schema| schema.is_object());
+        schema.map_or(Value::Null, |schema| std::mem::replace(schema, Object::new().into()))
+    };
+    versions.into_iter().flatten().map(take).collect()
+}
+
+fn decode(definition: &mut Value, form: Form, findings: &mut Findings) {
+    static CRD: LazyLock<Arc<Schema>> = LazyLock::new(|| go_type("CustomResourceDefinition"));
+    static RESOURCE_SCHEMA: LazyLock<Option<CustomKind>> = LazyLock::new(|| {
+        let api = KCP_APIS.iter().find(|api| api.names.kind == "APIResourceSchema")?;
+        Some(CustomKind::new(api, api.versions.first()?))
+    });
+    if form == Form::ResourceSchema {
+        RESOURCE_SCHEMA.iter().for_each(|kind| kind.create(definition, findings));
+        return excuse_selectable_fields(findings);
+    }
+    built_in::check(definition, &CRD, &Place::Root, findings);
+    if let Some(fields) = definition.as_object_mut() {
+        metadata::create(fields, NameRule::Subdomain, false, findings);
+    }
+}
+
+/// kcp has them only after the release whose types are embedded.
+fn excuse_selectable_fields(findings: &mut Findings) {
+    let is_one =
+        |fault: &mut Finding| fault.is_unknown_field() && fault.path.to_string().ends_with("].selectableFields");
+    for Finding { path, .. } in findings.faults.extract_if(.., is_one) {
+        findings.notes.push(Finding { path, cause: "kcp 0.32 drops this field, or refuses it from kubectl".into() });
+    }
+}
+
+fn check_group(definition: &Value, form: Form, findings: &mut Findings) {
+    let group = text(&definition["spec"]["group"]);
+    let is_domain = NameRule::Subdomain.admits(group) && group.contains('.');
+    let may_lack_a_dot = form == Form::ResourceSchema && UNDOTTED_GROUPS.contains(&group);
+    if !is_domain && !may_lack_a_dot {
+        findings.fault_at(Place::Root.path_to(&["spec", "group"]), "must be a lower-case domain name with a dot");
+    }
+    let approval = text(&definition["metadata"]["annotations"][APPROVAL]);
+    let is_link = go::request_uri(approval).is_some_and(|uri| !uri.scheme.is_empty() && !uri.host.is_empty());
+    if needs_approval(group) && !is_link && !approval.starts_with("unapproved") {
+        let cause = format!("the group {group} is Kubernetes', so this must be a URL or start with `unapproved`");
+        findings.fault_at(Place::Root.path_to(&["metadata", "annotations", APPROVAL]), cause);
+    }
+}
+
+fn check_names(names: &Value, form: Form, place: &Place, findings: &mut Findings) {
+    let kind = text(&names["kind"]);
+    for field in ["plural", "singular", "kind", "listKind"] {
+        let is_kind = field == "kind" || field == "listKind";
+        let name = match (text(&names[field]), field, form) {
+            ("", "singular", Form::Crd) => continue,
+            ("", "listKind", Form::Crd) if kind.len() + "List".len() <= 63 => continue,
+            ("", ..) => {
+                findings.missing(&place.field(field));
+                continue;
+            }
+            (name, ..) if is_kind => name.to_lowercase(),
+            (name, ..) => name.to_owned(),
+        };
+        if !NameRule::Identifier.admits(&name) {
+            let case = if is_kind { "but for its capitals, it " } else { "" };
+            findings.fault(&place.field(field), format!("{case}must be {}", NameRule::Identifier.wording()));
+        }
+    }
+    findings.require(
+        kind.is_empty() || names["listKind"] != kind,
+        &place.field("listKind"),
+        "must differ from the kind",
+    );
+    for field in ["shortNames", "categories"] {
+        for (index, name) in elements(&names[field]).iter().enumerate() {
+            metadata::check_name(text(name), NameRule::Identifier, &place.field(field).index(index), findings);
+        }
+    }
+}
+
+fn check_own_name(definition: &Value, form: Form, findings: &mut Findings) {
+    let name = text(&definition["metadata"]["name"]);
+    let plural = text(&definition["spec"]["names"]["plural"]);
+    let group = text(&definition["spec"]["group"]);
+    let path = Place::Root.path_to(&["metadata", "name"]);
+    if form == Form::Crd {
+        let expected = format!("{plural}.{group}");
+        if name != expected {
+            findings.fault_at(path, format!("must be the plural and the group: {expected}"));
+        }
+        return;
+    }
+    let ending = format!(".{plural}.{}", if group.is_empty() { "core" } else { group });
+    let is_prefix =
+        |prefix: &str| !prefix.contains('.') && prefix.starts_with(|first: char| first.is_ascii_lowercase());
+    if !name.strip_suffix(&ending).is_some_and(is_prefix) {
+        findings.fault_at(path, format!("must be one word that starts with a letter, and then {ending}"));
+    }
+}
+
+/// The server keeps one copy of a schema that all versions share, and then finds none for a version's own selectable fields.
+fn check_shared_schema(versions: &[Value], schemas: &[Value], place: &Place, findings: &mut Findings) {
+    let selectable = Vec::from_iter(versions.iter().map(|version| elements(&version["selectableFields"])));
+    let differ = selectable.windows(2).any(|pair| pair[0] != pair[1]);
+    let cause = "versions that all have the same schema must all have the same selectableFields";
+    findings.require(!differ || schemas.windows(2).any(|pair| pair[0] != pair[1]), place, cause);
+}
+
+fn check_version_list(versions: &[Value], place: &Place, findings: &mut Findings) {
+    let stored = versions.iter().filter(|version| version["storage"] == true).count();
+    if stored != 1 {
+        findings.fault(place, format!("one version must have `storage: true`, and {stored} have"));
+    }
+    let mut seen = HashSet::new();
+    for (index, version) in versions.iter().enumerate() {
+        let name = text(&version["name"]);
+        let in_version = place.index(index);
+        metadata::check_name(name, NameRule::Identifier, &in_version.field("name"), findings);
+        findings.require(seen.insert(name), &in_version.field("name"), "an earlier version has the same name");
+    }
+}

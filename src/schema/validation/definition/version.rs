@@ -1,0 +1,110 @@
+//! One entry of `spec.versions`.
+
+use std::collections::HashSet;
+
+use serde_json::Value;
+
+use super::{defaults, keywords, structure};
+use crate::model::definition::Form;
+use crate::openapi::json::{elements, text};
+use crate::schema::structural::{Place, Schema, Type};
+use crate::schema::validation::Findings;
+
+const MOST_SELECTABLE_FIELDS: usize = 8;
+const LONGEST_WARNING: usize = 256;
+const COLUMN_TYPES: &[&str] = &["boolean", "date", "integer", "number", "string"];
+const COLUMN_FORMATS: &[&str] = &["", "byte", "date", "date-time", "double", "float", "int32", "int64", "password"];
+
+pub fn check(version: &Value, schema: &Value, form: Form, place: &Place, findings: &mut Findings) {
+    if let Some(warning) = version["deprecationWarning"].as_str() {
+        let place = &place.field("deprecationWarning");
+        findings.require(version["deprecated"] == true, place, "needs `deprecated: true`");
+        let is_printable = |letter: char| letter == ' ' || !(letter.is_control() || letter.is_whitespace());
+        let is_fit = (1..=LONGEST_WARNING).contains(&warning.len()) && warning.chars().all(is_printable);
+        findings.require(is_fit, place, "must be one line of 1 to 256 bytes");
+    }
+    for (index, column) in elements(&version["additionalPrinterColumns"]).iter().enumerate() {
+        check_column(column, &place.field("additionalPrinterColumns").index(index), findings);
+    }
+    let subresources = &version["subresources"];
+    if !subresources["scale"].is_null() {
+        check_scale(&subresources["scale"], &place.field("subresources").field("scale"), findings);
+    }
+
+    let in_wrapper = place.field("schema");
+    let in_schema = &if form == Form::Crd { in_wrapper.field("openAPIV3Schema") } else { in_wrapper };
+    let Some(schema) = check_schema(schema, !subresources["status"].is_null(), form, in_schema, findings) else {
+        return;
+    };
+    if form == Form::Crd {
+        check_selectable(elements(&version["selectableFields"]), &schema, &place.field("selectableFields"), findings);
+    }
+}
+
+/// Each stage counts on the one before it, so `None` if one has found a fault.
+fn check_schema(json: &Value, has_status: bool, form: Form, place: &Place, findings: &mut Findings) -> Option<Schema> {
+    let earlier_faults = findings.faults.len();
+    if json.is_null() {
+        findings.missing(place);
+        return None;
+    }
+    keywords::check(json, form, place, findings);
+    if has_status {
+        keywords::check_root_with_status(json, place, findings);
+    }
+    if findings.faults.len() > earlier_faults {
+        return None;
+    }
+    let schema = Schema::read(json);
+    structure::check(&schema, place, findings);
+    if findings.faults.len() > earlier_faults {
+        return None;
+    }
+    defaults::check(&schema, place, findings);
+    Some(schema)
+}
+
+fn check_column(column: &Value, place: &Place, findings: &mut Findings) {
+    findings.require(!text(&column["name"]).is_empty(), &place.field("name"), "is required");
+    for (field, known) in [("type", COLUMN_TYPES), ("format", COLUMN_FORMATS)] {
+        if !known.contains(&text(&column[field])) {
+            let listed = known.iter().filter(|name| !name.is_empty()).map(|name| Value::from(*name));
+            findings.not_among(&place.field(field), &Vec::from_iter(listed), &column[field]);
+        }
+    }
+    findings.require(text(&column["jsonPath"]).starts_with('.'), &place.field("jsonPath"), "must start with a dot");
+}
+
+fn check_scale(scale: &Value, place: &Place, findings: &mut Findings) {
+    let roots: [(&str, &[&str]); 3] = [
+        ("specReplicasPath", &[".spec."]),
+        ("statusReplicasPath", &[".status."]),
+        ("labelSelectorPath", &[".spec.", ".status."]),
+    ];
+    for (field, roots) in roots {
+        let path = text(&scale[field]);
+        let is_left_out = path.is_empty() && field == "labelSelectorPath";
+        if !is_left_out && !roots.iter().any(|root| path.starts_with(root)) {
+            findings.fault(&place.field(field), format!("must start with `{}`", roots.join("` or `")));
+        }
+    }
+}
+
+fn check_selectable(selectable: &[Value], schema: &Schema, place: &Place, findings: &mut Findings) {
+    let mut seen = HashSet::new();
+    for (index, field) in selectable.iter().enumerate() {
+        let in_field = place.index(index);
+        let place = &in_field.field("jsonPath");
+        let path = text(&field["jsonPath"]);
+        let is_dotted = !path.is_empty() && !path.contains('[');
+        let Some((fields, selected)) = schema.follow(path).filter(|_| is_dotted) else {
+            findings.fault(place, "must lead to a field of the schema, as in `.spec.colour`");
+            continue;
+        };
+        findings.require(fields[0] != "metadata", place, "cannot lead into metadata");
+        let is_selectable = matches!(selected.declared_type, Some(Type::String | Type::Boolean | Type::Integer));
+        findings.require(is_selectable, place, "must lead to a string, a boolean or an integer");
+        findings.require(seen.insert(path), place, "is listed twice");
+    }
+    findings.require(seen.len() <= MOST_SELECTABLE_FIELDS, place, "there can be 8 at most");
+}

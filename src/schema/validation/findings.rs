@@ -1,0 +1,118 @@
+//! What is wrong with an object.
+
+use std::fmt;
+
+use serde_json::Value;
+
+use crate::schema::structural::{FieldPath, Place, Type};
+
+const NOT_CHECKED: &str = "not checked";
+const UNKNOWN_FIELD: &str = "unknown field";
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Finding {
+    pub path: FieldPath,
+    pub cause: String,
+}
+
+impl Finding {
+    pub fn is_unchecked(&self) -> bool {
+        self.cause.contains(NOT_CHECKED)
+    }
+
+    pub fn is_unknown_field(&self) -> bool {
+        self.cause.starts_with(UNKNOWN_FIELD)
+    }
+}
+
+impl fmt::Display for Finding {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        if !self.path.0.is_empty() {
+            write!(formatter, "{}: ", self.path)?;
+        }
+        formatter.write_str(&self.cause)
+    }
+}
+
+#[derive(Debug, Default)]
+pub struct Findings {
+    /// The server refuses the object for each of these.
+    pub faults: Vec<Finding>,
+    /// These decide nothing, but must not go unsaid.
+    pub notes: Vec<Finding>,
+    /// Rules may count on types, required fields and sizes, so after a fault in those the server runs none.
+    pub is_malformed: bool,
+}
+
+impl Findings {
+    pub fn fault(&mut self, place: &Place, cause: impl Into<String>) {
+        self.fault_at(place.path(), cause);
+    }
+
+    pub fn fault_at(&mut self, path: FieldPath, cause: impl Into<String>) {
+        self.faults.push(Finding { path, cause: cause.into() });
+    }
+
+    pub fn require(&mut self, holds: bool, place: &Place, cause: &str) {
+        if !holds {
+            self.fault(place, cause);
+        }
+    }
+
+    pub fn malformed(&mut self, place: &Place, cause: impl Into<String>) {
+        self.is_malformed = true;
+        self.fault(place, cause);
+    }
+
+    pub fn missing(&mut self, place: &Place) {
+        self.malformed(place, "is required");
+    }
+
+    pub fn wrong_type(&mut self, place: &Place, expected: &str, value: &Value) {
+        self.malformed(
+            place,
+            format!("must be of type {expected}, not {}", Type::of(value).map_or("null", Type::name)),
+        );
+    }
+
+    pub fn not_among(&mut self, place: &Place, allowed: &[Value], value: &Value) {
+        const MOST_LISTED: usize = 20;
+        let mut listed: Vec<String> = allowed.iter().take(MOST_LISTED).map(quoted).collect();
+        if allowed.len() > MOST_LISTED {
+            listed.push("...".into());
+        }
+        self.malformed(place, format!("{} is not one of {}", quoted(value), listed.join(", ")));
+    }
+
+    pub fn unknown<'a>(&mut self, place: &Place, name: &str, known: impl Iterator<Item = &'a String>) {
+        const LONGEST_GUESSED: usize = 64;
+        let distance = |known: &String| strsim::osa_distance(&known.to_lowercase(), &name.to_lowercase());
+        let candidates = known.filter(|known| name.len().max(known.len()) <= LONGEST_GUESSED);
+        let nearest = candidates.map(|known| (distance(known), known)).min();
+        let cause = match nearest {
+            Some((distance, known)) if distance <= (name.len() / 3).min(2) => {
+                format!("{UNKNOWN_FIELD}; the nearest is {known:?}")
+            }
+            _ => UNKNOWN_FIELD.to_owned(),
+        };
+        self.fault(&place.field(name), cause);
+    }
+
+    pub fn note(&mut self, place: &Place, cause: impl Into<String>) {
+        self.notes.push(Finding { path: place.path(), cause: cause.into() });
+    }
+
+    pub fn not_checked(&mut self, place: &Place, what: impl fmt::Display) {
+        self.note(place, format!("{NOT_CHECKED}: {what}"));
+    }
+}
+
+/// A value as JSON, cut to a length that suits a message.
+pub fn quoted(value: &Value) -> String {
+    const LONGEST: usize = 80;
+    let json = value.to_string();
+    match json.char_indices().nth(LONGEST) {
+        Some((end, _)) => format!("{}...", &json[..end]),
+        None => json,
+    }
+}

@@ -1,0 +1,113 @@
+//! One case for each step. `tests/real` has thousands more, with a real server as the judge.
+
+use serde_json::{Value, json};
+
+use super::*;
+use crate::model::definition::Form;
+use crate::schema::structural::Schema;
+
+fn faults_of(schema: &str, object: &str) -> Vec<String> {
+    let root = json!({"type": "object", "properties": yaml(schema)});
+    let kind = CustomKind {
+        schema: Some(Schema::read(&root)),
+        is_namespaced: true,
+        has_status: true,
+        keeps_unknown: false,
+        scale: None,
+    };
+    let mut object = yaml(object);
+    object.as_object_mut().unwrap().entry("metadata").or_insert(json!({"name": "a"}));
+    let mut findings = Findings::default();
+    kind.create(&mut object, &mut findings);
+    findings.faults.iter().map(Finding::to_string).collect()
+}
+
+fn yaml(text: &str) -> Value {
+    crate::util::text::from_yaml(text).ok().unwrap()
+}
+
+fn assert_faults(found: &[String], expected: &[&str], case: &str) {
+    let fits =
+        found.len() == expected.len() && found.iter().zip(expected).all(|(found, start)| found.starts_with(start));
+    assert!(fits, "{case}: {found:#?}");
+}
+
+#[test]
+fn an_object_goes_through_the_steps_in_the_servers_order() {
+    let choice = "spec: {type: object, properties: {a: {type: string}, b: {type: string}}, oneOf: [required: [a], required: [b]]}";
+    let defaulted = "spec: {type: object, required: [a], properties: {a: {type: integer, default: 1}}, x-kubernetes-validations: [{rule: self.a < 5, messageExpression: '\"a is \" + string(self.a)', fieldPath: .a}]}";
+    let status = "status: {type: object, required: [a], properties: {a: {type: integer}}}";
+    let keyed = "spec: {type: array, x-kubernetes-list-type: map, x-kubernetes-list-map-keys: [a], items: {type: object, properties: {a: {type: integer, default: 1}}}}";
+    let embedded =
+        "spec: {type: object, x-kubernetes-embedded-resource: true, x-kubernetes-preserve-unknown-fields: true}";
+    let failing = "spec: {type: object, properties: {a: {type: integer}}, x-kubernetes-validations: [rule: self.a > 0, rule: self == oldSelf]}";
+    let named = "metadata: {type: object, properties: {name: {type: string, maxLength: 6}}}";
+    for (schema, object, expected) in [
+        (choice, "spec: {a: x, b: null}", &[][..]),
+        (choice, "spec: {a: x, b: z}", &["spec: fits 2 branches of oneOf"]),
+        (choice, "spec: {aa: x}", &["spec.aa: unknown field", "spec: fits no branch of oneOf"]),
+        (defaulted, "spec: {a: null}", &[]),
+        (defaulted, "spec: {a: 7}", &["spec.a: a is 7"]),
+        (defaulted, "spec: {a: seven}", &["spec.a: must be of type integer, not string"]),
+        (status, "status: {a: text}", &[]),
+        (status, "status: {b: 1}", &["status.b: unknown field"]),
+        (keyed, "spec: [{}, {a: 1}]", &["spec[1]: is a duplicate of item 0: a 1"]),
+        (
+            embedded,
+            "spec: {kind: Pod, more: 1, metadata: {lables: {}}}",
+            &["spec.apiVersion: is required", "spec.metadata.lables: unknown field; the nearest is \"labels\""],
+        ),
+        (failing, "spec: {}", &["spec: a rule cannot be evaluated, as `a` is not set"]),
+        (named, "metadata: {generateName: a-}", &["metadata.name: must have at most 6 characters, and has 7"]),
+        (
+            named,
+            "metadata: {labels: {a: 1, b/c/d: e}}",
+            &[
+                "metadata.labels.a: must be of type string",
+                "metadata.labels[b/c/d]: its key",
+                "metadata.name: is required",
+            ],
+        ),
+    ] {
+        assert_faults(&faults_of(schema, object), expected, object);
+    }
+}
+
+#[test]
+fn each_fault_of_a_definition_is_named_at_its_field() {
+    let at_field = "spec.versions[0].schema.openAPIV3Schema.properties.a.";
+    for (field, expected) in [
+        ("{type: array, items: {type: string, typo: 1}}", ""),
+        ("{type: string, typo: 1}", "typo: unknown field"),
+        ("{type: integer, default: x}", "default: must be of type integer"),
+        ("{type: object, default: {b: 1}}", "default.b: unknown field"),
+        ("{type: string, default: x, x-kubernetes-validations: [rule: self != 'x']}", "default: breaks the rule"),
+        ("{type: string, pattern: 'a{1001}'}", "pattern: it is no regular expression of Go"),
+        ("{type: array, items: {type: object}, x-kubernetes-list-type: set}", "items: in a set"),
+        (
+            "{type: object, x-kubernetes-validations: [rule: has(self.b)]}",
+            "x-kubernetes-validations[0].rule: does not compile",
+        ),
+        (
+            "{type: array, items: {type: string, x-kubernetes-validations: [rule: self == oldSelf]}}",
+            "items.x-kubernetes-validations[0].rule: cannot use oldSelf",
+        ),
+        (
+            "{type: object, properties: {b: {x-kubernetes-preserve-unknown-fields: true}}, x-kubernetes-validations: [rule: has(self.b)]}",
+            "x-kubernetes-validations[0].rule: does not compile",
+        ),
+        (
+            "{type: string, x-kubernetes-validations: [rule: duration(self) < duration('1d')]}",
+            "x-kubernetes-validations[0].rule: does not compile",
+        ),
+        ("{type: string, anyOf: [description: a]}", "anyOf[0].description: cannot stand inside"),
+    ] {
+        let version = json!({"name": "v1", "storage": true, "schema": {"openAPIV3Schema": {"type": "object", "properties": {"a": yaml(field)}}}});
+        let spec =
+            json!({"group": "a.io", "scope": "Cluster", "names": {"plural": "bs", "kind": "B"}, "versions": [version]});
+        let mut findings = Findings::default();
+        definition::check(&mut json!({"metadata": {"name": "bs.a.io"}, "spec": spec}), Form::Crd, &mut findings);
+        let found = Vec::from_iter(findings.faults.iter().map(|fault| fault.to_string().replace(at_field, "")));
+        assert_faults(&found, &Vec::from_iter(Some(expected).filter(|fault| !fault.is_empty())), field);
+    }
+}

@@ -1,0 +1,170 @@
+//! The keywords of OpenAPI, as kube-apiserver 1.34 applies them.
+
+use std::cmp::Ordering;
+
+use serde_json::{Number, Value};
+
+use super::findings::{Findings, quoted};
+use crate::gocompat::format;
+use crate::openapi::json::Object;
+use crate::schema::structural::{Additional, Bound, Count, Place, Schema, Type};
+
+pub fn check(value: &Value, schema: &Schema, place: &Place, findings: &mut Findings) {
+    if !has_fitting_type(value, schema) {
+        return findings.wrong_type(place, schema.type_name(), value);
+    }
+    if !schema.allowed.is_empty() && !schema.allowed.iter().any(|allowed| is_same(value, allowed)) {
+        findings.not_among(place, &schema.allowed, value);
+    }
+    match value {
+        Value::Null => return,
+        Value::Bool(_) => {}
+        Value::Number(number) => check_number(number, schema, place, findings),
+        Value::String(text) => check_text(value, text, schema, place, findings),
+        Value::Array(items) => check_items(items, schema, place, findings),
+        Value::Object(fields) => check_fields(fields, schema, place, findings),
+    }
+    check_branches(value, schema, place, findings);
+}
+
+fn has_fitting_type(value: &Value, schema: &Schema) -> bool {
+    let types = schema.types();
+    let has_format = || format::checker(&schema.format).is_some();
+    match Type::of(value) {
+        None => types.is_empty() || schema.is_nullable,
+        Some(own) if types.contains(&own) => true,
+        // Where there is a format, the server does not tell strings from lists.
+        Some(Type::String | Type::Array) => {
+            types.is_empty() || (has_format() && !types.contains(&Type::Integer) && !types.contains(&Type::Number))
+        }
+        Some(Type::Integer) if types.contains(&Type::Number) => true,
+        Some(Type::Number) if types.contains(&Type::Integer) => value.as_f64().is_some_and(is_nearly_whole),
+        Some(_) => types.is_empty() && !has_format(),
+    }
+}
+
+fn is_nearly_whole(number: f64) -> bool {
+    const LARGEST_EXACT: f64 = ((1_u64 << 53) - 1) as f64;
+    let whole = number.trunc();
+    let is_near = number == whole || (whole > 0.0 && (number - whole) / (number + whole) < 1e-9);
+    number.abs() <= LARGEST_EXACT && is_near
+}
+
+/// Go converts the value to the type of the allowed one first, which cuts off a fraction.
+fn is_same(value: &Value, allowed: &Value) -> bool {
+    match (value.as_f64(), allowed.as_i64()) {
+        _ if value.is_null() => false,
+        (Some(number), Some(whole)) if value.is_f64() => number as i64 == whole,
+        _ => value == allowed,
+    }
+}
+
+/// For a whole number, the server cuts the fraction off a bound or a factor.
+fn check_number(number: &Number, schema: &Schema, place: &Place, findings: &mut Findings) {
+    let real = number.as_f64().unwrap_or_default();
+    let compare = |Bound { limit, .. }: Bound| match number.as_i64() {
+        Some(whole) if limit.abs() < i64::MAX as f64 => whole.cmp(&(limit as i64)),
+        _ => real.total_cmp(&limit),
+    };
+    let lower = (schema.minimum, Ordering::Less, "at least", "above");
+    let upper = (schema.maximum, Ordering::Greater, "at most", "below");
+    for (bound, beyond, inclusive, exclusive) in [lower, upper] {
+        let Some(bound) = bound else { continue };
+        if compare(bound) == beyond || (bound.is_exclusive && compare(bound).is_eq()) {
+            let relation = if bound.is_exclusive { exclusive } else { inclusive };
+            findings.fault(place, format!("must be {relation} {}, and is {number}", bound.limit));
+        }
+    }
+    let Some(factor) = schema.multiple_of else { return };
+    match number.as_i64() {
+        _ if factor <= 0.0 => findings.fault(place, "no number passes, as multipleOf is not positive"),
+        Some(_) if factor < 1.0 => {
+            findings.fault(place, format!("the server refuses a whole number where multipleOf is {factor}"))
+        }
+        Some(whole) if whole % factor as i64 == 0 => {}
+        None if is_nearly_whole(if factor < 1.0 { 1.0 / factor * real } else { real / factor }) => {}
+        _ => findings.fault(place, format!("must be a multiple of {factor}, and is {number}")),
+    }
+}
+
+fn check_count(count: usize, limits: Count, noun: &str, place: &Place, findings: &mut Findings) {
+    let count = count as i64;
+    let cause = |relation, limit| {
+        format!("must have {relation} {limit} {noun}{}, and has {count}", if limit == 1 { "" } else { "s" })
+    };
+    if let Some(most) = limits.most.filter(|most| count > *most) {
+        findings.malformed(place, cause("at most", most));
+    }
+    if let Some(least) = limits.least.filter(|least| count < *least) {
+        findings.fault(place, cause("at least", least));
+    }
+}
+
+fn check_text(value: &Value, text: &str, schema: &Schema, place: &Place, findings: &mut Findings) {
+    let earlier_faults = findings.faults.len();
+    if schema.length.is_limited() {
+        check_count(text.chars().count(), schema.length, "character", place, findings);
+    }
+    if let Some(pattern) = schema.pattern.as_ref().filter(|_| findings.faults.len() == earlier_faults) {
+        match pattern.regex() {
+            Ok(regex) if regex.is_match(text) => {}
+            Ok(_) => findings.fault(place, format!("{} does not match {}", quoted(value), pattern.source())),
+            Err(error) => findings.not_checked(place, format_args!("the pattern {}, as {error}", pattern.source())),
+        }
+    }
+    if format::checker(&schema.format).is_some_and(|has_format| !has_format(text)) {
+        findings.malformed(place, format!("does not have the format {}", schema.format));
+    }
+}
+
+fn check_items(items: &[Value], schema: &Schema, place: &Place, findings: &mut Findings) {
+    check_count(items.len(), schema.item_count, "item", place, findings);
+    if let Some(of_items) = &schema.items {
+        for (index, item) in items.iter().enumerate() {
+            check(item, of_items, &place.index(index), findings);
+        }
+    }
+}
+
+fn check_fields(fields: &Object, schema: &Schema, place: &Place, findings: &mut Findings) {
+    check_count(fields.len(), schema.property_count, "field", place, findings);
+    for name in schema.required.iter().filter(|name| !fields.contains_key(*name)) {
+        findings.missing(&place.field(name));
+    }
+    for (name, value) in fields {
+        match schema.field(name) {
+            Some(declared) => check(value, declared, &place.field(name), findings),
+            None if schema.additional == Additional::Allowed(false) => findings.unknown(place, name, [].iter()),
+            None => {}
+        }
+    }
+}
+
+fn check_branches(value: &Value, schema: &Schema, place: &Place, findings: &mut Findings) {
+    for branch in &schema.all_of {
+        check(value, branch, place, findings);
+    }
+    let not = schema.not.as_deref().map_or(&[][..], std::slice::from_ref);
+    for (junctor, branches) in [("anyOf", schema.any_of.as_slice()), ("oneOf", &schema.one_of), ("not", not)] {
+        if branches.is_empty() {
+            continue;
+        }
+        let mut failures = Vec::new();
+        let mut is_decided = true;
+        for branch in branches {
+            let mut own = Findings::default();
+            check(value, branch, &Place::Root, &mut own);
+            is_decided &= own.notes.is_empty();
+            own.notes.into_iter().for_each(|note| findings.note(place, note.to_string()));
+            failures.extend(own.faults.first().map(ToString::to_string));
+        }
+        let cause = match (junctor, branches.len() - failures.len()) {
+            _ if !is_decided => continue,
+            ("not", 1) => "fits the schema under `not`".to_owned(),
+            ("anyOf" | "oneOf", 0) => format!("fits no branch of {junctor} ({})", failures.join("; ")),
+            ("oneOf", fitting @ 2..) => format!("fits {fitting} branches of oneOf, and must fit one"),
+            _ => continue,
+        };
+        findings.fault(place, cause);
+    }
+}

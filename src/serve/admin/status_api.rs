@@ -1,0 +1,198 @@
+//! What specgate knows, and why: its source, its workspaces, and each workspace's APIs.
+//!
+//! A handler's attribute and its parameters' types make both its route and its part of the OpenAPI document.
+
+use std::sync::Arc;
+
+use axum::extract::rejection::{PathRejection, QueryRejection};
+use axum::extract::{Path, Query, State};
+use http::HeaderMap;
+use http::header::AUTHORIZATION;
+use serde::Deserialize;
+use utoipa::{IntoParams, OpenApi};
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
+
+use super::respond::{PrettyJson, blocking};
+use super::status_types::{
+    Api, ExportReference, Feed, Overview, Problem, Replica, WorkspaceDetail, WorkspacePage, WorkspaceSummary,
+};
+use super::{exports, paging};
+use crate::catalog::routing::ExportId;
+use crate::catalog::{Explanation, Workspace};
+use crate::documents::{Kind, kinds};
+use crate::model::path::ExportName;
+use crate::model::status::{Status, StatusBody};
+use crate::serve::handler::Shared;
+use crate::sources::health::FeedReport;
+use crate::sources::{Inspection, ResourceName, Scope, Source};
+
+#[derive(OpenApi)]
+#[openapi(info(title = "specgate status API", description = "Served on --admin-listen."))]
+struct StatusApi;
+
+pub fn router() -> OpenApiRouter<Arc<Shared>> {
+    OpenApiRouter::with_openapi(StatusApi::openapi())
+        .routes(routes!(status))
+        .routes(routes!(workspaces))
+        .routes(routes!(workspace))
+        .routes(routes!(exports::exports))
+}
+
+/// The state of the source.
+#[utoipa::path(get, path = "/status", responses((status = 200, description = "The state.", body = Overview)))]
+async fn status(State(shared): State<Arc<Shared>>) -> PrettyJson<Overview> {
+    let feed = |feed: FeedReport| Feed {
+        name: feed.name.to_string(),
+        stale_seconds: feed.stale_for.as_secs_f64(),
+        error: feed.error,
+    };
+    PrettyJson(Overview {
+        version: env!("CARGO_PKG_VERSION"),
+        ready: shared.readiness().is_ok(),
+        workspaces: shared.workspace_count(),
+        feeds: shared.health.feeds().into_iter().map(feed).collect(),
+        problems: shared.health.file_problems().into_iter().map(|in_file| in_file.problem.into()).collect(),
+    })
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+#[serde(deny_unknown_fields)]
+struct WorkspacesQuery {
+    /// The size of a page; 100 by default.
+    #[param(value_type = Option<usize>, minimum = 1, maximum = 1000)]
+    limit: Option<String>,
+    /// From the previous page.
+    r#continue: Option<String>,
+    /// Only those that bind this export: its workspace's path or cluster name, a colon or a slash, and its name.
+    #[param(example = "root:provider:widgets", pattern = "[:/]")]
+    export: Option<String>,
+}
+
+/// The workspaces, in the order of their paths.
+#[utoipa::path(
+    get,
+    path = "/workspaces",
+    params(WorkspacesQuery),
+    responses(
+        (status = 200, description = "One page.", body = WorkspacePage),
+        (status = 400, description = "A parameter is invalid.", body = StatusBody),
+        (status = 503, description = "The source is still loading.", body = StatusBody),
+    ),
+)]
+async fn workspaces(
+    State(shared): State<Arc<Shared>>,
+    query: Result<Query<WorkspacesQuery>, QueryRejection>,
+) -> Result<PrettyJson<WorkspacePage>, Status> {
+    let Query(query) = query.map_err(|rejection| Status::bad_request(rejection.body_text()))?;
+    let size = paging::page_size(query.limit.as_deref())?;
+    let after = query.r#continue.unwrap_or_default();
+    blocking(move || {
+        let source = shared.loaded_source()?;
+        let mut found = match &query.export {
+            Some(export) => consumers(source, export, &after, size + 1)?,
+            None => source.workspaces(&after, size + 1),
+        };
+        let next = paging::cut(&mut found, size, |last| last.path.to_string());
+        Ok(WorkspacePage { items: found.iter().map(|workspace| workspace.as_ref().into()).collect(), r#continue: next })
+    })
+    .await
+}
+
+fn consumers(source: &dyn Source, export: &str, after: &str, limit: usize) -> Result<Vec<Arc<Workspace>>, Status> {
+    let Some((workspace, name)) = export.rsplit_once([':', '/']) else {
+        return Err(Status::bad_request("export must be <its workspace>:<its name>, such as root:provider:widgets"));
+    };
+    let export = source.export_id(&ExportName { workspace: workspace.into(), name: name.into() });
+    match (source.store(), export) {
+        (Some(store), Some(export)) => Ok(store.catalog().page_of_consumers(&export, after, limit)),
+        _ => Ok(Vec::new()),
+    }
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Path)]
+struct WorkspaceName {
+    /// A path or a logical cluster name.
+    #[param(example = "root")]
+    workspace: String,
+}
+
+/// One workspace: where each API came from, where it is routed, and why any was left out.
+///
+/// On demand, the workspace is read with this request's bearer token, if it has one.
+#[utoipa::path(
+    get,
+    path = "/workspaces/{workspace}",
+    params(WorkspaceName),
+    responses(
+        (status = 200, description = "The workspace.", body = WorkspaceDetail),
+        (status = 404, description = "specgate knows no such workspace.", body = StatusBody),
+        (status = 503, description = "The source is still loading.", body = StatusBody),
+    ),
+)]
+async fn workspace(
+    State(shared): State<Arc<Shared>>,
+    headers: HeaderMap,
+    name: Result<Path<WorkspaceName>, PathRejection>,
+) -> Result<PrettyJson<WorkspaceDetail>, Status> {
+    let Path(name) = name.map_err(|rejection| Status::not_found(rejection.body_text()))?;
+    let inspection = shared.loaded_source()?.inspect(&name.workspace, headers.get(AUTHORIZATION).cloned()).await?;
+    blocking(move || detail(&shared, &name.workspace, inspection)).await
+}
+
+fn detail(shared: &Shared, name: &str, inspection: Inspection) -> Result<WorkspaceDetail, Status> {
+    let Inspection { workspace, explanation } = inspection;
+    let source = shared.loaded_source()?;
+    let scope = source.scope(Some(name))?;
+    let mut kinds = workspace.as_ref().map(|workspace| kinds(&workspace.apis.set)).unwrap_or_default();
+    kinds.retain(|kind| !explanation.unbound.iter().any(|api| api.is(kind.group, kind.plural)));
+    let apis = kinds.iter().map(|kind| describe(kind, &scope, &explanation, source, shared)).collect();
+
+    let is_here = |other: &str| source.scope(Some(other)).is_ok_and(|other| other.cluster() == scope.cluster());
+    let mut problems: Vec<Problem> = Vec::new();
+    for in_file in shared.health.file_problems() {
+        if in_file.workspace.as_deref().is_some_and(is_here) {
+            problems.push(in_file.problem.into());
+        }
+    }
+    problems.extend(explanation.problems.into_iter().map(Problem::from));
+    let unread = || WorkspaceSummary { path: name.into(), cluster: name.into(), shard: None };
+    Ok(WorkspaceDetail { workspace: workspace.as_deref().map_or_else(unread, WorkspaceSummary::from), apis, problems })
+}
+
+fn describe(kind: &Kind, scope: &Scope, explanation: &Explanation, source: &dyn Source, shared: &Shared) -> Api {
+    let resource = ResourceName { group: kind.group, plural: kind.plural, subresource: "" };
+    let destinations = match scope.wildcard(resource) {
+        Some(wildcard) if !wildcard.endpoints.is_empty() => Ok(wildcard.endpoints),
+        _ => scope.destination(resource).map(|destination| vec![destination]),
+    };
+    let targets: Vec<_> = destinations.iter().flatten().map(|destination| &destination.target).collect();
+    let urls: Vec<String> = targets.iter().map(ToString::to_string).collect();
+    let replicas = match targets.as_slice() {
+        [only] => shared.balancer.replicas(only),
+        _ => None,
+    };
+    let origin = scope.workspace().and_then(|workspace| workspace.apis.revision_of(kind.group, kind.plural));
+    Api {
+        group: kind.group.into(),
+        version: kind.version.into(),
+        resource: kind.plural.into(),
+        kind: kind.name.into(),
+        source: explanation.source_of(kind.group, kind.plural, kind.custom.is_none()).into(),
+        export: origin.map(|(export, _)| reference_to(export, source)),
+        revision: origin.map(|(_, revision)| revision.schema_name.clone()),
+        routed_to: destinations.is_ok().then(|| urls.join(", ")),
+        replicas: replicas.map(|replicas| replicas.into_iter().map(Replica::from).collect()),
+        routing_error: destinations.err().map(|status| status.message()),
+    }
+}
+
+/// A binding keeps its resources when its export is deleted.
+fn reference_to(export: &ExportId, source: &dyn Source) -> ExportReference {
+    match source.store().and_then(|store| store.catalog().exports.get(export)) {
+        Some(published) => published.as_ref().into(),
+        None => ExportReference { workspace: export.workspace.to_string(), name: export.name.to_string() },
+    }
+}

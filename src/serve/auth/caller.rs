@@ -1,0 +1,151 @@
+//! The identity that a request carries, and how it travels on.
+
+use std::borrow::Cow;
+use std::time::SystemTime;
+
+use base64::Engine;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use http::header::{AUTHORIZATION, SEC_WEBSOCKET_PROTOCOL};
+use http::{HeaderMap, HeaderName, HeaderValue};
+
+use crate::model::digest::Digest;
+use crate::net::headers::{Hop, items, remove_where};
+use crate::net::tls::server::Proof;
+
+const REMOTE: &str = "x-remote-";
+const USER: HeaderName = HeaderName::from_static("x-remote-user");
+const GROUP: HeaderName = HeaderName::from_static("x-remote-group");
+const WEBSOCKET_TOKEN: &str = "base64url.bearer.authorization.k8s.io.";
+
+/// The other end of a connection.
+pub struct Peer {
+    pub hop: Hop,
+    pub proof: Option<Proof>,
+}
+
+pub struct Caller {
+    /// The `X-Remote-*` headers of a user whom specgate has verified itself. Empty for anyone else.
+    verified: Vec<(HeaderName, HeaderValue)>,
+}
+
+/// The groups that kcp's front-proxy drops: they are for those who reach a shard directly.
+fn is_privileged(group: &[u8]) -> bool {
+    // The upstream trims header values, so a padded name is the same name.
+    let group = group.trim_ascii();
+    let named: [&[u8]; 2] = [b"system:masters", b"system:kcp:logical-cluster-admin"];
+    named.contains(&group)
+        || group.starts_with(b"system:kcp:initializer:")
+        || group.starts_with(b"system:kcp:terminator:")
+}
+
+fn is_current(proof: &Proof) -> bool {
+    SystemTime::UNIX_EPOCH.elapsed().is_ok_and(|now| now.as_secs() as i64 <= proof.expires)
+}
+
+fn named_by_front_proxy(headers: &HeaderMap) -> Vec<(HeaderName, HeaderValue)> {
+    let remote = headers.iter().filter(|(name, _)| name.as_str().starts_with(REMOTE));
+    remote.map(|(name, value)| (name.clone(), value.clone())).collect()
+}
+
+fn named_by_certificate(proof: &Proof) -> Vec<(HeaderName, HeaderValue)> {
+    let user = (USER, &proof.common_name);
+    let groups = proof.organizations.iter().map(|group| (GROUP, group));
+    let mut named = Vec::new();
+    for (name, text) in std::iter::once(user).chain(groups) {
+        if let Ok(value) = HeaderValue::from_bytes(text.as_bytes()) {
+            named.push((name, value));
+        }
+    }
+    named
+}
+
+impl Caller {
+    /// Believes `X-Remote-*` only from a front-proxy.
+    pub fn identify(peer: &Peer, headers: &HeaderMap) -> Self {
+        let mut verified = match &peer.proof {
+            Some(proof) if !is_current(proof) => Vec::new(),
+            Some(proof) if proof.is_front_proxy => named_by_front_proxy(headers),
+            Some(proof) => named_by_certificate(proof),
+            None => Vec::new(),
+        };
+        verified.retain(|(name, value)| *name != GROUP || !is_privileged(value.as_bytes()));
+        let has_user = verified.iter().any(|(name, value)| *name == USER && !value.as_bytes().trim_ascii().is_empty());
+        if !has_user {
+            verified.clear();
+        }
+        Self { verified }
+    }
+
+    pub fn is_verified(&self) -> bool {
+        !self.verified.is_empty()
+    }
+
+    pub fn has_credentials(&self, headers: &HeaderMap) -> bool {
+        self.is_verified() || headers.contains_key(AUTHORIZATION) || Self::bearer_token(headers).is_some()
+    }
+
+    /// For the access log. Only the upstream knows whose a token is.
+    pub fn name(&self, headers: &HeaderMap) -> String {
+        match self.verified.iter().find(|(name, _)| *name == USER) {
+            Some((_, user)) => String::from_utf8_lossy(user.as_bytes()).into_owned(),
+            None if self.has_credentials(headers) => "(bearer token)".into(),
+            None => "(anonymous)".into(),
+        }
+    }
+
+    /// From `Authorization`, or from where a browser's WebSocket has to put it.
+    pub fn bearer_token(headers: &HeaderMap) -> Option<Cow<'_, [u8]>> {
+        let Some(value) = headers.get(AUTHORIZATION) else {
+            let encoded =
+                items(headers, SEC_WEBSOCKET_PROTOCOL).find_map(|protocol| protocol.strip_prefix(WEBSOCKET_TOKEN))?;
+            return URL_SAFE_NO_PAD.decode(encoded).ok().map(Cow::Owned);
+        };
+        let (scheme, token) = value.as_bytes().split_at_checked("Bearer ".len())?;
+        scheme.eq_ignore_ascii_case(b"Bearer ").then(|| token.trim_ascii().into())
+    }
+
+    /// Replaces whatever `X-Remote-*` the request came with by what specgate has verified.
+    pub fn set_remote_headers(&self, headers: &mut HeaderMap) {
+        remove_where(headers, |name| name.as_str().starts_with(REMOTE));
+        for (name, value) in &self.verified {
+            headers.append(name, value.clone());
+        }
+    }
+
+    /// The headers with which an upstream takes another request for this caller's.
+    pub fn credentials(&self, headers: &HeaderMap) -> HeaderMap {
+        let mut credentials = HeaderMap::new();
+        for (name, value) in self.identifying(headers) {
+            credentials.append(name, value.clone());
+        }
+        // Only an upgrade can carry its token in the WebSocket header.
+        if credentials.remove(SEC_WEBSOCKET_PROTOCOL).is_some()
+            && let Some(value) = Self::bearer_token(headers)
+                .and_then(|token| HeaderValue::from_bytes(&[b"Bearer ", &*token].concat()).ok())
+        {
+            credentials.entry(AUTHORIZATION).or_insert(value);
+        }
+        credentials
+    }
+
+    /// Stands for this whole identity, extras and impersonation included, in one `scope`.
+    pub fn digest(&self, headers: &HeaderMap, scope: [&str; 2]) -> Digest {
+        let identity = self.identifying(headers).flat_map(|(name, value)| [name.as_str().as_bytes(), value.as_bytes()]);
+        let mut hasher = blake3::Hasher::new();
+        // No name or value can hold a newline.
+        for part in scope.map(str::as_bytes).into_iter().chain(identity) {
+            hasher.update(part).update(b"\n");
+        }
+        hasher.finalize().into()
+    }
+
+    fn identifying<'a>(&'a self, headers: &'a HeaderMap) -> impl Iterator<Item = (&'a HeaderName, &'a HeaderValue)> {
+        let identifies = |name: &HeaderName| {
+            matches!(*name, AUTHORIZATION | SEC_WEBSOCKET_PROTOCOL) || name.as_str().starts_with("impersonate-")
+        };
+        headers
+            .iter()
+            .filter(move |(name, _)| identifies(name))
+            .chain(self.verified.iter().map(|(name, value)| (name, value)))
+    }
+}

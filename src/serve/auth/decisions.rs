@@ -1,0 +1,57 @@
+//! What the upstream has lately said of each caller in each workspace.
+
+use std::time::Duration;
+
+use foldhash::fast::RandomState;
+use moka::future::Cache;
+
+use crate::model::digest::Digest;
+use crate::model::status::Status;
+
+const ALLOWED_FOR: Duration = Duration::from_secs(10);
+const REFUSED_FOR: Duration = Duration::from_secs(1);
+
+/// Two caches, so that a flood of bad tokens pushes out no good one.
+pub struct Decisions {
+    allowed: Cache<Digest, (), RandomState>,
+    refused: Cache<Digest, Status, RandomState>,
+}
+
+impl Default for Decisions {
+    fn default() -> Self {
+        Self {
+            allowed: Cache::builder()
+                .max_capacity(100_000)
+                .time_to_live(ALLOWED_FOR)
+                .build_with_hasher(RandomState::default()),
+            refused: Cache::builder()
+                .max_capacity(2_000)
+                .time_to_live(REFUSED_FOR)
+                .build_with_hasher(RandomState::default()),
+        }
+    }
+}
+
+impl Decisions {
+    /// Runs `ask` unless the answer for `caller` is known. A failure to ask is a refusal that is not remembered.
+    pub async fn decide<F: Future<Output = Result<(), Status>>>(
+        &self,
+        caller: Digest,
+        ask: impl FnOnce() -> F,
+    ) -> Result<(), Status> {
+        if self.allowed.contains_key(&caller) {
+            return Ok(());
+        }
+        Box::pin(async {
+            if let Some(refusal) = self.refused.get(&caller).await {
+                return Err(refusal);
+            }
+            let Err(refusal) = self.allowed.try_get_with(caller, ask()).await else { return Ok(()) };
+            if refusal.is_denial() {
+                self.refused.insert(caller, Status::clone(&refusal)).await;
+            }
+            Err(Status::clone(&refusal))
+        })
+        .await
+    }
+}

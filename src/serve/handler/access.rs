@@ -1,0 +1,150 @@
+//! Whether a caller may learn anything of a workspace from specgate itself.
+
+use std::time::Duration;
+
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
+use http::StatusCode;
+
+use super::as_caller::AsCaller;
+use super::exchange::Exchange;
+use crate::model::path::WILDCARD;
+use crate::model::status::Status;
+use crate::net::fetch::{self, Failure};
+use crate::serve::auth::{Caller, Policy, Tokens};
+use crate::sources::{ApiServer, Apis, Reading, ReadingRequest, Scope};
+
+/// How long each of several authorizers is waited for alone, so that one which hangs holds nobody out.
+const HEAD_START: Duration = Duration::from_millis(250);
+
+/// The workspace, for a caller who may read its documents.
+pub async fn admit(exchange: &Exchange<'_>, scope: &Scope<'_>, is_for_discovery: bool) -> Result<Reading, Status> {
+    let Apis::ReadAsCaller(reader, server) = &scope.apis else {
+        authorize(exchange, scope).await?;
+        return match &scope.apis {
+            Apis::Known(workspace) => Ok(Reading::Current(workspace.clone())),
+            Apis::OfExport(catalog, export) => {
+                Box::pin(exchange.shared.export_apis.of(export, catalog)).await.map(Reading::Current)
+            }
+            _ => Err(scope.missing()),
+        };
+    };
+    check_token_file(exchange, scope)?;
+    let caller = exchange.caller.digest(&exchange.head.headers, scope.identity());
+    let request = ReadingRequest { name: scope.tenant(), caller, is_for_discovery };
+    if let Some(reading) = reader.recent(&request).await {
+        return Ok(reading);
+    }
+    Box::pin(async {
+        let top = server.top();
+        let reading = reader.read(&request, &AsCaller::new(exchange, server)?, &AsCaller::new(exchange, &top)?).await;
+        reading.map_err(|failure| refusal(exchange, scope, failure))
+    })
+    .await
+}
+
+/// Whether anybody may read the scope's documents, so that a shared cache may keep them.
+pub fn is_public(exchange: &Exchange, scope: &Scope) -> bool {
+    matches!(exchange.shared.policy, Policy::Open) && !matches!(scope.apis, Apis::ReadAsCaller(..))
+}
+
+pub async fn authorize(exchange: &Exchange<'_>, scope: &Scope<'_>) -> Result<(), Status> {
+    let Policy::Delegate(decisions) = &exchange.shared.policy else { return check_token_file(exchange, scope) };
+    let identity = if scope.name.is_empty() { ["", exchange.address.virtual_root()] } else { scope.identity() };
+    let caller = exchange.caller.digest(&exchange.head.headers, identity);
+    decisions.decide(caller, || ask_authorizers(exchange, scope)).await
+}
+
+/// Passes under any other policy.
+pub fn check_token_file(exchange: &Exchange, scope: &Scope) -> Result<(), Status> {
+    let Policy::TokenFile(tokens) = &exchange.shared.policy else { return Ok(()) };
+    let (path, cluster) = match &scope.export {
+        Some(export) => (export.workspace_path.as_str(), export.cluster.as_str()),
+        None => (scope.workspace().map_or(scope.name, |workspace| &workspace.path), scope.cluster()),
+    };
+    // kcp puts a user's name into the path of their home as it is, so one with a colon spells somebody else's.
+    let is_anothers = path.starts_with("user:") && !leads_to(exchange, path, cluster);
+    let path = if is_anothers { cluster } else { path };
+    require_token_for(exchange, scope, &tokens.load(), &[path, cluster])
+}
+
+/// A request at an export's address reaches other tenants' objects, so its token must be one for everything.
+pub fn check_token_file_at_export(exchange: &Exchange, scope: &Scope) -> Result<(), Status> {
+    match (&exchange.shared.policy, &scope.export) {
+        (Policy::TokenFile(tokens), Some(_)) => require_token_for(exchange, scope, &tokens.load(), &[WILDCARD]),
+        _ => Ok(()),
+    }
+}
+
+fn require_token_for(exchange: &Exchange, scope: &Scope, tokens: &Tokens, names: &[&str]) -> Result<(), Status> {
+    let token = Caller::bearer_token(&exchange.head.headers);
+    let checked = tokens.check(token.as_deref(), names);
+    checked.map_err(|refusal| if refusal.code == StatusCode::FORBIDDEN { scope.forbidden() } else { refusal })
+}
+
+fn leads_to(exchange: &Exchange, path: &str, cluster: &str) -> bool {
+    let named = exchange.shared.loaded_source().and_then(|source| source.scope(Some(path)));
+    named.is_ok_and(|named| named.cluster() == cluster)
+}
+
+async fn ask_authorizers(exchange: &Exchange<'_>, scope: &Scope<'_>) -> Result<(), Status> {
+    let mut authorizers = scope.authorizers();
+    if scope.name.is_empty() {
+        for authorizer in &mut authorizers {
+            exchange.address.virtual_root().clone_into(&mut authorizer.root);
+        }
+    }
+    let mut verdicts = FuturesUnordered::new();
+    for (position, authorizer) in (0..).zip(&authorizers) {
+        verdicts.push(async move {
+            if position > 0 {
+                tokio::time::sleep(HEAD_START * position).await;
+            }
+            ask(exchange, scope, authorizer, "/api").await
+        });
+    }
+    let mut last = None;
+    while let Some(verdict) = verdicts.next().await {
+        match verdict {
+            Err(failure) if !failure.code.is_client_error() => last = Some(failure),
+            verdict => return verdict,
+        }
+    }
+    match (scope.export_object(), last) {
+        (Some(export), _) => match ask(exchange, scope, &export, "").await {
+            Err(refusal) if refusal.code == StatusCode::NOT_FOUND => Err(scope.forbidden()),
+            verdict => verdict,
+        },
+        (None, Some(failure)) => Err(failure),
+        (None, None) if exchange.has_credentials() => Err(scope.forbidden()),
+        (None, None) => Err(Status::unauthorized()),
+    }
+}
+
+async fn ask(exchange: &Exchange<'_>, scope: &Scope<'_>, server: &ApiServer<'_>, path: &str) -> Result<(), Status> {
+    let answer = fetch::body(&AsCaller::new(exchange, server)?, path).await;
+    answer.map(drop).map_err(|failure| refusal(exchange, scope, failure))
+}
+
+/// Relays the upstream's refusal. Whatever else went wrong, nobody is let in.
+fn refusal(exchange: &Exchange, scope: &Scope, failure: Failure) -> Status {
+    if failure.is_denial() && !exchange.has_credentials() {
+        return Status::unauthorized();
+    }
+    // The upstream's own words would tell whether the export exists.
+    match failure.status().filter(|_| scope.export.is_some()) {
+        Some(StatusCode::UNAUTHORIZED) => return Status::unauthorized(),
+        Some(StatusCode::FORBIDDEN) => return Status::forbidden_export(),
+        _ => {}
+    }
+    match &failure {
+        Failure::Refused(answer)
+            if answer.status().is_client_error() || answer.status() == StatusCode::LOOP_DETECTED =>
+        {
+            Status::relay(answer)
+        }
+        _ => Status::unavailable(format!(
+            "the upstream cannot say whether you may use this workspace, or what it has: {failure}"
+        )),
+    }
+}

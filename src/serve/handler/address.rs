@@ -1,0 +1,198 @@
+//! Splits a request's path into the ingress prefix, the export, the workspace and the rest.
+//!
+//! Decisions use the decoded path, as the upstream's will. What is sent on is the path as it came.
+
+use std::borrow::Cow;
+
+use http::{StatusCode, Uri};
+use percent_encoding::percent_decode_str;
+
+use crate::model::path::{self, ExportName, PATH_RULE, WILDCARD};
+use crate::model::status::Status;
+
+const LONGEST_PATH: usize = 8192;
+const CLUSTERS: &str = "/clusters/";
+const EXPORTS: &str = "/services/apiexport/";
+
+#[derive(Debug)]
+pub struct Address<'a> {
+    /// Only together with a workspace, which is then its consumer or `*`.
+    pub export: Option<ExportName<'a>>,
+    pub workspace: Option<Cow<'a, str>>,
+    /// A second `/clusters/<workspace>` that spells it otherwise.
+    pub repeated: Option<Cow<'a, str>>,
+    /// The export's address and `/clusters/<workspace>` as they came, or nothing.
+    pub raw_workspace: &'a str,
+    /// What follows the workspace, as it came.
+    pub raw_rest: &'a str,
+    pub rest: Cow<'a, str>,
+    pub query: Option<&'a str>,
+}
+
+impl<'a> Address<'a> {
+    pub fn parse(uri: &'a Uri, prefix: &str) -> Result<Self, Status> {
+        let whole = uri.path();
+        if whole.len() > LONGEST_PATH {
+            return Err(Status::new(
+                StatusCode::URI_TOO_LONG,
+                format!("the path is longer than the limit of {LONGEST_PATH} bytes"),
+            ));
+        }
+        if !whole.starts_with('/') {
+            return Err(Status::bad_request("the request must be for a path"));
+        }
+        if decode(whole).split('/').any(|segment| segment == "." || segment == "..") {
+            return Err(Status::bad_request("the path has a `.` or `..` segment"));
+        }
+        // An ingress may strip its prefix or leave it on.
+        let path = whole.strip_prefix(prefix).filter(|rest| rest.is_empty() || rest.starts_with('/')).unwrap_or(whole);
+        let (export, after_export) = split_export(path).map_or((None, path), |(export, rest)| (Some(export), rest));
+        if path == CLUSTERS {
+            let rest = path.into();
+            return Ok(Self {
+                export,
+                workspace: None,
+                repeated: None,
+                raw_workspace: "",
+                raw_rest: path,
+                rest,
+                query: uri.query(),
+            });
+        }
+        let (workspace, after_first) = split_workspace(after_export)?;
+        let repeated_export = split_export(after_first).filter(|(second, _)| Some(second) == export.as_ref());
+        let (second, raw_rest) = split_workspace(repeated_export.map_or(after_first, |(_, rest)| rest))?;
+        if !raw_rest.is_empty() && !raw_rest.starts_with('/') {
+            return Err(Status::bad_request("the slash after the workspace must not be encoded"));
+        }
+        Ok(Self {
+            repeated: second.filter(|second| Some(second) != workspace.as_ref()),
+            export,
+            workspace,
+            raw_workspace: &path[..path.len() - after_first.len()],
+            raw_rest,
+            rest: decode(raw_rest),
+            query: uri.query(),
+        })
+    }
+
+    /// What follows the workspace, decoded and with no slash at its end.
+    pub fn path(&self) -> &str {
+        self.rest.strip_suffix('/').unwrap_or(&self.rest)
+    }
+
+    /// What comes before Kubernetes' own path in one of kcp's virtual workspaces, as it came. Empty anywhere else.
+    pub fn virtual_root(&self) -> &'a str {
+        let path = self.raw_rest;
+        let Some(clusters) = path.find(CLUSTERS).filter(|_| path.starts_with("/services/")) else { return "" };
+        let name = clusters + CLUSTERS.len();
+        &path[..path[name..].find('/').map_or(path.len(), |length| name + length)]
+    }
+
+    pub fn parameters(&self) -> form_urlencoded::Parse<'a> {
+        form_urlencoded::parse(self.query.unwrap_or_default().as_bytes())
+    }
+
+    /// Kubernetes reads the first of a repeated parameter.
+    pub fn parameter(&self, name: &str) -> Option<Cow<'a, str>> {
+        self.parameters().find(|(key, _)| key == name).map(|(_, value)| value)
+    }
+
+    /// As Kubernetes reads a boolean parameter.
+    pub fn flag(&self, name: &str) -> bool {
+        self.parameter(name).is_some_and(|value| value != "0" && !value.eq_ignore_ascii_case("false"))
+    }
+}
+
+fn decode(raw: &str) -> Cow<'_, str> {
+    percent_decode_str(raw).decode_utf8_lossy()
+}
+
+/// The export that `raw` starts with, and the `/clusters/` that follows it. Any other path is the upstream's to read.
+fn split_export(raw: &str) -> Option<(ExportName<'_>, &str)> {
+    let (workspace, after_workspace) = raw.strip_prefix(EXPORTS)?.split_once('/')?;
+    let (name, rest) = after_workspace.split_at(after_workspace.find('/')?);
+    let export = ExportName { workspace: decode(workspace), name: decode(name) };
+    let is_name = export.name.split('.').all(|part| !part.is_empty() && part.bytes().all(path::is_name_byte));
+    (path::is_path(&export.workspace) && is_name && rest.starts_with(CLUSTERS)).then_some((export, rest))
+}
+
+/// The workspace that `raw` starts with, if any, and what follows it.
+fn split_workspace(raw: &str) -> Result<(Option<Cow<'_, str>>, &str), Status> {
+    let decoded = decode(raw);
+    let Some(after) = decoded.strip_prefix(CLUSTERS) else { return Ok((None, raw)) };
+    let name = after.split('/').next().unwrap_or_default();
+    if name != WILDCARD && !path::is_path(name) {
+        return Err(Status::bad_request(format!("{name:?} is no workspace path or cluster name: {PATH_RULE}")));
+    }
+    // All that was matched is ASCII without a percent sign, so each of its bytes came as one byte or as three.
+    let mut end = 0;
+    for _ in 0..CLUSTERS.len() + name.len() {
+        end += if raw.as_bytes().get(end) == Some(&b'%') { 3 } else { 1 };
+    }
+    let (raw_workspace, rest) = raw.split_at_checked(end).unwrap_or((raw, ""));
+    let name = match raw_workspace.strip_prefix(CLUSTERS) {
+        Some(unencoded) if unencoded == name => Cow::Borrowed(unencoded),
+        _ => Cow::Owned(name.to_owned()),
+    };
+    Ok((Some(name), rest))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn parse(path: &str) -> Result<(Option<String>, Option<String>, String), u16> {
+        let uri = path.parse().unwrap();
+        let address = Address::parse(&uri, "/k8s").map_err(|status| status.code.as_u16())?;
+        Ok((address.workspace.map(Cow::into_owned), address.repeated.map(Cow::into_owned), address.raw_rest.to_owned()))
+    }
+
+    #[test]
+    fn every_spelling_of_a_workspace_is_that_workspace() {
+        for path in [
+            "/clusters/root:a",
+            "/k8s/clusters/root%3Aa",
+            "/%63lusters%2Froot:%61",
+            "/clusters/root:a/clusters/root%3aa",
+        ] {
+            assert_eq!(
+                parse(&format!("{path}/api/x%2Fy/")),
+                Ok((Some("root:a".into()), None, "/api/x%2Fy/".into())),
+                "{path}"
+            );
+        }
+        assert_eq!(parse("/k8sx/api"), Ok((None, None, "/k8sx/api".into())));
+        assert_eq!(parse("/clusters/a/clusters/b"), Ok((Some("a".into()), Some("b".into()), String::new())));
+    }
+
+    #[test]
+    fn an_exports_address_needs_a_cluster_and_may_come_twice() {
+        let once = "/services/apiexport/root%3Ap/a.io/clusters/*";
+        for (path, has_export) in [
+            (format!("/k8s{once}/api"), true),
+            (format!("{once}{once}/api"), true),
+            (format!("{once}/clusters/*/api"), true),
+            ("/services/apiexport/root:p/a.io/api".into(), false),
+            ("/services/apiexport/root:p/a%3Fb/clusters/*/api".into(), false),
+            ("/services/apiexport/root:p%2Fq/a.io/clusters/*/api".into(), false),
+        ] {
+            let uri = path.parse().unwrap();
+            let address = Address::parse(&uri, "/k8s").unwrap();
+            let expected = has_export.then(|| ExportName { workspace: "root:p".into(), name: "a.io".into() });
+            assert_eq!((address.export, address.raw_rest), (expected, if has_export { "/api" } else { &path }));
+        }
+    }
+
+    #[test]
+    fn paths_that_an_upstream_could_read_otherwise_are_refused() {
+        let dots = ["/a/../b", "/a/.", "/a/%2e%2E/b", "/a%2F..%2Fb", "/clusters/a/.%2e/b/api"];
+        for path in
+            dots.into_iter().chain(["/clusters//api", "/clusters/A/api", "/clusters/a%2Fapi", "/clusters/%ff/api", "*"])
+        {
+            assert_eq!(parse(path), Err(400), "{path}");
+        }
+        assert_eq!(parse(&"/a".repeat(5000)), Err(414));
+        assert!(parse("/a/..b/.../c.").is_ok());
+    }
+}

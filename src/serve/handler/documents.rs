@@ -1,0 +1,179 @@
+//! The HTTP side of a document: its form, its validators and how long it may be cached.
+
+use std::time::{Duration, SystemTime};
+
+use http::header::{
+    CACHE_CONTROL, CONTENT_ENCODING, CONTENT_TYPE, ETAG, EXPIRES, IF_MATCH, IF_NONE_MATCH, LOCATION, USER_AGENT, VARY,
+};
+use http::{HeaderMap, HeaderValue, Method, Response, StatusCode};
+
+use super::access;
+use super::address::Address;
+use super::body::Body;
+use super::exchange::Exchange;
+use super::negotiate::{self, Offer};
+use super::query;
+use super::route::RequestedDocument;
+use crate::documents::{self, Document, Encoding, Format, Missing, Recipient};
+use crate::model::api_set::ApiSet;
+use crate::model::digest::Digest;
+use crate::model::status::Status;
+use crate::net::headers;
+use crate::sources::Scope;
+use crate::util::budget::Owner;
+
+/// Marks a request that has been redirected once. A second replica that disagrees must not send it back.
+const REDIRECTED: &str = "redirected";
+/// Finding and planning a document takes time for each API, so a workspace with more takes turns at it.
+const MOST_APIS_UNPACED: usize = 100;
+const YEAR: Duration = Duration::from_secs(365 * 24 * 3600);
+
+#[derive(Clone, Copy, PartialEq)]
+enum Caching {
+    Revalidate,
+    /// The URL has the document's hash.
+    Forever,
+    /// The URL has another document's hash.
+    Never,
+}
+
+impl Caching {
+    /// `None` if the client must be sent to the current hash.
+    fn of(document: &Document, digest: Digest, address: &Address) -> Option<Self> {
+        if !matches!(document, Document::V3(_)) {
+            return Some(Self::Revalidate);
+        }
+        match address.parameter("hash").as_deref() {
+            None | Some("") => Some(Self::Revalidate),
+            Some(hash) if hash.as_bytes() == digest.hex() => Some(Self::Forever),
+            Some(_) if address.parameter(REDIRECTED).is_some() => Some(Self::Never),
+            Some(_) => None,
+        }
+    }
+}
+
+/// The caller has been let in.
+pub async fn serve(
+    exchange: &Exchange<'_>,
+    scope: &Scope<'_>,
+    apis: &ApiSet,
+    document: &RequestedDocument,
+) -> Result<Response<Body>, Status> {
+    exchange.require_read()?;
+    let document = document.as_ref().map_err(|query| Status::bad_request(&query.cause))?;
+    let offer = choose_offer(document, exchange)?;
+    let document = match document {
+        Document::Groups { core, .. } => &Document::Groups { core: *core, aggregated: offer.is_aggregated() },
+        other => other,
+    };
+    if apis.own.len() > MOST_APIS_UNPACED {
+        let _ = exchange.pacer.next_turn(Owner::of(scope.tenant())).await;
+    }
+    let digest = document.digest(apis).map_err(|missing| match missing {
+        Missing::NotFound(_) => Status::not_found(missing.to_string()),
+        Missing::BadFilter(_) => Status::bad_request(missing.to_string()),
+    })?;
+    let Some(caching) = Caching::of(document, digest, exchange.address) else { return Ok(redirect(digest)) };
+    let encoding = choose_encoding(document, offer, exchange);
+
+    let asked = &exchange.head.headers;
+    let etag = quoted(encoding.tag(digest));
+    if asked.contains_key(IF_MATCH) && !negotiate::lists_etag(asked, IF_MATCH, &etag) {
+        return Err(Status::new(StatusCode::PRECONDITION_FAILED, "the document has another ETag than If-Match names"));
+    }
+    let mut response = Response::new(Body::default());
+    *response.headers_mut() = cache_headers(caching, access::is_public(exchange, scope), offer, &etag);
+    for warning in query::warnings(exchange.address, document) {
+        headers::warn(response.headers_mut(), &warning);
+    }
+    if negotiate::lists_etag(asked, IF_NONE_MATCH, &etag) {
+        *response.status_mut() = StatusCode::NOT_MODIFIED;
+        return Ok(response);
+    }
+    let recipient = Recipient { owner: Owner::of(scope.tenant()), needs_length: exchange.head.method == Method::HEAD };
+    let content = exchange.shared.documents.render(apis, document, digest, encoding, recipient).await;
+    let content = content.map_err(|error| match error {
+        documents::Error::Build(_) => Status::internal(error.to_string()),
+        documents::Error::Busy => Status::new(StatusCode::TOO_MANY_REQUESTS, error.to_string()).retry_soon(),
+    })?;
+    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(offer.content_type));
+    if encoding.gzip {
+        response.headers_mut().insert(CONTENT_ENCODING, const { HeaderValue::from_static("gzip") });
+    }
+    *response.body_mut() = Body::paced(content, exchange.pacer, recipient.owner);
+    Ok(response)
+}
+
+fn choose_offer(document: &Document, exchange: &Exchange) -> Result<&'static Offer, Status> {
+    if matches!(document, Document::Bundle(_)) && exchange.address.parameter("format").as_deref() == Some("yaml") {
+        return Ok(&negotiate::YAML_OFFER);
+    }
+    negotiate::choose(document, &exchange.head.headers).map_err(not_acceptable)
+}
+
+fn choose_encoding(document: &Document, offer: &Offer, exchange: &Exchange) -> Encoding {
+    let is_indented = offer.format == Format::Json && is_read_by_a_person(document, exchange);
+    let format = if is_indented { Format::IndentedJson } else { offer.format };
+    Encoding { format, gzip: negotiate::accepts_gzip(&exchange.head.headers) }
+}
+
+fn quoted(tag: Digest) -> [u8; 34] {
+    let mut etag = [b'"'; 34];
+    etag[1..33].copy_from_slice(&tag.hex());
+    etag
+}
+
+fn cache_headers(caching: Caching, is_public: bool, offer: &Offer, etag: &[u8]) -> HeaderMap {
+    let control = match caching {
+        Caching::Forever if is_public => const { HeaderValue::from_static("public, immutable") },
+        Caching::Forever => const { HeaderValue::from_static("private, immutable") },
+        Caching::Never => const { HeaderValue::from_static("no-store") },
+        Caching::Revalidate if is_public && offer.is_aggregated() => const { HeaderValue::from_static("public") },
+        Caching::Revalidate => const { HeaderValue::from_static("no-cache, private") },
+    };
+    let mut headers = HeaderMap::with_capacity(8);
+    headers.insert(CACHE_CONTROL, control);
+    headers.insert(VARY, const { HeaderValue::from_static("Accept, Accept-Encoding") });
+    if let Ok(etag) = HeaderValue::from_bytes(etag) {
+        headers.insert(ETAG, etag);
+    }
+    if caching == Caching::Forever
+        && let Ok(date) = httpdate::fmt_http_date(SystemTime::now() + YEAR).try_into()
+    {
+        headers.insert(EXPIRES, date);
+    }
+    headers
+}
+
+fn not_acceptable(offers: &[Offer]) -> Status {
+    let types: Vec<_> = offers.iter().map(|offer| offer.content_type).collect();
+    Status::new(StatusCode::NOT_ACCEPTABLE, format!("Accept names none of this document's types: {}", types.join(", ")))
+}
+
+/// Where Kubernetes indents its JSON, or would.
+fn is_read_by_a_person(document: &Document, exchange: &Exchange) -> bool {
+    let is_tool = |agent: &HeaderValue| {
+        [&b"curl"[..], b"Wget", b"Mozilla/5.0"].iter().any(|name| agent.as_bytes().starts_with(name))
+    };
+    match document {
+        Document::Version | Document::Contents | Document::JsonSchemaIndex => true,
+        Document::Groups { .. } | Document::Group(_) | Document::Resources { .. } => {
+            match exchange.address.parameter("pretty") {
+                Some(pretty) => ["1", "t", "true"].iter().any(|yes| pretty.eq_ignore_ascii_case(yes)),
+                None => exchange.head.headers.get(USER_AGENT).is_some_and(is_tool),
+            }
+        }
+        _ => false,
+    }
+}
+
+/// The location is relative, so it keeps the workspace and any prefix that an ingress has stripped.
+fn redirect(current: Digest) -> Response<Body> {
+    let mut response = Response::new(Body::default());
+    *response.status_mut() = StatusCode::MOVED_PERMANENTLY;
+    if let Ok(location) = format!("?{REDIRECTED}=1&hash={current}").try_into() {
+        response.headers_mut().insert(LOCATION, location);
+    }
+    response.headers_mut().insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));
+    response
+}

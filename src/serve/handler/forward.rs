@@ -1,0 +1,73 @@
+//! Sends a request where its scope says, and keeps a stranger from learning anything by its failure.
+
+use http::{Response, StatusCode};
+use hyper::body::Incoming;
+
+use super::body::Body;
+use super::exchange::Exchange;
+use super::request_info::RequestInfo;
+use super::send::{SendFailure, send};
+use super::{access, wildcard};
+use crate::model::status::Status;
+use crate::sources::{Apis, Destination, Scope};
+
+pub async fn forward(
+    exchange: &mut Exchange<'_>,
+    scope: &Scope<'_>,
+    info: RequestInfo<'_>,
+    body: Incoming,
+) -> Result<Response<Body>, Status> {
+    access::check_token_file(exchange, scope)?;
+    let outcome = match scope.wildcard(info.resource) {
+        Some(wildcard) => Box::pin(wildcard::answer(exchange, scope, wildcard, info, body)).await,
+        None => match scope.destination(info.resource) {
+            Ok(upstream) if wildcard::is_passed_on(scope, info) => {
+                Box::pin(wildcard::pass_on(exchange, scope, &upstream, info, body)).await
+            }
+            Ok(destination) => match send(exchange, scope, &destination, info, None, body).await {
+                Err(failure) if !destination.is_endpoint && scope.export.is_none() => return Err(failure.status),
+                outcome => outcome,
+            },
+            // specgate knows nothing of this scope that its failure could tell.
+            Err(status) if matches!(scope.apis, Apis::PassedOn) && scope.export.is_none() => return Err(status),
+            Err(status) => Err(status.into()),
+        },
+    };
+    match outcome {
+        Ok(response) if tells_of_export(scope, response.status()) => match access::authorize(exchange, scope).await {
+            Err(refusal) if refusal.is_denial() => Err(refusal),
+            _ => Ok(response),
+        },
+        Ok(response) => Ok(response),
+        Err(failure) => Err(as_the_caller_may_hear(exchange, scope, failure).await),
+    }
+}
+
+/// Sends a request for a document where the scope would not by itself.
+pub async fn forward_to(
+    exchange: &mut Exchange<'_>,
+    scope: &Scope<'_>,
+    destination: &Destination<'_>,
+    body: Incoming,
+) -> Result<Response<Body>, Status> {
+    access::check_token_file(exchange, scope)?;
+    send(exchange, scope, destination, RequestInfo::default(), None, body).await.map_err(|failure| failure.status)
+}
+
+/// kcp refuses in other words where an export exists than where it does not.
+fn tells_of_export(scope: &Scope, code: StatusCode) -> bool {
+    let is_unknown = matches!(scope.apis, Apis::PassedOn | Apis::ReadAsCaller(..));
+    scope.export.is_some() && (matches!(code.as_u16(), 401 | 403) || (is_unknown && code.as_u16() >= 400))
+}
+
+/// No upstream has checked this caller, and the failure tells what the workspace binds.
+async fn as_the_caller_may_hear(exchange: &Exchange<'_>, scope: &Scope<'_>, failure: SendFailure) -> Status {
+    match access::authorize(exchange, scope).await {
+        Ok(()) => failure.status,
+        // The check's own answer would say that nothing has happened, and may invite a repeat.
+        Err(_) if failure.may_have_written => {
+            Status::new(failure.status.code, "the upstream did not answer, and may have carried the request out")
+        }
+        Err(refusal) => refusal,
+    }
+}

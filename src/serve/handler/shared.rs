@@ -1,0 +1,81 @@
+//! What all worker threads share.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use regex::Regex;
+use tokio::sync::SetOnce;
+use tokio_util::sync::CancellationToken;
+
+use super::budgets::UpstreamBudgets;
+use super::streams::Streams;
+use crate::documents::Documents;
+use crate::model::status::Status;
+use crate::net::proxy::{Balancer, Proxy};
+use crate::serve::auth::Policy;
+use crate::sources::health::Health;
+use crate::sources::{ExportApis, Source};
+use crate::util::metrics::Metrics;
+
+/// How long a request waits for the source's first load.
+const LOAD_PATIENCE: Duration = Duration::from_secs(10);
+
+pub struct Settings {
+    /// Empty, or a path with no trailing slash.
+    pub path_prefix: String,
+    pub upstream_timeout: Duration,
+    pub stall_timeout: Duration,
+    pub max_body_size: u64,
+    pub access_log: bool,
+    pub cors_origins: Vec<Regex>,
+}
+
+pub struct Shared {
+    pub settings: Settings,
+    /// Set once it has loaded.
+    pub source: SetOnce<Box<dyn Source>>,
+    pub policy: Policy,
+    pub documents: Documents,
+    pub export_apis: ExportApis,
+    pub balancer: Arc<Balancer>,
+    pub streams: Arc<Streams>,
+    pub budgets: UpstreamBudgets,
+    pub health: Arc<Health>,
+    pub metrics: Metrics,
+    /// Cancelled when the process has been told to stop, which turns `/readyz` off.
+    pub stopping: CancellationToken,
+}
+
+impl Shared {
+    /// It belongs to the runtime that this is called in.
+    pub fn new_proxy(&self) -> Proxy {
+        Proxy::new(self.balancer.clone(), self.metrics.upstream_repeats.clone())
+    }
+
+    pub fn loaded_source(&self) -> Result<&dyn Source, Status> {
+        let source = self
+            .source
+            .get()
+            .ok_or_else(|| Status::unavailable("specgate is still loading its source").retry_soon())?;
+        Ok(source.as_ref())
+    }
+
+    pub(super) async fn wait_for_source(&self) -> Result<&dyn Source, Status> {
+        if !self.source.initialized() {
+            let _ = Box::pin(tokio::time::timeout(LOAD_PATIENCE, self.source.wait())).await;
+        }
+        self.loaded_source()
+    }
+
+    pub fn readiness(&self) -> Result<(), Status> {
+        if self.stopping.is_cancelled() {
+            return Err(Status::unavailable("specgate is stopping"));
+        }
+        self.loaded_source()?.readiness()
+    }
+
+    /// 0 while the source is loading, or if it cannot list its workspaces.
+    pub fn workspace_count(&self) -> usize {
+        self.source.get().and_then(|source| source.workspace_count()).unwrap_or(0)
+    }
+}

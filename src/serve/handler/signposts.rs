@@ -1,0 +1,134 @@
+//! Says what there is, at the paths that people try first and that no upstream would get.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::header::{CACHE_CONTROL, CONTENT_TYPE};
+use http::{HeaderValue, Response};
+use serde_json::{Value, json};
+use tokio::sync::Semaphore;
+
+use super::access;
+use super::address::Address;
+use super::body::Body;
+use super::exchange::Exchange;
+use super::shared::Shared;
+use crate::catalog::Workspace;
+use crate::documents::listing_of_documents;
+use crate::model::status::Status;
+use crate::openapi::media::JSON;
+use crate::serve::auth::Policy;
+use crate::sources::{ResourceName, Scope, Source};
+
+const PAGE_SIZE: usize = 500;
+/// With more workspaces, a mistyped one gets no advice.
+const MOST_COMPARED: usize = 50_000;
+const LONGEST_COMPARED: usize = 128;
+const PATIENCE_FOR_ADVICE: Duration = Duration::from_millis(200);
+
+#[derive(Clone, Copy)]
+pub enum Signpost {
+    Top,
+    Workspaces,
+    Workspace,
+    Documents,
+}
+
+impl Signpost {
+    pub fn at(source: &dyn Source, address: &Address) -> Option<Self> {
+        let signpost = match (&address.workspace, address.path()) {
+            _ if address.export.is_some() || address.repeated.is_some() => return None,
+            // No upstream takes a workspace with no name.
+            (None, "/clusters") if address.rest.ends_with('/') => return Some(Self::Workspaces),
+            (None, "/clusters") => Self::Workspaces,
+            (None, "") => Self::Top,
+            (Some(_), "") => Self::Workspace,
+            (_, "/openapi") if !address.rest.ends_with('/') => Self::Documents,
+            _ => return None,
+        };
+        // The workspace that is named has no say, or the answer would tell a stranger whether it exists.
+        let is_dead_end = match source.scope(None) {
+            Ok(root) => root.destination(ResourceName::default()).is_err(),
+            Err(_) => address.workspace.is_none(),
+        };
+        is_dead_end.then_some(signpost)
+    }
+
+    pub async fn answer(self, exchange: &Exchange<'_>, source: &dyn Source) -> Result<Response<Body>, Status> {
+        if let Self::Workspace | Self::Documents = self {
+            let scope = source.scope(exchange.address.workspace.as_deref())?;
+            access::admit(exchange, &scope, true).await?;
+        }
+        exchange.require_read()?;
+        let content = match self {
+            Self::Top => json!({
+                "paths": ["/clusters", "/healthz", "/livez", "/readyz"],
+                "message": "Each workspace is below /clusters/<workspace>, with its documents at /clusters/<workspace>/openapi/",
+            }),
+            Self::Workspaces => workspaces(exchange).await?,
+            Self::Workspace => json!({"paths": ["/api", "/apis", "/openapi/", "/version"]}),
+            Self::Documents => listing_of_documents().into(),
+        };
+        let mut response = Response::new(Body::from(Bytes::from(format!("{content:#}\n"))));
+        response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(JSON));
+        response.headers_mut().insert(CACHE_CONTROL, HeaderValue::from_static("no-cache, private"));
+        Ok(response)
+    }
+}
+
+async fn workspaces(exchange: &Exchange<'_>) -> Result<Value, Status> {
+    if !matches!(exchange.shared.policy, Policy::Open) {
+        return Err(Status::not_found(
+            "workspaces are listed only with --auth none; yours is at /clusters/<its path>, such as /clusters/root:team/openapi/",
+        ));
+    }
+    let after = exchange.address.parameter("continue").unwrap_or_default().into_owned();
+    let page = search(exchange.shared, move |source| source.workspaces(&after, PAGE_SIZE + 1)).await?;
+    let paths = page.iter().take(PAGE_SIZE).map(|workspace| format!("/clusters/{}", workspace.path));
+    let mut listing = json!({"paths": Vec::from_iter(paths)});
+    if page.len() > PAGE_SIZE {
+        listing["continue"] = page[PAGE_SIZE - 1].path.as_str().into();
+    }
+    Ok(listing)
+}
+
+/// Only where anybody may read every workspace does this tell a stranger nothing.
+pub async fn advise(exchange: &Exchange<'_>, scope: &Scope<'_>, refusal: Status) -> Status {
+    let shared = exchange.shared;
+    if !matches!(shared.policy, Policy::Open) || scope.export.is_some() || scope.name.len() > LONGEST_COMPARED {
+        return refusal;
+    }
+    let name = scope.name.to_owned();
+    let searching = search(shared, move |source| {
+        let is_small = source.workspace_count().is_some_and(|count| count <= MOST_COMPARED);
+        nearest(&name, if is_small { source.workspaces("", MOST_COMPARED) } else { Vec::new() })
+    });
+    let advice = match tokio::time::timeout(PATIENCE_FOR_ADVICE, searching).await {
+        Ok(Ok(Some(nearest))) => format!("; the nearest is {:?}", nearest.path),
+        _ => String::new(),
+    };
+    Status::new(refusal.code, format!("workspace access not permitted: there is no workspace {:?}{advice}", scope.name))
+}
+
+/// A path's last part, given alone, is nearer than any misspelling.
+fn nearest(name: &str, workspaces: Vec<Arc<Workspace>>) -> Option<Arc<Workspace>> {
+    let ending = format!(":{name}");
+    let distance = |path: &str| if path.ends_with(&ending) { 0 } else { strsim::osa_distance(name, path) };
+    workspaces.into_iter().filter(|workspace| workspace.path != name).min_by_key(|workspace| distance(&workspace.path))
+}
+
+/// Going through all workspaces takes long, so it is done off the workers, one search at a time.
+async fn search<T: Send + 'static>(
+    shared: &Arc<Shared>,
+    work: impl FnOnce(&dyn Source) -> T + Send + 'static,
+) -> Result<T, Status> {
+    static TURN: Semaphore = Semaphore::const_new(1);
+    let turn = TURN.acquire().await;
+    let shared = shared.clone();
+    let searching = tokio::task::spawn_blocking(move || {
+        let _turn = turn;
+        shared.loaded_source().map(work)
+    });
+    searching.await.map_err(|error| Status::internal(error.to_string()))?
+}

@@ -1,0 +1,251 @@
+//! Requests with no end of their own: watches, logs and tunnels. They are counted, and ended at a stop.
+
+use std::sync::Arc;
+use std::task::{Context, Poll, ready};
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+
+use dashmap::DashMap;
+use http::header::{CONTENT_ENCODING, CONTENT_TYPE};
+use http::{StatusCode, response};
+use hyper::upgrade::OnUpgrade;
+use hyper_util::rt::TokioIo;
+use prometheus_client::metrics::gauge::Gauge;
+use tokio::io::AsyncWriteExt;
+use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use crate::catalog::{EndpointWatch, Gap};
+use crate::model::path::Name;
+use crate::model::status::Status;
+use crate::net::merge;
+use crate::util::budget::Share;
+
+/// client-go lists everything again after a watch that had no event and lasted less than a second.
+const MIN_WATCH_DURATION: Duration = Duration::from_millis(1200);
+
+pub struct Streams {
+    open: DashMap<Name, usize>,
+    most_per_workspace: usize,
+    gauge: Gauge,
+    /// Cancelled when watches are to end.
+    draining: CancellationToken,
+    /// What the stop waits for.
+    tasks: TaskTracker,
+}
+
+/// One of a workspace's streams.
+pub struct Permit {
+    streams: Arc<Streams>,
+    tenant: Name,
+    _connections: Option<Share>,
+}
+
+impl Streams {
+    pub fn new(most_per_workspace: usize, gauge: Gauge, draining: CancellationToken, tasks: TaskTracker) -> Arc<Self> {
+        Arc::new(Self { open: DashMap::new(), most_per_workspace, gauge, draining, tasks })
+    }
+
+    /// Takes nothing: only the upstream's yes shows that the caller is the workspace's.
+    pub(super) fn require_room(&self, tenant: &str, is_watch: bool) -> Result<(), Status> {
+        if is_watch && self.draining.is_cancelled() {
+            // 429 is the one status after which client-go resumes a watch without a list, however often it comes.
+            return Err(Status::new(StatusCode::TOO_MANY_REQUESTS, "this replica is stopping").retry_soon());
+        }
+        if self.open.get(tenant).is_some_and(|count| *count >= self.most_per_workspace) {
+            return Err(self.refusal());
+        }
+        Ok(())
+    }
+
+    /// `connection` is for a stream that has one to itself. A stream that `must_go_on` has had its effect upstream.
+    pub(super) fn open(
+        self: &Arc<Self>,
+        tenant: &str,
+        mut connection: Option<Share>,
+        must_go_on: bool,
+    ) -> Result<Permit, Status> {
+        if connection.as_mut().is_some_and(|connection| !connection.try_hold(1)) && !must_go_on {
+            return Err(no_connection());
+        }
+        self.open_holding(tenant, connection, must_go_on)
+    }
+
+    /// The same, for a stream that already holds its `connections`.
+    pub(super) fn open_holding(
+        self: &Arc<Self>,
+        tenant: &str,
+        connections: Option<Share>,
+        must_go_on: bool,
+    ) -> Result<Permit, Status> {
+        let mut count = self.open.entry(tenant.into()).or_default();
+        if *count >= self.most_per_workspace && !must_go_on {
+            return Err(self.refusal());
+        }
+        *count += 1;
+        self.gauge.inc();
+        Ok(Permit { streams: self.clone(), tenant: count.key().clone(), _connections: connections })
+    }
+
+    fn refusal(&self) -> Status {
+        let message =
+            format!("this workspace has reached the limit of {} open watches and streams", self.most_per_workspace);
+        Status::new(StatusCode::TOO_MANY_REQUESTS, message).retry_soon()
+    }
+}
+
+pub(super) fn no_connection() -> Status {
+    let message = "this workspace's watches and streams have all the connections to the upstream that they may";
+    Status::new(StatusCode::TOO_MANY_REQUESTS, message).retry_soon()
+}
+
+/// Gives the last event of a watch whose endpoints are outdated.
+pub(super) async fn until_outdated(endpoints: EndpointWatch) -> Status {
+    match endpoints.outdated().await {
+        Some(gap @ Gap::Unknown(_)) => Status::unavailable(gap.to_string()),
+        // Resuming this watch would give the old shard's deletions.
+        Some(gap @ Gap::Migration(_)) => Status::expired(format!("{gap}, so list again")),
+        None => Status::expired("the export's set of endpoints has changed, so list again"),
+    }
+}
+
+impl Drop for Permit {
+    fn drop(&mut self) {
+        self.streams.gauge.dec();
+        self.streams.open.remove_if_mut(&self.tenant, |_, count| {
+            *count -= 1;
+            *count == 0
+        });
+    }
+}
+
+impl Permit {
+    /// Copies both ways until both sides have closed. A stop ends a watch at once, and lets a shell finish.
+    pub(super) fn tunnel(self, downstream: OnUpgrade, upstream: OnUpgrade, is_watch: bool) {
+        self.streams.tasks.clone().spawn(async move {
+            let Ok((downstream, upstream)) = tokio::try_join!(downstream, upstream) else { return };
+            let mut downstream = TokioIo::new(downstream);
+            let mut upstream = TokioIo::new(upstream);
+            tokio::select! {
+                _ = tokio::io::copy_bidirectional(&mut downstream, &mut upstream) => {}
+                () = self.streams.draining.cancelled(), if is_watch => drop(downstream.shutdown().await),
+            }
+        });
+    }
+
+    /// Ends when watches are to.
+    pub(super) fn draining(&self) -> impl Future<Output = ()> + use<> {
+        let draining = self.streams.draining.clone();
+        let earliest_end = Instant::now() + MIN_WATCH_DURATION;
+        async move {
+            draining.cancelled().await;
+            tokio::time::sleep_until(earliest_end).await;
+        }
+    }
+
+    pub(super) fn relay(self, head: &response::Parts, is_watch: bool, endpoints: Option<EndpointWatch>) -> OpenStream {
+        let content_type = head.headers.get(CONTENT_TYPE).and_then(|value| value.to_str().ok()).unwrap_or_default();
+        let framing = if head.headers.contains_key(CONTENT_ENCODING) || content_type.contains("cbor") {
+            Framing::Unknown
+        } else if content_type.contains("protobuf") {
+            Framing::LengthPrefixed { header: Vec::new(), remaining: 0 }
+        } else {
+            Framing::Lines { complete: true }
+        };
+        let is_watch = is_watch && head.status == StatusCode::OK;
+        let draining = is_watch.then(|| self.draining().boxed());
+        let outdated = endpoints.filter(|_| is_watch).map(|endpoints| until_outdated(endpoints).boxed());
+        OpenStream { _permit: self, draining, outdated, framing, has_ended: false }
+    }
+}
+
+pub struct OpenStream {
+    _permit: Permit,
+    /// Only a watch is ended early: its client resumes it, where a log would look complete.
+    draining: Option<BoxFuture<'static, ()>>,
+    /// For a watch of all an export's consumers, where kcp has a single shard.
+    outdated: Option<BoxFuture<'static, Status>>,
+    framing: Framing,
+    has_ended: bool,
+}
+
+/// Tells where one event ends and the next starts.
+enum Framing {
+    Lines { complete: bool },
+    LengthPrefixed { header: Vec<u8>, remaining: usize },
+    Unknown,
+}
+
+impl OpenStream {
+    /// Ready if the stream is to end before its upstream's does: first with its last event, if it has one.
+    pub fn poll_early_end(&mut self, context: &mut Context) -> Poll<Option<Bytes>> {
+        if !self.framing.is_between_events() {
+            return Poll::Pending;
+        }
+        if self.has_ended || self.draining.as_mut().is_some_and(|draining| draining.poll_unpin(context).is_ready()) {
+            self.has_ended = true;
+            return Poll::Ready(None);
+        }
+        let Some(outdated) = &mut self.outdated else { return Poll::Pending };
+        let status = ready!(outdated.poll_unpin(context));
+        self.has_ended = true;
+        // In any other format the client resumes, and that request is refused.
+        let is_json = matches!(self.framing, Framing::Lines { .. });
+        Poll::Ready(is_json.then(|| merge::error_event(&status)))
+    }
+
+    pub fn passed(&mut self, data: &[u8]) {
+        self.framing.advance(data);
+    }
+}
+
+impl Framing {
+    fn is_between_events(&self) -> bool {
+        match self {
+            Self::Lines { complete } => *complete,
+            Self::LengthPrefixed { header, remaining } => header.is_empty() && *remaining == 0,
+            Self::Unknown => true,
+        }
+    }
+
+    fn advance(&mut self, mut data: &[u8]) {
+        match self {
+            Self::Lines { complete } => *complete = data.last().map_or(*complete, |last| *last == b'\n'),
+            Self::LengthPrefixed { header, remaining } => loop {
+                let skipped = data.len().min(*remaining);
+                *remaining -= skipped;
+                let Some((byte, rest)) = data[skipped..].split_first() else { return };
+                header.push(*byte);
+                data = rest;
+                if let Ok(length) = header.as_slice().try_into() {
+                    *remaining = u32::from_be_bytes(length) as usize;
+                    header.clear();
+                }
+            },
+            Self::Unknown => {}
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn protobuf_events_end_where_their_lengths_say_however_they_are_chunked() {
+        let stream = [&[0, 0, 0, 3][..], b"abc", &[0, 0, 1, 0], &[7; 256]].concat();
+        for chunk_size in [1, 2, 5, 7, 300] {
+            let mut framing = Framing::LengthPrefixed { header: Vec::new(), remaining: 0 };
+            let mut offset = 0;
+            for chunk in stream.chunks(chunk_size) {
+                framing.advance(chunk);
+                offset += chunk.len();
+                assert_eq!(framing.is_between_events(), offset == 7 || offset == stream.len());
+            }
+        }
+    }
+}

@@ -1,0 +1,164 @@
+//! Asks one endpoint as the caller. It borrows nothing of the request, as a list asks on after its headers are sent.
+
+use std::fmt::Display;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::header::{ACCEPT, ACCEPT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE, RETRY_AFTER, WARNING};
+use http::{HeaderMap, HeaderValue, Method, Response, StatusCode};
+use http_body_util::{BodyExt, Limited};
+use serde_json::{Value, json};
+
+use crate::model::path::WILDCARD;
+use crate::model::status::Status;
+use crate::model::target::Target;
+use crate::net::headers;
+use crate::net::merge::EndpointId;
+use crate::net::proxy::{self, Outbound, Proxy, Relay, RequestBody};
+use crate::net::tls::client::Trust;
+use crate::serve::handler::body::Body;
+use crate::serve::handler::exchange::Exchange;
+use crate::serve::handler::outgoing;
+use crate::serve::handler::request_info::RequestInfo;
+use crate::serve::handler::shared::Shared;
+use crate::sources::Destination;
+use crate::util::text;
+
+const JSON: &str = "application/json";
+const LONGEST_REFUSAL: usize = 64 << 10;
+
+pub struct Endpoint {
+    pub id: EndpointId,
+    pub target: Arc<Target>,
+    trust: Trust,
+    proxy: Proxy,
+    path: String,
+    headers: HeaderMap,
+    identified: bool,
+    timeout: Duration,
+    shared: Arc<Shared>,
+}
+
+/// What is left of the request's `Accept` without the forms that cannot be merged.
+pub fn json_only(asked: &HeaderMap) -> Result<HeaderValue, Status> {
+    let is_json = |item: &&str| {
+        let media_type = item.split(';').next().unwrap_or_default().trim();
+        [JSON, "application/*", "*/*"].contains(&media_type)
+    };
+    let items: Vec<&str> = headers::items(asked, ACCEPT).filter(|item| !item.is_empty()).collect();
+    if items.is_empty() {
+        return Ok(HeaderValue::from_static(JSON));
+    }
+    let json: Vec<&str> = items.into_iter().filter(is_json).collect();
+    let accept = HeaderValue::from_str(&json.join(",")).ok().filter(|accept| !accept.is_empty());
+    accept.ok_or_else(|| Status::new(StatusCode::NOT_ACCEPTABLE, "`*` is served only as application/json"))
+}
+
+/// A merged response, with the headers that it takes over from the endpoints'.
+pub fn response(answers: &[&HeaderMap], body: Body) -> Response<Body> {
+    let mut response = Response::new(body);
+    let headers = response.headers_mut();
+    let content_type = answers.first().and_then(|first| first.get(CONTENT_TYPE)).cloned();
+    headers.insert(CONTENT_TYPE, content_type.unwrap_or(HeaderValue::from_static(JSON)));
+    headers.insert(http::header::CACHE_CONTROL, HeaderValue::from_static("no-cache, private"));
+    for warning in answers.iter().flat_map(|answer| answer.get_all(WARNING)) {
+        if !headers.get_all(WARNING).iter().any(|known| known == warning) {
+            headers.append(WARNING, warning.clone());
+        }
+    }
+    response
+}
+
+impl Endpoint {
+    pub fn new(
+        exchange: &Exchange,
+        destination: &Destination,
+        info: RequestInfo,
+        accept: &HeaderValue,
+    ) -> Result<Self, Status> {
+        exchange.require_means_to_identify(destination.trust)?;
+        let mut headers = outgoing::headers(exchange, None);
+        headers.insert(ACCEPT, accept.clone());
+        headers.remove(ACCEPT_ENCODING);
+        headers.remove(CONTENT_LENGTH);
+        Ok(Self {
+            id: EndpointId::of(&destination.target),
+            target: destination.target.clone(),
+            trust: destination.trust.clone(),
+            proxy: exchange.proxy.clone(),
+            path: outgoing::path(destination, WILDCARD, exchange.address),
+            headers,
+            identified: exchange.caller.is_verified(),
+            timeout: outgoing::timeout(exchange, info),
+            shared: exchange.shared.clone(),
+        })
+    }
+
+    pub fn ids(endpoints: &[Self]) -> Vec<EndpointId> {
+        endpoints.iter().map(|endpoint| endpoint.id.clone()).collect()
+    }
+
+    /// Anything but a 200 is an error that names the endpoint.
+    pub async fn open(&self, query: String) -> Result<Response<Relay>, Status> {
+        let outbound = Outbound {
+            target: &self.target,
+            trust: &self.trust,
+            method: Method::GET,
+            path: outgoing::with_query(self.path.clone(), Some(query.as_str()).filter(|query| !query.is_empty()))?,
+            headers: self.headers.clone(),
+            body: RequestBody::default(),
+            identified: self.identified,
+            upgrade: false,
+            timeout: Some(self.timeout),
+        };
+        let response = self.proxy.send(outbound).await.map_err(|unanswered| self.failure(&unanswered.error))?;
+        if response.status() == StatusCode::OK { Ok(response) } else { Err(self.refusal(response).await) }
+    }
+
+    /// `None` at the body's end.
+    pub async fn next_chunk(&self, body: &mut Relay) -> Result<Option<Bytes>, Status> {
+        let frame = body.frame().await.transpose().map_err(|error| self.failure(&error))?;
+        Ok(frame.map(|frame| frame.into_data().unwrap_or_default()))
+    }
+
+    /// The same, of a body that may not pause.
+    pub async fn next_chunk_in_time(&self, body: &mut Relay) -> Result<Option<Bytes>, Status> {
+        let chunk = tokio::time::timeout(self.timeout, self.next_chunk(body)).await;
+        chunk.map_err(|_| self.failure(&proxy::Error::Timeout(self.timeout)))?
+    }
+
+    async fn refusal(&self, response: Response<Relay>) -> Status {
+        let (head, body) = response.into_parts();
+        let body = tokio::time::timeout(self.timeout, Limited::new(body, LONGEST_REFUSAL).collect()).await;
+        let body = body.ok().and_then(Result::ok).map(|body| body.to_bytes()).unwrap_or_default();
+        let mut status: Value = serde_json::from_slice(&body).unwrap_or_default();
+        if status["kind"] != "Status" {
+            let message = format!("{}: {}", head.status, text::excerpt(&String::from_utf8_lossy(&body)));
+            status = json!({"kind": "Status", "apiVersion": "v1", "status": "Failure", "message": message});
+        }
+        status["code"] = head.status.as_u16().into();
+        let status = self.says(status);
+        if head.headers.contains_key(RETRY_AFTER) { status.retry_soon() } else { status }
+    }
+
+    pub fn says(&self, status: Value) -> Status {
+        Status::relay_from(&format!("the endpoint {}", self.target), status)
+    }
+
+    /// A response that is reset after its headers cannot tell the client which endpoint broke it.
+    pub fn report_broken_response(&self, status: &Status) {
+        tracing::warn!("a merged response was cut off by {}: {:?}", self.target, status.message());
+        self.shared.metrics.count_broken_merge(&self.target);
+    }
+
+    /// For an answer that no API server would give.
+    pub fn fault(&self, cause: impl Display) -> Status {
+        self.failure(&proxy::Error::Broken(cause.to_string()))
+    }
+
+    fn failure(&self, error: &proxy::Error) -> Status {
+        self.shared.metrics.count_upstream_error(error.cause());
+        error.to_status(format!("the endpoint {} {error}", self.target))
+    }
+}

@@ -1,0 +1,244 @@
+//! One page of a merged list: the endpoints' objects, one endpoint after the other, as the client takes them.
+
+use std::collections::VecDeque;
+use std::io::{self, Write};
+
+use bytes::Bytes;
+use flate2::Compression;
+use flate2::write::GzEncoder;
+use futures_util::future::{try_join, try_join_all};
+use futures_util::{Stream, StreamExt, TryStreamExt, stream};
+use http::header::{CONTENT_ENCODING, VARY};
+use http::{HeaderMap, HeaderValue, Response};
+
+use super::endpoint::{self, Endpoint};
+use super::query::Query;
+use crate::model::status::Status;
+use crate::net::merge::{Continuation, Envelope, ListReader, ListWriter};
+use crate::net::proxy::Relay;
+use crate::serve::handler::body::Body;
+use crate::serve::handler::place::Place;
+
+/// This much is read before the headers are sent, so that what goes wrong in a short list can be named.
+const READ_AHEAD: usize = 32 << 10;
+
+/// One endpoint's answer, being read.
+struct Answer {
+    index: usize,
+    headers: HeaderMap,
+    body: Relay,
+    reader: ListReader,
+    has_objects: bool,
+}
+
+struct Page {
+    endpoints: Vec<Endpoint>,
+    query: Query,
+    continuation: Continuation,
+    /// Those of the first unread endpoints.
+    answers: VecDeque<Answer>,
+    /// How many more objects it may have.
+    room: Option<usize>,
+    writer: ListWriter,
+    /// Objects that wait for what had to be written before them.
+    queued: Option<Bytes>,
+    _place: Place,
+}
+
+pub async fn answer(
+    endpoints: Vec<Endpoint>,
+    mut query: Query,
+    place: Place,
+    gzip: bool,
+) -> Result<Response<Body>, Status> {
+    let (continuation, answers) = match (query.continuation.take(), query.limit) {
+        (Some(continuation), limit) => {
+            let answer = open_next(&endpoints, &query, &continuation, limit).await?;
+            (continuation, Vec::from_iter(answer))
+        }
+        (None, Some(limit)) => open_first_page(&endpoints, &query, limit).await?,
+        (None, None) => {
+            let open =
+                |(index, it): (usize, &Endpoint)| Answer::open(&endpoints, index, query.first_page(&it.id, None));
+            let answers = try_join_all(endpoints.iter().enumerate().map(open)).await?;
+            (Continuation { unread: Endpoint::ids(&endpoints).into(), ..Continuation::default() }, answers)
+        }
+    };
+    let mut response =
+        endpoint::response(&Vec::from_iter(answers.iter().map(|answer| &answer.headers)), Body::default());
+    let mut page = Page {
+        room: query.limit,
+        endpoints,
+        query,
+        continuation,
+        answers: answers.into(),
+        writer: ListWriter::default(),
+        queued: None,
+        _place: place,
+    };
+    let mut start = Vec::new();
+    while start.len() < READ_AHEAD {
+        let Some(chunk) = page.next_chunk().await? else { return Ok(response.map(|_| Bytes::from(start).into())) };
+        start.extend_from_slice(&chunk);
+    }
+    let rest = stream::try_unfold(page, |mut page| async {
+        let chunk = page.next_chunk().await.inspect_err(|status| page.report_failure(status))?;
+        Ok(chunk.map(|chunk| (chunk, page)))
+    });
+    let chunks = stream::iter([Ok(start.into())]).chain(rest);
+    response.headers_mut().insert(VARY, HeaderValue::from_static("Accept-Encoding"));
+    if !gzip {
+        return Ok(response.map(|_| Body::merged(chunks)));
+    }
+    response.headers_mut().insert(CONTENT_ENCODING, HeaderValue::from_static("gzip"));
+    Ok(response.map(|_| Body::merged(gzipped(chunks))))
+}
+
+/// At kube-apiserver's level. After an error the stream has no gzip trailer, so that it does not look whole either.
+fn gzipped(chunks: impl Stream<Item = Result<Bytes, Status>>) -> impl Stream<Item = Result<Bytes, Status>> {
+    let encoder = GzEncoder::new(Vec::new(), Compression::fast());
+    let failed = |error: io::Error| Status::internal(error.to_string());
+    stream::try_unfold(Some((Box::pin(chunks), encoder)), move |state| async move {
+        let Some((mut chunks, mut encoder)) = state else { return Ok(None) };
+        while encoder.get_ref().is_empty() {
+            let Some(chunk) = chunks.try_next().await? else {
+                return Ok(Some((encoder.finish().map_err(failed)?.into(), None)));
+            };
+            encoder.write_all(&chunk).map_err(failed)?;
+            // An endpoint that is always ready must not keep the thread from its other connections.
+            tokio::task::yield_now().await;
+        }
+        Ok(Some((std::mem::take(encoder.get_mut()).into(), Some((chunks, encoder)))))
+    })
+}
+
+/// Asks the first endpoint for its objects, and the others for one each. That fixes their versions.
+async fn open_first_page(
+    endpoints: &[Endpoint],
+    query: &Query,
+    limit: usize,
+) -> Result<(Continuation, Vec<Answer>), Status> {
+    let mut continuation = Continuation::default();
+    let Some(first) = endpoints.first() else { return Ok((continuation, Vec::new())) };
+    let first_answer = Answer::open(endpoints, 0, query.first_page(&first.id, Some(limit)));
+    let samples = try_join_all((1..endpoints.len()).map(|index| sample(endpoints, index, query)));
+    let (first_answer, samples) = try_join(first_answer, samples).await?;
+    continuation.unread.push_back(first.id.clone());
+    for (endpoint, (version, has_objects)) in endpoints[1..].iter().zip(samples) {
+        continuation.versions.set(&endpoint.id, &version);
+        if has_objects {
+            continuation.unread.push_back(endpoint.id.clone());
+        }
+    }
+    Ok((continuation, vec![first_answer]))
+}
+
+/// An endpoint's version, and whether it has any object.
+async fn sample(endpoints: &[Endpoint], index: usize, query: &Query) -> Result<(String, bool), Status> {
+    let endpoint = &endpoints[index];
+    let mut answer = Answer::open(endpoints, index, query.first_page(&endpoint.id, Some(1))).await?;
+    while answer.next_objects(endpoint).await?.is_some() {}
+    let envelope = answer.finish(endpoint)?;
+    Ok((envelope.version, answer.reader.count() > 0 || envelope.token.is_some()))
+}
+
+/// `None` if every endpoint has been read.
+async fn open_next(
+    endpoints: &[Endpoint],
+    query: &Query,
+    continuation: &Continuation,
+    limit: Option<usize>,
+) -> Result<Option<Answer>, Status> {
+    let Some(id) = continuation.unread.front() else { return Ok(None) };
+    let index = endpoints.iter().position(|endpoint| endpoint.id == *id);
+    let index = index.ok_or_else(|| Status::internal("the list goes on at an unknown endpoint"))?;
+    Answer::open(endpoints, index, query.later_page(continuation, id, limit)).await.map(Some)
+}
+
+impl Answer {
+    async fn open(endpoints: &[Endpoint], index: usize, query: String) -> Result<Self, Status> {
+        let (head, body) = endpoints[index].open(query).await?.into_parts();
+        Ok(Self { index, headers: head.headers, body, reader: ListReader::default(), has_objects: false })
+    }
+
+    async fn next_objects(&mut self, endpoint: &Endpoint) -> Result<Option<Bytes>, Status> {
+        while let Some(chunk) = endpoint.next_chunk_in_time(&mut self.body).await? {
+            let objects = self.reader.read(chunk).map_err(|cause| endpoint.fault(cause))?;
+            if !objects.is_empty() {
+                return Ok(Some(objects));
+            }
+        }
+        Ok(None)
+    }
+
+    fn finish(&self, endpoint: &Endpoint) -> Result<Envelope, Status> {
+        self.reader.finish().map_err(|cause| endpoint.fault(cause))
+    }
+}
+
+impl Page {
+    async fn next_chunk(&mut self) -> Result<Option<Bytes>, Status> {
+        if let Some(objects) = self.queued.take() {
+            return Ok(Some(objects));
+        }
+        while let Some(answer) = self.answers.front_mut() {
+            let endpoint = &self.endpoints[answer.index];
+            let Some(objects) = answer.next_objects(endpoint).await? else {
+                match self.go_on_from_answer().await? {
+                    Some(end) => return Ok(Some(end)),
+                    None => continue,
+                }
+            };
+            if std::mem::replace(&mut answer.has_objects, true) {
+                return Ok(Some(objects));
+            }
+            self.queued = Some(objects);
+            let array = answer.reader.array().unwrap_or_default();
+            return self.writer.before_objects(array).map(Some).map_err(|cause| endpoint.fault(cause));
+        }
+        Ok(None)
+    }
+
+    /// Whatever fails, it is the first unread endpoint.
+    fn report_failure(&self, status: &Status) {
+        let current = self.continuation.unread.front();
+        if let Some(endpoint) = self.endpoints.iter().find(|endpoint| Some(&endpoint.id) == current) {
+            endpoint.report_broken_response(status);
+        }
+    }
+
+    /// The first answer has ended. Returns the page's end, unless another answer follows.
+    async fn go_on_from_answer(&mut self) -> Result<Option<Bytes>, Status> {
+        let Some(answer) = self.answers.pop_front() else { return Ok(None) };
+        let endpoint = &self.endpoints[answer.index];
+        let mut envelope = answer.finish(endpoint)?;
+        if self.continuation.versions.get(&endpoint.id).is_none() {
+            self.continuation.versions.set(&endpoint.id, &envelope.version);
+        }
+        self.room = self.room.map(|room| room.saturating_sub(answer.reader.count()));
+        drop(answer);
+        self.continuation.token = envelope.token.take();
+        match (&self.continuation.token, self.room) {
+            (Some(_), None) => return Err(endpoint.fault("it gave a part of its list, and was asked for all")),
+            (Some(_), Some(_)) => {}
+            (None, _) => {
+                self.continuation.unread.pop_front();
+                self.open_next().await?;
+            }
+        }
+        Ok(self.answers.is_empty().then(|| self.writer.end(envelope, &self.continuation)))
+    }
+
+    async fn open_next(&mut self) -> Result<(), Status> {
+        if !self.answers.is_empty() || self.room == Some(0) {
+            return Ok(());
+        }
+        match open_next(&self.endpoints, &self.query, &self.continuation, self.room).await {
+            Ok(answer) => self.answers.extend(answer),
+            // The page ends with a token, and the next starts at that endpoint, where a failure can be named.
+            Err(_) if self.room.is_some() && self.writer.has_begun() => {}
+            Err(status) => return Err(status),
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,110 @@
+//! `*` at an export that only the upstream knows. The upstream answers for one shard, which may not be all.
+
+use std::collections::BTreeSet;
+
+use http::Response;
+use http::header::HOST;
+use hyper::body::Incoming;
+use serde_json::Value;
+
+use crate::model::path::WILDCARD;
+use crate::model::status::Status;
+use crate::model::target::Target;
+use crate::net::fetch;
+use crate::net::headers;
+use crate::openapi::json::{elements, text};
+use crate::serve::handler::as_caller::AsCaller;
+use crate::serve::handler::body::Body;
+use crate::serve::handler::exchange::Exchange;
+use crate::serve::handler::request_info::RequestInfo;
+use crate::serve::handler::send::{SendFailure, send};
+use crate::sources::{ApiServer, Destination, Scope};
+
+const EXPORTS: &str = "/apis/apis.kcp.io/v1alpha1/apiexports";
+const SLICES: &str = "/apis/apis.kcp.io/v1alpha1/apiexportendpointslices";
+
+pub fn is_passed_on(scope: &Scope, info: RequestInfo) -> bool {
+    scope.export.is_some() && scope.name == WILDCARD && (info.is_list || info.is_watch)
+}
+
+/// Refuses if the export's slices show that the answer would be a part.
+pub async fn pass_on(
+    exchange: &mut Exchange<'_>,
+    scope: &Scope<'_>,
+    upstream: &Destination<'_>,
+    info: RequestInfo<'_>,
+    body: Incoming,
+) -> Result<Response<Body>, SendFailure> {
+    if let Some(listing) = read_listing(exchange, scope, upstream).await?
+        // A client that follows a slice's URL to this host means that one shard.
+        && !listing.endpoints.iter().any(|endpoint| is_requested_host(exchange, endpoint))
+    {
+        if listing.endpoints.len() > 1 {
+            let urls: Vec<String> = listing.endpoints.iter().map(ToString::to_string).collect();
+            let message = format!(
+                "the export has consumers on several shards, and the upstream would answer for one. Use a mirror or --apiexport-ref, which merge them, or ask each of {}",
+                urls.join(", ")
+            );
+            return Err(Status::unavailable(message).into());
+        }
+        if !listing.is_complete {
+            let message = "the upstream answers for one shard, and the export has no valid APIExportEndpointSlice without a Partition to show that its consumers are all there";
+            return Err(Status::unavailable(message).into());
+        }
+    }
+    send(exchange, scope, upstream, info, None, body).await
+}
+
+struct Listing {
+    endpoints: Vec<Target>,
+    is_complete: bool,
+}
+
+/// `None` if the caller may not read the slices.
+async fn read_listing(
+    exchange: &Exchange<'_>,
+    scope: &Scope<'_>,
+    upstream: &Destination<'_>,
+) -> Result<Option<Listing>, Status> {
+    let Some(export) = &scope.export else { return Ok(None) };
+    let workspace = ApiServer::at(&upstream.target, upstream.trust).in_cluster(&export.cluster);
+    let workspace = AsCaller::new(exchange, &workspace)?;
+    let mut list = fetch::json::<Value>(&workspace, SLICES).await;
+    if list.as_ref().is_err_and(fetch::Failure::is_denial) {
+        // A role may grant just the slice that is named after the export.
+        list = fetch::json(&workspace, &format!("{SLICES}?fieldSelector=metadata.name%3D{}", export.name)).await;
+    }
+    let list = match list {
+        Ok(list) if list["items"].is_array() => list,
+        Err(failure) if failure.is_transient() => {
+            return Err(Status::unavailable(format!("the export's slices cannot be read: {failure}")));
+        }
+        _ => return Ok(None),
+    };
+    let slices = || elements(&list["items"]).iter().filter(|slice| slice["spec"]["export"]["name"] == *export.name);
+    let is_whole = |slice: &Value| {
+        let (conditions, endpoints) =
+            (elements(&slice["status"]["conditions"]), elements(&slice["status"]["endpoints"]));
+        let is_valid = conditions.iter().all(|condition| condition["status"] == "True");
+        is_valid && !(conditions.is_empty() && endpoints.is_empty()) && text(&slice["spec"]["partition"]).is_empty()
+    };
+    let mut is_complete = slices().any(is_whole);
+    let mut listed: Vec<Value> = slices().flat_map(|slice| elements(&slice["status"]["endpoints"])).cloned().collect();
+    // Before kcp 0.28, an export has its endpoints in its status.
+    if !is_complete && let Ok(object) = fetch::json::<Value>(&workspace, &format!("{EXPORTS}/{}", export.name)).await {
+        let in_status = elements(&object["status"]["virtualWorkspaces"]);
+        is_complete = !in_status.is_empty();
+        listed.extend_from_slice(in_status);
+    }
+    let address = format!("/services/apiexport/{}/{}", export.cluster, export.name);
+    let urls: BTreeSet<&str> = listed.iter().map(|it| text(&it["url"])).filter(|url| url.ends_with(&address)).collect();
+    Ok(Some(Listing { endpoints: urls.into_iter().filter_map(|url| url.parse().ok()).collect(), is_complete }))
+}
+
+fn is_requested_host(exchange: &Exchange, endpoint: &Target) -> bool {
+    let head = &exchange.head;
+    let mut hosts = headers::items(&head.headers, HOST)
+        .chain(headers::items(&head.headers, headers::FORWARDED_HOST))
+        .chain(head.uri.authority().map(|authority| authority.as_str()));
+    hosts.any(|host| host.parse().is_ok_and(|authority| endpoint.is_under(&Target { authority, ..endpoint.clone() })))
+}

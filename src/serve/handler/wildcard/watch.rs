@@ -1,0 +1,207 @@
+//! A merged watch. It reads from its endpoints only as the client takes its events.
+
+use std::future::pending;
+use std::hash::BuildHasher;
+use std::time::Duration;
+
+use bytes::Bytes;
+use foldhash::HashMap;
+use futures_util::future::{BoxFuture, try_join_all};
+use futures_util::stream::{self, BoxStream, SelectAll};
+use futures_util::{FutureExt, Stream, StreamExt};
+use http::Response;
+use tokio::time::Instant;
+
+use super::endpoint::{self, Endpoint};
+use super::query::Query;
+use crate::model::status::Status;
+use crate::net::merge::{self, Event, EventMerger, LineReader, ObjectType};
+use crate::net::proxy::Relay;
+use crate::serve::handler::body::Body;
+use crate::serve::handler::exchange::Exchange;
+use crate::serve::handler::streams::{self, Permit};
+use crate::sources::{EndpointLookup, Scope, Wildcard};
+use crate::util::budget::Owner;
+
+const LARGEST_BATCH: usize = 64 << 10;
+/// This keeps what a watch remembers of its consumers to about 130 KiB.
+const MAX_REMEMBERED_CONSUMERS: usize = 7000;
+/// Once one endpoint has ended its watch, the others get this long to deliver what they have and end theirs.
+const LAST_CALL: Duration = Duration::from_millis(500);
+
+/// A line of the endpoint with this index, or `None` for the end of its watch.
+type Line = (usize, Result<Option<Bytes>, String>);
+
+enum End {
+    Clean,
+    /// With an ERROR event, which the client acts on.
+    Announced(Status),
+    /// The stream is reset, so that it does not look whole.
+    Broken(Status),
+}
+
+struct Watch {
+    endpoints: Vec<Endpoint>,
+    lines: SelectAll<BoxStream<'static, Line>>,
+    merger: EventMerger,
+    endpoint_of: EndpointLookup,
+    /// The index of the endpoint that has sent each consumer's events, by the hash of its cluster name.
+    senders: HashMap<u64, usize>,
+    /// An end that comes from outside.
+    interruption: BoxFuture<'static, End>,
+    deadline: Option<Instant>,
+    end: Option<End>,
+    _permit: Permit,
+}
+
+pub async fn answer(
+    exchange: &Exchange<'_>,
+    scope: &Scope<'_>,
+    endpoints: Vec<Endpoint>,
+    query: Query,
+    Wildcard { watch, endpoint_of, .. }: Wildcard<'_>,
+    object_type: ObjectType,
+) -> Result<Response<Body>, Status> {
+    let answers = try_join_all(endpoints.iter().map(|endpoint| endpoint.open(query.watch(&endpoint.id)))).await?;
+    let mut connections = exchange.shared.budgets.stream_connections.share(Owner::of(scope.tenant()));
+    if !connections.try_hold(answers.iter().filter(|answer| answer.body().has_connection_to_itself()).count()) {
+        return Err(streams::no_connection());
+    }
+    let permit = exchange.shared.streams.open_holding(scope.tenant(), Some(connections), false)?;
+    let draining = permit.draining();
+    let interruption = async {
+        tokio::select! {
+            () = draining => End::Clean,
+            status = streams::until_outdated(watch) => End::Announced(status),
+        }
+    };
+    let response = endpoint::response(&Vec::from_iter(answers.iter().map(Response::headers)), Body::default());
+    let own_timeout = query.watch_timeout.filter(|_| endpoints.is_empty());
+    let watch = Watch {
+        lines: answers
+            .into_iter()
+            .enumerate()
+            .map(|(index, answer)| lines(index, answer.into_body()).boxed())
+            .collect(),
+        merger: EventMerger::new(Endpoint::ids(&endpoints), query.watch_start(), query.allows_bookmarks, object_type),
+        endpoints,
+        endpoint_of,
+        senders: HashMap::default(),
+        interruption: interruption.boxed(),
+        deadline: own_timeout.and_then(|timeout| Instant::now().checked_add(timeout)),
+        end: None,
+        _permit: permit,
+    };
+    let batches = stream::try_unfold(watch, |mut it| async { Ok(it.next_batch().await?.map(|batch| (batch, it))) });
+    Ok(response.map(|_| Body::merged(batches)))
+}
+
+fn lines(index: usize, body: Relay) -> impl Stream<Item = Line> {
+    stream::unfold(Some((body, LineReader::default())), move |reading| async move {
+        let (mut body, mut reader) = reading?;
+        let line = next_line(&mut body, &mut reader).await;
+        let goes_on = matches!(line, Ok(Some(_)));
+        Some(((index, line), goes_on.then_some((body, reader))))
+    })
+}
+
+async fn next_line(body: &mut Relay, reader: &mut LineReader) -> Result<Option<Bytes>, String> {
+    loop {
+        if let Some(line) = reader.next_line()? {
+            return Ok(Some(line));
+        }
+        match http_body_util::BodyExt::frame(body).await {
+            Some(frame) => reader.push(frame.map_err(|error| error.to_string())?.into_data().unwrap_or_default()),
+            None if reader.is_within_line() => return Err("it ended in the middle of an event".into()),
+            None => return Ok(None),
+        }
+    }
+}
+
+impl Watch {
+    async fn next_batch(&mut self) -> Result<Option<Bytes>, Status> {
+        loop {
+            let batch = self.merger.take_batch();
+            if !batch.is_empty() {
+                return Ok(Some(batch));
+            }
+            match self.end.take() {
+                None => self.gather().await,
+                Some(End::Clean) => return Ok(None),
+                Some(End::Broken(status)) => return Err(status),
+                Some(End::Announced(status)) => {
+                    self.end = Some(End::Clean);
+                    return Ok(Some(merge::error_event(&status)));
+                }
+            }
+        }
+    }
+
+    /// Waits for one line, and takes those with it that have already come.
+    async fn gather(&mut self) {
+        let deadline = self.deadline;
+        let last_call = async {
+            match deadline {
+                Some(deadline) => tokio::time::sleep_until(deadline).await,
+                None => pending().await,
+            }
+        };
+        tokio::select! {
+            biased;
+            end = &mut self.interruption => self.end = Some(end),
+            () = last_call => self.end = Some(End::Clean),
+            line = self.lines.next(), if !self.endpoints.is_empty() => self.add(line),
+        }
+        while self.end.is_none()
+            && !self.endpoints.is_empty()
+            && self.merger.batch_size() < LARGEST_BATCH
+            && let Some(line) = self.lines.next().now_or_never()
+        {
+            self.add(line);
+        }
+    }
+
+    /// `None` once every endpoint has ended.
+    fn add(&mut self, line: Option<Line>) {
+        let Some((index, line)) = line else { return self.end = Some(End::Clean) };
+        let outcome = match line {
+            Ok(Some(line)) => self.add_event(index, &line),
+            Ok(None) => {
+                self.deadline.get_or_insert(Instant::now() + LAST_CALL);
+                Ok(None)
+            }
+            Err(cause) => Err(cause),
+        };
+        self.end = match outcome {
+            Ok(last_event) => last_event.map(End::Announced),
+            Err(cause) => {
+                let status = self.endpoints[index].fault(cause);
+                self.endpoints[index].report_broken_response(&status);
+                Some(End::Broken(status))
+            }
+        };
+    }
+
+    /// Returns the Status that the watch ends with, if this event ends it.
+    fn add_event(&mut self, index: usize, line: &[u8]) -> Result<Option<Status>, String> {
+        let Some(event) = Event::parse(line)? else { return Ok(None) };
+        if let Some(cluster) = event.cluster()
+            && self.has_migrated(cluster, index, event.is_deletion())
+        {
+            return Ok(Some(Status::expired("a consumer has migrated to another shard, so list again")));
+        }
+        Ok(self.merger.add(index, event)?.map(|status| self.endpoints[index].says(status)))
+    }
+
+    /// The old shard of a migrated workspace deletes objects that live on. The catalog may not know of the migration
+    /// yet, and a resumed watch may not have seen its start, so both are asked.
+    fn has_migrated(&mut self, cluster: &str, index: usize, is_deletion: bool) -> bool {
+        if self.senders.len() == MAX_REMEMBERED_CONSUMERS {
+            self.senders.clear();
+        }
+        let hash = self.senders.hasher().hash_one(cluster);
+        let is_elsewhere = |now| now != self.endpoints[index].target;
+        *self.senders.entry(hash).or_insert(index) != index
+            || (is_deletion && (self.endpoint_of)(cluster).is_some_and(is_elsewhere))
+    }
+}

@@ -1,0 +1,221 @@
+//! Tells a connection that is idle from one that is busy, and both from one whose headers are trickling in.
+
+use std::convert::identity;
+use std::io::{self, IoSlice};
+use std::pin::Pin;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::task::{Context, Poll, ready};
+use std::time::Duration;
+
+use bytes::Bytes;
+use http_body::{Body, Frame, SizeHint};
+use socket2::SockRef;
+use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use tokio::net::TcpStream;
+use tokio::time::Instant;
+use tower::BoxError;
+
+use super::stall::{self, BodyAnswer, StallTimer};
+use crate::serve::middleware::ResponseBody;
+
+/// Longer than nginx and client-go keep a connection, so that it is never specgate that closes under a request.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(120);
+
+/// An HTTP/2 reader's progress shows only when hyper asks for the next chunk, so no chunk may take it long.
+const MAX_HTTP2_CHUNK: usize = 48 << 10;
+
+#[derive(Default)]
+pub struct Activity {
+    started: AtomicUsize,
+    finished: AtomicUsize,
+    read_since_last_response: AtomicBool,
+    /// Its pings are no start of a request.
+    is_http2: AtomicBool,
+    /// What passes through it is no response, and may pause for as long as its two ends like.
+    is_tunnel: AtomicBool,
+}
+
+#[derive(PartialEq)]
+pub enum Lapse {
+    SlowHeaders,
+    Idle,
+}
+
+/// A request, from its headers until its response's body has been handed over.
+pub struct InFlight(Arc<Activity>);
+
+impl Activity {
+    pub fn start_request(self: &Arc<Self>, is_http2: bool) -> InFlight {
+        self.started.fetch_add(1, Relaxed);
+        self.is_http2.store(is_http2, Relaxed);
+        InFlight(self.clone())
+    }
+
+    /// False until its first request.
+    pub fn is_http2(&self) -> bool {
+        self.is_http2.load(Relaxed)
+    }
+
+    pub fn start_tunnel(&self) {
+        self.is_tunnel.store(true, Relaxed);
+    }
+
+    /// Looks now and then, which costs a request nothing, where a timer for each would.
+    pub async fn lapse(&self, header_timeout: Duration) -> Lapse {
+        let mut last_started = 0;
+        let mut idle_since = Instant::now();
+        let mut reading_since = Instant::now();
+        loop {
+            tokio::time::sleep(header_timeout / 4).await;
+            let started = self.started.load(Relaxed);
+            let now = Instant::now();
+            let has_been_busy = started != self.finished.load(Relaxed) || started != last_started;
+            last_started = started;
+            if has_been_busy {
+                idle_since = now;
+                reading_since = now;
+            }
+            if started > 0 && (self.is_http2() || !self.read_since_last_response.load(Relaxed)) {
+                reading_since = now;
+            }
+            if now - reading_since >= header_timeout {
+                return Lapse::SlowHeaders;
+            }
+            if now - idle_since >= IDLE_TIMEOUT {
+                return Lapse::Idle;
+            }
+        }
+    }
+}
+
+impl Drop for InFlight {
+    fn drop(&mut self) {
+        self.0.finished.fetch_add(1, Relaxed);
+        self.0.read_since_last_response.store(false, Relaxed);
+    }
+}
+
+pub struct TrackedBody {
+    body: ResponseBody,
+    /// What is left of a frame that was split.
+    rest: Bytes,
+    request: InFlight,
+}
+
+impl TrackedBody {
+    pub fn new(body: ResponseBody, request: InFlight) -> Self {
+        Self { body, rest: Bytes::new(), request }
+    }
+
+    fn poll_piece(&mut self, context: &mut Context) -> Poll<Option<Result<Frame<Bytes>, BoxError>>> {
+        if self.rest.is_empty() {
+            match ready!(Pin::new(&mut self.body).poll_frame(context)?).map(Frame::into_data) {
+                Some(Ok(data)) if data.len() > MAX_HTTP2_CHUNK && self.request.0.is_http2() => self.rest = data,
+                frame => return Poll::Ready(frame.map(|frame| Ok(frame.map_or_else(identity, Frame::data)))),
+            }
+        }
+        Poll::Ready(Some(Ok(Frame::data(self.rest.split_to(self.rest.len().min(MAX_HTTP2_CHUNK))))))
+    }
+}
+
+impl Body for TrackedBody {
+    type Data = Bytes;
+    type Error = BoxError;
+
+    fn poll_frame(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<Option<Result<Frame<Bytes>, BoxError>>> {
+        let frame = self.poll_piece(context);
+        stall::note(if frame.is_ready() { BodyAnswer::Frame } else { BodyAnswer::NothingYet });
+        frame
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.rest.is_empty() && self.body.is_end_stream()
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        let exact = self.body.size_hint().exact();
+        exact.map(|length| SizeHint::with_exact(length + self.rest.len() as u64)).unwrap_or_default()
+    }
+}
+
+/// How many times in one stall timeout a full socket is tried.
+const TRIES: u32 = 4;
+
+pub struct TrackedSocket {
+    socket: TcpStream,
+    activity: Arc<Activity>,
+    next_try: StallTimer,
+    failed_tries: u32,
+}
+
+impl TrackedSocket {
+    pub fn new(socket: TcpStream, activity: Arc<Activity>, stall_timeout: Duration) -> Self {
+        Self { socket, activity, next_try: StallTimer::new(stall_timeout / TRIES), failed_tries: 0 }
+    }
+
+    /// Linux calls a socket writable only once a third of its buffer is free, which a slow reader takes minutes over.
+    /// So a write that is waiting is tried anyway, now and then.
+    fn unless_stalled(
+        &mut self,
+        mut written: Poll<io::Result<usize>>,
+        data: &[IoSlice],
+        context: &mut Context,
+    ) -> Poll<io::Result<usize>> {
+        while written.is_pending() && !self.activity.is_tunnel.load(Relaxed) {
+            if !self.next_try.has_run_out(context) {
+                return Poll::Pending;
+            }
+            self.next_try.stop();
+            let socket = SockRef::from(&self.socket);
+            match socket.send_vectored(data) {
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => self.failed_tries += 1,
+                outcome => written = Poll::Ready(outcome),
+            }
+            if self.failed_tries >= TRIES {
+                // Or the kernel would go on offering what it has buffered.
+                let _ = socket.set_linger(Some(Duration::ZERO));
+                written = Poll::Ready(Err(io::Error::new(io::ErrorKind::TimedOut, "the client has stopped reading")));
+            }
+        }
+        self.next_try.stop();
+        self.failed_tries = 0;
+        written
+    }
+}
+
+impl AsyncRead for TrackedSocket {
+    fn poll_read(mut self: Pin<&mut Self>, context: &mut Context, buffer: &mut ReadBuf) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.socket)
+            .poll_read(context, buffer)
+            .map_ok(|()| self.activity.read_since_last_response.store(true, Relaxed))
+    }
+}
+
+impl AsyncWrite for TrackedSocket {
+    fn poll_write(mut self: Pin<&mut Self>, context: &mut Context, data: &[u8]) -> Poll<io::Result<usize>> {
+        let written = Pin::new(&mut self.socket).poll_write(context, data);
+        self.unless_stalled(written, &[IoSlice::new(data)], context)
+    }
+
+    fn poll_write_vectored(
+        mut self: Pin<&mut Self>,
+        context: &mut Context,
+        data: &[IoSlice],
+    ) -> Poll<io::Result<usize>> {
+        let written = Pin::new(&mut self.socket).poll_write_vectored(context, data);
+        self.unless_stalled(written, data, context)
+    }
+
+    fn is_write_vectored(&self) -> bool {
+        true
+    }
+
+    fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.socket).poll_flush(context)
+    }
+
+    fn poll_shutdown(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.socket).poll_shutdown(context)
+    }
+}

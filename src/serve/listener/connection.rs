@@ -1,0 +1,184 @@
+//! One downstream connection, from its handshake to its close.
+
+use std::convert::Infallible;
+use std::future::poll_fn;
+use std::net::SocketAddr;
+use std::pin::{Pin, pin};
+use std::sync::Arc;
+use std::task::{Poll, ready};
+use std::time::Duration;
+
+use anyhow::{Context, anyhow, bail};
+use futures_util::stream::{FuturesUnordered, StreamExt};
+use http::header::{CONNECTION, CONTENT_LENGTH};
+use http::{HeaderValue, Method, Request, Response, StatusCode, Version};
+use http_body::Body as _;
+use http_body_util::{BodyExt, Full};
+use hyper::body::Incoming;
+use hyper::service::service_fn;
+use hyper_util::rt::TokioIo;
+use hyper_util::server::conn::auto::Builder;
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::TcpStream;
+use tokio::time::{sleep, timeout};
+use tokio_rustls::TlsAcceptor;
+use tower::{BoxError, ServiceExt};
+
+use super::activity::{Activity, Lapse, TrackedBody, TrackedSocket};
+use super::batch::BatchedSocket;
+use super::settings::Settings;
+use super::stall::StreamExecutor;
+use crate::model::status::Status;
+use crate::net::headers::Hop;
+use crate::serve::auth::Peer;
+use crate::serve::middleware::{ResponseBody, TenantService};
+
+const LARGEST_HEADERS: usize = 256 << 10;
+/// Where hyper stops reading headers, and refuses with no Status.
+const LARGEST_BUFFER: usize = 2 * LARGEST_HEADERS;
+const MOST_HEADERS: usize = 500;
+/// In a drain, how long an idle connection may still bring a request that was already on its way.
+const LAST_CALL: Duration = Duration::from_secs(1);
+
+pub struct Accepted {
+    pub socket: std::net::TcpStream,
+    pub from: SocketAddr,
+    /// Its requests are refused.
+    pub is_beyond_limit: bool,
+}
+
+struct Downstream {
+    settings: Arc<Settings>,
+    service: TenantService,
+    peer: Arc<Peer>,
+    activity: Arc<Activity>,
+    is_beyond_limit: bool,
+}
+
+pub async fn serve(accepted: Accepted, settings: Arc<Settings>, service: TenantService) -> anyhow::Result<()> {
+    let Accepted { socket, from, is_beyond_limit } = accepted;
+    socket.set_nodelay(true)?;
+    let activity = Arc::<Activity>::default();
+    let socket = TrackedSocket::new(TcpStream::from_std(socket)?, activity.clone(), settings.stall_timeout);
+    let address = from.ip().to_canonical();
+    let is_trusted = settings.trusted_proxies.iter().any(|proxies| proxies.contains(&address));
+    let hop = Hop { address, tls: settings.tls.is_some(), is_trusted };
+    let acceptor = settings.tls.as_ref().map(|tls| tls.load_full());
+    let header_timeout = settings.header_timeout;
+    let downstream =
+        |proof| Downstream { settings, service, peer: Arc::new(Peer { hop, proof }), activity, is_beyond_limit };
+    let Some(acceptor) = acceptor else { return Box::pin(downstream(None).speak_http(socket)).await };
+
+    let handshake = Box::pin(TlsAcceptor::from(acceptor.config.clone()).accept(socket));
+    let socket = timeout(header_timeout, handshake).await.context("the TLS handshake is too slow")??;
+    let (_, session) = socket.get_ref();
+    let proof = session.peer_certificates().and_then(|chain| acceptor.examine(chain));
+    Box::pin(downstream(proof).speak_http(socket)).await
+}
+
+fn protocols(stall_timeout: Duration) -> Builder<StreamExecutor> {
+    let mut builder = Builder::new(StreamExecutor { stall_timeout });
+    builder.http1().max_buf_size(LARGEST_BUFFER).max_headers(MOST_HEADERS).header_read_timeout(None);
+    // The connection's window has room for many uploads that a slow upstream holds up.
+    let mut http2 = builder.http2();
+    http2
+        .max_header_list_size(LARGEST_BUFFER as u32)
+        .max_concurrent_streams(1000)
+        .max_pending_accept_reset_streams(1000);
+    http2.initial_stream_window_size(256 << 10).initial_connection_window_size(32 << 20);
+    builder
+}
+
+async fn in_turns(
+    mut served: Pin<&mut impl Future<Output = Result<(), BoxError>>>,
+    socket: &BatchedSocket<impl AsyncWrite + Unpin>,
+) -> anyhow::Result<()> {
+    poll_fn(|context| {
+        if let Poll::Ready(ended) = served.as_mut().poll(context) {
+            return Poll::Ready(ended.map_err(|error| anyhow!(error)));
+        }
+        ready!(socket.end_turn(context))?;
+        Poll::Pending
+    })
+    .await
+}
+
+impl Downstream {
+    async fn speak_http(self, socket: impl AsyncRead + AsyncWrite + Unpin + Send + 'static) -> anyhow::Result<()> {
+        let this = Arc::new(self);
+        let answering = this.clone();
+        let protocols = protocols(this.settings.stall_timeout);
+        let service = service_fn(move |request| answering.clone().answer(request));
+        let [socket, turns] = BatchedSocket::pair(socket, &this.activity);
+        let mut served = pin!(protocols.serve_connection_with_upgrades(TokioIo::new(socket), service));
+        let header_timeout = this.settings.header_timeout;
+        let drained = async {
+            if !this.is_beyond_limit {
+                this.settings.draining.cancelled().await;
+            }
+            sleep(LAST_CALL).await;
+        };
+        // These are polled apart from the connection, which wakes far more often than they do.
+        let mut closing = FuturesUnordered::from_iter([async {
+            tokio::select! {
+                lapse = this.activity.lapse(header_timeout) => lapse,
+                () = drained => Lapse::Idle,
+            }
+        }]);
+        tokio::select! {
+            biased;
+            ended = in_turns(served.as_mut(), &turns) => return ended,
+            lapse = closing.next() => if lapse == Some(Lapse::SlowHeaders) {
+                bail!("its headers took longer than {header_timeout:?}");
+            },
+        }
+        served.as_mut().graceful_shutdown();
+        tokio::select! {
+            ended = in_turns(served, &turns) => ended,
+            _ = this.activity.lapse(header_timeout) => bail!("it does not take its last response"),
+        }
+    }
+
+    async fn answer(self: Arc<Self>, mut request: Request<Incoming>) -> Result<Response<TrackedBody>, Infallible> {
+        let is_http2 = request.version() == Version::HTTP_2;
+        let is_head = request.method() == Method::HEAD;
+        let in_flight = self.activity.start_request(is_http2);
+        let refusal = self.refusal(&request);
+        let is_refused = refusal.is_some();
+        let mut response = match refusal {
+            Some(status) => {
+                status.into_response().map(|body| ResponseBody::new(Full::new(body).map_err(BoxError::from)))
+            }
+            None => {
+                request.extensions_mut().insert(self.peer.clone());
+                self.service.clone().oneshot(request).await?
+            }
+        };
+        // hyper drops the body of a HEAD only over HTTP/1.1.
+        if is_head && let Some(length @ 1..) = response.body().size_hint().exact() {
+            response.headers_mut().insert(CONTENT_LENGTH, length.into());
+            *response.body_mut() = ResponseBody::default();
+        }
+        // Told in a response, a proxy in front stops using the connection before it is closed.
+        let is_last = is_refused || self.settings.stopping.is_cancelled();
+        if response.status() == StatusCode::SWITCHING_PROTOCOLS {
+            self.activity.start_tunnel();
+        } else if is_last && !is_http2 {
+            response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+        }
+        Ok(response.map(|body| TrackedBody::new(body, in_flight)))
+    }
+
+    fn refusal(&self, request: &Request<Incoming>) -> Option<Status> {
+        if self.is_beyond_limit {
+            let message = format!("specgate has reached its limit of {} connections", self.settings.max_connections);
+            return Some(Status::new(StatusCode::TOO_MANY_REQUESTS, message).retry_soon());
+        }
+        let size: usize = request.headers().iter().map(|(name, value)| name.as_str().len() + value.len()).sum();
+        if size > LARGEST_HEADERS {
+            let message = format!("the headers are larger than the limit of {LARGEST_HEADERS} bytes");
+            return Some(Status::new(StatusCode::REQUEST_HEADER_FIELDS_TOO_LARGE, message));
+        }
+        None
+    }
+}

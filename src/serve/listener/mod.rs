@@ -1,0 +1,96 @@
+//! Listens, spreads connections over worker threads, and stops without dropping a request.
+
+mod activity;
+mod batch;
+mod connection;
+mod listen;
+mod settings;
+mod stall;
+
+use std::io;
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use futures_util::FutureExt;
+use tokio::net::{TcpListener, TcpStream};
+use tokio::runtime::{self, Handle};
+use tokio_util::task::TaskTracker;
+
+use self::connection::Accepted;
+pub use self::listen::{accept, bind};
+pub use self::settings::Settings;
+use crate::serve::handler::Shared;
+use crate::serve::middleware::{self, TenantService};
+use crate::util::metrics::Counted;
+
+/// Beyond the limit, this many more connections are told so. The rest are just closed.
+const REFUSALS_AT_ONCE: usize = 256;
+
+pub struct Server {
+    pub settings: Arc<Settings>,
+    pub shared: Arc<Shared>,
+    /// Connections and tunnels.
+    pub tasks: TaskTracker,
+}
+
+/// A thread with a runtime of its own. A request, its upstream connection and its timers never
+/// leave it, which saves a wake-up across threads at every step.
+struct Worker {
+    runtime: Handle,
+    service: TenantService,
+    connections: TaskTracker,
+}
+
+impl Server {
+    /// Takes connections until it drains, then returns when all have finished.
+    pub async fn run(self, listener: TcpListener) -> io::Result<()> {
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        let workers = (0..cores).map(|_| self.start_worker()).collect::<io::Result<Vec<_>>>()?;
+        while let Some((socket, from)) = self.settings.draining.run_until_cancelled(accept(&listener)).await {
+            self.hand_over(socket, from, &workers);
+        }
+        // Closing the socket would reset the connections that the kernel has already accepted.
+        while let Some(Ok((socket, from))) = listener.accept().now_or_never() {
+            self.hand_over(socket, from, &workers);
+        }
+        drop(listener);
+        self.tasks.close();
+        self.tasks.wait().await;
+        Ok(())
+    }
+
+    fn start_worker(&self) -> io::Result<Worker> {
+        let runtime = runtime::Builder::new_current_thread().enable_all().build()?;
+        let handle = runtime.handle().clone();
+        let service = {
+            let _context = handle.enter();
+            middleware::for_worker(&self.shared)
+        };
+        std::thread::Builder::new()
+            .name("worker".into())
+            .spawn(move || runtime.block_on(std::future::pending::<()>()))?;
+        Ok(Worker { runtime: handle, service, connections: TaskTracker::new() })
+    }
+
+    /// Gives a connection to the worker that has the fewest.
+    fn hand_over(&self, socket: TcpStream, from: SocketAddr, workers: &[Worker]) {
+        let excess = (self.tasks.len() + 1).saturating_sub(self.settings.max_connections);
+        if excess > REFUSALS_AT_ONCE {
+            return;
+        }
+        let Some(worker) = workers.iter().min_by_key(|worker| worker.connections.len()) else { return };
+        // A socket belongs to the runtime that it is registered with.
+        let Ok(socket) = socket.into_std() else { return };
+        let accepted = Accepted { socket, from, is_beyond_limit: excess > 0 };
+        let settings = self.settings.clone();
+        let service = worker.service.clone();
+        let counted = Counted::new(&self.shared.metrics.open_connections);
+        let serve = async move {
+            if let Err(error) = connection::serve(accepted, settings, service).await {
+                tracing::debug!("the connection from {from} ended: {error}");
+            }
+            drop(counted);
+        };
+        self.tasks.spawn_on(worker.connections.track_future(serve), &worker.runtime);
+    }
+}

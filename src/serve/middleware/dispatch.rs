@@ -1,0 +1,75 @@
+//! Gives health checks and pages to axum, and everything else to the gateway.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+
+use axum::Router;
+use http::{Request, Response, Uri};
+use http_body_util::Either;
+use hyper::body::Incoming;
+use tower::ServiceExt;
+
+use super::{health, pages};
+use crate::model::status::Status;
+use crate::net::headers;
+use crate::serve::auth::Peer;
+use crate::serve::handler::address::Address;
+use crate::serve::handler::{self, Gateway, Shared};
+use crate::util::metrics::RouteLabel;
+
+type Body = Either<handler::Body, axum::body::Body>;
+
+pub struct Dispatcher {
+    path_prefix: String,
+    router: Router,
+    gateway: Gateway,
+}
+
+impl Dispatcher {
+    pub fn new(shared: &Arc<Shared>) -> Self {
+        Self {
+            path_prefix: shared.settings.path_prefix.clone(),
+            router: health::router().merge(pages::router()).with_state(shared.clone()),
+            gateway: Gateway::new(shared.clone()),
+        }
+    }
+
+    pub async fn dispatch(self: Arc<Self>, mut request: Request<Incoming>) -> Result<Response<Body>, Infallible> {
+        let uri = request.uri().clone();
+        let address = match Address::parse(&uri, &self.path_prefix) {
+            Ok(address) => address,
+            Err(status) => return Ok(refusal(status)),
+        };
+        if let Some((path, label)) = routed_path(&address, &request) {
+            *request.uri_mut() = path;
+            let mut response = Box::pin(self.router.clone().oneshot(request)).await?;
+            response.extensions_mut().insert(label);
+            return Ok(response.map(Either::Right));
+        }
+        let Some(peer) = request.extensions_mut().remove::<Arc<Peer>>() else {
+            return Ok(refusal(Status::internal("the request came from no connection")));
+        };
+        Ok(self.gateway.handle(&peer, &address, request).await.map(Either::Left))
+    }
+}
+
+/// Whether specgate answers it, and no upstream.
+pub fn is_own(shared: &Shared, request: &Request<Incoming>) -> bool {
+    let Ok(address) = Address::parse(request.uri(), &shared.settings.path_prefix) else { return true };
+    routed_path(&address, request).is_some() || handler::is_own(shared, &address, request.method())
+}
+
+/// The router's own path for a request that is the router's. A page can be spelt in more ways than a route table
+/// holds: under a prefix, under a workspace or two, and encoded.
+fn routed_path(address: &Address, request: &Request<Incoming>) -> Option<(Uri, RouteLabel)> {
+    let routed = match health::path_of(address) {
+        Some(path) => (Uri::from_static(path), RouteLabel("health")),
+        None => (pages::path_of(address, request.headers())?, RouteLabel("ui")),
+    };
+    // The gateway refuses a loop.
+    if headers::laps(request.headers()) > 0 { None } else { Some(routed) }
+}
+
+fn refusal(status: Status) -> Response<Body> {
+    status.into_response().map(|body| Either::Left(body.into()))
+}

@@ -1,0 +1,86 @@
+//! A folder of manifests that is followed, or the embedded demo.
+
+mod finished;
+mod scan;
+mod source;
+mod stamp;
+mod watcher;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::Context;
+use include_dir::{Dir, DirEntry, include_dir};
+
+use self::scan::{Folder, Scan};
+use self::source::Manifests;
+use self::watcher::FolderWatcher;
+use super::health::Health;
+use super::shared_store::SharedStore;
+use super::source::Source;
+use crate::catalog::{Problem, Rules, Store};
+use crate::manifests::file;
+use crate::model::builtins::Builtins;
+use crate::model::target::Target;
+use crate::net::tls::client::Trust;
+
+static DEMO: Dir = include_dir!("$CARGO_MANIFEST_DIR/config/demo");
+
+pub fn demo(trust: Trust) -> Box<dyn Source> {
+    let store = SharedStore::new(Store::new(Rules::Manifests));
+    store.update(|store| {
+        let mut pending: Vec<&DirEntry> = DEMO.entries().iter().collect();
+        while let Some(entry) = pending.pop() {
+            pending.extend(entry.children());
+            add_demo_entry(store, entry);
+        }
+    });
+    Box::new(Manifests::new(store, None, trust))
+}
+
+fn add_demo_entry(store: &mut Store, entry: &DirEntry) {
+    let name: Arc<Path> = Path::new("demo").join(entry.path()).into();
+    let origin = store.add_origin(name.clone());
+    let contents = match entry.as_file() {
+        Some(file) => {
+            let home = file::workspace_of(entry.path().parent().unwrap_or(Path::new("")));
+            file::read(&name, origin, home, Ok(file.contents_utf8().unwrap_or_default().to_owned()))
+        }
+        None => file::folder(origin, file::workspace_of(entry.path())),
+    };
+    store.replace_origin(origin, &[], contents.entries, |_, _| false);
+}
+
+fn store_with(builtins: Arc<Builtins>) -> SharedStore {
+    let store = SharedStore::new(Store::new(Rules::Manifests));
+    store.lock().set_builtins(builtins);
+    store
+}
+
+/// What [`follow`] would find wrong at its start.
+pub fn problems(root: &Path, builtins: Arc<Builtins>) -> anyhow::Result<Vec<Problem>> {
+    Ok(Folder::open(root, store_with(builtins), Arc::default())?.problems())
+}
+
+/// Loads a folder, and follows its changes for as long as the process runs.
+pub async fn follow(
+    root: PathBuf,
+    builtins: Arc<Builtins>,
+    upstream: Option<Arc<Target>>,
+    trust: Trust,
+    health: &Arc<Health>,
+) -> anyhow::Result<Box<dyn Source>> {
+    let store = store_with(builtins);
+    let mut folder = Folder::open(&root, store.clone(), health.clone())?;
+    let (loaded, on_load) = tokio::sync::oneshot::channel();
+    std::thread::Builder::new().name("manifests".into()).spawn(move || {
+        // Watching starts first, so that no change falls between the load and the watch.
+        let mut watcher = FolderWatcher::start(&root);
+        folder
+            .update(std::slice::from_ref(&root), Scan::First { has_stood_still: &mut || watcher.has_seen_no_change() });
+        let _ = loaded.send(());
+        watcher.run(folder);
+    })?;
+    on_load.await.context("the manifests could not be loaded")?;
+    Ok(Box::new(Manifests::new(store, upstream, trust)))
+}

@@ -1,0 +1,75 @@
+//! Who decides access to the workspaces of manifests, and where their requests go.
+
+use std::sync::Arc;
+
+use crate::model::path::ExportName;
+use crate::model::status::Status;
+use crate::model::target::Target;
+use crate::net::tls::client::Trust;
+use crate::sources::export_scope::ExportScopes;
+use crate::sources::scope::{Addressing, ApiServer, Apis, Destination, ResourceName, Scope, Upstreams};
+use crate::sources::shared_store::SharedStore;
+use crate::sources::source::Source;
+
+pub struct Manifests {
+    pub store: SharedStore,
+    pub upstream: Option<Arc<Target>>,
+    pub trust: Trust,
+    exports: ExportScopes,
+}
+
+impl Manifests {
+    pub fn new(store: SharedStore, upstream: Option<Arc<Target>>, trust: Trust) -> Self {
+        let catalog = store.catalog().clone();
+        let exports = ExportScopes { catalog, trust: trust.clone(), upstream: upstream.clone(), is_mirror: false };
+        Self { store, upstream, trust, exports }
+    }
+}
+
+impl Source for Manifests {
+    fn scope<'a>(&'a self, name: Option<&'a str>) -> Result<Scope<'a>, Status> {
+        let name = name.unwrap_or("root");
+        let apis = self.store.catalog().workspace(name).map_or(Apis::Missing, Apis::Known);
+        Ok(Scope { name, apis, export: None, upstreams: self })
+    }
+
+    fn export_scope<'a>(&'a self, export: &ExportName, name: &'a str) -> Result<Scope<'a>, Status> {
+        Ok(self.exports.scope(export, name))
+    }
+
+    fn store(&self) -> Option<&SharedStore> {
+        Some(&self.store)
+    }
+
+    fn upstream(&self) -> Option<&Arc<Target>> {
+        self.upstream.as_ref()
+    }
+}
+
+impl Upstreams for Manifests {
+    fn authorizers(&self, scope: &Scope) -> Vec<ApiServer<'_>> {
+        match &self.upstream {
+            Some(upstream) => vec![ApiServer::at(upstream, &self.trust).in_cluster(scope.cluster())],
+            None => Vec::new(),
+        }
+    }
+
+    fn destination(&self, scope: &Scope, resource: ResourceName) -> Result<Destination<'_>, Status> {
+        let workspace = scope.workspace().ok_or_else(Status::forbidden_workspace)?;
+        if let Some(offer) = workspace.apis.offer_of(resource.group, resource.plural)
+            && (resource.is_served_by_endpoints() || self.upstream.is_none())
+        {
+            return Destination::endpoint_for(workspace, &offer.export, self.store.catalog(), &self.trust);
+        }
+        match &self.upstream {
+            Some(upstream) => Ok(Destination::upstream(upstream, &self.trust, Addressing::ByClusterName)),
+            None if resource.plural.is_empty() => Err(Status::unavailable(
+                "specgate does not serve this path, and has no --upstream to send it to; /openapi/ lists its documents",
+            )),
+            None => Err(Status::unavailable(format!(
+                "{} is not bound from an export, and specgate has no --upstream to send it to",
+                resource.describe()
+            ))),
+        }
+    }
+}

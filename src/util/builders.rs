@@ -1,0 +1,108 @@
+//! The threads that do slow work for workspaces, shared so that one with much to build holds up no other.
+
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, LazyLock};
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use tokio::runtime::{self, Runtime};
+use tokio::task::{JoinError, JoinHandle};
+
+use crate::util::budget::{Budget, Owner, Share};
+
+/// A workspace that has built for longer goes on in the background, until it has built nothing for [`REST`].
+const ALLOWANCE: Duration = Duration::from_millis(200);
+const REST: Duration = Duration::from_secs(5);
+
+/// Only its blocking threads are used. A thread cannot take its priority back, so these are kept apart.
+static BACKGROUND: LazyLock<Option<Runtime>> =
+    LazyLock::new(|| runtime::Builder::new_current_thread().on_thread_start(lower_priority).build().ok());
+
+#[cfg(target_os = "linux")]
+fn lower_priority() {
+    // A quarter of a usual thread's share, so that a build still ends on a busy machine.
+    const NICENESS: i32 = 6;
+    let _ = rustix::process::setpriority_process(Some(rustix::thread::gettid()), NICENESS);
+}
+
+/// Elsewhere, a priority is the whole process's.
+#[cfg(not(target_os = "linux"))]
+fn lower_priority() {}
+
+/// Left to itself, the allocator keeps what a run of large builds has freed, which can be more than the cache holds.
+fn give_back_memory() {
+    const INTERVAL: Duration = Duration::from_millis(100);
+    static LAST_TIME: Mutex<Option<Instant>> = Mutex::new(None);
+    if let Some(mut last_time) = LAST_TIME.try_lock()
+        && last_time.is_none_or(|time| time.elapsed() > INTERVAL)
+    {
+        mimalloc::collect(true);
+        *last_time = Some(Instant::now());
+    }
+}
+
+pub struct Builders {
+    /// Bounds the memory that builds take.
+    budget: Arc<Budget>,
+    microseconds_used: moka::sync::Cache<Owner, Arc<AtomicU64>>,
+    most_for_one: usize,
+}
+
+/// The right to run one piece of work.
+pub struct Builder {
+    share: Share,
+    microseconds_used: Arc<AtomicU64>,
+}
+
+impl Builders {
+    /// One workspace can keep every core busy, and still leaves builders for others.
+    pub fn new() -> Arc<Self> {
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        Arc::new(Self {
+            budget: Budget::with_most_for_one(cores * 2 + 2, cores),
+            microseconds_used: moka::sync::Cache::builder().max_capacity(100_000).time_to_idle(REST).build(),
+            most_for_one: cores,
+        })
+    }
+
+    /// How many builds of one workspace can run at once.
+    pub fn most_for_one(&self) -> usize {
+        self.most_for_one
+    }
+
+    pub async fn wait_for_one(&self, owner: Owner) -> Builder {
+        let mut share = self.budget.share(owner);
+        share.hold(1).await;
+        Builder { share, microseconds_used: self.microseconds_used.get_with(owner, Arc::default) }
+    }
+
+    pub async fn run<T: Send + 'static>(
+        &self,
+        owner: Owner,
+        work: impl FnOnce() -> T + Send + 'static,
+    ) -> Result<T, JoinError> {
+        self.wait_for_one(owner).await.start(work).await
+    }
+}
+
+impl Builder {
+    /// The work runs to its end, whether or not anybody waits for it.
+    pub fn start<T: Send + 'static>(self, work: impl FnOnce() -> T + Send + 'static) -> JoinHandle<T> {
+        let used = Duration::from_micros(self.microseconds_used.load(Relaxed));
+        let is_heavy = used > ALLOWANCE || !self.share.is_owners_only();
+        let timed = move || {
+            let started = Instant::now();
+            let outcome = work();
+            self.microseconds_used.fetch_add(started.elapsed().as_micros() as u64, Relaxed);
+            if is_heavy {
+                give_back_memory();
+            }
+            drop(self.share);
+            outcome
+        };
+        match BACKGROUND.as_ref() {
+            Some(background) if is_heavy => background.spawn_blocking(timed),
+            _ => tokio::task::spawn_blocking(timed),
+        }
+    }
+}

@@ -1,0 +1,8 @@
+//! What knows nothing of Kubernetes: limits, reloading, metrics and text.
+
+pub mod budget;
+pub mod builders;
+pub mod metrics;
+pub mod reload;
+pub mod text;
+pub mod weak_map;
