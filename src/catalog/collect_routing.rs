@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use super::object::{Body, Endpoint, Kind, Slice};
+use super::object::{Endpoint, Kind, ObjectData, Slice};
 use super::routing::{Endpoints, ExportId, Routing};
-use super::rules::Rules;
+use super::source_kind::SourceKind;
 use super::table::Entry;
 use super::view::View;
 use crate::model::path::Name;
@@ -34,7 +34,7 @@ pub fn publish(view: View) {
     }
     collected.add_exports_without_slices();
     collected.routing.drop_repeated_endpoints();
-    if view.rules == Rules::Kcp {
+    if view.source_kind == SourceKind::Kcp {
         collected.routing.keep_only_shards_urls();
     }
     view.catalog.services.store(Arc::new(collected.services));
@@ -45,18 +45,18 @@ impl Collected {
     fn add(&mut self, view: View, id: &Name, entry: &Entry) {
         let name = entry.object.name.clone();
         match &entry.object.body {
-            Body::Export(export) => {
+            ObjectData::Export(export) => {
                 self.from_status.push((ExportId { workspace: id.clone(), name }, export.endpoints.clone()))
             }
-            Body::Slice(slice) => self.add_slice(view, id, name, slice),
-            Body::Shard(shard) => {
+            ObjectData::Slice(slice) => self.add_slice(view, id, name, slice),
+            ObjectData::Shard(shard) => {
                 self.routing.shards.entry(name).or_insert_with(|| shard.clone());
             }
-            Body::Excluded(cause) if entry.kind == Kind::Shard => {
+            ObjectData::Excluded(cause) if entry.kind == Kind::Shard => {
                 self.routing.unreadable_shard = Some(format!("Shard {name:?} is left out, as {cause}"));
             }
-            Body::Service(ports) => self.services.entry(&name).ports = ports.to_vec(),
-            Body::Addresses(addresses) => {
+            ObjectData::Service(ports) => self.services.entry(&name).ports = ports.to_vec(),
+            ObjectData::Addresses(addresses) => {
                 let service = self.services.entry(&addresses.service);
                 let backends =
                     if entry.kind == Kind::Endpoints { &mut service.from_endpoints } else { &mut service.from_slices };
@@ -69,7 +69,7 @@ impl Collected {
     fn add_slice(&mut self, view: View, id: &Name, name: Name, slice: &Slice) {
         let workspace = view.catalog.identify(&slice.export.workspace).into();
         let export = ExportId { workspace, name: slice.export.name.clone() };
-        if view.rules == Rules::Manifests || export.workspace == *id {
+        if view.source_kind == SourceKind::Manifests || export.workspace == *id {
             self.routing.add_slice(export, name, slice);
         } else if slice.endpoints.iter().all(|endpoint| endpoint.shards.is_none()) {
             self.from_foreign_slices.add_slice(export, name, slice);

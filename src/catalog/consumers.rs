@@ -10,7 +10,7 @@ use foldhash::{HashMap, HashSet};
 use super::endpoint_sets::{ProviderSlice, SliceRef};
 use super::export_apis::without_scale;
 use super::exports::PublishedExport;
-use super::object::{Body, Endpoint, Export, Kind};
+use super::object::{Endpoint, Export, Kind, ObjectData};
 use super::problem::{Explanation, Problem};
 use super::published::Catalog;
 use super::routing::{Endpoints, ExportId, Routing};
@@ -193,7 +193,7 @@ impl Consumers {
 /// `None` if the cluster has no binding. Its endpoint is the one that shows the newest.
 fn standing_of(table: &Table, cluster: &str) -> Option<Standing> {
     let entries = table.entries(cluster);
-    let Body::Consumer { endpoint, .. } = &entries.iter().max_by_key(|entry| entry.created)?.object.body else {
+    let ObjectData::Consumer { endpoint, .. } = &entries.iter().max_by_key(|entry| entry.created)?.object.body else {
         return None;
     };
     let is_refused = !entries.iter().any(|entry| entry.object.body.may_bind(|_| true));

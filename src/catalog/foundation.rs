@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::object::Kind;
-use super::rules::Rules;
+use super::source_kind::SourceKind;
 use super::table::Changes;
 use super::view::View;
 use crate::model::api::Api;
@@ -38,18 +38,18 @@ impl Foundations {
     }
 
     pub fn new(view: View, builtins: &Arc<Builtins>) -> Self {
-        let apis: Vec<Arc<Api>> = match view.rules {
+        let apis: Vec<Arc<Api>> = match view.source_kind {
             // kcp's own APIs come with its built-ins, and not with those of Kubernetes.
-            Rules::Manifests if !Arc::ptr_eq(builtins, &embedded::BUILTINS) => Vec::new(),
-            Rules::Manifests => {
+            SourceKind::Manifests if !Arc::ptr_eq(builtins, &embedded::BUILTINS) => Vec::new(),
+            SourceKind::Manifests => {
                 KCP_APIS.iter().map(|embedded| replacement(view, embedded).unwrap_or(embedded).clone()).collect()
             }
-            Rules::Kcp => {
+            SourceKind::Kcp => {
                 let mut entries: Vec<_> = view.entries(SYSTEM_CRDS).collect();
                 entries.sort_by_key(|entry| view.rank(entry).0);
                 entries.into_iter().filter_map(|entry| entry.object.body.api()).cloned().collect()
             }
-            Rules::Cluster => Vec::new(),
+            SourceKind::Cluster => Vec::new(),
         };
         let everywhere = apis.iter().filter(|api| !embedded::is_root_only(api)).cloned();
         Self { others: Foundation::new(builtins.clone(), everywhere), root: Foundation::new(builtins.clone(), apis) }

@@ -21,7 +21,7 @@ mod published;
 pub mod read;
 mod resolve;
 pub mod routing;
-mod rules;
+mod source_kind;
 mod store;
 mod table;
 #[cfg(test)]
@@ -35,7 +35,7 @@ pub use self::endpoint_watch::{EndpointWatch, Gap};
 pub use self::exports::PublishedExport;
 pub use self::problem::{Explanation, Problem};
 pub use self::published::Catalog;
-pub use self::rules::Rules;
+pub use self::source_kind::SourceKind;
 pub use self::store::Store;
 pub use self::table::{Entry, FeedState, Key, Line, ListGeneration, Origin, PROVIDER, Position};
 pub use self::workspace::{Revision, Workspace, WorkspaceApis};

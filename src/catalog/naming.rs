@@ -3,7 +3,7 @@
 
 use foldhash::{HashMap, HashSet};
 
-use super::object::Body;
+use super::object::ObjectData;
 use super::published::Catalog;
 use super::table::{Entry, Table};
 use crate::model::path::{self, Name};
@@ -24,7 +24,7 @@ pub struct Naming {
 /// The cluster name that a cluster path's entries give it. A Workspace outranks an annotation.
 pub fn linked_cluster<'a>(entries: &'a [Entry], table: &Table) -> Option<&'a Name> {
     let links = entries.iter().filter_map(|entry| match &entry.object.body {
-        Body::Link { cluster: Some(cluster), .. } => Some((entry, cluster)),
+        ObjectData::Link { cluster: Some(cluster), .. } => Some((entry, cluster)),
         _ => None,
     });
     links
@@ -111,9 +111,9 @@ impl Naming {
 /// Replaces the cluster name at the start of `id` by its path, for as long as it has one.
 fn full_path(id: &str, link_of: &HashMap<Name, Name>) -> String {
     // Links can be made to run in a circle.
-    const DEEPEST: usize = 64;
+    const MAX_DEPTH: usize = 64;
     let mut path = id.to_owned();
-    for _ in 0..DEEPEST {
+    for _ in 0..MAX_DEPTH {
         let first = path.split(':').next().unwrap_or_default();
         if first == path::ROOT {
             break;

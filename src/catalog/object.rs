@@ -77,12 +77,12 @@ impl Kind {
 pub struct Object {
     /// `<namespace>/<name>` for the kinds that have namespaces.
     pub name: Name,
-    pub body: Body,
+    pub body: ObjectData,
 }
 
 /// Large bodies are boxed, since there are millions of the small ones.
 #[derive(Debug, PartialEq, Eq, Hash)]
-pub enum Body {
+pub enum ObjectData {
     /// Says only that the workspace is there.
     Presence,
     LogicalCluster {
@@ -115,7 +115,7 @@ pub enum Body {
     Addresses(Box<Addresses>),
 }
 
-impl Body {
+impl ObjectData {
     pub fn api(&self) -> Option<&Arc<Api>> {
         match self {
             Self::Definition { api, .. } => Some(api),

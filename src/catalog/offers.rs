@@ -6,7 +6,7 @@ use foldhash::{HashMap, HashSet};
 
 use super::object::{Binding, Kind};
 use super::routing::ExportId;
-use super::rules::Rules;
+use super::source_kind::SourceKind;
 use super::view::View;
 use super::workspace::{Offer, Revision};
 use crate::model::api::{Verbs, qualified_name};
@@ -67,22 +67,23 @@ fn offer(binding: &Binding, view: View) -> Offer {
     let recorded = binding
         .export_cluster
         .clone()
-        .filter(|name| view.rules != Rules::Manifests || view.entries(name).next().is_some());
+        .filter(|name| view.source_kind != SourceKind::Manifests || view.entries(name).next().is_some());
     let provider = recorded.unwrap_or_else(|| view.catalog.identify(&binding.export.workspace).into());
     let mut offer = Offer::empty(ExportId { workspace: provider.clone(), name: binding.export.name.clone() });
     let definition =
         |cluster_path, kind, name: &str| view.find(cluster_path, kind, name).and_then(|entry| entry.object.body.api());
     let wanted = format!("APIExport {:?} in {}", binding.export.name, binding.export.workspace);
-    let is_core =
-        view.rules == Rules::Manifests && provider == ROOT && CORE_EXPORTS.contains(&binding.export.name.as_str());
+    let is_core = view.source_kind == SourceKind::Manifests
+        && provider == ROOT
+        && CORE_EXPORTS.contains(&binding.export.name.as_str());
 
     let export = view.find(&provider, Kind::Export, &binding.export.name).and_then(|entry| entry.object.body.export());
 
     for bound in &binding.bound {
         // kcp itself serves only what has a bound CRD.
-        let by_name = || match view.rules {
-            Rules::Manifests => definition(&provider, Kind::Schema, &bound.schema_name),
-            Rules::Kcp | Rules::Cluster => None,
+        let by_name = || match view.source_kind {
+            SourceKind::Manifests => definition(&provider, Kind::Schema, &bound.schema_name),
+            SourceKind::Kcp | SourceKind::Cluster => None,
         };
         let name = qualified_name(&bound.group, &bound.plural);
         offer.bound.push(name.clone());
@@ -92,7 +93,7 @@ fn offer(binding: &Binding, view: View) -> Offer {
                 offer.revisions.push(Revision { schema_name: bound.schema_name.clone(), api });
             }
             None if is_core && KCP_APIS.iter().any(|api| api.is(&bound.group, &bound.plural)) => {}
-            None if is_core || view.rules != Rules::Manifests => {
+            None if is_core || view.source_kind != SourceKind::Manifests => {
                 offer.gaps.push(format!("{name} is bound, but its definition is not there"))
             }
             None => offer.faults.push(format!(
@@ -101,7 +102,7 @@ fn offer(binding: &Binding, view: View) -> Offer {
             )),
         }
     }
-    if binding.bound.is_empty() && view.rules == Rules::Manifests {
+    if binding.bound.is_empty() && view.source_kind == SourceKind::Manifests {
         match export {
             Some(export) => {
                 let (revisions, missing) = export.revisions(|name| definition(&provider, Kind::Schema, name));
@@ -114,7 +115,7 @@ fn offer(binding: &Binding, view: View) -> Offer {
             _ => offer.faults.push(format!("there is no {wanted}")),
         }
     }
-    if binding.bound.is_empty() && binding.refusal.is_none() && view.rules != Rules::Manifests {
+    if binding.bound.is_empty() && binding.refusal.is_none() && view.source_kind != SourceKind::Manifests {
         offer.gaps.push(format!("kcp has bound no resource of {wanted}"));
     }
     offer.apis = offer.revisions.iter().map(|revision| revision.api.clone()).collect();

@@ -5,11 +5,11 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::foundation::Foundations;
-use super::object::{Body, Kind};
+use super::object::{Kind, ObjectData};
 use super::offers::Offers;
 use super::problem::RIVAL;
 use super::problem::{Explanation, Problem};
-use super::rules::Rules;
+use super::source_kind::SourceKind;
 use super::table::Entry;
 use super::view::View;
 use super::workspace::{Offer, Workspace, WorkspaceApis};
@@ -109,8 +109,8 @@ impl Resolver<'_> {
     fn examine(&mut self, id: &Name, conclude: impl FnOnce(Findings)) -> Option<Workspace> {
         let view = self.view;
         let mut entries: Vec<&Entry> = view.entries(id).collect();
-        let exists = match view.rules {
-            Rules::Kcp => entries.iter().any(|entry| entry.kind == Kind::LogicalCluster),
+        let exists = match view.source_kind {
+            SourceKind::Kcp => entries.iter().any(|entry| entry.kind == Kind::LogicalCluster),
             _ => !entries.is_empty() || *id == ROOT,
         };
         if !exists {
@@ -122,7 +122,7 @@ impl Resolver<'_> {
         let path = view.naming.path(id).or(declared_path(&entries)).unwrap_or(id).clone();
         let shard = declared_shards(&entries).next().cloned();
         let is_migrating =
-            view.rules == Rules::Kcp && declared_shards(&entries).any(|other| Some(other) != shard.as_ref());
+            view.source_kind == SourceKind::Kcp && declared_shards(&entries).any(|other| Some(other) != shard.as_ref());
         let mut findings = Findings {
             view,
             path: &path,
@@ -132,7 +132,7 @@ impl Resolver<'_> {
             gaps: Vec::new(),
         };
         drop_repeats(&mut entries, &mut findings);
-        if view.rules == Rules::Manifests {
+        if view.source_kind == SourceKind::Manifests {
             for entry in &entries {
                 check_manifest(id, entry, self.foundations, &mut findings);
             }
@@ -145,7 +145,7 @@ impl Resolver<'_> {
 
     fn apis<'a>(&mut self, id: &Name, entries: &[&'a Entry], findings: &mut Findings<'a>) -> Arc<WorkspaceApis> {
         let foundation = if *id == ROOT { &self.foundations.root } else { &self.foundations.others };
-        let in_manifests = self.view.rules == Rules::Manifests;
+        let in_manifests = self.view.source_kind == SourceKind::Manifests;
         let mut apis = ApiSetBuilder::new(foundation.clone());
         let mut by_age = entries.to_vec();
         by_age.sort_by_key(|entry| (entry.kind, entry.created));
@@ -153,7 +153,7 @@ impl Resolver<'_> {
         for entry in by_age {
             // In manifests, specgate binds by itself where kcp has bound nothing.
             let is_rebound =
-                in_manifests && matches!(&entry.object.body, Body::Binding(binding) if binding.bound.is_empty());
+                in_manifests && matches!(&entry.object.body, ObjectData::Binding(binding) if binding.bound.is_empty());
             if let Some(obstacle) = entry.object.body.obstacle()
                 && entry.kind != Kind::Schema
                 && !is_rebound
@@ -161,12 +161,12 @@ impl Resolver<'_> {
                 findings.gaps.push(findings.problem(entry, obstacle));
             }
             match &entry.object.body {
-                Body::Binding(binding) => {
+                ObjectData::Binding(binding) => {
                     let offer = self.offers.get(binding, self.view);
                     findings.add_offer(&mut apis, &offer, foundation, entry);
                     offers.push(offer);
                 }
-                Body::Definition { api, flaw }
+                ObjectData::Definition { api, flaw }
                     if entry.kind == Kind::Crd && !(in_manifests && self.foundations.have(api)) =>
                 {
                     if let Some(flaw) = flaw {
@@ -183,14 +183,14 @@ impl Resolver<'_> {
 
 fn declared_path<'a>(entries: &[&'a Entry]) -> Option<&'a Name> {
     entries.iter().find_map(|entry| match &entry.object.body {
-        Body::LogicalCluster { path, .. } => path.as_ref(),
+        ObjectData::LogicalCluster { path, .. } => path.as_ref(),
         _ => None,
     })
 }
 
 fn declared_shards<'a>(entries: &[&'a Entry]) -> impl Iterator<Item = &'a Name> {
     entries.iter().filter_map(|entry| match &entry.object.body {
-        Body::LogicalCluster { shard, .. } | Body::Link { shard, .. } => shard.as_ref(),
+        ObjectData::LogicalCluster { shard, .. } | ObjectData::Link { shard, .. } => shard.as_ref(),
         _ => None,
     })
 }
@@ -199,7 +199,7 @@ fn declared_shards<'a>(entries: &[&'a Entry]) -> impl Iterator<Item = &'a Name> 
 fn drop_repeats(entries: &mut Vec<&Entry>, findings: &mut Findings) {
     entries.dedup_by(|repeat, first| {
         let is_repeat = repeat.kind == first.kind && repeat.object.name == first.object.name;
-        if is_repeat && repeat.object != first.object && findings.view.rules == Rules::Manifests {
+        if is_repeat && repeat.object != first.object && findings.view.source_kind == SourceKind::Manifests {
             findings.report(repeat, format_args!("{RIVAL} {}", findings.view.table.locate(first)));
         }
         is_repeat
@@ -210,19 +210,21 @@ fn drop_repeats(entries: &mut Vec<&Entry>, findings: &mut Findings) {
 fn check_manifest(id: &Name, entry: &Entry, foundations: &Foundations, findings: &mut Findings) {
     let view = findings.view;
     match &entry.object.body {
-        Body::Export(export) => {
+        ObjectData::Export(export) => {
             for name in export.schemas.iter().filter(|name| view.find(id, Kind::Schema, name).is_none()) {
                 findings.report(entry, format_args!("there is no APIResourceSchema {name:?} in its workspace"));
             }
         }
-        Body::Slice(slice) => {
+        ObjectData::Slice(slice) => {
             let workspace = &slice.export.workspace;
             let name = &slice.export.name;
             if view.find(&view.catalog.identify(workspace), Kind::Export, name).is_none() {
                 findings.report(entry, format_args!("there is no APIExport {name:?} in {workspace}"));
             }
         }
-        Body::Link { cluster: Some(cluster), .. } if cluster != id && view.catalog.identify(cluster) != id.as_str() => {
+        ObjectData::Link { cluster: Some(cluster), .. }
+            if cluster != id && view.catalog.identify(cluster) != id.as_str() =>
+        {
             findings.report(
                 entry,
                 format_args!("its cluster name {cluster} conflicts with {id}, which the path has already"),

@@ -12,7 +12,7 @@ use super::object::Kind;
 use super::problem::{Explanation, Problem};
 use super::published::Catalog;
 use super::routing::ExportId;
-use super::rules::Rules;
+use super::source_kind::SourceKind;
 use super::table::{Entry, FeedState, Key, ListGeneration, Origin, Position, Table};
 use super::workspaces::Workspaces;
 use crate::model::api::Api;
@@ -38,8 +38,8 @@ enum Publisher {
 
 impl Store {
     /// A store of whole workspaces.
-    pub fn new(rules: Rules) -> Self {
-        Self::with_publisher(Publisher::Workspaces(Workspaces::new(rules).into()))
+    pub fn new(source_kind: SourceKind) -> Self {
+        Self::with_publisher(Publisher::Workspaces(Workspaces::new(source_kind).into()))
     }
 
     /// A store of one export, whose workspaces are its consumers as its endpoints show them.

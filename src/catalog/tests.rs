@@ -90,11 +90,11 @@ fn apply(store: &mut Store, origin: Origin, reader: &Reader, (is_present, kind, 
     store.set(origin, &reading.key, entry);
 }
 
-fn load(rules: Rules, steps: &[Step], commit_each: bool) -> Store {
-    let mut store = Store::new(rules);
+fn load(source_kind: SourceKind, steps: &[Step], commit_each: bool) -> Store {
+    let mut store = Store::new(source_kind);
     let origin = store.add_origin(Path::new("test").into());
     for step in steps {
-        apply(&mut store, origin, &Reader::new(rules), step);
+        apply(&mut store, origin, &Reader::new(source_kind), step);
         if commit_each {
             store.commit(&mut drop);
         }
@@ -116,10 +116,10 @@ fn describe(store: &mut Store, name: &str) -> String {
 }
 
 /// Each case must come out the same whether its steps are committed one by one or all at once.
-fn check(rules: Rules, cases: Vec<(Vec<Step>, &str, &str)>) {
+fn check(source_kind: SourceKind, cases: Vec<(Vec<Step>, &str, &str)>) {
     for (steps, name, expected) in cases {
         for commit_each in [false, true] {
-            let found = describe(&mut load(rules, &steps, commit_each), name);
+            let found = describe(&mut load(source_kind, &steps, commit_each), name);
             assert_eq!(found, expected, "committing each step: {commit_each}");
         }
     }
@@ -130,7 +130,7 @@ fn manifests_are_resolved_as_kcps_controllers_would() {
     let provided = || vec![binding("root:a", "root:p"), export("root:p", &["ant"]), schema("root:p", "Ant")];
     let then = |more: Vec<Step>| [provided(), more].concat();
     check(
-        Rules::Manifests,
+        SourceKind::Manifests,
         vec![
             (vec![], "root", "root (root):"),
             (vec![], "root:a", "unknown"),
@@ -167,7 +167,7 @@ fn of_kcp_only_what_statuses_record_counts() {
     let at_odd_home = format!("{odd_home} ({odd_home}):");
     let failed = |condition: &str, reason: &str| json!({"conditions": [{"type": condition, "status": "False", "reason": reason, "message": "taken"}]});
     check(
-        Rules::Kcp,
+        SourceKind::Kcp,
         vec![
             (then(vec![]), "root:a", "root:a (c1):"),
             (vec![crd("c1", "Ant")], "c1", "unknown"),
@@ -208,7 +208,7 @@ fn of_kcp_only_what_statuses_record_counts() {
 #[test]
 fn a_plain_cluster_believes_no_annotation() {
     let steps = || vec![crd("other", "Ant")];
-    check(Rules::Cluster, vec![(steps(), "root", "root (root): Ant"), (steps(), "other", "unknown")]);
+    check(SourceKind::Cluster, vec![(steps(), "root", "root (root): Ant"), (steps(), "other", "unknown")]);
 }
 
 #[test]
@@ -233,7 +233,7 @@ fn an_exports_endpoint_is_its_providers_to_say() {
         let shard =
             |host: &str| object(Kind::Shard, "root", host, json!({"spec": {"baseURL": format!("https://{host}")}}));
         let shards = ["status", "own", "foreign", "one", "two"].map(shard);
-        let routing = load(Rules::Kcp, &[&steps[..], &shards].concat(), true).catalog().routing();
+        let routing = load(SourceKind::Kcp, &[&steps[..], &shards].concat(), true).catalog().routing();
         let found = match routing.endpoint(&ExportId { workspace: "p".into(), name: "things".into() }, None) {
             Ok(url) => url.to_string(),
             Err(cause) => cause,
@@ -247,8 +247,8 @@ fn consumers_have_the_exports_apis_and_the_endpoint_that_showed_them() {
     let slice = super::SliceRef { name: "things".into(), is_explicit: false };
     let mut store =
         Store::for_export(ExportId { workspace: "p".into(), name: "things".into() }, "root:p".into(), slice);
-    let provider = Reader { home: Ok(PROVIDER), ..Reader::new(Rules::Cluster) };
-    let endpoint = Reader { endpoint: Some(Arc::new("https://one".parse().unwrap())), ..Reader::new(Rules::Kcp) };
+    let provider = Reader { home: Ok(PROVIDER), ..Reader::new(SourceKind::Cluster) };
+    let endpoint = Reader { endpoint: Some(Arc::new("https://one".parse().unwrap())), ..Reader::new(SourceKind::Kcp) };
     let origin = store.add_origin(Path::new("test").into());
     let lacks = |name: &str| format!(" ! APIExport \"things\" names APIResourceSchema \"{name}\", which is missing");
     for (reader, step, name, expected) in [
@@ -270,7 +270,7 @@ fn consumers_have_the_exports_apis_and_the_endpoint_that_showed_them() {
 #[test]
 fn the_index_of_consumers_gives_what_a_pass_over_every_workspace_does() {
     let mut random = fastrand::Rng::with_seed(5);
-    let mut store = Store::new(Rules::Manifests);
+    let mut store = Store::new(SourceKind::Manifests);
     let origin = store.add_origin(Path::new("test").into());
     let mut steps = Vec::new();
     for _ in 0..300 {
@@ -283,10 +283,10 @@ fn the_index_of_consumers_gives_what_a_pass_over_every_workspace_does() {
             _ => binding(&format!("root:w{}", random.u8(..4)), &at),
         };
         steps.push(if random.u8(..4) == 0 { removed(step) } else { step });
-        apply(&mut store, origin, &Reader::new(Rules::Manifests), steps.last().unwrap());
+        apply(&mut store, origin, &Reader::new(SourceKind::Manifests), steps.last().unwrap());
         store.commit(&mut drop);
 
-        let mut at_once = load(Rules::Manifests, &steps, false);
+        let mut at_once = load(SourceKind::Manifests, &steps, false);
         let all = store.catalog().page("", usize::MAX);
         for workspace in &all {
             assert_eq!(describe(&mut store, &workspace.path), describe(&mut at_once, &workspace.path));
@@ -311,10 +311,10 @@ fn the_index_of_consumers_gives_what_a_pass_over_every_workspace_does() {
 
 #[test]
 fn a_new_list_sweeps_away_what_it_did_not_show() {
-    let mut store = Store::new(Rules::Cluster);
+    let mut store = Store::new(SourceKind::Cluster);
     let [swept, other] = ["swept", "other"].map(|name| store.add_origin(Path::new(name).into()));
-    apply(&mut store, swept, &Reader::new(Rules::Cluster), &crd("root", "Ant"));
-    apply(&mut store, other, &Reader::new(Rules::Cluster), &crd("root", "Bee"));
+    apply(&mut store, swept, &Reader::new(SourceKind::Cluster), &crd("root", "Ant"));
+    apply(&mut store, other, &Reader::new(SourceKind::Cluster), &crd("root", "Bee"));
     for (generation, expected) in
         [(ListGeneration::FIRST, "root (root): Ant Bee"), (ListGeneration::FIRST.next(), "root (root): Bee")]
     {

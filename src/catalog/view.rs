@@ -5,12 +5,12 @@ use std::path::Path;
 use super::naming::Naming;
 use super::object::Kind;
 use super::published::Catalog;
-use super::rules::Rules;
+use super::source_kind::SourceKind;
 use super::table::{Entry, Position, Table};
 
 #[derive(Clone, Copy)]
 pub struct View<'a> {
-    pub rules: Rules,
+    pub source_kind: SourceKind,
     pub catalog: &'a Catalog,
     pub table: &'a Table,
     pub naming: &'a Naming,

@@ -13,7 +13,7 @@ use super::problem::{Explanation, Problem};
 use super::published::Catalog;
 use super::resolve::Resolver;
 use super::routing::ExportId;
-use super::rules::Rules;
+use super::source_kind::SourceKind;
 use super::table::{Changes, Entry, Table};
 use super::view::View;
 use super::workspace::{Workspace, WorkspaceApis};
@@ -23,7 +23,7 @@ use crate::model::interner::Interner;
 use crate::model::path::{self, Name, ROOT};
 
 pub struct Workspaces {
-    rules: Rules,
+    source_kind: SourceKind,
     naming: Naming,
     offers: Offers,
     shared_apis: Interner<WorkspaceApis>,
@@ -34,9 +34,9 @@ pub struct Workspaces {
 }
 
 impl Workspaces {
-    pub fn new(rules: Rules) -> Self {
+    pub fn new(source_kind: SourceKind) -> Self {
         Self {
-            rules,
+            source_kind,
             naming: Naming::default(),
             offers: Offers::default(),
             shared_apis: Interner::default(),
@@ -54,15 +54,15 @@ impl Workspaces {
         report: &mut dyn FnMut(Problem),
     ) {
         let links_changed = changes.include(&[Kind::Workspace, Kind::PathAnnotation]);
-        let mut dirty = match self.rules {
-            Rules::Manifests => self.update_aliases(table, changes, links_changed, catalog),
-            Rules::Kcp | Rules::Cluster => update_links(table, changes, catalog),
+        let mut dirty = match self.source_kind {
+            SourceKind::Manifests => self.update_aliases(table, changes, links_changed, catalog),
+            SourceKind::Kcp | SourceKind::Cluster => update_links(table, changes, catalog),
         };
-        let view = View { rules: self.rules, catalog, table, naming: &self.naming };
+        let view = View { source_kind: self.source_kind, catalog, table, naming: &self.naming };
 
         let providers_changed = changes.include(&[Kind::Schema, Kind::Export])
             || changes.cluster_paths.contains(BOUND_CRDS)
-            || (links_changed && self.rules == Rules::Manifests);
+            || (links_changed && self.source_kind == SourceKind::Manifests);
         let outdated_exports = if providers_changed { self.offers.refresh(view) } else { HashSet::default() };
         let foundations = match &self.foundations {
             Some(old) if !providers_changed && !Foundations::depend_on(changes) => old.clone(),
@@ -92,7 +92,7 @@ impl Workspaces {
         }
         self.foundations = Some(foundations);
         let may_have_orphan = self.orphan.is_some() || changes.feed_states || changes.include(&[Kind::Shard]);
-        if may_have_orphan && self.rules == Rules::Kcp {
+        if may_have_orphan && self.source_kind == SourceKind::Kcp {
             let orphan = endpoint_sets::workspace_on_unknown_shard(view);
             if let Some(name) = orphan.as_ref().filter(|_| self.orphan.is_none()) {
                 tracing::warn!("the Workspace {name} is on a shard that has no Shard object: restore or delete it");
@@ -121,7 +121,7 @@ impl Workspaces {
     }
 
     pub fn explain(&mut self, table: &Table, catalog: &Catalog, path: &str) -> Option<Explanation> {
-        let view = View { rules: self.rules, catalog, table, naming: &self.naming };
+        let view = View { source_kind: self.source_kind, catalog, table, naming: &self.naming };
         let foundations = self.foundations.as_ref()?;
         let mut resolver = Resolver { view, foundations, offers: &mut self.offers, shared_apis: &self.shared_apis };
         resolver.explain(&catalog.identify(path).into())

@@ -15,13 +15,13 @@ use crate::sources::live::{self, Credentials};
 use crate::util::text;
 
 /// How many names an error offers instead of one that is not there.
-const MOST_OFFERED: usize = 20;
+const MAX_OFFERED: usize = 20;
 
 pub fn inputs(paths: &[PathBuf]) -> anyhow::Result<Vec<Input>> {
     Ok(Given::open_all(paths)?.iter().flat_map(Given::inputs).collect())
 }
 
-pub fn tell_notes(tree: &Tree) {
+pub fn print_notes(tree: &Tree) {
     tree.notes.iter().for_each(|note| complain(text::one_line(note)));
 }
 
@@ -35,7 +35,7 @@ impl Selection {
             _ => Subfolders::OneWorkspace,
         };
         let tree = Tree::read(inputs, purpose, subfolders, || self.builtins.unwrap_or(BuiltinSet::Kcp).load());
-        tell_notes(&tree);
+        print_notes(&tree);
         tree.problems.iter().for_each(complain);
         tree
     }
@@ -78,7 +78,7 @@ pub fn of_server(credentials: Credentials) -> anyhow::Result<ApiSet> {
 
 fn of_workspace(catalog: &Catalog, name: &str) -> anyhow::Result<ApiSet> {
     let Some(workspace) = catalog.workspace(name) else {
-        let known = catalog.page("", MOST_OFFERED + 1).into_iter().map(|workspace| workspace.path.to_string());
+        let known = catalog.page("", MAX_OFFERED + 1).into_iter().map(|workspace| workspace.path.to_string());
         bail!("there is no workspace {name:?}; there are: {}", offer(known));
     };
     let apis = &workspace.apis.set;
@@ -116,8 +116,8 @@ fn of_export(catalog: &Catalog, workspace: Option<&str>, name: &str) -> anyhow::
 }
 
 fn offer(names: impl Iterator<Item = String>) -> String {
-    let mut names: Vec<String> = names.take(MOST_OFFERED + 1).collect();
-    if let Some(one_too_many) = names.get_mut(MOST_OFFERED) {
+    let mut names: Vec<String> = names.take(MAX_OFFERED + 1).collect();
+    if let Some(one_too_many) = names.get_mut(MAX_OFFERED) {
         *one_too_many = "...".into();
     }
     names.join(", ")

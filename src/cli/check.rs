@@ -12,7 +12,7 @@ use crate::util::text::counted;
 pub fn run(arguments: &Check) -> anyhow::Result<ExitCode> {
     let builtins = arguments.builtins.unwrap_or(BuiltinSet::Kcp);
     let tree = Tree::read(apis::inputs(&arguments.paths)?, Purpose::Check, Subfolders::Workspaces, || builtins.load());
-    apis::tell_notes(&tree);
+    apis::print_notes(&tree);
     let problems = &tree.problems;
     if tree.object_count == 0 && problems.is_empty() {
         complain("note: found nothing to check: no CRD, and no APIResourceSchema, APIExport, APIBinding or Workspace");

@@ -31,7 +31,7 @@ pub fn parse(mut arguments: Vec<OsString>) -> anyhow::Result<Cli> {
     };
     // As defaults, the file's values yield to variables and flags.
     let serve = command.find_subcommand(SERVE).context("there is no `serve` command")?;
-    let Settings { values, faults } = read(file, serve).unwrap_or_else(Settings::unreadable);
+    let ConfigFile { values, faults } = read(file, serve).unwrap_or_else(ConfigFile::unreadable);
     for (flag, values) in values {
         command = command.mut_subcommand(SERVE, |serve| serve.mut_arg(flag, |flag| flag.default_values(values)));
     }
@@ -43,22 +43,22 @@ pub fn parse(mut arguments: Vec<OsString>) -> anyhow::Result<Cli> {
 }
 
 #[derive(Default)]
-struct Settings {
+struct ConfigFile {
     /// By the ID of their flag.
     values: Vec<(String, Vec<OsString>)>,
     faults: Vec<anyhow::Error>,
 }
 
-impl Settings {
+impl ConfigFile {
     fn unreadable(fault: anyhow::Error) -> Self {
         Self { values: Vec::new(), faults: vec![fault] }
     }
 }
 
-fn read(file: &Path, serve: &Command) -> anyhow::Result<Settings> {
+fn read(file: &Path, serve: &Command) -> anyhow::Result<ConfigFile> {
     let keys: Option<BTreeMap<String, Value>> =
         text::from_yaml(&text::read(file)?).map_err(|error| anyhow!("line {}: {}", error.line, error.cause))?;
-    let mut settings = Settings::default();
+    let mut settings = ConfigFile::default();
     for (key, value) in keys.unwrap_or_default() {
         match setting(serve, &key, value, file) {
             Ok(values) => settings.values.extend(values),

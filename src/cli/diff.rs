@@ -21,8 +21,8 @@ use crate::schema::diff::{self, Affected, Change, Grade, Side};
 use crate::sources::live::Credentials;
 use crate::util::text::{counted, one_line};
 
-const MOST_NAMED: usize = 3;
-const MOST_NAMED_IN_JSON: usize = 100;
+const MAX_NAMED: usize = 3;
+const MAX_NAMED_IN_JSON: usize = 100;
 
 enum Loaded {
     Server(ApiSet),
@@ -86,7 +86,7 @@ fn load(name: &Path, arguments: &Diff) -> anyhow::Result<Loaded> {
         }
         _ => apis::inputs(&[name.to_owned()])?,
     };
-    let tree = arguments.selection.read(inputs, Purpose::Judge);
+    let tree = arguments.selection.read(inputs, Purpose::Validate_);
     ensure!(
         !tree.is_incomplete,
         "not all of {} can be read, and what is left out would look removed or added",
@@ -164,8 +164,8 @@ fn count(changes: &BTreeMap<Change, Affected>, grade: Grade) -> usize {
 }
 
 fn line(change: &Change, affected: &Affected, are_fleets: bool) -> String {
-    let mut named = Vec::from_iter(affected.iter().copied().take(MOST_NAMED));
-    named.extend((affected.len() > MOST_NAMED).then_some("..."));
+    let mut named = Vec::from_iter(affected.iter().copied().take(MAX_NAMED));
+    named.extend((affected.len() > MAX_NAMED).then_some("..."));
     let reach = match affected.len() {
         _ if !are_fleets => String::new(),
         0 => " (in 0 workspaces: only an export has it)".to_owned(),
@@ -181,7 +181,7 @@ fn report(changes: &BTreeMap<Change, Affected>, are_fleets: bool) -> Value {
             json!({"grade": grade, "apiVersion": api_version, "kind": kind, "field": path.to_string(), "change": what});
         if are_fleets {
             entry["workspaceCount"] = affected.len().into();
-            entry["workspaces"] = affected.iter().copied().take(MOST_NAMED_IN_JSON).collect();
+            entry["workspaces"] = affected.iter().copied().take(MAX_NAMED_IN_JSON).collect();
         }
         entry
     };

@@ -17,7 +17,7 @@ use crate::manifests::tree::Purpose;
 use crate::model::api_set::ApiSet;
 use crate::serve::explorer;
 use crate::util::budget::Owner;
-use crate::util::builders::Builders;
+use crate::util::build_pool::BuildPool;
 use crate::util::text;
 
 /// Not the site, whose `index.html` could replace somebody's own.
@@ -70,7 +70,7 @@ async fn write_all(arguments: &Export, apis: &ApiSet) -> anyhow::Result<()> {
     if let Some(folder) = arguments.out.as_ref().filter(|_| arguments.document.contains(&DocumentKind::Site)) {
         write_explorer(folder, arguments.title.as_ref())?;
     }
-    let documents = Documents::new(256 << 20, Duration::MAX, &Builders::new());
+    let documents = Documents::new(256 << 20, Duration::MAX, &BuildPool::new());
     let recipient = Recipient { owner: Owner::of(&arguments.source.selection.workspace), needs_length: false };
     for Output { file, document, format } in outputs {
         let digest = document.digest(apis)?;

@@ -93,7 +93,11 @@ impl Serve {
         if trimmed.is_empty() { String::new() } else { format!("/{trimmed}") }
     }
 
-    pub fn server_tls(&self, bound: SocketAddr, source: &SourcePlan) -> anyhow::Result<Option<tls::server::Settings>> {
+    pub fn server_tls(
+        &self,
+        bound: SocketAddr,
+        source: &SourcePlan,
+    ) -> anyhow::Result<Option<tls::server::ServerTlsConfig>> {
         let certificate = match (self.server_key_pair(), &self.tls_self_signed) {
             (Some(pair), _) => Certificate::Files(pair),
             (None, Some(kubeconfig)) => {
@@ -102,7 +106,7 @@ impl Serve {
             }
             (None, None) => return Ok(None),
         };
-        Ok(Some(tls::server::Settings { certificate, clients: self.client_authorities() }))
+        Ok(Some(tls::server::ServerTlsConfig { certificate, clients: self.client_authorities() }))
     }
 
     pub fn server_key_pair(&self) -> Option<KeyPair> {
@@ -117,9 +121,9 @@ impl Serve {
         }
     }
 
-    pub fn client_tls(&self) -> tls::client::Settings {
+    pub fn client_tls(&self) -> tls::client::UpstreamTlsConfig {
         let proxy_certificate = key_pair(&self.proxy_client_cert, &self.proxy_client_key);
-        tls::client::Settings { ca_file: self.upstream_ca.clone(), proxy_certificate }
+        tls::client::UpstreamTlsConfig { ca_file: self.upstream_ca.clone(), proxy_certificate }
     }
 
     pub fn trust(&self, source: &SourcePlan) -> anyhow::Result<Trust> {

@@ -20,7 +20,7 @@ use crate::serve::handler::{self, Shared, Streams, UpstreamBudgets};
 use crate::serve::listener::{self, Server};
 use crate::sources::live::{self, Credentials, KubeClient};
 use crate::sources::{ExportApis, folder, on_demand};
-use crate::util::builders::Builders;
+use crate::util::build_pool::BuildPool;
 use crate::util::metrics::Metrics;
 
 /// Where the system does not say.
@@ -32,13 +32,13 @@ pub async fn run(arguments: Serve) -> anyhow::Result<()> {
     // Each connection takes a file, and the usual soft limit is 1024.
     let descriptors = rlimit::increase_nofile_limit(u64::MAX).unwrap_or(USUAL_DESCRIPTORS);
     let descriptors = usize::try_from(descriptors).unwrap_or(usize::MAX);
-    let builders = Builders::new();
+    let build_pool = BuildPool::new();
     let plan = arguments.source()?;
     let draining = CancellationToken::new();
     let tasks = TaskTracker::new();
     let metrics = Metrics::default();
     let shared = Arc::new(Shared {
-        settings: handler::Settings {
+        settings: handler::HandlerConfig {
             path_prefix: arguments.prefix(),
             upstream_timeout: arguments.upstream_timeout,
             stall_timeout: arguments.stall_timeout,
@@ -48,8 +48,8 @@ pub async fn run(arguments: Serve) -> anyhow::Result<()> {
         },
         source: Default::default(),
         policy: arguments.policy()?,
-        documents: Documents::new(arguments.cache_size.as_u64(), arguments.stall_timeout, &builders),
-        export_apis: ExportApis::new(builders.clone()),
+        documents: Documents::new(arguments.cache_size.as_u64(), arguments.stall_timeout, &build_pool),
+        export_apis: ExportApis::new(build_pool.clone()),
         budgets: UpstreamBudgets::new(arguments.max_requests_per_workspace, descriptors),
         balancer: Arc::default(),
         streams: Streams::new(
@@ -64,7 +64,7 @@ pub async fn run(arguments: Serve) -> anyhow::Result<()> {
     });
     let trust = arguments.trust(&plan)?;
     let (listener, address) = bind(arguments.listen)?;
-    let settings = listener::Settings {
+    let settings = listener::ListenerConfig {
         tls: arguments.server_tls(address, &plan)?.map(tls::server::Acceptor::load).transpose()?,
         trusted_proxies: arguments.trusted_proxy.clone(),
         header_timeout: arguments.header_timeout,
@@ -86,7 +86,7 @@ pub async fn run(arguments: Serve) -> anyhow::Result<()> {
     print(greeting)?;
 
     let load = async {
-        load(plan, trust, &arguments, &shared, builders).await?;
+        load(plan, trust, &arguments, &shared, build_pool).await?;
         std::future::pending().await
     };
     let server = Server { settings: settings.into(), shared: shared.clone(), tasks };
@@ -108,7 +108,7 @@ async fn load(
     trust: Trust,
     arguments: &Serve,
     shared: &Shared,
-    builders: Arc<Builders>,
+    build_pool: Arc<BuildPool>,
 ) -> anyhow::Result<()> {
     let health = &shared.health;
     let source = match plan {
@@ -117,7 +117,7 @@ async fn load(
             folder::follow(root, arguments.builtins(), upstream, trust, health).await?
         }
         SourcePlan::OnDemand { upstream } => {
-            on_demand::start(upstream, trust, shared.new_proxy(), arguments.cache_size.as_u64(), builders, health)
+            on_demand::start(upstream, trust, shared.new_proxy(), arguments.cache_size.as_u64(), build_pool, health)
         }
         SourcePlan::Live { credentials, options } => {
             let client = KubeClient::open(credentials, arguments.upstream_ca.as_deref()).await?;

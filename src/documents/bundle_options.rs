@@ -4,8 +4,8 @@ use std::str::FromStr;
 
 use super::filter::Filter;
 
-const LONGEST_TITLE: usize = 200;
-const LONGEST_SERVER: usize = 2000;
+const MAX_TITLE_LEN: usize = 200;
+const MAX_SERVER_LEN: usize = 2000;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct BundleOptions {
@@ -63,8 +63,8 @@ impl FromStr for Title {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        if text.trim().is_empty() || text.chars().count() > LONGEST_TITLE || text.contains(char::is_control) {
-            return Err(format!("a title must be one line of 1 to {LONGEST_TITLE} characters"));
+        if text.trim().is_empty() || text.chars().count() > MAX_TITLE_LEN || text.contains(char::is_control) {
+            return Err(format!("a title must be one line of 1 to {MAX_TITLE_LEN} characters"));
         }
         Ok(Self(text.to_owned()))
     }
@@ -80,7 +80,7 @@ impl FromStr for ServerUrl {
         // Braces would name a variable, and generators put the rest into string literals.
         let is_plain = |letter: char| letter.is_ascii_graphic() && !"{}\"'`\\<>?#$".contains(letter);
         let is_url = |uri: http::Uri| matches!(uri.scheme_str(), Some("http" | "https")) || text.starts_with('/');
-        if text.len() > LONGEST_SERVER || !text.chars().all(is_plain) || !text.parse().is_ok_and(is_url) {
+        if text.len() > MAX_SERVER_LEN || !text.chars().all(is_plain) || !text.parse().is_ok_and(is_url) {
             return Err("a server must be an http or https URL, or a path, with no query, quotes or braces".into());
         }
         // Clients put each path, with its own slash, after it.

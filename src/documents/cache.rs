@@ -14,7 +14,7 @@ use tokio::sync::SetOnce;
 use super::encoding::Encoding;
 use crate::model::digest::Digest;
 use crate::util::budget::Owner;
-use crate::util::builders::Builders;
+use crate::util::build_pool::BuildPool;
 use crate::util::weak_map::WeakMap;
 
 /// What the cache itself spends on an entry.
@@ -70,12 +70,12 @@ pub struct Cache<V> {
     /// Also has what has been evicted while a response holds it.
     alive: WeakMap<Key, V>,
     builds: WeakMap<Key, Build<V>>,
-    builders: Arc<Builders>,
+    build_pool: Arc<BuildPool>,
     counters: Arc<Counters>,
 }
 
 impl<V: Send + Sync + 'static> Cache<V> {
-    pub fn new(bytes: u64, builders: &Arc<Builders>, size_of: fn(&V) -> usize) -> Arc<Self> {
+    pub fn new(bytes: u64, build_pool: &Arc<BuildPool>, size_of: fn(&V) -> usize) -> Arc<Self> {
         let counters = Arc::<Counters>::default();
         let listening = counters.clone();
         let entries = moka::sync::Cache::builder()
@@ -86,8 +86,8 @@ impl<V: Send + Sync + 'static> Cache<V> {
                 listening.evictions.fetch_add(1, Relaxed);
             })
             .build_with_hasher(RandomState::default());
-        let builders = builders.clone();
-        Arc::new(Self { entries, alive: WeakMap::default(), builds: WeakMap::default(), builders, counters })
+        let build_pool = build_pool.clone();
+        Arc::new(Self { entries, alive: WeakMap::default(), builds: WeakMap::default(), build_pool, counters })
     }
 
     pub fn get(&self, key: &Key) -> Option<Arc<V>> {
@@ -124,7 +124,7 @@ impl<V: Send + Sync + 'static> Cache<V> {
         if !build.is_started.load(Relaxed) {
             tokio::select! {
                 _ = build.outcome.wait() => {}
-                builder = self.builders.wait_for_one(owner) => if !build.is_started.swap(true, Relaxed) {
+                builder = self.build_pool.wait_for_one(owner) => if !build.is_started.swap(true, Relaxed) {
                     let cache = self.clone();
                     let build = build.clone();
                     builder.start(move || drop(build.outcome.set(cache.make_and_keep(key, make))));
@@ -173,8 +173,8 @@ mod tests {
 
     #[tokio::test]
     async fn a_workspace_whose_builders_are_all_busy_holds_up_no_other_even_for_the_same_key() {
-        let builders = Builders::new();
-        let cache = Cache::new(1 << 20, &builders, |_: &&str| 0);
+        let build_pool = BuildPool::new();
+        let cache = Cache::new(1 << 20, &build_pool, |_: &&str| 0);
         let (_keep_blocked, blocked) = mpsc::channel::<()>();
         let blocked = Arc::new(parking_lot::Mutex::new(blocked));
         let block = |name: String| {
@@ -183,7 +183,7 @@ mod tests {
                 blocked.lock().recv().map_or(Ok("late"), |()| Ok(""))
             })
         };
-        let names = (0..builders.most_for_one() * 8).map(|number| (number / 4).to_string());
+        let names = (0..build_pool.most_for_one() * 8).map(|number| (number / 4).to_string());
         let greedy = join_all(names.chain(["shared".to_owned()]).map(block));
         tokio::select! {
             biased;
@@ -194,7 +194,7 @@ mod tests {
 
     #[tokio::test]
     async fn what_is_too_large_to_keep_is_still_built_once_and_shared_while_it_is_held() {
-        let cache = Cache::new(1, &Builders::new(), Vec::len);
+        let cache = Cache::new(1, &BuildPool::new(), Vec::len);
         let get = |owner: usize| cache.get_or_build(key("large"), Owner::of(owner), || Ok(vec![0_u8; 100]));
         let held: Vec<_> = join_all((0..20).map(get)).await.into_iter().map(Result::unwrap).collect();
         assert!(Arc::ptr_eq(&held[0], &get(20).await.unwrap()));

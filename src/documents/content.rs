@@ -13,7 +13,7 @@ use super::splice::Chunks;
 use crate::util::budget::Share;
 
 /// A reader is seen to make progress, and others get their turn, after each this many bytes.
-const LARGEST_CHUNK: usize = 64 << 10;
+const MAX_CHUNK_BYTES: usize = 64 << 10;
 
 /// A whole body, which all who are reading it share.
 pub(super) struct Pinned {
@@ -116,5 +116,5 @@ impl Content {
 }
 
 fn first_chunk_of(bytes: &mut Bytes) -> Bytes {
-    if bytes.len() <= LARGEST_CHUNK { std::mem::take(bytes) } else { bytes.split_to(LARGEST_CHUNK) }
+    if bytes.len() <= MAX_CHUNK_BYTES { std::mem::take(bytes) } else { bytes.split_to(MAX_CHUNK_BYTES) }
 }

@@ -23,7 +23,7 @@ pub const UNCOUNTED: usize = 16 << 10;
 const SHARED_FROM: usize = 256 << 10;
 const FEWEST_STREAMED: usize = 4096;
 /// Each keeps the measures of all its fragments meanwhile.
-const MOST_COMPILING_FOR_ONE: usize = 16;
+const MAX_COMPILING_FOR_ONE: usize = 16;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -60,7 +60,7 @@ impl Delivery {
             pinned_bytes: Budget::new(cache_size / 8 * 3),
             in_hand: FragmentsInHand::new(cache_size / 8),
             streamed_responses: Budget::new(FEWEST_STREAMED.max(cache_size / CHUNK_SIZE)),
-            compiling: Budget::with_most_for_one(usize::MAX, MOST_COMPILING_FOR_ONE),
+            compiling: Budget::with_most_for_one(usize::MAX, MAX_COMPILING_FOR_ONE),
             pinned: WeakMap::default(),
             turns: WeakMap::default(),
             builds_at_once,

@@ -19,7 +19,7 @@ use super::whole::{self, WholeParts};
 use crate::model::api_set::ApiSet;
 use crate::model::digest::Digest;
 use crate::openapi::publish::Dialect;
-use crate::util::builders::Builders;
+use crate::util::build_pool::BuildPool;
 
 /// Each cache evicts only its own.
 pub struct Documents {
@@ -34,16 +34,16 @@ pub struct Documents {
 }
 
 impl Documents {
-    pub fn new(cache_size: u64, stall_timeout: Duration, builders: &Arc<Builders>) -> Self {
+    pub fn new(cache_size: u64, stall_timeout: Duration, build_pool: &Arc<BuildPool>) -> Self {
         let sixteenths = |count: u64| cache_size / 16 * count;
         Self {
-            fragments: Cache::new(sixteenths(10), builders, Fragment::size),
-            bundles: Bundles::new(sixteenths(3), builders),
-            summaries: Cache::new(sixteenths(2), builders, Fragment::size),
-            derived: Cache::new(sixteenths(1), builders, Fragment::size),
+            fragments: Cache::new(sixteenths(10), build_pool, Fragment::size),
+            bundles: Bundles::new(sixteenths(3), build_pool),
+            summaries: Cache::new(sixteenths(2), build_pool, Fragment::size),
+            derived: Cache::new(sixteenths(1), build_pool, Fragment::size),
             delivery: Delivery::new(
                 cache_size.try_into().unwrap_or(usize::MAX),
-                builders.most_for_one() + 1,
+                build_pool.most_for_one() + 1,
                 stall_timeout,
             ),
         }

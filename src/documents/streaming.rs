@@ -23,7 +23,7 @@ const PATIENCE: Duration = Duration::from_secs(1);
 
 /// The same, for a fragment that the budget had no room for.
 const BRIEF_PATIENCE: Duration = Duration::from_millis(50);
-const MOST_HELD_BRIEFLY: usize = 8;
+const MAX_HELD_BRIEFLY: usize = 8;
 
 /// Fragments that are kept from being dropped, and what pays for that.
 pub struct Held {
@@ -43,7 +43,7 @@ pub struct FragmentsInHand {
 
 impl FragmentsInHand {
     pub fn new(bytes: usize) -> Self {
-        let held_briefly = Budget::with_most_for_one(MOST_HELD_BRIEFLY, 1);
+        let held_briefly = Budget::with_most_for_one(MAX_HELD_BRIEFLY, 1);
         Self { budget: Budget::new(bytes), largest_charge: bytes / 4, held_briefly }
     }
 }

@@ -18,7 +18,7 @@ use crate::openapi::json::{self, Object};
 use crate::openapi::protobuf;
 use crate::openapi::publish::Dialect;
 use crate::util::budget::Owner;
-use crate::util::builders::Builders;
+use crate::util::build_pool::BuildPool;
 
 fn random_schema(random: &mut Rng, depth: usize) -> Value {
     let mut schema = match random.u8(..if depth == 0 { 3 } else { 8 }) {
@@ -99,7 +99,7 @@ fn sorted_fields(mut bytes: &[u8], depth: usize) -> Vec<Vec<u8>> {
 }
 
 fn with_cache(bytes: u64) -> Documents {
-    Documents::new(bytes, Duration::MAX, &Builders::new())
+    Documents::new(bytes, Duration::MAX, &BuildPool::new())
 }
 
 /// Their names and IDs clash in every way: by group, by a kind's parts and status, with shared schemas, and by length.

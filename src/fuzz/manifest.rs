@@ -2,8 +2,8 @@ use std::sync::{Arc, LazyLock};
 
 use serde_json::Value;
 
-use crate::catalog::Rules;
-use crate::catalog::object::{Body, Kind};
+use crate::catalog::SourceKind;
+use crate::catalog::object::{Kind, ObjectData};
 use crate::catalog::read::Reader;
 use crate::documents::{BundleOptions, Document, Naming, Style, whole};
 use crate::manifests::documents;
@@ -17,14 +17,14 @@ use crate::openapi::{protobuf, schema};
 pub fn manifest(data: &[u8]) {
     let Ok(text) = str::from_utf8(data) else { return };
     let split = if text.starts_with('{') { documents::json } else { documents::yaml };
-    let reader = Reader::new(Rules::Manifests);
+    let reader = Reader::new(SourceKind::Manifests);
     split(text, &mut |_, found| {
         let Ok(manifest) = found else { return };
         let Some(kind) = Kind::of(manifest.api_version.split_once('/').unwrap_or_default().0, manifest.kind) else {
             return;
         };
         if let Ok(Ok(Some(object))) = reader.read(kind, manifest.json).map(|reading| reading.object)
-            && let Body::Definition { api, .. } = &object.body
+            && let ObjectData::Definition { api, .. } = &object.body
         {
             publish(&ApiSet::of(BARE.clone(), std::slice::from_ref(api)));
         }

@@ -31,6 +31,7 @@ pub fn request(data: &[u8]) {
     headers::remove_hop_by_hop(&mut head.headers, upgrade);
     peer.hop.record(&mut head.headers, None);
     assert!(
-        headers::laps(&head.headers) > 0 && !head.headers.keys().any(|name| name.as_str().starts_with("x-remote-"))
+        headers::loop_count(&head.headers) > 0
+            && !head.headers.keys().any(|name| name.as_str().starts_with("x-remote-"))
     );
 }

@@ -9,7 +9,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 use serde_saphyr::{DuplicateKeyPolicy, Spanned};
 
-use crate::model::definition::LARGEST_DEFINITION;
+use crate::model::definition::MAX_DEFINITION_BYTES;
 use crate::openapi::json::{Object, to_string};
 use crate::util::text::{self, YamlError};
 
@@ -31,7 +31,7 @@ pub struct Manifest<'a> {
 pub struct Written<'a> {
     pub text: &'a str,
     pub lines_before: usize,
-    /// Reading it has come across one. In JSON, only some are seen.
+    /// ParsedObject it has come across one. In JSON, only some are seen.
     pub has_repeated_key: bool,
 }
 
@@ -58,7 +58,7 @@ struct Inherited<'a> {
 
 /// Calls `found` for `json` or, if it is a list, for its items. `line_of` tells where a part of it starts.
 fn visit(json: &str, inherited: Inherited, line_of: &mut dyn FnMut(&str) -> usize, found: Sink) {
-    const DEEPEST_LIST: usize = 8;
+    const MAX_LIST_DEPTH: usize = 8;
     if json == "null" {
         return;
     }
@@ -85,8 +85,8 @@ fn visit(json: &str, inherited: Inherited, line_of: &mut dyn FnMut(&str) -> usiz
         return found(line, Ok(Manifest { api_version, kind, json, written }));
     };
     match serde_json::from_str::<Vec<&RawValue>>(items.get()) {
-        _ if inherited.depth == DEEPEST_LIST => {
-            found(line, Err(format!("lists are nested more than {DEEPEST_LIST} deep")))
+        _ if inherited.depth == MAX_LIST_DEPTH => {
+            found(line, Err(format!("lists are nested more than {MAX_LIST_DEPTH} deep")))
         }
         Ok(items) => {
             let inherited = Inherited { api_version, kind, depth: inherited.depth + 1, ..inherited };
@@ -139,9 +139,9 @@ pub fn yaml(text: &str, found: Sink) {
 
 pub fn yaml_document(mut written: Written, first_line: usize, found: Sink) {
     let Written { text: document, lines_before, .. } = written;
-    let is_small = document.len() <= LARGEST_DEFINITION;
+    let is_small = document.len() <= MAX_DEFINITION_BYTES;
     if !is_small && !lines(document).any(|line| line.starts_with("items:") || line.contains("\"items\"")) {
-        let cause = format!("the document is larger than the limit of {} MiB", LARGEST_DEFINITION >> 20);
+        let cause = format!("the document is larger than the limit of {} MiB", MAX_DEFINITION_BYTES >> 20);
         return found(first_line, Err(cause));
     }
     let parsed = parse::<Option<YamlDocument>>(&mut written);

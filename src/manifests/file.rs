@@ -7,9 +7,9 @@ use std::sync::{Arc, LazyLock};
 
 use super::documents::{self, Found, Manifest};
 use super::outline::Outline;
-use crate::catalog::object::{Body, Kind, Object};
-use crate::catalog::read::{Reader, Reading};
-use crate::catalog::{Entry, Key, Line, Origin, Position, Problem, Rules};
+use crate::catalog::object::{Kind, Object, ObjectData};
+use crate::catalog::read::{ParsedObject, Reader};
+use crate::catalog::{Entry, Key, Line, Origin, Position, Problem, SourceKind};
 use crate::model::path::{self, Name, ROOT, SEGMENT_RULE};
 
 /// The workspace of a folder, or why it has none.
@@ -74,7 +74,7 @@ pub fn workspace_of(folder: &Path) -> Home {
 /// A folder is a workspace even with nothing in it.
 pub fn folder(origin: Origin, home: Home) -> Contents {
     static PRESENCE: LazyLock<Arc<Object>> =
-        LazyLock::new(|| Arc::new(Object { name: Name::new(), body: Body::Presence }));
+        LazyLock::new(|| Arc::new(Object { name: Name::new(), body: ObjectData::Presence }));
     let entry =
         Entry { kind: Kind::Folder, object: PRESENCE.clone(), origin, position: Position::File(Line(0)), created: 0 };
     let Ok(workspace) = home else { return Contents::default() };
@@ -82,7 +82,7 @@ pub fn folder(origin: Origin, home: Home) -> Contents {
 }
 
 pub fn read(file: &Path, origin: Origin, home: Home, text: io::Result<String>) -> Contents {
-    let mut collector = Collector::new(file, origin, Reader { home, ..Reader::new(Rules::Manifests) });
+    let mut collector = Collector::new(file, origin, Reader { home, ..Reader::new(SourceKind::Manifests) });
     match text {
         Ok(text) if is_json(file) => documents::json(&text, &mut |line, found| collector.add(line, found)),
         Ok(text) => documents::yaml(&text, &mut |line, found| collector.add(line, found)),
@@ -126,7 +126,7 @@ impl<'a> Collector<'a> {
         }
     }
 
-    fn read(&mut self, kind: Kind, manifest: &Manifest) -> Result<Reading, String> {
+    fn read(&mut self, kind: Kind, manifest: &Manifest) -> Result<ParsedObject, String> {
         let reading = self.reader.read(kind, manifest.json);
         let cause = reading.as_ref().map_or_else(Some, |reading| reading.object.as_ref().err());
         let is_repeated_key = cause.is_some_and(|cause| documents::is_repeated_key(cause));
@@ -157,7 +157,7 @@ impl<'a> Collector<'a> {
             && self.links.insert((path.clone(), cluster.clone()))
         {
             let object =
-                Arc::new(Object { name: path.clone(), body: Body::Link { cluster: Some(cluster), shard: None } });
+                Arc::new(Object { name: path.clone(), body: ObjectData::Link { cluster: Some(cluster), shard: None } });
             self.contents
                 .entries
                 .push((path, Entry { kind: Kind::PathAnnotation, object, origin, position, created: 0 }));

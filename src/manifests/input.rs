@@ -78,8 +78,8 @@ impl Input {
             return text::read(&self.name);
         }
         let mut text = String::new();
-        let length = self.open()?.take(text::LARGEST_FILE + 1).read_to_string(&mut text)?;
-        if length as u64 > text::LARGEST_FILE { Err(text::too_large()) } else { Ok(text) }
+        let length = self.open()?.take(text::MAX_FILE_BYTES + 1).read_to_string(&mut text)?;
+        if length as u64 > text::MAX_FILE_BYTES { Err(text::too_large()) } else { Ok(text) }
     }
 }
 

@@ -11,7 +11,7 @@ use crate::gocompat::go::is_match;
 use crate::schema::structural::{FieldPath, Step};
 
 /// More than the parser of the values takes.
-const DEEPEST: usize = 200;
+const MAX_DEPTH: usize = 200;
 
 #[derive(Default)]
 struct Node {
@@ -56,7 +56,7 @@ impl Outline {
             self.respellings.extend(respelt(value).map(|meant| (span.start.index()..span.end.index(), meant)));
         }
         let is_map = matches!(event, Event::MappingStart { .. });
-        if depth == DEEPEST || !(is_map || matches!(event, Event::SequenceStart { .. })) {
+        if depth == MAX_DEPTH || !(is_map || matches!(event, Event::SequenceStart { .. })) {
             return node;
         }
         while let Some(next) = events.next().filter(|(event, _)| !is_end(event)) {

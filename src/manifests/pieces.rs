@@ -57,10 +57,10 @@ impl<R: Read> Pieces<R> {
         loop {
             let text = &mut self.pending.text;
             let end = text.len();
-            if self.reader.by_ref().take(text::LARGEST_FILE).read_line(text)? == 0 {
+            if self.reader.by_ref().take(text::MAX_FILE_BYTES).read_line(text)? == 0 {
                 return Ok((end > 0).then(|| self.cut(end, "", "")));
             }
-            if text.len() as u64 >= text::LARGEST_FILE {
+            if text.len() as u64 >= text::MAX_FILE_BYTES {
                 return Err(text::too_large());
             }
             self.lines_read += 1;

@@ -15,7 +15,7 @@ use super::path::is_segment;
 use crate::openapi::{json, normalise};
 
 /// Several times what etcd stores. It bounds the tree that reading a schema builds.
-pub const LARGEST_DEFINITION: usize = 8 << 20;
+pub const MAX_DEFINITION_BYTES: usize = 8 << 20;
 /// Kubernetes' own, which kcp lets a schema have.
 pub const UNDOTTED_GROUPS: [&str; 6] = ["", "apps", "batch", "extensions", "policy", "autoscaling"];
 
@@ -153,8 +153,8 @@ impl DefinitionSpec<'_> {
 }
 
 fn read_schema(raw: &RawValue, form: Form) -> Result<Option<Arc<str>>, String> {
-    if raw.get().len() > LARGEST_DEFINITION {
-        return Err(format!("is larger than the limit of {} MiB", LARGEST_DEFINITION >> 20));
+    if raw.get().len() > MAX_DEFINITION_BYTES {
+        return Err(format!("is larger than the limit of {} MiB", MAX_DEFINITION_BYTES >> 20));
     }
     // The text is valid JSON already, so only its depth or a number's size can fail here.
     let mut schema: Value = serde_json::from_str(raw.get()).map_err(|error| {

@@ -11,7 +11,7 @@ pub const ROOT: Name = arcstr::literal!("root");
 /// Stands for all clusters of a shard.
 pub const WILDCARD: &str = "*";
 
-pub const LONGEST_SEGMENT: usize = 63;
+pub const MAX_SEGMENT_LEN: usize = 63;
 
 /// What [`is_segment`] and [`is_path`] ask for, for error messages.
 pub const SEGMENT_RULE: &str = "up to 63 lower-case letters, digits and inner hyphens";
@@ -27,7 +27,7 @@ pub struct ExportName<'a> {
 
 /// One part of a path or of a DNS name.
 pub fn is_segment(text: &str) -> bool {
-    (1..=LONGEST_SEGMENT).contains(&text.len())
+    (1..=MAX_SEGMENT_LEN).contains(&text.len())
         && text.bytes().all(is_name_byte)
         && !text.starts_with('-')
         && !text.ends_with('-')

@@ -8,7 +8,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::api::{Api, Names, Verbs, Version};
-use super::definition::{LARGEST_DEFINITION, compact_schema, complete_names};
+use super::definition::{MAX_DEFINITION_BYTES, compact_schema, complete_names};
 use super::discovery::ApiResource;
 use crate::openapi::json::{Object, ObjectExt, elements, text};
 use crate::openapi::names::plural_in;
@@ -19,7 +19,7 @@ use crate::openapi::{operations, publish};
 pub const CUSTOM_TITLE: &str = "Kubernetes CRD Swagger";
 
 /// Too long to be valid, and short enough to copy for each path.
-const LONGEST_NAME: usize = 64;
+const MAX_NAME_LEN: usize = 64;
 
 /// What the v3 document of one group version says of each custom resource, by plural.
 #[derive(Debug, Default)]
@@ -57,7 +57,7 @@ impl Shapes {
             return Ok(None);
         }
         let definition = |name: &str| -> Object {
-            let raw = document.components.schemas.get(name).filter(|raw| raw.get().len() <= LARGEST_DEFINITION);
+            let raw = document.components.schemas.get(name).filter(|raw| raw.get().len() <= MAX_DEFINITION_BYTES);
             raw.and_then(|raw| serde_json::from_str(raw.get()).ok()).unwrap_or_default()
         };
         // Each definition is read once, however many paths name it.
@@ -131,7 +131,7 @@ impl Shapes {
 
 /// Its kind, and the definition of its items.
 fn read_list(list: &Object) -> (String, Option<String>) {
-    let kind = text(&list.at(GVK)[0]["kind"]).chars().take(LONGEST_NAME).collect();
+    let kind = text(&list.at(GVK)[0]["kind"]).chars().take(MAX_NAME_LEN).collect();
     let listed = text(&list.at("properties")["items"]["items"]["$ref"]).strip_prefix(V3_PREFIX);
     (kind, listed.map(str::to_owned))
 }

@@ -88,7 +88,7 @@ impl Hop {
 }
 
 /// How often the request has passed through this process before.
-pub fn laps(headers: &HeaderMap) -> usize {
+pub fn loop_count(headers: &HeaderMap) -> usize {
     items(headers, VIA).filter(|hop| *hop == *OWN_VIA).count()
 }
 

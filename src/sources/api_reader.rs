@@ -1,4 +1,4 @@
-//! Reads each workspace when it is asked for, as the caller. Reading its index is also the access check.
+//! Reads each workspace when it is asked for, as the caller. ApiResult its index is also the access check.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -15,7 +15,7 @@ use crate::model::api::Api;
 use crate::model::api_set::ApiSet;
 use crate::model::digest::Digest;
 use crate::net::fetch::{self, Failure, Fetch};
-use crate::util::builders::Builders;
+use crate::util::build_pool::BuildPool;
 
 /// How long a caller's index counts as current. It covers the burst of requests of one kubectl command.
 const FRESH: Duration = Duration::from_millis(400);
@@ -30,10 +30,10 @@ const LONGEST_READING: Duration = Duration::from_secs(20);
 const LONGEST_WAIT: Duration = Duration::from_secs(28);
 const KEPT_FOR: Duration = Duration::from_secs(120);
 /// kcp redirects when a hash has just changed, so the index is read again.
-const MOST_REDIRECTS: usize = 3;
+const MAX_REDIRECTS: usize = 3;
 const LOGICAL_CLUSTER: &str = "/apis/core.kcp.io/v1alpha1/logicalclusters/cluster";
 
-pub struct ReadingRequest<'a> {
+pub struct ApiRequest<'a> {
     pub name: &'a str,
     /// Stands for the workspace and the caller's whole identity.
     pub caller: Digest,
@@ -41,20 +41,20 @@ pub struct ReadingRequest<'a> {
     pub is_for_discovery: bool,
 }
 
-pub enum Reading {
+pub enum ApiResult {
     Current(Arc<Workspace>),
     /// The caller is let in, but the workspace's APIs cannot be read now.
-    Troubled(Trouble, Option<Arc<Workspace>>),
+    Failed(ReadFailure, Option<Arc<Workspace>>),
 }
 
 #[derive(Clone)]
-pub struct Trouble {
+pub struct ReadFailure {
     pub cause: Arc<str>,
     /// It has no discovery either, and the caller is let in only because it has lately said so.
     pub is_upstream_away: bool,
 }
 
-impl Trouble {
+impl ReadFailure {
     fn new(failure: &Failure, is_upstream_away: bool) -> Self {
         let hint = match failure.status() {
             Some(StatusCode::INTERNAL_SERVER_ERROR) if !is_upstream_away => {
@@ -106,7 +106,7 @@ struct Admission {
     at: Instant,
     /// Until then it is not asked again.
     fresh_until: Instant,
-    trouble: Option<Trouble>,
+    trouble: Option<ReadFailure>,
     /// The trouble may be only that a request for discovery did not wait long.
     was_impatient: bool,
     /// That of the workspace which the upstream let them into, if it is known.
@@ -118,15 +118,15 @@ pub struct ApiReader {
     workspaces: Cache<String, Known>,
     admissions: Cache<Digest, Admission>,
     /// Of the workspaces whose last reading failed, for the status API.
-    troubles: Cache<String, Trouble>,
+    troubles: Cache<String, ReadFailure>,
     contact: Arc<Contact>,
 }
 
 impl ApiReader {
-    pub(super) fn new(cache_size: u64, builders: Arc<Builders>, contact: Arc<Contact>) -> Self {
+    pub(super) fn new(cache_size: u64, build_pool: Arc<BuildPool>, contact: Arc<Contact>) -> Self {
         let budget = cache_size.max(64 << 20);
         Self {
-            surveyor: Surveyor::new(budget / 4, builders),
+            surveyor: Surveyor::new(budget / 4, build_pool),
             workspaces: Cache::builder()
                 .max_capacity(budget * 2)
                 .weigher(|_, known: &Known| known.weight())
@@ -138,7 +138,7 @@ impl ApiReader {
         }
     }
 
-    pub(super) async fn last_trouble(&self, name: &str) -> Option<Trouble> {
+    pub(super) async fn last_trouble(&self, name: &str) -> Option<ReadFailure> {
         self.troubles.get(name).await
     }
 
@@ -148,7 +148,7 @@ impl ApiReader {
     }
 
     /// What this caller has only just read.
-    pub async fn recent(&self, request: &ReadingRequest<'_>) -> Option<Reading> {
+    pub async fn recent(&self, request: &ApiRequest<'_>) -> Option<ApiResult> {
         let admission = self.admissions.get(&request.caller).await;
         let admission = admission.filter(|admission| Instant::now() < admission.fresh_until)?;
         if admission.was_impatient && !request.is_for_discovery {
@@ -157,18 +157,18 @@ impl ApiReader {
         let known = self.workspaces.get(request.name).await;
         let workspace = known.filter(|known| Some(known.owner) == admission.owner).map(|known| known.workspace);
         match admission.trouble {
-            None => workspace.map(Reading::Current),
-            Some(trouble) => Some(Reading::Troubled(trouble, workspace)),
+            None => workspace.map(ApiResult::Current),
+            Some(trouble) => Some(ApiResult::Failed(trouble, workspace)),
         }
     }
 
     /// Both servers send the caller's identity. `server` is at the workspace, and `upstream` outside any.
     pub async fn read(
         &self,
-        request: &ReadingRequest<'_>,
+        request: &ApiRequest<'_>,
         server: &impl Fetch,
         upstream: &impl Fetch,
-    ) -> Result<Reading, Failure> {
+    ) -> Result<ApiResult, Failure> {
         match self.read_or_fall_back(request, server).await {
             Err(failure) if !failure.is_transient() => {
                 self.admissions.invalidate(&request.caller).await;
@@ -178,7 +178,7 @@ impl ApiReader {
         }
     }
 
-    async fn read_or_fall_back(&self, request: &ReadingRequest<'_>, server: &impl Fetch) -> Result<Reading, Failure> {
+    async fn read_or_fall_back(&self, request: &ApiRequest<'_>, server: &impl Fetch) -> Result<ApiResult, Failure> {
         let asked_at = Instant::now();
         let known = self.workspaces.get(request.name).await;
         let admission = self.admissions.get(&request.caller).await;
@@ -201,7 +201,7 @@ impl ApiReader {
                 // They may be let read discovery alone. That is no admission to what others have read.
                 self.admissions.invalidate(&request.caller).await;
                 fetch::body(server, "/api").await?;
-                return Ok(Reading::Troubled(Trouble::new(&failure, false), None));
+                return Ok(ApiResult::Failed(ReadFailure::new(&failure, false), None));
             }
             Err(failure) if failure.is_denial() => return Err(failure),
             Err(failure) => Err(failure),
@@ -220,7 +220,7 @@ impl ApiReader {
                     owner: Some(owner),
                 };
                 self.admissions.insert(request.caller, admission).await;
-                return Ok(Reading::Current(workspace));
+                return Ok(ApiResult::Current(workspace));
             }
             Err(failure) => failure,
         };
@@ -235,18 +235,18 @@ impl ApiReader {
         let last_good = known.filter(|known| Some(known.owner) == admission.owner);
         self.admissions.insert(request.caller, admission).await;
         self.troubles.insert(request.name.to_owned(), trouble.clone()).await;
-        Ok(Reading::Troubled(trouble, last_good.map(|known| known.workspace)))
+        Ok(ApiResult::Failed(trouble, last_good.map(|known| known.workspace)))
     }
 
     /// Asks for `/api`, which kcp serves whatever is wrong with a workspace's CRDs.
     async fn admit_without_index(
         &self,
-        request: &ReadingRequest<'_>,
+        request: &ApiRequest<'_>,
         failure: &Failure,
         asked_at: Instant,
         grace_since: Option<Instant>,
         server: &impl Fetch,
-    ) -> Result<(Trouble, Admission), Failure> {
+    ) -> Result<(ReadFailure, Admission), Failure> {
         let checked_at = Instant::now();
         let patience = if grace_since.is_some() { PATIENCE } else { LONGEST_WAIT.saturating_sub(asked_at.elapsed()) };
         let (at, is_upstream_away) = match fetch::within(patience, fetch::body(server, "/api")).await {
@@ -259,7 +259,7 @@ impl ApiReader {
                 (grace_since.ok_or(silence)?, true)
             }
         };
-        let trouble = Trouble::new(failure, is_upstream_away);
+        let trouble = ReadFailure::new(failure, is_upstream_away);
         // What took long to find out is believed for as long, or every request would wait for it.
         let fresh_until = (Instant::now() + asked_at.elapsed().max(FRESH)).min(at + GRACE);
         let was_impatient = request.is_for_discovery && !is_upstream_away && failure.status().is_none();
@@ -297,7 +297,7 @@ impl ApiReader {
             let subject = Subject { name, server, index: &index, extent: Extent::Everything, previous };
             match self.surveyor.survey(&subject).await {
                 Ok(survey) if survey.ran_ahead && !has_run_ahead => has_run_ahead = true,
-                Err(failure) if failure.is_redirect() && redirects < MOST_REDIRECTS => redirects += 1,
+                Err(failure) if failure.is_redirect() && redirects < MAX_REDIRECTS => redirects += 1,
                 outcome => break outcome?,
             }
             index = Index::fetch(server, None).await?.unwrap_or(index);

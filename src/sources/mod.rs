@@ -13,7 +13,7 @@ mod scope;
 mod shared_store;
 mod source;
 
-pub use self::api_reader::{Reading, ReadingRequest, Trouble};
+pub use self::api_reader::{ApiRequest, ApiResult, ReadFailure};
 pub use self::export_apis::ExportApis;
 pub use self::scope::{Addressing, ApiServer, Apis, Destination, EndpointLookup, ResourceName, Scope, Wildcard};
 pub use self::source::{Inspection, Source};

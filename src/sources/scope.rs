@@ -77,7 +77,7 @@ pub(super) trait Upstreams: Sync {
         None
     }
 
-    fn way_past_upstream(&self, _: &Scope) -> Option<Destination<'_>> {
+    fn direct_destination(&self, _: &Scope) -> Option<Destination<'_>> {
         None
     }
 }
@@ -147,8 +147,8 @@ impl<'a> Scope<'a> {
     }
 
     /// Where a request for OpenAPI can go that the upstream has handed back to specgate.
-    pub fn way_past_upstream(&self) -> Option<Destination<'a>> {
-        self.upstreams.way_past_upstream(self)
+    pub fn direct_destination(&self) -> Option<Destination<'a>> {
+        self.upstreams.direct_destination(self)
     }
 }
 

@@ -1,7 +1,7 @@
 //! What knows nothing of Kubernetes: limits, reloading, metrics and text.
 
 pub mod budget;
-pub mod builders;
+pub mod build_pool;
 pub mod metrics;
 pub mod reload;
 pub mod text;

@@ -8,21 +8,21 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 use serde::de::DeserializeOwned;
 use serde_saphyr::DuplicateKeyPolicy;
 
-pub const LARGEST_FILE: u64 = 256 << 20;
+pub const MAX_FILE_BYTES: u64 = 256 << 20;
 
 pub fn read(path: &Path) -> io::Result<String> {
     let file = File::open(path)?;
     let size = file.metadata()?.len();
-    if size > LARGEST_FILE {
+    if size > MAX_FILE_BYTES {
         return Err(too_large());
     }
     let mut text = String::with_capacity(size as usize);
-    decoded(file.take(LARGEST_FILE)).read_to_string(&mut text)?;
+    decoded(file.take(MAX_FILE_BYTES)).read_to_string(&mut text)?;
     Ok(text)
 }
 
 pub fn too_large() -> io::Error {
-    io::Error::other(format!("the file is larger than the limit of {} MiB", LARGEST_FILE >> 20))
+    io::Error::other(format!("the file is larger than the limit of {} MiB", MAX_FILE_BYTES >> 20))
 }
 
 pub fn decoded(bytes: impl Read) -> impl Read {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use crate::catalog::endpoint_watch::{EndpointSet, Gap};
 use crate::catalog::exports::{Placement, PublishedExport};
-use crate::catalog::object::{Body, Kind};
+use crate::catalog::object::{Kind, ObjectData};
 use crate::catalog::routing::{ExportId, Routing};
 use crate::catalog::table::FeedState;
 use crate::catalog::view::View;
@@ -126,7 +126,7 @@ pub fn workspace_on_unknown_shard(view: View) -> Option<Name> {
     let routing = view.catalog.routing();
     let entries = view.table.cluster_paths().flat_map(|(_, entries)| entries);
     let mut orphans = entries.filter(|entry| match &entry.object.body {
-        Body::Link { cluster: Some(cluster), shard: Some(shard) } => {
+        ObjectData::Link { cluster: Some(cluster), shard: Some(shard) } => {
             !routing.shards.contains_key(shard) && !view.catalog.has_id(cluster)
         }
         _ => false,

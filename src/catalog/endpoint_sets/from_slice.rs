@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use crate::catalog::endpoint_watch::{EndpointSet, Gap};
-use crate::catalog::object::{Body, Export, Kind};
+use crate::catalog::object::{Export, Kind, ObjectData};
 use crate::catalog::table::{Entry, PROVIDER, Table};
 use crate::catalog::workspace::Revision;
 use crate::model::path::Name;
@@ -77,7 +77,7 @@ impl ProviderSlice {
         let SliceRef { name, is_explicit } = &self.reference;
         let slice_name = format!("APIExportEndpointSlice {name:?}");
         let cause = match self.slice(table) {
-            Some(Body::Slice(slice)) => match (&slice.failure, &slice.partition) {
+            Some(ObjectData::Slice(slice)) => match (&slice.failure, &slice.partition) {
                 (Some(failure), _) => format!("{slice_name} is not valid: {failure}"),
                 (_, Some(partition)) if !is_explicit => format!(
                     "{slice_name} lists only the Partition {partition:?}; to serve that part, name the slice with --apiexportendpointslice-ref"
@@ -85,7 +85,7 @@ impl ProviderSlice {
                 _ if slice.endpoints.is_empty() && !slice.has_conditions => return Listing::New,
                 _ => return Listing::Valid { urls: self.urls_in_slice(table), from: Kind::Slice },
             },
-            Some(Body::Excluded(cause)) => format!("{slice_name} is left out, as {cause}"),
+            Some(ObjectData::Excluded(cause)) => format!("{slice_name} is left out, as {cause}"),
             _ => read_failure(table, Kind::Slice).unwrap_or_else(|| format!("there is no {slice_name}")),
         };
         match export.filter(|export| !is_explicit && !export.endpoints.is_empty()) {
@@ -96,13 +96,13 @@ impl ProviderSlice {
         }
     }
 
-    fn slice<'a>(&self, table: &'a Table) -> Option<&'a Body> {
+    fn slice<'a>(&self, table: &'a Table) -> Option<&'a ObjectData> {
         Some(&table.find(&PROVIDER, Kind::Slice, &self.reference.name).first()?.object.body)
     }
 
     fn urls_in_slice(&self, table: &Table) -> Urls {
         match self.slice(table) {
-            Some(Body::Slice(slice)) => slice.endpoints.iter().map(|endpoint| endpoint.url.clone()).collect(),
+            Some(ObjectData::Slice(slice)) => slice.endpoints.iter().map(|endpoint| endpoint.url.clone()).collect(),
             _ => Vec::new(),
         }
     }

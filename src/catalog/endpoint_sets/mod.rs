@@ -11,7 +11,7 @@ use self::from_shards::Shards;
 pub(super) use self::from_shards::workspace_on_unknown_shard;
 pub(super) use self::from_slice::ProviderSlice;
 pub use self::from_slice::SliceRef;
-use super::rules::Rules;
+use super::source_kind::SourceKind;
 use super::view::View;
 
 /// For a store of whole workspaces. Unless `affects_all`, only exports whose consumers have moved are looked at.
@@ -24,7 +24,7 @@ pub(super) fn publish(view: View, affects_all: bool, has_orphan: bool) {
         return;
     }
     let routing = catalog.routing();
-    let shards = (view.rules == Rules::Kcp).then(|| Shards::new(view, &routing, has_orphan));
+    let shards = (view.source_kind == SourceKind::Kcp).then(|| Shards::new(view, &routing, has_orphan));
     catalog.endpoint_sets.set_outage(shards.as_ref().and_then(Shards::outage));
     for export in exports {
         let Some(published) = catalog.exports.get(&export) else {

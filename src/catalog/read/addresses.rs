@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use serde::Deserialize;
 
 use super::envelope::{Envelope, parse};
-use crate::catalog::object::{Addresses, Body};
+use crate::catalog::object::{Addresses, ObjectData};
 use crate::model::discovery::null_as_default;
 use crate::model::services::{Backend, Port};
 
@@ -26,15 +26,15 @@ fn ports(specs: Option<Vec<PortSpec>>) -> Vec<Port> {
     .collect()
 }
 
-pub fn service(envelope: &Envelope) -> Result<Body, String> {
+pub fn service(envelope: &Envelope) -> Result<ObjectData, String> {
     #[derive(Deserialize)]
     struct Spec {
         ports: Option<Vec<PortSpec>>,
     }
-    Ok(Body::Service(ports(envelope.spec::<Spec>()?.ports).into()))
+    Ok(ObjectData::Service(ports(envelope.spec::<Spec>()?.ports).into()))
 }
 
-pub fn endpoint_slice(envelope: &Envelope, json: &str) -> Result<Option<Body>, String> {
+pub fn endpoint_slice(envelope: &Envelope, json: &str) -> Result<Option<ObjectData>, String> {
     #[derive(Deserialize)]
     struct Labels {
         #[serde(rename = "kubernetes.io/service-name")]
@@ -76,10 +76,10 @@ pub fn endpoint_slice(envelope: &Envelope, json: &str) -> Result<Option<Body>, S
         let draining = conditions.serving.unwrap_or(true) && conditions.terminating.unwrap_or(false);
         backends.extend(ports.iter().map(|port| Backend { address, port: port.clone(), ready, draining }));
     }
-    Ok(Some(Body::Addresses(Box::new(Addresses { service: envelope.namespaced(&service), backends }))))
+    Ok(Some(ObjectData::Addresses(Box::new(Addresses { service: envelope.namespaced(&service), backends }))))
 }
 
-pub fn endpoints(service: &str, json: &str) -> Result<Body, String> {
+pub fn endpoints(service: &str, json: &str) -> Result<ObjectData, String> {
     #[derive(Deserialize)]
     struct Endpoints {
         subsets: Option<Vec<Subset>>,
@@ -106,5 +106,5 @@ pub fn endpoints(service: &str, json: &str) -> Result<Body, String> {
             }));
         }
     }
-    Ok(Body::Addresses(Box::new(Addresses { service: service.to_owned(), backends })))
+    Ok(ObjectData::Addresses(Box::new(Addresses { service: service.to_owned(), backends })))
 }

@@ -8,9 +8,9 @@ use serde_json::Value;
 use super::conditions::Conditions;
 use super::envelope::{Envelope, parse, valid_path};
 use crate::catalog::object::{
-    Binding, Body, BoundResource, Claim, Endpoint, Export, ExportReference, Kind, Shard, Slice,
+    Binding, BoundResource, Claim, Endpoint, Export, ExportReference, Kind, ObjectData, Shard, Slice,
 };
-use crate::catalog::rules::Rules;
+use crate::catalog::source_kind::SourceKind;
 use crate::model::api::{Names, Verbs};
 use crate::model::definition::{Defined, DefinitionSpec, Form};
 use crate::model::interner::Interner;
@@ -22,7 +22,7 @@ use crate::openapi::json::text;
 /// Go writes an empty list as `null` as often as it leaves it out.
 type List<T> = Option<Vec<T>>;
 
-pub fn definition(envelope: &Envelope, kind: Kind, rules: Rules) -> Result<Body, String> {
+pub fn definition(envelope: &Envelope, kind: Kind, source_kind: SourceKind) -> Result<ObjectData, String> {
     #[derive(Deserialize)]
     #[serde(rename_all = "camelCase")]
     struct Status {
@@ -32,19 +32,19 @@ pub fn definition(envelope: &Envelope, kind: Kind, rules: Rules) -> Result<Body,
     }
 
     let mut spec: DefinitionSpec = envelope.spec()?;
-    if kind == Kind::Crd && rules != Rules::Manifests {
+    if kind == Kind::Crd && source_kind != SourceKind::Manifests {
         let Status { accepted_names, conditions } = envelope.status()?;
         if !conditions.is_true("Established") {
             let failure = conditions.first_failure(&["NamesAccepted", "Established"]);
             let cause = failure.unwrap_or_else(|| "the server has not looked at it yet".into());
-            return Ok(Body::Excluded(format!("it is not Established: {cause}").into()));
+            return Ok(ObjectData::Excluded(format!("it is not Established: {cause}").into()));
         }
         spec.names = accepted_names.unwrap_or(spec.names);
     }
     let mut authored = spec.authored();
     authored.approval = envelope.metadata.annotations.approval.as_ref().map(|approval| approval.0.to_string());
     // A webhook's certificate is large, and is rotated.
-    if rules != Rules::Manifests {
+    if source_kind != SourceKind::Manifests {
         authored.conversion = Value::Null;
     }
     let Defined { mut api, flaw } = spec.into_api(if kind == Kind::Crd { Form::Crd } else { Form::ResourceSchema })?;
@@ -53,19 +53,23 @@ pub fn definition(envelope: &Envelope, kind: Kind, rules: Rules) -> Result<Body,
         api.verbs = Verbs::Terminating;
     }
     // kcp publishes none, so on demand cannot know them, and a mirror must say the same.
-    if rules == Rules::Kcp {
+    if source_kind == SourceKind::Kcp {
         for version in &mut api.versions {
             version.selectable_fields.clear();
         }
     }
     match flaw {
-        Some(flaw) if rules == Rules::Manifests => Err(flaw),
+        Some(flaw) if source_kind == SourceKind::Manifests => Err(flaw),
         // A live server has the resource whatever its schema, so clients must be able to find it.
-        flaw => Ok(Body::Definition { api: api.intern(), flaw: flaw.map(Name::from) }),
+        flaw => Ok(ObjectData::Definition { api: api.intern(), flaw: flaw.map(Name::from) }),
     }
 }
 
-pub fn workspace(envelope: &Envelope, rules: Rules, shard: impl Fn() -> Option<Name>) -> Result<Option<Body>, String> {
+pub fn workspace(
+    envelope: &Envelope,
+    source_kind: SourceKind,
+    shard: impl Fn() -> Option<Name>,
+) -> Result<Option<ObjectData>, String> {
     #[derive(Deserialize)]
     struct Spec {
         cluster: Option<String>,
@@ -77,15 +81,15 @@ pub fn workspace(envelope: &Envelope, rules: Rules, shard: impl Fn() -> Option<N
 
     let cluster = envelope.spec::<Spec>()?.cluster.filter(|name| !name.is_empty());
     let cluster = cluster.map(|name| valid_path(&name, "spec.cluster")).transpose()?;
-    if rules == Rules::Manifests {
-        return Ok(Some(Body::Link { cluster, shard: shard() }));
+    if source_kind == SourceKind::Manifests {
+        return Ok(Some(ObjectData::Link { cluster, shard: shard() }));
     }
     // Requests for a path that is not linked, a mount's for one, are left to kcp.
     let is_served = !matches!(envelope.status::<Status>()?.phase.as_deref(), Some("Scheduling" | "Unavailable"));
     let metadata = &envelope.metadata;
     let shard = metadata.annotations.shard.as_ref().filter(|_| metadata.deletion_timestamp.is_none());
     let shard = shard.map(|name| name.0.as_ref().into());
-    Ok((is_served && cluster.is_some()).then_some(Body::Link { cluster, shard }))
+    Ok((is_served && cluster.is_some()).then_some(ObjectData::Link { cluster, shard }))
 }
 
 #[derive(Deserialize)]
@@ -183,7 +187,7 @@ fn target(url: &str, field: &str) -> Result<Target, String> {
     url.parse().map_err(|cause| format!("{field}: {cause}"))
 }
 
-pub fn export(envelope: &Envelope, rules: Rules) -> Result<Body, String> {
+pub fn export(envelope: &Envelope, source_kind: SourceKind) -> Result<ObjectData, String> {
     #[derive(Deserialize)]
     #[serde(rename_all = "camelCase")]
     struct Spec {
@@ -230,20 +234,20 @@ pub fn export(envelope: &Envelope, rules: Rules) -> Result<Body, String> {
     let identity = |hash: Option<String>| hash.filter(|hash| !hash.is_empty());
     let claim =
         |spec: ClaimSpec| Claim { group: spec.group, plural: spec.resource, identity: identity(spec.identity_hash) };
-    Ok(Body::Export(Box::new(Export {
+    Ok(ObjectData::Export(Box::new(Export {
         schemas,
         cached_schemas,
         claims: spec.permission_claims.into_iter().flatten().map(claim).collect(),
         identity: identity(status.identity_hash),
         endpoints: match endpoints(status.virtual_workspaces, "status.virtualWorkspaces") {
             // Otherwise the last good version of a live export would stay, with endpoints that are out of date.
-            Err(_) if rules != Rules::Manifests => Vec::new(),
+            Err(_) if source_kind != SourceKind::Manifests => Vec::new(),
             endpoints => endpoints?,
         },
     })))
 }
 
-pub fn slice(envelope: &Envelope, own: &Name) -> Result<Body, String> {
+pub fn slice(envelope: &Envelope, own: &Name) -> Result<ObjectData, String> {
     #[derive(Deserialize)]
     struct Spec {
         export: Reference,
@@ -258,7 +262,7 @@ pub fn slice(envelope: &Envelope, own: &Name) -> Result<Body, String> {
 
     let spec: Spec = envelope.spec()?;
     let status: Status = envelope.status()?;
-    Ok(Body::Slice(Box::new(Slice {
+    Ok(ObjectData::Slice(Box::new(Slice {
         export: spec.export.resolve(own, "spec.export.path")?,
         endpoints: endpoints(status.endpoints, "status.endpoints")?,
         partition: spec.partition.filter(|name| !name.is_empty()),
@@ -267,7 +271,7 @@ pub fn slice(envelope: &Envelope, own: &Name) -> Result<Body, String> {
     })))
 }
 
-pub fn shard(envelope: &Envelope) -> Result<Body, String> {
+pub fn shard(envelope: &Envelope) -> Result<ObjectData, String> {
     #[derive(Deserialize)]
     struct Spec {
         #[serde(rename = "baseURL")]
@@ -281,7 +285,7 @@ pub fn shard(envelope: &Envelope) -> Result<Body, String> {
     let mut labels: Labels = envelope.labels()?;
     // kcp adds this label itself, so a manifest need not have it.
     labels.entry("name".into()).or_insert_with(|| envelope.metadata.name.to_string());
-    Ok(Body::Shard(Arc::new(Shard {
+    Ok(ObjectData::Shard(Arc::new(Shard {
         base_url: target(&spec.base_url, "spec.baseURL")?,
         virtual_workspace_url: target(
             virtual_workspace_url.as_ref().unwrap_or(&spec.base_url),

@@ -9,8 +9,8 @@ use std::sync::{Arc, LazyLock};
 
 pub use self::envelope::Envelope;
 use self::envelope::{Annotations, Text, valid_path};
-use super::object::{Body, Kind, Object};
-use super::rules::Rules;
+use super::object::{Kind, Object, ObjectData};
+use super::source_kind::SourceKind;
 use super::table::Key;
 use crate::model::interner::Interner;
 use crate::model::path::{self, Name, ROOT, SEGMENT_RULE};
@@ -19,7 +19,7 @@ use crate::model::target::Target;
 /// Why an object from a list across clusters has no home.
 pub const NO_CLUSTER: &str = "it has no kcp.io/cluster annotation";
 
-pub struct Reading {
+pub struct ParsedObject {
     pub key: Key,
     /// Seconds since 1970. An object that has never been created counts as the newest.
     pub created: u32,
@@ -32,7 +32,7 @@ pub struct Reading {
 /// Where objects come from.
 #[derive(Clone)]
 pub struct Reader {
-    pub rules: Rules,
+    pub source_kind: SourceKind,
     /// The workspace of an object that names none, or why there is no such workspace.
     pub home: Result<Name, Arc<str>>,
     /// No annotation takes an object out of its home. On a plain cluster, they are anybody's to write.
@@ -44,33 +44,39 @@ pub struct Reader {
 }
 
 impl Reader {
-    pub fn new(rules: Rules) -> Self {
-        Self { rules, home: Ok(ROOT), is_one_workspace: rules == Rules::Cluster, shard: None, endpoint: None }
+    pub fn new(source_kind: SourceKind) -> Self {
+        Self {
+            source_kind,
+            home: Ok(ROOT),
+            is_one_workspace: source_kind == SourceKind::Cluster,
+            shard: None,
+            endpoint: None,
+        }
     }
 
     /// Fails only if it cannot be told which object `json` is.
-    pub fn read(&self, kind: Kind, json: &str) -> Result<Reading, String> {
+    pub fn read(&self, kind: Kind, json: &str) -> Result<ParsedObject, String> {
         self.read_envelope(kind, &Envelope::of(json)?, json)
     }
 
-    pub fn read_envelope(&self, kind: Kind, envelope: &Envelope, json: &str) -> Result<Reading, String> {
+    pub fn read_envelope(&self, kind: Kind, envelope: &Envelope, json: &str) -> Result<ParsedObject, String> {
         let annotations = if self.is_one_workspace { &Annotations::default() } else { &envelope.metadata.annotations };
         let cluster = annotated_path(annotations.cluster.as_ref(), "the annotation kcp.io/cluster")?;
         let mut path = match annotated_path(annotations.path.as_ref(), "the annotation kcp.io/path") {
-            Err(cause) if self.rules == Rules::Manifests => return Err(cause),
+            Err(cause) if self.source_kind == SourceKind::Manifests => return Err(cause),
             path => path.unwrap_or_default(),
         };
         let cluster_path = match (&cluster, &path) {
             (Some(cluster), _) => cluster.clone(),
             // In kcp, a tenant can write some objects' path.
-            (None, Some(path)) if self.rules == Rules::Manifests => path.clone(),
+            (None, Some(path)) if self.source_kind == SourceKind::Manifests => path.clone(),
             (None, _) => self.home.clone().map_err(|cause| cause.to_string())?,
         };
         let key = key(kind, envelope, &cluster_path)?;
 
         path.take_if(|path| path::misnames_home(path, &cluster_path));
         let mut implied_link = None;
-        if self.rules == Rules::Manifests {
+        if self.source_kind == SourceKind::Manifests {
             if kind == Kind::LogicalCluster && annotations.path.as_ref().is_none_or(|Text(text)| text.is_empty()) {
                 path = self.home.clone().ok();
             }
@@ -80,17 +86,17 @@ impl Reader {
         }
         let shard = || self.shard.clone().or(annotations.shard.as_ref().map(|shard| shard.0.as_ref().into()));
         let body = match kind {
-            Kind::LogicalCluster => Ok(Some(Body::LogicalCluster { path, shard: shard() })),
-            Kind::Workspace => kcp::workspace(envelope, self.rules, shard),
+            Kind::LogicalCluster => Ok(Some(ObjectData::LogicalCluster { path, shard: shard() })),
+            Kind::Workspace => kcp::workspace(envelope, self.source_kind, shard),
             Kind::Binding => match &self.endpoint {
                 Some(endpoint) => {
                     let binding = kcp::binding(envelope, &cluster_path).ok();
-                    Ok(Some(Body::Consumer { endpoint: endpoint.clone(), binding }))
+                    Ok(Some(ObjectData::Consumer { endpoint: endpoint.clone(), binding }))
                 }
-                None => kcp::binding(envelope, &cluster_path).map(|binding| Some(Body::Binding(binding))),
+                None => kcp::binding(envelope, &cluster_path).map(|binding| Some(ObjectData::Binding(binding))),
             },
-            Kind::Crd | Kind::Schema => kcp::definition(envelope, kind, self.rules).map(Some),
-            Kind::Export => kcp::export(envelope, self.rules).map(Some),
+            Kind::Crd | Kind::Schema => kcp::definition(envelope, kind, self.source_kind).map(Some),
+            Kind::Export => kcp::export(envelope, self.source_kind).map(Some),
             Kind::Slice => kcp::slice(envelope, &cluster_path).map(Some),
             Kind::Shard => kcp::shard(envelope).map(Some),
             Kind::Service => addresses::service(envelope).map(Some),
@@ -100,12 +106,12 @@ impl Reader {
         };
         let object = body.map(|body| body.map(|body| share(&key, body)));
         let created = envelope.created().unwrap_or(u32::MAX);
-        Ok(Reading { key, created, object, implied_link })
+        Ok(ParsedObject { key, created, object, implied_link })
     }
 }
 
 /// Equal bindings, of which a fleet has millions, are one object.
-fn share(key: &Key, body: Body) -> Arc<Object> {
+fn share(key: &Key, body: ObjectData) -> Arc<Object> {
     static BINDINGS: LazyLock<Interner<Object>> = LazyLock::new(Interner::default);
     let object = Object { name: key.name.clone(), body };
     if key.kind == Kind::Binding { BINDINGS.intern(object) } else { Arc::new(object) }

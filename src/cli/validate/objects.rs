@@ -12,10 +12,10 @@ use crate::manifests::outline::{self, Outline};
 use crate::manifests::tree;
 use crate::model::api::Api;
 use crate::openapi::json::{elements, text};
-use crate::schema::structural::Place;
-use crate::schema::validation::{self, Finding, Judge, Verdict};
+use crate::schema::structural::FieldCursor;
+use crate::schema::validation::{self, Finding, Validate_, Verdict};
 
-const LARGEST_REQUEST: usize = 3 << 20;
+const MAX_REQUEST_BYTES: usize = 3 << 20;
 
 fn is_template(part: &Part) -> bool {
     part.input.templates.is_some() && part.piece.as_ref().is_ok_and(|piece| piece.text.contains("{{"))
@@ -44,7 +44,7 @@ pub fn definitions(part: Part) -> Vec<Arc<Api>> {
     apis
 }
 
-pub fn judge(part: Part, judge: &Judge) -> Vec<Outcome> {
+pub fn judge(part: Part, judge: &Validate_) -> Vec<Outcome> {
     if let Some(folder) = part.input.templates.clone().filter(|_| is_template(&part)) {
         return vec![Outcome::Templates(folder)];
     }
@@ -77,7 +77,7 @@ pub fn judge(part: Part, judge: &Judge) -> Vec<Outcome> {
 struct Judging<'a> {
     file: &'a Arc<Path>,
     lines_before: usize,
-    judge: &'a Judge,
+    judge: &'a Validate_,
     /// Of the current document, once something in it has had to be found.
     outline: Option<Outline>,
     outcomes: Vec<Outcome>,
@@ -103,7 +103,7 @@ impl Judging<'_> {
     fn add(&mut self, line: usize, found: Found) {
         let Err(cause) = found.and_then(|manifest| self.add_object(line, manifest)) else { return };
         let subject = self.subject(line, &Value::Null);
-        let fault = Located { line: subject.line, finding: Finding { path: Place::Root.path(), cause } };
+        let fault = Located { line: subject.line, finding: Finding { path: FieldCursor::Root.path(), cause } };
         self.outcomes.push(Outcome::Judged { subject, faults: vec![fault], notes: Vec::new() });
     }
 
@@ -134,7 +134,7 @@ impl Judging<'_> {
             warnings.into_iter().for_each(|(line, warning)| self.note(line, warning));
         }
         let subject = self.subject(line, &object);
-        let is_too_large = json.len() > LARGEST_REQUEST && object.to_string().len() > LARGEST_REQUEST;
+        let is_too_large = json.len() > MAX_REQUEST_BYTES && object.to_string().len() > MAX_REQUEST_BYTES;
         let mut findings = match self.judge.judge(&mut object) {
             Verdict::Judged(findings) => findings,
             Verdict::NoSchema(other_versions) => {
@@ -142,7 +142,7 @@ impl Judging<'_> {
                 return Ok(());
             }
         };
-        findings.require(!is_too_large, &Place::Root, "is larger than the 3 MiB that the server takes");
+        findings.require(!is_too_large, &FieldCursor::Root, "is larger than the 3 MiB that the server takes");
         let [faults, notes] = [findings.faults, findings.notes].map(|findings| {
             let locate = |finding: Finding| {
                 let line = self.outline.get_or_insert_with(|| Outline::of(written)).line_of(line, &finding.path);

@@ -15,7 +15,7 @@ use super::wishes::{Given, Wishes};
 use crate::model::digest::Digest;
 
 /// The names that a clash gives can clash in turn. After this many rounds of that, all drafts are named together.
-const MOST_ROUNDS: usize = 3;
+const MAX_ROUNDS: usize = 3;
 
 /// All that a bundle's fragments depend on besides their own kinds.
 pub struct Arrangement {
@@ -51,7 +51,7 @@ impl Arrangement {
             if more.is_empty() {
                 break;
             }
-            if round > MOST_ROUNDS {
+            if round > MAX_ROUNDS {
                 more.extend((0..outlines.len()).filter(|number| !wishes.contains_key(number)));
             }
             for number in more {

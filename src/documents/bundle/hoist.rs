@@ -13,7 +13,7 @@ use crate::openapi::schema;
 
 const ELEMENTS: [(&str, &str); 2] = [("items", "Item"), ("additionalProperties", "Value")];
 /// Far beyond any name that is given out. A longer field would cost each part below it its length.
-const LONGEST_FIELD: usize = 256;
+const MAX_FIELD_LEN: usize = 256;
 
 /// A schema that was inline in a definition.
 pub struct Part {
@@ -164,6 +164,6 @@ impl Finder {
 
 fn in_a_name(field: &str) -> String {
     let mut name = pascal_case(field);
-    name.truncate(LONGEST_FIELD);
+    name.truncate(MAX_FIELD_LEN);
     name
 }

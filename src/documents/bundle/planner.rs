@@ -16,10 +16,10 @@ use crate::documents::fragment::Fragment;
 use crate::documents::plan::Plan;
 use crate::model::api_set::ApiSet;
 use crate::util::budget::Owner;
-use crate::util::builders::Builders;
+use crate::util::build_pool::BuildPool;
 
 /// Looking for clashes among more names is work for a builder, and worth remembering.
-const MOST_CLAIMS_AT_ONCE: usize = 20_000;
+const MAX_CLAIMS_AT_ONCE: usize = 20_000;
 
 pub struct Bundles {
     fragments: Arc<Cache<Fragment>>,
@@ -30,13 +30,13 @@ pub struct Bundles {
 }
 
 impl Bundles {
-    pub fn new(bytes: u64, builders: &Arc<Builders>) -> Self {
+    pub fn new(bytes: u64, build_pool: &Arc<BuildPool>) -> Self {
         let twelfths = |count: u64| bytes / 12 * count;
         Self {
-            fragments: Cache::new(twelfths(9), builders, Fragment::size),
-            outlines: Cache::new(twelfths(2), builders, Outline::size),
-            arrangements: Cache::new(twelfths(1), builders, Arrangement::size),
-            builds_at_once: builders.most_for_one() + 1,
+            fragments: Cache::new(twelfths(9), build_pool, Fragment::size),
+            outlines: Cache::new(twelfths(2), build_pool, Outline::size),
+            arrangements: Cache::new(twelfths(1), build_pool, Arrangement::size),
+            builds_at_once: build_pool.most_for_one() + 1,
         }
     }
 
@@ -71,7 +71,7 @@ impl Bundles {
         );
 
         let claims: usize = outlines.iter().map(|outline| outline.claims.len()).sum();
-        if claims <= MOST_CLAIMS_AT_ONCE
+        if claims <= MAX_CLAIMS_AT_ONCE
             && let Some(arrangement) = Arrangement::without_clashes(&outlines, needs)
         {
             return Ok(arrangement.into());

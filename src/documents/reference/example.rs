@@ -17,8 +17,8 @@ use crate::schema::structural::GoType;
 use crate::util::text::from_yaml;
 
 /// A schema can ask for a billion items, or be its own required field.
-const MOST_VALUES: usize = 200;
-const MOST_LAYERS: usize = 32;
+const MAX_VALUES: usize = 200;
+const MAX_LAYERS: usize = 32;
 
 /// For kinds whose servers ask for more than their schemas say.
 static WRITTEN: LazyLock<Object> = LazyLock::new(|| from_yaml(include_str!("examples.yaml")).unwrap_or_default());
@@ -27,7 +27,7 @@ static WRITTEN: LazyLock<Object> = LazyLock::new(|| from_yaml(include_str!("exam
 static NOT_EMPTY: LazyLock<Value> = LazyLock::new(|| json!({"minItems": 1}));
 
 pub fn of(kind: &Kind, schema: &Value, definitions: &Object) -> Object {
-    let mut composer = Composer { definitions, values_left: MOST_VALUES };
+    let mut composer = Composer { definitions, values_left: MAX_VALUES };
     let metadata = composer.layers(vec![schema]).first("properties").get("metadata").unwrap_or(&Value::Null);
     let name = composer.layers(vec![&metadata["properties"]["name"]]).text(0);
 
@@ -52,14 +52,14 @@ impl<'a> Composer<'a> {
     /// `schemas` and all that apply with them. Of alternatives, that is the first.
     fn layers(&self, mut schemas: Vec<&'a Value>) -> Layers<'a> {
         let mut position = 0;
-        while position < schemas.len().min(MOST_LAYERS) {
+        while position < schemas.len().min(MAX_LAYERS) {
             let schema = schemas[position];
             schemas.extend(referent(schema).and_then(|name| self.definitions.get(name)));
             schemas.extend(elements(&schema["allOf"]));
             schemas.extend(["oneOf", "anyOf"].iter().filter_map(|junctor| schema[junctor].get(0)));
             position += 1;
         }
-        schemas.truncate(MOST_LAYERS);
+        schemas.truncate(MAX_LAYERS);
         Layers(schemas)
     }
 
@@ -159,7 +159,7 @@ impl<'a> Layers<'a> {
     fn given(&self, variant: usize) -> Option<Value> {
         let is_allowed = |value: &&Value| !value.is_null() && self.all("enum").all(|all| elements(all).contains(value));
         let default = self.all("default").filter(|_| variant == 0);
-        let listed = elements(self.first("enum")).iter().take(MOST_VALUES).filter(is_allowed).skip(variant);
+        let listed = elements(self.first("enum")).iter().take(MAX_VALUES).filter(is_allowed).skip(variant);
         let named = default.chain(listed).find(|value| value.to_string().len() <= example_text::LONGEST);
         let of_go = || match self.all("$ref").find_map(|name| GoType::of(text(name).strip_prefix(V3_PREFIX)?))? {
             GoType::Quantity => Some("1".into()),
@@ -204,7 +204,7 @@ mod tests {
     use super::*;
 
     fn compose(schema: &Value) -> Value {
-        Composer { definitions: &Object::new(), values_left: MOST_VALUES }.value(vec![schema], 0)
+        Composer { definitions: &Object::new(), values_left: MAX_VALUES }.value(vec![schema], 0)
     }
 
     #[test]
@@ -235,7 +235,7 @@ mod tests {
     fn a_schema_cannot_ask_for_a_large_example() {
         let many = |items| json!({"type": "array", "minItems": u64::MAX, "items": items});
         let schema = many(many(json!({"type": "string", "minLength": u64::MAX, "pattern": "^(a*)*$"})));
-        assert!(compose(&schema).to_string().len() < MOST_VALUES * 2 * example_text::LONGEST);
+        assert!(compose(&schema).to_string().len() < MAX_VALUES * 2 * example_text::LONGEST);
     }
 
     #[test]

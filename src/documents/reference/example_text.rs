@@ -9,7 +9,7 @@ use crate::gocompat::Pattern;
 
 /// In bytes, of a string and of a pattern.
 pub const LONGEST: usize = 1024;
-const LARGEST_PROGRAM: usize = 256 << 10;
+const MAX_PROGRAM_BYTES: usize = 256 << 10;
 const READABLE: [&str; 3] = ["example.com", "https://example.com", "example.com/example"];
 
 pub struct TextWish<'a> {
@@ -32,7 +32,7 @@ pub fn compose(wish: &TextWish) -> String {
     let Some(meaning) = is_readable.then(|| Pattern::new(wish.pattern).meaning().ok()).flatten() else { return plain };
 
     // Not the shared cache of patterns, whose programs a tenant could make large.
-    let regex = RegexBuilder::new(&meaning.to_string()).size_limit(LARGEST_PROGRAM).build();
+    let regex = RegexBuilder::new(&meaning.to_string()).size_limit(MAX_PROGRAM_BYTES).build();
     let fits =
         |text: &&str| wish.length.contains(&text.len()) && regex.as_ref().is_ok_and(|regex| regex.is_match(text));
     match [plain.as_str()].into_iter().chain(READABLE).find(fits) {

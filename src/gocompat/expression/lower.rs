@@ -8,8 +8,8 @@ use super::tree::{Access, CompileError, Element, Loop, LoopKind, Node, OLD_SELF,
 use super::{functions, spelling, values};
 
 /// The limits of Go's parser.
-const LONGEST_SOURCE: usize = 100_000;
-const DEEPEST: u16 = 250;
+const MAX_SOURCE_LEN: usize = 100_000;
+const MAX_DEPTH: u16 = 250;
 
 const LATER_FUNCTIONS: [&str; 7] = ["distinct", "flatten", "range", "reverse", "slice", "sort", "sortBy"];
 
@@ -35,10 +35,10 @@ fn invalid<T>(cause: impl Into<String>) -> Lowered<T> {
 }
 
 pub fn compile(source: &str) -> Lowered<Program> {
-    if source.chars().count() > LONGEST_SOURCE {
-        return invalid(format!("it is longer than {LONGEST_SOURCE} characters"));
+    if source.chars().count() > MAX_SOURCE_LEN {
+        return invalid(format!("it is longer than {MAX_SOURCE_LEN} characters"));
     }
-    let parser = Parser::new().enable_optional_syntax(true).max_recursion_depth(DEEPEST);
+    let parser = Parser::new().enable_optional_syntax(true).max_recursion_depth(MAX_DEPTH);
     let parsed = parser.parse(&spelling::plain(source)).map_err(|errors| {
         let first = errors.errors.first().map_or("", |error| &error.msg);
         CompileError::Invalid(first.split(" expecting ").next().unwrap_or_default().to_owned())
@@ -67,7 +67,7 @@ struct Macro<'a> {
 
 impl<'a> Lowering<'a> {
     fn node(&mut self, parsed: &'a IdedExpr) -> Lowered {
-        if self.depth > 2 * DEEPEST {
+        if self.depth > 2 * MAX_DEPTH {
             return invalid("it is nested too deep");
         }
         self.depth += 1;

@@ -7,9 +7,9 @@ use std::sync::{Arc, LazyLock, OnceLock};
 use moka::sync::Cache;
 use regex::{Regex, RegexBuilder};
 
-const LARGEST_PROGRAM: usize = 64 << 20;
+const MAX_PROGRAM_BYTES: usize = 64 << 20;
 /// A rule can take its pattern from the object, so there is no end to them.
-const MOST_KEPT: u64 = 1024;
+const MAX_KEPT: u64 = 1024;
 
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum PatternError {
@@ -43,7 +43,7 @@ impl Pattern {
     }
 
     pub fn regex(&self) -> Result<&Regex, &PatternError> {
-        static SHARED: LazyLock<Cache<String, Compiled>> = LazyLock::new(|| Cache::new(MOST_KEPT));
+        static SHARED: LazyLock<Cache<String, Compiled>> = LazyLock::new(|| Cache::new(MAX_KEPT));
         self.compiled.get_or_init(|| SHARED.get_with_by_ref(&self.source, || self.compile())).as_deref()
     }
 
@@ -63,7 +63,7 @@ impl Pattern {
     }
 
     fn compile(&self) -> Compiled {
-        match RegexBuilder::new(&self.translated()?).nest_limit(1000).size_limit(LARGEST_PROGRAM).build() {
+        match RegexBuilder::new(&self.translated()?).nest_limit(1000).size_limit(MAX_PROGRAM_BYTES).build() {
             Ok(regex) => Ok(regex.into()),
             Err(_) => Err(self.meaning().err().unwrap_or(PatternError::TooLarge)),
         }

@@ -3,7 +3,7 @@
 type Outcome<T> = Result<T, &'static str>;
 
 /// Also of repetitions within each other, multiplied.
-const MOST_REPEATS: u32 = 1000;
+const MAX_REPEATS: u32 = 1000;
 const NAMED_CLASSES: [&str; 14] = [
     "alnum", "alpha", "ascii", "blank", "cntrl", "digit", "graph", "lower", "print", "punct", "space", "upper", "word",
     "xdigit",
@@ -133,7 +133,7 @@ impl<'a> Translator<'a> {
             Last::Repetition => return Err("a repetition is repeated"),
             Last::Item(inner) => inner.saturating_mul(times),
         };
-        if total > MOST_REPEATS {
+        if total > MAX_REPEATS {
             return Err("something is repeated more than 1000 times");
         }
         if let Some(most) = self.repeats.last_mut() {

@@ -17,7 +17,7 @@ use super::file::{self, Collector, Home};
 use super::input::{Content, Input};
 use crate::catalog::object::Kind;
 use crate::catalog::read::{Envelope, Reader};
-use crate::catalog::{Catalog, Problem, Rules, Store};
+use crate::catalog::{Catalog, Problem, SourceKind, Store};
 use crate::model::api::Api;
 use crate::model::api_set::{ApiSet, ApiSetBuilder};
 use crate::model::builtins::Builtins;
@@ -103,7 +103,7 @@ impl Tree {
 impl Loader {
     fn with_store<T>(&self, folder: &Option<PathBuf>, work: impl FnOnce(&mut Store) -> T) -> T {
         let new = || {
-            let mut store = Store::new(Rules::Manifests);
+            let mut store = Store::new(SourceKind::Manifests);
             store.set_builtins(self.builtins.clone());
             store
         };
@@ -154,7 +154,7 @@ impl Loader {
         let mut collector = Collector::new(
             &file.input.name,
             origin,
-            Reader { home, is_one_workspace, ..Reader::new(Rules::Manifests) },
+            Reader { home, is_one_workspace, ..Reader::new(SourceKind::Manifests) },
         );
         let mut problems = Vec::new();
         for mut object in objects {
@@ -216,7 +216,7 @@ fn with_schemas(store: &Store) -> Option<ApiSet> {
 /// The API that a manifest defines, if it is a definition that can be read.
 pub fn api_of(manifest: &Manifest) -> Option<Arc<Api>> {
     let kind = file::kind_of(manifest).ok()?.filter(|kind| matches!(kind, Kind::Crd | Kind::Schema))?;
-    let reader = Reader { is_one_workspace: true, ..Reader::new(Rules::Manifests) };
+    let reader = Reader { is_one_workspace: true, ..Reader::new(SourceKind::Manifests) };
     let reading = reader.read(kind, manifest.json).ok()?;
     let object = reading.object.ok()??;
     object.body.api().cloned()

@@ -12,7 +12,7 @@ use crate::openapi::json::{self, text};
 
 const INITIAL_EVENTS_END: &str = "k8s.io/initial-events-end";
 /// Several times what etcd stores.
-const LARGEST_EVENT: usize = 16 << 20;
+const MAX_EVENT_BYTES: usize = 16 << 20;
 
 /// Cuts a stream into its lines. An API server writes each event on one.
 #[derive(Default)]
@@ -37,8 +37,8 @@ impl LineReader {
         if newline.is_some() && self.partial.is_empty() {
             return Ok(Some(piece));
         }
-        if self.partial.len() + piece.len() > LARGEST_EVENT {
-            return Err(format!("one of its events is larger than {LARGEST_EVENT} bytes"));
+        if self.partial.len() + piece.len() > MAX_EVENT_BYTES {
+            return Err(format!("one of its events is larger than {MAX_EVENT_BYTES} bytes"));
         }
         self.partial.extend_from_slice(&piece);
         Ok(newline.map(|_| std::mem::take(&mut self.partial).into()))

@@ -8,7 +8,7 @@ use crate::openapi::json::{Object, text};
 
 /// The members that hold a list's objects. A Table has rows.
 const ARRAYS: [&str; 2] = ["items", "rows"];
-const LARGEST_ENVELOPE: usize = 1 << 20;
+const MAX_ENVELOPE_BYTES: usize = 1 << 20;
 
 #[derive(Default)]
 pub struct ListReader {
@@ -81,8 +81,8 @@ impl ListReader {
             self.place = Place::AfterArray;
         }
         self.envelope.extend_from_slice(&chunk);
-        if self.envelope.len() > LARGEST_ENVELOPE {
-            return Err(format!("its answer is no list: it has more than {LARGEST_ENVELOPE} bytes besides objects"));
+        if self.envelope.len() > MAX_ENVELOPE_BYTES {
+            return Err(format!("its answer is no list: it has more than {MAX_ENVELOPE_BYTES} bytes besides objects"));
         }
         Ok(objects)
     }

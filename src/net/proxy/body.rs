@@ -16,7 +16,7 @@ use super::error::Error;
 use crate::util::budget::Share;
 
 /// Kubernetes takes 3 MiB.
-const LARGEST_COPY: usize = 4 << 20;
+const MAX_COPY_BYTES: usize = 4 << 20;
 /// A body up to this size never waits for room.
 pub const SMALL_BODY: usize = 64 << 10;
 /// How long a request waits for room for its copy, before it goes without.
@@ -107,7 +107,7 @@ impl RequestBody {
         let Some(upload) = &self.upload else { return };
         let Some(mut share) = self.share.take() else { return };
         let announced = upload.lock().incoming.size_hint().lower();
-        let Ok(announced @ ..=LARGEST_COPY) = usize::try_from(announced) else { return };
+        let Ok(announced @ ..=MAX_COPY_BYTES) = usize::try_from(announced) else { return };
         if announced <= SMALL_BODY || tokio::time::timeout(PATIENCE, share.hold(announced)).await.is_ok() {
             upload.lock().copy = Some(BodyCopy { bytes: Vec::new(), share });
         }
@@ -191,7 +191,7 @@ impl BodyCopy {
     /// False if there is no room.
     fn append(&mut self, data: &[u8]) -> bool {
         let size = self.bytes.len() + data.len();
-        let has_room = size <= LARGEST_COPY && self.share.try_hold(size);
+        let has_room = size <= MAX_COPY_BYTES && self.share.try_hold(size);
         if has_room {
             self.bytes.extend_from_slice(data);
         }

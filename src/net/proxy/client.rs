@@ -15,7 +15,7 @@ use crate::net::fetch::{Answer, Failure, Fetch};
 use crate::net::tls::client::Trust;
 use crate::util::budget::Share;
 
-const LARGEST_ANSWER: usize = 128 << 20;
+const MAX_ANSWER_BYTES: usize = 128 << 20;
 
 pub struct Client<'a> {
     pub proxy: &'a Proxy,
@@ -68,7 +68,7 @@ impl Client<'_> {
         while let Some(frame) = body.frame().await {
             let data = frame?.into_data().unwrap_or_default();
             let size = whole.len() + data.len();
-            if size > LARGEST_ANSWER || room.as_mut().is_some_and(|room| !room.try_hold(size)) {
+            if size > MAX_ANSWER_BYTES || room.as_mut().is_some_and(|room| !room.try_hold(size)) {
                 return Err(Error::Broken("its answer is larger than specgate has room for".into()));
             }
             whole.extend_from_slice(&data);

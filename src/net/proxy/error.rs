@@ -87,12 +87,12 @@ impl Error {
 }
 
 /// A request that got no response.
-pub struct Unanswered {
+pub struct SendError {
     pub error: Error,
     pub may_be_processed: bool,
 }
 
-impl Unanswered {
+impl SendError {
     pub fn unsent(error: Error) -> Self {
         Self { error, may_be_processed: false }
     }

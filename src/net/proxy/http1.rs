@@ -16,10 +16,10 @@ use parking_lot::Mutex;
 use tokio::io::{AsyncRead, AsyncWrite};
 
 use super::body::BodyReader;
-use super::error::{Error, Unanswered};
+use super::error::{Error, SendError};
 use super::outbound::Outbound;
 
-const MOST_IDLE: usize = 256;
+const MAX_IDLE: usize = 256;
 
 pub struct Http1Connection(SendRequest<BodyReader>);
 
@@ -37,7 +37,7 @@ impl IdleConnections {
 
     fn give_back(&self, connection: Http1Connection) {
         let mut idle = self.0.lock();
-        if idle.len() < MOST_IDLE {
+        if idle.len() < MAX_IDLE {
             idle.push((connection, Instant::now()));
         }
     }
@@ -65,7 +65,7 @@ impl Http1Connection {
         mut self,
         outbound: &Outbound<'_>,
         idle: &IdleConnections,
-    ) -> Result<Response<Http1Body>, Unanswered> {
+    ) -> Result<Response<Http1Body>, SendError> {
         let mut request = outbound.request(outbound.path.clone().into(), outbound.body.reader());
         if let Ok(host) = HeaderValue::from_str(outbound.target.authority.as_str()) {
             request.headers_mut().insert(HOST, host);
@@ -78,7 +78,7 @@ impl Http1Connection {
             Err(failure) => failure,
         };
         let may_be_processed = failure.take_message().is_none();
-        Err(Unanswered { error: Error::from_chain(&failure.into_error()), may_be_processed })
+        Err(SendError { error: Error::from_chain(&failure.into_error()), may_be_processed })
     }
 }
 

@@ -20,14 +20,14 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::balancer::Candidate;
 use super::body::BodyReader;
-use super::error::{Error, Unanswered};
+use super::error::{Error, SendError};
 use super::outbound::Outbound;
 
 /// The most that is buffered for one stalled reader.
 const STREAM_WINDOW: u32 = 1 << 20;
-const MOST_STREAMS: usize = 250;
+const MAX_STREAMS: usize = 250;
 /// Larger than all stream windows together, so that stalled readers cannot use it up.
-const CONNECTION_WINDOW: u32 = STREAM_WINDOW * (MOST_STREAMS as u32 + 16);
+const CONNECTION_WINDOW: u32 = STREAM_WINDOW * (MAX_STREAMS as u32 + 16);
 const PING_INTERVAL: Duration = Duration::from_secs(30);
 const PING_TIMEOUT: Duration = Duration::from_secs(15);
 
@@ -64,7 +64,7 @@ impl Http2Connection {
         builder
             .max_frame_size(STREAM_WINDOW / 4)
             .max_header_list_size(1 << 20)
-            .max_concurrent_reset_streams(MOST_STREAMS * 4);
+            .max_concurrent_reset_streams(MAX_STREAMS * 4);
         let (sender, mut connection) = builder.handshake(socket).await.map_err(broken)?;
         let mut pings = connection.ping_pong().ok_or_else(|| Error::Broken("it cannot be pinged".into()))?;
         // The peer's settings, and so its stream limit, come before its answer to a ping.
@@ -92,7 +92,7 @@ impl Http2Connection {
     }
 
     pub fn reserve(self: &Arc<Self>) -> Option<Stream> {
-        let limit = self.sender.lock().current_max_send_streams().min(MOST_STREAMS);
+        let limit = self.sender.lock().current_max_send_streams().min(MAX_STREAMS);
         let one_more = |open| if open < limit { Some(open + 1) } else { None };
         self.streams.fetch_update(Relaxed, Relaxed, one_more).ok()?;
         Some(Stream { connection: self.clone(), upload: None })
@@ -114,11 +114,11 @@ impl Stream {
         mut self,
         candidate: &Candidate,
         outbound: &mut Outbound<'_>,
-    ) -> Result<Response<Http2Body>, Unanswered> {
+    ) -> Result<Response<Http2Body>, SendError> {
         let scheme = if candidate.tls { Scheme::HTTPS } else { Scheme::HTTP };
         let uri =
             Uri::builder().scheme(scheme).authority(candidate.authority.clone()).path_and_query(outbound.path.clone());
-        let uri = uri.build().map_err(|error| Unanswered::unsent(broken(error)))?;
+        let uri = uri.build().map_err(|error| SendError::unsent(broken(error)))?;
         let mut request = outbound.request(uri, ());
         *request.version_mut() = Version::HTTP_2;
 
@@ -128,7 +128,7 @@ impl Stream {
         }
         let mut sender = self.connection.sender.lock().clone();
         let (response, stream) =
-            sender.send_request(request, !has_body).map_err(|error| Unanswered::unsent(unsent(error)))?;
+            sender.send_request(request, !has_body).map_err(|error| SendError::unsent(unsent(error)))?;
         if has_body {
             let body = outbound.body.reader();
             self.upload = Some(AbortOnDropHandle::new(tokio::spawn(upload(body, stream))));
@@ -138,9 +138,9 @@ impl Stream {
             Err(error) => error,
         };
         if was_turned_away(&error) {
-            return Err(Unanswered::unsent(Error::TurnedAway));
+            return Err(SendError::unsent(Error::TurnedAway));
         }
-        Err(Unanswered::sent(self.cause(error).await))
+        Err(SendError::sent(self.cause(error).await))
     }
 
     /// The fault in the request's body, if that is why the stream was reset.

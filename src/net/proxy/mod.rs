@@ -15,7 +15,7 @@ mod send;
 pub use self::balancer::Balancer;
 pub use self::body::{RequestBody, SMALL_BODY};
 pub use self::client::Client;
-pub use self::error::{Error, Unanswered};
+pub use self::error::{Error, SendError};
 pub use self::outbound::Outbound;
 pub use self::relay::Relay;
 pub use self::send::Proxy;

@@ -6,7 +6,7 @@ use http::uri::PathAndQuery;
 use http::{HeaderMap, Method, Request, Uri};
 
 use super::body::RequestBody;
-use super::error::Unanswered;
+use super::error::SendError;
 use crate::model::target::Target;
 use crate::net::tls::client::Trust;
 
@@ -27,7 +27,7 @@ pub struct Outbound<'a> {
 
 impl Outbound<'_> {
     /// Only what was never processed, or is a read. A write never runs twice.
-    pub(super) fn may_be_repeated(&self, failure: &Unanswered) -> bool {
+    pub(super) fn may_be_repeated(&self, failure: &SendError) -> bool {
         let is_harmless = !failure.may_be_processed || self.is_read();
         is_harmless && !failure.error.is_callers_fault() && self.body.can_be_read_again()
     }

@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 
 use super::balancer::{Candidate, Protocol};
 use super::dial::{Dialled, dial};
-use super::error::{Error, Unanswered};
+use super::error::{Error, SendError};
 use super::http1::{Http1Connection, IdleConnections};
 use super::http2::{Http2Connection, Stream};
 use super::outbound::Outbound;
@@ -30,7 +30,7 @@ pub enum Reuse {
 }
 
 pub struct FailedAttempt {
-    pub failure: Unanswered,
+    pub failure: SendError,
     pub was_reused: bool,
 }
 
@@ -77,7 +77,7 @@ impl Pool {
         // A tunnel takes its connection for good.
         let reuse = if outbound.upgrade { Reuse::Never } else { reuse };
         let lease = host.lease(candidate, outbound.target, reuse).await;
-        let lease = lease.map_err(|error| FailedAttempt { failure: Unanswered::unsent(error), was_reused: false })?;
+        let lease = lease.map_err(|error| FailedAttempt { failure: SendError::unsent(error), was_reused: false })?;
         let response = match lease.channel {
             Channel::Http1(connection) => {
                 connection.send(outbound, &host.idle).await.map(|sent| sent.map(Relay::Http1))

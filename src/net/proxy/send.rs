@@ -8,14 +8,14 @@ use parking_lot::Mutex;
 use prometheus_client::metrics::counter::Counter;
 
 use super::balancer::{Balancer, Candidate};
-use super::error::{Error, Unanswered};
+use super::error::{Error, SendError};
 use super::outbound::Outbound;
 use super::pool::{FailedAttempt, Pool, Reuse};
 use super::relay::Relay;
 use crate::model::target::Target;
 
 /// How often one replica may turn a request away. A busy connection's GOAWAY hits every request that is on its way.
-const MOST_TURNS_AWAY: u32 = 16;
+const MAX_TURNS_AWAY: u32 = 16;
 /// Times the turns so far.
 const PAUSE_AFTER_TURN: Duration = Duration::from_millis(4);
 const WARNING_INTERVAL: Duration = Duration::from_secs(60);
@@ -34,14 +34,14 @@ impl Proxy {
         Self { pool: Pool::start(), balancer, repeats }
     }
 
-    pub async fn send(&self, outbound: Outbound<'_>) -> Result<Response<Relay>, Unanswered> {
+    pub async fn send(&self, outbound: Outbound<'_>) -> Result<Response<Relay>, SendError> {
         let identified_at = outbound.identified.then_some(outbound.target);
         let timed_out = outbound.body.until_timeout(outbound.timeout.unwrap_or(Duration::MAX));
         let has_timeout = outbound.timeout.is_some();
         let response = tokio::select! {
             biased;
             response = self.try_replicas(outbound) => response?,
-            error = timed_out, if has_timeout => return Err(Unanswered::sent(error)),
+            error = timed_out, if has_timeout => return Err(SendError::sent(error)),
         };
         if let Some(target) = identified_at.filter(|_| response.status() == StatusCode::UNAUTHORIZED) {
             warn_of_refused_certificate(target);
@@ -49,9 +49,9 @@ impl Proxy {
         Ok(response)
     }
 
-    async fn try_replicas(&self, mut outbound: Outbound<'_>) -> Result<Response<Relay>, Unanswered> {
-        let mut last_failure = Unanswered::unsent(Error::NoReplica);
-        for candidate in self.balancer.candidates(&outbound).map_err(Unanswered::unsent)? {
+    async fn try_replicas(&self, mut outbound: Outbound<'_>) -> Result<Response<Relay>, SendError> {
+        let mut last_failure = SendError::unsent(Error::NoReplica);
+        for candidate in self.balancer.candidates(&outbound).map_err(SendError::unsent)? {
             match self.try_replica(&candidate, &mut outbound).await {
                 Err(failure) if outbound.may_be_repeated(&failure) => last_failure = failure,
                 outcome => return outcome,
@@ -64,7 +64,7 @@ impl Proxy {
         &self,
         candidate: &Candidate,
         outbound: &mut Outbound<'_>,
-    ) -> Result<Response<Relay>, Unanswered> {
+    ) -> Result<Response<Relay>, SendError> {
         let mut reuse = Reuse::Allowed;
         let mut turns_away = 0;
         loop {
@@ -72,7 +72,7 @@ impl Proxy {
                 Ok(response) => return Ok(response),
                 Err(attempt) => attempt,
             };
-            let is_turned_away = matches!(failure.error, Error::TurnedAway) && turns_away < MOST_TURNS_AWAY;
+            let is_turned_away = matches!(failure.error, Error::TurnedAway) && turns_away < MAX_TURNS_AWAY;
             // A kept connection may have been closed unseen, which says nothing of its replica.
             let has_replica_failed = !is_turned_away && !was_reused && !failure.error.is_callers_fault();
             if has_replica_failed {

@@ -16,7 +16,7 @@ use super::{KeyPair, PROVIDER, certificates, root_store, verify_signatures};
 use crate::util::reload::{Reloading, reloading};
 
 #[derive(Clone, Default)]
-pub struct Settings {
+pub struct UpstreamTlsConfig {
     /// Takes the place of the kubeconfig's roots.
     pub ca_file: Option<PathBuf>,
     pub proxy_certificate: Option<KeyPair>,
@@ -58,13 +58,13 @@ impl ClusterSettings {
 pub struct Trust(Reloading<Configs>);
 
 impl Trust {
-    pub fn load(settings: Settings) -> anyhow::Result<Self> {
+    pub fn load(settings: UpstreamTlsConfig) -> anyhow::Result<Self> {
         Self::with_cluster(settings, Vec::new, || Ok(ClusterSettings::default()))
     }
 
     /// `cluster` is read again when one of `cluster_files` changes.
     pub fn with_cluster(
-        settings: Settings,
+        settings: UpstreamTlsConfig,
         cluster_files: impl Fn() -> Vec<PathBuf> + Send + 'static,
         cluster: impl Fn() -> anyhow::Result<ClusterSettings> + Send + 'static,
     ) -> anyhow::Result<Self> {
@@ -115,7 +115,7 @@ impl ByProtocol {
 }
 
 impl Configs {
-    fn new(settings: &Settings, mut cluster: ClusterSettings) -> anyhow::Result<Self> {
+    fn new(settings: &UpstreamTlsConfig, mut cluster: ClusterSettings) -> anyhow::Result<Self> {
         if let Some(file) = &settings.ca_file {
             cluster.roots = Some(certificates(file)?);
             cluster.trust_anything = false;

@@ -20,7 +20,7 @@ pub enum Certificate {
 }
 
 #[derive(Clone)]
-pub struct Settings {
+pub struct ServerTlsConfig {
     pub certificate: Certificate,
     pub clients: ClientAuthorities,
 }
@@ -73,7 +73,7 @@ impl ClientAuthorities {
 }
 
 impl Acceptor {
-    pub fn load(settings: Settings) -> anyhow::Result<Reloading<Self>> {
+    pub fn load(settings: ServerTlsConfig) -> anyhow::Result<Reloading<Self>> {
         let mut files: Vec<PathBuf> =
             [&settings.clients.client_ca, &settings.clients.request_header_ca].into_iter().flatten().cloned().collect();
         if let Certificate::Files(pair) = &settings.certificate {
@@ -82,7 +82,7 @@ impl Acceptor {
         reloading(move || files.clone(), move || Self::new(&settings))
     }
 
-    fn new(settings: &Settings) -> anyhow::Result<Self> {
+    fn new(settings: &ServerTlsConfig) -> anyhow::Result<Self> {
         let clients = settings.clients.load()?;
         let verifiers = clients.users.iter().chain(&clients.front_proxies);
         let issuers: Vec<_> = verifiers.flat_map(|verifier| verifier.root_hint_subjects()).cloned().collect();

@@ -5,14 +5,14 @@ use serde_json::Value;
 use super::change::{Grade, lacking, wording};
 use super::schema::Comparison;
 use crate::gocompat::{Pattern, format};
-use crate::schema::structural::{Bound, Count, Place, Rule, Schema, Type};
+use crate::schema::structural::{Bound, Count, FieldCursor, Rule, Schema, Type};
 use crate::schema::validation::{accepts_alone, quoted};
 
 /// A change in words, and whether it may refuse what passed.
 type Found = Vec<(bool, String)>;
 
 impl Comparison<'_, '_> {
-    pub fn compare_constraints(&mut self, old: &Schema, new: &Schema, place: &Place) {
+    pub fn compare_constraints(&mut self, old: &Schema, new: &Schema, place: &FieldCursor) {
         let mut found = Found::new();
         compare_numbers(old, new, &mut found);
         compare_counts("Length", old.length, new.length, &mut found);
@@ -29,7 +29,7 @@ impl Comparison<'_, '_> {
         self.compare_rules(old, new, place);
     }
 
-    fn compare_enums(&mut self, old: &[Value], new: &[Value], place: &Place) {
+    fn compare_enums(&mut self, old: &[Value], new: &[Value], place: &FieldCursor) {
         let listed = |values: Vec<&Value>| Vec::from_iter(values.into_iter().map(quoted)).join(", ");
         let [removed, added] = [lacking(old, new), lacking(new, old)].map(listed);
         match (old, new) {
@@ -47,7 +47,7 @@ impl Comparison<'_, '_> {
         }
     }
 
-    fn compare_formats(&mut self, old: &Schema, new: &Schema, place: &Place) {
+    fn compare_formats(&mut self, old: &Schema, new: &Schema, place: &FieldCursor) {
         if old.format == new.format {
             return;
         }
@@ -69,7 +69,7 @@ impl Comparison<'_, '_> {
         }
     }
 
-    fn compare_rules(&mut self, old: &Schema, new: &Schema, place: &Place) {
+    fn compare_rules(&mut self, old: &Schema, new: &Schema, place: &FieldCursor) {
         let is_same = |one: &Rule, other: &Rule| {
             one.condition == other.condition && one.is_old_self_optional() == other.is_old_self_optional()
         };

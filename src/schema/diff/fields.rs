@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::change::Grade;
 use super::observers::Ancestor;
 use super::schema::{Comparison, Pair};
-use crate::schema::structural::{Additional, Place, Schema};
+use crate::schema::structural::{Additional, FieldCursor, Schema};
 use crate::schema::validation::{accepts_alone, quoted};
 
 /// What becomes of a field that is not among the properties.
@@ -39,7 +39,7 @@ impl<'a> Undeclared<'a> {
 }
 
 impl<'a> Comparison<'a, '_> {
-    pub fn compare_fields(&mut self, pair: Pair<'a>, place: &Place) {
+    pub fn compare_fields(&mut self, pair: Pair<'a>, place: &FieldCursor) {
         let Pair { old, new, keeps_unknown, .. } = pair;
         if old.is_embedded != new.is_embedded {
             let is_kept = old.is_embedded && keeps_unknown[1];
@@ -59,7 +59,7 @@ impl<'a> Comparison<'a, '_> {
         self.ancestors.pop();
     }
 
-    fn compare_field(&mut self, holders: Pair<'a>, name: &String, undeclared: [Undeclared; 2], place: &Place) {
+    fn compare_field(&mut self, holders: Pair<'a>, name: &String, undeclared: [Undeclared; 2], place: &FieldCursor) {
         let [old, new] = [holders.old, holders.new].map(|holder| holder.properties.get(name).map(AsRef::as_ref));
         let [was_required, is_required] = [holders.old, holders.new].map(|holder| holder.required.contains(name));
         let has_default = |field: Option<&Schema>| field.is_some_and(|field| field.default.is_some());
@@ -80,7 +80,7 @@ impl<'a> Comparison<'a, '_> {
         }
     }
 
-    fn add_field(&mut self, new: &Schema, must_be_given: bool, before: Undeclared, place: &Place) {
+    fn add_field(&mut self, new: &Schema, must_be_given: bool, before: Undeclared, place: &FieldCursor) {
         let takes_what_it_took = match before {
             Undeclared::Refused => true,
             Undeclared::Checked(values) => values == new,
@@ -103,7 +103,7 @@ impl<'a> Comparison<'a, '_> {
         }
     }
 
-    fn remove_field(&mut self, old: &Schema, must_be_given: bool, now: Undeclared, place: &Place) {
+    fn remove_field(&mut self, old: &Schema, must_be_given: bool, now: Undeclared, place: &FieldCursor) {
         let is_kept = match now {
             Undeclared::Refused => false,
             Undeclared::Kept => true,
@@ -122,7 +122,7 @@ impl<'a> Comparison<'a, '_> {
         }
     }
 
-    fn compare_undeclared(&mut self, [old, new]: [Undeclared<'a>; 2], place: &Place) {
+    fn compare_undeclared(&mut self, [old, new]: [Undeclared<'a>; 2], place: &FieldCursor) {
         let what = format!("unknown fields were {}, and are now {}", old.wording(), new.wording());
         match (old, new) {
             (Undeclared::Checked(old), Undeclared::Checked(new)) => self.compare(Pair::new(old, new), &place.each()),

@@ -13,7 +13,7 @@ use crate::model::embedded::BUILTINS;
 use crate::openapi::json::{Object, ObjectExt, elements, into_object};
 use crate::openapi::publish::{self, Dialect};
 use crate::openapi::schema::{self, EMBEDDED, PRESERVE_UNKNOWN};
-use crate::schema::structural::{Place, Schema, Type};
+use crate::schema::structural::{FieldCursor, Schema, Type};
 
 pub fn compare(old: Option<&Api>, new: Option<&Api>) -> Vec<Change> {
     let mut all = Vec::new();
@@ -176,7 +176,7 @@ fn compare_served(
     }
     let scaled = scale.iter().flat_map(|scale| scale.fields()).map(|(fields, _)| strings(&fields));
     let mut comparison = Comparison { changes, ancestors: Vec::new(), scaled: scaled.collect() };
-    comparison.compare(Pair::new(&old_schema, &new_schema), &Place::Root);
+    comparison.compare(Pair::new(&old_schema, &new_schema), &FieldCursor::Root);
 }
 
 fn compare_notices(old: &AuthoredVersion, new: &AuthoredVersion, changes: &mut Changes) {

@@ -2,7 +2,7 @@
 
 use super::change::{Changes, Grade, lacking, wording};
 use super::observers::{self, Ancestor};
-use crate::schema::structural::{FieldPath, ListType, Place, Schema, Step, Type};
+use crate::schema::structural::{FieldCursor, FieldPath, ListType, Schema, Step, Type};
 use crate::schema::validation::{accepts_alone, quoted};
 
 /// The old and the new schema of one place.
@@ -31,12 +31,12 @@ pub struct Comparison<'a, 'b> {
 }
 
 impl<'a> Comparison<'a, '_> {
-    pub fn report(&mut self, grade: Grade, place: &Place, what: impl Into<String>) {
+    pub fn report(&mut self, grade: Grade, place: &FieldCursor, what: impl Into<String>) {
         self.changes.add(grade, place.path(), what);
     }
 
     /// For a change that is harmless to the field itself, but changes what the rest of the schema sees of it.
-    pub fn report_seen(&mut self, grade: Grade, field: Option<&Schema>, place: &Place, what: String) {
+    pub fn report_seen(&mut self, grade: Grade, field: Option<&Schema>, place: &FieldCursor, what: String) {
         let path = place.path();
         let is_scaled = self.scaled.iter().any(|fields| leads_to(&path, fields));
         match observers::observer(&self.ancestors, field).or(is_scaled.then_some("the scale subresource")) {
@@ -48,7 +48,7 @@ impl<'a> Comparison<'a, '_> {
     }
 
     /// For a change to the type that rules see.
-    pub fn report_retyped(&mut self, grade: Grade, new: &Schema, place: &Place, what: String) {
+    pub fn report_retyped(&mut self, grade: Grade, new: &Schema, place: &FieldCursor, what: String) {
         if new.rules.is_empty() && !observers::is_read_by_rule(&self.ancestors, new) {
             self.report(grade, place, what);
         } else {
@@ -56,7 +56,7 @@ impl<'a> Comparison<'a, '_> {
         }
     }
 
-    pub fn compare(&mut self, pair: Pair<'a>, place: &Place) {
+    pub fn compare(&mut self, pair: Pair<'a>, place: &FieldCursor) {
         let Pair { old, new, .. } = pair;
         if old == new && pair.keeps_unknown[0] == pair.keeps_unknown[1] {
             return;
@@ -76,7 +76,7 @@ impl<'a> Comparison<'a, '_> {
     }
 
     /// Whether the two are worth comparing further.
-    fn compare_types(&mut self, old: &Schema, new: &Schema, place: &Place) -> bool {
+    fn compare_types(&mut self, old: &Schema, new: &Schema, place: &FieldCursor) -> bool {
         if old.types() == new.types() {
             return true;
         }
@@ -87,7 +87,7 @@ impl<'a> Comparison<'a, '_> {
         is_wider
     }
 
-    fn compare_prose(&mut self, old: &Schema, new: &Schema, place: &Place) {
+    fn compare_prose(&mut self, old: &Schema, new: &Schema, place: &FieldCursor) {
         let added = new.prose.keys().filter(|keyword| !old.prose.contains_key(*keyword));
         for keyword in old.prose.keys().chain(added) {
             let verb = match (old.prose.get(keyword), new.prose.get(keyword)) {
@@ -100,7 +100,7 @@ impl<'a> Comparison<'a, '_> {
         }
     }
 
-    fn compare_nullable(&mut self, old: &Schema, new: &Schema, place: &Place) {
+    fn compare_nullable(&mut self, old: &Schema, new: &Schema, place: &FieldCursor) {
         match (old.is_nullable, new.is_nullable) {
             (true, false) => self.report(Grade::Breaking, place, "is no longer nullable, so a null is lost or refused"),
             (false, true) if !new.allowed.is_empty() => {
@@ -113,7 +113,7 @@ impl<'a> Comparison<'a, '_> {
         }
     }
 
-    fn compare_defaults(&mut self, Pair { old, new, is_required, .. }: Pair, place: &Place) {
+    fn compare_defaults(&mut self, Pair { old, new, is_required, .. }: Pair, place: &FieldCursor) {
         if old.default == new.default {
             return;
         }
@@ -135,7 +135,7 @@ impl<'a> Comparison<'a, '_> {
         }
     }
 
-    fn compare_merging(&mut self, old: &Schema, new: &Schema, place: &Place) {
+    fn compare_merging(&mut self, old: &Schema, new: &Schema, place: &FieldCursor) {
         let name = |list: &Schema| match list.list_type {
             ListType::Atomic => "atomic".to_owned(),
             ListType::Set => "set".to_owned(),
@@ -157,7 +157,7 @@ impl<'a> Comparison<'a, '_> {
         }
     }
 
-    fn compare_items(&mut self, Pair { old, new, keeps_unknown, .. }: Pair<'a>, place: &Place) {
+    fn compare_items(&mut self, Pair { old, new, keeps_unknown, .. }: Pair<'a>, place: &FieldCursor) {
         let place = &place.each();
         self.ancestors.push(Ancestor { schema: new, key: None });
         match (old.items.as_deref(), new.items.as_deref()) {

@@ -12,7 +12,7 @@ use crate::openapi::json::{Object, ObjectExt};
 use crate::openapi::schema::referent;
 
 /// Long enough for any real type, and a limit to what a server's document can make of the stack.
-const DEEPEST: usize = 64;
+const MAX_DEPTH: usize = 64;
 
 pub struct BuiltInTypes<'a> {
     definitions: &'a Object,
@@ -44,7 +44,7 @@ impl<'a> BuiltInTypes<'a> {
     }
 
     fn read_node(&mut self, json: &Value) -> Schema {
-        if self.depth == DEEPEST {
+        if self.depth == MAX_DEPTH {
             return Schema::default();
         }
         self.depth += 1;

@@ -11,7 +11,7 @@ mod schema;
 
 pub use self::built_in::BuiltInTypes;
 pub use self::go_type::GoType;
-pub use self::path::{FieldPath, Place, Step};
+pub use self::path::{FieldCursor, FieldPath, Step};
 pub use self::reach::Reach;
 pub use self::rule_value::rule_value;
 pub use self::schema::{Additional, Bound, Count, ListType, Rule, Schema, Type};

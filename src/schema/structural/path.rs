@@ -33,14 +33,14 @@ impl fmt::Display for FieldPath {
 
 /// A path that lives on the stack of a walk, and so costs nothing until there is something to report.
 #[derive(Clone, Copy)]
-pub enum Place<'a> {
+pub enum FieldCursor<'a> {
     Root,
-    Field(&'a Place<'a>, &'a str),
-    Index(&'a Place<'a>, usize),
-    Each(&'a Place<'a>),
+    Field(&'a FieldCursor<'a>, &'a str),
+    Index(&'a FieldCursor<'a>, usize),
+    Each(&'a FieldCursor<'a>),
 }
 
-impl<'a> Place<'a> {
+impl<'a> FieldCursor<'a> {
     pub fn field(&'a self, name: &'a str) -> Self {
         Self::Field(self, name)
     }
@@ -79,7 +79,7 @@ mod tests {
 
     #[test]
     fn a_key_with_a_dot_cannot_be_taken_for_two_fields() {
-        let path = Place::Root.field("spec").field("ports").index(1).each().field("a.b/c").field("name").path();
+        let path = FieldCursor::Root.field("spec").field("ports").index(1).each().field("a.b/c").field("name").path();
         assert_eq!(path.to_string(), "spec.ports[1][*][a.b/c].name");
     }
 }

@@ -5,9 +5,9 @@ use serde_json::Value;
 use super::findings::{Findings, quoted};
 use crate::gocompat::go;
 use crate::openapi::json::Object;
-use crate::schema::structural::{Additional, GoType, Place, Schema, Type};
+use crate::schema::structural::{Additional, FieldCursor, GoType, Schema, Type};
 
-pub fn check(value: &Value, schema: &Schema, place: &Place, findings: &mut Findings) {
+pub fn check(value: &Value, schema: &Schema, place: &FieldCursor, findings: &mut Findings) {
     Walk { is_dropped: false }.check(value, schema, place, findings);
 }
 
@@ -18,7 +18,7 @@ struct Walk {
 }
 
 impl Walk {
-    fn check(self, value: &Value, schema: &Schema, place: &Place, findings: &mut Findings) {
+    fn check(self, value: &Value, schema: &Schema, place: &FieldCursor, findings: &mut Findings) {
         match (value, schema.go_type, schema.declared_type) {
             // To Go, a null is the zero value of any type.
             (Value::Null, ..) => {}
@@ -49,7 +49,7 @@ impl Walk {
         }
     }
 
-    fn check_fields(self, fields: &Object, schema: &Schema, place: &Place, findings: &mut Findings) {
+    fn check_fields(self, fields: &Object, schema: &Schema, place: &FieldCursor, findings: &mut Findings) {
         for name in &schema.required {
             let is_unset = fields.get(name).is_none_or(Value::is_null);
             if is_unset && !self.is_dropped {
@@ -79,7 +79,7 @@ fn is_int32(value: &Value) -> bool {
     value.as_i64().is_some_and(|number| i32::try_from(number).is_ok())
 }
 
-fn check_self_decoding(value: &Value, go_type: GoType, place: &Place, findings: &mut Findings) {
+fn check_self_decoding(value: &Value, go_type: GoType, place: &FieldCursor, findings: &mut Findings) {
     let text = value.as_str();
     let has_microseconds =
         |text: &str| text.split(['.', ',']).nth(1).and_then(|rest| rest.find(['Z', '+', '-'])) == Some(6);

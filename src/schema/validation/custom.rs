@@ -8,7 +8,7 @@ use crate::gocompat::names::NameRule;
 use crate::model::api::{Api, Version};
 use crate::model::authored::ScalePaths;
 use crate::openapi::json::{elements, members};
-use crate::schema::structural::{Place, Schema};
+use crate::schema::structural::{FieldCursor, Schema};
 
 /// One version of a custom kind.
 pub struct CustomKind {
@@ -35,7 +35,7 @@ impl CustomKind {
 
     /// Leaves `object` as it would be stored.
     pub fn create(&self, object: &mut Value, findings: &mut Findings) {
-        let root = &Place::Root;
+        let root = &FieldCursor::Root;
         metadata::decode(&object["metadata"], &root.field("metadata"), findings);
         if let Some(schema) = &self.schema {
             if !self.keeps_unknown {
@@ -60,7 +60,7 @@ impl CustomKind {
 }
 
 /// All that is asked of a complete value, but for the rules.
-fn check_value(value: &Value, schema: &Schema, place: &Place, findings: &mut Findings) {
+fn check_value(value: &Value, schema: &Schema, place: &FieldCursor, findings: &mut Findings) {
     check_as_default(value, schema, place, findings);
     visit(value, schema, place, &mut |value, schema, place| {
         if let Value::Array(items) = value {
@@ -70,7 +70,7 @@ fn check_value(value: &Value, schema: &Schema, place: &Place, findings: &mut Fin
 }
 
 /// The same without list types, which the server forgets in a default.
-pub fn check_as_default(value: &Value, schema: &Schema, place: &Place, findings: &mut Findings) {
+pub fn check_as_default(value: &Value, schema: &Schema, place: &FieldCursor, findings: &mut Findings) {
     values::check(value, schema, place, findings);
     visit(value, schema, place, &mut |value, schema, place| {
         if let Some(resource) = value.as_object().filter(|_| schema.is_embedded) {
@@ -83,15 +83,15 @@ pub fn check_as_default(value: &Value, schema: &Schema, place: &Place, findings:
 pub fn accepts_alone(value: &Value, schema: &Schema) -> bool {
     let mut value = value.clone();
     let mut findings = Findings::default();
-    decode::prune(&mut value, schema, false, &Place::Root, &mut findings);
+    decode::prune(&mut value, schema, false, &FieldCursor::Root, &mut findings);
     decode::complete(&mut value, schema);
-    check_value(&value, schema, &Place::Root, &mut findings);
-    rules::check(&value, schema, &Place::Root, &mut findings);
+    check_value(&value, schema, &FieldCursor::Root, &mut findings);
+    rules::check(&value, schema, &FieldCursor::Root, &mut findings);
     findings.faults.is_empty() && findings.notes.is_empty()
 }
 
 /// Visits each object and list that has a schema.
-fn visit(value: &Value, schema: &Schema, place: &Place, visitor: &mut impl FnMut(&Value, &Schema, &Place)) {
+fn visit(value: &Value, schema: &Schema, place: &FieldCursor, visitor: &mut impl FnMut(&Value, &Schema, &FieldCursor)) {
     visitor(value, schema, place);
     let is_compound = |value: &Value| value.is_object() || value.is_array();
     for (name, value) in members(value).filter(|(_, value)| is_compound(value)) {
@@ -115,7 +115,7 @@ fn check_scale(object: &Value, scale: &ScalePaths, findings: &mut Findings) {
         }
         let is_count = |value: &Value| value.as_i64().is_some_and(|count| (0..=i64::from(i32::MAX)).contains(&count));
         let is_fit = found.is_none_or(|value| if is_replicas { is_count(value) } else { value.is_string() });
-        let path = Place::Root.path_to(&fields);
+        let path = FieldCursor::Root.path_to(&fields);
         if (!is_reachable || !is_fit) && findings.faults.iter().all(|fault| fault.path != path) {
             let expected = if is_replicas { "an integer from 0 to 2147483647" } else { "a string" };
             findings.fault_at(path, format!("must be {expected}, for the scale subresource"));

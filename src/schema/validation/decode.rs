@@ -5,10 +5,10 @@ use serde_json::Value;
 use super::findings::Findings;
 use crate::openapi::json::Object;
 use crate::openapi::schema::RESOURCE_FIELDS;
-use crate::schema::structural::{Additional, Place, Schema, Type};
+use crate::schema::structural::{Additional, FieldCursor, Schema, Type};
 
 /// Reports and removes the fields that the schema does not declare.
-pub fn prune(value: &mut Value, schema: &Schema, is_resource: bool, place: &Place, findings: &mut Findings) {
+pub fn prune(value: &mut Value, schema: &Schema, is_resource: bool, place: &FieldCursor, findings: &mut Findings) {
     Pruning { is_resource, keeps_unknown: false }.prune(value, schema, place, findings);
 }
 
@@ -20,7 +20,7 @@ struct Pruning {
 }
 
 impl Pruning {
-    fn prune(self, value: &mut Value, schema: &Schema, place: &Place, findings: &mut Findings) {
+    fn prune(self, value: &mut Value, schema: &Schema, place: &FieldCursor, findings: &mut Findings) {
         let keeps_unknown = self.keeps_unknown || schema.preserves_unknown;
         let is_resource = self.is_resource || schema.is_embedded;
         match value {
@@ -36,7 +36,7 @@ impl Pruning {
         }
     }
 
-    fn prune_fields(self, fields: &mut Object, schema: &Schema, place: &Place, findings: &mut Findings) {
+    fn prune_fields(self, fields: &mut Object, schema: &Schema, place: &FieldCursor, findings: &mut Findings) {
         // A map where something else belongs gets one fault, for its type, and not one for each key.
         if !schema.types().is_empty() && schema.types() != [Type::Object] {
             return;

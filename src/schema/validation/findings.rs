@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde_json::Value;
 
-use crate::schema::structural::{FieldPath, Place, Type};
+use crate::schema::structural::{FieldCursor, FieldPath, Type};
 
 const NOT_CHECKED: &str = "not checked";
 const UNKNOWN_FIELD: &str = "unknown field";
@@ -45,7 +45,7 @@ pub struct Findings {
 }
 
 impl Findings {
-    pub fn fault(&mut self, place: &Place, cause: impl Into<String>) {
+    pub fn fault(&mut self, place: &FieldCursor, cause: impl Into<String>) {
         self.fault_at(place.path(), cause);
     }
 
@@ -53,38 +53,38 @@ impl Findings {
         self.faults.push(Finding { path, cause: cause.into() });
     }
 
-    pub fn require(&mut self, holds: bool, place: &Place, cause: &str) {
+    pub fn require(&mut self, holds: bool, place: &FieldCursor, cause: &str) {
         if !holds {
             self.fault(place, cause);
         }
     }
 
-    pub fn malformed(&mut self, place: &Place, cause: impl Into<String>) {
+    pub fn malformed(&mut self, place: &FieldCursor, cause: impl Into<String>) {
         self.is_malformed = true;
         self.fault(place, cause);
     }
 
-    pub fn missing(&mut self, place: &Place) {
+    pub fn missing(&mut self, place: &FieldCursor) {
         self.malformed(place, "is required");
     }
 
-    pub fn wrong_type(&mut self, place: &Place, expected: &str, value: &Value) {
+    pub fn wrong_type(&mut self, place: &FieldCursor, expected: &str, value: &Value) {
         self.malformed(
             place,
             format!("must be of type {expected}, not {}", Type::of(value).map_or("null", Type::name)),
         );
     }
 
-    pub fn not_among(&mut self, place: &Place, allowed: &[Value], value: &Value) {
-        const MOST_LISTED: usize = 20;
-        let mut listed: Vec<String> = allowed.iter().take(MOST_LISTED).map(quoted).collect();
-        if allowed.len() > MOST_LISTED {
+    pub fn not_among(&mut self, place: &FieldCursor, allowed: &[Value], value: &Value) {
+        const MAX_LISTED: usize = 20;
+        let mut listed: Vec<String> = allowed.iter().take(MAX_LISTED).map(quoted).collect();
+        if allowed.len() > MAX_LISTED {
             listed.push("...".into());
         }
         self.malformed(place, format!("{} is not one of {}", quoted(value), listed.join(", ")));
     }
 
-    pub fn unknown<'a>(&mut self, place: &Place, name: &str, known: impl Iterator<Item = &'a String>) {
+    pub fn unknown<'a>(&mut self, place: &FieldCursor, name: &str, known: impl Iterator<Item = &'a String>) {
         const LONGEST_GUESSED: usize = 64;
         let distance = |known: &String| strsim::osa_distance(&known.to_lowercase(), &name.to_lowercase());
         let candidates = known.filter(|known| name.len().max(known.len()) <= LONGEST_GUESSED);
@@ -98,11 +98,11 @@ impl Findings {
         self.fault(&place.field(name), cause);
     }
 
-    pub fn note(&mut self, place: &Place, cause: impl Into<String>) {
+    pub fn note(&mut self, place: &FieldCursor, cause: impl Into<String>) {
         self.notes.push(Finding { path: place.path(), cause: cause.into() });
     }
 
-    pub fn not_checked(&mut self, place: &Place, what: impl fmt::Display) {
+    pub fn not_checked(&mut self, place: &FieldCursor, what: impl fmt::Display) {
         self.note(place, format!("{NOT_CHECKED}: {what}"));
     }
 }

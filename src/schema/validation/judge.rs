@@ -17,7 +17,7 @@ use crate::openapi::json::{elements, text};
 use crate::openapi::names::group_version_path;
 use crate::openapi::schema::{GVK, gvk};
 use crate::schema::structural::enforced;
-use crate::schema::structural::{BuiltInTypes, Place, Schema};
+use crate::schema::structural::{BuiltInTypes, FieldCursor, Schema};
 
 /// Made only if an object needs them.
 pub type LazyBuiltins = Box<dyn Fn() -> Arc<Builtins> + Send + Sync>;
@@ -34,7 +34,7 @@ enum Kind {
     Unknown(Vec<String>),
 }
 
-pub struct Judge {
+pub struct Validate_ {
     /// By kind.
     custom: HashMap<String, Vec<Arc<Api>>>,
     builtins: LazyBuiltins,
@@ -42,7 +42,7 @@ pub struct Judge {
     kinds: DashMap<(String, String), Arc<OnceLock<Kind>>>,
 }
 
-impl Judge {
+impl Validate_ {
     /// Of APIs with one kind and version, the first counts.
     pub fn new(apis: impl IntoIterator<Item = Arc<Api>>, builtins: LazyBuiltins) -> Self {
         let mut custom = HashMap::<String, Vec<Arc<Api>>>::new();
@@ -57,8 +57,8 @@ impl Judge {
         for field in ["apiVersion", "kind"] {
             match &object[field] {
                 Value::String(name) if !name.is_empty() => {}
-                Value::String(_) | Value::Null => findings.missing(&Place::Root.field(field)),
-                other => findings.wrong_type(&Place::Root.field(field), "string", other),
+                Value::String(_) | Value::Null => findings.missing(&FieldCursor::Root.field(field)),
+                other => findings.wrong_type(&FieldCursor::Root.field(field), "string", other),
             }
         }
         if findings.is_malformed {
@@ -72,7 +72,7 @@ impl Judge {
             (_, Some(form)) => definition::check(object, form, &mut findings),
             (Kind::Custom(kind), None) => kind.create(object, &mut findings),
             (Kind::BuiltIn { schema, is_namespaced }, None) => {
-                built_in::check(object, schema, &Place::Root, &mut findings);
+                built_in::check(object, schema, &FieldCursor::Root, &mut findings);
                 if let Some((fields, rule)) = object.as_object_mut().zip(enforced::name_rule(group, &name)) {
                     metadata::create(fields, rule, *is_namespaced, &mut findings);
                 }

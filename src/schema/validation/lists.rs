@@ -5,9 +5,9 @@ use std::collections::HashMap;
 use serde_json::Value;
 
 use super::findings::{Findings, quoted};
-use crate::schema::structural::{ListType, Place, Schema};
+use crate::schema::structural::{FieldCursor, ListType, Schema};
 
-pub fn check(items: &[Value], schema: &Schema, place: &Place, findings: &mut Findings) {
+pub fn check(items: &[Value], schema: &Schema, place: &FieldCursor, findings: &mut Findings) {
     if schema.list_type == ListType::Atomic || items.len() < 2 {
         return;
     }

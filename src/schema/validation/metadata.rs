@@ -10,14 +10,14 @@ use crate::gocompat::names::NameRule;
 use crate::model::embedded;
 use crate::openapi::json::{Object, ObjectExt, elements, members, text};
 use crate::openapi::schema::meta;
-use crate::schema::structural::{BuiltInTypes, Place, Schema};
+use crate::schema::structural::{BuiltInTypes, FieldCursor, Schema};
 
-const LARGEST_ANNOTATIONS: usize = 256 << 10;
+const MAX_ANNOTATIONS_BYTES: usize = 256 << 10;
 /// The server appends five letters to `generateName`, cut to this length.
-const LONGEST_PREFIX: usize = 58;
+const MAX_PREFIX_LEN: usize = 58;
 
 /// Checks what Go's decoder does: unknown fields and types.
-pub fn decode(metadata: &Value, place: &Place, findings: &mut Findings) {
+pub fn decode(metadata: &Value, place: &FieldCursor, findings: &mut Findings) {
     static SCHEMA: LazyLock<Arc<Schema>> =
         LazyLock::new(|| BuiltInTypes::new(&embedded::metadata_definitions()).get(&meta("ObjectMeta")));
     built_in::check(metadata, &SCHEMA, place, findings);
@@ -25,7 +25,7 @@ pub fn decode(metadata: &Value, place: &Place, findings: &mut Findings) {
 
 /// What a create does to an object's own `metadata`, and asks of it.
 pub fn create(object: &mut Object, rule: NameRule, is_namespaced: bool, findings: &mut Findings) {
-    let place = &Place::Root.field("metadata");
+    let place = &FieldCursor::Root.field("metadata");
     if object.at("metadata").is_null() {
         object.set("metadata", Object::new());
     }
@@ -37,7 +37,7 @@ pub fn create(object: &mut Object, rule: NameRule, is_namespaced: bool, findings
     if metadata.at("name").as_str().is_some_and(|name| !name.is_empty()) {
         return;
     }
-    let prefix: String = text(metadata.at("generateName")).chars().take(LONGEST_PREFIX).collect();
+    let prefix: String = text(metadata.at("generateName")).chars().take(MAX_PREFIX_LEN).collect();
     let name = format!("{prefix}bcdfg");
     if !prefix.is_empty() {
         let is_reported = findings.faults.iter().any(|fault| fault.path == place.path_to(&["generateName"]));
@@ -50,7 +50,7 @@ pub fn create(object: &mut Object, rule: NameRule, is_namespaced: bool, findings
     }
 }
 
-pub fn check_embedded(resource: &Object, place: &Place, findings: &mut Findings) {
+pub fn check_embedded(resource: &Object, place: &FieldCursor, findings: &mut Findings) {
     for field in ["apiVersion", "kind"] {
         let place = &place.field(field);
         match resource.get(field) {
@@ -74,13 +74,13 @@ pub fn check_embedded(resource: &Object, place: &Place, findings: &mut Findings)
     }
 }
 
-pub fn check_name(name: &str, rule: NameRule, place: &Place, findings: &mut Findings) {
+pub fn check_name(name: &str, rule: NameRule, place: &FieldCursor, findings: &mut Findings) {
     if !rule.admits(name) {
         findings.fault(place, format!("must be {}", rule.wording()));
     }
 }
 
-fn check(metadata: &Object, rule: NameRule, place: &Place, findings: &mut Findings) {
+fn check(metadata: &Object, rule: NameRule, place: &FieldCursor, findings: &mut Findings) {
     let given = |field: &str| metadata.at(field).as_str().filter(|text| !text.is_empty());
     if let Some(name) = given("name") {
         check_name(name, rule, &place.field("name"), findings);
@@ -97,30 +97,30 @@ fn check(metadata: &Object, rule: NameRule, place: &Place, findings: &mut Findin
     check_owners(elements(metadata.at("ownerReferences")), &place.field("ownerReferences"), findings);
 }
 
-fn check_key(key: &str, place: &Place, findings: &mut Findings) {
+fn check_key(key: &str, place: &FieldCursor, findings: &mut Findings) {
     if !NameRule::Qualified.admits(key) {
         findings.fault(place, format!("its key must be {}", NameRule::Qualified.wording()));
     }
 }
 
-fn check_labels(labels: &Value, place: &Place, findings: &mut Findings) {
+fn check_labels(labels: &Value, place: &FieldCursor, findings: &mut Findings) {
     for (key, value) in members(labels) {
         check_key(key, &place.field(key), findings);
         check_name(text(value), NameRule::LabelValue, &place.field(key), findings);
     }
 }
 
-fn check_annotations(annotations: &Value, place: &Place, findings: &mut Findings) {
+fn check_annotations(annotations: &Value, place: &FieldCursor, findings: &mut Findings) {
     for (key, _) in members(annotations) {
         check_key(&key.to_lowercase(), &place.field(key), findings);
     }
     let size: usize = members(annotations).map(|(key, value)| key.len() + text(value).len()).sum();
-    if size > LARGEST_ANNOTATIONS {
-        findings.malformed(place, format!("must be at most {LARGEST_ANNOTATIONS} bytes in all, and are {size}"));
+    if size > MAX_ANNOTATIONS_BYTES {
+        findings.malformed(place, format!("must be at most {MAX_ANNOTATIONS_BYTES} bytes in all, and are {size}"));
     }
 }
 
-fn check_finalizers(finalizers: &[Value], place: &Place, findings: &mut Findings) {
+fn check_finalizers(finalizers: &[Value], place: &FieldCursor, findings: &mut Findings) {
     for (index, finalizer) in finalizers.iter().enumerate().filter(|(_, it)| it.is_string() || it.is_null()) {
         check_name(text(finalizer), NameRule::Qualified, &place.index(index), findings);
     }
@@ -128,7 +128,7 @@ fn check_finalizers(finalizers: &[Value], place: &Place, findings: &mut Findings
     findings.require(!has_both, place, "cannot have both `orphan` and `foregroundDeletion`");
 }
 
-fn check_owners(owners: &[Value], place: &Place, findings: &mut Findings) {
+fn check_owners(owners: &[Value], place: &FieldCursor, findings: &mut Findings) {
     for (index, owner) in owners.iter().enumerate() {
         let place = &place.index(index);
         let version = match Vec::from_iter(text(&owner["apiVersion"]).split('/'))[..] {

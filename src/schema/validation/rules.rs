@@ -5,11 +5,11 @@ use cel::objects::Key;
 
 use super::findings::Findings;
 use crate::gocompat::expression::{self, Budget, Stop};
-use crate::schema::structural::{Place, Rule, Schema, rule_value};
+use crate::schema::structural::{FieldCursor, Rule, Schema, rule_value};
 
-const LONGEST_MESSAGE: usize = 5 << 10;
+const MAX_MESSAGE_LEN: usize = 5 << 10;
 
-pub fn check(json: &serde_json::Value, schema: &Schema, place: &Place, findings: &mut Findings) {
+pub fn check(json: &serde_json::Value, schema: &Schema, place: &FieldCursor, findings: &mut Findings) {
     if schema.has_rules && !findings.is_malformed {
         let value = rule_value(json, Some(schema));
         Run { budget: Budget::default(), findings }.walk(&value, schema, place);
@@ -17,7 +17,7 @@ pub fn check(json: &serde_json::Value, schema: &Schema, place: &Place, findings:
 }
 
 /// The server also tries a default as an update that changes nothing.
-pub fn check_unchanged(json: &serde_json::Value, schema: &Schema, place: &Place, findings: &mut Findings) {
+pub fn check_unchanged(json: &serde_json::Value, schema: &Schema, place: &FieldCursor, findings: &mut Findings) {
     let value = rule_value(json, Some(schema));
     let mut run = Run { budget: Budget::default(), findings };
     for rule in schema.rules.iter().filter(|rule| rule.uses_old_self()) {
@@ -32,7 +32,7 @@ struct Run<'a> {
 }
 
 impl Run<'_> {
-    fn walk(&mut self, value: &Value, schema: &Schema, place: &Place) {
+    fn walk(&mut self, value: &Value, schema: &Schema, place: &FieldCursor) {
         if !schema.has_rules || *value == Value::Null {
             return;
         }
@@ -60,7 +60,7 @@ impl Run<'_> {
         }
     }
 
-    fn apply(&mut self, rule: &Rule, value: &Value, old: Option<Value>, schema: &Schema, place: &Place) {
+    fn apply(&mut self, rule: &Rule, value: &Value, old: Option<Value>, schema: &Schema, place: &FieldCursor) {
         let source = rule.condition.source();
         let outcome = match (rule.condition.program(), old) {
             (Err(error), _) => Err(Stop::Undecided(error.to_string())),
@@ -88,7 +88,7 @@ impl Run<'_> {
         let program = rule.message_expression.as_ref().and_then(|expression| expression.program().ok());
         let computed =
             program.and_then(|program| program.evaluate(value, &expression::absent(), &mut self.budget).ok());
-        let is_usable = |text: &str| (1..=LONGEST_MESSAGE).contains(&text.len()) && !text.contains('\n');
+        let is_usable = |text: &str| (1..=MAX_MESSAGE_LEN).contains(&text.len()) && !text.contains('\n');
         match computed {
             Some(Value::String(text)) if is_usable(text.trim()) => text.trim().to_owned(),
             _ if rule.message.is_empty() => format!("breaks the rule {}", rule.condition.source()),

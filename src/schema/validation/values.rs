@@ -7,9 +7,9 @@ use serde_json::{Number, Value};
 use super::findings::{Findings, quoted};
 use crate::gocompat::format;
 use crate::openapi::json::Object;
-use crate::schema::structural::{Additional, Bound, Count, Place, Schema, Type};
+use crate::schema::structural::{Additional, Bound, Count, FieldCursor, Schema, Type};
 
-pub fn check(value: &Value, schema: &Schema, place: &Place, findings: &mut Findings) {
+pub fn check(value: &Value, schema: &Schema, place: &FieldCursor, findings: &mut Findings) {
     if !has_fitting_type(value, schema) {
         return findings.wrong_type(place, schema.type_name(), value);
     }
@@ -60,7 +60,7 @@ fn is_same(value: &Value, allowed: &Value) -> bool {
 }
 
 /// For a whole number, the server cuts the fraction off a bound or a factor.
-fn check_number(number: &Number, schema: &Schema, place: &Place, findings: &mut Findings) {
+fn check_number(number: &Number, schema: &Schema, place: &FieldCursor, findings: &mut Findings) {
     let real = number.as_f64().unwrap_or_default();
     let compare = |Bound { limit, .. }: Bound| match number.as_i64() {
         Some(whole) if limit.abs() < i64::MAX as f64 => whole.cmp(&(limit as i64)),
@@ -87,7 +87,7 @@ fn check_number(number: &Number, schema: &Schema, place: &Place, findings: &mut 
     }
 }
 
-fn check_count(count: usize, limits: Count, noun: &str, place: &Place, findings: &mut Findings) {
+fn check_count(count: usize, limits: Count, noun: &str, place: &FieldCursor, findings: &mut Findings) {
     let count = count as i64;
     let cause = |relation, limit| {
         format!("must have {relation} {limit} {noun}{}, and has {count}", if limit == 1 { "" } else { "s" })
@@ -100,7 +100,7 @@ fn check_count(count: usize, limits: Count, noun: &str, place: &Place, findings:
     }
 }
 
-fn check_text(value: &Value, text: &str, schema: &Schema, place: &Place, findings: &mut Findings) {
+fn check_text(value: &Value, text: &str, schema: &Schema, place: &FieldCursor, findings: &mut Findings) {
     let earlier_faults = findings.faults.len();
     if schema.length.is_limited() {
         check_count(text.chars().count(), schema.length, "character", place, findings);
@@ -117,7 +117,7 @@ fn check_text(value: &Value, text: &str, schema: &Schema, place: &Place, finding
     }
 }
 
-fn check_items(items: &[Value], schema: &Schema, place: &Place, findings: &mut Findings) {
+fn check_items(items: &[Value], schema: &Schema, place: &FieldCursor, findings: &mut Findings) {
     check_count(items.len(), schema.item_count, "item", place, findings);
     if let Some(of_items) = &schema.items {
         for (index, item) in items.iter().enumerate() {
@@ -126,7 +126,7 @@ fn check_items(items: &[Value], schema: &Schema, place: &Place, findings: &mut F
     }
 }
 
-fn check_fields(fields: &Object, schema: &Schema, place: &Place, findings: &mut Findings) {
+fn check_fields(fields: &Object, schema: &Schema, place: &FieldCursor, findings: &mut Findings) {
     check_count(fields.len(), schema.property_count, "field", place, findings);
     for name in schema.required.iter().filter(|name| !fields.contains_key(*name)) {
         findings.missing(&place.field(name));
@@ -140,7 +140,7 @@ fn check_fields(fields: &Object, schema: &Schema, place: &Place, findings: &mut 
     }
 }
 
-fn check_branches(value: &Value, schema: &Schema, place: &Place, findings: &mut Findings) {
+fn check_branches(value: &Value, schema: &Schema, place: &FieldCursor, findings: &mut Findings) {
     for branch in &schema.all_of {
         check(value, branch, place, findings);
     }
@@ -153,7 +153,7 @@ fn check_branches(value: &Value, schema: &Schema, place: &Place, findings: &mut 
         let mut is_decided = true;
         for branch in branches {
             let mut own = Findings::default();
-            check(value, branch, &Place::Root, &mut own);
+            check(value, branch, &FieldCursor::Root, &mut own);
             is_decided &= own.notes.is_empty();
             own.notes.into_iter().for_each(|note| findings.note(place, note.to_string()));
             failures.extend(own.faults.first().map(ToString::to_string));

@@ -12,26 +12,26 @@ use crate::model::path::WILDCARD;
 use crate::model::status::Status;
 use crate::net::fetch::{self, Failure};
 use crate::serve::auth::{Caller, Policy, Tokens};
-use crate::sources::{ApiServer, Apis, Reading, ReadingRequest, Scope};
+use crate::sources::{ApiRequest, ApiResult, ApiServer, Apis, Scope};
 
 /// How long each of several authorizers is waited for alone, so that one which hangs holds nobody out.
 const HEAD_START: Duration = Duration::from_millis(250);
 
 /// The workspace, for a caller who may read its documents.
-pub async fn admit(exchange: &Exchange<'_>, scope: &Scope<'_>, is_for_discovery: bool) -> Result<Reading, Status> {
+pub async fn admit(exchange: &Exchange<'_>, scope: &Scope<'_>, is_for_discovery: bool) -> Result<ApiResult, Status> {
     let Apis::ReadAsCaller(reader, server) = &scope.apis else {
         authorize(exchange, scope).await?;
         return match &scope.apis {
-            Apis::Known(workspace) => Ok(Reading::Current(workspace.clone())),
+            Apis::Known(workspace) => Ok(ApiResult::Current(workspace.clone())),
             Apis::OfExport(catalog, export) => {
-                Box::pin(exchange.shared.export_apis.of(export, catalog)).await.map(Reading::Current)
+                Box::pin(exchange.shared.export_apis.of(export, catalog)).await.map(ApiResult::Current)
             }
             _ => Err(scope.missing()),
         };
     };
     check_token_file(exchange, scope)?;
     let caller = exchange.caller.digest(&exchange.head.headers, scope.identity());
-    let request = ReadingRequest { name: scope.tenant(), caller, is_for_discovery };
+    let request = ApiRequest { name: scope.tenant(), caller, is_for_discovery };
     if let Some(reading) = reader.recent(&request).await {
         return Ok(reading);
     }

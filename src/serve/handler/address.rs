@@ -10,7 +10,7 @@ use percent_encoding::percent_decode_str;
 use crate::model::path::{self, ExportName, PATH_RULE, WILDCARD};
 use crate::model::status::Status;
 
-const LONGEST_PATH: usize = 8192;
+const MAX_PATH_LEN: usize = 8192;
 const CLUSTERS: &str = "/clusters/";
 const EXPORTS: &str = "/services/apiexport/";
 
@@ -32,10 +32,10 @@ pub struct Address<'a> {
 impl<'a> Address<'a> {
     pub fn parse(uri: &'a Uri, prefix: &str) -> Result<Self, Status> {
         let whole = uri.path();
-        if whole.len() > LONGEST_PATH {
+        if whole.len() > MAX_PATH_LEN {
             return Err(Status::new(
                 StatusCode::URI_TOO_LONG,
-                format!("the path is longer than the limit of {LONGEST_PATH} bytes"),
+                format!("the path is longer than the limit of {MAX_PATH_LEN} bytes"),
             ));
         }
         if !whole.starts_with('/') {

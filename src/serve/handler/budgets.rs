@@ -8,8 +8,8 @@ use crate::util::weak_map::WeakMap;
 const LARGE_COPIES: usize = 192 << 20;
 const SMALL_COPIES: usize = 64 << 20;
 const OWN_ANSWERS: usize = 512 << 20;
-const MOST_REQUESTS: usize = 32_768;
-const MOST_OWN_REQUESTS_OF_ONE: usize = 64;
+const MAX_REQUESTS: usize = 32_768;
+const MAX_OWN_REQUESTS_OF_ONE: usize = 64;
 
 /// Towards an HTTP/1.1 upstream each request takes a descriptor, so the totals follow how many there are.
 pub struct UpstreamBudgets {
@@ -33,14 +33,14 @@ pub struct UpstreamBudgets {
 
 impl UpstreamBudgets {
     pub fn new(requests_per_workspace: usize, descriptors: usize) -> Self {
-        let requests = MOST_REQUESTS.max(requests_per_workspace.saturating_mul(2)).min(descriptors / 8).max(16);
+        let requests = MAX_REQUESTS.max(requests_per_workspace.saturating_mul(2)).min(descriptors / 8).max(16);
         let unchecked_of_one = requests_per_workspace / 4;
         Self {
             unchecked_requests: Budget::with_most_for_one(requests / 4, unchecked_of_one.max(1)),
             checked_requests: Budget::new(requests),
             checked_by_workspace: WeakMap::default(),
             most_checked_of_one: requests_per_workspace - unchecked_of_one,
-            own_requests: Budget::with_most_for_one(requests / 2, MOST_OWN_REQUESTS_OF_ONE),
+            own_requests: Budget::with_most_for_one(requests / 2, MAX_OWN_REQUESTS_OF_ONE),
             own_answers: Budget::new(OWN_ANSWERS),
             stream_connections: Budget::new(descriptors / 2),
             large_copies: Budget::new(LARGE_COPIES),

@@ -25,7 +25,7 @@ use crate::util::budget::Owner;
 /// Marks a request that has been redirected once. A second replica that disagrees must not send it back.
 const REDIRECTED: &str = "redirected";
 /// Finding and planning a document takes time for each API, so a workspace with more takes turns at it.
-const MOST_APIS_UNPACED: usize = 100;
+const MAX_APIS_UNPACED: usize = 100;
 const YEAR: Duration = Duration::from_secs(365 * 24 * 3600);
 
 #[derive(Clone, Copy, PartialEq)]
@@ -66,7 +66,7 @@ pub async fn serve(
         Document::Groups { core, .. } => &Document::Groups { core: *core, aggregated: offer.is_aggregated() },
         other => other,
     };
-    if apis.own.len() > MOST_APIS_UNPACED {
+    if apis.own.len() > MAX_APIS_UNPACED {
         let _ = exchange.pacer.next_turn(Owner::of(scope.tenant())).await;
     }
     let digest = document.digest(apis).map_err(|missing| match missing {

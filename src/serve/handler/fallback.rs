@@ -16,14 +16,14 @@ use crate::model::status::Status;
 use crate::net::fetch;
 use crate::net::headers;
 use crate::serve::auth::Policy;
-use crate::sources::{Scope, Trouble};
+use crate::sources::{ReadFailure, Scope};
 
 /// The workspace's APIs cannot be read now.
 pub async fn during_trouble(
     exchange: &mut Exchange<'_>,
     scope: &Scope<'_>,
     document: &RequestedDocument,
-    trouble: &Trouble,
+    trouble: &ReadFailure,
     last_good: Option<&Workspace>,
     body: Incoming,
 ) -> Response<Body> {

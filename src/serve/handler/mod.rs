@@ -37,7 +37,7 @@ use self::pacer::Pacer;
 use self::pending::Pending;
 use self::request_info::RequestInfo;
 use self::route::{RequestedDocument, Route};
-pub use self::shared::{Settings, Shared};
+pub use self::shared::{HandlerConfig, Shared};
 use self::signposts::Signpost;
 use self::stopwatch::Stopwatch;
 pub use self::streams::Streams;
@@ -46,10 +46,10 @@ use crate::model::status::Status;
 use crate::net::headers;
 use crate::net::proxy::Proxy;
 use crate::serve::auth::{Caller, Peer};
-use crate::sources::{Apis, Reading, Scope, Source};
+use crate::sources::{ApiResult, Apis, Scope, Source};
 
 /// A front-proxy that hands OpenAPI to specgate hands back what specgate passes on, and then what a mount leads to.
-const MOST_LAPS_OF_OPENAPI: usize = 2;
+const MAX_OPENAPI_LOOPS: usize = 2;
 
 /// One worker thread's gateway.
 pub struct Gateway {
@@ -94,10 +94,10 @@ pub fn is_own(shared: &Shared, address: &Address, method: &Method) -> bool {
 }
 
 async fn answer(exchange: &mut Exchange<'_>, route: &Route<'_>, body: Incoming) -> Result<Response<Body>, Status> {
-    let laps = headers::laps(&exchange.head.headers);
+    let loop_count = headers::loop_count(&exchange.head.headers);
     let is_openapi = exchange.address.path().starts_with("/openapi/");
-    let most_laps = if is_openapi { MOST_LAPS_OF_OPENAPI } else { 0 };
-    if laps > most_laps {
+    let max_loops = if is_openapi { MAX_OPENAPI_LOOPS } else { 0 };
+    if loop_count > max_loops {
         return Err(forwarding_loop());
     }
     let address = exchange.address;
@@ -112,7 +112,7 @@ async fn answer(exchange: &mut Exchange<'_>, route: &Route<'_>, body: Incoming) 
     }
     let outcome = match signpost {
         Some(signpost) => Box::pin(signpost.answer(exchange, source)).await,
-        None => answer_in(exchange, &scope, route, laps, body).await,
+        None => answer_in(exchange, &scope, route, loop_count, body).await,
     };
     match outcome {
         Err(refusal) if matches!(scope.apis, Apis::Missing) && refusal.code == StatusCode::FORBIDDEN => {
@@ -126,7 +126,7 @@ async fn answer_in(
     exchange: &mut Exchange<'_>,
     scope: &Scope<'_>,
     route: &Route<'_>,
-    laps: usize,
+    loop_count: usize,
     body: Incoming,
 ) -> Result<Response<Body>, Status> {
     // Whatever is sent on is boxed, so that requests for documents do not carry the proxy's state.
@@ -134,8 +134,8 @@ async fn answer_in(
         (Route::Document(document), Apis::Known(_) | Apis::OfExport(..)) => {
             answer_for_document(exchange, scope, document, body).await
         }
-        _ if laps > 0 => {
-            let destination = scope.way_past_upstream().ok_or_else(forwarding_loop)?;
+        _ if loop_count > 0 => {
+            let destination = scope.direct_destination().ok_or_else(forwarding_loop)?;
             Box::pin(forward::forward_to(exchange, scope, &destination, body)).await
         }
         (Route::Document(_), Apis::PassedOn) => {
@@ -164,8 +164,8 @@ async fn answer_for_document(
 ) -> Result<Response<Body>, Status> {
     let is_for_discovery = document.as_ref().is_ok_and(Document::is_discovery);
     let workspace = match access::admit(exchange, scope, is_for_discovery).await {
-        Ok(Reading::Current(workspace)) => workspace,
-        Ok(Reading::Troubled(trouble, last_good)) => {
+        Ok(ApiResult::Current(workspace)) => workspace,
+        Ok(ApiResult::Failed(trouble, last_good)) => {
             let answer = fallback::during_trouble(exchange, scope, document, &trouble, last_good.as_deref(), body);
             return Ok(Box::pin(answer).await);
         }

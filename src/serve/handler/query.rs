@@ -12,8 +12,8 @@ const OF_A_FILTER: &[&str] = &["group", "kind", "version"];
 /// client-go adds it to every request.
 const TIMEOUT: &str = "timeout";
 /// A proxy in front refuses an answer whose headers are large.
-const MOST_WARNINGS: usize = 5;
-const LONGEST_QUOTE: usize = 60;
+const MAX_WARNINGS: usize = 5;
+const MAX_QUOTE_LEN: usize = 60;
 
 pub fn filter(address: &Address) -> Result<Filter, String> {
     let mut filter = Filter::default();
@@ -72,10 +72,10 @@ pub fn warnings(address: &Address, document: &Document) -> Vec<String> {
             None if known.is_empty() => "this document takes none".to_owned(),
             None => format!("there are: {}", known.join(", ")),
         };
-        format!("the unknown parameter {} is ignored; {advice}", String::from_iter(name.chars().take(LONGEST_QUOTE)))
+        format!("the unknown parameter {} is ignored; {advice}", String::from_iter(name.chars().take(MAX_QUOTE_LEN)))
     };
     let names = address.parameters().map(|(name, _)| name);
-    names.filter(|name| name != TIMEOUT && !known.contains(&name.as_ref())).take(MOST_WARNINGS).map(warning).collect()
+    names.filter(|name| name != TIMEOUT && !known.contains(&name.as_ref())).take(MAX_WARNINGS).map(warning).collect()
 }
 
 fn is_near(known: &str, given: &str) -> bool {

@@ -16,7 +16,7 @@ use super::{outgoing, streams};
 use crate::catalog::EndpointWatch;
 use crate::model::status::Status;
 use crate::net::headers;
-use crate::net::proxy::{self, Outbound, Relay, RequestBody, SMALL_BODY, Unanswered};
+use crate::net::proxy::{self, Outbound, Relay, RequestBody, SMALL_BODY, SendError};
 use crate::sources::{Destination, Scope};
 use crate::util::budget::Owner;
 
@@ -76,11 +76,11 @@ pub async fn send(
     let is_write = !outbound.is_read();
     let waiting = exchange.upstream_time.start();
     let response = exchange.proxy.send(outbound).await;
-    let failure = |unanswered: Unanswered| SendFailure {
+    let failure = |unanswered: SendError| SendFailure {
         status: exchange.upstream_failure(&destination.target, &unanswered.error),
         may_have_written: is_write && unanswered.may_be_processed,
     };
-    let response = response.and_then(|response| for_downstream(response, upgrade).map_err(Unanswered::sent));
+    let response = response.and_then(|response| for_downstream(response, upgrade).map_err(SendError::sent));
     let mut response = response.map_err(failure)?;
     if let Some(location) = response.headers_mut().get_mut(LOCATION)
         && let Some(public) = outgoing::public_location(location, destination, scope.cluster(), exchange)
@@ -88,7 +88,7 @@ pub async fn send(
         *location = public;
     }
     if is_short_refusal(&response) {
-        return Box::pin(collected(response, timeout)).await.map_err(|error| failure(Unanswered::sent(error)));
+        return Box::pin(collected(response, timeout)).await.map_err(|error| failure(SendError::sent(error)));
     }
     drop(waiting);
     if !is_stream || response.status().as_u16() >= 300 {

@@ -18,9 +18,9 @@ use crate::sources::{ExportApis, Source};
 use crate::util::metrics::Metrics;
 
 /// How long a request waits for the source's first load.
-const LOAD_PATIENCE: Duration = Duration::from_secs(10);
+const LOAD_TIMEOUT: Duration = Duration::from_secs(10);
 
-pub struct Settings {
+pub struct HandlerConfig {
     /// Empty, or a path with no trailing slash.
     pub path_prefix: String,
     pub upstream_timeout: Duration,
@@ -31,7 +31,7 @@ pub struct Settings {
 }
 
 pub struct Shared {
-    pub settings: Settings,
+    pub settings: HandlerConfig,
     /// Set once it has loaded.
     pub source: SetOnce<Box<dyn Source>>,
     pub policy: Policy,
@@ -62,7 +62,7 @@ impl Shared {
 
     pub(super) async fn wait_for_source(&self) -> Result<&dyn Source, Status> {
         if !self.source.initialized() {
-            let _ = Box::pin(tokio::time::timeout(LOAD_PATIENCE, self.source.wait())).await;
+            let _ = Box::pin(tokio::time::timeout(LOAD_TIMEOUT, self.source.wait())).await;
         }
         self.loaded_source()
     }

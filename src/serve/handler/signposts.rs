@@ -23,8 +23,8 @@ use crate::sources::{ResourceName, Scope, Source};
 
 const PAGE_SIZE: usize = 500;
 /// With more workspaces, a mistyped one gets no advice.
-const MOST_COMPARED: usize = 50_000;
-const LONGEST_COMPARED: usize = 128;
+const MAX_COMPARED: usize = 50_000;
+const MAX_COMPARED_LEN: usize = 128;
 const PATIENCE_FOR_ADVICE: Duration = Duration::from_millis(200);
 
 #[derive(Clone, Copy)]
@@ -96,13 +96,13 @@ async fn workspaces(exchange: &Exchange<'_>) -> Result<Value, Status> {
 /// Only where anybody may read every workspace does this tell a stranger nothing.
 pub async fn advise(exchange: &Exchange<'_>, scope: &Scope<'_>, refusal: Status) -> Status {
     let shared = exchange.shared;
-    if !matches!(shared.policy, Policy::Open) || scope.export.is_some() || scope.name.len() > LONGEST_COMPARED {
+    if !matches!(shared.policy, Policy::Open) || scope.export.is_some() || scope.name.len() > MAX_COMPARED_LEN {
         return refusal;
     }
     let name = scope.name.to_owned();
     let searching = search(shared, move |source| {
-        let is_small = source.workspace_count().is_some_and(|count| count <= MOST_COMPARED);
-        nearest(&name, if is_small { source.workspaces("", MOST_COMPARED) } else { Vec::new() })
+        let is_small = source.workspace_count().is_some_and(|count| count <= MAX_COMPARED);
+        nearest(&name, if is_small { source.workspaces("", MAX_COMPARED) } else { Vec::new() })
     });
     let advice = match tokio::time::timeout(PATIENCE_FOR_ADVICE, searching).await {
         Ok(Ok(Some(nearest))) => format!("; the nearest is {:?}", nearest.path),

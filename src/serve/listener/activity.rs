@@ -17,7 +17,7 @@ use tokio::time::Instant;
 use tower::BoxError;
 
 use super::stall::{self, BodyAnswer, StallTimer};
-use crate::serve::middleware::ResponseBody;
+use crate::serve::middleware::BoxedBody;
 
 /// Longer than nginx and client-go keep a connection, so that it is never specgate that closes under a request.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(120);
@@ -97,14 +97,14 @@ impl Drop for InFlight {
 }
 
 pub struct TrackedBody {
-    body: ResponseBody,
+    body: BoxedBody,
     /// What is left of a frame that was split.
     rest: Bytes,
     request: InFlight,
 }
 
 impl TrackedBody {
-    pub fn new(body: ResponseBody, request: InFlight) -> Self {
+    pub fn new(body: BoxedBody, request: InFlight) -> Self {
         Self { body, rest: Bytes::new(), request }
     }
 

@@ -14,7 +14,7 @@ use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use super::activity::Activity;
 
 /// Four full TLS records, which is all that rustls takes at once.
-const LARGEST_BATCH: usize = 64 << 10;
+const MAX_BATCH_BYTES: usize = 64 << 10;
 
 /// hyper has one handle, and whoever polls hyper has the other, to call [`Self::end_turn`].
 pub struct BatchedSocket<S> {
@@ -39,12 +39,12 @@ impl<S: AsyncWrite + Unpin> Batch<S> {
     }
 
     fn poll_hold(&mut self, context: &mut Context, data: &[IoSlice]) -> Poll<io::Result<usize>> {
-        if self.held.len() >= LARGEST_BATCH {
+        if self.held.len() >= MAX_BATCH_BYTES {
             ready!(self.poll_send(context))?;
         }
         let before = self.held.len();
         for part in data {
-            let room = LARGEST_BATCH - self.held.len();
+            let room = MAX_BATCH_BYTES - self.held.len();
             self.held.extend_from_slice(&part[..room.min(part.len())]);
         }
         Poll::Ready(Ok(self.held.len() - before))
@@ -129,7 +129,7 @@ mod tests {
                 for piece in written.chunks(chance.usize(50..100_000)) {
                     socket.write_all(piece).await.unwrap();
                     socket.flush().await.unwrap();
-                    assert!(turns.shared.lock().held.len() <= LARGEST_BATCH);
+                    assert!(turns.shared.lock().held.len() <= MAX_BATCH_BYTES);
                     if chance.u8(..8) == 0 {
                         poll_fn(|context| turns.end_turn(context)).await.unwrap();
                     }

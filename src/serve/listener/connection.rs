@@ -26,17 +26,17 @@ use tower::{BoxError, ServiceExt};
 
 use super::activity::{Activity, Lapse, TrackedBody, TrackedSocket};
 use super::batch::BatchedSocket;
-use super::settings::Settings;
+use super::settings::ListenerConfig;
 use super::stall::StreamExecutor;
 use crate::model::status::Status;
 use crate::net::headers::Hop;
 use crate::serve::auth::Peer;
-use crate::serve::middleware::{ResponseBody, TenantService};
+use crate::serve::middleware::{BoxedBody, RequestService};
 
-const LARGEST_HEADERS: usize = 256 << 10;
+const MAX_HEADERS_BYTES: usize = 256 << 10;
 /// Where hyper stops reading headers, and refuses with no Status.
-const LARGEST_BUFFER: usize = 2 * LARGEST_HEADERS;
-const MOST_HEADERS: usize = 500;
+const MAX_BUFFER_BYTES: usize = 2 * MAX_HEADERS_BYTES;
+const MAX_HEADERS: usize = 500;
 /// In a drain, how long an idle connection may still bring a request that was already on its way.
 const LAST_CALL: Duration = Duration::from_secs(1);
 
@@ -48,14 +48,14 @@ pub struct Accepted {
 }
 
 struct Downstream {
-    settings: Arc<Settings>,
-    service: TenantService,
+    settings: Arc<ListenerConfig>,
+    service: RequestService,
     peer: Arc<Peer>,
     activity: Arc<Activity>,
     is_beyond_limit: bool,
 }
 
-pub async fn serve(accepted: Accepted, settings: Arc<Settings>, service: TenantService) -> anyhow::Result<()> {
+pub async fn serve(accepted: Accepted, settings: Arc<ListenerConfig>, service: RequestService) -> anyhow::Result<()> {
     let Accepted { socket, from, is_beyond_limit } = accepted;
     socket.set_nodelay(true)?;
     let activity = Arc::<Activity>::default();
@@ -78,11 +78,11 @@ pub async fn serve(accepted: Accepted, settings: Arc<Settings>, service: TenantS
 
 fn protocols(stall_timeout: Duration) -> Builder<StreamExecutor> {
     let mut builder = Builder::new(StreamExecutor { stall_timeout });
-    builder.http1().max_buf_size(LARGEST_BUFFER).max_headers(MOST_HEADERS).header_read_timeout(None);
+    builder.http1().max_buf_size(MAX_BUFFER_BYTES).max_headers(MAX_HEADERS).header_read_timeout(None);
     // The connection's window has room for many uploads that a slow upstream holds up.
     let mut http2 = builder.http2();
     http2
-        .max_header_list_size(LARGEST_BUFFER as u32)
+        .max_header_list_size(MAX_BUFFER_BYTES as u32)
         .max_concurrent_streams(1000)
         .max_pending_accept_reset_streams(1000);
     http2.initial_stream_window_size(256 << 10).initial_connection_window_size(32 << 20);
@@ -146,9 +146,7 @@ impl Downstream {
         let refusal = self.refusal(&request);
         let is_refused = refusal.is_some();
         let mut response = match refusal {
-            Some(status) => {
-                status.into_response().map(|body| ResponseBody::new(Full::new(body).map_err(BoxError::from)))
-            }
+            Some(status) => status.into_response().map(|body| BoxedBody::new(Full::new(body).map_err(BoxError::from))),
             None => {
                 request.extensions_mut().insert(self.peer.clone());
                 self.service.clone().oneshot(request).await?
@@ -157,7 +155,7 @@ impl Downstream {
         // hyper drops the body of a HEAD only over HTTP/1.1.
         if is_head && let Some(length @ 1..) = response.body().size_hint().exact() {
             response.headers_mut().insert(CONTENT_LENGTH, length.into());
-            *response.body_mut() = ResponseBody::default();
+            *response.body_mut() = BoxedBody::default();
         }
         // Told in a response, a proxy in front stops using the connection before it is closed.
         let is_last = is_refused || self.settings.stopping.is_cancelled();
@@ -175,8 +173,8 @@ impl Downstream {
             return Some(Status::new(StatusCode::TOO_MANY_REQUESTS, message).retry_soon());
         }
         let size: usize = request.headers().iter().map(|(name, value)| name.as_str().len() + value.len()).sum();
-        if size > LARGEST_HEADERS {
-            let message = format!("the headers are larger than the limit of {LARGEST_HEADERS} bytes");
+        if size > MAX_HEADERS_BYTES {
+            let message = format!("the headers are larger than the limit of {MAX_HEADERS_BYTES} bytes");
             return Some(Status::new(StatusCode::REQUEST_HEADER_FIELDS_TOO_LARGE, message));
         }
         None

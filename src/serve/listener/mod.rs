@@ -18,16 +18,16 @@ use tokio_util::task::TaskTracker;
 
 use self::connection::Accepted;
 pub use self::listen::{accept, bind};
-pub use self::settings::Settings;
+pub use self::settings::ListenerConfig;
 use crate::serve::handler::Shared;
-use crate::serve::middleware::{self, TenantService};
+use crate::serve::middleware::{self, RequestService};
 use crate::util::metrics::Counted;
 
 /// Beyond the limit, this many more connections are told so. The rest are just closed.
 const REFUSALS_AT_ONCE: usize = 256;
 
 pub struct Server {
-    pub settings: Arc<Settings>,
+    pub settings: Arc<ListenerConfig>,
     pub shared: Arc<Shared>,
     /// Connections and tunnels.
     pub tasks: TaskTracker,
@@ -37,7 +37,7 @@ pub struct Server {
 /// leave it, which saves a wake-up across threads at every step.
 struct Worker {
     runtime: Handle,
-    service: TenantService,
+    service: RequestService,
     connections: TaskTracker,
 }
 

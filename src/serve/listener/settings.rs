@@ -8,7 +8,7 @@ use tokio_util::sync::CancellationToken;
 use crate::net::tls::server::Acceptor;
 use crate::util::reload::Reloading;
 
-pub struct Settings {
+pub struct ListenerConfig {
     pub tls: Option<Reloading<Acceptor>>,
     pub trusted_proxies: Vec<IpNet>,
     pub header_timeout: Duration,

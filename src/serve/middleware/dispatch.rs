@@ -67,7 +67,7 @@ fn routed_path(address: &Address, request: &Request<Incoming>) -> Option<(Uri, R
         None => (pages::path_of(address, request.headers())?, RouteLabel("ui")),
     };
     // The gateway refuses a loop.
-    if headers::laps(request.headers()) > 0 { None } else { Some(routed) }
+    if headers::loop_count(request.headers()) > 0 { None } else { Some(routed) }
 }
 
 fn refusal(status: Status) -> Response<Body> {

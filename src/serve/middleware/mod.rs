@@ -25,11 +25,11 @@ use self::dispatch::Dispatcher;
 use self::request_id::RequestId;
 use crate::serve::handler::Shared;
 
-pub type ResponseBody = UnsyncBoxBody<Bytes, BoxError>;
-pub type TenantService = BoxCloneSyncService<Request<Incoming>, Response<ResponseBody>, Infallible>;
+pub type BoxedBody = UnsyncBoxBody<Bytes, BoxError>;
+pub type RequestService = BoxCloneSyncService<Request<Incoming>, Response<BoxedBody>, Infallible>;
 
 /// Must be called on the worker's runtime, where its upstream connections are to live.
-pub fn for_worker(shared: &Arc<Shared>) -> TenantService {
+pub fn for_worker(shared: &Arc<Shared>) -> RequestService {
     let dispatcher = Arc::new(Dispatcher::new(shared));
     let service = ServiceBuilder::new()
         .layer(catch_panic::layer())
@@ -40,9 +40,9 @@ pub fn for_worker(shared: &Arc<Shared>) -> TenantService {
     observed(cors::around(BoxCloneSyncService::new(service), shared), shared)
 }
 
-fn observed<S>(service: S, shared: &Shared) -> TenantService
+fn observed<S>(service: S, shared: &Shared) -> RequestService
 where
-    S: Service<Request<Incoming>, Response = Response<ResponseBody>, Error = Infallible, Future: Send>,
+    S: Service<Request<Incoming>, Response = Response<BoxedBody>, Error = Infallible, Future: Send>,
     S: Clone + Send + Sync + 'static,
 {
     let service = measure::around(service, &shared.metrics);

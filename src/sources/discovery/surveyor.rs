@@ -23,12 +23,12 @@ use crate::model::embedded::BUILTINS;
 use crate::net::fetch::{self, Failure, Fetch};
 use crate::openapi::names::group_version_path;
 use crate::util::budget::Owner;
-use crate::util::builders::Builders;
+use crate::util::build_pool::BuildPool;
 use crate::util::weak_map::WeakMap;
 
 const CONCURRENT_REQUESTS: usize = 8;
 /// Of all schemas and documents of one workspace, in bytes.
-const LARGEST_WORKSPACE: usize = 256 << 20;
+const MAX_WORKSPACE_BYTES: usize = 256 << 20;
 
 /// Which of a server's APIs are surveyed.
 #[derive(Clone, Copy, PartialEq)]
@@ -82,18 +82,24 @@ pub struct Surveyor {
     builtins_in_use: WeakMap<Digest, Builtins>,
     /// Makes each once, and keeps it while no workspace is known.
     recent_builtins: Cache<Digest, Arc<Builtins>>,
-    builders: Arc<Builders>,
+    build_pool: Arc<BuildPool>,
 }
 
 impl Surveyor {
-    pub fn new(document_bytes: u64, builders: Arc<Builders>) -> Self {
+    pub fn new(document_bytes: u64, build_pool: Arc<BuildPool>) -> Self {
         let recent_builtins = Cache::builder()
             .max_capacity(document_bytes / 2)
             .weigher(|_, builtins: &Arc<Builtins>| (builtins.size() + (1 << 20)).try_into().unwrap_or(u32::MAX))
             .time_to_idle(Duration::from_secs(3600))
             .build();
-        let documents = V3Documents::new(document_bytes, builders.clone());
-        Self { documents, examined: WeakMap::default(), builtins_in_use: WeakMap::default(), recent_builtins, builders }
+        let documents = V3Documents::new(document_bytes, build_pool.clone());
+        Self {
+            documents,
+            examined: WeakMap::default(),
+            builtins_in_use: WeakMap::default(),
+            recent_builtins,
+            build_pool,
+        }
     }
 
     pub async fn survey(&self, subject: &Subject<'_, impl Fetch>) -> Result<Survey, Failure> {
@@ -189,7 +195,7 @@ impl Surveyor {
             let finding = Finding::new(&group, &version, &resources, document, is_indexed);
             Arc::new(Examined { group, key, finding, fixed_by_hash })
         };
-        let examined = self.builders.run(Owner::of(subject.name), examine).await.map_err(Failure::other)?;
+        let examined = self.build_pool.run(Owner::of(subject.name), examine).await.map_err(Failure::other)?;
         Ok(Some(match identity {
             Some(identity) => self.examined.get_or_insert_with(identity, || examined),
             None => examined,
@@ -212,7 +218,7 @@ impl Surveyor {
             return Ok(in_use);
         }
         let made =
-            self.recent_builtins.try_get_with(digest, self.builders.run(owner, || Arc::new(parts.into_builtins())));
+            self.recent_builtins.try_get_with(digest, self.build_pool.run(owner, || Arc::new(parts.into_builtins())));
         let made = made.await.map_err(Failure::other)?;
         Ok(self.builtins_in_use.get_or_insert_with(digest, || made))
     }
@@ -253,10 +259,10 @@ impl Surveyor {
 
 fn add_within_limit(size: &mut usize, more: usize) -> Result<(), Failure> {
     *size += more;
-    if *size > LARGEST_WORKSPACE {
+    if *size > MAX_WORKSPACE_BYTES {
         return Err(Failure::Other(format!(
             "its schemas are larger than the limit of {} MiB",
-            LARGEST_WORKSPACE >> 20
+            MAX_WORKSPACE_BYTES >> 20
         )));
     }
     Ok(())

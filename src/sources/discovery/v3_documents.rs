@@ -16,7 +16,7 @@ use crate::model::digest::Digest;
 use crate::model::recover::Shapes;
 use crate::net::fetch::{self, Failure, Fetch};
 use crate::util::budget::Owner;
-use crate::util::builders::Builders;
+use crate::util::build_pool::BuildPool;
 use crate::util::weak_map::WeakMap;
 
 /// How long after its start one workspace's fetch is waited for by others, whose own server may be quicker.
@@ -60,11 +60,11 @@ struct Fetching {
 pub struct V3Documents {
     kept: Cache<Digest, V3Content>,
     fetching: WeakMap<Option<Digest>, Fetching>,
-    builders: Arc<Builders>,
+    build_pool: Arc<BuildPool>,
 }
 
 impl V3Documents {
-    pub fn new(bytes: u64, builders: Arc<Builders>) -> Self {
+    pub fn new(bytes: u64, build_pool: Arc<BuildPool>) -> Self {
         let size_of = |document: &V3Content| match document {
             V3Content::BuiltIn(published) => published.json.len(),
             V3Content::Custom(shapes) => shapes.size(),
@@ -74,7 +74,7 @@ impl V3Documents {
             .time_to_idle(Duration::from_secs(3600))
             .weigher(move |_, document| (size_of(document) + 512).try_into().unwrap_or(u32::MAX))
             .build();
-        Self { kept, fetching: WeakMap::default(), builders }
+        Self { kept, fetching: WeakMap::default(), build_pool }
     }
 
     /// `None` if the server answers with nothing, as kcp does for what it lists but lacks.
@@ -96,7 +96,7 @@ impl V3Documents {
         }
         let hash = link.hash.to_owned();
         let read =
-            self.builders.run(Owner::of(link.workspace), move || read(&body, &hash)).await.map_err(Failure::other)?;
+            self.build_pool.run(Owner::of(link.workspace), move || read(&body, &hash)).await.map_err(Failure::other)?;
         let (content, reach) =
             read.map_err(|error| Failure::Other(format!("{path} is no OpenAPI document: {error}")))?;
         if let Some(identity) = link.identity(reach) {

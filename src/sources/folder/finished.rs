@@ -11,12 +11,12 @@ use std::time::{Duration, Instant};
 use super::stamp::Stamp;
 
 /// A writer that has not closed its file counts as gone this long after its last write.
-const WRITER_PATIENCE: Duration = Duration::from_secs(5);
+const WRITER_TIMEOUT: Duration = Duration::from_secs(5);
 /// How long a file must stand still.
 pub const SETTLING: Duration = Duration::from_millis(150);
 /// How often one scan waits for a file that does not stand still, before it reads it anyway.
-const MOST_WAITS: usize = 2;
-const MOST_WAITS_IF_EMPTY: usize = 8;
+const MAX_WAITS: usize = 2;
+const MAX_WAITS_IF_EMPTY: usize = 8;
 
 /// The files that are open for writing, each with its last write.
 #[derive(Default)]
@@ -50,7 +50,7 @@ impl Writers {
 
     /// Forgets the writers that have been silent for too long, and returns their files.
     pub fn take_abandoned(&mut self) -> impl Iterator<Item = PathBuf> {
-        self.0.extract_if(|_, written| written.elapsed() > WRITER_PATIENCE).map(|(file, _)| file)
+        self.0.extract_if(|_, written| written.elapsed() > WRITER_TIMEOUT).map(|(file, _)| file)
     }
 
     /// `is_named`: an event has named this very file. `waits`: how often this scan has waited so far.
@@ -60,9 +60,9 @@ impl Writers {
         }
         let Stamp::File { size, modified, .. } = stamp else { return Verdict::Finished };
         let most_waits = match size {
-            0 => MOST_WAITS_IF_EMPTY,
+            0 => MAX_WAITS_IF_EMPTY,
             _ if is_named => 0,
-            _ => MOST_WAITS,
+            _ => MAX_WAITS,
         };
         let is_young = modified.elapsed().is_ok_and(|age| age < SETTLING);
         if is_young && waits < most_waits { Verdict::Settling } else { Verdict::Finished }

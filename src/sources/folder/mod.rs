@@ -18,7 +18,7 @@ use self::watcher::FolderWatcher;
 use super::health::Health;
 use super::shared_store::SharedStore;
 use super::source::Source;
-use crate::catalog::{Problem, Rules, Store};
+use crate::catalog::{Problem, SourceKind, Store};
 use crate::manifests::file;
 use crate::model::builtins::Builtins;
 use crate::model::target::Target;
@@ -27,7 +27,7 @@ use crate::net::tls::client::Trust;
 static DEMO: Dir = include_dir!("$CARGO_MANIFEST_DIR/config/demo");
 
 pub fn demo(trust: Trust) -> Box<dyn Source> {
-    let store = SharedStore::new(Store::new(Rules::Manifests));
+    let store = SharedStore::new(Store::new(SourceKind::Manifests));
     store.update(|store| {
         let mut pending: Vec<&DirEntry> = DEMO.entries().iter().collect();
         while let Some(entry) = pending.pop() {
@@ -52,7 +52,7 @@ fn add_demo_entry(store: &mut Store, entry: &DirEntry) {
 }
 
 fn store_with(builtins: Arc<Builtins>) -> SharedStore {
-    let store = SharedStore::new(Store::new(Rules::Manifests));
+    let store = SharedStore::new(Store::new(SourceKind::Manifests));
     store.lock().set_builtins(builtins);
     store
 }

@@ -22,7 +22,7 @@ use crate::sources::shared_store::{ProblemLog, SharedStore};
 use crate::util::text;
 
 /// How often one scan reads what has changed. A tree that never stands still is published as it then is.
-const MOST_READS: usize = 10;
+const MAX_READS: usize = 10;
 /// The YAML parser recurses once for each level of nesting.
 const PARSER_STACK: usize = 32 << 20;
 
@@ -112,7 +112,7 @@ impl Folder {
     fn rescan(&mut self, paths: &[PathBuf], mut scan: Scan, report: Report) {
         let mut reads = 0;
         let mut waits = 0;
-        while reads < MOST_READS {
+        while reads < MAX_READS {
             if let Err(error) = self.root.metadata() {
                 return self.own_health.failed(format_args!("{}: {error}", self.root.display()));
             }

@@ -19,7 +19,7 @@ use crate::net::fetch::{Answer, Failure, Fetch};
 use crate::net::tls;
 
 const TIMEOUT: Duration = Duration::from_secs(75);
-const LARGEST_ANSWER: usize = 512 << 20;
+const MAX_ANSWER_BYTES: usize = 512 << 20;
 /// A pod's token is replaced well before it expires, so reading it this often avoids any 401.
 const TOKEN_FILE_INTERVAL: Duration = Duration::from_secs(60);
 
@@ -156,7 +156,7 @@ impl KubeClient {
 
     pub async fn collect(&self, response: Response<Body>) -> Result<Answer, Failure> {
         let (parts, body) = response.into_parts();
-        let collected = tokio::time::timeout(TIMEOUT, Limited::new(body, LARGEST_ANSWER).collect()).await;
+        let collected = tokio::time::timeout(TIMEOUT, Limited::new(body, MAX_ANSWER_BYTES).collect()).await;
         let collected = collected.unwrap_or_else(|elapsed| Err(elapsed.into()));
         let body = collected.map_err(|error| Failure::Other(format!("{} broke off: {error}", self.url)))?;
         Ok(Response::from_parts(parts, body.to_bytes()))

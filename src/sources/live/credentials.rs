@@ -164,7 +164,7 @@ impl Credentials {
     }
 
     /// What the kubeconfig trusts, as it changes, and none of its credentials.
-    pub fn trust(&self, settings: tls::client::Settings) -> anyhow::Result<Trust> {
+    pub fn trust(&self, settings: tls::client::UpstreamTlsConfig) -> anyhow::Result<Trust> {
         let (listing, loading) = (self.clone(), self.clone());
         Trust::with_cluster(settings, move || listing.trust_files(), move || Ok(loading.load()?.cluster))
     }

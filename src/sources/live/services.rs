@@ -9,7 +9,7 @@ use futures_util::future::join_all;
 use super::client::KubeClient;
 use super::feed::{self, Feed, FeedHandle};
 use crate::catalog::object::Kind;
-use crate::catalog::{Catalog, Rules, Store};
+use crate::catalog::{Catalog, SourceKind, Store};
 use crate::model::services::ServiceDirectory;
 use crate::model::target::Target;
 use crate::sources::health::Health;
@@ -20,7 +20,7 @@ use crate::sources::source::Source;
 const PATIENCE: Duration = Duration::from_secs(5);
 
 /// Each costs the hosting cluster two watches.
-const MOST_SERVICES: usize = 64;
+const MAX_SERVICES: usize = 64;
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 struct ServiceName {
@@ -40,7 +40,7 @@ struct ServiceWatcher {
 
 /// The services of the source's upstream and endpoints.
 pub async fn follow(client: KubeClient, source: &dyn Source, health: &Arc<Health>) -> ServiceDirectory {
-    let store = SharedStore::new(Store::new(Rules::Cluster));
+    let store = SharedStore::new(Store::new(SourceKind::Cluster));
     let directory = store.catalog().services.clone();
     let catalog = source.store().map(|store| store.catalog().clone());
     let changes = catalog.as_ref().map(|catalog| catalog.routing_changes());
@@ -81,20 +81,20 @@ impl ServiceWatcher {
         };
         let named: BTreeSet<ServiceName> =
             routing.iter().flat_map(|routing| routing.urls()).filter_map(service_of).collect();
-        if named.len() > MOST_SERVICES {
-            tracing::warn!("endpoints name {} Services; DNS resolves all but {MOST_SERVICES} of them", named.len());
+        if named.len() > MAX_SERVICES {
+            tracing::warn!("endpoints name {} Services; DNS resolves all but {MAX_SERVICES} of them", named.len());
         }
         // Those that are followed stay so, whatever is added.
         let (followed, new): (Vec<_>, Vec<_>) =
             named.into_iter().partition(|service| self.followed.contains_key(service));
-        followed.into_iter().chain(new).take(MOST_SERVICES).chain(self.upstream.iter().filter_map(service_of)).collect()
+        followed.into_iter().chain(new).take(MAX_SERVICES).chain(self.upstream.iter().filter_map(service_of)).collect()
     }
 
     fn start_feeds(&self, ServiceName { name, namespace }: &ServiceName) -> [FeedHandle; 2] {
         let services = format!("/api/v1/namespaces/{namespace}/services");
-        let services = Feed::new(Kind::Service, &self.client, &[&services], Rules::Cluster).only_named(name);
+        let services = Feed::new(Kind::Service, &self.client, &[&services], SourceKind::Cluster).only_named(name);
         let slices = format!("/apis/discovery.k8s.io/v1/namespaces/{namespace}/endpointslices");
-        let mut slices = Feed::new(Kind::EndpointSlice, &self.client, &[&slices], Rules::Cluster);
+        let mut slices = Feed::new(Kind::EndpointSlice, &self.client, &[&slices], SourceKind::Cluster);
         slices.selector = Some(("labelSelector", format!("kubernetes.io/service-name={name}")));
         [services, slices].map(|mut feed| {
             feed.name = format!("{} of {name}.{namespace}.svc", feed.name);

@@ -7,7 +7,7 @@ use super::credentials::Credentials;
 use crate::model::api_set::ApiSet;
 use crate::net::fetch::Failure;
 use crate::sources::discovery::{Extent, Index, Subject, Survey, Surveyor};
-use crate::util::builders::Builders;
+use crate::util::build_pool::BuildPool;
 
 const DOCUMENT_BYTES: u64 = 256 << 20;
 
@@ -23,5 +23,5 @@ pub async fn snapshot(credentials: Credentials) -> anyhow::Result<(ApiSet, Vec<S
 pub async fn survey_once(server: &KubeClient, extent: Extent, document_bytes: u64) -> Result<Survey, Failure> {
     let index = Index::fetch(server, None).await?.unwrap_or_default();
     let subject = Subject { name: "", server, index: &index, extent, previous: &[] };
-    Surveyor::new(document_bytes, Builders::new()).survey(&subject).await
+    Surveyor::new(document_bytes, BuildPool::new()).survey(&subject).await
 }

@@ -5,11 +5,11 @@ use serde_json::value::RawValue;
 
 use crate::catalog::object::Kind;
 use crate::catalog::read::Reader;
-use crate::catalog::{Explanation, Problem, Rules};
+use crate::catalog::{Explanation, Problem, SourceKind};
 use crate::model::digest::Digest;
 use crate::model::status::Status;
 use crate::net::fetch::{self, Failure, Fetch};
-use crate::sources::api_reader::{ApiReader, Reading, ReadingRequest};
+use crate::sources::api_reader::{ApiReader, ApiRequest, ApiResult};
 use crate::sources::source::Inspection;
 
 const LISTS: [(Kind, &str); 2] = [
@@ -48,11 +48,11 @@ pub async fn now(
 ) -> Result<Inspection, Status> {
     // Like nobody who has asked before, so that the upstream decides.
     let caller = Digest::of(&fastrand::u128(..).to_string());
-    let request = ReadingRequest { name, caller, is_for_discovery: false };
+    let request = ApiRequest { name, caller, is_for_discovery: false };
     let mut problems = Vec::new();
     let workspace = match reader.read(&request, server, upstream).await {
-        Ok(Reading::Current(workspace)) => Some(workspace),
-        Ok(Reading::Troubled(trouble, last_good)) => {
+        Ok(ApiResult::Current(workspace)) => Some(workspace),
+        Ok(ApiResult::Failed(trouble, last_good)) => {
             problems.push(problem(trouble.cause.to_string()));
             last_good
         }
@@ -76,7 +76,7 @@ async fn obstacles(server: &impl Fetch, kind: Kind, path: &str, name: &str) -> R
     let list: List = fetch::json(server, path).await?;
     let name = name.to_owned();
     let describe = move |item: Box<RawValue>| {
-        let reading = Reader::new(Rules::Kcp).read(kind, item.get()).ok()?;
+        let reading = Reader::new(SourceKind::Kcp).read(kind, item.get()).ok()?;
         let cause = match reading.object {
             Ok(object) => object?.body.obstacle()?.to_owned(),
             Err(cause) => cause,

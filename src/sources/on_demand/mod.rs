@@ -20,7 +20,7 @@ use crate::model::status::Status;
 use crate::model::target::Target;
 use crate::net::proxy::{Client, Proxy};
 use crate::net::tls::client::Trust;
-use crate::util::builders::Builders;
+use crate::util::build_pool::BuildPool;
 
 const PROBE_TIMEOUT: Duration = Duration::from_secs(5);
 const INSPECTION_TIMEOUT: Duration = Duration::from_secs(25);
@@ -43,13 +43,13 @@ pub fn start(
     trust: Trust,
     proxy: Proxy,
     cache_size: u64,
-    builders: Arc<Builders>,
+    build_pool: Arc<BuildPool>,
     health: &Arc<Health>,
 ) -> Box<dyn Source> {
     let upstream = Arc::new(Upstream { target, trust, proxy });
     let contact = Arc::new(Contact::new(health.feed("upstream")));
     tokio::spawn(keep_probing(upstream.clone(), contact.clone()));
-    Box::new(OnDemand { upstream, reader: ApiReader::new(cache_size, builders, contact.clone()), contact })
+    Box::new(OnDemand { upstream, reader: ApiReader::new(cache_size, build_pool, contact.clone()), contact })
 }
 
 async fn keep_probing(upstream: Arc<Upstream>, contact: Arc<Contact>) {

@@ -7,8 +7,8 @@ use crate::gocompat::expression::outcome::{Outcome, fail, undecided};
 use crate::gocompat::go::{self, is_match};
 
 /// kube-cel holds a quantity in 38 digits.
-const MOST_WHOLE_DIGITS: i64 = 27;
-const MOST_DECIMALS: i64 = 9;
+const MAX_WHOLE_DIGITS: i64 = 27;
+const MAX_DECIMALS: i64 = 9;
 
 pub fn arguments(name: &str, arguments: &mut Vec<Value>) -> Outcome<()> {
     match (name, arguments.as_mut_slice()) {
@@ -54,7 +54,7 @@ fn quantity(text: &str) -> Outcome<String> {
         None => suffix[1..].parse::<i32>().map_or(i64::from(i32::MAX), i64::from),
     };
     let decimals_at_scale = decimals.len() as i64 - if suffix.ends_with('i') { 0 } else { exponent };
-    if whole.len() as i64 + exponent.max(0) > MOST_WHOLE_DIGITS || decimals_at_scale > MOST_DECIMALS {
+    if whole.len() as i64 + exponent.max(0) > MAX_WHOLE_DIGITS || decimals_at_scale > MAX_DECIMALS {
         return undecided("a quantity is too large or too precise");
     }
     Ok(if number.contains(|letter: char| letter.is_ascii_digit()) { text.to_owned() } else { "0".to_owned() })

@@ -7,10 +7,10 @@ use serde_json::Value;
 use crate::gocompat::go;
 use crate::gocompat::names::NameRule;
 use crate::openapi::json::{elements, text};
-use crate::schema::structural::Place;
+use crate::schema::structural::FieldCursor;
 use crate::schema::validation::{Findings, metadata};
 
-pub fn check(conversion: &Value, place: &Place, findings: &mut Findings) {
+pub fn check(conversion: &Value, place: &FieldCursor, findings: &mut Findings) {
     let client = &conversion["webhook"]["clientConfig"];
     let reviews = elements(&conversion["webhook"]["conversionReviewVersions"]);
     let in_webhook = &place.field("webhook");
@@ -25,7 +25,7 @@ pub fn check(conversion: &Value, place: &Place, findings: &mut Findings) {
 }
 
 /// kcp asks less of a webhook, but wants to be told even if there is no conversion.
-pub fn check_for_kcp(conversion: &Value, versions: usize, place: &Place, findings: &mut Findings) {
+pub fn check_for_kcp(conversion: &Value, versions: usize, place: &FieldCursor, findings: &mut Findings) {
     if conversion.is_null() {
         return findings.require(versions < 2, place, "is required with several versions, if only as `strategy: None`");
     }
@@ -39,7 +39,7 @@ pub fn check_for_kcp(conversion: &Value, versions: usize, place: &Place, finding
     }
 }
 
-fn check_client(client: &Value, place: &Place, findings: &mut Findings) {
+fn check_client(client: &Value, place: &FieldCursor, findings: &mut Findings) {
     match (client["url"].as_str(), &client["service"]) {
         (Some(url), Value::Null) => {
             let (address, fragment) = url.split_once('#').unwrap_or((url, ""));
@@ -57,7 +57,7 @@ fn check_client(client: &Value, place: &Place, findings: &mut Findings) {
     }
 }
 
-fn check_service(service: &Value, place: &Place, findings: &mut Findings) {
+fn check_service(service: &Value, place: &FieldCursor, findings: &mut Findings) {
     for field in ["name", "namespace"] {
         findings.require(!text(&service[field]).is_empty(), &place.field(field), "is required");
     }
@@ -74,7 +74,7 @@ fn check_service(service: &Value, place: &Place, findings: &mut Findings) {
     );
 }
 
-fn check_reviews(versions: &[Value], place: &Place, findings: &mut Findings) {
+fn check_reviews(versions: &[Value], place: &FieldCursor, findings: &mut Findings) {
     let mut seen = HashSet::new();
     for (index, version) in versions.iter().map(text).enumerate() {
         metadata::check_name(version, NameRule::Identifier, &place.index(index), findings);

@@ -4,10 +4,10 @@ use serde_json::{Value, json};
 
 use crate::openapi::json::into_object;
 use crate::openapi::schema::RESOURCE_FIELDS;
-use crate::schema::structural::{Place, Schema};
+use crate::schema::structural::{FieldCursor, Schema};
 use crate::schema::validation::{Findings, custom, decode, metadata, rules};
 
-pub fn check(root: &Schema, place: &Place, findings: &mut Findings) {
+pub fn check(root: &Schema, place: &FieldCursor, findings: &mut Findings) {
     if let Some(Value::Object(resource)) = &root.default {
         metadata::check_embedded(resource, &place.field("default"), findings);
     }
@@ -15,7 +15,7 @@ pub fn check(root: &Schema, place: &Place, findings: &mut Findings) {
 }
 
 /// `in_resource` is the path from an embedded resource, for a schema in its `apiVersion`, `kind` or `metadata`.
-fn check_node(schema: &Schema, in_resource: &[&str], place: &Place, findings: &mut Findings) {
+fn check_node(schema: &Schema, in_resource: &[&str], place: &FieldCursor, findings: &mut Findings) {
     if let Some(default) = &schema.default {
         let mut own = Findings::default();
         check_default(default, schema, in_resource, &place.field("default"), &mut own);
@@ -34,14 +34,14 @@ fn check_node(schema: &Schema, in_resource: &[&str], place: &Place, findings: &m
     }
 }
 
-fn check_default(default: &Value, schema: &Schema, in_resource: &[&str], place: &Place, findings: &mut Findings) {
+fn check_default(default: &Value, schema: &Schema, in_resource: &[&str], place: &FieldCursor, findings: &mut Findings) {
     if in_resource.is_empty() {
         decode::prune(&mut default.clone(), schema, false, place, findings);
     } else {
         let mut resource = into_object(json!({"apiVersion": "v1", "kind": "Any"}));
         resource.extend(into_object(in_resource.iter().rfold(default.clone(), |inner, name| json!({*name: inner}))));
         let mut own = Findings::default();
-        metadata::check_embedded(&resource, &Place::Root, &mut own);
+        metadata::check_embedded(&resource, &FieldCursor::Root, &mut own);
         for fault in own.faults.iter().filter(|fault| !fault.is_unknown_field()) {
             findings.fault(place, fault.to_string());
         }

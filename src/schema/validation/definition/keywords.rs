@@ -9,18 +9,18 @@ use crate::model::definition::Form;
 use crate::openapi::json::{elements, members, text};
 use crate::openapi::normalise::int_or_string_branches;
 use crate::openapi::schema::{LIST_TYPE, MAP_TYPE, PRESERVE_UNKNOWN};
-use crate::schema::structural::{Place, Schema, Type};
+use crate::schema::structural::{FieldCursor, Schema, Type};
 use crate::schema::validation::{Findings, built_in};
 
 const UNSUPPORTED: [&str; 7] =
     ["$ref", "id", "$schema", "definitions", "dependencies", "patternProperties", "additionalItems"];
 
-pub fn check(schema: &Value, form: Form, place: &Place, findings: &mut Findings) {
+pub fn check(schema: &Value, form: Form, place: &FieldCursor, findings: &mut Findings) {
     Reading { is_strict: form == Form::Crd, is_in_branch: false }.check(schema, place, findings);
 }
 
 /// `/status` is checked against its own part of the schema, so nothing at the root may span the parts.
-pub fn check_root_with_status(root: &Value, place: &Place, findings: &mut Findings) {
+pub fn check_root_with_status(root: &Value, place: &FieldCursor, findings: &mut Findings) {
     const SPANNING: &str = "allOf anyOf oneOf not enum default minProperties maxProperties x-kubernetes-map-type \
         x-kubernetes-embedded-resource x-kubernetes-int-or-string definitions dependencies patternProperties";
     let is_set = |keyword: &&str| match &root[*keyword] {
@@ -40,7 +40,7 @@ struct Reading {
 }
 
 impl Reading {
-    fn check(self, schema: &Value, place: &Place, findings: &mut Findings) {
+    fn check(self, schema: &Value, place: &FieldCursor, findings: &mut Findings) {
         if !schema.is_object() && !schema.is_null() {
             return findings.wrong_type(place, "object", schema);
         }
@@ -52,7 +52,7 @@ impl Reading {
     }
 
     /// Whether the keyword is known, and its value has the right type.
-    fn decode(self, keyword: &str, value: &Value, place: &Place, findings: &mut Findings) -> bool {
+    fn decode(self, keyword: &str, value: &Value, place: &FieldCursor, findings: &mut Findings) -> bool {
         static KEYWORDS: LazyLock<Arc<Schema>> = LazyLock::new(|| go_type("JSONSchemaProps"));
         let mut own = Findings::default();
         match KEYWORDS.properties.get(keyword) {
@@ -71,7 +71,7 @@ impl Reading {
         is_decoded
     }
 
-    fn check_keyword(self, keyword: &str, schema: &Value, place: &Place, findings: &mut Findings) {
+    fn check_keyword(self, keyword: &str, schema: &Value, place: &FieldCursor, findings: &mut Findings) {
         let value = &schema[keyword];
         let lenient = Self { is_strict: false, ..self };
         let in_branch = Self { is_in_branch: true, ..self };

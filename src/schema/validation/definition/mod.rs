@@ -22,7 +22,7 @@ use crate::model::authored::{APPROVAL, needs_approval};
 use crate::model::definition::{Form, UNDOTTED_GROUPS};
 use crate::model::embedded::{self, KCP_APIS};
 use crate::openapi::json::{Object, elements, text};
-use crate::schema::structural::{BuiltInTypes, Place, Schema};
+use crate::schema::structural::{BuiltInTypes, FieldCursor, Schema};
 
 /// The Go type of one of apiextensions' own.
 fn go_type(name: &str) -> Arc<Schema> {
@@ -37,7 +37,7 @@ pub fn check(definition: &mut Value, form: Form, findings: &mut Findings) {
     if findings.is_malformed {
         return;
     }
-    let root = &Place::Root;
+    let root = &FieldCursor::Root;
     let spec = &definition["spec"];
     let in_spec = &root.field("spec");
     check_group(definition, form, findings);
@@ -89,7 +89,7 @@ fn decode(definition: &mut Value, form: Form, findings: &mut Findings) {
         RESOURCE_SCHEMA.iter().for_each(|kind| kind.create(definition, findings));
         return excuse_selectable_fields(findings);
     }
-    built_in::check(definition, &CRD, &Place::Root, findings);
+    built_in::check(definition, &CRD, &FieldCursor::Root, findings);
     if let Some(fields) = definition.as_object_mut() {
         metadata::create(fields, NameRule::Subdomain, false, findings);
     }
@@ -109,17 +109,17 @@ fn check_group(definition: &Value, form: Form, findings: &mut Findings) {
     let is_domain = NameRule::Subdomain.admits(group) && group.contains('.');
     let may_lack_a_dot = form == Form::ResourceSchema && UNDOTTED_GROUPS.contains(&group);
     if !is_domain && !may_lack_a_dot {
-        findings.fault_at(Place::Root.path_to(&["spec", "group"]), "must be a lower-case domain name with a dot");
+        findings.fault_at(FieldCursor::Root.path_to(&["spec", "group"]), "must be a lower-case domain name with a dot");
     }
     let approval = text(&definition["metadata"]["annotations"][APPROVAL]);
     let is_link = go::request_uri(approval).is_some_and(|uri| !uri.scheme.is_empty() && !uri.host.is_empty());
     if needs_approval(group) && !is_link && !approval.starts_with("unapproved") {
         let cause = format!("the group {group} is Kubernetes', so this must be a URL or start with `unapproved`");
-        findings.fault_at(Place::Root.path_to(&["metadata", "annotations", APPROVAL]), cause);
+        findings.fault_at(FieldCursor::Root.path_to(&["metadata", "annotations", APPROVAL]), cause);
     }
 }
 
-fn check_names(names: &Value, form: Form, place: &Place, findings: &mut Findings) {
+fn check_names(names: &Value, form: Form, place: &FieldCursor, findings: &mut Findings) {
     let kind = text(&names["kind"]);
     for field in ["plural", "singular", "kind", "listKind"] {
         let is_kind = field == "kind" || field == "listKind";
@@ -154,7 +154,7 @@ fn check_own_name(definition: &Value, form: Form, findings: &mut Findings) {
     let name = text(&definition["metadata"]["name"]);
     let plural = text(&definition["spec"]["names"]["plural"]);
     let group = text(&definition["spec"]["group"]);
-    let path = Place::Root.path_to(&["metadata", "name"]);
+    let path = FieldCursor::Root.path_to(&["metadata", "name"]);
     if form == Form::Crd {
         let expected = format!("{plural}.{group}");
         if name != expected {
@@ -171,14 +171,14 @@ fn check_own_name(definition: &Value, form: Form, findings: &mut Findings) {
 }
 
 /// The server keeps one copy of a schema that all versions share, and then finds none for a version's own selectable fields.
-fn check_shared_schema(versions: &[Value], schemas: &[Value], place: &Place, findings: &mut Findings) {
+fn check_shared_schema(versions: &[Value], schemas: &[Value], place: &FieldCursor, findings: &mut Findings) {
     let selectable = Vec::from_iter(versions.iter().map(|version| elements(&version["selectableFields"])));
     let differ = selectable.windows(2).any(|pair| pair[0] != pair[1]);
     let cause = "versions that all have the same schema must all have the same selectableFields";
     findings.require(!differ || schemas.windows(2).any(|pair| pair[0] != pair[1]), place, cause);
 }
 
-fn check_version_list(versions: &[Value], place: &Place, findings: &mut Findings) {
+fn check_version_list(versions: &[Value], place: &FieldCursor, findings: &mut Findings) {
     let stored = versions.iter().filter(|version| version["storage"] == true).count();
     if stored != 1 {
         findings.fault(place, format!("one version must have `storage: true`, and {stored} have"));

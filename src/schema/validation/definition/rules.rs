@@ -2,10 +2,10 @@
 
 use super::position::Position;
 use crate::gocompat::expression::{Expression, Program};
-use crate::schema::structural::{Place, Reach, Rule, Schema};
+use crate::schema::structural::{FieldCursor, Reach, Rule, Schema};
 use crate::schema::validation::Findings;
 
-pub fn check(schema: &Schema, position: Position, place: &Place, findings: &mut Findings) {
+pub fn check(schema: &Schema, position: Position, place: &FieldCursor, findings: &mut Findings) {
     if !schema.rules.is_empty() && schema.types().is_empty() {
         return findings.fault(place, "a rule needs a schema with a type");
     }
@@ -14,7 +14,7 @@ pub fn check(schema: &Schema, position: Position, place: &Place, findings: &mut 
     }
 }
 
-fn check_rule(rule: &Rule, schema: &Schema, position: Position, place: &Place, findings: &mut Findings) {
+fn check_rule(rule: &Rule, schema: &Schema, position: Position, place: &FieldCursor, findings: &mut Findings) {
     let has_lines = |text: &str| text.contains(['\n', '\r']);
     findings.require(!has_lines(&rule.message), &place.field("message"), "must be one line");
     let lacks_message = rule.message.is_empty() && has_lines(rule.condition.source());
@@ -38,7 +38,7 @@ fn compile<'a>(
     expression: &'a Expression,
     schema: &Schema,
     position: Position,
-    place: &Place,
+    place: &FieldCursor,
     findings: &mut Findings,
 ) -> Option<&'a Program> {
     if expression.source().is_empty() {

@@ -5,10 +5,10 @@ use std::collections::HashSet;
 use super::position::Position;
 use super::rules;
 use crate::openapi::schema::{LIST_MAP_KEYS, RESOURCE_FIELDS};
-use crate::schema::structural::{Additional, ListType, Place, Schema, Type};
+use crate::schema::structural::{Additional, FieldCursor, ListType, Schema, Type};
 use crate::schema::validation::Findings;
 
-pub fn check(root: &Schema, place: &Place, findings: &mut Findings) {
+pub fn check(root: &Schema, place: &FieldCursor, findings: &mut Findings) {
     let is_object = root.declared_type.is_none_or(|declared| declared == Type::Object);
     findings.require(is_object, &place.field("type"), "must be `object` at the root");
     findings.require(!root.is_nullable, &place.field("nullable"), "cannot be true at the root");
@@ -29,7 +29,7 @@ pub fn check(root: &Schema, place: &Place, findings: &mut Findings) {
     check_node(root, Position { is_root: true, ..Position::default() }, place, findings);
 }
 
-fn check_node(schema: &Schema, position: Position, place: &Place, findings: &mut Findings) {
+fn check_node(schema: &Schema, position: Position, place: &FieldCursor, findings: &mut Findings) {
     let has_type = schema.declared_type.is_some() || schema.is_int_or_string || schema.preserves_unknown;
     findings.require(has_type, &place.field("type"), "is required");
     let lacks_items = schema.declared_type == Some(Type::Array) && schema.items.is_none();
@@ -64,7 +64,7 @@ fn check_node(schema: &Schema, position: Position, place: &Place, findings: &mut
     }
 }
 
-fn check_resource(schema: &Schema, position: Position, place: &Place, findings: &mut Findings) {
+fn check_resource(schema: &Schema, position: Position, place: &FieldCursor, findings: &mut Findings) {
     let is_map = schema.additional != Additional::Unsaid;
     findings.require(!is_map, &place.field("additionalProperties"), "cannot stand in a resource");
     for (field, expected) in RESOURCE_FIELDS.into_iter().zip([Type::String, Type::String, Type::Object]) {
@@ -82,7 +82,7 @@ fn check_resource(schema: &Schema, position: Position, place: &Place, findings: 
 }
 
 /// What holds in a branch too.
-fn check_constraints(schema: &Schema, place: &Place, findings: &mut Findings) {
+fn check_constraints(schema: &Schema, place: &FieldCursor, findings: &mut Findings) {
     if let Some(Err(error)) = schema.pattern.as_ref().map(|pattern| pattern.meaning()) {
         findings.fault(&place.field("pattern"), error.to_string());
     }
@@ -95,7 +95,7 @@ fn check_constraints(schema: &Schema, place: &Place, findings: &mut Findings) {
     for_each_branch(schema, place, &mut |branch, place| check_branch(branch, place, findings));
 }
 
-fn check_branch(branch: &Schema, place: &Place, findings: &mut Findings) {
+fn check_branch(branch: &Schema, place: &FieldCursor, findings: &mut Findings) {
     check_constraints(branch, place, findings);
     for (name, property) in &branch.properties {
         let in_properties = place.field("properties");
@@ -111,7 +111,7 @@ fn check_branch(branch: &Schema, place: &Place, findings: &mut Findings) {
     }
 }
 
-fn for_each_branch(schema: &Schema, place: &Place, visit: &mut dyn FnMut(&Schema, &Place)) {
+fn for_each_branch(schema: &Schema, place: &FieldCursor, visit: &mut dyn FnMut(&Schema, &FieldCursor)) {
     for (junctor, branches) in [("allOf", &schema.all_of), ("anyOf", &schema.any_of), ("oneOf", &schema.one_of)] {
         for (index, branch) in branches.iter().enumerate() {
             visit(branch, &place.field(junctor).index(index));
@@ -122,8 +122,8 @@ fn for_each_branch(schema: &Schema, place: &Place, visit: &mut dyn FnMut(&Schema
     }
 }
 
-fn check_declared(branch: &Schema, outside: &Schema, place: &Place, findings: &mut Findings) {
-    let mut check_child = |child: &Schema, declared: Option<&Schema>, place: &Place| match declared {
+fn check_declared(branch: &Schema, outside: &Schema, place: &FieldCursor, findings: &mut Findings) {
+    let mut check_child = |child: &Schema, declared: Option<&Schema>, place: &FieldCursor| match declared {
         Some(declared) => check_declared(child, declared, place, findings),
         None => findings.fault(place, "must also be declared outside the branch"),
     };
@@ -136,7 +136,7 @@ fn check_declared(branch: &Schema, outside: &Schema, place: &Place, findings: &m
     for_each_branch(branch, place, &mut |inner, place| check_declared(inner, outside, place, findings));
 }
 
-fn check_list(list: &Schema, place: &Place, findings: &mut Findings) {
+fn check_list(list: &Schema, place: &FieldCursor, findings: &mut Findings) {
     let in_keys = &place.field(LIST_MAP_KEYS);
     let is_map = list.list_type == ListType::Map;
     findings.require(is_map || list.list_keys.is_empty(), in_keys, "needs `x-kubernetes-list-type: map`");

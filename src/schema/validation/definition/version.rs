@@ -7,20 +7,20 @@ use serde_json::Value;
 use super::{defaults, keywords, structure};
 use crate::model::definition::Form;
 use crate::openapi::json::{elements, text};
-use crate::schema::structural::{Place, Schema, Type};
+use crate::schema::structural::{FieldCursor, Schema, Type};
 use crate::schema::validation::Findings;
 
-const MOST_SELECTABLE_FIELDS: usize = 8;
-const LONGEST_WARNING: usize = 256;
+const MAX_SELECTABLE_FIELDS: usize = 8;
+const MAX_WARNING_LEN: usize = 256;
 const COLUMN_TYPES: &[&str] = &["boolean", "date", "integer", "number", "string"];
 const COLUMN_FORMATS: &[&str] = &["", "byte", "date", "date-time", "double", "float", "int32", "int64", "password"];
 
-pub fn check(version: &Value, schema: &Value, form: Form, place: &Place, findings: &mut Findings) {
+pub fn check(version: &Value, schema: &Value, form: Form, place: &FieldCursor, findings: &mut Findings) {
     if let Some(warning) = version["deprecationWarning"].as_str() {
         let place = &place.field("deprecationWarning");
         findings.require(version["deprecated"] == true, place, "needs `deprecated: true`");
         let is_printable = |letter: char| letter == ' ' || !(letter.is_control() || letter.is_whitespace());
-        let is_fit = (1..=LONGEST_WARNING).contains(&warning.len()) && warning.chars().all(is_printable);
+        let is_fit = (1..=MAX_WARNING_LEN).contains(&warning.len()) && warning.chars().all(is_printable);
         findings.require(is_fit, place, "must be one line of 1 to 256 bytes");
     }
     for (index, column) in elements(&version["additionalPrinterColumns"]).iter().enumerate() {
@@ -42,7 +42,13 @@ pub fn check(version: &Value, schema: &Value, form: Form, place: &Place, finding
 }
 
 /// Each stage counts on the one before it, so `None` if one has found a fault.
-fn check_schema(json: &Value, has_status: bool, form: Form, place: &Place, findings: &mut Findings) -> Option<Schema> {
+fn check_schema(
+    json: &Value,
+    has_status: bool,
+    form: Form,
+    place: &FieldCursor,
+    findings: &mut Findings,
+) -> Option<Schema> {
     let earlier_faults = findings.faults.len();
     if json.is_null() {
         findings.missing(place);
@@ -64,7 +70,7 @@ fn check_schema(json: &Value, has_status: bool, form: Form, place: &Place, findi
     Some(schema)
 }
 
-fn check_column(column: &Value, place: &Place, findings: &mut Findings) {
+fn check_column(column: &Value, place: &FieldCursor, findings: &mut Findings) {
     findings.require(!text(&column["name"]).is_empty(), &place.field("name"), "is required");
     for (field, known) in [("type", COLUMN_TYPES), ("format", COLUMN_FORMATS)] {
         if !known.contains(&text(&column[field])) {
@@ -75,7 +81,7 @@ fn check_column(column: &Value, place: &Place, findings: &mut Findings) {
     findings.require(text(&column["jsonPath"]).starts_with('.'), &place.field("jsonPath"), "must start with a dot");
 }
 
-fn check_scale(scale: &Value, place: &Place, findings: &mut Findings) {
+fn check_scale(scale: &Value, place: &FieldCursor, findings: &mut Findings) {
     let roots: [(&str, &[&str]); 3] = [
         ("specReplicasPath", &[".spec."]),
         ("statusReplicasPath", &[".status."]),
@@ -90,7 +96,7 @@ fn check_scale(scale: &Value, place: &Place, findings: &mut Findings) {
     }
 }
 
-fn check_selectable(selectable: &[Value], schema: &Schema, place: &Place, findings: &mut Findings) {
+fn check_selectable(selectable: &[Value], schema: &Schema, place: &FieldCursor, findings: &mut Findings) {
     let mut seen = HashSet::new();
     for (index, field) in selectable.iter().enumerate() {
         let in_field = place.index(index);
@@ -106,5 +112,5 @@ fn check_selectable(selectable: &[Value], schema: &Schema, place: &Place, findin
         findings.require(is_selectable, place, "must lead to a string, a boolean or an integer");
         findings.require(seen.insert(path), place, "is listed twice");
     }
-    findings.require(seen.len() <= MOST_SELECTABLE_FIELDS, place, "there can be 8 at most");
+    findings.require(seen.len() <= MAX_SELECTABLE_FIELDS, place, "there can be 8 at most");
 }

@@ -14,7 +14,7 @@ use crate::serve::handler::access;
 use crate::serve::handler::body::Body;
 use crate::serve::handler::exchange::Exchange;
 use crate::serve::handler::request_info::RequestInfo;
-use crate::sources::{Reading, Scope};
+use crate::sources::{ApiResult, Scope};
 
 const TABLE: &str = "Table";
 const METADATA: &str = "PartialObjectMetadata";
@@ -31,7 +31,7 @@ pub async fn types(
     info: RequestInfo<'_>,
     accept: &HeaderValue,
 ) -> Result<Types, Status> {
-    let Reading::Current(workspace) = access::admit(exchange, scope, false).await? else {
+    let ApiResult::Current(workspace) = access::admit(exchange, scope, false).await? else {
         return Err(scope.forbidden());
     };
     let all = kinds(&workspace.apis.set);

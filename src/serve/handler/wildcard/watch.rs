@@ -23,7 +23,7 @@ use crate::serve::handler::streams::{self, Permit};
 use crate::sources::{EndpointLookup, Scope, Wildcard};
 use crate::util::budget::Owner;
 
-const LARGEST_BATCH: usize = 64 << 10;
+const MAX_BATCH_BYTES: usize = 64 << 10;
 /// This keeps what a watch remembers of its consumers to about 130 KiB.
 const MAX_REMEMBERED_CONSUMERS: usize = 7000;
 /// Once one endpoint has ended its watch, the others get this long to deliver what they have and end theirs.
@@ -154,7 +154,7 @@ impl Watch {
         }
         while self.end.is_none()
             && !self.endpoints.is_empty()
-            && self.merger.batch_size() < LARGEST_BATCH
+            && self.merger.batch_size() < MAX_BATCH_BYTES
             && let Some(line) = self.lines.next().now_or_never()
         {
             self.add(line);

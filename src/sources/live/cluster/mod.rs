@@ -11,7 +11,7 @@ use super::client::KubeClient;
 use super::feed::{self, Feed, paths};
 use super::startup::require_list;
 use crate::catalog::object::Kind;
-use crate::catalog::{Rules, Store};
+use crate::catalog::{SourceKind, Store};
 use crate::model::status::Status;
 use crate::model::target::Target;
 use crate::net::tls::client::Trust;
@@ -34,7 +34,7 @@ pub async fn start(
     trust: Trust,
     health: &Arc<Health>,
 ) -> anyhow::Result<Box<dyn Source>> {
-    let store = SharedStore::new(Store::new(Rules::Cluster));
+    let store = SharedStore::new(Store::new(SourceKind::Cluster));
     load(&client, &store, health).await?;
     let upstream = upstream.unwrap_or_else(|| client.url().clone().into());
     Ok(Box::new(Cluster { store, upstream, trust }))
@@ -43,7 +43,7 @@ pub async fn start(
 /// Returns once the store has the cluster's APIs, and keeps it current. A failure leaves nothing running.
 pub async fn load(client: &KubeClient, store: &SharedStore, health: &Arc<Health>) -> anyhow::Result<()> {
     require_list(client, paths::CRDS, RIGHTS, health).await?;
-    let crds = feed::start(Feed::new(Kind::Crd, client, &[paths::CRDS], Rules::Cluster), store, health);
+    let crds = feed::start(Feed::new(Kind::Crd, client, &[paths::CRDS], SourceKind::Cluster), store, health);
     crds.listed().await;
     super::builtins::follow(ClusterBuiltins::new(client.clone(), store.clone()), store.clone(), health).await?;
     crds.keep();

@@ -18,7 +18,7 @@ use crate::sources::discovery::Index;
 use crate::sources::live::client::KubeClient;
 
 /// Kubernetes' own can come up as rarely as one time in eight.
-const MOST_TRIES: usize = 64;
+const MAX_TRIES: usize = 64;
 const TRIES_AT_ONCE: usize = 16;
 const PATIENCE: Duration = Duration::from_secs(1);
 /// For one that no try has brought.
@@ -65,7 +65,7 @@ impl RouteRoots {
 /// Another server's, if Kubernetes has none.
 async fn read_own(client: &KubeClient, key: &str, own_info: &Value) -> Option<Published> {
     let first = stream::once(try_once(client, key));
-    let others = stream::repeat_with(|| try_once(client, key)).take(MOST_TRIES - 1).buffer_unordered(TRIES_AT_ONCE);
+    let others = stream::repeat_with(|| try_once(client, key)).take(MAX_TRIES - 1).buffer_unordered(TRIES_AT_ONCE);
     let mut tries = first.chain(others).boxed();
     let mut anothers = None;
     while let Some(outcome) = tries.next().await {

@@ -51,7 +51,7 @@ fn workspace_of(context: &str) -> anyhow::Result<Name> {
     let allowed = |letter: char| if letter.is_ascii_alphanumeric() { letter.to_ascii_lowercase() } else { '-' };
     let spelled: String = context.chars().map(allowed).collect();
     let mut name = spelled.trim_start_matches('-').to_owned();
-    name.truncate(path::LONGEST_SEGMENT);
+    name.truncate(path::MAX_SEGMENT_LEN);
     let name = name.trim_end_matches('-');
     ensure!(!name.is_empty(), "the context {context:?} has no letter or digit to name a workspace by: rename it");
     Ok(path::join(&ROOT, name))

@@ -7,7 +7,7 @@ use std::time::Duration;
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
-use crate::catalog::{Rules, Store, Workspace};
+use crate::catalog::{SourceKind, Store, Workspace};
 use crate::model::path::{Name, ROOT};
 use crate::model::status::Status;
 use crate::model::target::Target;
@@ -48,7 +48,7 @@ struct Server {
 
 /// What all members load with.
 pub struct Loader {
-    pub tls: tls::client::Settings,
+    pub tls: tls::client::UpstreamTlsConfig,
     /// Loading takes far more memory than is kept, so only a few load at once.
     pub turns: Semaphore,
 }
@@ -58,7 +58,7 @@ impl Member {
         let health = health.of_part(name);
         let member = Arc::new(Self {
             name: name.clone(),
-            store: SharedStore::new(Store::new(Rules::Cluster)),
+            store: SharedStore::new(Store::new(SourceKind::Cluster)),
             server: OnceLock::new(),
             is_loaded: AtomicBool::new(false),
             loading: health.feed("loading"),

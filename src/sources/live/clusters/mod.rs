@@ -31,7 +31,7 @@ struct Clusters {
 }
 
 /// Returns once each cluster has loaded, or has turned out to be away.
-pub async fn start(contexts: &Contexts, tls: tls::client::Settings, health: &Arc<Health>) -> Box<dyn Source> {
+pub async fn start(contexts: &Contexts, tls: tls::client::UpstreamTlsConfig, health: &Arc<Health>) -> Box<dyn Source> {
     let loader = Arc::new(Loader { tls, turns: Semaphore::new(LOADS_AT_ONCE) });
     let start = |(name, credentials): (&Name, _)| (name.clone(), Member::start(name, credentials, &loader, health));
     let members: BTreeMap<_, _> = contexts.credentials().map(start).collect();

@@ -13,7 +13,7 @@ use crate::net::fetch::{self, Failure};
 use crate::sources::discovery::{self, Surveyor};
 use crate::sources::health::FeedHealth;
 use crate::sources::live::client::KubeClient;
-use crate::util::builders::Builders;
+use crate::util::build_pool::BuildPool;
 
 const PATIENCE: Duration = Duration::from_secs(5);
 
@@ -46,7 +46,7 @@ pub struct EndpointApis {
 
 impl EndpointApis {
     pub fn new(health: FeedHealth) -> Self {
-        Self { surveyor: Surveyor::new(32 << 20, Builders::new()), discovered: None, claimed_builtins: None, health }
+        Self { surveyor: Surveyor::new(32 << 20, BuildPool::new()), discovered: None, claimed_builtins: None, health }
     }
 
     /// The built-in and the custom APIs, by the first of `servers` that answers.

@@ -11,7 +11,7 @@ use super::endpoint_apis::{ClaimedResource, EndpointApis};
 use crate::catalog::PROVIDER;
 use crate::catalog::object::Kind;
 use crate::catalog::read::NO_CLUSTER;
-use crate::catalog::{Key, Rules, Store};
+use crate::catalog::{Key, SourceKind, Store};
 use crate::model::path::Name;
 use crate::model::target::Target;
 use crate::sources::health::Health;
@@ -85,7 +85,7 @@ impl EndpointWatcher {
 
     fn start(&self, url: &Arc<Target>) -> FollowedEndpoint {
         let client = self.client.at(Target::clone(url)).below("/clusters/*");
-        let mut feed = Feed::new(Kind::Binding, &client, &[BINDINGS], Rules::Kcp);
+        let mut feed = Feed::new(Kind::Binding, &client, &[BINDINGS], SourceKind::Kcp);
         feed.name = format!("consumers at {url}");
         feed.reader.endpoint = Some(url.clone());
         feed.reader.home = Err(NO_CLUSTER.into());

@@ -8,10 +8,10 @@ use percent_encoding::{CONTROLS, utf8_percent_encode};
 use serde_json::Value;
 
 use crate::catalog::PROVIDER;
-use crate::catalog::object::{Body, ExportReference, Kind, Object};
+use crate::catalog::object::{ExportReference, Kind, Object, ObjectData};
 use crate::catalog::read::Reader;
 use crate::catalog::routing::ExportId;
-use crate::catalog::{Rules, SliceRef};
+use crate::catalog::{SliceRef, SourceKind};
 use crate::model::path::{self, Name};
 use crate::model::target::Target;
 use crate::net::fetch;
@@ -94,10 +94,10 @@ impl Provider {
     pub async fn follow(&self, own: &KubeClient, store: &SharedStore, health: &Arc<Health>) -> anyhow::Result<()> {
         require_list(&self.client, paths::SCHEMAS, RIGHTS, health).await?;
 
-        let slice = Feed::new(Kind::Slice, own, &[paths::SLICES], Rules::Cluster).only_named(&self.slice.name);
+        let slice = Feed::new(Kind::Slice, own, &[paths::SLICES], SourceKind::Cluster).only_named(&self.slice.name);
         let feeds = [
-            Feed::new(Kind::Export, &self.client, &paths::EXPORTS, Rules::Cluster).only_named(&self.export.name),
-            Feed::new(Kind::Schema, &self.client, &[paths::SCHEMAS], Rules::Cluster),
+            Feed::new(Kind::Export, &self.client, &paths::EXPORTS, SourceKind::Cluster).only_named(&self.export.name),
+            Feed::new(Kind::Schema, &self.client, &[paths::SCHEMAS], SourceKind::Cluster),
             Feed { optional: true, may_be_forbidden: !self.slice.is_explicit, ..slice },
         ];
         let start = |mut feed: Feed| {
@@ -113,11 +113,11 @@ impl Provider {
 
 /// The export that a slice in `workspace` is for.
 fn export_of(slice: &[u8], workspace: Name) -> anyhow::Result<Option<ExportReference>> {
-    let reader = Reader { home: Ok(workspace), ..Reader::new(Rules::Cluster) };
+    let reader = Reader { home: Ok(workspace), ..Reader::new(SourceKind::Cluster) };
     let reading = reader.read(Kind::Slice, &String::from_utf8_lossy(slice));
     let object = reading.and_then(|reading| reading.object).map_err(anyhow::Error::msg)?;
     Ok(match object.as_deref() {
-        Some(Object { body: Body::Slice(slice), .. }) => Some(slice.export.clone()),
+        Some(Object { body: ObjectData::Slice(slice), .. }) => Some(slice.export.clone()),
         _ => None,
     })
 }

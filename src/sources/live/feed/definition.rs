@@ -1,6 +1,6 @@
 //! What a feed lists and watches, and where.
 
-use crate::catalog::Rules;
+use crate::catalog::SourceKind;
 use crate::catalog::object::Kind;
 use crate::catalog::read::Reader;
 use crate::model::discovery::strings;
@@ -29,7 +29,7 @@ pub struct Cursor {
 }
 
 impl Feed {
-    pub fn new(kind: Kind, client: &KubeClient, paths: &[&str], rules: Rules) -> Self {
+    pub fn new(kind: Kind, client: &KubeClient, paths: &[&str], source_kind: SourceKind) -> Self {
         Self {
             name: format!("{}s", kind.name()),
             client: client.clone(),
@@ -38,7 +38,7 @@ impl Feed {
             selector: None,
             optional: false,
             may_be_forbidden: false,
-            reader: Reader::new(rules),
+            reader: Reader::new(source_kind),
         }
     }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use foldhash::HashSet;
 use parking_lot::Mutex;
 
-use crate::catalog::object::{Body, Kind, Object};
+use crate::catalog::object::{Kind, Object, ObjectData};
 use crate::catalog::read::{Envelope, Reader};
 use crate::catalog::{Entry, FeedState, Key, ListGeneration, Origin, Position, Store};
 use crate::net::fetch::Failure;
@@ -135,7 +135,7 @@ impl Sink {
                 match store.find(key).iter().find(|old| old.origin == origin) {
                     Some(last_good) if !must_be_current => Some(Entry { position, ..last_good.clone() }),
                     _ if must_be_current || matches!(key.kind, Kind::Crd | Kind::Binding | Kind::Shard) => {
-                        let body = Body::Excluded(format!("specgate cannot read it: {cause}").into());
+                        let body = ObjectData::Excluded(format!("specgate cannot read it: {cause}").into());
                         Some(entry(Arc::new(Object { name: key.name.clone(), body }), created))
                     }
                     _ => None,
@@ -196,13 +196,13 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::catalog::Rules;
+    use crate::catalog::SourceKind;
 
     const FIRST: ListGeneration = ListGeneration::FIRST;
 
     fn sink() -> Sink {
-        let store = SharedStore::new(Store::new(Rules::Kcp));
-        Sink::new("test", Kind::LogicalCluster, Reader::new(Rules::Kcp), &store)
+        let store = SharedStore::new(Store::new(SourceKind::Kcp));
+        Sink::new("test", Kind::LogicalCluster, Reader::new(SourceKind::Kcp), &store)
     }
 
     fn tell(sink: &Sink, generation: ListGeneration, via: Via, cluster: &str, is_deleted: bool) {

@@ -20,7 +20,7 @@ use crate::catalog::read::Envelope;
 use crate::net::fetch::Failure;
 use crate::sources::live::backoff::Backoff;
 
-const LARGEST_EVENT: usize = 256 << 20;
+const MAX_EVENT_BYTES: usize = 256 << 20;
 
 /// How one request for a watch ended.
 enum Ending {
@@ -92,7 +92,7 @@ impl Watch<'_> {
             let data_start = pending.len();
             pending.extend_from_slice(&data);
             let Some(last_newline) = memchr::memrchr(b'\n', &data) else {
-                if pending.len() > LARGEST_EVENT {
+                if pending.len() > MAX_EVENT_BYTES {
                     return Ok(Ending::Expired);
                 }
                 continue;

@@ -14,7 +14,7 @@ use super::client::KubeClient;
 use super::feed::{self, Feed};
 use super::startup::{require_list, until_answered};
 use crate::catalog::object::Kind;
-use crate::catalog::{Rules, Store};
+use crate::catalog::{SourceKind, Store};
 use crate::model::path::{self, ExportName, ROOT};
 use crate::model::status::Status;
 use crate::model::target::Target;
@@ -53,8 +53,8 @@ pub async fn start(
     let root = root_shard.below("/clusters/root");
     let tenancy_identity = tenancy_identity(&root, health).await?;
 
-    let store = SharedStore::new(Store::new(Rules::Kcp));
-    let shards = feed::start(Feed::new(Kind::Shard, &root, &[SHARDS], Rules::Kcp), &store, health);
+    let store = SharedStore::new(Store::new(SourceKind::Kcp));
+    let shards = feed::start(Feed::new(Kind::Shard, &root, &[SHARDS], SourceKind::Kcp), &store, health);
     shards.listed().await;
     shards.keep();
     let count = store.catalog().routing().shards.len();
@@ -129,7 +129,7 @@ impl Upstreams for Mirror {
 
     /// The shard of the nearest known ancestor, which resolves a mount as the front-proxy would. A mount's own URL is
     /// its tenant's to write, so specgate sends nothing there.
-    fn way_past_upstream(&self, scope: &Scope) -> Option<Destination<'_>> {
+    fn direct_destination(&self, scope: &Scope) -> Option<Destination<'_>> {
         let catalog = self.store.catalog();
         let from_ancestor = catalog.identify(scope.name);
         let (ancestor, _) = from_ancestor.split_once(':')?;

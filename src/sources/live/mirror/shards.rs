@@ -8,7 +8,7 @@ use futures_util::future::join_all;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::catalog::Rules;
+use crate::catalog::SourceKind;
 use crate::catalog::object::Kind;
 use crate::catalog::read::NO_CLUSTER;
 use crate::model::path::{Name, ROOT};
@@ -74,7 +74,7 @@ impl ShardWatcher {
     async fn mirror(self: Arc<Self>, shard: Name, url: Target, settled: CancellationToken) {
         let client = self.root_shard.at(url).below("/clusters/*");
         let start = |kind: Kind, paths: &[&str]| {
-            let mut feed = Feed::new(kind, &client, paths, Rules::Kcp);
+            let mut feed = Feed::new(kind, &client, paths, SourceKind::Kcp);
             feed.name = format!("{} of shard {shard}", feed.name);
             feed.reader.shard = Some(shard.clone());
             feed.reader.home = Err(NO_CLUSTER.into());

@@ -41,7 +41,7 @@ fn give_back_memory() {
     }
 }
 
-pub struct Builders {
+pub struct BuildPool {
     /// Bounds the memory that builds take.
     budget: Arc<Budget>,
     microseconds_used: moka::sync::Cache<Owner, Arc<AtomicU64>>,
@@ -54,8 +54,8 @@ pub struct Builder {
     microseconds_used: Arc<AtomicU64>,
 }
 
-impl Builders {
-    /// One workspace can keep every core busy, and still leaves builders for others.
+impl BuildPool {
+    /// One workspace can keep every core busy, and still leaves threads for others.
     pub fn new() -> Arc<Self> {
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
         Arc::new(Self {

@@ -1,7 +1,7 @@
 //! How far objects are believed, which depends on what has checked them before.
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Rules {
+pub enum SourceKind {
     /// Objects need no status, and specgate decides what kcp's controllers would.
     Manifests,
     /// Only what kcp has recorded in statuses counts.
