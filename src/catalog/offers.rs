@@ -11,8 +11,8 @@ use super::view::View;
 use super::workspace::{Offer, Revision};
 use crate::model::api::{Verbs, qualified_name};
 use crate::model::embedded::KCP_APIS;
-use crate::model::interner::Interner;
 use crate::model::path::ROOT;
+use crate::util::weak_map::Interner;
 
 /// Where kcp keeps the CRD of each bound schema, named by the schema's UID.
 pub const BOUND_CRDS: &str = "system:bound-crds";

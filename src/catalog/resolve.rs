@@ -16,8 +16,8 @@ use super::workspace::{Offer, Workspace, WorkspaceApis};
 use crate::model::api::Api;
 use crate::model::api_set::{ApiSetBuilder, Clash, Foundation};
 use crate::model::digest::Digest;
-use crate::model::interner::Interner;
 use crate::model::path::{Name, ROOT};
+use crate::util::weak_map::Interner;
 
 pub struct Resolver<'a> {
     pub view: View<'a>,

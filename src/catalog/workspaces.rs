@@ -19,8 +19,8 @@ use super::view::View;
 use super::workspace::{Workspace, WorkspaceApis};
 use super::{collect_routing, endpoint_sets};
 use crate::model::builtins::Builtins;
-use crate::model::interner::Interner;
 use crate::model::path::{self, Name, ROOT};
+use crate::util::weak_map::Interner;
 
 pub struct Workspaces {
     source_kind: SourceKind,

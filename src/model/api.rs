@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::authored::{Authored, AuthoredVersion};
 use super::digest::Digest;
 use super::discovery::{ApiResource, null_as_default, strings};
-use super::interner::Interner;
+use crate::util::weak_map::Interner;
 
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
 #[serde(rename_all = "camelCase")]

@@ -9,12 +9,12 @@ use serde_json::Value;
 use super::api::Api;
 use super::digest::Digest;
 use super::discovery::Group;
-use super::interner::Interner;
 use crate::openapi::commons::Commons;
 use crate::openapi::json::{self, Object, elements, text};
 use crate::openapi::merge::Spec;
 use crate::openapi::names::{group_version_path, plural_in};
 use crate::openapi::schema::GVK;
+use crate::util::weak_map::Interner;
 
 /// A v3 document, as compact JSON.
 #[derive(Clone, Debug)]

@@ -8,7 +8,6 @@ pub mod definition;
 pub mod digest;
 pub mod discovery;
 pub mod embedded;
-pub mod interner;
 pub mod path;
 pub mod recover;
 pub mod selector;

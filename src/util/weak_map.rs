@@ -1,9 +1,10 @@
 //! Finds values by key for as long as anything else holds them, so that none is in memory twice.
 
-use std::hash::Hash;
-use std::sync::{Arc, Weak};
+use std::hash::{BuildHasher, Hash};
+use std::sync::{Arc, LazyLock, Weak};
 
 use foldhash::HashMap;
+use foldhash::fast::RandomState;
 use parking_lot::Mutex;
 
 pub struct WeakMap<K, V>(Mutex<Table<K, V>>);
@@ -40,6 +41,25 @@ impl<K: Hash + Eq, V> WeakMap<K, V> {
     }
 }
 
+/// Keeps one copy of equal values, by their hash.
+pub type Interner<V> = WeakMap<u64, V>;
+
+impl<V: Hash + Eq> Interner<V> {
+    pub fn intern(&self, value: V) -> Arc<V> {
+        static HASHER: LazyLock<RandomState> = LazyLock::new(RandomState::default);
+        let hash = HASHER.hash_one(&value);
+        match self.get(&hash) {
+            Some(known) if *known == value => known,
+            _ => {
+                let new = Arc::new(value);
+                let kept = self.get_or_insert_with(hash, || new.clone());
+                // Another value can have the same hash.
+                if kept == new { kept } else { new }
+            }
+        }
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -53,5 +73,16 @@ mod tests {
         }
         assert!(Arc::ptr_eq(&kept, &map.get_or_insert_with(-1, || Arc::new("another"))));
         assert!(map.get(&9_999).is_none() && map.0.lock().entries.len() < 100);
+    }
+
+    #[test]
+    fn equal_values_are_shared_and_unused_ones_forgotten() {
+        let interner = Interner::default();
+        let kept = interner.intern(-1);
+        for number in 0..10_000 {
+            interner.intern(number);
+        }
+        assert!(Arc::ptr_eq(&kept, &interner.intern(-1)));
+        assert!(interner.0.lock().entries.len() < 100);
     }
 }

@@ -13,11 +13,11 @@ use crate::catalog::object::{
 use crate::catalog::source_kind::SourceKind;
 use crate::model::api::{Names, Verbs};
 use crate::model::definition::{Defined, DefinitionSpec, Form};
-use crate::model::interner::Interner;
 use crate::model::path::Name;
 use crate::model::selector::{Labels, Selector};
 use crate::model::target::Target;
 use crate::openapi::json::text;
+use crate::util::weak_map::Interner;
 
 /// Go writes an empty list as `null` as often as it leaves it out.
 type List<T> = Option<Vec<T>>;

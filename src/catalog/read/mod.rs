@@ -12,9 +12,9 @@ use self::envelope::{Annotations, Text, valid_path};
 use super::object::{Kind, Object, ObjectData};
 use super::source_kind::SourceKind;
 use super::table::Key;
-use crate::model::interner::Interner;
 use crate::model::path::{self, Name, ROOT, SEGMENT_RULE};
 use crate::model::target::Target;
+use crate::util::weak_map::Interner;
 
 /// Why an object from a list across clusters has no home.
 pub const NO_CLUSTER: &str = "it has no kcp.io/cluster annotation";
