@@ -86,7 +86,7 @@ fn load(name: &Path, arguments: &Diff) -> anyhow::Result<Loaded> {
         }
         _ => apis::inputs(&[name.to_owned()])?,
     };
-    let tree = arguments.selection.read(inputs, Purpose::Validate_);
+    let tree = arguments.selection.read(inputs, Purpose::Validate);
     ensure!(
         !tree.is_incomplete,
         "not all of {} can be read, and what is left out would look removed or added",

@@ -6,7 +6,7 @@ use crate::manifests::documents::{self, Found, Manifest};
 use crate::manifests::outline::{self, Outline};
 use crate::manifests::tree;
 use crate::model::embedded::BUILTINS;
-use crate::schema::validation::{self, Validate_, Verdict};
+use crate::schema::validation::{self, Validator, Verdict};
 
 /// With as deep a stack as `validate` has.
 static THREAD: LazyLock<ThreadPool> =
@@ -18,7 +18,7 @@ pub fn objects(data: &[u8]) {
     THREAD.install(|| {
         let mut apis = Vec::new();
         for_each_manifest(text, |_, manifest| apis.extend(tree::api_of(&manifest)));
-        let judge = Validate_::new(apis, Box::new(|| BUILTINS.clone()));
+        let judge = Validator::new(apis, Box::new(|| BUILTINS.clone()));
         for_each_manifest(text, |line, manifest| {
             let Ok(mut object) = validation::parse(manifest.json, &mut false) else { return };
             let Verdict::Judged(findings) = judge.judge(&mut object) else { return };

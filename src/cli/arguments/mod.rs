@@ -45,7 +45,7 @@ pub enum Command {
   specgate export crds/ --document site --title 'Widgets API' --out public/
   specgate export ./workspaces --workspace root:acme --out docs/")]
     Export(Export),
-    /// Validate_ objects as the API server judges a create. Exits with 1 if one is invalid, and with 2 if it cannot tell
+    /// Validate objects as the API server does for a create. Exits with 1 if one is invalid, and with 2 if it cannot tell
     #[command(after_help = "Examples:
   specgate validate --schemas config/crd config/samples
   helm template ./chart --include-crds | specgate validate -

@@ -19,7 +19,7 @@ use crate::manifests::input::Given;
 use crate::manifests::tree::Purpose;
 use crate::model::api::Api;
 use crate::model::embedded::KCP_APIS;
-use crate::schema::validation::{LazyBuiltins, Validate_};
+use crate::schema::validation::{LazyBuiltins, Validator};
 use crate::util::text::one_line;
 
 /// The APIs that the flags name.
@@ -47,7 +47,7 @@ pub fn run(arguments: &Validate) -> anyhow::Result<ExitCode> {
     }
     let mut apis = among_objects;
     add_lacking(&mut apis, known.apis.iter());
-    let judge = Validate_::new(apis, known.builtins);
+    let judge = Validator::new(apis, known.builtins);
 
     let mut report = Report::start(arguments.output, arguments.ignore_missing_schemas)?;
     stream::map_in_order(&given, |piece| objects::judge(piece, &judge), |outcomes| report.add(outcomes))?;
@@ -65,7 +65,7 @@ fn known(Validate { schemas, source, .. }: &Validate) -> anyhow::Result<Known> {
     if schemas.is_empty() {
         ensure!(!selection.is_given(), "--workspace and --apiexport choose among the files of --schemas");
     } else {
-        let tree = selection.read(apis::inputs(schemas)?, Purpose::Validate_);
+        let tree = selection.read(apis::inputs(schemas)?, Purpose::Validate);
         is_incomplete = tree.is_incomplete;
         apis.extend(selection.choose(&tree)?.apis().cloned());
     }

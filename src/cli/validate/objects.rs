@@ -13,7 +13,7 @@ use crate::manifests::tree;
 use crate::model::api::Api;
 use crate::openapi::json::{elements, text};
 use crate::schema::structural::FieldCursor;
-use crate::schema::validation::{self, Finding, Validate_, Verdict};
+use crate::schema::validation::{self, Finding, Validator, Verdict};
 
 const MAX_REQUEST_BYTES: usize = 3 << 20;
 
@@ -44,7 +44,7 @@ pub fn definitions(part: Part) -> Vec<Arc<Api>> {
     apis
 }
 
-pub fn judge(part: Part, judge: &Validate_) -> Vec<Outcome> {
+pub fn judge(part: Part, judge: &Validator) -> Vec<Outcome> {
     if let Some(folder) = part.input.templates.clone().filter(|_| is_template(&part)) {
         return vec![Outcome::Templates(folder)];
     }
@@ -77,7 +77,7 @@ pub fn judge(part: Part, judge: &Validate_) -> Vec<Outcome> {
 struct Judging<'a> {
     file: &'a Arc<Path>,
     lines_before: usize,
-    judge: &'a Validate_,
+    judge: &'a Validator,
     /// Of the current document, once something in it has had to be found.
     outline: Option<Outline>,
     outcomes: Vec<Outcome>,

@@ -21,7 +21,7 @@ pub enum Purpose {
     /// The same, and definitions are judged as a server would judge them.
     Check,
     /// Only what decides the APIs is read, and as kubectl reads it.
-    Validate_,
+    Validate,
 }
 
 pub struct Object {
@@ -73,7 +73,7 @@ impl Parsed {
             Ok(text) if file::is_json(&name) || documents::is_json(text) => {
                 documents::json(text, &mut |line, found| parsed.add(line, found))
             }
-            Ok(text) if purpose == Purpose::Validate_ => {
+            Ok(text) if purpose == Purpose::Validate => {
                 let mut warnings = Vec::new();
                 let warn = &mut |line, message| warnings.push(problem(&name, line, message));
                 outline::for_each_as_kubectl_reads(text, warn, |written, first_line| {
@@ -88,7 +88,7 @@ impl Parsed {
 
     fn add(&mut self, line: usize, found: Found) {
         match found.and_then(|manifest| Ok(file::kind_of(&manifest)?.map(|kind| (kind, manifest)))) {
-            Ok(Some((kind, _))) if self.purpose == Purpose::Validate_ && !kind.affects_apis() => {}
+            Ok(Some((kind, _))) if self.purpose == Purpose::Validate && !kind.affects_apis() => {}
             Ok(Some((kind, manifest))) => self.add_object(line, kind, manifest),
             Ok(None) => {}
             Err(message) => self.unreadable.push(problem(&self.input.name, line, message)),

@@ -34,7 +34,7 @@ enum Kind {
     Unknown(Vec<String>),
 }
 
-pub struct Validate_ {
+pub struct Validator {
     /// By kind.
     custom: HashMap<String, Vec<Arc<Api>>>,
     builtins: LazyBuiltins,
@@ -42,7 +42,7 @@ pub struct Validate_ {
     kinds: DashMap<(String, String), Arc<OnceLock<Kind>>>,
 }
 
-impl Validate_ {
+impl Validator {
     /// Of APIs with one kind and version, the first counts.
     pub fn new(apis: impl IntoIterator<Item = Arc<Api>>, builtins: LazyBuiltins) -> Self {
         let mut custom = HashMap::<String, Vec<Arc<Api>>>::new();

@@ -16,7 +16,7 @@ mod values;
 pub use self::custom::CustomKind;
 pub use self::custom::accepts_alone;
 pub use self::findings::{Finding, Findings, quoted};
-pub use self::judge::{LazyBuiltins, Validate_, Verdict};
+pub use self::judge::{LazyBuiltins, Validator, Verdict};
 pub use self::parse::parse;
 
 #[cfg(test)]
