@@ -33,7 +33,7 @@ impl ExportScopes {
     /// A lone shard's advertised URL may be one that only leads back here.
     fn way_to(&self, export: &ExportId, endpoint: &Arc<Target>) -> Arc<Target> {
         match &self.upstream {
-            Some(upstream) if self.is_mirror && self.catalog.routing().shards.len() == 1 => {
+            Some(upstream) if self.catalog.endpoint_sets.get(export).is_single_shard => {
                 export.address_at(upstream).into()
             }
             _ => endpoint.clone(),

@@ -358,6 +358,7 @@ async fn a_mirror_notices_a_deleted_shard_by_its_workspaces_alone() {
     assert_eq!(clusters_in(&list(&kcp.mirror(&[]).await).await), ["ca", "cb"]);
     on_shard("b", "second");
     kcp.delete("root", "shards", "second");
+    kcp.set_fault(|seen| seen.path.starts_with("/front/services/").then(|| status(404, "not mapped")));
     let server = kcp.mirror(&[]).await;
     list(&server).await.assert_status(503, &["has no Shard object"]);
     kcp.put("root", shard("second", json!({"baseURL": kcp.url("second")})));

@@ -66,7 +66,7 @@ impl<'a> Shards<'a> {
         let gap = migration.or_else(|| unknown().map(Gap::Unknown));
         let mut set = EndpointSet::new(urls, gap);
         set.unbound = unbound;
-        set.is_single_shard = self.routing.shards.len() == 1;
+        set.is_single_shard = self.routing.shards.len() == 1 && set.gap.is_none();
         set
     }
 
