@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use anyhow::bail;
 use foldhash::{HashMap, HashSet};
 
 use super::object::{Endpoint, Shard, Slice};
@@ -79,7 +80,7 @@ impl Routing {
     }
 
     /// The one URL that serves `export` on `shard`, or why there is none. URLs are shards, not replicas.
-    pub fn endpoint(&self, export: &ExportId, shard: Option<&str>) -> Result<Arc<Target>, String> {
+    pub fn endpoint(&self, export: &ExportId, shard: Option<&str>) -> anyhow::Result<Arc<Target>> {
         let unknown = Endpoints::default();
         let known = self.exports.get(export).unwrap_or(&unknown);
         let candidates = match shard.and_then(|name| self.shards.get(name)) {
@@ -94,7 +95,7 @@ impl Routing {
             0 => String::new(),
             count => format!("; {count} more are ignored, as they are no Shard's virtual workspace"),
         };
-        Err(format!("APIExport {:?} in {} ({}) {cause}{ignored}", export.name, export.workspace, known.origin()))
+        bail!("APIExport {:?} in {} ({}) {cause}{ignored}", export.name, export.workspace, known.origin())
     }
 
     fn why_none_fits(&self, all: &[Endpoint], candidates: &[&Endpoint], shard: Option<&str>) -> String {

@@ -236,7 +236,7 @@ fn an_exports_endpoint_is_its_providers_to_say() {
         let routing = load(SourceKind::Kcp, &[&steps[..], &shards].concat(), true).catalog().routing();
         let found = match routing.endpoint(&ExportId { workspace: "p".into(), name: "things".into() }, None) {
             Ok(url) => url.to_string(),
-            Err(cause) => cause,
+            Err(cause) => cause.to_string(),
         };
         assert!(found.ends_with(expected), "{found}");
     }

@@ -126,10 +126,10 @@ impl<'a> Collector<'a> {
         }
     }
 
-    fn read(&mut self, kind: Kind, manifest: &Manifest) -> Result<ParsedObject, String> {
+    fn read(&mut self, kind: Kind, manifest: &Manifest) -> anyhow::Result<ParsedObject> {
         let reading = self.reader.read(kind, manifest.json);
         let cause = reading.as_ref().map_or_else(Some, |reading| reading.object.as_ref().err());
-        let is_repeated_key = cause.is_some_and(|cause| documents::is_repeated_key(cause));
+        let is_repeated_key = cause.is_some_and(|cause| documents::is_repeated_key(&cause.to_string()));
         let written = manifest.written;
         if (is_repeated_key || written.has_repeated_key)
             && self.warned_of.replace(written.lines_before) != Some(written.lines_before)
@@ -141,7 +141,7 @@ impl<'a> Collector<'a> {
             self.contents.warnings.extend(warnings);
         }
         if is_repeated_key {
-            self.reader.read(kind, &documents::without_repeated_keys(manifest.json)?)
+            self.reader.read(kind, &documents::without_repeated_keys(manifest.json).map_err(anyhow::Error::msg)?)
         } else {
             reading
         }

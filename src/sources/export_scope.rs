@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use anyhow::Context;
+
 use super::scope::{Addressing, ApiServer, Apis, Destination, ExportScope, ResourceName, Scope, Upstreams, Wildcard};
 use crate::catalog::routing::ExportId;
 use crate::catalog::{Catalog, Workspace};
@@ -47,13 +49,14 @@ fn endpoint_of(
     export: &ExportId,
     catalog: &Catalog,
     is_mirror: bool,
-) -> Result<Arc<Target>, String> {
+) -> anyhow::Result<Arc<Target>> {
     let routing = catalog.routing();
     if !is_mirror {
         return routing.endpoint(export, consumer.shard.as_deref());
     }
     let name = consumer.shard.as_deref().unwrap_or_default();
-    let shard = routing.shards.get(name).ok_or_else(|| format!("the consumer's shard {name:?} has no Shard object"))?;
+    let shard =
+        routing.shards.get(name).with_context(|| format!("the consumer's shard {name:?} has no Shard object"))?;
     Ok(export.address_at(&shard.virtual_workspace_url).into())
 }
 
@@ -93,7 +96,8 @@ impl Upstreams for ExportScopes {
         }
         let unknown = || scope.during_outage().unwrap_or_else(|| Status::no_consumer(scope.name));
         let endpoint = endpoint_of(scope.consumer().ok_or_else(unknown)?, export, &self.catalog, self.is_mirror);
-        Ok(Destination::endpoint(self.way_to(export, &endpoint.map_err(Status::unavailable)?), &self.trust))
+        let endpoint = endpoint.map_err(|cause| Status::unavailable(cause.to_string()))?;
+        Ok(Destination::endpoint(self.way_to(export, &endpoint), &self.trust))
     }
 
     fn wildcard(&self, scope: &Scope, resource: ResourceName) -> Option<Wildcard<'_>> {

@@ -244,7 +244,7 @@ impl<'a> Destination<'a> {
         catalog: &Catalog,
         trust: &'a Trust,
     ) -> Result<Self, Status> {
-        let target = catalog.routing().endpoint(export, workspace.shard.as_deref()).map_err(Status::unavailable)?;
-        Ok(Self::endpoint(target, trust))
+        let target = catalog.routing().endpoint(export, workspace.shard.as_deref());
+        Ok(Self::endpoint(target.map_err(|cause| Status::unavailable(cause.to_string()))?, trust))
     }
 }

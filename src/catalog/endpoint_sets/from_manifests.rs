@@ -19,7 +19,7 @@ fn missing_part(routing: &Routing, export: &ExportId, listed: &Endpoints, placem
     let is_described = |shard: &str| routing.shards.contains_key(shard);
     let mut described = shards.keys().flatten().filter(|shard| is_described(shard));
     if let Some(cause) = described.find_map(|shard| routing.endpoint(export, Some(shard)).err()) {
-        return Some(cause);
+        return Some(cause.to_string());
     }
     let is_partitioned = !listed.slices.is_empty() && !listed.has_whole_slice;
     let are_all_placed = !shards.is_empty() && shards.keys().all(|shard| shard.as_deref().is_some_and(is_described));

@@ -2,6 +2,7 @@
 
 use std::net::IpAddr;
 
+use anyhow::anyhow;
 use serde::Deserialize;
 
 use super::envelope::{Envelope, parse};
@@ -26,7 +27,7 @@ fn ports(specs: Option<Vec<PortSpec>>) -> Vec<Port> {
     .collect()
 }
 
-pub fn service(envelope: &Envelope) -> Result<ObjectData, String> {
+pub fn service(envelope: &Envelope) -> anyhow::Result<ObjectData> {
     #[derive(Deserialize)]
     struct Spec {
         ports: Option<Vec<PortSpec>>,
@@ -34,7 +35,7 @@ pub fn service(envelope: &Envelope) -> Result<ObjectData, String> {
     Ok(ObjectData::Service(ports(envelope.spec::<Spec>()?.ports).into()))
 }
 
-pub fn endpoint_slice(envelope: &Envelope, json: &str) -> Result<Option<ObjectData>, String> {
+pub fn endpoint_slice(envelope: &Envelope, json: &str) -> anyhow::Result<Option<ObjectData>> {
     #[derive(Deserialize)]
     struct Labels {
         #[serde(rename = "kubernetes.io/service-name")]
@@ -71,7 +72,7 @@ pub fn endpoint_slice(envelope: &Envelope, json: &str) -> Result<Option<ObjectDa
     for Endpoint { addresses, conditions } in slice.endpoints.into_iter().flatten() {
         // Further addresses of one endpoint have no meaning.
         let Some(first) = addresses.first() else { continue };
-        let address = first.parse().map_err(|_| format!("endpoints: {first:?} is no IP address"))?;
+        let address = first.parse().map_err(|_| anyhow!("endpoints: {first:?} is no IP address"))?;
         let ready = conditions.ready.unwrap_or(true);
         let draining = conditions.serving.unwrap_or(true) && conditions.terminating.unwrap_or(false);
         backends.extend(ports.iter().map(|port| Backend { address, port: port.clone(), ready, draining }));
@@ -79,7 +80,7 @@ pub fn endpoint_slice(envelope: &Envelope, json: &str) -> Result<Option<ObjectDa
     Ok(Some(ObjectData::Addresses(Box::new(Addresses { service: envelope.namespaced(&service), backends }))))
 }
 
-pub fn endpoints(service: &str, json: &str) -> Result<ObjectData, String> {
+pub fn endpoints(service: &str, json: &str) -> anyhow::Result<ObjectData> {
     #[derive(Deserialize)]
     struct Endpoints {
         subsets: Option<Vec<Subset>>,

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+use anyhow::{anyhow, ensure};
 use k8s_openapi::jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::value::RawValue;
@@ -57,7 +58,7 @@ pub(super) struct Annotations<'a> {
 }
 
 impl<'a> Envelope<'a> {
-    pub fn of(json: &'a str) -> Result<Self, String> {
+    pub fn of(json: &'a str) -> anyhow::Result<Self> {
         parse("", json)
     }
 
@@ -80,21 +81,21 @@ impl<'a> Envelope<'a> {
         format!("{}/{name}", self.metadata.namespace.as_deref().unwrap_or("default"))
     }
 
-    pub(super) fn labels<T: Deserialize<'a>>(&self) -> Result<T, String> {
+    pub(super) fn labels<T: Deserialize<'a>>(&self) -> anyhow::Result<T> {
         parse("metadata.labels", self.metadata.labels.map_or("{}", RawValue::get))
     }
 
-    pub(super) fn spec<T: Deserialize<'a>>(&self) -> Result<T, String> {
+    pub(super) fn spec<T: Deserialize<'a>>(&self) -> anyhow::Result<T> {
         parse("spec", self.spec.map_or("{}", RawValue::get))
     }
 
-    pub(super) fn status<T: Deserialize<'a>>(&self) -> Result<T, String> {
+    pub(super) fn status<T: Deserialize<'a>>(&self) -> anyhow::Result<T> {
         parse("status", self.status.map_or("{}", RawValue::get))
     }
 }
 
 /// Parses `json`, and on failure names the field.
-pub(super) fn parse<'a, T: Deserialize<'a>>(field: &str, json: &'a str) -> Result<T, String> {
+pub(super) fn parse<'a, T: Deserialize<'a>>(field: &str, json: &'a str) -> anyhow::Result<T> {
     // Tracking the path is slower, so only a failure pays for it.
     if let Ok(parsed) = serde_json::from_str(json) {
         return Ok(parsed);
@@ -105,15 +106,13 @@ pub(super) fn parse<'a, T: Deserialize<'a>>(field: &str, json: &'a str) -> Resul
         let cause = error.inner().to_string();
         let cause = cause.rsplit_once(" at line ").map_or(cause.as_str(), |(cause, _)| cause);
         match whole_field.trim_matches('.') {
-            "" => cause.to_owned(),
-            field => format!("{field}: {cause}"),
+            "" => anyhow!("{cause}"),
+            field => anyhow!("{field}: {cause}"),
         }
     })
 }
 
-pub(super) fn valid_path(text: &str, field: &str) -> Result<Name, String> {
-    if !path::is_path(text) {
-        return Err(format!("{field} {text:?} is no workspace path: {PATH_RULE}"));
-    }
+pub(super) fn valid_path(text: &str, field: &str) -> anyhow::Result<Name> {
+    ensure!(path::is_path(text), "{field} {text:?} is no workspace path: {PATH_RULE}");
     Ok(text.into())
 }

@@ -2,6 +2,7 @@
 
 use std::sync::{Arc, LazyLock};
 
+use anyhow::{anyhow, bail};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -22,7 +23,7 @@ use crate::util::weak_map::Interner;
 /// Go writes an empty list as `null` as often as it leaves it out.
 type List<T> = Option<Vec<T>>;
 
-pub fn definition(envelope: &Envelope, kind: Kind, source_kind: SourceKind) -> Result<ObjectData, String> {
+pub fn definition(envelope: &Envelope, kind: Kind, source_kind: SourceKind) -> anyhow::Result<ObjectData> {
     #[derive(Deserialize)]
     #[serde(rename_all = "camelCase")]
     struct Status {
@@ -47,7 +48,8 @@ pub fn definition(envelope: &Envelope, kind: Kind, source_kind: SourceKind) -> R
     if source_kind != SourceKind::Manifests {
         authored.conversion = Value::Null;
     }
-    let Defined { mut api, flaw } = spec.into_api(if kind == Kind::Crd { Form::Crd } else { Form::ResourceSchema })?;
+    let form = if kind == Kind::Crd { Form::Crd } else { Form::ResourceSchema };
+    let Defined { mut api, flaw } = spec.into_api(form).map_err(|cause| anyhow!("{cause:#}"))?;
     api.authored = Some(authored);
     if envelope.metadata.deletion_timestamp.is_some() && kind == Kind::Crd {
         api.verbs = Verbs::Terminating;
@@ -59,7 +61,7 @@ pub fn definition(envelope: &Envelope, kind: Kind, source_kind: SourceKind) -> R
         }
     }
     match flaw {
-        Some(flaw) if source_kind == SourceKind::Manifests => Err(flaw),
+        Some(flaw) if source_kind == SourceKind::Manifests => bail!("{flaw}"),
         // A live server has the resource whatever its schema, so clients must be able to find it.
         flaw => Ok(ObjectData::Definition { api: api.intern(), flaw: flaw.map(Name::from) }),
     }
@@ -69,7 +71,7 @@ pub fn workspace(
     envelope: &Envelope,
     source_kind: SourceKind,
     shard: impl Fn() -> Option<Name>,
-) -> Result<Option<ObjectData>, String> {
+) -> anyhow::Result<Option<ObjectData>> {
     #[derive(Deserialize)]
     struct Spec {
         cluster: Option<String>,
@@ -99,14 +101,14 @@ struct Reference {
 }
 
 impl Reference {
-    fn resolve(self, own: &Name, field: &str) -> Result<ExportReference, String> {
+    fn resolve(self, own: &Name, field: &str) -> anyhow::Result<ExportReference> {
         let workspace =
             self.path.filter(|path| !path.is_empty()).map_or(Ok(own.clone()), |path| valid_path(&path, field))?;
         Ok(ExportReference { workspace, name: self.name })
     }
 }
 
-pub fn binding(envelope: &Envelope, own: &Name) -> Result<Arc<Binding>, String> {
+pub fn binding(envelope: &Envelope, own: &Name) -> anyhow::Result<Arc<Binding>> {
     static BINDINGS: LazyLock<Interner<Binding>> = LazyLock::new(Interner::default);
     #[derive(Deserialize)]
     struct Spec {
@@ -169,11 +171,11 @@ struct Shards {
     selector: Option<Selector>,
 }
 
-fn endpoints(specs: List<EndpointSpec>, field: &str) -> Result<Vec<Endpoint>, String> {
+fn endpoints(specs: List<EndpointSpec>, field: &str) -> anyhow::Result<Vec<Endpoint>> {
     let endpoint = |(index, spec): (usize, EndpointSpec)| {
         let shards = match spec.shards {
             Some(Shards { match_all: true, selector: Some(_) }) => {
-                return Err(format!("{field}[{index}].shards has both matchAll and a selector"));
+                bail!("{field}[{index}].shards has both matchAll and a selector")
             }
             Some(Shards { match_all, selector }) => selector.or(match_all.then(Selector::default)),
             None => None,
@@ -183,11 +185,11 @@ fn endpoints(specs: List<EndpointSpec>, field: &str) -> Result<Vec<Endpoint>, St
     specs.into_iter().flatten().enumerate().map(endpoint).collect()
 }
 
-fn target(url: &str, field: &str) -> Result<Target, String> {
-    url.parse().map_err(|cause| format!("{field}: {cause}"))
+fn target(url: &str, field: &str) -> anyhow::Result<Target> {
+    url.parse().map_err(|cause| anyhow!("{field}: {cause:#}"))
 }
 
-pub fn export(envelope: &Envelope, source_kind: SourceKind) -> Result<ObjectData, String> {
+pub fn export(envelope: &Envelope, source_kind: SourceKind) -> anyhow::Result<ObjectData> {
     #[derive(Deserialize)]
     #[serde(rename_all = "camelCase")]
     struct Spec {
@@ -247,7 +249,7 @@ pub fn export(envelope: &Envelope, source_kind: SourceKind) -> Result<ObjectData
     })))
 }
 
-pub fn slice(envelope: &Envelope, own: &Name) -> Result<ObjectData, String> {
+pub fn slice(envelope: &Envelope, own: &Name) -> anyhow::Result<ObjectData> {
     #[derive(Deserialize)]
     struct Spec {
         export: Reference,
@@ -271,7 +273,7 @@ pub fn slice(envelope: &Envelope, own: &Name) -> Result<ObjectData, String> {
     })))
 }
 
-pub fn shard(envelope: &Envelope) -> Result<ObjectData, String> {
+pub fn shard(envelope: &Envelope) -> anyhow::Result<ObjectData> {
     #[derive(Deserialize)]
     struct Spec {
         #[serde(rename = "baseURL")]

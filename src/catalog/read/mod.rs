@@ -7,6 +7,8 @@ mod kcp;
 
 use std::sync::{Arc, LazyLock};
 
+use anyhow::{anyhow, bail};
+
 pub use self::envelope::Envelope;
 use self::envelope::{Annotations, Text, valid_path};
 use super::object::{Kind, Object, ObjectData};
@@ -24,7 +26,7 @@ pub struct ParsedObject {
     /// Seconds since 1970. An object that has never been created counts as the newest.
     pub created: u32,
     /// `None` for an object that does not count yet, or no longer.
-    pub object: Result<Option<Arc<Object>>, String>,
+    pub object: anyhow::Result<Option<Arc<Object>>>,
     /// A path and the cluster name that the object implies for it.
     pub implied_link: Option<(Name, Name)>,
 }
@@ -55,11 +57,11 @@ impl Reader {
     }
 
     /// Fails only if it cannot be told which object `json` is.
-    pub fn read(&self, kind: Kind, json: &str) -> Result<ParsedObject, String> {
+    pub fn read(&self, kind: Kind, json: &str) -> anyhow::Result<ParsedObject> {
         self.read_envelope(kind, &Envelope::of(json)?, json)
     }
 
-    pub fn read_envelope(&self, kind: Kind, envelope: &Envelope, json: &str) -> Result<ParsedObject, String> {
+    pub fn read_envelope(&self, kind: Kind, envelope: &Envelope, json: &str) -> anyhow::Result<ParsedObject> {
         let annotations = if self.is_one_workspace { &Annotations::default() } else { &envelope.metadata.annotations };
         let cluster = annotated_path(annotations.cluster.as_ref(), "the annotation kcp.io/cluster")?;
         let mut path = match annotated_path(annotations.path.as_ref(), "the annotation kcp.io/path") {
@@ -70,7 +72,7 @@ impl Reader {
             (Some(cluster), _) => cluster.clone(),
             // In kcp, a tenant can write some objects' path.
             (None, Some(path)) if self.source_kind == SourceKind::Manifests => path.clone(),
-            (None, _) => self.home.clone().map_err(|cause| cause.to_string())?,
+            (None, _) => self.home.clone().map_err(|cause| anyhow!(cause))?,
         };
         let key = key(kind, envelope, &cluster_path)?;
 
@@ -117,20 +119,20 @@ fn share(key: &Key, body: ObjectData) -> Arc<Object> {
     if key.kind == Kind::Binding { BINDINGS.intern(object) } else { Arc::new(object) }
 }
 
-fn annotated_path(text: Option<&Text>, annotation: &str) -> Result<Option<Name>, String> {
+fn annotated_path(text: Option<&Text>, annotation: &str) -> anyhow::Result<Option<Name>> {
     match text {
         Some(Text(text)) if !text.is_empty() => valid_path(text, annotation).map(Some),
         _ => Ok(None),
     }
 }
 
-fn key(kind: Kind, envelope: &Envelope, cluster_path: &Name) -> Result<Key, String> {
+fn key(kind: Kind, envelope: &Envelope, cluster_path: &Name) -> anyhow::Result<Key> {
     let named = |name: Name| Ok(Key { cluster_path: cluster_path.clone(), kind, name });
     let name = envelope.metadata.name.as_ref();
     match kind {
         Kind::LogicalCluster => named(arcstr::literal!("cluster")),
-        _ if name.is_empty() => Err("metadata.name is missing".into()),
-        Kind::Workspace if !path::is_segment(name) => Err(format!("{name:?} is no workspace name: {SEGMENT_RULE}")),
+        _ if name.is_empty() => bail!("metadata.name is missing"),
+        Kind::Workspace if !path::is_segment(name) => bail!("{name:?} is no workspace name: {SEGMENT_RULE}"),
         Kind::Workspace => {
             let child = path::join(cluster_path, name);
             Ok(Key { cluster_path: child.clone(), kind, name: child })

@@ -60,10 +60,13 @@ impl Credential {
     }
 }
 
+/// Shared by all clients that wait for the same run.
+type Outcome = Result<Arc<Credential>, Arc<anyhow::Error>>;
+
 struct LastRun {
     /// The kubeconfig may have changed since.
     config: Value,
-    outcome: Result<Arc<Credential>, String>,
+    outcome: Outcome,
     ended: Instant,
     pause: Duration,
 }
@@ -78,7 +81,7 @@ impl Plugin {
         outcome.map_err(anyhow::Error::msg)
     }
 
-    async fn reuse_or_run(self, config: ExecConfig) -> Result<Arc<Credential>, String> {
+    async fn reuse_or_run(self, config: ExecConfig) -> Outcome {
         let mut last_run = self.0.lock().await;
         let mut pause = SHORTEST_PAUSE;
         if let Some(last) = last_run.as_ref().filter(|last| last.config == json!(config)) {
@@ -91,8 +94,8 @@ impl Plugin {
             }
         }
         let name = config.command.clone().unwrap_or_default();
-        let outcome = run(&config).await.map_err(|error| format!("the credential plugin {name:?} {error:#}"));
-        let outcome = outcome.map(Arc::new);
+        let outcome = run(&config).await.map_err(|error| anyhow!("the credential plugin {name:?} {error:#}"));
+        let outcome = outcome.map(Arc::new).map_err(Arc::new);
         *last_run = Some(LastRun { config: json!(config), outcome: outcome.clone(), ended: Instant::now(), pause });
         outcome
     }

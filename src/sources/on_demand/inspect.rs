@@ -79,7 +79,7 @@ async fn obstacles(server: &impl Fetch, kind: Kind, path: &str, name: &str) -> R
         let reading = Reader::new(SourceKind::Kcp).read(kind, item.get()).ok()?;
         let cause = match reading.object {
             Ok(object) => object?.body.obstacle()?.to_owned(),
-            Err(cause) => cause,
+            Err(cause) => cause.to_string(),
         };
         Some(problem(format!("{} {:?} in {name}: {cause}", kind.name(), reading.key.name)))
     };

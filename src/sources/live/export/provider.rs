@@ -114,8 +114,7 @@ impl Provider {
 /// The export that a slice in `workspace` is for.
 fn export_of(slice: &[u8], workspace: Name) -> anyhow::Result<Option<ExportReference>> {
     let reader = Reader { home: Ok(workspace), ..Reader::new(SourceKind::Cluster) };
-    let reading = reader.read(Kind::Slice, &String::from_utf8_lossy(slice));
-    let object = reading.and_then(|reading| reading.object).map_err(anyhow::Error::msg)?;
+    let object = reader.read(Kind::Slice, &String::from_utf8_lossy(slice))?.object?;
     Ok(match object.as_deref() {
         Some(Object { body: ObjectData::Slice(slice), .. }) => Some(slice.export.clone()),
         _ => None,

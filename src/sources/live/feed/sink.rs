@@ -85,7 +85,7 @@ impl Sink {
         let reading = match envelope.and_then(|envelope| self.reader.read_envelope(self.kind, &envelope, json)) {
             Ok(reading) => reading,
             Err(cause) => {
-                tracing::warn!("{}: an object is left out: {cause:?}", self.feed_name);
+                tracing::warn!("{}: an object is left out: {:?}", self.feed_name, cause.to_string());
                 return (version, None);
             }
         };
@@ -95,6 +95,7 @@ impl Sink {
             Ok(None) => State::Removed,
             Ok(Some(object)) => State::Present { object, created: reading.created },
             Err(cause) => {
+                let cause = cause.to_string();
                 tracing::warn!("{}: {:?} in {} cannot be read: {cause:?}", self.feed_name, key.name, key.cluster_path);
                 State::Unreadable { cause, created: reading.created }
             }
