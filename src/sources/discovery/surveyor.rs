@@ -11,9 +11,9 @@ use moka::future::Cache;
 use parking_lot::Mutex;
 
 use super::assemble::Parts;
-use super::discovery;
 use super::finding::{Finding, may_be_custom};
 use super::index::Index;
+use super::requests;
 use super::v3_documents::{Link, Reach, V3Content, V3Documents};
 use crate::model::api::Api;
 use crate::model::builtins::Builtins;
@@ -104,7 +104,7 @@ impl Surveyor {
 
     pub async fn survey(&self, subject: &Subject<'_, impl Fetch>) -> Result<Survey, Failure> {
         let server = subject.server;
-        let (version, listed) = tokio::try_join!(fetch::json(server, "/version"), discovery::group_versions(server))?;
+        let (version, listed) = tokio::try_join!(fetch::json(server, "/version"), requests::group_versions(server))?;
         let left_out = Mutex::default();
         let examined = self.examine_all(subject, listed, &left_out).await?;
         let mut parts = built_in_parts(version, &examined);
@@ -170,7 +170,7 @@ impl Surveyor {
         is_skippable: bool,
     ) -> Result<Option<Arc<Examined>>, Failure> {
         let key = group_version_path(&group, &version);
-        let Some(resources) = discovery::resources(subject.server, &key).await? else { return Ok(None) };
+        let Some(resources) = requests::resources(subject.server, &key).await? else { return Ok(None) };
         if is_skippable && resources.iter().any(may_be_custom) {
             return Ok(None);
         }
@@ -237,12 +237,12 @@ impl Surveyor {
         };
         let subject = Subject { name: "", server, index: &index, extent: Extent::Everything, previous: &[] };
         let mut apis = Vec::new();
-        for (group, version) in discovery::group_versions(server).await? {
+        for (group, version) in requests::group_versions(server).await? {
             if !wanted.iter().any(|(claimed, _)| *claimed == group) {
                 continue;
             }
             let key = group_version_path(&group, &version);
-            let resources = discovery::resources(server, &key).await?.unwrap_or_default();
+            let resources = requests::resources(server, &key).await?.unwrap_or_default();
             let shapes = match self.document(&subject, &key).await? {
                 Some((V3Content::Custom(shapes), _)) => shapes,
                 _ => Arc::default(),

@@ -200,7 +200,8 @@ fn without_empty_fields<T: Serialize + DeserializeOwned>(section: &T) -> anyhow:
     const PATHS: [&str; 4] = ["certificate-authority", "client-certificate", "client-key", "tokenFile"];
     let mut fields: serde_json::Map<String, Value> = serde_json::from_value(serde_json::to_value(section)?)?;
     fields.retain(|name, value| match value {
-        Value::String(text) => !text.is_empty() && !(text.ends_with('/') && PATHS.contains(&name.as_str())),
+        Value::String(text) if text.ends_with('/') => !PATHS.contains(&name.as_str()),
+        Value::String(text) => !text.is_empty(),
         Value::Array(items) => !items.is_empty(),
         Value::Object(members) => !members.is_empty(),
         _ => true,
