@@ -2,11 +2,10 @@
 
 use std::sync::Arc;
 
-use super::object::{Endpoint, Kind, ObjectData, Slice};
+use super::lookup::View;
+use super::object::{Endpoint, Kind, ObjectData, Slice, SourceKind};
 use super::routing::{Endpoints, ExportId, Routing};
-use super::source_kind::SourceKind;
 use super::table::Entry;
-use super::view::View;
 use crate::model::path::Name;
 use crate::model::services::Services;
 

@@ -2,10 +2,9 @@
 
 use std::sync::Arc;
 
-use super::object::Kind;
-use super::source_kind::SourceKind;
+use super::lookup::View;
+use super::object::{Kind, SourceKind};
 use super::table::Changes;
-use super::view::View;
 use crate::model::api::Api;
 use crate::model::api_set::Foundation;
 use crate::model::builtins::Builtins;

@@ -6,36 +6,34 @@
 //! As in kcp, a *cluster path* is a workspace's path or its logical cluster's name. An object is kept under
 //! the one that it came with.
 
+mod bindings;
 mod collect_routing;
-mod consumers;
+mod consumer_publisher;
 mod endpoint_sets;
 mod endpoint_watch;
 pub mod export_apis;
 mod exports;
 mod foundation;
-mod naming;
+mod lookup;
 pub mod object;
-mod offers;
 mod problem;
 mod published;
 pub mod read;
 mod resolve;
 pub mod routing;
-mod source_kind;
 mod store;
 mod table;
 #[cfg(test)]
 mod tests;
-mod view;
 mod workspace;
-mod workspaces;
+mod workspace_publisher;
 
 pub use self::endpoint_sets::SliceRef;
 pub use self::endpoint_watch::{EndpointWatch, Gap};
 pub use self::exports::PublishedExport;
+pub use self::object::SourceKind;
 pub use self::problem::{Explanation, Problem};
 pub use self::published::Catalog;
-pub use self::source_kind::SourceKind;
 pub use self::store::Store;
 pub use self::table::{Entry, FeedState, Key, Line, ListGeneration, Origin, PROVIDER, Position};
 pub use self::workspace::{Revision, Workspace, WorkspaceApis};

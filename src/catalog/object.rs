@@ -8,6 +8,16 @@ use crate::model::selector::{Labels, Selector};
 use crate::model::services::{Backend, Port};
 use crate::model::target::Target;
 
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum SourceKind {
+    /// Objects need no status, and specgate decides what kcp's controllers would.
+    Manifests,
+    /// Only what kcp has recorded in statuses counts.
+    Kcp,
+    /// A plain cluster, which is the workspace `root`.
+    Cluster,
+}
+
 /// The order counts: entries are sorted and resolved in it, and `Export` divides APIs from routing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Kind {

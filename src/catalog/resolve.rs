@@ -4,14 +4,12 @@ use std::collections::HashMap;
 use std::fmt;
 use std::sync::Arc;
 
+use super::bindings::Offers;
 use super::foundation::Foundations;
-use super::object::{Kind, ObjectData};
-use super::offers::Offers;
-use super::problem::RIVAL;
-use super::problem::{Explanation, Problem};
-use super::source_kind::SourceKind;
+use super::lookup::View;
+use super::object::{Kind, ObjectData, SourceKind};
+use super::problem::{Explanation, Problem, RIVAL};
 use super::table::Entry;
-use super::view::View;
 use super::workspace::{Offer, Workspace, WorkspaceApis};
 use crate::model::api::Api;
 use crate::model::api_set::{ApiSetBuilder, Clash, Foundation};

@@ -6,15 +6,14 @@ use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 
-use super::consumers::Consumers;
+use super::consumer_publisher::Consumers;
 use super::endpoint_sets::SliceRef;
-use super::object::Kind;
+use super::object::{Kind, SourceKind};
 use super::problem::{Explanation, Problem};
 use super::published::Catalog;
 use super::routing::ExportId;
-use super::source_kind::SourceKind;
 use super::table::{Entry, FeedState, Key, ListGeneration, Origin, Position, Table};
-use super::workspaces::Workspaces;
+use super::workspace_publisher::Workspaces;
 use crate::model::api::Api;
 use crate::model::builtins::Builtins;
 use crate::model::embedded::BUILTINS;

@@ -1,9 +1,6 @@
 //! Where workspaces and their APIs come from. Everything else knows a source only as a [`Source`].
 
-mod api_reader;
-mod contact;
 mod discovery;
-mod export_apis;
 mod export_scope;
 pub mod folder;
 pub mod health;
@@ -13,7 +10,7 @@ mod scope;
 mod shared_store;
 mod source;
 
-pub use self::api_reader::{ApiRequest, ApiResult, ReadFailure};
-pub use self::export_apis::ExportApis;
+pub use self::export_scope::ExportApis;
+pub use self::on_demand::api_reader::{ApiRequest, ApiResult, ReadFailure};
 pub use self::scope::{Addressing, ApiServer, Apis, Destination, EndpointLookup, ResourceName, Scope, Wildcard};
 pub use self::source::{Inspection, Source};

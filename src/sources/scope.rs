@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::api_reader::ApiReader;
+use super::on_demand::api_reader::ApiReader;
 use crate::catalog::routing::ExportId;
 use crate::catalog::{Catalog, EndpointWatch, PublishedExport, Workspace};
 use crate::model::api::qualified_name;

@@ -6,10 +6,10 @@ use std::sync::Arc;
 
 use crate::catalog::endpoint_watch::{EndpointSet, Gap};
 use crate::catalog::exports::{Placement, PublishedExport};
+use crate::catalog::lookup::View;
 use crate::catalog::object::{Kind, ObjectData};
 use crate::catalog::routing::{ExportId, Routing};
 use crate::catalog::table::FeedState;
-use crate::catalog::view::View;
 use crate::model::path::Name;
 use crate::model::target::Target;
 

@@ -3,7 +3,6 @@
 //! A controller takes an object that is missing from a list for deleted. So `*` is answered only from a set that has
 //! no gap. Each set is worked out at the end of a commit, so that a request never sees one that is half changed.
 
-mod from_manifests;
 mod from_shards;
 mod from_slice;
 
@@ -11,8 +10,11 @@ use self::from_shards::Shards;
 pub(super) use self::from_shards::workspace_on_unknown_shard;
 pub(super) use self::from_slice::ProviderSlice;
 pub use self::from_slice::SliceRef;
-use super::source_kind::SourceKind;
-use super::view::View;
+use super::endpoint_watch::{EndpointSet, Gap};
+use super::exports::Placement;
+use super::lookup::View;
+use super::object::SourceKind;
+use super::routing::{Endpoints, ExportId, Routing};
 
 /// For a store of whole workspaces. Unless `affects_all`, only exports whose consumers have moved are looked at.
 pub(super) fn publish(view: View, affects_all: bool, has_orphan: bool) {
@@ -34,8 +36,33 @@ pub(super) fn publish(view: View, affects_all: bool, has_orphan: bool) {
         let placement = catalog.exports.placement(&export);
         let set = match &shards {
             Some(shards) => shards.endpoint_set(&published, &placement),
-            None => from_manifests::endpoint_set(&routing, &export, &placement),
+            None => from_manifests(&routing, &export, &placement),
         };
         catalog.endpoint_sets.set(export, set);
     }
+}
+
+/// In manifests, the endpoints are those that the slices list, checked against the shards that have bindings.
+fn from_manifests(routing: &Routing, export: &ExportId, placement: &Placement) -> EndpointSet {
+    let none = Endpoints::default();
+    let listed = routing.exports.get(export).unwrap_or(&none);
+    let gap = listed.invalid_slice.clone().or_else(|| missing_part(routing, export, listed, placement));
+    EndpointSet::new(listed.endpoints.iter().map(|endpoint| endpoint.url.clone()), gap.map(Gap::Unknown))
+}
+
+fn missing_part(routing: &Routing, export: &ExportId, listed: &Endpoints, placement: &Placement) -> Option<String> {
+    let shards = &placement.shards;
+    if listed.slices.is_empty() && listed.endpoints.is_empty() && !shards.is_empty() {
+        return Some(format!("APIExport {:?} has consumers, but has no APIExportEndpointSlice", export.name));
+    }
+    let is_described = |shard: &str| routing.shards.contains_key(shard);
+    let mut described = shards.keys().flatten().filter(|shard| is_described(shard));
+    if let Some(cause) = described.find_map(|shard| routing.endpoint(export, Some(shard)).err()) {
+        return Some(cause.to_string());
+    }
+    let is_partitioned = !listed.slices.is_empty() && !listed.has_whole_slice;
+    let are_all_placed = !shards.is_empty() && shards.keys().all(|shard| shard.as_deref().is_some_and(is_described));
+    (is_partitioned && !are_all_placed).then(|| {
+        format!("each APIExportEndpointSlice of APIExport {:?} has a Partition, so it lists only a part", export.name)
+    })
 }

@@ -6,18 +6,18 @@ use anyhow::{anyhow, bail};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::conditions::Conditions;
 use super::envelope::{Envelope, parse, valid_path};
 use crate::catalog::object::{
-    Binding, BoundResource, Claim, Endpoint, Export, ExportReference, Kind, ObjectData, Shard, Slice,
+    Binding, BoundResource, Claim, Endpoint, Export, ExportReference, Kind, ObjectData, Shard, Slice, SourceKind,
 };
-use crate::catalog::source_kind::SourceKind;
 use crate::model::api::{Names, Verbs};
 use crate::model::definition::{Defined, DefinitionSpec, Form};
+use crate::model::discovery::null_as_default;
 use crate::model::path::Name;
 use crate::model::selector::{Labels, Selector};
 use crate::model::target::Target;
 use crate::openapi::json::text;
+use crate::util::text::excerpt;
 use crate::util::weak_map::Interner;
 
 /// Go writes an empty list as `null` as often as it leaves it out.
@@ -295,4 +295,50 @@ pub fn shard(envelope: &Envelope) -> anyhow::Result<ObjectData> {
         )?,
         labels,
     })))
+}
+
+/// `status.conditions`
+#[derive(Default, Deserialize)]
+#[serde(transparent)]
+struct Conditions(#[serde(deserialize_with = "null_as_default")] Vec<Condition>);
+
+#[derive(Deserialize)]
+struct Condition {
+    r#type: String,
+    status: String,
+    reason: Option<String>,
+    message: Option<String>,
+}
+
+impl Conditions {
+    fn is_true(&self, wanted: &str) -> bool {
+        self.0.iter().any(|condition| condition.r#type == wanted && condition.status == "True")
+    }
+
+    fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// The reason and message of the first of `types` that is false.
+    fn first_failure(&self, types: &[&str]) -> Option<String> {
+        let failed =
+            |wanted: &&str| self.0.iter().find(|condition| condition.r#type == *wanted && condition.status == "False");
+        types.iter().find_map(failed).map(Condition::describe)
+    }
+
+    /// The first that is false or unknown, with its type.
+    fn first_not_true(&self) -> Option<String> {
+        let condition = self.0.iter().find(|condition| condition.status != "True")?;
+        Some(format!("its condition {} is not true ({})", excerpt(&condition.r#type), condition.describe()))
+    }
+}
+
+impl Condition {
+    fn describe(&self) -> String {
+        let reason = excerpt(self.reason.as_ref().unwrap_or(&self.r#type));
+        match &self.message {
+            Some(message) => format!("{reason}: {}", excerpt(message)),
+            None => reason,
+        }
+    }
 }

@@ -1,7 +1,6 @@
 //! Reads the JSON of one Kubernetes object into what the catalog keeps of it, and works out where it belongs.
 
 mod addresses;
-mod conditions;
 mod envelope;
 mod kcp;
 
@@ -11,8 +10,7 @@ use anyhow::{anyhow, bail};
 
 pub use self::envelope::Envelope;
 use self::envelope::{Annotations, Text, valid_path};
-use super::object::{Kind, Object, ObjectData};
-use super::source_kind::SourceKind;
+use super::object::{Kind, Object, ObjectData, SourceKind};
 use super::table::Key;
 use crate::model::path::{self, Name, ROOT, SEGMENT_RULE};
 use crate::model::target::Target;

@@ -1,12 +1,53 @@
 //! Reads a server's discovery.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 
-use http::StatusCode;
+use http::header::ETAG;
+use http::{HeaderValue, StatusCode};
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 
+use crate::model::builtins::Published;
+use crate::model::digest::Digest;
 use crate::model::discovery::{ApiResource, null_as_default};
-use crate::net::fetch::{Failure, Fetch, json};
+use crate::net::fetch::{Failure, Fetch, json, parse, successful};
+
+/// A workspace's v3 index.
+#[derive(Clone, Default)]
+pub struct Index {
+    pub hashes: BTreeMap<String, String>,
+    pub digest: Digest,
+    pub etag: Option<HeaderValue>,
+}
+
+impl Index {
+    /// `None` if it still has the ETag `known`.
+    pub async fn fetch(server: &impl Fetch, known: Option<&HeaderValue>) -> Result<Option<Self>, Failure> {
+        #[derive(Deserialize)]
+        struct Listing {
+            paths: BTreeMap<String, Link>,
+        }
+        #[derive(Deserialize)]
+        struct Link {
+            #[serde(rename = "serverRelativeURL")]
+            url: String,
+        }
+
+        let answer = server.get("/openapi/v3", known).await?;
+        if answer.status() == StatusCode::NOT_MODIFIED && known.is_some() {
+            return Ok(None);
+        }
+        let answer = successful(answer)?;
+        let hash = |link: Link| {
+            link.url.split(['?', '&']).find_map(|pair| pair.strip_prefix("hash=")).unwrap_or_default().to_owned()
+        };
+        let listing: Listing = parse("/openapi/v3", answer.body())?;
+        // A copy, as the original would keep the buffer that it was read into alive for as long as the workspace is known.
+        let etag = answer.headers().get(ETAG).and_then(|etag| HeaderValue::from_bytes(etag.as_bytes()).ok());
+        let hashes: BTreeMap<_, _> = listing.paths.into_iter().map(|(key, link)| (key, hash(link))).collect();
+        Ok(Some(Self { digest: Digest::of(&hashes), hashes, etag }))
+    }
+}
 
 /// Every group and version, the core group first, in the server's order.
 pub async fn group_versions(server: &impl Fetch) -> Result<Vec<(String, String)>, Failure> {
@@ -50,4 +91,20 @@ pub async fn resources(server: &impl Fetch, key: &str) -> Result<Option<Vec<ApiR
         Err(failure) if failure.status() == Some(StatusCode::NOT_FOUND) => Ok(None),
         list => Ok(Some(list?.resources)),
     }
+}
+
+/// `None` if it still has `etag`. No hash is sent: the index's can be a minute behind the server's, which would redirect.
+pub async fn read_document(
+    server: &impl Fetch,
+    key: &str,
+    etag: Option<&HeaderValue>,
+) -> Result<Option<(Published, Option<HeaderValue>)>, Failure> {
+    let path = format!("/openapi/v3/{key}");
+    let answer = server.get(&path, etag).await?;
+    if answer.status() == StatusCode::NOT_MODIFIED && etag.is_some() {
+        return Ok(None);
+    }
+    let answer = successful(answer)?;
+    parse::<IgnoredAny>(&path, answer.body())?;
+    Ok(Some((Published::shared(answer.body()), answer.headers().get(ETAG).cloned())))
 }

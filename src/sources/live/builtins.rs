@@ -7,7 +7,7 @@ use anyhow::Context;
 use tokio::sync::Mutex;
 use tokio::task::spawn_blocking;
 
-use super::startup::until_answered;
+use super::retry::until_answered;
 use crate::model::builtins::Builtins;
 use crate::net::fetch::Failure;
 use crate::sources::health::{FeedHealth, Health};

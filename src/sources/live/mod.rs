@@ -1,6 +1,5 @@
 //! Sources that list and watch a server with credentials of their own.
 
-mod backoff;
 mod builtins;
 mod client;
 mod cluster;
@@ -10,14 +9,13 @@ mod export;
 mod feed;
 mod mirror;
 mod plugin;
+mod retry;
 pub mod services;
-mod snapshot;
-mod startup;
 mod transport;
 
 use std::sync::Arc;
 
-use anyhow::bail;
+use anyhow::{Context, bail};
 use http::StatusCode;
 use serde_json::Value;
 
@@ -25,10 +23,11 @@ pub use self::client::KubeClient;
 pub use self::clusters::Contexts;
 pub use self::credentials::Credentials;
 pub use self::export::{ExportRef, split_providers_server};
-pub use self::snapshot::snapshot;
-use self::startup::until_answered;
+use self::retry::until_answered;
+use super::discovery::{Extent, survey_once};
 use super::health::Health;
 use super::source::Source;
+use crate::model::api_set::ApiSet;
 use crate::model::target::Target;
 use crate::net::fetch::{self, Failure};
 use crate::net::tls::client::Trust;
@@ -76,4 +75,13 @@ async fn is_kcp(client: &KubeClient, base: &KubeClient) -> Result<bool, Failure>
         Ok(list) => Ok(has_kcp_groups(list)),
         Err(_) => Ok(has_kcp_groups(fetch::json(client, "/apis").await?) && client.url() != base.url()),
     }
+}
+
+/// With the group versions that did not answer.
+pub async fn snapshot(credentials: Credentials) -> anyhow::Result<(ApiSet, Vec<String>)> {
+    const DOCUMENT_BYTES: u64 = 256 << 20;
+    let server = KubeClient::open(credentials.short_lived(), None).await?.relayed();
+    let survey = survey_once(&server, Extent::Available, DOCUMENT_BYTES).await;
+    let survey = survey.with_context(|| format!("cannot read the discovery and OpenAPI of {}", server.url()))?;
+    Ok((ApiSet::of(survey.builtins, &survey.apis), survey.left_out))
 }

@@ -22,9 +22,8 @@ use tokio::net::TcpStream;
 use tower::{BoxError, ServiceBuilder, service_fn};
 
 use crate::model::target::Target;
-use crate::net::keepalive;
-use crate::net::tls;
 use crate::net::tls::client::ClusterSettings;
+use crate::net::{keepalive, tls};
 use crate::util::text;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);

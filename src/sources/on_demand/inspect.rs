@@ -3,13 +3,13 @@
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
+use super::api_reader::{ApiReader, ApiRequest, ApiResult};
 use crate::catalog::object::Kind;
 use crate::catalog::read::Reader;
 use crate::catalog::{Explanation, Problem, SourceKind};
 use crate::model::digest::Digest;
 use crate::model::status::Status;
 use crate::net::fetch::{self, Failure, Fetch};
-use crate::sources::api_reader::{ApiReader, ApiRequest, ApiResult};
 use crate::sources::source::Inspection;
 
 const LISTS: [(Kind, &str); 2] = [

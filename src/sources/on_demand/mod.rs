@@ -1,6 +1,8 @@
 //! kcp, with no credentials of specgate's own: each workspace is read when it is asked for, as the caller.
 
+pub(super) mod api_reader;
 mod inspect;
+mod upstream_health;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -9,8 +11,8 @@ use futures_util::future::BoxFuture;
 use http::header::AUTHORIZATION;
 use http::{HeaderMap, HeaderValue};
 
-use super::api_reader::ApiReader;
-use super::contact::Contact;
+use self::api_reader::ApiReader;
+use self::upstream_health::Contact;
 use super::health::Health;
 use super::scope::{Addressing, ApiServer, Apis, Destination, ExportScope, ResourceName, Scope, Upstreams};
 use super::shared_store::SharedStore;

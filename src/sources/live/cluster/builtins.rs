@@ -9,15 +9,14 @@ use serde_json::Value;
 use tokio::sync::{Mutex, Notify};
 use tokio::task::spawn_blocking;
 
-use super::route_roots::RouteRoots;
-use super::version_follower::{Hint, Served, VersionFollower, is_kubernetes_group};
+use super::version_poller::{Hint, Served, VersionFollower, is_kubernetes_group};
 use crate::model::builtins::Builtins;
 use crate::model::digest::Digest;
 use crate::model::discovery::{Group, GroupVersion};
 use crate::model::path::ROOT;
 use crate::net::fetch::{self, Failure};
 use crate::openapi::names::group_version_path;
-use crate::sources::discovery::{self, Index, Parts};
+use crate::sources::discovery::{self, Index, Parts, RouteRoots};
 use crate::sources::live::builtins::BuiltinsReader;
 use crate::sources::live::client::KubeClient;
 use crate::sources::shared_store::SharedStore;

@@ -1,15 +1,14 @@
 //! A plain Kubernetes cluster, as the workspace `root`.
 
 mod builtins;
-mod route_roots;
-mod version_follower;
+mod version_poller;
 
 use std::sync::Arc;
 
 use self::builtins::ClusterBuiltins;
 use super::client::KubeClient;
 use super::feed::{self, Feed, paths};
-use super::startup::require_list;
+use super::retry::require_list;
 use crate::catalog::object::Kind;
 use crate::catalog::{SourceKind, Store};
 use crate::model::status::Status;

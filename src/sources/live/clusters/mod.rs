@@ -1,7 +1,7 @@
 //! Many plain clusters, each as a workspace below `root`.
 
+mod context_cluster;
 mod contexts;
-mod member;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -12,8 +12,8 @@ use futures_util::stream::FuturesUnordered;
 use http::HeaderValue;
 use tokio::sync::Semaphore;
 
+use self::context_cluster::{LONGEST_TURN, Loader, Member};
 pub use self::contexts::Contexts;
-use self::member::{LONGEST_TURN, Loader, Member};
 use crate::catalog::{Explanation, Problem, Workspace};
 use crate::model::path::{Name, ROOT};
 use crate::model::status::Status;

@@ -8,10 +8,9 @@ use futures_util::future::join_all;
 use tokio::task::spawn_blocking;
 
 use super::endpoint_apis::{ClaimedResource, EndpointApis};
-use crate::catalog::PROVIDER;
 use crate::catalog::object::Kind;
 use crate::catalog::read::NO_CLUSTER;
-use crate::catalog::{Key, SourceKind, Store};
+use crate::catalog::{Key, PROVIDER, SourceKind, Store};
 use crate::model::path::Name;
 use crate::model::target::Target;
 use crate::sources::health::Health;

@@ -7,18 +7,17 @@ use futures_util::future::{TryFutureExt, join_all};
 use percent_encoding::{CONTROLS, utf8_percent_encode};
 use serde_json::Value;
 
-use crate::catalog::PROVIDER;
 use crate::catalog::object::{ExportReference, Kind, Object, ObjectData};
 use crate::catalog::read::Reader;
 use crate::catalog::routing::ExportId;
-use crate::catalog::{SliceRef, SourceKind};
+use crate::catalog::{PROVIDER, SliceRef, SourceKind};
 use crate::model::path::{self, Name};
 use crate::model::target::Target;
 use crate::net::fetch;
 use crate::sources::health::Health;
 use crate::sources::live::client::KubeClient;
 use crate::sources::live::feed::{self, Feed, FeedHandle, paths};
-use crate::sources::live::startup::{require_list, until_answered};
+use crate::sources::live::retry::{require_list, until_answered};
 use crate::sources::shared_store::SharedStore;
 
 const RIGHTS: &str = "specgate needs `get`, `list` and `watch` on the slice, the export and its APIResourceSchemas.";

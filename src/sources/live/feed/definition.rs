@@ -6,6 +6,14 @@ use crate::catalog::read::Reader;
 use crate::model::discovery::strings;
 use crate::sources::live::client::KubeClient;
 
+/// The resources that several sources watch. Newer versions come first.
+pub mod paths {
+    pub const CRDS: &str = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions";
+    pub const EXPORTS: [&str; 2] = ["/apis/apis.kcp.io/v1alpha2/apiexports", "/apis/apis.kcp.io/v1alpha1/apiexports"];
+    pub const SLICES: &str = "/apis/apis.kcp.io/v1alpha1/apiexportendpointslices";
+    pub const SCHEMAS: &str = "/apis/apis.kcp.io/v1alpha1/apiresourceschemas";
+}
+
 pub struct Feed {
     /// For people.
     pub name: String,

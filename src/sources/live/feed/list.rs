@@ -8,12 +8,12 @@ use serde_json::value::RawValue;
 use tokio::task::spawn_blocking;
 
 use super::definition::{Cursor, Feed};
-use super::sink::{Sink, Via};
+use super::store_writer::{Sink, Via};
 use crate::catalog::ListGeneration;
 use crate::catalog::object::Kind;
 use crate::net::fetch::{self, Failure};
 use crate::sources::health::Progress;
-use crate::sources::live::backoff::Backoff;
+use crate::sources::live::retry::Backoff;
 
 /// One failed page would otherwise cost all that came before it.
 const TRIES_FOR_A_PAGE: usize = 4;

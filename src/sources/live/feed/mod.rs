@@ -2,8 +2,7 @@
 
 mod definition;
 mod list;
-pub mod paths;
-mod sink;
+mod store_writer;
 mod watch;
 
 use std::sync::Arc;
@@ -13,11 +12,11 @@ use http::StatusCode;
 use tokio::task::spawn_blocking;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-pub use self::definition::Feed;
+pub use self::definition::{Feed, paths};
 use self::list::{List, Paging};
-use self::sink::{Reporter, Sink};
+use self::store_writer::{Reporter, Sink};
 use self::watch::Watch;
-use super::backoff::Backoff;
+use super::retry::Backoff;
 use crate::catalog::ListGeneration;
 use crate::net::fetch::Failure;
 use crate::sources::health::{FeedHealth, Health};

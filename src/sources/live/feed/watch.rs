@@ -14,11 +14,11 @@ use tokio::task::spawn_blocking;
 use tokio::time::{Instant, timeout_at};
 
 use super::definition::{Cursor, Feed};
-use super::sink::{Reporter, Sink, Via};
+use super::store_writer::{Reporter, Sink, Via};
 use crate::catalog::ListGeneration;
 use crate::catalog::read::Envelope;
 use crate::net::fetch::Failure;
-use crate::sources::live::backoff::Backoff;
+use crate::sources::live::retry::Backoff;
 
 const MAX_EVENT_BYTES: usize = 256 << 20;
 

@@ -8,10 +8,9 @@ use serde_json::Value;
 use crate::model::builtins::Builtins;
 use crate::model::digest::Digest;
 use crate::net::fetch::{self, Failure};
-use crate::sources::discovery::{self, Extent, Index};
+use crate::sources::discovery::{self, Extent, Index, survey_once};
 use crate::sources::live::builtins::BuiltinsReader;
 use crate::sources::live::client::KubeClient;
-use crate::sources::live::snapshot::survey_once;
 
 /// How often the index is compared. A restart can go unseen, behind a load balancer for one.
 const CHECK_INTERVAL: Duration = Duration::from_secs(10);

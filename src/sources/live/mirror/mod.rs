@@ -12,7 +12,7 @@ use self::builtins::KcpBuiltins;
 use self::shards::{LOGICAL_CLUSTERS, ShardWatcher};
 use super::client::KubeClient;
 use super::feed::{self, Feed};
-use super::startup::{require_list, until_answered};
+use super::retry::{require_list, until_answered};
 use crate::catalog::object::Kind;
 use crate::catalog::{SourceKind, Store};
 use crate::model::path::{self, ExportName, ROOT};

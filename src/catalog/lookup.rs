@@ -1,12 +1,42 @@
 //! In manifests one workspace can be named by its path in one file and by its cluster name in the
 //! next. This works out which cluster paths are one workspace.
 
+use std::path::Path;
+
 use foldhash::{HashMap, HashSet};
 
-use super::object::ObjectData;
+use super::object::{Kind, ObjectData, SourceKind};
 use super::published::Catalog;
-use super::table::{Entry, Table};
+use super::table::{Entry, Position, Table};
 use crate::model::path::{self, Name};
+
+#[derive(Clone, Copy)]
+pub struct View<'a> {
+    pub source_kind: SourceKind,
+    pub catalog: &'a Catalog,
+    pub table: &'a Table,
+    pub naming: &'a Naming,
+}
+
+impl<'a> View<'a> {
+    pub fn entries(self, id: &'a str) -> impl Iterator<Item = &'a Entry> {
+        self.naming.cluster_paths(id).flat_map(|cluster_path| self.table.entries(cluster_path))
+    }
+
+    /// Of several entries for one object, the first by file and line counts.
+    pub fn find(self, id: &'a str, kind: Kind, name: &str) -> Option<&'a Entry> {
+        let entries = self.naming.cluster_paths(id).flat_map(|cluster_path| self.table.find(cluster_path, kind, name));
+        entries.min_by_key(|entry| self.rank(entry))
+    }
+
+    pub fn is_first_of_its_name(self, id: &'a str, entry: &Entry) -> bool {
+        self.find(id, entry.kind, &entry.object.name).is_some_and(|first| std::ptr::eq(first, entry))
+    }
+
+    pub fn rank(self, entry: &Entry) -> (&'a Path, Position) {
+        (self.table.origin_name(entry.origin), entry.position)
+    }
+}
 
 /// A workspace that objects name otherwise than by its ID.
 #[derive(Clone, PartialEq)]

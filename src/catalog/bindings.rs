@@ -4,10 +4,9 @@ use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 
-use super::object::{Binding, Kind};
+use super::lookup::View;
+use super::object::{Binding, Kind, SourceKind};
 use super::routing::ExportId;
-use super::source_kind::SourceKind;
-use super::view::View;
 use super::workspace::{Offer, Revision};
 use crate::model::api::{Verbs, qualified_name};
 use crate::model::embedded::KCP_APIS;

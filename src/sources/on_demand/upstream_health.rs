@@ -7,10 +7,10 @@ use std::time::Duration;
 use http::StatusCode;
 use serde_json::Value;
 
-use super::health::FeedHealth;
 use crate::model::status::Status;
 use crate::net::fetch::{self, Answer, Failure, Fetch};
 use crate::openapi::json::elements;
+use crate::sources::health::FeedHealth;
 
 const PROBE_INTERVAL: Duration = Duration::from_secs(5);
 const PROBE_INTERVAL_AT_START: Duration = Duration::from_millis(250);

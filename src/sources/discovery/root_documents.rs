@@ -10,12 +10,10 @@ use futures_util::{StreamExt, stream};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::version_follower::read_document;
+use super::requests::{Index, read_document};
 use crate::model::builtins::Published;
 use crate::model::digest::Digest;
-use crate::net::fetch;
-use crate::sources::discovery::Index;
-use crate::sources::live::client::KubeClient;
+use crate::net::fetch::{self, Fetch};
 
 /// Kubernetes' own can come up as rarely as one time in eight.
 const MAX_TRIES: usize = 64;
@@ -36,7 +34,7 @@ impl RouteRoots {
     /// `core` is the document of `api/v1`, whose `info` tells Kubernetes' documents from others.
     pub async fn read(
         &mut self,
-        client: &KubeClient,
+        server: &impl Fetch,
         index: &Index,
         release: Digest,
         core: Option<&Published>,
@@ -51,7 +49,7 @@ impl RouteRoots {
             return &self.documents;
         }
         let own_info = core.map(info).unwrap_or_default();
-        let found = join_all(missing.iter().map(|key| read_own(client, key, &own_info))).await;
+        let found = join_all(missing.iter().map(|key| read_own(server, key, &own_info))).await;
         self.last_try = found.contains(&None).then(Instant::now);
         for (key, document) in missing.into_iter().zip(found) {
             if let Some(document) = document {
@@ -63,9 +61,9 @@ impl RouteRoots {
 }
 
 /// Another server's, if Kubernetes has none.
-async fn read_own(client: &KubeClient, key: &str, own_info: &Value) -> Option<Published> {
-    let first = stream::once(try_once(client, key));
-    let others = stream::repeat_with(|| try_once(client, key)).take(MAX_TRIES - 1).buffer_unordered(TRIES_AT_ONCE);
+async fn read_own(server: &impl Fetch, key: &str, own_info: &Value) -> Option<Published> {
+    let first = stream::once(try_once(server, key));
+    let others = stream::repeat_with(|| try_once(server, key)).take(MAX_TRIES - 1).buffer_unordered(TRIES_AT_ONCE);
     let mut tries = first.chain(others).boxed();
     let mut anothers = None;
     while let Some(outcome) = tries.next().await {
@@ -78,8 +76,8 @@ async fn read_own(client: &KubeClient, key: &str, own_info: &Value) -> Option<Pu
     anothers
 }
 
-async fn try_once(client: &KubeClient, key: &str) -> Option<Published> {
-    let (document, _) = fetch::within(PATIENCE, read_document(client, key, None)).await.ok()??;
+async fn try_once(server: &impl Fetch, key: &str) -> Option<Published> {
+    let (document, _) = fetch::within(PATIENCE, read_document(server, key, None)).await.ok()??;
     Some(document)
 }
 

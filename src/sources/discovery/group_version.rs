@@ -7,6 +7,7 @@ use super::v3_documents::V3Content;
 use crate::model::api::{Api, Verbs};
 use crate::model::builtins::Published;
 use crate::model::discovery::{ApiResource, GroupVersion, names_of};
+
 #[derive(Default)]
 pub struct Finding {
     pub built_in: Option<GroupVersion>,

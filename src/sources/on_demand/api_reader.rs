@@ -8,13 +8,13 @@ use moka::future::Cache;
 use moka::ops::compute::Op;
 use serde_json::Value;
 
-use super::contact::Contact;
-use super::discovery::{Examined, Extent, Index, Subject, Surveyor};
+use super::upstream_health::Contact;
 use crate::catalog::{Workspace, WorkspaceApis};
 use crate::model::api::Api;
 use crate::model::api_set::ApiSet;
 use crate::model::digest::Digest;
 use crate::net::fetch::{self, Failure, Fetch};
+use crate::sources::discovery::{Examined, Extent, Index, Subject, Surveyor};
 use crate::util::build_pool::BuildPool;
 
 /// How long a caller's index counts as current. It covers the burst of requests of one kubectl command.

@@ -4,16 +4,14 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use http::header::ETAG;
-use http::{HeaderValue, StatusCode};
-use serde::de::IgnoredAny;
+use http::HeaderValue;
 use tokio::sync::{Notify, watch};
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::model::builtins::Published;
 use crate::model::digest::Digest;
 use crate::model::discovery::ApiResource;
-use crate::net::fetch::{self, Failure, Fetch};
+use crate::net::fetch::{self, Failure};
 use crate::openapi::names::group_version_path;
 use crate::sources::discovery;
 use crate::sources::live::client::KubeClient;
@@ -243,12 +241,14 @@ impl Task {
             self.served.group_document = None;
             return Ok(None);
         }
-        let read = self.reporting_if_slow(&self.served, read_document(&self.client, &self.key, known.as_ref())).await?;
+        let read = self
+            .reporting_if_slow(&self.served, discovery::read_document(&self.client, &self.key, known.as_ref()))
+            .await?;
         let Some((document, etag)) = read else { return Ok(known) };
         self.served.document = Some(document);
         if hint.has_group_document {
             let key = format!("apis/{}", self.group);
-            let read = self.reporting_if_slow(&self.served, read_document(&self.client, &key, None)).await?;
+            let read = self.reporting_if_slow(&self.served, discovery::read_document(&self.client, &key, None)).await?;
             self.served.group_document = read.map(|(document, _)| document);
         }
         Ok(etag)
@@ -282,20 +282,4 @@ impl Task {
             self.news.notify_one();
         }
     }
-}
-
-/// `None` if it still has `etag`. No hash is sent: the index's can be a minute behind the server's, which would redirect.
-pub async fn read_document(
-    client: &KubeClient,
-    key: &str,
-    etag: Option<&HeaderValue>,
-) -> Result<Option<(Published, Option<HeaderValue>)>, Failure> {
-    let path = format!("/openapi/v3/{key}");
-    let answer = client.get(&path, etag).await?;
-    if answer.status() == StatusCode::NOT_MODIFIED && etag.is_some() {
-        return Ok(None);
-    }
-    let answer = fetch::successful(answer)?;
-    fetch::parse::<IgnoredAny>(&path, answer.body())?;
-    Ok(Some((Published::shared(answer.body()), answer.headers().get(ETAG).cloned())))
 }

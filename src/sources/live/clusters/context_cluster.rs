@@ -11,15 +11,14 @@ use crate::catalog::{SourceKind, Store, Workspace};
 use crate::model::path::{Name, ROOT};
 use crate::model::status::Status;
 use crate::model::target::Target;
-use crate::net::fetch;
-use crate::net::tls;
 use crate::net::tls::client::Trust;
+use crate::net::{fetch, tls};
 use crate::sources::health::{FeedHealth, Health};
-use crate::sources::live::backoff::Backoff;
 use crate::sources::live::client::KubeClient;
 use crate::sources::live::cluster;
 use crate::sources::live::credentials::Credentials;
 use crate::sources::live::feed::paths;
+use crate::sources::live::retry::Backoff;
 use crate::sources::scope::{Addressing, ApiServer, Destination, ResourceName, Scope, Upstreams};
 use crate::sources::shared_store::SharedStore;
 

@@ -4,18 +4,16 @@ use std::sync::Arc;
 
 use foldhash::HashSet;
 
+use super::bindings::{BOUND_CRDS, Offers};
 use super::exports::PublishedExport;
 use super::foundation::Foundations;
-use super::naming::{self, Naming};
-use super::object::Kind;
-use super::offers::{BOUND_CRDS, Offers};
+use super::lookup::{Naming, View, linked_cluster};
+use super::object::{Kind, SourceKind};
 use super::problem::{Explanation, Problem};
 use super::published::Catalog;
 use super::resolve::Resolver;
 use super::routing::ExportId;
-use super::source_kind::SourceKind;
 use super::table::{Changes, Entry, Table};
-use super::view::View;
 use super::workspace::{Workspace, WorkspaceApis};
 use super::{collect_routing, endpoint_sets};
 use crate::model::builtins::Builtins;
@@ -135,7 +133,7 @@ fn update_links(table: &Table, changes: &Changes, catalog: &Catalog) -> HashSet<
     for cluster_path in &changes.cluster_paths {
         if !cluster_path.contains(':') {
             dirty.insert(cluster_path.clone());
-        } else if let Some(cluster) = naming::linked_cluster(table.entries(cluster_path), table) {
+        } else if let Some(cluster) = linked_cluster(table.entries(cluster_path), table) {
             catalog.links.insert(cluster_path.clone(), cluster.clone());
         } else {
             catalog.links.remove(cluster_path);

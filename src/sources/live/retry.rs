@@ -1,13 +1,28 @@
 //! The steps of a start, which waits for a server that is away but not for one that refuses.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::bail;
 
-use super::backoff::Backoff;
 use super::client::KubeClient;
 use crate::net::fetch::{self, Failure};
 use crate::sources::health::Health;
+
+pub struct Backoff(Duration);
+
+impl Default for Backoff {
+    fn default() -> Self {
+        Self(Duration::from_millis(200))
+    }
+}
+
+impl Backoff {
+    pub async fn wait(&mut self) {
+        tokio::time::sleep(self.0.mul_f64(0.75 + fastrand::f64() / 2.0)).await;
+        self.0 = (self.0 * 2).min(Duration::from_secs(5));
+    }
+}
 
 /// Repeats a step until the server answers it, or refuses it for good.
 pub async fn until_answered<T, F: Future<Output = Result<T, Failure>>>(
