@@ -3,17 +3,27 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
+use super::assemble::Parts;
 use super::v3_documents::V3Content;
 use crate::model::api::{Api, Verbs};
 use crate::model::builtins::Published;
 use crate::model::discovery::{ApiResource, GroupVersion, names_of};
+use crate::openapi::names::group_version_path;
 
 #[derive(Default)]
-pub struct Finding {
-    pub built_in: Option<GroupVersion>,
-    pub published: Option<Published>,
-    pub apis: Vec<Arc<Api>>,
-    pub ran_ahead: bool,
+pub struct Examined {
+    pub(super) group: String,
+    /// Its key in the v3 index, such as `apis/apps/v1`.
+    pub(super) key: String,
+    pub(super) built_in: Option<GroupVersion>,
+    /// The v3 document of its built-in resources.
+    pub(super) published: Option<Published>,
+    /// Its custom resources.
+    pub(super) apis: Vec<Arc<Api>>,
+    /// Discovery lists a custom resource that the v3 document lacks.
+    pub(super) ran_ahead: bool,
+    /// Its document's hash, if its discovery can change only with that, as a built-in group's does.
+    pub(super) fixed_by_hash: Option<String>,
 }
 
 /// Kubernetes lists the verbs of a custom resource in an order that no other has.
@@ -26,7 +36,16 @@ pub fn may_be_custom(resource: &ApiResource) -> bool {
     is_custom(resource) || resource.verbs == Verbs::Terminating.names()
 }
 
-impl Finding {
+impl Examined {
+    pub(super) fn add_built_in_to(&self, parts: &mut Parts) {
+        if let Some(published) = &self.published {
+            parts.documents.insert(self.key.clone(), published.clone());
+        }
+        if let Some(version) = &self.built_in {
+            parts.add_version(&self.group, version.clone(), false);
+        }
+    }
+
     /// In bytes, with nothing taken off for what is shared.
     pub fn size(&self) -> usize {
         const OF_A_RESOURCE: usize = 512;
@@ -34,7 +53,8 @@ impl Finding {
         let document = self.published.as_ref().map_or(0, |published| published.json.len());
         resources * OF_A_RESOURCE + document + self.apis.iter().map(|api| api.size()).sum::<usize>()
     }
-    pub fn new(
+
+    pub(super) fn new(
         group: &str,
         version: &str,
         resources: &[ApiResource],
@@ -57,7 +77,8 @@ impl Finding {
         let mains = resources.iter().filter(|resource| resource.subresource().is_none());
         let (custom, built_in): (Vec<_>, Vec<_>) = mains.partition(|main| is_of_a_definition(main));
 
-        let mut finding = Finding { published, ..Finding::default() };
+        let key = group_version_path(group, version);
+        let mut finding = Self { group: group.to_owned(), key, published, ..Self::default() };
         // A resource that OpenAPI does not know yet, or any more, is a moment from being there or gone.
         // One whose document is empty is there, and clients must be able to find it.
         let lacks_document = group.is_empty() || (is_indexed && shapes.is_none());

@@ -8,24 +8,21 @@ mod requests;
 mod root_documents;
 mod v3_documents;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::Duration;
 
 use futures_util::{StreamExt, TryStreamExt, stream};
-use moka::future::Cache;
 use parking_lot::Mutex;
 
-pub use self::assemble::Parts;
-use self::group_version::Finding;
-pub use self::group_version::may_be_custom;
+pub use self::assemble::{BuiltinsCache, Parts};
+pub use self::group_version::{Examined, may_be_custom};
 pub use self::requests::{Index, group_versions, read_document, resources};
 pub use self::root_documents::RouteRoots;
 use self::v3_documents::{Link, Reach, V3Content, V3Documents};
 use crate::model::api::Api;
 use crate::model::builtins::Builtins;
 use crate::model::digest::Digest;
-use crate::model::discovery::{ApiResource, Group, names_of};
+use crate::model::discovery::{ApiResource, names_of};
 use crate::model::embedded::BUILTINS;
 use crate::net::fetch::{self, Failure, Fetch};
 use crate::openapi::names::group_version_path;
@@ -73,38 +70,20 @@ pub struct Survey {
     pub left_out: Vec<String>,
 }
 
-/// One group version.
-pub struct Examined {
-    group: String,
-    key: String,
-    finding: Finding,
-    /// Set if its discovery changes only with its document, as a built-in one's does.
-    fixed_by_hash: Option<String>,
-}
-
 pub struct Surveyor {
     documents: V3Documents,
     /// By the identities of a document and of discovery.
     examined: WeakMap<(Option<Digest>, Digest), Examined>,
-    builtins_in_use: WeakMap<Digest, Builtins>,
-    /// Makes each once, and keeps it while no workspace is known.
-    recent_builtins: Cache<Digest, Arc<Builtins>>,
+    builtins: BuiltinsCache,
     build_pool: Arc<BuildPool>,
 }
 
 impl Surveyor {
     pub fn new(document_bytes: u64, build_pool: Arc<BuildPool>) -> Self {
-        let recent_builtins = Cache::builder()
-            .max_capacity(document_bytes / 2)
-            .weigher(|_, builtins: &Arc<Builtins>| (builtins.size() + (1 << 20)).try_into().unwrap_or(u32::MAX))
-            .time_to_idle(Duration::from_secs(3600))
-            .build();
-        let documents = V3Documents::new(document_bytes, build_pool.clone());
         Self {
-            documents,
+            documents: V3Documents::new(document_bytes, build_pool.clone()),
             examined: WeakMap::default(),
-            builtins_in_use: WeakMap::default(),
-            recent_builtins,
+            builtins: BuiltinsCache::new(document_bytes / 2, build_pool.clone()),
             build_pool,
         }
     }
@@ -114,7 +93,10 @@ impl Surveyor {
         let (version, listed) = tokio::try_join!(fetch::json(server, "/version"), group_versions(server))?;
         let left_out = Mutex::default();
         let examined = self.examine_all(subject, listed, &left_out).await?;
-        let mut parts = built_in_parts(version, &examined);
+        let mut parts = Parts::new(version);
+        for examined in &examined {
+            examined.add_built_in_to(&mut parts);
+        }
         let mut size = 0;
         for key in subject.index.hashes.keys().filter(|key| is_route_root(key)) {
             if let Some((V3Content::BuiltIn(published), _)) = self.document(subject, key).await? {
@@ -123,9 +105,9 @@ impl Surveyor {
             }
         }
         Ok(Survey {
-            builtins: self.builtins(parts, Owner::of(subject.name)).await?,
-            apis: examined.iter().flat_map(|examined| &examined.finding.apis).cloned().collect(),
-            ran_ahead: examined.iter().any(|examined| examined.finding.ran_ahead),
+            builtins: self.builtins.get_or_build(parts, Owner::of(subject.name)).await?,
+            apis: examined.iter().flat_map(|examined| &examined.apis).cloned().collect(),
+            ran_ahead: examined.iter().any(|examined| examined.ran_ahead),
             left_out: left_out.into_inner(),
             examined,
         })
@@ -162,7 +144,7 @@ impl Surveyor {
         let mut all = Vec::new();
         let mut size = 0;
         while let Some(examined) = coming.try_next().await? {
-            add_within_limit(&mut size, examined.as_ref().map_or(0, |examined| examined.finding.size()))?;
+            add_within_limit(&mut size, examined.as_ref().map_or(0, |examined| examined.size()))?;
             all.extend(examined);
         }
         Ok(all)
@@ -197,10 +179,8 @@ impl Surveyor {
         let identity = if is_indexed { reach.and_then(identity) } else { identity(Reach::Everybody) };
         let is_fixed = !group.is_empty() && matches!(document, Some(V3Content::BuiltIn(_)));
         let fixed_by_hash = link.filter(|link| is_fixed && !link.hash.is_empty()).map(|link| link.hash.to_owned());
-        let key = key.clone();
         let examine = move || {
-            let finding = Finding::new(&group, &version, &resources, document, is_indexed);
-            Arc::new(Examined { group, key, finding, fixed_by_hash })
+            Arc::new(Examined { fixed_by_hash, ..Examined::new(&group, &version, &resources, document, is_indexed) })
         };
         let examined = self.build_pool.run(Owner::of(subject.name), examine).await.map_err(Failure::other)?;
         Ok(Some(match identity {
@@ -217,17 +197,6 @@ impl Surveyor {
     ) -> Result<Option<(V3Content, Reach)>, Failure> {
         let Some(link) = subject.link(key) else { return Ok(None) };
         self.documents.get(&link, subject.server).await
-    }
-
-    async fn builtins(&self, parts: Parts, owner: Owner) -> Result<Arc<Builtins>, Failure> {
-        let digest = parts.digest();
-        if let Some(in_use) = self.builtins_in_use.get(&digest) {
-            return Ok(in_use);
-        }
-        let made =
-            self.recent_builtins.try_get_with(digest, self.build_pool.run(owner, || Arc::new(parts.into_builtins())));
-        let made = made.await.map_err(Failure::other)?;
-        Ok(self.builtins_in_use.get_or_insert_with(digest, || made))
     }
 
     /// Only the `wanted` resources, given as group and plural. Those that have no document get no schema.
@@ -291,23 +260,6 @@ fn discovery_digest(key: &str, resources: &[ApiResource]) -> Digest {
         resources.sort_by_key(|resource| &resource.name);
     }
     Digest::of(&(key, resources))
-}
-
-fn built_in_parts(version: serde_json::Value, examined: &[Arc<Examined>]) -> Parts {
-    let mut parts = Parts { version, groups: Vec::new(), documents: BTreeMap::new() };
-    for Examined { group, key, finding, .. } in examined.iter().map(AsRef::as_ref) {
-        if let Some(published) = &finding.published {
-            parts.documents.insert(key.clone(), published.clone());
-        }
-        match (finding.built_in.clone(), parts.groups.last_mut()) {
-            (Some(version), Some(last)) if last.name == *group => last.versions.push(version),
-            (Some(version), _) => {
-                parts.groups.push(Group { name: group.clone(), versions: vec![version], follows_custom: false })
-            }
-            (None, _) => {}
-        }
-    }
-    parts
 }
 
 /// The documents of `/version`, `/apis/<group>` and the like, which no group version names.

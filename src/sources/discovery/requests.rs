@@ -10,7 +10,7 @@ use serde::de::IgnoredAny;
 use crate::model::builtins::Published;
 use crate::model::digest::Digest;
 use crate::model::discovery::{ApiResource, null_as_default};
-use crate::net::fetch::{Failure, Fetch, json, parse, successful};
+use crate::net::fetch::{Answer, Failure, Fetch, json, parse, successful};
 
 /// A workspace's v3 index.
 #[derive(Clone, Default)]
@@ -33,11 +33,7 @@ impl Index {
             url: String,
         }
 
-        let answer = server.get("/openapi/v3", known).await?;
-        if answer.status() == StatusCode::NOT_MODIFIED && known.is_some() {
-            return Ok(None);
-        }
-        let answer = successful(answer)?;
+        let Some(answer) = get_if_changed(server, "/openapi/v3", known).await? else { return Ok(None) };
         let hash = |link: Link| {
             link.url.split(['?', '&']).find_map(|pair| pair.strip_prefix("hash=")).unwrap_or_default().to_owned()
         };
@@ -100,11 +96,19 @@ pub async fn read_document(
     etag: Option<&HeaderValue>,
 ) -> Result<Option<(Published, Option<HeaderValue>)>, Failure> {
     let path = format!("/openapi/v3/{key}");
-    let answer = server.get(&path, etag).await?;
+    let Some(answer) = get_if_changed(server, &path, etag).await? else { return Ok(None) };
+    parse::<IgnoredAny>(&path, answer.body())?;
+    Ok(Some((Published::shared(answer.body()), answer.headers().get(ETAG).cloned())))
+}
+
+async fn get_if_changed(
+    server: &impl Fetch,
+    path: &str,
+    etag: Option<&HeaderValue>,
+) -> Result<Option<Answer>, Failure> {
+    let answer = server.get(path, etag).await?;
     if answer.status() == StatusCode::NOT_MODIFIED && etag.is_some() {
         return Ok(None);
     }
-    let answer = successful(answer)?;
-    parse::<IgnoredAny>(&path, answer.body())?;
-    Ok(Some((Published::shared(answer.body()), answer.headers().get(ETAG).cloned())))
+    successful(answer).map(Some)
 }

@@ -51,11 +51,8 @@ impl RouteRoots {
         let own_info = core.map(info).unwrap_or_default();
         let found = join_all(missing.iter().map(|key| read_own(server, key, &own_info))).await;
         self.last_try = found.contains(&None).then(Instant::now);
-        for (key, document) in missing.into_iter().zip(found) {
-            if let Some(document) = document {
-                self.documents.insert(key.clone(), document);
-            }
-        }
+        self.documents
+            .extend(missing.into_iter().zip(found).filter_map(|(key, document)| Some((key.clone(), document?))));
         &self.documents
     }
 }

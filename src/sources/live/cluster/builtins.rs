@@ -1,29 +1,33 @@
 //! All of a cluster's APIs that no CRD defines: Kubernetes' own, and those of aggregated servers.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
 use futures_util::future::join_all;
 use serde_json::Value;
-use tokio::sync::{Mutex, Notify};
+use tokio::sync::Notify;
 use tokio::task::spawn_blocking;
 
 use super::version_poller::{Hint, Served, VersionFollower, is_kubernetes_group};
 use crate::model::builtins::Builtins;
 use crate::model::digest::Digest;
-use crate::model::discovery::{Group, GroupVersion};
+use crate::model::discovery::GroupVersion;
 use crate::model::path::ROOT;
 use crate::net::fetch::{self, Failure};
 use crate::openapi::names::group_version_path;
-use crate::sources::discovery::{self, Index, Parts, RouteRoots};
+use crate::sources::discovery::{self, BuiltinsCache, Index, Parts, RouteRoots};
 use crate::sources::live::builtins::BuiltinsReader;
 use crate::sources::live::client::KubeClient;
 use crate::sources::shared_store::SharedStore;
-use crate::util::weak_map::WeakMap;
+use crate::util::budget::Owner;
+use crate::util::build_pool::BuildPool;
 
 /// One of Kubernetes' own APIs that is missing for longer has been turned off.
 const LONGEST_START: Duration = Duration::from_secs(15);
+
+/// Clusters of one release have equal built-ins.
+static SHARED_BUILTINS: LazyLock<BuiltinsCache> = LazyLock::new(|| BuiltinsCache::new(0, BuildPool::new()));
 
 /// A group and a version.
 type VersionName = (String, String);
@@ -114,7 +118,7 @@ impl ClusterBuiltins {
     }
 
     fn assemble(&self, version: Value, listed: &[VersionName], with_crds: &HashSet<VersionName>) -> Parts {
-        let mut parts = Parts { version, groups: Vec::new(), documents: BTreeMap::new() };
+        let mut parts = Parts::new(version);
         let last_with_crds = listed.iter().rposition(|name| with_crds.contains(name));
         for (position, name @ (group, version)) in listed.iter().enumerate() {
             let Some(served) = self.served(name, with_crds) else { continue };
@@ -126,14 +130,8 @@ impl ClusterBuiltins {
             }
             let version =
                 GroupVersion { version: version.clone(), resources: served.resources, stale: served.is_stale };
-            match parts.groups.last_mut() {
-                Some(last) if last.name == *group => last.versions.push(version),
-                _ => {
-                    let follows_custom =
-                        !is_kubernetes_group(group) && last_with_crds.is_some_and(|last| last < position);
-                    parts.groups.push(Group { name: group.clone(), versions: vec![version], follows_custom });
-                }
-            }
+            let follows_custom = !is_kubernetes_group(group) && last_with_crds.is_some_and(|last| last < position);
+            parts.add_version(group, version, follows_custom);
         }
         parts
     }
@@ -166,7 +164,7 @@ impl BuiltinsReader for ClusterBuiltins {
         if Some(digest) == self.last {
             return Ok(None);
         }
-        let builtins = shared_builtins(parts, digest).await?;
+        let builtins = SHARED_BUILTINS.get_or_build(parts, Owner::of(digest)).await?;
         self.last = Some(digest);
         Ok(Some(builtins))
     }
@@ -178,15 +176,4 @@ impl BuiltinsReader for ClusterBuiltins {
     async fn changed(&mut self) {
         self.news.notified().await;
     }
-}
-
-/// Clusters of one release have equal built-ins, which are made once for all of them.
-async fn shared_builtins(parts: Parts, digest: Digest) -> Result<Arc<Builtins>, Failure> {
-    static IN_USE: LazyLock<Mutex<WeakMap<Digest, Builtins>>> = LazyLock::new(Mutex::default);
-    let in_use = IN_USE.lock().await;
-    if let Some(builtins) = in_use.get(&digest) {
-        return Ok(builtins);
-    }
-    let builtins = spawn_blocking(|| parts.into_builtins()).await.map_err(Failure::other)?;
-    Ok(in_use.get_or_insert_with(digest, || builtins.into()))
 }
