@@ -68,7 +68,8 @@ fn offer(binding: &Binding, view: View) -> Offer {
         .clone()
         .filter(|name| view.source_kind != SourceKind::Manifests || view.entries(name).next().is_some());
     let provider = recorded.unwrap_or_else(|| view.catalog.identify(&binding.export.workspace).into());
-    let mut offer = Offer::empty(ExportId { workspace: provider.clone(), name: binding.export.name.clone() });
+    let export_id = ExportId { workspace: provider.clone(), name: binding.export.name.clone() };
+    let mut offer = Offer { export: export_id, ..Offer::default() };
     let definition =
         |cluster_path, kind, name: &str| view.find(cluster_path, kind, name).and_then(|entry| entry.object.body.api());
     let wanted = format!("APIExport {:?} in {}", binding.export.name, binding.export.workspace);

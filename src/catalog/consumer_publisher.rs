@@ -94,15 +94,8 @@ impl Consumers {
         for cluster in &changes.cluster_paths {
             let entries = table.entries(cluster);
             let is_refused = entries.iter().any(|entry| !entry.object.body.may_bind(|_| false));
-            for (clusters, is_one) in
-                [(&mut self.migrating, is_at_several_endpoints(entries)), (&mut self.refused, is_refused)]
-            {
-                if is_one {
-                    clusters.insert(cluster.clone());
-                } else {
-                    clusters.remove(cluster);
-                }
-            }
+            set_membership(&mut self.migrating, cluster, is_at_several_endpoints(entries));
+            set_membership(&mut self.refused, cluster, is_refused);
         }
         let mut set = self.slice.endpoint_set(table, self.export(table), &self.migrating);
         if !self.refused.is_empty() {
@@ -153,8 +146,8 @@ impl Consumers {
     fn workspace(&mut self, cluster: Name, standing: Standing, set: &ApiSet) -> Workspace {
         let apis = self.by_standing.entry(standing.clone()).or_insert_with(|| {
             let apis = if standing.is_refused { Vec::new() } else { set.own.to_vec() };
-            let revisions = self.revisions.clone();
-            let offer = Offer { endpoint: standing.endpoint, apis, revisions, ..Offer::empty(self.export.clone()) };
+            let (export, revisions) = (self.export.clone(), self.revisions.clone());
+            let offer = Offer { export, endpoint: standing.endpoint, apis, revisions, ..Offer::default() };
             Arc::new(WorkspaceApis { set: set.clone(), offers: [offer.into()].into() })
         });
         Workspace::named(cluster, apis.clone())
@@ -203,4 +196,12 @@ fn standing_of(table: &Table, cluster: &str) -> Option<Standing> {
 fn is_at_several_endpoints(entries: &[Entry]) -> bool {
     let mut endpoints = entries.iter().filter_map(|entry| entry.object.body.endpoint());
     endpoints.next().is_some_and(|first| endpoints.any(|other| other != first))
+}
+
+fn set_membership(clusters: &mut BTreeSet<Name>, cluster: &Name, is_member: bool) {
+    if is_member {
+        clusters.insert(cluster.clone());
+    } else {
+        clusters.remove(cluster);
+    }
 }

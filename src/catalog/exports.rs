@@ -143,14 +143,14 @@ impl Exports {
     pub(super) fn update_consumer(&self, id: &Name, old: Option<&Workspace>, new: Option<&Workspace>) {
         self.update_placements(new, 1);
         self.update_placements(old, -1);
-        for export in bound_exports(new) {
+        for Offer { export, .. } in offers_of(new) {
             self.consumers.entry(export.clone()).or_default().insert(id.clone());
         }
         if old.is_none() {
             return;
         }
-        let still_bound: HashSet<&ExportId> = bound_exports(new).collect();
-        for export in bound_exports(old).filter(|export| !still_bound.contains(export)) {
+        let still_bound: HashSet<&ExportId> = offers_of(new).map(|offer| &offer.export).collect();
+        for Offer { export, .. } in offers_of(old).filter(|offer| !still_bound.contains(&offer.export)) {
             self.consumers.remove_if_mut(export, |_, ids| {
                 ids.remove(id);
                 ids.is_empty()
@@ -179,10 +179,6 @@ fn count<K: Ord + Clone>(counts: &mut BTreeMap<K, usize>, key: &K, change: isize
     let Some(count) = counts.get_mut(key) else { return counts.insert(key.clone(), 1).is_none() };
     *count = count.saturating_add_signed(change);
     *count == 0 && counts.remove(key).is_some()
-}
-
-fn bound_exports(workspace: Option<&Workspace>) -> impl Iterator<Item = &ExportId> {
-    offers_of(workspace).map(|offer| &offer.export)
 }
 
 fn offers_of(workspace: Option<&Workspace>) -> impl Iterator<Item = &Offer> {

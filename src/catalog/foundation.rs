@@ -64,12 +64,8 @@ fn replacement<'a>(view: View<'a>, embedded: &Api) -> Option<&'a Arc<Api>> {
     let definitions = view.entries("root").filter_map(|entry| Some((entry, entry.object.body.api()?)));
     let candidates = definitions.filter(|(_, api)| api.is(&embedded.group, &embedded.names.plural));
     let best = candidates.max_by_key(|(entry, _)| {
-        (
-            entry.kind == Kind::Crd,
-            is_exported(&entry.object.name),
-            &entry.object.name,
-            std::cmp::Reverse(view.rank(entry)),
-        )
+        let name = &entry.object.name;
+        (entry.kind == Kind::Crd, is_exported(name), name, std::cmp::Reverse(view.rank(entry)))
     });
     best.map(|(_, api)| api)
 }

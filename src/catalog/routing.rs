@@ -9,7 +9,7 @@ use super::object::{Endpoint, Shard, Slice};
 use crate::model::path::Name;
 use crate::model::target::Target;
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ExportId {
     /// The ID of the provider's workspace.
     pub workspace: Name,

@@ -59,7 +59,7 @@ pub struct WorkspaceApis {
 }
 
 /// What a binding brings.
-#[derive(Debug, PartialEq, Eq, Hash)]
+#[derive(Debug, Default, PartialEq, Eq, Hash)]
 pub struct Offer {
     pub export: ExportId,
     /// The endpoint that showed the binding, if it was read at one.
@@ -80,20 +80,6 @@ pub struct Offer {
 pub struct Revision {
     pub schema_name: String,
     pub api: Arc<Api>,
-}
-
-impl Offer {
-    pub fn empty(export: ExportId) -> Self {
-        Self {
-            export,
-            endpoint: None,
-            apis: Vec::new(),
-            revisions: Vec::new(),
-            bound: Vec::new(),
-            faults: Vec::new(),
-            gaps: Vec::new(),
-        }
-    }
 }
 
 impl WorkspaceApis {

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use parking_lot::{Mutex, MutexGuard};
+use tokio::task::JoinHandle;
 
 use crate::catalog::{Catalog, Explanation, Problem, Store};
 use crate::model::status::Status;
@@ -26,10 +27,15 @@ impl SharedStore {
         self.store.lock()
     }
 
-    pub async fn explain(&self, name: &str) -> Result<Explanation, Status> {
+    /// Locking the store can take long, so async code does it through this.
+    pub fn spawn_blocking<T: Send + 'static>(&self, work: impl FnOnce(&Self) -> T + Send + 'static) -> JoinHandle<T> {
         let store = self.clone();
+        tokio::task::spawn_blocking(move || work(&store))
+    }
+
+    pub async fn explain(&self, name: &str) -> Result<Explanation, Status> {
         let name = name.to_owned();
-        let explained = tokio::task::spawn_blocking(move || store.lock().explain(&name)).await;
+        let explained = self.spawn_blocking(move |store| store.lock().explain(&name)).await;
         explained.map_err(|error| Status::internal(error.to_string()))
     }
 

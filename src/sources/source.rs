@@ -24,10 +24,14 @@ pub trait Source: Send + Sync {
     }
 
     /// Where it keeps its objects, if it keeps any.
-    fn store(&self) -> Option<&SharedStore>;
+    fn store(&self) -> Option<&SharedStore> {
+        None
+    }
 
     /// The upstream, as opposed to exports' endpoints.
-    fn upstream(&self) -> Option<&Arc<Target>>;
+    fn upstream(&self) -> Option<&Arc<Target>> {
+        None
+    }
 
     /// Having loaded is not enough for a source that has nothing to load.
     fn readiness(&self) -> Result<(), Status> {

@@ -99,12 +99,8 @@ pub fn endpoints(service: &str, json: &str) -> anyhow::Result<ObjectData> {
     for subset in parse::<Endpoints>("", json)?.subsets.into_iter().flatten() {
         let ports = ports(subset.ports);
         for Address { ip } in subset.addresses.into_iter().flatten() {
-            backends.extend(ports.iter().map(|port| Backend {
-                address: ip,
-                port: port.clone(),
-                ready: true,
-                draining: false,
-            }));
+            let backend = |port: &Port| Backend { address: ip, port: port.clone(), ready: true, draining: false };
+            backends.extend(ports.iter().map(backend));
         }
     }
     Ok(ObjectData::Addresses(Box::new(Addresses { service: service.to_owned(), backends })))

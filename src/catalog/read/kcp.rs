@@ -283,16 +283,13 @@ pub fn shard(envelope: &Envelope) -> anyhow::Result<ObjectData> {
     }
 
     let spec: Spec = envelope.spec()?;
-    let virtual_workspace_url = spec.virtual_workspace_url.filter(|url| !url.is_empty());
+    let virtual_url = spec.virtual_workspace_url.as_ref().filter(|url| !url.is_empty()).unwrap_or(&spec.base_url);
     let mut labels: Labels = envelope.labels()?;
     // kcp adds this label itself, so a manifest need not have it.
     labels.entry("name".into()).or_insert_with(|| envelope.metadata.name.to_string());
     Ok(ObjectData::Shard(Arc::new(Shard {
         base_url: target(&spec.base_url, "spec.baseURL")?,
-        virtual_workspace_url: target(
-            virtual_workspace_url.as_ref().unwrap_or(&spec.base_url),
-            "spec.virtualWorkspaceURL",
-        )?,
+        virtual_workspace_url: target(virtual_url, "spec.virtualWorkspaceURL")?,
         labels,
     })))
 }

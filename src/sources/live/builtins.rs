@@ -5,7 +5,6 @@ use std::time::Duration;
 
 use anyhow::Context;
 use tokio::sync::Mutex;
-use tokio::task::spawn_blocking;
 
 use super::retry::until_answered;
 use crate::model::builtins::Builtins;
@@ -54,6 +53,5 @@ fn report(outcome: Result<(), Failure>, reader: &impl BuiltinsReader, health: &F
 
 async fn refresh(reader: &mut impl BuiltinsReader, store: &SharedStore) -> Result<(), Failure> {
     let Some(builtins) = reader.read().await? else { return Ok(()) };
-    let store = store.clone();
-    spawn_blocking(move || store.update(|store| store.set_builtins(builtins))).await.map_err(Failure::other)
+    store.spawn_blocking(|store| store.update(|store| store.set_builtins(builtins))).await.map_err(Failure::other)
 }

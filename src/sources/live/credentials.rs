@@ -64,7 +64,7 @@ impl Credentials {
 
     pub(super) fn load(&self) -> anyhow::Result<Loaded> {
         let loaded = match &self.origin {
-            Origin::InCluster => in_cluster(),
+            Origin::InCluster => kube::Config::incluster().map_err(Into::into).and_then(Loaded::of),
             Origin::File(file) => self.load_context(read_kubeconfig(file)?),
             Origin::UsualFile => {
                 self.load_context(Kubeconfig::read().map_err(without_quotation).context("cannot read a kubeconfig")?)
@@ -189,10 +189,6 @@ impl Loaded {
         };
         Ok(Self { server, cluster, user: config.auth_info, ca_file: config.root_cert_file })
     }
-}
-
-fn in_cluster() -> anyhow::Result<Loaded> {
-    Loaded::of(kube::Config::incluster()?)
 }
 
 /// To kubectl, an empty field is an absent one. kube has made an empty path into the kubeconfig's folder.

@@ -15,7 +15,6 @@ use self::api_reader::ApiReader;
 use self::upstream_health::Contact;
 use super::health::Health;
 use super::scope::{Addressing, ApiServer, Apis, Destination, ExportScope, ResourceName, Scope, Upstreams};
-use super::shared_store::SharedStore;
 use super::source::{Inspection, Source};
 use crate::model::path::{self, ExportName, PATH_RULE, WILDCARD};
 use crate::model::status::Status;
@@ -106,10 +105,6 @@ impl Source for OnDemand {
         let export = ExportScope::as_spelled(export);
         let apis = Apis::ReadAsCaller(&self.reader, self.endpoint(&export, name));
         Ok(Scope { name, apis, export: Some(export), upstreams: self })
-    }
-
-    fn store(&self) -> Option<&SharedStore> {
-        None
     }
 
     fn upstream(&self) -> Option<&Arc<Target>> {

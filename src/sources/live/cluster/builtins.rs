@@ -7,7 +7,6 @@ use std::time::{Duration, Instant};
 use futures_util::future::join_all;
 use serde_json::Value;
 use tokio::sync::Notify;
-use tokio::task::spawn_blocking;
 
 use super::version_poller::{Hint, Served, VersionFollower, is_kubernetes_group};
 use crate::model::builtins::Builtins;
@@ -59,8 +58,7 @@ impl ClusterBuiltins {
     }
 
     async fn versions_with_crds(&self) -> Result<HashSet<VersionName>, Failure> {
-        let store = self.store.clone();
-        let apis = spawn_blocking(move || store.lock().defined_apis(&ROOT)).await.map_err(Failure::other)?;
+        let apis = self.store.spawn_blocking(|store| store.lock().defined_apis(&ROOT)).await.map_err(Failure::other)?;
         let mut names = HashSet::new();
         for api in apis {
             names.extend(api.versions.iter().map(|version| (api.group.clone(), version.name.clone())));

@@ -17,11 +17,9 @@ pub use self::contexts::Contexts;
 use crate::catalog::{Explanation, Problem, Workspace};
 use crate::model::path::{Name, ROOT};
 use crate::model::status::Status;
-use crate::model::target::Target;
 use crate::net::tls;
 use crate::sources::health::Health;
 use crate::sources::scope::{ApiServer, Apis, Destination, ResourceName, Scope, Upstreams};
-use crate::sources::shared_store::SharedStore;
 use crate::sources::source::{Inspection, Source};
 
 const LOADS_AT_ONCE: usize = 2;
@@ -60,14 +58,6 @@ impl Source for Clusters {
         // Until specgate has read it, a cluster may still answer its own users.
         let apis = member.workspace().map_or(Apis::PassedOn, Apis::Known);
         Ok(Scope { name, apis, export: None, upstreams: member.as_ref() })
-    }
-
-    fn store(&self) -> Option<&SharedStore> {
-        None
-    }
-
-    fn upstream(&self) -> Option<&Arc<Target>> {
-        None
     }
 
     fn workspace_count(&self) -> Option<usize> {

@@ -5,7 +5,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use tokio::task::spawn_blocking;
 
 use super::endpoint_apis::{ClaimedResource, EndpointApis};
 use crate::catalog::object::Kind;
@@ -68,18 +67,16 @@ impl EndpointWatcher {
             }
         }
         let servers: Vec<&KubeClient> = urls.iter().filter_map(|url| Some(&self.followed.get(url)?.client)).collect();
-        let store = self.store.clone();
         let export_name = self.export_name.clone();
-        let Ok(claims) = spawn_blocking(move || claims(&store.lock(), &export_name)).await else { return };
-        let (builtins, custom) = self.apis.read(&claims, &servers).await;
-        let store = self.store.clone();
-        let publish = move || {
-            store.update(|store| {
-                store.set_builtins(builtins);
-                store.set_endpoint_apis(custom);
-            });
+        let Ok(claims) = self.store.spawn_blocking(move |store| claims(&store.lock(), &export_name)).await else {
+            return;
         };
-        let _ = spawn_blocking(publish).await;
+        let (builtins, custom) = self.apis.read(&claims, &servers).await;
+        let set_apis = move |store: &mut Store| {
+            store.set_builtins(builtins);
+            store.set_endpoint_apis(custom);
+        };
+        let _ = self.store.spawn_blocking(|store| store.update(set_apis)).await;
     }
 
     fn start(&self, url: &Arc<Target>) -> FollowedEndpoint {

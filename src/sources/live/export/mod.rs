@@ -74,10 +74,6 @@ impl Source for OneExport {
         Some(&self.store)
     }
 
-    fn upstream(&self) -> Option<&Arc<Target>> {
-        None
-    }
-
     fn why_unknown(&self, name: &str) -> String {
         format!(
             "no endpoint of the export shows a binding in the cluster {name:?}; consumers go by cluster name, not by path"

@@ -30,12 +30,6 @@ pub struct Feed {
     pub reader: Reader,
 }
 
-/// Where a watch resumes.
-pub struct Cursor {
-    pub path: String,
-    pub version: String,
-}
-
 impl Feed {
     pub fn new(kind: Kind, client: &KubeClient, paths: &[&str], source_kind: SourceKind) -> Self {
         Self {

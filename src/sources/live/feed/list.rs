@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 use tokio::task::spawn_blocking;
 
-use super::definition::{Cursor, Feed};
+use super::definition::Feed;
 use super::store_writer::{Sink, Via};
 use crate::catalog::ListGeneration;
 use crate::catalog::object::Kind;
@@ -36,10 +36,10 @@ pub struct List<'a> {
     feed: &'a Feed,
     sink: &'a Arc<Sink>,
     generation: ListGeneration,
-    path: &'a str,
+    pub path: &'a str,
     limit: &'static str,
-    /// That of the first page.
-    version: String,
+    /// The first page's. A watch from here misses nothing, even if later pages have later versions.
+    pub version: String,
     /// Empty after the last page.
     token: String,
     count: usize,
@@ -81,11 +81,6 @@ impl<'a> List<'a> {
             }
         }
         Err(last_failure)
-    }
-
-    /// A watch from here misses nothing, even if later pages are of later versions.
-    pub fn cursor(&self) -> Cursor {
-        Cursor { path: self.path.to_owned(), version: self.version.clone() }
     }
 
     /// Reads the other pages, and removes what the list has not shown.

@@ -14,7 +14,7 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 
 pub use self::definition::{Feed, paths};
 use self::list::{List, Paging};
-use self::store_writer::{Reporter, Sink};
+use self::store_writer::Sink;
 use self::watch::Watch;
 use super::retry::Backoff;
 use crate::catalog::ListGeneration;
@@ -51,29 +51,26 @@ impl FeedHandle {
 }
 
 pub fn start(feed: Feed, store: &SharedStore, health: &Arc<Health>) -> FeedHandle {
-    let sink = Arc::new(Sink::new(&feed.name, feed.kind, feed.reader.clone(), store));
-    let health = health.feed(&feed.name);
+    let sink = Arc::new(Sink::new(&feed.name, feed.kind, feed.reader.clone(), store, health));
     let listed = CancellationToken::new();
     let stop = CancellationToken::new();
-    let handle = FeedHandle { listed: listed.clone(), health: health.clone(), running: stop.clone().drop_guard() };
+    let handle = FeedHandle { listed: listed.clone(), health: sink.health.clone(), running: stop.clone().drop_guard() };
+    let task = Run { feed, sink, listed };
     tokio::spawn(async move {
-        let run =
-            Run { feed: &feed, sink: &sink, reporter: Reporter { sink: &sink, health: &health }, listed: &listed };
-        stop.run_until_cancelled(run.for_ever()).await;
-        health.forget();
-        spawn_blocking(move || sink.clear());
+        stop.run_until_cancelled(task.for_ever()).await;
+        task.sink.health.forget();
+        spawn_blocking(move || task.sink.clear());
     });
     handle
 }
 
-struct Run<'a> {
-    feed: &'a Feed,
-    sink: &'a Arc<Sink>,
-    reporter: Reporter<'a>,
-    listed: &'a CancellationToken,
+struct Run {
+    feed: Feed,
+    sink: Arc<Sink>,
+    listed: CancellationToken,
 }
 
-impl Run<'_> {
+impl Run {
     async fn for_ever(&self) {
         let mut backoff = Backoff::default();
         let mut generation = ListGeneration::FIRST;
@@ -81,7 +78,7 @@ impl Run<'_> {
         let mut paging = Paging::InPages;
         loop {
             self.sink.start_list(generation);
-            paging = match List::start(self.feed, self.sink, generation, paging).await {
+            paging = match List::start(&self.feed, &self.sink, generation, paging).await {
                 Ok(list) => {
                     may_be_absent = false;
                     self.follow(list, generation, &mut backoff).await
@@ -92,7 +89,7 @@ impl Run<'_> {
                         Some(StatusCode::FORBIDDEN) if may_be_absent && self.feed.may_be_forbidden => {
                             self.report_listed(Some(failure)).await
                         }
-                        _ => self.reporter.failed(&failure).await,
+                        _ => self.sink.report_failure(&failure).await,
                     }
                     backoff.wait().await;
                     Paging::InPages
@@ -105,7 +102,7 @@ impl Run<'_> {
     /// Finishes the list and watches, until another list is needed. Returns how to read that.
     async fn follow(&self, mut list: List<'_>, generation: ListGeneration, backoff: &mut Backoff) -> Paging {
         let watch =
-            Watch { feed: self.feed, sink: self.sink, reporter: &self.reporter, generation, cursor: list.cursor() };
+            Watch { feed: &self.feed, sink: &self.sink, generation, path: list.path, version: list.version.clone() };
         let finished = CancellationToken::new();
         let listing = async {
             list.finish().await?;
@@ -121,7 +118,7 @@ impl Run<'_> {
         let has_lasted = match tokio::try_join!(listing, watching) {
             Ok((finished_at, ())) => finished_at.elapsed() > LASTING_WATCH,
             Err(failure) => {
-                self.reporter.failed(&failure).await;
+                self.sink.report_failure(&failure).await;
                 backoff.wait().await;
                 false
             }
@@ -130,7 +127,7 @@ impl Run<'_> {
     }
 
     async fn report_listed(&self, refusal: Option<Failure>) {
-        self.reporter.listed(refusal).await;
+        self.sink.report_listed(refusal).await;
         self.listed.cancel();
     }
 }

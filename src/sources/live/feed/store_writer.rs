@@ -10,7 +10,7 @@ use crate::catalog::object::{Kind, Object, ObjectData};
 use crate::catalog::read::{Envelope, Reader};
 use crate::catalog::{Entry, FeedState, Key, ListGeneration, Origin, Position, Store};
 use crate::net::fetch::Failure;
-use crate::sources::health::FeedHealth;
+use crate::sources::health::{FeedHealth, Health};
 use crate::sources::shared_store::SharedStore;
 
 pub struct Change {
@@ -49,6 +49,7 @@ pub struct Sink {
     round: Mutex<Option<Round>>,
     /// `None` once the sink has been cleared.
     state: Mutex<Option<FeedState>>,
+    pub health: FeedHealth,
     feed_name: String,
     kind: Kind,
     reader: Reader,
@@ -57,25 +58,53 @@ pub struct Sink {
 }
 
 impl Sink {
-    pub fn new(feed_name: &str, kind: Kind, reader: Reader, store: &SharedStore) -> Self {
+    pub fn new(feed_name: &str, kind: Kind, reader: Reader, store: &SharedStore, health: &Arc<Health>) -> Self {
         let (shard, endpoint) = (reader.shard.clone(), reader.endpoint.clone());
         let state = FeedState { kind, shard, endpoint, has_listed: false, failure: None };
         let mut locked = store.lock();
         let origin = locked.add_origin(Path::new(feed_name).into());
         locked.set_feed_state(origin, state.clone());
-        let state = Mutex::new(Some(state));
-        Self { round: Mutex::new(None), state, feed_name: feed_name.into(), kind, reader, store: store.clone(), origin }
+        Self {
+            round: Mutex::new(None),
+            state: Mutex::new(Some(state)),
+            health: health.feed(feed_name),
+            feed_name: feed_name.into(),
+            kind,
+            reader,
+            store: store.clone(),
+            origin,
+        }
     }
 
-    /// Tells the store whether the objects are current. They are not before a list has been applied.
-    fn report(&self, has_just_listed: bool, failure: Option<String>) {
-        let mut state = self.state.lock();
-        let Some(state) = state.as_mut() else { return };
-        let new = FeedState { has_listed: state.has_listed || has_just_listed, failure, ..state.clone() };
-        if new != *state {
-            *state = new.clone();
-            self.store.update(|store| store.set_feed_state(self.origin, new));
-        }
+    /// `refusal` is why the list counts as empty.
+    pub async fn report_listed(self: &Arc<Self>, refusal: Option<Failure>) {
+        self.set_state(true, refusal.as_ref()).await;
+        self.health.succeeded();
+    }
+
+    pub async fn report_watching(self: &Arc<Self>) {
+        self.set_state(false, None).await;
+        self.health.succeeded();
+    }
+
+    pub async fn report_failure(self: &Arc<Self>, failure: &Failure) {
+        self.set_state(false, Some(failure)).await;
+        self.health.failed(failure);
+    }
+
+    /// Records in the store whether the feed's objects are complete and current.
+    async fn set_state(self: &Arc<Self>, has_just_listed: bool, failure: Option<&Failure>) {
+        let (sink, failure) = (self.clone(), failure.map(ToString::to_string));
+        let update = move || {
+            let mut state = sink.state.lock();
+            let Some(state) = state.as_mut() else { return };
+            let new = FeedState { has_listed: state.has_listed || has_just_listed, failure, ..state.clone() };
+            if new != *state {
+                *state = new.clone();
+                sink.store.update(|store| store.set_feed_state(sink.origin, new));
+            }
+        };
+        let _ = tokio::task::spawn_blocking(update).await;
     }
 
     /// The object's resource version, and what it changes. An object that cannot be read costs only itself.
@@ -163,35 +192,6 @@ impl Sink {
     }
 }
 
-/// Tells both the operator and the store how a feed is doing.
-pub struct Reporter<'a> {
-    pub sink: &'a Arc<Sink>,
-    pub health: &'a FeedHealth,
-}
-
-impl Reporter<'_> {
-    /// `refusal` is why the list was taken to be empty.
-    pub async fn listed(&self, refusal: Option<Failure>) {
-        self.tell_store(true, refusal.as_ref()).await;
-        self.health.succeeded();
-    }
-
-    pub async fn watching(&self) {
-        self.tell_store(false, None).await;
-        self.health.succeeded();
-    }
-
-    pub async fn failed(&self, failure: &Failure) {
-        self.tell_store(false, Some(failure)).await;
-        self.health.failed(failure);
-    }
-
-    async fn tell_store(&self, has_just_listed: bool, failure: Option<&Failure>) {
-        let (sink, failure) = (self.sink.clone(), failure.map(ToString::to_string));
-        let _ = tokio::task::spawn_blocking(move || sink.report(has_just_listed, failure)).await;
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use serde_json::json;
@@ -203,7 +203,7 @@ mod tests {
 
     fn sink() -> Sink {
         let store = SharedStore::new(Store::new(SourceKind::Kcp));
-        Sink::new("test", Kind::LogicalCluster, Reader::new(SourceKind::Kcp), &store)
+        Sink::new("test", Kind::LogicalCluster, Reader::new(SourceKind::Kcp), &store, &Arc::default())
     }
 
     fn tell(sink: &Sink, generation: ListGeneration, via: Via, cluster: &str, is_deleted: bool) {

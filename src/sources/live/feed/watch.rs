@@ -13,8 +13,8 @@ use serde_json::value::RawValue;
 use tokio::task::spawn_blocking;
 use tokio::time::{Instant, timeout_at};
 
-use super::definition::{Cursor, Feed};
-use super::store_writer::{Reporter, Sink, Via};
+use super::definition::Feed;
+use super::store_writer::{Sink, Via};
 use crate::catalog::ListGeneration;
 use crate::catalog::read::Envelope;
 use crate::net::fetch::Failure;
@@ -25,16 +25,17 @@ const MAX_EVENT_BYTES: usize = 256 << 20;
 /// How one request for a watch ended.
 enum Ending {
     Resumable,
-    /// The server no longer has, or does not yet have, the cursor's version.
+    /// The server no longer has, or does not yet have, the version to resume from.
     Expired,
 }
 
 pub struct Watch<'a> {
     pub feed: &'a Feed,
     pub sink: &'a Arc<Sink>,
-    pub reporter: &'a Reporter<'a>,
     pub generation: ListGeneration,
-    pub cursor: Cursor,
+    pub path: &'a str,
+    /// The resource version to resume from.
+    pub version: String,
 }
 
 impl Watch<'_> {
@@ -44,7 +45,7 @@ impl Watch<'_> {
             let started = Instant::now();
             let ending = self.request().await;
             if let Err(failure) = &ending {
-                self.reporter.failed(failure).await;
+                self.sink.report_failure(failure).await;
             }
             // A server that ends each watch at once must not be asked in a tight loop.
             let healthy_length = Duration::from_secs(if ending.is_ok() { 1 } else { 10 });
@@ -66,16 +67,16 @@ impl Watch<'_> {
         let parameters = [
             ("watch", "true"),
             ("allowWatchBookmarks", "true"),
-            ("resourceVersion", &self.cursor.version),
+            ("resourceVersion", &self.version),
             ("timeoutSeconds", &timeout),
         ];
-        let response = client.open_stream(&self.feed.url(&self.cursor.path, &parameters), None).await?;
+        let response = client.open_stream(&self.feed.url(self.path, &parameters), None).await?;
         if response.status() != StatusCode::OK {
             let answer = client.collect(response).await?;
             let is_expired = [400, 404, 410].contains(&answer.status().as_u16()) || is_too_large(answer.body());
             return if is_expired { Ok(Ending::Expired) } else { Err(Failure::Refused(answer.into())) };
         }
-        self.reporter.watching().await;
+        self.sink.report_watching().await;
         // The server ends the watch at its timeout, so one that outlives that has lost its connection.
         let deadline = Instant::now() + Duration::from_secs(seconds + 15);
         self.read_events(response.into_body(), deadline).await
@@ -103,7 +104,7 @@ impl Watch<'_> {
             let applied =
                 spawn_blocking(move || apply_events(&lines, &sink, generation)).await.map_err(Failure::other)?;
             if let Some(version) = applied.last_version {
-                self.cursor.version = version;
+                self.version = version;
             }
             if let Some(ending) = applied.ending {
                 return Ok(ending);
@@ -143,9 +144,7 @@ fn apply_events(lines: &Bytes, sink: &Sink, generation: ListGeneration) -> Appli
                 break;
             }
         };
-        if version.is_some() {
-            applied.last_version = version;
-        }
+        applied.last_version = version.or(applied.last_version);
     }
     sink.apply(generation, Via::Watch, changes);
     applied
