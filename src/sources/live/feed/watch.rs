@@ -18,6 +18,7 @@ use super::store_writer::{Sink, Via};
 use crate::catalog::ListGeneration;
 use crate::catalog::read::Envelope;
 use crate::net::fetch::Failure;
+use crate::openapi::json::elements;
 use crate::sources::live::retry::Backoff;
 
 const MAX_EVENT_BYTES: usize = 256 << 20;
@@ -154,7 +155,8 @@ fn is_overload(status: &str) -> bool {
     serde_json::from_str::<Value>(status).is_ok_and(|status| status["code"] == 429)
 }
 
+/// Whether the server has not reached the requested resource version yet.
 fn is_too_large(status: &[u8]) -> bool {
-    let text = String::from_utf8_lossy(status);
-    text.contains("ResourceVersionTooLarge") || text.contains("Too large resource version")
+    let status: Value = serde_json::from_slice(status).unwrap_or_default();
+    elements(&status["details"]["causes"]).iter().any(|cause| cause["reason"] == "ResourceVersionTooLarge")
 }
