@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 
-use super::lookup::View;
+use super::lookup::ObjectLookup;
 use super::object::{Binding, Kind, SourceKind};
 use super::routing::ExportId;
-use super::workspace::{Offer, Revision};
+use super::workspace::{ResolvedBinding, Revision};
 use crate::model::api::{Verbs, qualified_name};
 use crate::model::embedded::KCP_APIS;
 use crate::model::path::ROOT;
@@ -20,36 +20,36 @@ pub const BOUND_CRDS: &str = "system:bound-crds";
 const CORE_EXPORTS: [&str; 3] = ["tenancy.kcp.io", "topology.kcp.io", "shards.core.kcp.io"];
 
 #[derive(Default)]
-pub struct Offers {
-    by_binding: HashMap<usize, (Arc<Binding>, Arc<Offer>)>,
-    interner: Interner<Offer>,
+pub struct BindingResolver {
+    by_binding: HashMap<usize, (Arc<Binding>, Arc<ResolvedBinding>)>,
+    interner: Interner<ResolvedBinding>,
     sweep_at: usize,
 }
 
-impl Offers {
+impl BindingResolver {
     /// Bindings are interned, so an address stands for a content.
     fn key(binding: &Arc<Binding>) -> usize {
         Arc::as_ptr(binding).addr()
     }
 
-    pub fn get(&mut self, binding: &Arc<Binding>, view: View) -> Arc<Offer> {
+    pub fn get(&mut self, binding: &Arc<Binding>, lookup: ObjectLookup) -> Arc<ResolvedBinding> {
         if self.by_binding.len() >= self.sweep_at {
             self.sweep();
         }
-        let resolve = || (binding.clone(), self.interner.intern(offer(binding, view)));
-        let (_, offer) = self.by_binding.entry(Self::key(binding)).or_insert_with(resolve);
-        offer.clone()
+        let resolve = || (binding.clone(), self.interner.intern(resolve_binding(binding, lookup)));
+        let (_, resolved) = self.by_binding.entry(Self::key(binding)).or_insert_with(resolve);
+        resolved.clone()
     }
 
     /// Resolves every binding again, and returns the exports whose consumers now get something else.
-    pub fn refresh(&mut self, view: View) -> HashSet<ExportId> {
+    pub fn refresh(&mut self, lookup: ObjectLookup) -> HashSet<ExportId> {
         self.sweep();
         let mut outdated = HashSet::default();
         for (binding, known) in self.by_binding.values_mut() {
-            let fresh = offer(binding, view);
-            if fresh != **known {
+            let current = resolve_binding(binding, lookup);
+            if current != **known {
                 outdated.insert(known.export.clone());
-                *known = self.interner.intern(fresh);
+                *known = self.interner.intern(current);
             }
         }
         outdated
@@ -61,68 +61,70 @@ impl Offers {
     }
 }
 
-fn offer(binding: &Binding, view: View) -> Offer {
+fn resolve_binding(binding: &Binding, lookup: ObjectLookup) -> ResolvedBinding {
     // A manifest may hold a real status while its provider is known only by path.
     let recorded = binding
         .export_cluster
         .clone()
-        .filter(|name| view.source_kind != SourceKind::Manifests || view.entries(name).next().is_some());
-    let provider = recorded.unwrap_or_else(|| view.catalog.identify(&binding.export.workspace).into());
+        .filter(|name| lookup.source_kind != SourceKind::Manifests || lookup.entries(name).next().is_some());
+    let provider = recorded.unwrap_or_else(|| lookup.catalog.identify(&binding.export.workspace).into());
     let export_id = ExportId { workspace: provider.clone(), name: binding.export.name.clone() };
-    let mut offer = Offer { export: export_id, ..Offer::default() };
-    let definition =
-        |cluster_path, kind, name: &str| view.find(cluster_path, kind, name).and_then(|entry| entry.object.body.api());
+    let mut resolved = ResolvedBinding { export: export_id, ..ResolvedBinding::default() };
+    let definition = |cluster_path, kind, name: &str| {
+        lookup.find(cluster_path, kind, name).and_then(|entry| entry.object.body.api())
+    };
     let wanted = format!("APIExport {:?} in {}", binding.export.name, binding.export.workspace);
-    let is_core = view.source_kind == SourceKind::Manifests
+    let is_core = lookup.source_kind == SourceKind::Manifests
         && provider == ROOT
         && CORE_EXPORTS.contains(&binding.export.name.as_str());
 
-    let export = view.find(&provider, Kind::Export, &binding.export.name).and_then(|entry| entry.object.body.export());
+    let export =
+        lookup.find(&provider, Kind::Export, &binding.export.name).and_then(|entry| entry.object.body.export());
 
     for bound in &binding.bound {
         // kcp itself serves only what has a bound CRD.
-        let by_name = || match view.source_kind {
+        let by_name = || match lookup.source_kind {
             SourceKind::Manifests => definition(&provider, Kind::Schema, &bound.schema_name),
             SourceKind::Kcp | SourceKind::Cluster => None,
         };
         let name = qualified_name(&bound.group, &bound.plural);
-        offer.bound.push(name.clone());
+        resolved.bound.push(name.clone());
         match definition(BOUND_CRDS, Kind::Crd, &bound.schema_uid).or_else(by_name) {
             Some(api) => {
                 let api = export.map_or(api.clone(), |export| export.as_served(&bound.schema_name, api));
-                offer.revisions.push(Revision { schema_name: bound.schema_name.clone(), api });
+                resolved.revisions.push(Revision { schema_name: bound.schema_name.clone(), api });
             }
             None if is_core && KCP_APIS.iter().any(|api| api.is(&bound.group, &bound.plural)) => {}
-            None if is_core || view.source_kind != SourceKind::Manifests => {
-                offer.gaps.push(format!("{name} is bound, but its definition is not there"))
+            None if is_core || lookup.source_kind != SourceKind::Manifests => {
+                resolved.notes.push(format!("{name} is bound, but its definition is not there"))
             }
-            None => offer.faults.push(format!(
+            None => resolved.problems.push(format!(
                 "{name} is bound to APIResourceSchema {:?}, which is not beside {wanted}",
                 bound.schema_name
             )),
         }
     }
-    if binding.bound.is_empty() && view.source_kind == SourceKind::Manifests {
+    if binding.bound.is_empty() && lookup.source_kind == SourceKind::Manifests {
         match export {
             Some(export) => {
                 let (revisions, missing) = export.revisions(|name| definition(&provider, Kind::Schema, name));
-                offer.revisions = revisions;
+                resolved.revisions = revisions;
                 for name in missing {
-                    offer.gaps.push(format!("{wanted} names APIResourceSchema {name:?}, which is missing"));
+                    resolved.notes.push(format!("{wanted} names APIResourceSchema {name:?}, which is missing"));
                 }
             }
             _ if is_core => {}
-            _ => offer.faults.push(format!("there is no {wanted}")),
+            _ => resolved.problems.push(format!("there is no {wanted}")),
         }
     }
-    if binding.bound.is_empty() && binding.refusal.is_none() && view.source_kind != SourceKind::Manifests {
-        offer.gaps.push(format!("kcp has bound no resource of {wanted}"));
+    if binding.bound.is_empty() && binding.refusal.is_none() && lookup.source_kind != SourceKind::Manifests {
+        resolved.notes.push(format!("kcp has bound no resource of {wanted}"));
     }
-    offer.apis = offer.revisions.iter().map(|revision| revision.api.clone()).collect();
+    resolved.apis = resolved.revisions.iter().map(|revision| revision.api.clone()).collect();
     if binding.terminating {
-        for api in offer.apis.iter_mut().filter(|api| api.verbs == Verbs::All) {
+        for api in resolved.apis.iter_mut().filter(|api| api.verbs == Verbs::All) {
             *api = api.with(|api| api.verbs = Verbs::Terminating);
         }
     }
-    offer
+    resolved
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::lookup::View;
+use super::lookup::ObjectLookup;
 use super::object::{Endpoint, Kind, ObjectData, Slice, SourceKind};
 use super::routing::{Endpoints, ExportId, Routing};
 use super::table::Entry;
@@ -19,35 +19,35 @@ struct Collected {
     from_status: Vec<(ExportId, Vec<Endpoint>)>,
 }
 
-pub fn publish(view: View) {
+pub fn publish(lookup: ObjectLookup) {
     let mut collected = Collected::default();
-    let mut cluster_paths: Vec<&Name> = view.table.routing_paths().collect();
+    let mut cluster_paths: Vec<&Name> = lookup.table.routing_paths().collect();
     cluster_paths.sort_unstable();
     for cluster_path in cluster_paths {
-        let id: Name = view.catalog.identify(cluster_path).into();
-        for entry in view.table.entries(cluster_path) {
-            if entry.kind.affects_routing() && view.is_first_of_its_name(&id, entry) {
-                collected.add(view, &id, entry);
+        let id: Name = lookup.catalog.identify(cluster_path).into();
+        for entry in lookup.table.entries(cluster_path) {
+            if entry.kind.affects_routing() && lookup.is_first_of_its_name(&id, entry) {
+                collected.add(lookup, &id, entry);
             }
         }
     }
     collected.add_exports_without_slices();
     collected.routing.drop_repeated_endpoints();
-    if view.source_kind == SourceKind::Kcp {
-        collected.routing.keep_only_shards_urls();
+    if lookup.source_kind == SourceKind::Kcp {
+        collected.routing.retain_shard_urls();
     }
-    view.catalog.services.store(Arc::new(collected.services));
-    view.catalog.set_routing(collected.routing);
+    lookup.catalog.services.store(Arc::new(collected.services));
+    lookup.catalog.set_routing(collected.routing);
 }
 
 impl Collected {
-    fn add(&mut self, view: View, id: &Name, entry: &Entry) {
+    fn add(&mut self, lookup: ObjectLookup, id: &Name, entry: &Entry) {
         let name = entry.object.name.clone();
         match &entry.object.body {
             ObjectData::Export(export) => {
                 self.from_status.push((ExportId { workspace: id.clone(), name }, export.endpoints.clone()))
             }
-            ObjectData::Slice(slice) => self.add_slice(view, id, name, slice),
+            ObjectData::Slice(slice) => self.add_slice(lookup, id, name, slice),
             ObjectData::Shard(shard) => {
                 self.routing.shards.entry(name).or_insert_with(|| shard.clone());
             }
@@ -65,10 +65,10 @@ impl Collected {
         }
     }
 
-    fn add_slice(&mut self, view: View, id: &Name, name: Name, slice: &Slice) {
-        let workspace = view.catalog.identify(&slice.export.workspace).into();
+    fn add_slice(&mut self, lookup: ObjectLookup, id: &Name, name: Name, slice: &Slice) {
+        let workspace = lookup.catalog.identify(&slice.export.workspace).into();
         let export = ExportId { workspace, name: slice.export.name.clone() };
-        if view.source_kind == SourceKind::Manifests || export.workspace == *id {
+        if lookup.source_kind == SourceKind::Manifests || export.workspace == *id {
             self.routing.add_slice(export, name, slice);
         } else if slice.endpoints.iter().all(|endpoint| endpoint.shards.is_none()) {
             self.from_foreign_slices.add_slice(export, name, slice);
@@ -78,7 +78,7 @@ impl Collected {
     fn add_exports_without_slices(&mut self) {
         for (export, from_status) in self.from_status.drain(..) {
             let endpoints = match self.from_foreign_slices.exports.remove(&export) {
-                Some(foreign) if from_status.is_empty() => Endpoints { is_from_others: true, ..foreign },
+                Some(foreign) if from_status.is_empty() => Endpoints { is_foreign: true, ..foreign },
                 _ => Endpoints { endpoints: from_status, ..Endpoints::default() },
             };
             self.routing.exports.entry(export).or_insert(endpoints);

@@ -15,20 +15,20 @@ use super::problem::{Explanation, Problem};
 use super::published::Catalog;
 use super::routing::{Endpoints, ExportId, Routing};
 use super::table::{Changes, Entry, PROVIDER, Table};
-use super::workspace::{Offer, Revision, Workspace, WorkspaceApis};
+use super::workspace::{ResolvedBinding, Revision, Workspace, WorkspaceApis};
 use crate::model::api::Api;
 use crate::model::api_set::ApiSet;
 use crate::model::builtins::Builtins;
 use crate::model::path::{Name, WILDCARD};
 use crate::model::target::Target;
 
-pub(super) struct Consumers {
+pub(super) struct ConsumerPublisher {
     export: ExportId,
     workspace_path: Name,
     revisions: Vec<Revision>,
     /// What every consumer has. `None` until the first commit.
     set: Option<ApiSet>,
-    by_standing: HashMap<Standing, Arc<WorkspaceApis>>,
+    apis_by_key: HashMap<ConsumerKey, Arc<WorkspaceApis>>,
     slice: ProviderSlice,
     /// The consumers that two endpoints show.
     migrating: BTreeSet<Name>,
@@ -38,19 +38,19 @@ pub(super) struct Consumers {
 
 /// All that tells one consumer's APIs from another's.
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
-struct Standing {
+struct ConsumerKey {
     endpoint: Option<Arc<Target>>,
     is_refused: bool,
 }
 
-impl Consumers {
+impl ConsumerPublisher {
     pub fn new(export: ExportId, workspace_path: Name, slice: SliceRef) -> Self {
         Self {
             export,
             workspace_path,
             revisions: Vec::new(),
             set: None,
-            by_standing: HashMap::default(),
+            apis_by_key: HashMap::default(),
             slice: ProviderSlice::new(slice),
             migrating: BTreeSet::new(),
             refused: BTreeSet::new(),
@@ -78,12 +78,12 @@ impl Consumers {
         }
         if self.set.as_ref().is_none_or(|old| old.digest != set.digest) || revisions != self.revisions {
             self.revisions = revisions;
-            self.by_standing.clear();
+            self.apis_by_key.clear();
             dirty.extend(table.cluster_paths().map(|(cluster, _)| cluster.clone()));
-            catalog.publish(&WILDCARD.into(), Some(self.workspace(WILDCARD.into(), Standing::default(), &set)));
+            catalog.publish(&WILDCARD.into(), Some(self.workspace(WILDCARD.into(), ConsumerKey::default(), &set)));
         }
         for cluster in dirty {
-            let consumer = standing_of(table, &cluster).map(|standing| self.workspace(cluster.clone(), standing, &set));
+            let consumer = consumer_key(table, &cluster).map(|key| self.workspace(cluster.clone(), key, &set));
             catalog.publish(&cluster, consumer);
         }
         self.set = Some(set);
@@ -106,7 +106,7 @@ impl Consumers {
             let mut routing = Routing::default();
             routing.exports.insert(self.export.clone(), Endpoints { endpoints, ..Endpoints::default() });
             catalog.set_routing(routing);
-            self.by_standing.clear();
+            self.apis_by_key.clear();
         }
         catalog.endpoint_sets.set_outage(ProviderSlice::outage(table, &set));
         catalog.endpoint_sets.set(self.export.clone(), set);
@@ -130,8 +130,11 @@ impl Consumers {
         }
         let entries = table.entries(cluster);
         for entry in entries {
-            if let Some(obstacle) = entry.object.body.obstacle() {
-                report(table.locate(entry), format!("APIBinding {:?} in {cluster}: {obstacle}", entry.object.name));
+            if let Some(exclusion_reason) = entry.object.body.exclusion_reason() {
+                report(
+                    table.locate(entry),
+                    format!("APIBinding {:?} in {cluster}: {exclusion_reason}", entry.object.name),
+                );
             }
         }
         if !entries.is_empty() {
@@ -143,12 +146,13 @@ impl Consumers {
         explanation
     }
 
-    fn workspace(&mut self, cluster: Name, standing: Standing, set: &ApiSet) -> Workspace {
-        let apis = self.by_standing.entry(standing.clone()).or_insert_with(|| {
-            let apis = if standing.is_refused { Vec::new() } else { set.own.to_vec() };
+    fn workspace(&mut self, cluster: Name, key: ConsumerKey, set: &ApiSet) -> Workspace {
+        let apis = self.apis_by_key.entry(key.clone()).or_insert_with(|| {
+            let apis = if key.is_refused { Vec::new() } else { set.own.to_vec() };
             let (export, revisions) = (self.export.clone(), self.revisions.clone());
-            let offer = Offer { export, endpoint: standing.endpoint, apis, revisions, ..Offer::default() };
-            Arc::new(WorkspaceApis { set: set.clone(), offers: [offer.into()].into() })
+            let resolved =
+                ResolvedBinding { export, endpoint: key.endpoint, apis, revisions, ..ResolvedBinding::default() };
+            Arc::new(WorkspaceApis { set: set.clone(), bindings: [resolved.into()].into() })
         });
         Workspace::named(cluster, apis.clone())
     }
@@ -184,13 +188,13 @@ impl Consumers {
 }
 
 /// `None` if the cluster has no binding. Its endpoint is the one that shows the newest.
-fn standing_of(table: &Table, cluster: &str) -> Option<Standing> {
+fn consumer_key(table: &Table, cluster: &str) -> Option<ConsumerKey> {
     let entries = table.entries(cluster);
     let ObjectData::Consumer { endpoint, .. } = &entries.iter().max_by_key(|entry| entry.created)?.object.body else {
         return None;
     };
     let is_refused = !entries.iter().any(|entry| entry.object.body.may_bind(|_| true));
-    Some(Standing { endpoint: Some(endpoint.clone()), is_refused })
+    Some(ConsumerKey { endpoint: Some(endpoint.clone()), is_refused })
 }
 
 fn is_at_several_endpoints(entries: &[Entry]) -> bool {

@@ -128,8 +128,8 @@ impl EndpointWatch {
     pub async fn outdated(mut self) -> Option<Gap> {
         while self.changes.changed().await.is_ok() {
             let has_others = |set: &EndpointSet| set.urls_for(&self.resource) != self.urls;
-            let is_settled = |set: &Arc<EndpointSet>| !matches!(set.gap, Some(Gap::Unknown(_))) || has_others(set);
-            let _ = tokio::time::timeout(GAP_GRACE_PERIOD, self.changes.wait_for(is_settled)).await;
+            let is_resolved = |set: &Arc<EndpointSet>| !matches!(set.gap, Some(Gap::Unknown(_))) || has_others(set);
+            let _ = tokio::time::timeout(GAP_GRACE_PERIOD, self.changes.wait_for(is_resolved)).await;
             let latest = self.changes.borrow_and_update();
             if latest.gap.is_some() || has_others(&latest) {
                 return latest.gap.clone();

@@ -18,7 +18,7 @@ pub const EVENT_GROUPS: [&str; 2] = ["", "events.k8s.io"];
 const FIRST_MINOR_WITH_BOTH_EVENTS: u32 = 35;
 
 /// All that an export's API set is made from. This is quick to gather, and the set is slow to make.
-pub struct Served {
+pub struct ServedApis {
     all_builtins: Arc<Builtins>,
     /// Groups and plurals.
     claimed_builtins: BTreeSet<(String, String)>,
@@ -27,7 +27,7 @@ pub struct Served {
     bindings: Option<Arc<Api>>,
 }
 
-impl Served {
+impl ServedApis {
     pub fn digest(&self) -> Digest {
         let apis = self.apis.iter().chain(&self.bindings).map(|api| api.digest);
         Digest::combine(apis.chain([self.builtins_digest()]))
@@ -51,10 +51,10 @@ impl Served {
 }
 
 impl PublishedExport {
-    pub fn served(&self, exports: &Exports) -> Served {
+    pub fn served(&self, exports: &Exports) -> ServedApis {
         let own = self.revisions.iter().map(|revision| revision.api.clone());
         let claimed = self.claims.iter().filter_map(|claim| self.claimed_api(claim, exports));
-        Served {
+        ServedApis {
             all_builtins: self.foundation.builtins.clone(),
             claimed_builtins: self.claimed_builtins(),
             apis: own.chain(claimed).collect(),
@@ -72,7 +72,7 @@ impl PublishedExport {
     }
 
     /// What its documents lack.
-    pub fn gaps(&self, exports: &Exports) -> Vec<String> {
+    pub fn problems(&self, exports: &Exports) -> Vec<String> {
         let schemas = self.missing_schemas.iter().map(|name| format!("there is no APIResourceSchema {name:?}"));
         let unknown = |name| format!("it claims {name}, which no export with that identityHash offers");
         schemas.chain(self.unknown_claims(exports).into_iter().map(unknown)).collect()

@@ -11,7 +11,7 @@ use parking_lot::{Mutex, RwLock};
 
 use super::object::{Claim, Export};
 use super::routing::ExportId;
-use super::workspace::{Offer, Revision, Workspace};
+use super::workspace::{ResolvedBinding, Revision, Workspace};
 use crate::model::api::Api;
 use crate::model::api_set::Foundation;
 use crate::model::path::{Name, WILDCARD};
@@ -143,14 +143,16 @@ impl Exports {
     pub(super) fn update_consumer(&self, id: &Name, old: Option<&Workspace>, new: Option<&Workspace>) {
         self.update_placements(new, 1);
         self.update_placements(old, -1);
-        for Offer { export, .. } in offers_of(new) {
+        for ResolvedBinding { export, .. } in bindings_of(new) {
             self.consumers.entry(export.clone()).or_default().insert(id.clone());
         }
         if old.is_none() {
             return;
         }
-        let still_bound: HashSet<&ExportId> = offers_of(new).map(|offer| &offer.export).collect();
-        for Offer { export, .. } in offers_of(old).filter(|offer| !still_bound.contains(&offer.export)) {
+        let still_bound: HashSet<&ExportId> = bindings_of(new).map(|resolved| &resolved.export).collect();
+        for ResolvedBinding { export, .. } in
+            bindings_of(old).filter(|resolved| !still_bound.contains(&resolved.export))
+        {
             self.consumers.remove_if_mut(export, |_, ids| {
                 ids.remove(id);
                 ids.is_empty()
@@ -160,7 +162,7 @@ impl Exports {
 
     fn update_placements(&self, workspace: Option<&Workspace>, change: isize) {
         let Some(consumer) = workspace else { return };
-        for Offer { export, bound, .. } in offers_of(workspace) {
+        for ResolvedBinding { export, bound, .. } in bindings_of(workspace) {
             let mut placement = self.placements.entry(export.clone()).or_default();
             let has_changed = count(placement.shards.entry(consumer.shard.clone()).or_default(), bound, change)
                 | (consumer.is_migrating && count(&mut placement.migrating, &consumer.cluster, change));
@@ -181,7 +183,7 @@ fn count<K: Ord + Clone>(counts: &mut BTreeMap<K, usize>, key: &K, change: isize
     *count == 0 && counts.remove(key).is_some()
 }
 
-fn offers_of(workspace: Option<&Workspace>) -> impl Iterator<Item = &Offer> {
+fn bindings_of(workspace: Option<&Workspace>) -> impl Iterator<Item = &ResolvedBinding> {
     let consumer = workspace.filter(|workspace| workspace.cluster != WILDCARD && !workspace.is_refused_consumer());
-    consumer.into_iter().flat_map(|workspace| &workspace.apis.offers).map(Arc::as_ref)
+    consumer.into_iter().flat_map(|workspace| &workspace.apis.bindings).map(Arc::as_ref)
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::lookup::View;
+use super::lookup::ObjectLookup;
 use super::object::{Kind, SourceKind};
 use super::table::Changes;
 use crate::model::api::Api;
@@ -32,20 +32,20 @@ impl Foundations {
     }
 
     /// Whether the resource is one of kcp's own.
-    pub fn have(&self, api: &Api) -> bool {
+    pub fn contains(&self, api: &Api) -> bool {
         self.root.apis.iter().any(|own| own.is(&api.group, &api.names.plural))
     }
 
-    pub fn new(view: View, builtins: &Arc<Builtins>) -> Self {
-        let apis: Vec<Arc<Api>> = match view.source_kind {
+    pub fn new(lookup: ObjectLookup, builtins: &Arc<Builtins>) -> Self {
+        let apis: Vec<Arc<Api>> = match lookup.source_kind {
             // kcp's own APIs come with its built-ins, and not with those of Kubernetes.
             SourceKind::Manifests if !Arc::ptr_eq(builtins, &embedded::BUILTINS) => Vec::new(),
             SourceKind::Manifests => {
-                KCP_APIS.iter().map(|embedded| replacement(view, embedded).unwrap_or(embedded).clone()).collect()
+                KCP_APIS.iter().map(|embedded| replacement(lookup, embedded).unwrap_or(embedded).clone()).collect()
             }
             SourceKind::Kcp => {
-                let mut entries: Vec<_> = view.entries(SYSTEM_CRDS).collect();
-                entries.sort_by_key(|entry| view.rank(entry).0);
+                let mut entries: Vec<_> = lookup.entries(SYSTEM_CRDS).collect();
+                entries.sort_by_key(|entry| lookup.rank(entry).0);
                 entries.into_iter().filter_map(|entry| entry.object.body.api()).cloned().collect()
             }
             SourceKind::Cluster => Vec::new(),
@@ -56,16 +56,16 @@ impl Foundations {
 }
 
 /// Root's definition of one of kcp's APIs: a CRD, else a schema that an export names, else the last schema by name.
-fn replacement<'a>(view: View<'a>, embedded: &Api) -> Option<&'a Arc<Api>> {
+fn replacement<'a>(lookup: ObjectLookup<'a>, embedded: &Api) -> Option<&'a Arc<Api>> {
     let is_exported = |name: &str| {
-        let mut exports = view.entries("root").filter_map(|entry| entry.object.body.export());
+        let mut exports = lookup.entries("root").filter_map(|entry| entry.object.body.export());
         exports.any(|export| export.schemas.iter().any(|schema| schema == name))
     };
-    let definitions = view.entries("root").filter_map(|entry| Some((entry, entry.object.body.api()?)));
+    let definitions = lookup.entries("root").filter_map(|entry| Some((entry, entry.object.body.api()?)));
     let candidates = definitions.filter(|(_, api)| api.is(&embedded.group, &embedded.names.plural));
     let best = candidates.max_by_key(|(entry, _)| {
         let name = &entry.object.name;
-        (entry.kind == Kind::Crd, is_exported(name), name, std::cmp::Reverse(view.rank(entry)))
+        (entry.kind == Kind::Crd, is_exported(name), name, std::cmp::Reverse(lookup.rank(entry)))
     });
     best.map(|(_, api)| api)
 }

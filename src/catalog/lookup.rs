@@ -11,21 +11,21 @@ use super::table::{Entry, Position, Table};
 use crate::model::path::{self, Name};
 
 #[derive(Clone, Copy)]
-pub struct View<'a> {
+pub struct ObjectLookup<'a> {
     pub source_kind: SourceKind,
     pub catalog: &'a Catalog,
     pub table: &'a Table,
-    pub naming: &'a Naming,
+    pub aliases: &'a Aliases,
 }
 
-impl<'a> View<'a> {
+impl<'a> ObjectLookup<'a> {
     pub fn entries(self, id: &'a str) -> impl Iterator<Item = &'a Entry> {
-        self.naming.cluster_paths(id).flat_map(|cluster_path| self.table.entries(cluster_path))
+        self.aliases.cluster_paths(id).flat_map(|cluster_path| self.table.entries(cluster_path))
     }
 
     /// Of several entries for one object, the first by file and line counts.
     pub fn find(self, id: &'a str, kind: Kind, name: &str) -> Option<&'a Entry> {
-        let entries = self.naming.cluster_paths(id).flat_map(|cluster_path| self.table.find(cluster_path, kind, name));
+        let entries = self.aliases.cluster_paths(id).flat_map(|cluster_path| self.table.find(cluster_path, kind, name));
         entries.min_by_key(|entry| self.rank(entry))
     }
 
@@ -47,7 +47,7 @@ struct Aliased {
 }
 
 #[derive(Default)]
-pub struct Naming {
+pub struct Aliases {
     aliased: HashMap<Name, Aliased>,
 }
 
@@ -62,7 +62,7 @@ pub fn linked_cluster<'a>(entries: &'a [Entry], table: &Table) -> Option<&'a Nam
         .map(|(_, cluster)| cluster)
 }
 
-impl Naming {
+impl Aliases {
     /// The cluster paths whose objects belong to the workspace `id`.
     pub fn cluster_paths<'a>(&'a self, id: &'a str) -> impl Iterator<Item = &'a str> {
         std::iter::once(id)
@@ -94,7 +94,7 @@ impl Naming {
 
     /// Works out all links and aliases anew, and adds the IDs whose cluster paths or paths that changes to `dirty`.
     pub fn rebuild(&mut self, table: &Table, catalog: &Catalog, dirty: &mut HashSet<Name>) {
-        let fresh = Catalog::default();
+        let rebuilt = Catalog::default();
         let mut linked: Vec<_> = table
             .cluster_paths()
             .filter_map(|(cluster_path, entries)| Some((cluster_path, linked_cluster(entries, table)?)))
@@ -103,36 +103,36 @@ impl Naming {
         linked.sort_by_cached_key(|(cluster_path, _)| (cluster_path.matches(':').count(), *cluster_path));
         let mut link_of: HashMap<Name, Name> = HashMap::default();
         for (cluster_path, cluster) in linked {
-            let key = fresh.identify(cluster_path);
+            let key = rebuilt.identify(cluster_path);
             if key.contains(':') && !cluster.contains(':') {
                 let key = if key == cluster_path.as_str() { cluster_path.clone() } else { key.into() };
                 let cluster = table.shared_name(cluster).unwrap_or(cluster);
                 link_of.entry(cluster.clone()).or_insert_with(|| key.clone());
-                fresh.links.insert(key, cluster.clone());
+                rebuilt.links.insert(key, cluster.clone());
             }
         }
 
-        let mut naming = Naming::default();
+        let mut aliases = Aliases::default();
         for (cluster_path, _) in table.cluster_paths().filter(|(cluster_path, _)| cluster_path.contains(':')) {
-            naming.update(cluster_path, table, &fresh);
+            aliases.update(cluster_path, table, &rebuilt);
         }
-        for (id, aliased) in &mut naming.aliased {
+        for (id, aliased) in &mut aliases.aliased {
             let path = full_path(id, &link_of);
             if path.contains(':') {
                 aliased.path = table.shared_name(&path).cloned().unwrap_or_else(|| path.into());
             }
         }
-        dirty.extend(self.not_in(&naming));
-        dirty.extend(naming.not_in(self));
-        *self = naming;
-        catalog.links.retain(|key, _| fresh.links.contains_key(key));
-        for (key, cluster) in fresh.links {
+        dirty.extend(self.not_in(&aliases));
+        dirty.extend(aliases.not_in(self));
+        *self = aliases;
+        catalog.links.retain(|key, _| rebuilt.links.contains_key(key));
+        for (key, cluster) in rebuilt.links {
             catalog.links.insert(key, cluster);
         }
     }
 
     /// The IDs and cluster paths of the workspaces that `other` names otherwise.
-    fn not_in(&self, other: &Naming) -> impl Iterator<Item = Name> {
+    fn not_in(&self, other: &Aliases) -> impl Iterator<Item = Name> {
         let differing = self.aliased.iter().filter(|(id, aliased)| other.aliased.get(*id) != Some(aliased));
         differing.flat_map(|(id, aliased)| std::iter::once(id).chain(&aliased.cluster_paths)).cloned()
     }

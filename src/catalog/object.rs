@@ -157,7 +157,7 @@ impl ObjectData {
     }
 
     /// What keeps a CRD or a binding from bringing all that it names.
-    pub fn obstacle(&self) -> Option<&str> {
+    pub fn exclusion_reason(&self) -> Option<&str> {
         match self {
             Self::Excluded(cause) => Some(cause),
             Self::Binding(binding) | Self::Consumer { binding: Some(binding), .. } => binding.refusal.as_deref(),

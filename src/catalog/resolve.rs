@@ -4,13 +4,13 @@ use std::collections::HashMap;
 use std::fmt;
 use std::sync::Arc;
 
-use super::bindings::Offers;
+use super::bindings::BindingResolver;
 use super::foundation::Foundations;
-use super::lookup::View;
+use super::lookup::ObjectLookup;
 use super::object::{Kind, ObjectData, SourceKind};
 use super::problem::{Explanation, Problem, RIVAL};
 use super::table::Entry;
-use super::workspace::{Offer, Workspace, WorkspaceApis};
+use super::workspace::{ResolvedBinding, Workspace, WorkspaceApis};
 use crate::model::api::Api;
 use crate::model::api_set::{ApiSetBuilder, Clash, Foundation};
 use crate::model::digest::Digest;
@@ -18,28 +18,28 @@ use crate::model::path::{Name, ROOT};
 use crate::util::weak_map::Interner;
 
 pub struct Resolver<'a> {
-    pub view: View<'a>,
+    pub lookup: ObjectLookup<'a>,
     pub foundations: &'a Foundations,
-    pub offers: &'a mut Offers,
+    pub bindings: &'a mut BindingResolver,
     pub shared_apis: &'a Interner<WorkspaceApis>,
 }
 
 /// What resolving one workspace has come to so far.
-struct Findings<'a> {
-    view: View<'a>,
+struct Resolution<'a> {
+    lookup: ObjectLookup<'a>,
     path: &'a str,
     sources: Vec<(Arc<Api>, &'a Entry)>,
     /// The same, as far as a clash has needed it.
     source_by_api: HashMap<Digest, &'a Entry>,
     problems: Vec<Problem>,
     /// Problems that are reported elsewhere or are the server's to report, but explain what this workspace lacks.
-    gaps: Vec<Problem>,
+    notes: Vec<Problem>,
 }
 
-impl<'a> Findings<'a> {
+impl<'a> Resolution<'a> {
     fn problem(&self, entry: &Entry, cause: impl fmt::Display) -> Problem {
         let message = format!("{} {:?} in {}: {cause}", entry.kind.name(), entry.object.name, self.path);
-        Problem { location: self.view.table.locate(entry), message }
+        Problem { location: self.lookup.table.locate(entry), message }
     }
 
     fn report(&mut self, entry: &Entry, cause: impl fmt::Display) {
@@ -47,21 +47,27 @@ impl<'a> Findings<'a> {
     }
 
     fn describe(&self, entry: &Entry) -> String {
-        format!("{} {:?} ({})", entry.kind.name(), entry.object.name, self.view.table.locate(entry))
+        format!("{} {:?} ({})", entry.kind.name(), entry.object.name, self.lookup.table.locate(entry))
     }
 
-    fn add_offer(&mut self, apis: &mut ApiSetBuilder, offer: &Offer, foundation: &Foundation, entry: &'a Entry) {
-        for fault in &offer.faults {
-            self.report(entry, fault);
+    fn add_binding(
+        &mut self,
+        apis: &mut ApiSetBuilder,
+        resolved: &ResolvedBinding,
+        foundation: &Foundation,
+        entry: &'a Entry,
+    ) {
+        for problem in &resolved.problems {
+            self.report(entry, problem);
         }
-        for gap in &offer.gaps {
-            self.gaps.push(self.problem(entry, gap));
+        for note in &resolved.notes {
+            self.notes.push(self.problem(entry, note));
         }
-        for api in &offer.apis {
+        for api in &resolved.apis {
             // Real workspaces bind root's tenancy and topology APIs, which here they have anyway.
-            let is_had = offer.export.workspace == ROOT
-                && foundation.apis.iter().any(|had| had.is(&api.group, &api.names.plural));
-            if !is_had {
+            let is_in_foundation = resolved.export.workspace == ROOT
+                && foundation.apis.iter().any(|own| own.is(&api.group, &api.names.plural));
+            if !is_in_foundation {
                 self.add(apis, api, entry);
             }
         }
@@ -91,23 +97,26 @@ impl<'a> Findings<'a> {
 
 impl Resolver<'_> {
     pub fn resolve(&mut self, id: &Name, report: &mut dyn FnMut(Problem)) -> Option<Workspace> {
-        self.examine(id, |findings| findings.problems.into_iter().for_each(report))
+        self.resolve_with(id, |resolution| resolution.problems.into_iter().for_each(report))
     }
 
     pub fn explain(&mut self, id: &Name) -> Option<Explanation> {
         let mut explanation = Explanation::default();
-        self.examine(id, |findings| {
-            explanation.sources =
-                findings.sources.iter().map(|(api, entry)| (api.qualified_name(), findings.describe(entry))).collect();
-            explanation.problems = [findings.problems, findings.gaps].concat();
+        self.resolve_with(id, |resolution| {
+            explanation.sources = resolution
+                .sources
+                .iter()
+                .map(|(api, entry)| (api.qualified_name(), resolution.describe(entry)))
+                .collect();
+            explanation.problems = [resolution.problems, resolution.notes].concat();
         })?;
         Some(explanation)
     }
 
-    fn examine(&mut self, id: &Name, conclude: impl FnOnce(Findings)) -> Option<Workspace> {
-        let view = self.view;
-        let mut entries: Vec<&Entry> = view.entries(id).collect();
-        let exists = match view.source_kind {
+    fn resolve_with(&mut self, id: &Name, on_resolved: impl FnOnce(Resolution)) -> Option<Workspace> {
+        let lookup = self.lookup;
+        let mut entries: Vec<&Entry> = lookup.entries(id).collect();
+        let exists = match lookup.source_kind {
             SourceKind::Kcp => entries.iter().any(|entry| entry.kind == Kind::LogicalCluster),
             _ => !entries.is_empty() || *id == ROOT,
         };
@@ -115,67 +124,67 @@ impl Resolver<'_> {
             return None;
         }
         entries.sort_by(|a, b| {
-            (a.kind, &a.object.name).cmp(&(b.kind, &b.object.name)).then_with(|| view.rank(a).cmp(&view.rank(b)))
+            (a.kind, &a.object.name).cmp(&(b.kind, &b.object.name)).then_with(|| lookup.rank(a).cmp(&lookup.rank(b)))
         });
-        let path = view.naming.path(id).or(declared_path(&entries)).unwrap_or(id).clone();
+        let path = lookup.aliases.path(id).or(declared_path(&entries)).unwrap_or(id).clone();
         let shard = declared_shards(&entries).next().cloned();
-        let is_migrating =
-            view.source_kind == SourceKind::Kcp && declared_shards(&entries).any(|other| Some(other) != shard.as_ref());
-        let mut findings = Findings {
-            view,
+        let is_migrating = lookup.source_kind == SourceKind::Kcp
+            && declared_shards(&entries).any(|other| Some(other) != shard.as_ref());
+        let mut resolution = Resolution {
+            lookup,
             path: &path,
             sources: Vec::new(),
             source_by_api: HashMap::new(),
             problems: Vec::new(),
-            gaps: Vec::new(),
+            notes: Vec::new(),
         };
-        drop_repeats(&mut entries, &mut findings);
-        if view.source_kind == SourceKind::Manifests {
+        drop_repeats(&mut entries, &mut resolution);
+        if lookup.source_kind == SourceKind::Manifests {
             for entry in &entries {
-                check_manifest(id, entry, self.foundations, &mut findings);
+                check_manifest(id, entry, self.foundations, &mut resolution);
             }
         }
-        let apis = self.apis(id, &entries, &mut findings);
-        conclude(findings);
+        let apis = self.apis(id, &entries, &mut resolution);
+        on_resolved(resolution);
         let cluster = if id.contains(':') { path.clone() } else { id.clone() };
         Some(Workspace { cluster, path, shard, is_migrating, apis })
     }
 
-    fn apis<'a>(&mut self, id: &Name, entries: &[&'a Entry], findings: &mut Findings<'a>) -> Arc<WorkspaceApis> {
+    fn apis<'a>(&mut self, id: &Name, entries: &[&'a Entry], resolution: &mut Resolution<'a>) -> Arc<WorkspaceApis> {
         let foundation = if *id == ROOT { &self.foundations.root } else { &self.foundations.others };
-        let in_manifests = self.view.source_kind == SourceKind::Manifests;
+        let in_manifests = self.lookup.source_kind == SourceKind::Manifests;
         let mut apis = ApiSetBuilder::new(foundation.clone());
         let mut by_age = entries.to_vec();
         by_age.sort_by_key(|entry| (entry.kind, entry.created));
-        let mut offers = Vec::new();
+        let mut bindings = Vec::new();
         for entry in by_age {
             // In manifests, specgate binds by itself where kcp has bound nothing.
             let is_rebound =
                 in_manifests && matches!(&entry.object.body, ObjectData::Binding(binding) if binding.bound.is_empty());
-            if let Some(obstacle) = entry.object.body.obstacle()
+            if let Some(exclusion_reason) = entry.object.body.exclusion_reason()
                 && entry.kind != Kind::Schema
                 && !is_rebound
             {
-                findings.gaps.push(findings.problem(entry, obstacle));
+                resolution.notes.push(resolution.problem(entry, exclusion_reason));
             }
             match &entry.object.body {
                 ObjectData::Binding(binding) => {
-                    let offer = self.offers.get(binding, self.view);
-                    findings.add_offer(&mut apis, &offer, foundation, entry);
-                    offers.push(offer);
+                    let resolved = self.bindings.get(binding, self.lookup);
+                    resolution.add_binding(&mut apis, &resolved, foundation, entry);
+                    bindings.push(resolved);
                 }
                 ObjectData::Definition { api, flaw }
-                    if entry.kind == Kind::Crd && !(in_manifests && self.foundations.have(api)) =>
+                    if entry.kind == Kind::Crd && !(in_manifests && self.foundations.contains(api)) =>
                 {
                     if let Some(flaw) = flaw {
-                        findings.report(entry, format_args!("{flaw}, so it is published without"));
+                        resolution.report(entry, format_args!("{flaw}, so it is published without"));
                     }
-                    findings.add(&mut apis, api, entry);
+                    resolution.add(&mut apis, api, entry);
                 }
                 _ => {}
             }
         }
-        self.shared_apis.intern(WorkspaceApis { set: apis.build(), offers: offers.into() })
+        self.shared_apis.intern(WorkspaceApis { set: apis.build(), bindings: bindings.into() })
     }
 }
 
@@ -194,43 +203,43 @@ fn declared_shards<'a>(entries: &[&'a Entry]) -> impl Iterator<Item = &'a Name> 
 }
 
 /// `entries` are sorted, with the entry that counts first among those of one object.
-fn drop_repeats(entries: &mut Vec<&Entry>, findings: &mut Findings) {
+fn drop_repeats(entries: &mut Vec<&Entry>, resolution: &mut Resolution) {
     entries.dedup_by(|repeat, first| {
         let is_repeat = repeat.kind == first.kind && repeat.object.name == first.object.name;
-        if is_repeat && repeat.object != first.object && findings.view.source_kind == SourceKind::Manifests {
-            findings.report(repeat, format_args!("{RIVAL} {}", findings.view.table.locate(first)));
+        if is_repeat && repeat.object != first.object && resolution.lookup.source_kind == SourceKind::Manifests {
+            resolution.report(repeat, format_args!("{RIVAL} {}", resolution.lookup.table.locate(first)));
         }
         is_repeat
     });
 }
 
 /// What kcp's admission and controllers would object to.
-fn check_manifest(id: &Name, entry: &Entry, foundations: &Foundations, findings: &mut Findings) {
-    let view = findings.view;
+fn check_manifest(id: &Name, entry: &Entry, foundations: &Foundations, resolution: &mut Resolution) {
+    let lookup = resolution.lookup;
     match &entry.object.body {
         ObjectData::Export(export) => {
-            for name in export.schemas.iter().filter(|name| view.find(id, Kind::Schema, name).is_none()) {
-                findings.report(entry, format_args!("there is no APIResourceSchema {name:?} in its workspace"));
+            for name in export.schemas.iter().filter(|name| lookup.find(id, Kind::Schema, name).is_none()) {
+                resolution.report(entry, format_args!("there is no APIResourceSchema {name:?} in its workspace"));
             }
         }
         ObjectData::Slice(slice) => {
             let workspace = &slice.export.workspace;
             let name = &slice.export.name;
-            if view.find(&view.catalog.identify(workspace), Kind::Export, name).is_none() {
-                findings.report(entry, format_args!("there is no APIExport {name:?} in {workspace}"));
+            if lookup.find(&lookup.catalog.identify(workspace), Kind::Export, name).is_none() {
+                resolution.report(entry, format_args!("there is no APIExport {name:?} in {workspace}"));
             }
         }
         ObjectData::Link { cluster: Some(cluster), .. }
-            if cluster != id && view.catalog.identify(cluster) != id.as_str() =>
+            if cluster != id && lookup.catalog.identify(cluster) != id.as_str() =>
         {
-            findings.report(
+            resolution.report(
                 entry,
                 format_args!("its cluster name {cluster} conflicts with {id}, which the path has already"),
             );
         }
         body => {
-            if let Some(api) = body.api().filter(|api| *id != ROOT && foundations.have(api)) {
-                findings.report(
+            if let Some(api) = body.api().filter(|api| *id != ROOT && foundations.contains(api)) {
+                resolution.report(
                     entry,
                     format_args!("conflicts with kcp's own {}, which only root may replace", api.qualified_name()),
                 );

@@ -32,11 +32,11 @@ pub struct Endpoints {
     /// How many more are listed, at URLs that are not believed.
     pub ignored: usize,
     /// The slices are not in the export's workspace.
-    pub is_from_others: bool,
+    pub is_foreign: bool,
     /// Why one of the slices is not maintained.
     pub invalid_slice: Option<String>,
     /// One of the slices has no Partition.
-    pub has_whole_slice: bool,
+    pub has_unpartitioned_slice: bool,
 }
 
 #[derive(Default)]
@@ -53,7 +53,7 @@ impl Routing {
         if let Some(failure) = &slice.failure {
             known.invalid_slice = Some(format!("APIExportEndpointSlice {name:?} is not valid: {failure}"));
         }
-        known.has_whole_slice |= slice.partition.is_none();
+        known.has_unpartitioned_slice |= slice.partition.is_none();
         known.slices.push(name);
         known.endpoints.extend_from_slice(&slice.endpoints);
     }
@@ -66,7 +66,7 @@ impl Routing {
     }
 
     /// In kcp any tenant can write a slice or an export's status, and callers' tokens go where these say.
-    pub(super) fn keep_only_shards_urls(&mut self) {
+    pub(super) fn retain_shard_urls(&mut self) {
         for export in self.exports.values_mut() {
             let listed = export.endpoints.len();
             export.endpoints.retain(|endpoint| self.shards.values().any(|shard| is_served_by(&endpoint.url, shard)));
@@ -90,7 +90,7 @@ impl Routing {
         if let [only] = candidates.as_slice() {
             return Ok(only.url.clone());
         }
-        let cause = self.why_none_fits(&known.endpoints, &candidates, shard);
+        let cause = self.no_endpoint_reason(&known.endpoints, &candidates, shard);
         let ignored = match known.ignored {
             0 => String::new(),
             count => format!("; {count} more are ignored, as they are no Shard's virtual workspace"),
@@ -98,7 +98,7 @@ impl Routing {
         bail!("APIExport {:?} in {} ({}) {cause}{ignored}", export.name, export.workspace, known.origin())
     }
 
-    fn why_none_fits(&self, all: &[Endpoint], candidates: &[&Endpoint], shard: Option<&str>) -> String {
+    fn no_endpoint_reason(&self, all: &[Endpoint], candidates: &[&Endpoint], shard: Option<&str>) -> String {
         if all.is_empty() {
             return "has no endpoint".to_owned();
         }

@@ -6,14 +6,14 @@ use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 
-use super::consumer_publisher::Consumers;
+use super::consumer_publisher::ConsumerPublisher;
 use super::endpoint_sets::SliceRef;
 use super::object::{Kind, SourceKind};
 use super::problem::{Explanation, Problem};
 use super::published::Catalog;
 use super::routing::ExportId;
 use super::table::{Entry, FeedState, Key, ListGeneration, Origin, Position, Table};
-use super::workspace_publisher::Workspaces;
+use super::workspace_publisher::WorkspacePublisher;
 use crate::model::api::Api;
 use crate::model::builtins::Builtins;
 use crate::model::embedded::BUILTINS;
@@ -31,19 +31,19 @@ pub struct Store {
 
 /// What the objects are made into.
 enum Publisher {
-    Workspaces(Box<Workspaces>),
-    Consumers(Box<Consumers>),
+    Workspaces(Box<WorkspacePublisher>),
+    Consumers(Box<ConsumerPublisher>),
 }
 
 impl Store {
     /// A store of whole workspaces.
     pub fn new(source_kind: SourceKind) -> Self {
-        Self::with_publisher(Publisher::Workspaces(Workspaces::new(source_kind).into()))
+        Self::with_publisher(Publisher::Workspaces(WorkspacePublisher::new(source_kind).into()))
     }
 
     /// A store of one export, whose workspaces are its consumers as its endpoints show them.
     pub fn for_export(export: ExportId, workspace_path: Name, slice: SliceRef) -> Self {
-        Self::with_publisher(Publisher::Consumers(Consumers::new(export, workspace_path, slice).into()))
+        Self::with_publisher(Publisher::Consumers(ConsumerPublisher::new(export, workspace_path, slice).into()))
     }
 
     fn with_publisher(publisher: Publisher) -> Self {

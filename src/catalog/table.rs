@@ -83,7 +83,7 @@ impl Entry {
         (self.kind, &self.object.name)
     }
 
-    fn says_the_same(&self, other: &Entry) -> bool {
+    fn has_same_content(&self, other: &Entry) -> bool {
         self.kind == other.kind
             && self.origin == other.origin
             && self.created == other.created
@@ -214,5 +214,5 @@ fn with_key<'a>(sorted: &'a [Entry], key: (Kind, &str)) -> &'a [Entry] {
 }
 
 fn has_equal(sorted: &[Entry], entry: &Entry) -> bool {
-    with_key(sorted, entry.key()).iter().any(|other| other.says_the_same(entry))
+    with_key(sorted, entry.key()).iter().any(|other| other.has_same_content(entry))
 }

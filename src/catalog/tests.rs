@@ -83,11 +83,11 @@ fn slice(at: &str, provider: &str, urls: &[&str]) -> Step {
 }
 
 fn apply(store: &mut Store, origin: Origin, reader: &Reader, (is_present, kind, json): &Step) {
-    let reading = reader.read(*kind, &json.to_string()).unwrap();
+    let parsed = reader.read(*kind, &json.to_string()).unwrap();
     let position = Position::Watch(ListGeneration::FIRST);
-    let object = if *is_present { reading.object.unwrap() } else { None };
-    let entry = object.map(|object| Entry { kind: *kind, object, origin, position, created: reading.created });
-    store.set(origin, &reading.key, entry);
+    let object = if *is_present { parsed.object.unwrap() } else { None };
+    let entry = object.map(|object| Entry { kind: *kind, object, origin, position, created: parsed.created });
+    store.set(origin, &parsed.key, entry);
 }
 
 fn load(source_kind: SourceKind, steps: &[Step], commit_each: bool) -> Store {
@@ -158,7 +158,7 @@ fn manifests_are_resolved_as_kcps_controllers_would() {
 }
 
 #[test]
-fn of_kcp_only_what_statuses_record_counts() {
+fn in_kcp_only_statuses_count() {
     let then = |more: Vec<Step>| [vec![cluster("c1", "root:a"), workspace("root", "a", "c1")], more].concat();
     let unavailable = with(workspace("root", "a", "c1"), &["status", "phase"], "Unavailable".into());
     let home = crate::model::path::home_cluster("alice");
@@ -206,13 +206,13 @@ fn of_kcp_only_what_statuses_record_counts() {
 }
 
 #[test]
-fn a_plain_cluster_believes_no_annotation() {
+fn a_plain_cluster_ignores_kcp_annotations() {
     let steps = || vec![crd("other", "Ant")];
     check(SourceKind::Cluster, vec![(steps(), "root", "root (root): Ant"), (steps(), "other", "unknown")]);
 }
 
 #[test]
-fn an_exports_endpoint_is_its_providers_to_say() {
+fn only_the_provider_decides_an_exports_endpoint() {
     let in_status = with(export("p", &[]), &["status"], json!({"virtualWorkspaces": [{"url": "https://status"}]}));
     const IGNORED: &str = "has no endpoint; 1 more are ignored, as they are no Shard's virtual workspace";
     let for_all_shards = json!([{"url": "https://elsewhere", "shards": {"matchAll": true}}]);
@@ -247,7 +247,7 @@ fn consumers_have_the_exports_apis_and_the_endpoint_that_showed_them() {
     let slice = super::SliceRef { name: "things".into(), is_explicit: false };
     let mut store =
         Store::for_export(ExportId { workspace: "p".into(), name: "things".into() }, "root:p".into(), slice);
-    let provider = Reader { home: Ok(PROVIDER), ..Reader::new(SourceKind::Cluster) };
+    let provider = Reader { default_workspace: Ok(PROVIDER), ..Reader::new(SourceKind::Cluster) };
     let endpoint = Reader { endpoint: Some(Arc::new("https://one".parse().unwrap())), ..Reader::new(SourceKind::Kcp) };
     let origin = store.add_origin(Path::new("test").into());
     let lacks = |name: &str| format!(" ! APIExport \"things\" names APIResourceSchema \"{name}\", which is missing");
@@ -264,7 +264,7 @@ fn consumers_have_the_exports_apis_and_the_endpoint_that_showed_them() {
         store.commit(&mut drop);
         assert_eq!(describe(&mut store, name), expected);
     }
-    assert_eq!(store.catalog().workspace("c2").unwrap().apis.offers[0].endpoint, endpoint.endpoint);
+    assert_eq!(store.catalog().workspace("c2").unwrap().apis.bindings[0].endpoint, endpoint.endpoint);
 }
 
 #[test]
@@ -310,7 +310,7 @@ fn the_index_of_consumers_gives_what_a_pass_over_every_workspace_does() {
 }
 
 #[test]
-fn a_new_list_sweeps_away_what_it_did_not_show() {
+fn a_new_list_removes_the_objects_that_it_lacks() {
     let mut store = Store::new(SourceKind::Cluster);
     let [swept, other] = ["swept", "other"].map(|name| store.add_origin(Path::new(name).into()));
     apply(&mut store, swept, &Reader::new(SourceKind::Cluster), &crd("root", "Ant"));

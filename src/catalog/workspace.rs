@@ -37,16 +37,16 @@ impl Workspace {
 
     /// An endpoint shows its binding, of which kcp has bound nothing.
     pub fn is_refused_consumer(&self) -> bool {
-        self.apis.offers.first().is_some_and(|offer| offer.endpoint.is_some() && offer.apis.is_empty())
+        self.apis.bindings.first().is_some_and(|resolved| resolved.endpoint.is_some() && resolved.apis.is_empty())
     }
 
     pub fn binds(&self, export: &ExportId) -> bool {
-        self.apis.offers.iter().any(|offer| offer.export == *export)
+        self.apis.bindings.iter().any(|resolved| resolved.export == *export)
     }
 
     /// The endpoint that showed it, if its binding was read at one.
     pub fn endpoint(&self) -> Option<&Arc<Target>> {
-        self.apis.offers.first()?.endpoint.as_ref()
+        self.apis.bindings.first()?.endpoint.as_ref()
     }
 }
 
@@ -55,12 +55,12 @@ impl Workspace {
 pub struct WorkspaceApis {
     pub set: ApiSet,
     /// In order of precedence.
-    pub offers: Box<[Arc<Offer>]>,
+    pub bindings: Box<[Arc<ResolvedBinding>]>,
 }
 
 /// What a binding brings.
 #[derive(Debug, Default, PartialEq, Eq, Hash)]
-pub struct Offer {
+pub struct ResolvedBinding {
     pub export: ExportId,
     /// The endpoint that showed the binding, if it was read at one.
     pub endpoint: Option<Arc<Target>>,
@@ -70,9 +70,9 @@ pub struct Offer {
     /// The qualified names of what kcp has bound, even if a definition has not been read yet.
     pub bound: Vec<String>,
     /// What is wrong with the binding.
-    pub faults: Vec<String>,
+    pub problems: Vec<String>,
     /// What is missing through no fault of the binding, and is reported where the fault is.
-    pub gaps: Vec<String>,
+    pub notes: Vec<String>,
 }
 
 /// One APIResourceSchema. They are immutable, so a name stands for one state of a resource.
@@ -84,26 +84,26 @@ pub struct Revision {
 
 impl WorkspaceApis {
     /// The offer that brings a resource, if it is bound.
-    pub fn offer_of(&self, group: &str, plural: &str) -> Option<&Arc<Offer>> {
+    pub fn binding_of(&self, group: &str, plural: &str) -> Option<&Arc<ResolvedBinding>> {
         let api = self.set.own.iter().find(|api| api.is(group, plural))?;
-        self.offers.iter().find(|offer| offer.apis.contains(api))
+        self.bindings.iter().find(|resolved| resolved.apis.contains(api))
     }
 
     /// The export and the schema that a resource is bound from.
     pub fn revision_of(&self, group: &str, plural: &str) -> Option<(&ExportId, &Revision)> {
-        let offer = self.offer_of(group, plural)?;
-        Some((&offer.export, offer.revisions.iter().find(|revision| revision.api.is(group, plural))?))
+        let resolved = self.binding_of(group, plural)?;
+        Some((&resolved.export, resolved.revisions.iter().find(|revision| revision.api.is(group, plural))?))
     }
 
     /// Offers are interned, so an address stands for a content.
-    fn offer_addresses(&self) -> impl Iterator<Item = *const Offer> {
-        self.offers.iter().map(Arc::as_ptr)
+    fn binding_addresses(&self) -> impl Iterator<Item = *const ResolvedBinding> {
+        self.bindings.iter().map(Arc::as_ptr)
     }
 }
 
 impl PartialEq for WorkspaceApis {
     fn eq(&self, other: &Self) -> bool {
-        self.set.digest == other.set.digest && self.offer_addresses().eq(other.offer_addresses())
+        self.set.digest == other.set.digest && self.binding_addresses().eq(other.binding_addresses())
     }
 }
 
@@ -112,7 +112,7 @@ impl Eq for WorkspaceApis {}
 impl Hash for WorkspaceApis {
     fn hash<H: Hasher>(&self, state: &mut H) {
         self.set.digest.hash(state);
-        for address in self.offer_addresses() {
+        for address in self.binding_addresses() {
             address.hash(state);
         }
     }

@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use foldhash::HashSet;
 
-use super::bindings::{BOUND_CRDS, Offers};
+use super::bindings::{BOUND_CRDS, BindingResolver};
 use super::exports::PublishedExport;
 use super::foundation::Foundations;
-use super::lookup::{Naming, View, linked_cluster};
+use super::lookup::{Aliases, ObjectLookup, linked_cluster};
 use super::object::{Kind, SourceKind};
 use super::problem::{Explanation, Problem};
 use super::published::Catalog;
@@ -20,10 +20,10 @@ use crate::model::builtins::Builtins;
 use crate::model::path::{self, Name, ROOT};
 use crate::util::weak_map::Interner;
 
-pub struct Workspaces {
+pub struct WorkspacePublisher {
     source_kind: SourceKind,
-    naming: Naming,
-    offers: Offers,
+    aliases: Aliases,
+    bindings: BindingResolver,
     shared_apis: Interner<WorkspaceApis>,
     /// `None` until the first commit.
     foundations: Option<Foundations>,
@@ -31,12 +31,12 @@ pub struct Workspaces {
     orphan: Option<Name>,
 }
 
-impl Workspaces {
+impl WorkspacePublisher {
     pub fn new(source_kind: SourceKind) -> Self {
         Self {
             source_kind,
-            naming: Naming::default(),
-            offers: Offers::default(),
+            aliases: Aliases::default(),
+            bindings: BindingResolver::default(),
             shared_apis: Interner::default(),
             foundations: None,
             orphan: None,
@@ -56,18 +56,18 @@ impl Workspaces {
             SourceKind::Manifests => self.update_aliases(table, changes, links_changed, catalog),
             SourceKind::Kcp | SourceKind::Cluster => update_links(table, changes, catalog),
         };
-        let view = View { source_kind: self.source_kind, catalog, table, naming: &self.naming };
+        let lookup = ObjectLookup { source_kind: self.source_kind, catalog, table, aliases: &self.aliases };
 
         let providers_changed = changes.include(&[Kind::Schema, Kind::Export])
             || changes.cluster_paths.contains(BOUND_CRDS)
             || (links_changed && self.source_kind == SourceKind::Manifests);
-        let outdated_exports = if providers_changed { self.offers.refresh(view) } else { HashSet::default() };
+        let outdated_exports = if providers_changed { self.bindings.refresh(lookup) } else { HashSet::default() };
         let foundations = match &self.foundations {
             Some(old) if !providers_changed && !Foundations::depend_on(changes) => old.clone(),
-            _ => Foundations::new(view, builtins),
+            _ => Foundations::new(lookup, builtins),
         };
         if self.foundations.as_ref() != Some(&foundations) {
-            dirty.extend(all_ids(view));
+            dirty.extend(all_ids(lookup));
             dirty.insert(ROOT);
         }
         for export in &outdated_exports {
@@ -75,29 +75,33 @@ impl Workspaces {
         }
         let routing_changed = links_changed || changes.kinds.iter().any(|kind| kind.affects_routing());
         if routing_changed {
-            collect_routing::publish(view);
+            collect_routing::publish(lookup);
         }
 
-        let mut resolver =
-            Resolver { view, foundations: &foundations, offers: &mut self.offers, shared_apis: &self.shared_apis };
+        let mut resolver = Resolver {
+            lookup,
+            foundations: &foundations,
+            bindings: &mut self.bindings,
+            shared_apis: &self.shared_apis,
+        };
         for id in dirty.iter().filter(|id| !path::is_system(id)) {
             // A path that has got a cluster name is no ID any more.
             let is_id = !id.contains(':') || catalog.identify(id) == id.as_str();
             let workspace = if is_id { resolver.resolve(id, report) } else { None };
-            let exports = workspace.as_ref().map(|workspace| exports_of(id, workspace, view));
+            let exports = workspace.as_ref().map(|workspace| exports_of(id, workspace, lookup));
             catalog.publish(id, workspace);
             catalog.exports.publish(id, exports.unwrap_or_default());
         }
         self.foundations = Some(foundations);
         let may_have_orphan = self.orphan.is_some() || changes.feed_states || changes.include(&[Kind::Shard]);
         if may_have_orphan && self.source_kind == SourceKind::Kcp {
-            let orphan = endpoint_sets::workspace_on_unknown_shard(view);
+            let orphan = endpoint_sets::workspace_on_unknown_shard(lookup);
             if let Some(name) = orphan.as_ref().filter(|_| self.orphan.is_none()) {
                 tracing::warn!("the Workspace {name} is on a shard that has no Shard object: restore or delete it");
             }
             self.orphan = orphan;
         }
-        endpoint_sets::publish(view, routing_changed || may_have_orphan, self.orphan.is_some());
+        endpoint_sets::publish(lookup, routing_changed || may_have_orphan, self.orphan.is_some());
     }
 
     /// Returns the IDs of the workspaces to resolve again.
@@ -110,18 +114,19 @@ impl Workspaces {
     ) -> HashSet<Name> {
         let mut dirty = HashSet::default();
         if links_changed {
-            self.naming.rebuild(table, catalog, &mut dirty);
+            self.aliases.rebuild(table, catalog, &mut dirty);
         }
         for cluster_path in &changes.cluster_paths {
-            dirty.insert(self.naming.update(cluster_path, table, catalog));
+            dirty.insert(self.aliases.update(cluster_path, table, catalog));
         }
         dirty
     }
 
     pub fn explain(&mut self, table: &Table, catalog: &Catalog, path: &str) -> Option<Explanation> {
-        let view = View { source_kind: self.source_kind, catalog, table, naming: &self.naming };
+        let lookup = ObjectLookup { source_kind: self.source_kind, catalog, table, aliases: &self.aliases };
         let foundations = self.foundations.as_ref()?;
-        let mut resolver = Resolver { view, foundations, offers: &mut self.offers, shared_apis: &self.shared_apis };
+        let mut resolver =
+            Resolver { lookup, foundations, bindings: &mut self.bindings, shared_apis: &self.shared_apis };
         resolver.explain(&catalog.identify(path).into())
     }
 }
@@ -142,14 +147,14 @@ fn update_links(table: &Table, changes: &Changes, catalog: &Catalog) -> HashSet<
     dirty
 }
 
-fn exports_of(id: &Name, workspace: &Workspace, view: View) -> Vec<PublishedExport> {
+fn exports_of(id: &Name, workspace: &Workspace, lookup: ObjectLookup) -> Vec<PublishedExport> {
     let publish = |entry: &Entry| {
         let export = entry.object.body.export()?;
-        if !view.is_first_of_its_name(id, entry) {
+        if !lookup.is_first_of_its_name(id, entry) {
             return None;
         }
         let (revisions, missing_schemas) =
-            export.revisions(|name| view.find(id, Kind::Schema, name)?.object.body.api());
+            export.revisions(|name| lookup.find(id, Kind::Schema, name)?.object.body.api());
         Some(PublishedExport {
             id: ExportId { workspace: id.clone(), name: entry.object.name.clone() },
             workspace_path: workspace.path.clone(),
@@ -162,12 +167,12 @@ fn exports_of(id: &Name, workspace: &Workspace, view: View) -> Vec<PublishedExpo
             created: entry.created,
         })
     };
-    view.entries(id).filter_map(publish).collect()
+    lookup.entries(id).filter_map(publish).collect()
 }
 
-fn all_ids(view: View) -> impl Iterator<Item = Name> {
-    view.table.cluster_paths().map(move |(cluster_path, _)| {
-        let id = view.catalog.identify(cluster_path);
-        view.table.shared_name(&id).cloned().unwrap_or_else(|| id.into())
+fn all_ids(lookup: ObjectLookup) -> impl Iterator<Item = Name> {
+    lookup.table.cluster_paths().map(move |(cluster_path, _)| {
+        let id = lookup.catalog.identify(cluster_path);
+        lookup.table.shared_name(&id).cloned().unwrap_or_else(|| id.into())
     })
 }

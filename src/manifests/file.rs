@@ -82,7 +82,8 @@ pub fn folder(origin: Origin, home: Home) -> Contents {
 }
 
 pub fn read(file: &Path, origin: Origin, home: Home, text: io::Result<String>) -> Contents {
-    let mut collector = Collector::new(file, origin, Reader { home, ..Reader::new(SourceKind::Manifests) });
+    let mut collector =
+        Collector::new(file, origin, Reader { default_workspace: home, ..Reader::new(SourceKind::Manifests) });
     match text {
         Ok(text) if is_json(file) => documents::json(&text, &mut |line, found| collector.add(line, found)),
         Ok(text) => documents::yaml(&text, &mut |line, found| collector.add(line, found)),
@@ -122,7 +123,7 @@ impl<'a> Collector<'a> {
     pub fn add(&mut self, line: usize, found: Found) {
         if let Err(message) = found.and_then(|manifest| self.add_object(line, &manifest)) {
             self.contents.damaged = true;
-            self.report(self.reader.home.clone().ok(), line, message);
+            self.report(self.reader.default_workspace.clone().ok(), line, message);
         }
     }
 

@@ -31,7 +31,7 @@ impl ExportScopes {
     pub fn scope<'a>(&'a self, export: &ExportName, name: &'a str) -> Scope<'a> {
         let Some(published) = self.catalog.export(&export.workspace, &export.name) else {
             let apis = if self.upstream.is_some() { Apis::PassedOn } else { Apis::Missing };
-            return Scope { name, apis, export: Some(ExportScope::as_spelled(export)), upstreams: self };
+            return Scope { name, apis, export: Some(ExportScope::as_requested(export)), upstreams: self };
         };
         let consumer = self.catalog.workspace(name).filter(|workspace| workspace.binds(&published.id));
         let export = Some(ExportScope::known(&published, consumer));
@@ -39,7 +39,7 @@ impl ExportScopes {
     }
 
     /// A lone shard's advertised URL may be one that only leads back here.
-    fn way_to(&self, export: &ExportId, endpoint: &Arc<Target>) -> Arc<Target> {
+    fn target_for(&self, export: &ExportId, endpoint: &Arc<Target>) -> Arc<Target> {
         match &self.upstream {
             Some(upstream) if self.catalog.endpoint_sets.get(export).is_single_shard => {
                 export.address_at(upstream).into()
@@ -77,7 +77,7 @@ impl Upstreams for ExportScopes {
     fn authorizers(&self, scope: &Scope) -> Vec<ApiServer<'_>> {
         let Some(export) = id_of(scope) else { return Vec::new() };
         let cluster = scope.consumer().map_or(WILDCARD, |consumer| &consumer.cluster);
-        let server = |url| ApiServer::at(&self.way_to(export, url), &self.trust).in_cluster(cluster);
+        let server = |url| ApiServer::at(&self.target_for(export, url), &self.trust).in_cluster(cluster);
         self.catalog.endpoint_sets.get(export).urls.iter().map(server).collect()
     }
 
@@ -94,7 +94,7 @@ impl Upstreams for ExportScopes {
             // The export may be on a shard that cannot be read, and the upstream would answer for one shard only.
             return scope
                 .during_outage()
-                .map_or(Ok(Destination::upstream(upstream, &self.trust, Addressing::AsItCame)), Err);
+                .map_or(Ok(Destination::upstream(upstream, &self.trust, Addressing::Unchanged)), Err);
         }
         let export = id_of(scope).ok_or_else(Status::forbidden_export)?;
         if scope.name == WILDCARD {
@@ -103,13 +103,13 @@ impl Upstreams for ExportScopes {
         let unknown = || scope.during_outage().unwrap_or_else(|| Status::no_consumer(scope.name));
         let endpoint = endpoint_of(scope.consumer().ok_or_else(unknown)?, export, &self.catalog, self.is_mirror);
         let endpoint = endpoint.map_err(|cause| Status::unavailable(cause.to_string()))?;
-        Ok(Destination::endpoint(self.way_to(export, &endpoint), &self.trust))
+        Ok(Destination::endpoint(self.target_for(export, &endpoint), &self.trust))
     }
 
     fn wildcard(&self, scope: &Scope, resource: ResourceName) -> Option<Wildcard<'_>> {
         let export = id_of(scope)?.clone();
         let watch = self.catalog.endpoint_sets.watch(&export, resource.describe())?;
-        let destination = |url| Destination::endpoint(self.way_to(&export, url), &self.trust);
+        let destination = |url| Destination::endpoint(self.target_for(&export, url), &self.trust);
         let endpoints = watch.urls.iter().map(destination).collect();
         let (catalog, is_mirror, can_move) = (self.catalog.clone(), self.is_mirror, !watch.set.is_single_shard);
         let lookup = move |cluster: &str| {
@@ -149,7 +149,7 @@ impl ExportApis {
         let build = move || {
             let builtins = in_use.get(&served.builtins_digest()).unwrap_or_else(|| served.builtins());
             let builtins = in_use.get_or_insert_with(served.builtins_digest(), || builtins);
-            Arc::new(WorkspaceApis { set: served.api_set(builtins), offers: Box::default() })
+            Arc::new(WorkspaceApis { set: served.api_set(builtins), bindings: Box::default() })
         };
         let apis = self.sets.try_get_with(digest, self.build_pool.run(Owner::of(export.cluster.as_str()), build)).await;
         let apis = apis.map_err(|error| Status::internal(error.to_string()))?;

@@ -81,7 +81,7 @@ impl Health {
     }
 
     /// For one of several servers, whose feeds would else have the same names.
-    pub fn of_part(&self, part: &str) -> Arc<Self> {
+    pub fn with_prefix(&self, part: &str) -> Arc<Self> {
         Arc::new(Self { prefix: format!("{part}: "), feeds: self.feeds.clone(), file_problems: Mutex::default() })
     }
 

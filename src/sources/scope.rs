@@ -41,7 +41,7 @@ impl ExportScope {
         Self::new(export.workspace_path.clone(), export.cluster.clone(), export.id.name.clone(), consumer)
     }
 
-    pub(super) fn as_spelled(export: &ExportName) -> Box<Self> {
+    pub(super) fn as_requested(export: &ExportName) -> Box<Self> {
         let workspace = Name::from(export.workspace.as_ref());
         Self::new(workspace.clone(), workspace, export.name.as_ref().into(), None)
     }
@@ -223,7 +223,7 @@ pub type EndpointLookup = Box<dyn Fn(&str) -> Option<Arc<Target>> + Send + Sync>
 /// What stands for the workspace in the path that is sent on.
 #[derive(Clone, Copy)]
 pub enum Addressing {
-    AsItCame,
+    Unchanged,
     ByClusterName,
     Dropped,
 }

@@ -53,11 +53,11 @@ impl SharedStore {
 pub struct ProblemLog(usize);
 
 impl ProblemLog {
-    const MOST: usize = 100;
+    const MAX_LOGGED: usize = 100;
 
     pub fn report(&mut self, problem: Problem) {
         self.0 += 1;
-        if self.0 <= Self::MOST {
+        if self.0 <= Self::MAX_LOGGED {
             tracing::warn!("{problem}");
         }
     }
@@ -65,8 +65,11 @@ impl ProblemLog {
 
 impl Drop for ProblemLog {
     fn drop(&mut self) {
-        if self.0 > Self::MOST {
-            tracing::warn!("{} more problems; `specgate check` and the status API list them all", self.0 - Self::MOST);
+        if self.0 > Self::MAX_LOGGED {
+            tracing::warn!(
+                "{} more problems; `specgate check` and the status API list them all",
+                self.0 - Self::MAX_LOGGED
+            );
         }
     }
 }

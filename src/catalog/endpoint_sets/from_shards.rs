@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use crate::catalog::endpoint_watch::{EndpointSet, Gap};
 use crate::catalog::exports::{Placement, PublishedExport};
-use crate::catalog::lookup::View;
+use crate::catalog::lookup::ObjectLookup;
 use crate::catalog::object::{Kind, ObjectData};
 use crate::catalog::routing::{ExportId, Routing};
 use crate::catalog::table::FeedState;
@@ -19,7 +19,7 @@ const CONSUMER_KINDS: [Kind; 2] = [Kind::LogicalCluster, Kind::Binding];
 const NAME_KINDS: [Kind; 4] = [Kind::LogicalCluster, Kind::Binding, Kind::Workspace, Kind::Export];
 
 pub struct Shards<'a> {
-    view: View<'a>,
+    lookup: ObjectLookup<'a>,
     routing: &'a Routing,
     /// By shard. The feed of the Shard objects themselves is under `None`.
     feeds: BTreeMap<Option<&'a Name>, Vec<&'a FeedState>>,
@@ -29,13 +29,13 @@ pub struct Shards<'a> {
 }
 
 impl<'a> Shards<'a> {
-    pub fn new(view: View<'a>, routing: &'a Routing, has_orphan: bool) -> Self {
+    pub fn new(lookup: ObjectLookup<'a>, routing: &'a Routing, has_orphan: bool) -> Self {
         let mut feeds: BTreeMap<_, Vec<_>> = routing.shards.keys().map(|name| (Some(name), Vec::new())).collect();
         feeds.insert(None, Vec::new());
-        for feed in view.table.feeds() {
+        for feed in lookup.table.feeds() {
             feeds.entry(feed.shard.as_ref()).and_modify(|of_shard| of_shard.push(feed));
         }
-        Self { view, routing, feeds, has_orphan, has_lost_workspaces: OnceCell::new() }
+        Self { lookup, routing, feeds, has_orphan, has_lost_workspaces: OnceCell::new() }
     }
 
     pub fn outage(&self) -> Option<String> {
@@ -52,8 +52,8 @@ impl<'a> Shards<'a> {
             let url = Arc::new(export.address_at(&shard.virtual_workspace_url));
             if self.not_current(name, &CONSUMER_KINDS).is_none() {
                 let resources = published.revisions.iter().map(|revision| revision.api.qualified_name());
-                let lacking = resources.filter(|resource| !bindings.keys().any(|bound| bound.contains(resource)));
-                unbound.extend(lacking.map(|resource| (url.clone(), resource)));
+                let missing = resources.filter(|resource| !bindings.keys().any(|bound| bound.contains(resource)));
+                unbound.extend(missing.map(|resource| (url.clone(), resource)));
             }
             urls.push(url);
         }
@@ -108,7 +108,7 @@ impl<'a> Shards<'a> {
         if let Some(shard) = placement.shards.keys().flatten().find(|name| !self.routing.shards.contains_key(*name)) {
             return Some(format!("there are consumers on shard {shard:?}, which has no Shard object"));
         }
-        let listed = self.routing.exports.get(export).filter(|listed| !listed.is_from_others)?;
+        let listed = self.routing.exports.get(export).filter(|listed| !listed.is_foreign)?;
         let unlisted = urls.iter().filter(|url| !listed.endpoints.iter().any(|endpoint| endpoint.url.is_under(url)));
         (listed.ignored > unlisted.count() && self.has_lost_workspaces()).then(|| {
             format!("{} lists an endpoint that is no Shard's, and some workspaces are on no Shard", listed.origin())
@@ -116,18 +116,18 @@ impl<'a> Shards<'a> {
     }
 
     fn has_lost_workspaces(&self) -> bool {
-        let catalog = self.view.catalog;
+        let catalog = self.lookup.catalog;
         *self.has_lost_workspaces.get_or_init(|| catalog.links.iter().any(|link| !catalog.has_id(link.value())))
     }
 }
 
 /// A Workspace's shard annotation is its tenant's to write, so it counts only if no known shard has the cluster.
-pub fn workspace_on_unknown_shard(view: View) -> Option<Name> {
-    let routing = view.catalog.routing();
-    let entries = view.table.cluster_paths().flat_map(|(_, entries)| entries);
+pub fn workspace_on_unknown_shard(lookup: ObjectLookup) -> Option<Name> {
+    let routing = lookup.catalog.routing();
+    let entries = lookup.table.cluster_paths().flat_map(|(_, entries)| entries);
     let mut orphans = entries.filter(|entry| match &entry.object.body {
         ObjectData::Link { cluster: Some(cluster), shard: Some(shard) } => {
-            !routing.shards.contains_key(shard) && !view.catalog.has_id(cluster)
+            !routing.shards.contains_key(shard) && !lookup.catalog.has_id(cluster)
         }
         _ => false,
     });

@@ -12,13 +12,13 @@ pub(super) use self::from_slice::ProviderSlice;
 pub use self::from_slice::SliceRef;
 use super::endpoint_watch::{EndpointSet, Gap};
 use super::exports::Placement;
-use super::lookup::View;
+use super::lookup::ObjectLookup;
 use super::object::SourceKind;
 use super::routing::{Endpoints, ExportId, Routing};
 
 /// For a store of whole workspaces. Unless `affects_all`, only exports whose consumers have moved are looked at.
-pub(super) fn publish(view: View, affects_all: bool, has_orphan: bool) {
-    let catalog = view.catalog;
+pub(super) fn publish(lookup: ObjectLookup, affects_all: bool, has_orphan: bool) {
+    let catalog = lookup.catalog;
     let mut exports = catalog.exports.take_changed();
     if affects_all {
         exports.extend(catalog.exports.ids());
@@ -26,7 +26,7 @@ pub(super) fn publish(view: View, affects_all: bool, has_orphan: bool) {
         return;
     }
     let routing = catalog.routing();
-    let shards = (view.source_kind == SourceKind::Kcp).then(|| Shards::new(view, &routing, has_orphan));
+    let shards = (lookup.source_kind == SourceKind::Kcp).then(|| Shards::new(lookup, &routing, has_orphan));
     catalog.endpoint_sets.set_outage(shards.as_ref().and_then(Shards::outage));
     for export in exports {
         let Some(published) = catalog.exports.get(&export) else {
@@ -55,13 +55,14 @@ fn missing_part(routing: &Routing, export: &ExportId, listed: &Endpoints, placem
     if listed.slices.is_empty() && listed.endpoints.is_empty() && !shards.is_empty() {
         return Some(format!("APIExport {:?} has consumers, but has no APIExportEndpointSlice", export.name));
     }
-    let is_described = |shard: &str| routing.shards.contains_key(shard);
-    let mut described = shards.keys().flatten().filter(|shard| is_described(shard));
-    if let Some(cause) = described.find_map(|shard| routing.endpoint(export, Some(shard)).err()) {
+    let has_shard_object = |shard: &str| routing.shards.contains_key(shard);
+    let mut known_shards = shards.keys().flatten().filter(|shard| has_shard_object(shard));
+    if let Some(cause) = known_shards.find_map(|shard| routing.endpoint(export, Some(shard)).err()) {
         return Some(cause.to_string());
     }
-    let is_partitioned = !listed.slices.is_empty() && !listed.has_whole_slice;
-    let are_all_placed = !shards.is_empty() && shards.keys().all(|shard| shard.as_deref().is_some_and(is_described));
+    let is_partitioned = !listed.slices.is_empty() && !listed.has_unpartitioned_slice;
+    let are_all_placed =
+        !shards.is_empty() && shards.keys().all(|shard| shard.as_deref().is_some_and(has_shard_object));
     (is_partitioned && !are_all_placed).then(|| {
         format!("each APIExportEndpointSlice of APIExport {:?} has a Partition, so it lists only a part", export.name)
     })

@@ -34,7 +34,7 @@ pub struct ParsedObject {
 pub struct Reader {
     pub source_kind: SourceKind,
     /// The workspace of an object that names none, or why there is no such workspace.
-    pub home: Result<Name, Arc<str>>,
+    pub default_workspace: Result<Name, Arc<str>>,
     /// No annotation takes an object out of its home. On a plain cluster, they are anybody's to write.
     pub is_one_workspace: bool,
     /// The shard that delivers the objects.
@@ -47,7 +47,7 @@ impl Reader {
     pub fn new(source_kind: SourceKind) -> Self {
         Self {
             source_kind,
-            home: Ok(ROOT),
+            default_workspace: Ok(ROOT),
             is_one_workspace: source_kind == SourceKind::Cluster,
             shard: None,
             endpoint: None,
@@ -70,7 +70,7 @@ impl Reader {
             (Some(cluster), _) => cluster.clone(),
             // In kcp, a tenant can write some objects' path.
             (None, Some(path)) if self.source_kind == SourceKind::Manifests => path.clone(),
-            (None, _) => self.home.clone().map_err(|cause| anyhow!(cause))?,
+            (None, _) => self.default_workspace.clone().map_err(|cause| anyhow!(cause))?,
         };
         let key = key(kind, envelope, &cluster_path)?;
 
@@ -78,7 +78,7 @@ impl Reader {
         let mut implied_link = None;
         if self.source_kind == SourceKind::Manifests {
             if kind == Kind::LogicalCluster && annotations.path.as_ref().is_none_or(|Text(text)| text.is_empty()) {
-                path = self.home.clone().ok();
+                path = self.default_workspace.clone().ok();
             }
             // A name with no colon is a cluster's, and says nothing of where the workspace is.
             path = path.filter(|path| path.contains(':'));

@@ -154,7 +154,7 @@ impl Loader {
         let mut collector = Collector::new(
             &file.input.name,
             origin,
-            Reader { home, is_one_workspace, ..Reader::new(SourceKind::Manifests) },
+            Reader { default_workspace: home, is_one_workspace, ..Reader::new(SourceKind::Manifests) },
         );
         let mut problems = Vec::new();
         for mut object in objects {

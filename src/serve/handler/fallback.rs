@@ -31,7 +31,7 @@ pub async fn during_trouble(
     let is_discovery = standard.is_some_and(Document::is_discovery);
     let last_good = last_good.map(|workspace| &workspace.apis.set).filter(|apis| {
         let upstream_knows_better = is_discovery || standard.is_some_and(|document| document.digest(apis).is_err());
-        trouble.is_upstream_away || !upstream_knows_better
+        trouble.is_upstream_down || !upstream_knows_better
     });
     let (answer, consequence) = match last_good {
         Some(apis) => (documents::serve(exchange, scope, apis, document).await, "this is the last good document"),

@@ -37,7 +37,7 @@ fn workspace_path(destination: &Destination, cluster: &str, address: &Address) -
     let mut path = String::with_capacity(USUAL_LENGTH);
     path.push_str(&destination.target.prefix);
     match destination.addressing {
-        Addressing::AsItCame => path.push_str(address.raw_workspace),
+        Addressing::Unchanged => path.push_str(address.raw_workspace),
         Addressing::ByClusterName => path.extend(["/clusters/", cluster]),
         Addressing::Dropped => {}
     }

@@ -19,13 +19,13 @@ use crate::util::build_pool::BuildPool;
 use crate::util::weak_map::WeakMap;
 
 #[derive(Default)]
-pub struct Parts {
+pub struct BuiltinParts {
     version: Value,
     groups: Vec<Group>,
     pub documents: BTreeMap<String, Published>,
 }
 
-impl Parts {
+impl BuiltinParts {
     pub fn new(version: Value) -> Self {
         Self { version, ..Self::default() }
     }
@@ -48,8 +48,8 @@ impl Parts {
             let versions = group.versions.iter().map(|version| group_version_path(&group.name, &version.version));
             versions.chain([format!("apis/{}", group.name)]).collect::<Vec<_>>()
         };
-        let lacking = self.groups.iter().flat_map(keys_of).filter(|key| !self.documents.contains_key(key));
-        let borrowed: Vec<_> = lacking.filter_map(|key| BUILTINS.documents.get_key_value(&key)).collect();
+        let missing = self.groups.iter().flat_map(keys_of).filter(|key| !self.documents.contains_key(key));
+        let borrowed: Vec<_> = missing.filter_map(|key| BUILTINS.documents.get_key_value(&key)).collect();
         if !borrowed.is_empty() {
             // The server's own ObjectMeta and the like take the place of the embedded ones, so there is one of each.
             let own = Builtins::merged(&self.documents).schemas;
@@ -83,7 +83,7 @@ impl BuiltinsCache {
         Self { in_use: WeakMap::default(), recent, build_pool }
     }
 
-    pub async fn get_or_build(&self, parts: Parts, owner: Owner) -> Result<Arc<Builtins>, Failure> {
+    pub async fn get_or_build(&self, parts: BuiltinParts, owner: Owner) -> Result<Arc<Builtins>, Failure> {
         let digest = parts.digest();
         if let Some(in_use) = self.in_use.get(&digest) {
             return Ok(in_use);

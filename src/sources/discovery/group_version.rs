@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use super::assemble::Parts;
+use super::assemble::BuiltinParts;
 use super::v3_documents::V3Content;
 use crate::model::api::{Api, Verbs};
 use crate::model::builtins::Published;
@@ -11,7 +11,7 @@ use crate::model::discovery::{ApiResource, GroupVersion, names_of};
 use crate::openapi::names::group_version_path;
 
 #[derive(Default)]
-pub struct Examined {
+pub struct DiscoveredVersion {
     pub(super) group: String,
     /// Its key in the v3 index, such as `apis/apps/v1`.
     pub(super) key: String,
@@ -21,7 +21,7 @@ pub struct Examined {
     /// Its custom resources.
     pub(super) apis: Vec<Arc<Api>>,
     /// Discovery lists a custom resource that the v3 document lacks.
-    pub(super) ran_ahead: bool,
+    pub(super) index_lags: bool,
     /// Its document's hash, if its discovery can change only with that, as a built-in group's does.
     pub(super) fixed_by_hash: Option<String>,
 }
@@ -36,8 +36,8 @@ pub fn may_be_custom(resource: &ApiResource) -> bool {
     is_custom(resource) || resource.verbs == Verbs::Terminating.names()
 }
 
-impl Examined {
-    pub(super) fn add_built_in_to(&self, parts: &mut Parts) {
+impl DiscoveredVersion {
+    pub(super) fn add_built_in_to(&self, parts: &mut BuiltinParts) {
         if let Some(published) = &self.published {
             parts.documents.insert(self.key.clone(), published.clone());
         }
@@ -48,10 +48,10 @@ impl Examined {
 
     /// In bytes, with nothing taken off for what is shared.
     pub fn size(&self) -> usize {
-        const OF_A_RESOURCE: usize = 512;
+        const BYTES_PER_RESOURCE: usize = 512;
         let resources = self.built_in.as_ref().map_or(0, |version| version.resources.len()) + self.apis.len();
         let document = self.published.as_ref().map_or(0, |published| published.json.len());
-        resources * OF_A_RESOURCE + document + self.apis.iter().map(|api| api.size()).sum::<usize>()
+        resources * BYTES_PER_RESOURCE + document + self.apis.iter().map(|api| api.size()).sum::<usize>()
     }
 
     pub(super) fn new(
@@ -78,19 +78,19 @@ impl Examined {
         let (custom, built_in): (Vec<_>, Vec<_>) = mains.partition(|main| is_of_a_definition(main));
 
         let key = group_version_path(group, version);
-        let mut finding = Self { group: group.to_owned(), key, published, ..Self::default() };
+        let mut discovered = Self { group: group.to_owned(), key, published, ..Self::default() };
         // A resource that OpenAPI does not know yet, or any more, is a moment from being there or gone.
         // One whose document is empty is there, and clients must be able to find it.
         let lacks_document = group.is_empty() || (is_indexed && shapes.is_none());
         let shapes = shapes.unwrap_or_default();
         let names = names_of(resources);
         for resource in &custom {
-            finding.ran_ahead |= !group.is_empty() && !shapes.has(&resource.name);
+            discovered.index_lags |= !group.is_empty() && !shapes.has(&resource.name);
             if !lacks_document && !shapes.has(&resource.name) {
                 continue;
             }
             match shapes.api(group, version, resource, &names) {
-                Ok(api) => finding.apis.push(api.intern()),
+                Ok(api) => discovered.apis.push(api.intern()),
                 Err(cause) => tracing::warn!("the resource {:?} of {group:?} is left out: {cause}", resource.name),
             }
         }
@@ -102,8 +102,8 @@ impl Examined {
         };
         let resources: Vec<ApiResource> = resources.iter().filter(stays).cloned().collect();
         if !resources.is_empty() {
-            finding.built_in = Some(GroupVersion { version: version.to_owned(), resources, stale: false });
+            discovered.built_in = Some(GroupVersion { version: version.to_owned(), resources, stale: false });
         }
-        finding
+        discovered
     }
 }

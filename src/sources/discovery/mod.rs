@@ -14,11 +14,11 @@ use std::sync::Arc;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use parking_lot::Mutex;
 
-pub use self::assemble::{BuiltinsCache, Parts};
-pub use self::group_version::{Examined, may_be_custom};
+pub use self::assemble::{BuiltinParts, BuiltinsCache};
+pub use self::group_version::{DiscoveredVersion, may_be_custom};
 pub use self::requests::{Index, group_versions, read_document, resources};
-pub use self::root_documents::RouteRoots;
-use self::v3_documents::{Link, Reach, V3Content, V3Documents};
+pub use self::root_documents::RootDocuments;
+use self::v3_documents::{Link, V3Content, V3Documents, Visibility};
 use crate::model::api::Api;
 use crate::model::builtins::Builtins;
 use crate::model::digest::Digest;
@@ -36,167 +36,176 @@ const MAX_WORKSPACE_BYTES: usize = 256 << 20;
 
 /// Which of a server's APIs are surveyed.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Extent {
-    Everything,
+pub enum ApiFilter {
+    All,
     /// All but the group versions that fail, as those of an aggregated server that is down do.
     Available,
     /// Custom resources are known from their definitions.
     BuiltIn,
 }
 
-pub struct Subject<'a, F> {
+pub struct DiscoveryRequest<'a, F> {
     pub name: &'a str,
     pub server: &'a F,
     pub index: &'a Index,
-    pub extent: Extent,
+    pub filter: ApiFilter,
     /// From this workspace's last survey.
-    pub previous: &'a [Arc<Examined>],
+    pub previous: &'a [Arc<DiscoveredVersion>],
 }
 
-impl<F> Subject<'_, F> {
+impl<F> DiscoveryRequest<'_, F> {
     fn link<'a>(&'a self, key: &'a str) -> Option<Link<'a>> {
         Some(Link { workspace: self.name, key, hash: self.index.hashes.get(key)? })
     }
 }
 
-pub struct Survey {
+pub struct DiscoveredApis {
     pub builtins: Arc<Builtins>,
     pub apis: Vec<Arc<Api>>,
     /// While they are held, no survey fetches or reads their documents again.
-    pub examined: Vec<Arc<Examined>>,
+    pub versions: Vec<Arc<DiscoveredVersion>>,
     /// Discovery names a resource that the index did not cover, so the index may have been a moment too old.
-    pub ran_ahead: bool,
+    pub index_lags: bool,
     /// The group versions that have failed, where the extent allows for that.
-    pub left_out: Vec<String>,
+    pub skipped: Vec<String>,
 }
 
-pub struct Surveyor {
+pub struct ApiDiscovery {
     documents: V3Documents,
     /// By the identities of a document and of discovery.
-    examined: WeakMap<(Option<Digest>, Digest), Examined>,
+    versions: WeakMap<(Option<Digest>, Digest), DiscoveredVersion>,
     builtins: BuiltinsCache,
     build_pool: Arc<BuildPool>,
 }
 
-impl Surveyor {
+impl ApiDiscovery {
     pub fn new(document_bytes: u64, build_pool: Arc<BuildPool>) -> Self {
         Self {
             documents: V3Documents::new(document_bytes, build_pool.clone()),
-            examined: WeakMap::default(),
+            versions: WeakMap::default(),
             builtins: BuiltinsCache::new(document_bytes / 2, build_pool.clone()),
             build_pool,
         }
     }
 
-    pub async fn survey(&self, subject: &Subject<'_, impl Fetch>) -> Result<Survey, Failure> {
-        let server = subject.server;
+    pub async fn discover(&self, request: &DiscoveryRequest<'_, impl Fetch>) -> Result<DiscoveredApis, Failure> {
+        let server = request.server;
         let (version, listed) = tokio::try_join!(fetch::json(server, "/version"), group_versions(server))?;
-        let left_out = Mutex::default();
-        let examined = self.examine_all(subject, listed, &left_out).await?;
-        let mut parts = Parts::new(version);
-        for examined in &examined {
-            examined.add_built_in_to(&mut parts);
+        let skipped = Mutex::default();
+        let versions = self.discover_versions(request, listed, &skipped).await?;
+        let mut parts = BuiltinParts::new(version);
+        for discovered in &versions {
+            discovered.add_built_in_to(&mut parts);
         }
         let mut size = 0;
-        for key in subject.index.hashes.keys().filter(|key| is_route_root(key)) {
-            if let Some((V3Content::BuiltIn(published), _)) = self.document(subject, key).await? {
+        for key in request.index.hashes.keys().filter(|key| is_root_document(key)) {
+            if let Some((V3Content::BuiltIn(published), _)) = self.document(request, key).await? {
                 add_within_limit(&mut size, published.json.len())?;
                 parts.documents.insert(key.clone(), published);
             }
         }
-        Ok(Survey {
-            builtins: self.builtins.get_or_build(parts, Owner::of(subject.name)).await?,
-            apis: examined.iter().flat_map(|examined| &examined.apis).cloned().collect(),
-            ran_ahead: examined.iter().any(|examined| examined.ran_ahead),
-            left_out: left_out.into_inner(),
-            examined,
+        Ok(DiscoveredApis {
+            builtins: self.builtins.get_or_build(parts, Owner::of(request.name)).await?,
+            apis: versions.iter().flat_map(|discovered| &discovered.apis).cloned().collect(),
+            index_lags: versions.iter().any(|discovered| discovered.index_lags),
+            skipped: skipped.into_inner(),
+            versions,
         })
     }
 
-    async fn examine_all(
+    async fn discover_versions(
         &self,
-        subject: &Subject<'_, impl Fetch>,
+        request: &DiscoveryRequest<'_, impl Fetch>,
         listed: Vec<(String, String)>,
-        left_out: &Mutex<Vec<String>>,
-    ) -> Result<Vec<Arc<Examined>>, Failure> {
-        let is_unchanged = |examined: &&Arc<Examined>| {
-            examined.fixed_by_hash.is_some()
-                && examined.fixed_by_hash.as_ref() == subject.index.hashes.get(&examined.key)
+        skipped: &Mutex<Vec<String>>,
+    ) -> Result<Vec<Arc<DiscoveredVersion>>, Failure> {
+        let is_unchanged = |discovered: &&Arc<DiscoveredVersion>| {
+            discovered.fixed_by_hash.is_some()
+                && discovered.fixed_by_hash.as_ref() == request.index.hashes.get(&discovered.key)
         };
-        let unchanged: &HashMap<&str, &Arc<Examined>> =
-            &subject.previous.iter().filter(is_unchanged).map(|examined| (examined.key.as_str(), examined)).collect();
-        let examine = |(group, version): (String, String)| async move {
+        let unchanged: &HashMap<&str, &Arc<DiscoveredVersion>> = &request
+            .previous
+            .iter()
+            .filter(is_unchanged)
+            .map(|discovered| (discovered.key.as_str(), discovered))
+            .collect();
+        let discover = |(group, version): (String, String)| async move {
             let key = group_version_path(&group, &version);
-            if let Some(examined) = unchanged.get(key.as_str()) {
-                return Ok(Some(Arc::clone(examined)));
+            if let Some(discovered) = unchanged.get(key.as_str()) {
+                return Ok(Some(Arc::clone(discovered)));
             }
-            let is_skippable = subject.extent == Extent::BuiltIn && BUILTINS.group(&group).is_none();
-            match self.examine(subject, group, version, is_skippable).await {
+            let is_skippable = request.filter == ApiFilter::BuiltIn && BUILTINS.group(&group).is_none();
+            match self.discover_version(request, group, version, is_skippable).await {
                 // kcp asks a virtual resource's endpoint for its discovery, and fails when that does.
-                Err(failure) if (is_skippable || subject.extent == Extent::Available) && failure.is_unavailable() => {
-                    left_out.lock().push(key);
+                Err(failure)
+                    if (is_skippable || request.filter == ApiFilter::Available) && failure.is_unavailable() =>
+                {
+                    skipped.lock().push(key);
                     Ok(None)
                 }
                 outcome => outcome,
             }
         };
-        let mut coming = stream::iter(listed).map(examine).buffered(CONCURRENT_REQUESTS);
+        let mut pending = stream::iter(listed).map(discover).buffered(CONCURRENT_REQUESTS);
         let mut all = Vec::new();
         let mut size = 0;
-        while let Some(examined) = coming.try_next().await? {
-            add_within_limit(&mut size, examined.as_ref().map_or(0, |examined| examined.size()))?;
-            all.extend(examined);
+        while let Some(discovered) = pending.try_next().await? {
+            add_within_limit(&mut size, discovered.as_ref().map_or(0, |discovered| discovered.size()))?;
+            all.extend(discovered);
         }
         Ok(all)
     }
 
     /// `None` if it has gone, or is custom and `is_skippable`.
-    async fn examine(
+    async fn discover_version(
         &self,
-        subject: &Subject<'_, impl Fetch>,
+        request: &DiscoveryRequest<'_, impl Fetch>,
         group: String,
         version: String,
         is_skippable: bool,
-    ) -> Result<Option<Arc<Examined>>, Failure> {
+    ) -> Result<Option<Arc<DiscoveredVersion>>, Failure> {
         let key = group_version_path(&group, &version);
-        let Some(resources) = resources(subject.server, &key).await? else { return Ok(None) };
+        let Some(resources) = resources(request.server, &key).await? else { return Ok(None) };
         if is_skippable && resources.iter().any(may_be_custom) {
             return Ok(None);
         }
-        let link = subject.link(&key);
+        let link = request.link(&key);
         let discovery = discovery_digest(&key, &resources);
-        let identity = |reach| match &link {
-            Some(link) => Some((Some(link.identity(reach)?), discovery)),
+        let identity = |visibility| match &link {
+            Some(link) => Some((Some(link.identity(visibility)?), discovery)),
             None => Some((None, discovery)),
         };
-        let held = |reach| self.examined.get(&identity(reach)?);
-        if let Some(examined) = held(Reach::Everybody).or_else(|| held(Reach::OwnWorkspace)) {
-            return Ok(Some(examined));
+        let in_use = |visibility| self.versions.get(&identity(visibility)?);
+        if let Some(discovered) = in_use(Visibility::Shared).or_else(|| in_use(Visibility::OwnWorkspace)) {
+            return Ok(Some(discovered));
         }
 
-        let (document, reach) = self.document(subject, &key).await?.unzip();
+        let (document, visibility) = self.document(request, &key).await?.unzip();
         let is_indexed = link.is_some();
-        let identity = if is_indexed { reach.and_then(identity) } else { identity(Reach::Everybody) };
+        let identity = if is_indexed { visibility.and_then(identity) } else { identity(Visibility::Shared) };
         let is_fixed = !group.is_empty() && matches!(document, Some(V3Content::BuiltIn(_)));
         let fixed_by_hash = link.filter(|link| is_fixed && !link.hash.is_empty()).map(|link| link.hash.to_owned());
-        let examine = move || {
-            Arc::new(Examined { fixed_by_hash, ..Examined::new(&group, &version, &resources, document, is_indexed) })
+        let discover = move || {
+            Arc::new(DiscoveredVersion {
+                fixed_by_hash,
+                ..DiscoveredVersion::new(&group, &version, &resources, document, is_indexed)
+            })
         };
-        let examined = self.build_pool.run(Owner::of(subject.name), examine).await.map_err(Failure::other)?;
+        let discovered = self.build_pool.run(Owner::of(request.name), discover).await.map_err(Failure::other)?;
         Ok(Some(match identity {
-            Some(identity) => self.examined.get_or_insert_with(identity, || examined),
-            None => examined,
+            Some(identity) => self.versions.get_or_insert_with(identity, || discovered),
+            None => discovered,
         }))
     }
 
     /// `None` if the server has none.
     async fn document(
         &self,
-        subject: &Subject<'_, impl Fetch>,
+        request: &DiscoveryRequest<'_, impl Fetch>,
         key: &str,
-    ) -> Result<Option<(V3Content, Reach)>, Failure> {
-        let Some(link) = subject.link(key) else { return Ok(None) };
-        self.documents.get(&link, subject.server).await
+    ) -> Result<Option<(V3Content, Visibility)>, Failure> {
+        let Some(link) = request.link(key) else { return Ok(None) };
+        self.documents.get(&link, request.server).await
     }
 
     /// Only the `wanted` resources, given as group and plural. Those that have no document get no schema.
@@ -211,7 +220,7 @@ impl Surveyor {
             Err(failure) if !failure.is_unavailable() => return Err(failure),
             _ => Index::default(),
         };
-        let subject = Subject { name: "", server, index: &index, extent: Extent::Everything, previous: &[] };
+        let request = DiscoveryRequest { name: "", server, index: &index, filter: ApiFilter::All, previous: &[] };
         let mut apis = Vec::new();
         for (group, version) in group_versions(server).await? {
             if !wanted.iter().any(|(claimed, _)| *claimed == group) {
@@ -219,7 +228,7 @@ impl Surveyor {
             }
             let key = group_version_path(&group, &version);
             let resources = resources(server, &key).await?.unwrap_or_default();
-            let shapes = match self.document(&subject, &key).await? {
+            let shapes = match self.document(&request, &key).await? {
                 Some((V3Content::Custom(shapes), _)) => shapes,
                 _ => Arc::default(),
             };
@@ -234,10 +243,14 @@ impl Surveyor {
 }
 
 /// Keeps nothing for a later survey.
-pub async fn survey_once(server: &impl Fetch, extent: Extent, document_bytes: u64) -> Result<Survey, Failure> {
+pub async fn discover_once(
+    server: &impl Fetch,
+    filter: ApiFilter,
+    document_bytes: u64,
+) -> Result<DiscoveredApis, Failure> {
     let index = Index::fetch(server, None).await?.unwrap_or_default();
-    let subject = Subject { name: "", server, index: &index, extent, previous: &[] };
-    Surveyor::new(document_bytes, BuildPool::new()).survey(&subject).await
+    let request = DiscoveryRequest { name: "", server, index: &index, filter, previous: &[] };
+    ApiDiscovery::new(document_bytes, BuildPool::new()).discover(&request).await
 }
 
 fn add_within_limit(size: &mut usize, more: usize) -> Result<(), Failure> {
@@ -263,6 +276,6 @@ fn discovery_digest(key: &str, resources: &[ApiResource]) -> Digest {
 }
 
 /// The documents of `/version`, `/apis/<group>` and the like, which no group version names.
-fn is_route_root(key: &str) -> bool {
+fn is_root_document(key: &str) -> bool {
     !matches!(key.split('/').collect::<Vec<_>>().as_slice(), ["api", _] | ["apis", _, _])
 }

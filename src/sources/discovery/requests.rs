@@ -22,7 +22,7 @@ pub struct Index {
 
 impl Index {
     /// `None` if it still has the ETag `known`.
-    pub async fn fetch(server: &impl Fetch, known: Option<&HeaderValue>) -> Result<Option<Self>, Failure> {
+    pub async fn fetch(server: &impl Fetch, known_etag: Option<&HeaderValue>) -> Result<Option<Self>, Failure> {
         #[derive(Deserialize)]
         struct Listing {
             paths: BTreeMap<String, Link>,
@@ -33,7 +33,7 @@ impl Index {
             url: String,
         }
 
-        let Some(answer) = get_if_changed(server, "/openapi/v3", known).await? else { return Ok(None) };
+        let Some(answer) = get_if_changed(server, "/openapi/v3", known_etag).await? else { return Ok(None) };
         let hash = |link: Link| {
             link.url.split(['?', '&']).find_map(|pair| pair.strip_prefix("hash=")).unwrap_or_default().to_owned()
         };

@@ -17,20 +17,20 @@ use crate::net::fetch::{self, Fetch};
 
 /// Kubernetes' own can come up as rarely as one time in eight.
 const MAX_TRIES: usize = 64;
-const TRIES_AT_ONCE: usize = 16;
-const PATIENCE: Duration = Duration::from_secs(1);
+const CONCURRENT_TRIES: usize = 16;
+const TIMEOUT: Duration = Duration::from_secs(1);
 /// For one that no try has brought.
 const RETRY_INTERVAL: Duration = Duration::from_secs(15);
 
 #[derive(Default)]
-pub struct RouteRoots {
+pub struct RootDocuments {
     /// They change only with the server's release.
     release: Digest,
     documents: BTreeMap<String, Published>,
     last_try: Option<Instant>,
 }
 
-impl RouteRoots {
+impl RootDocuments {
     /// `core` is the document of `api/v1`, whose `info` tells Kubernetes' documents from others.
     pub async fn read(
         &mut self,
@@ -48,8 +48,8 @@ impl RouteRoots {
         if missing.is_empty() || self.last_try.is_some_and(|time| time.elapsed() < RETRY_INTERVAL) {
             return &self.documents;
         }
-        let own_info = core.map(info).unwrap_or_default();
-        let found = join_all(missing.iter().map(|key| read_own(server, key, &own_info))).await;
+        let kubernetes_info = core.map(info).unwrap_or_default();
+        let found = join_all(missing.iter().map(|key| read_kubernetes_document(server, key, &kubernetes_info))).await;
         self.last_try = found.contains(&None).then(Instant::now);
         self.documents
             .extend(missing.into_iter().zip(found).filter_map(|(key, document)| Some((key.clone(), document?))));
@@ -58,23 +58,23 @@ impl RouteRoots {
 }
 
 /// Another server's, if Kubernetes has none.
-async fn read_own(server: &impl Fetch, key: &str, own_info: &Value) -> Option<Published> {
+async fn read_kubernetes_document(server: &impl Fetch, key: &str, kubernetes_info: &Value) -> Option<Published> {
     let first = stream::once(try_once(server, key));
-    let others = stream::repeat_with(|| try_once(server, key)).take(MAX_TRIES - 1).buffer_unordered(TRIES_AT_ONCE);
+    let others = stream::repeat_with(|| try_once(server, key)).take(MAX_TRIES - 1).buffer_unordered(CONCURRENT_TRIES);
     let mut tries = first.chain(others).boxed();
-    let mut anothers = None;
+    let mut aggregated = None;
     while let Some(outcome) = tries.next().await {
         match outcome {
-            Some(document) if info(&document) == *own_info => return Some(document),
-            Some(document) => anothers = Some(document),
+            Some(document) if info(&document) == *kubernetes_info => return Some(document),
+            Some(document) => aggregated = Some(document),
             None => {}
         }
     }
-    anothers
+    aggregated
 }
 
 async fn try_once(server: &impl Fetch, key: &str) -> Option<Published> {
-    let (document, _) = fetch::within(PATIENCE, read_document(server, key, None)).await.ok()??;
+    let (document, _) = fetch::within(TIMEOUT, read_document(server, key, None)).await.ok()??;
     Some(document)
 }
 

@@ -20,7 +20,7 @@ use crate::util::build_pool::BuildPool;
 use crate::util::weak_map::WeakMap;
 
 /// How long after its start one workspace's fetch is waited for by others, whose own server may be quicker.
-const PATIENCE: Duration = Duration::from_millis(500);
+const SHARED_FETCH_TIMEOUT: Duration = Duration::from_millis(500);
 
 /// A v3 document, as it is kept.
 #[derive(Clone)]
@@ -39,27 +39,27 @@ pub struct Link<'a> {
 
 /// Who may be given what has been read by a link.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Reach {
-    Everybody,
+pub enum Visibility {
+    Shared,
     OwnWorkspace,
 }
 
 impl Link<'_> {
     /// `None` if nothing tells the document's next content from this one.
-    pub fn identity(&self, reach: Reach) -> Option<Digest> {
-        let workspace = (reach == Reach::OwnWorkspace).then_some(self.workspace);
+    pub fn identity(&self, visibility: Visibility) -> Option<Digest> {
+        let workspace = (visibility == Visibility::OwnWorkspace).then_some(self.workspace);
         (!self.hash.is_empty()).then(|| Digest::of(&(workspace, self.key, self.hash)))
     }
 }
 
-struct Fetching {
+struct InFlight {
     started: Instant,
-    turn: Mutex<()>,
+    lock: Mutex<()>,
 }
 
 pub struct V3Documents {
-    kept: Cache<Digest, V3Content>,
-    fetching: WeakMap<Option<Digest>, Fetching>,
+    cache: Cache<Digest, V3Content>,
+    in_flight: WeakMap<Option<Digest>, InFlight>,
     build_pool: Arc<BuildPool>,
 }
 
@@ -69,24 +69,24 @@ impl V3Documents {
             V3Content::BuiltIn(published) => published.json.len(),
             V3Content::Custom(shapes) => shapes.size(),
         };
-        let kept = Cache::builder()
+        let cache = Cache::builder()
             .max_capacity(bytes)
             .time_to_idle(Duration::from_secs(3600))
             .weigher(move |_, document| (size_of(document) + 512).try_into().unwrap_or(u32::MAX))
             .build();
-        Self { kept, fetching: WeakMap::default(), build_pool }
+        Self { cache, in_flight: WeakMap::default(), build_pool }
     }
 
     /// `None` if the server answers with nothing, as kcp does for what it lists but lacks.
-    pub async fn get(&self, link: &Link<'_>, server: &impl Fetch) -> Result<Option<(V3Content, Reach)>, Failure> {
-        if let Some(known) = self.known(link) {
-            return Ok(Some(known));
+    pub async fn get(&self, link: &Link<'_>, server: &impl Fetch) -> Result<Option<(V3Content, Visibility)>, Failure> {
+        if let Some(cached) = self.cached(link) {
+            return Ok(Some(cached));
         }
-        let new = || Arc::new(Fetching { started: Instant::now(), turn: Mutex::default() });
-        let fetching = self.fetching.get_or_insert_with(link.identity(Reach::Everybody), new);
-        let _turn = timeout_at(fetching.started + PATIENCE, fetching.turn.lock()).await;
-        if let Some(known) = self.known(link) {
-            return Ok(Some(known));
+        let new = || Arc::new(InFlight { started: Instant::now(), lock: Mutex::default() });
+        let in_flight = self.in_flight.get_or_insert_with(link.identity(Visibility::Shared), new);
+        let _guard = timeout_at(in_flight.started + SHARED_FETCH_TIMEOUT, in_flight.lock.lock()).await;
+        if let Some(cached) = self.cached(link) {
+            return Ok(Some(cached));
         }
 
         let path = format!("/openapi/v3/{}?hash={}", link.key, link.hash);
@@ -97,26 +97,27 @@ impl V3Documents {
         let hash = link.hash.to_owned();
         let read =
             self.build_pool.run(Owner::of(link.workspace), move || read(&body, &hash)).await.map_err(Failure::other)?;
-        let (content, reach) =
+        let (content, visibility) =
             read.map_err(|error| Failure::Other(format!("{path} is no OpenAPI document: {error}")))?;
-        if let Some(identity) = link.identity(reach) {
-            self.kept.insert(identity, content.clone());
+        if let Some(identity) = link.identity(visibility) {
+            self.cache.insert(identity, content.clone());
         }
-        Ok(Some((content, reach)))
+        Ok(Some((content, visibility)))
     }
 
-    fn known(&self, link: &Link) -> Option<(V3Content, Reach)> {
-        let kept_for = |reach| Some((self.kept.get(&link.identity(reach)?)?, reach));
-        kept_for(Reach::Everybody).or_else(|| kept_for(Reach::OwnWorkspace))
+    fn cached(&self, link: &Link) -> Option<(V3Content, Visibility)> {
+        let cached_for = |visibility| Some((self.cache.get(&link.identity(visibility)?)?, visibility));
+        cached_for(Visibility::Shared).or_else(|| cached_for(Visibility::OwnWorkspace))
     }
 }
 
-fn read(body: &Bytes, claimed_hash: &str) -> serde_json::Result<(V3Content, Reach)> {
+fn read(body: &Bytes, claimed_hash: &str) -> serde_json::Result<(V3Content, Visibility)> {
     let hash: String = Sha512::digest(body).iter().map(|byte| format!("{byte:02X}")).collect();
-    let reach = if hash.eq_ignore_ascii_case(claimed_hash) { Reach::Everybody } else { Reach::OwnWorkspace };
+    let visibility =
+        if hash.eq_ignore_ascii_case(claimed_hash) { Visibility::Shared } else { Visibility::OwnWorkspace };
     let content = match Shapes::read(body)? {
         Some(shapes) => V3Content::Custom(Arc::new(shapes)),
         None => V3Content::BuiltIn(Published::new(body.to_vec())),
     };
-    Ok((content, reach))
+    Ok((content, visibility))
 }

@@ -56,7 +56,7 @@ impl Upstreams for Manifests {
 
     fn destination(&self, scope: &Scope, resource: ResourceName) -> Result<Destination<'_>, Status> {
         let workspace = scope.workspace().ok_or_else(Status::forbidden_workspace)?;
-        if let Some(offer) = workspace.apis.offer_of(resource.group, resource.plural)
+        if let Some(offer) = workspace.apis.binding_of(resource.group, resource.plural)
             && (resource.is_served_by_endpoints() || self.upstream.is_none())
         {
             return Destination::endpoint_for(workspace, &offer.export, self.store.catalog(), &self.trust);

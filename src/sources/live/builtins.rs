@@ -6,20 +6,20 @@ use std::time::Duration;
 use anyhow::Context;
 use tokio::sync::Mutex;
 
-use super::retry::until_answered;
+use super::retry::retry_transient;
 use crate::model::builtins::Builtins;
 use crate::net::fetch::Failure;
 use crate::sources::health::{FeedHealth, Health};
 use crate::sources::shared_store::SharedStore;
 
-const POLL: Duration = Duration::from_secs(2);
+const POLL_INTERVAL: Duration = Duration::from_secs(2);
 
 pub trait BuiltinsReader: Send + 'static {
     /// `None` if they are as they were.
     fn read(&mut self) -> impl Future<Output = Result<Option<Arc<Builtins>>, Failure>> + Send;
 
     /// What the last reading had to do without.
-    fn shortfall(&self) -> Option<Failure>;
+    fn partial_failure(&self) -> Option<Failure>;
 
     /// Ends when it is worth reading again before the time.
     fn changed(&mut self) -> impl Future<Output = ()> + Send {
@@ -30,14 +30,14 @@ pub trait BuiltinsReader: Send + 'static {
 /// Returns once the store has them.
 pub async fn follow(reader: impl BuiltinsReader, store: SharedStore, health: &Arc<Health>) -> anyhow::Result<()> {
     let reader = Mutex::new(reader);
-    let first = until_answered(health, || async { refresh(&mut *reader.lock().await, &store).await }).await;
+    let first = retry_transient(health, || async { refresh(&mut *reader.lock().await, &store).await }).await;
     let mut reader = reader.into_inner();
     first.context("cannot read the discovery and OpenAPI of the kubeconfig's server")?;
     let health = health.feed("built-in APIs");
     report(Ok(()), &reader, &health);
     tokio::spawn(async move {
         loop {
-            let _ = tokio::time::timeout(POLL, reader.changed()).await;
+            let _ = tokio::time::timeout(POLL_INTERVAL, reader.changed()).await;
             report(refresh(&mut reader, &store).await, &reader, &health);
         }
     });
@@ -45,7 +45,7 @@ pub async fn follow(reader: impl BuiltinsReader, store: SharedStore, health: &Ar
 }
 
 fn report(outcome: Result<(), Failure>, reader: &impl BuiltinsReader, health: &FeedHealth) {
-    match outcome.err().or_else(|| reader.shortfall()) {
+    match outcome.err().or_else(|| reader.partial_failure()) {
         Some(failure) => health.failed(failure),
         None => health.succeeded(),
     }

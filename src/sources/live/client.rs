@@ -28,7 +28,7 @@ pub struct KubeClient {
     credentials: Credentials,
     url: Target,
     /// Certificates that are trusted besides the kubeconfig's.
-    more_roots: Option<PathBuf>,
+    extra_roots: Option<PathBuf>,
     plugin: Plugin,
     /// Its answers may be an aggregated server's, whose 401 says nothing of the credentials.
     is_relayed: bool,
@@ -53,17 +53,17 @@ impl Inner {
 
 impl KubeClient {
     /// Fails unless the credentials can be used.
-    pub async fn open(credentials: Credentials, more_roots: Option<&Path>) -> anyhow::Result<Self> {
-        let client = Self::new(credentials, more_roots)?;
+    pub async fn open(credentials: Credentials, extra_roots: Option<&Path>) -> anyhow::Result<Self> {
+        let client = Self::new(credentials, extra_roots)?;
         client.inner().await?;
         Ok(client)
     }
 
-    pub fn new(credentials: Credentials, more_roots: Option<&Path>) -> anyhow::Result<Self> {
+    pub fn new(credentials: Credentials, extra_roots: Option<&Path>) -> anyhow::Result<Self> {
         Ok(Self {
             url: credentials.load()?.server,
             credentials,
-            more_roots: more_roots.map(Into::into),
+            extra_roots: extra_roots.map(Into::into),
             plugin: Plugin::default(),
             is_relayed: false,
             inner: Arc::default(),
@@ -98,11 +98,11 @@ impl KubeClient {
     }
 
     async fn inner(&self) -> anyhow::Result<Inner> {
-        let mut kept = self.inner.lock().await;
-        kept.take_if(|inner| inner.is_outdated());
-        match &*kept {
+        let mut cached = self.inner.lock().await;
+        cached.take_if(|inner| inner.is_outdated());
+        match &*cached {
             Some(inner) => Ok(inner.clone()),
-            None => Ok(kept.insert(self.build().await?).clone()),
+            None => Ok(cached.insert(self.build().await?).clone()),
         }
     }
 
@@ -113,7 +113,7 @@ impl KubeClient {
         if let Some(exec) = user.exec.take() {
             credential.insert(self.plugin.credential(exec).await?).put_into(&mut user);
         }
-        if let Some(file) = &self.more_roots {
+        if let Some(file) = &self.extra_roots {
             cluster.roots.get_or_insert_default().extend(tls::certificates(file)?);
         }
         let token_file_read_at = user.token_file.as_ref().map(|_| Instant::now());
@@ -148,8 +148,8 @@ impl KubeClient {
             tokio::time::timeout(TIMEOUT, self.send(request)).await.unwrap_or_else(|elapsed| Err(elapsed.into()));
         let has_failed = !response.as_ref().is_ok_and(|response| !self.refuses_credentials(response));
         // Whoever holds the lock is building a new one already.
-        if has_failed && let Ok(mut kept) = self.inner.try_lock() {
-            *kept = None;
+        if has_failed && let Ok(mut cached) = self.inner.try_lock() {
+            *cached = None;
         }
         response.map_err(|error| Failure::Other(format!("{}: {}", self.url, error.root_cause())))
     }

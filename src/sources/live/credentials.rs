@@ -33,7 +33,7 @@ pub struct Credentials {
 enum Origin {
     File(PathBuf),
     /// `$KUBECONFIG` or `~/.kube/config`, as kubectl finds it.
-    UsualFile,
+    DefaultFile,
     InCluster,
 }
 
@@ -55,7 +55,7 @@ impl Credentials {
 
     pub fn usual(context: Option<String>) -> Self {
         let context = context.map(OnceLock::from).unwrap_or_default().into();
-        Self { origin: Origin::UsualFile, context, server: Arc::default(), is_short_lived: false }
+        Self { origin: Origin::DefaultFile, context, server: Arc::default(), is_short_lived: false }
     }
 
     pub(super) fn short_lived(self) -> Self {
@@ -66,8 +66,8 @@ impl Credentials {
         let loaded = match &self.origin {
             Origin::InCluster => kube::Config::incluster().map_err(Into::into).and_then(Loaded::of),
             Origin::File(file) => self.load_context(read_kubeconfig(file)?),
-            Origin::UsualFile => {
-                self.load_context(Kubeconfig::read().map_err(without_quotation).context("cannot read a kubeconfig")?)
+            Origin::DefaultFile => {
+                self.load_context(Kubeconfig::read().map_err(first_line_only).context("cannot read a kubeconfig")?)
             }
         };
         loaded.map_err(|error| self.unusable(error))
@@ -153,7 +153,7 @@ impl Credentials {
         let mut message = match &self.origin {
             Origin::InCluster => "cannot use the pod's service account".into(),
             Origin::File(file) => format!("cannot use the kubeconfig {}", file.display()),
-            Origin::UsualFile => "cannot use the kubeconfig that kubectl would".into(),
+            Origin::DefaultFile => "cannot use the kubeconfig that kubectl would".into(),
         };
         for cause in error.chain().map(ToString::to_string) {
             if !message.contains(&cause) {
@@ -215,11 +215,11 @@ fn has_expired(jwt: &str) -> bool {
 }
 
 pub fn read_kubeconfig(file: &Path) -> anyhow::Result<Kubeconfig> {
-    let kubeconfig = Kubeconfig::read_from(file).map_err(without_quotation);
+    let kubeconfig = Kubeconfig::read_from(file).map_err(first_line_only);
     kubeconfig.with_context(|| format!("cannot use the kubeconfig {}", file.display()))
 }
 
 /// The parser's message would quote the file, credentials and all.
-fn without_quotation(error: KubeconfigError) -> anyhow::Error {
+fn first_line_only(error: KubeconfigError) -> anyhow::Error {
     anyhow::anyhow!("{}", error.to_string().lines().next().unwrap_or_default())
 }

@@ -23,8 +23,8 @@ pub use self::client::KubeClient;
 pub use self::clusters::Contexts;
 pub use self::credentials::Credentials;
 pub use self::export::{ExportRef, split_providers_server};
-use self::retry::until_answered;
-use super::discovery::{Extent, survey_once};
+use self::retry::retry_transient;
+use super::discovery::{ApiFilter, discover_once};
 use super::health::Health;
 use super::source::Source;
 use crate::model::api_set::ApiSet;
@@ -51,7 +51,7 @@ pub async fn start(
         return export::start(client, reference, trust, health).await;
     }
     let base = client.at(client.url().split_workspace().0);
-    match until_answered(health, || is_kcp(&client, &base)).await {
+    match retry_transient(health, || is_kcp(&client, &base)).await {
         Ok(true) => mirror::start(base, upstream, through_slices, trust, health).await,
         Ok(false) if through_slices => {
             bail!("--route endpoint-slice needs kcp, and {} is a plain cluster", client.url())
@@ -81,7 +81,8 @@ async fn is_kcp(client: &KubeClient, base: &KubeClient) -> Result<bool, Failure>
 pub async fn snapshot(credentials: Credentials) -> anyhow::Result<(ApiSet, Vec<String>)> {
     const DOCUMENT_BYTES: u64 = 256 << 20;
     let server = KubeClient::open(credentials.short_lived(), None).await?.relayed();
-    let survey = survey_once(&server, Extent::Available, DOCUMENT_BYTES).await;
-    let survey = survey.with_context(|| format!("cannot read the discovery and OpenAPI of {}", server.url()))?;
-    Ok((ApiSet::of(survey.builtins, &survey.apis), survey.left_out))
+    let discovered = discover_once(&server, ApiFilter::Available, DOCUMENT_BYTES).await;
+    let discovered =
+        discovered.with_context(|| format!("cannot read the discovery and OpenAPI of {}", server.url()))?;
+    Ok((ApiSet::of(discovered.builtins, &discovered.apis), discovered.skipped))
 }

@@ -23,8 +23,8 @@ use crate::util::text;
 /// Enough for a person to log in.
 const TIMEOUT: Duration = Duration::from_secs(300);
 /// The pause between runs doubles while what they give does not last.
-const SHORTEST_PAUSE: Duration = Duration::from_secs(1);
-const LONGEST_PAUSE: Duration = Duration::from_secs(30);
+const MIN_BACKOFF: Duration = Duration::from_secs(1);
+const MAX_BACKOFF: Duration = Duration::from_secs(30);
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -68,7 +68,7 @@ struct LastRun {
     config: Value,
     outcome: Outcome,
     ended: Instant,
-    pause: Duration,
+    backoff: Duration,
 }
 
 #[derive(Clone, Default)]
@@ -83,20 +83,20 @@ impl Plugin {
 
     async fn reuse_or_run(self, config: ExecConfig) -> Outcome {
         let mut last_run = self.0.lock().await;
-        let mut pause = SHORTEST_PAUSE;
+        let mut backoff = MIN_BACKOFF;
         if let Some(last) = last_run.as_ref().filter(|last| last.config == json!(config)) {
             let age = last.ended.elapsed();
-            if age < last.pause || last.outcome.as_ref().is_ok_and(|credential| credential.is_usable()) {
+            if age < last.backoff || last.outcome.as_ref().is_ok_and(|credential| credential.is_usable()) {
                 return last.outcome.clone();
             }
-            if age < LONGEST_PAUSE * 2 {
-                pause = LONGEST_PAUSE.min(last.pause * 2);
+            if age < MAX_BACKOFF * 2 {
+                backoff = MAX_BACKOFF.min(last.backoff * 2);
             }
         }
         let name = config.command.clone().unwrap_or_default();
         let outcome = run(&config).await.map_err(|error| anyhow!("the credential plugin {name:?} {error:#}"));
         let outcome = outcome.map(Arc::new).map_err(Arc::new);
-        *last_run = Some(LastRun { config: json!(config), outcome: outcome.clone(), ended: Instant::now(), pause });
+        *last_run = Some(LastRun { config: json!(config), outcome: outcome.clone(), ended: Instant::now(), backoff });
         outcome
     }
 }

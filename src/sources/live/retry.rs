@@ -25,7 +25,7 @@ impl Backoff {
 }
 
 /// Repeats a step until the server answers it, or refuses it for good.
-pub async fn until_answered<T, F: Future<Output = Result<T, Failure>>>(
+pub async fn retry_transient<T, F: Future<Output = Result<T, Failure>>>(
     health: &Arc<Health>,
     step: impl Fn() -> F,
 ) -> Result<T, Failure> {
@@ -48,7 +48,7 @@ pub async fn until_answered<T, F: Future<Output = Result<T, Failure>>>(
 /// Fails with `advice` unless the credentials may list `path`.
 pub async fn require_list(client: &KubeClient, path: &str, advice: &str, health: &Arc<Health>) -> anyhow::Result<()> {
     let path = format!("{path}?limit=1");
-    match until_answered(health, || fetch::body(client, &path)).await {
+    match retry_transient(health, || fetch::body(client, &path)).await {
         Ok(_) => Ok(()),
         Err(refusal) => bail!("cannot list {}{path}: {refusal}\n{advice}", client.url()),
     }

@@ -17,7 +17,7 @@ use crate::sources::shared_store::SharedStore;
 use crate::sources::source::Source;
 
 /// How long the start waits for the first lists. After that, DNS serves until they come.
-const PATIENCE: Duration = Duration::from_secs(5);
+const FIRST_LIST_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Each costs the hosting cluster two watches.
 const MAX_SERVICES: usize = 64;
@@ -35,7 +35,7 @@ struct ServiceWatcher {
     catalog: Option<Arc<Catalog>>,
     store: SharedStore,
     health: Arc<Health>,
-    followed: HashMap<ServiceName, [FeedHandle; 2]>,
+    watched: HashMap<ServiceName, [FeedHandle; 2]>,
 }
 
 /// The services of the source's upstream and endpoints.
@@ -46,17 +46,17 @@ pub async fn follow(client: KubeClient, source: &dyn Source, health: &Arc<Health
     let changes = catalog.as_ref().map(|catalog| catalog.routing_changes());
     let upstream = source.upstream().cloned();
     let mut watcher =
-        ServiceWatcher { client, upstream, catalog, store, health: health.clone(), followed: HashMap::new() };
+        ServiceWatcher { client, upstream, catalog, store, health: health.clone(), watched: HashMap::new() };
     watcher.update();
-    let listed = join_all(watcher.followed.values().flatten().map(FeedHandle::listed));
-    let _ = tokio::time::timeout(PATIENCE, listed).await;
+    let listed = join_all(watcher.watched.values().flatten().map(FeedHandle::listed));
+    let _ = tokio::time::timeout(FIRST_LIST_TIMEOUT, listed).await;
     tokio::spawn(async move {
         if let Some(mut changes) = changes {
             while changes.changed().await.is_ok() {
                 watcher.update();
             }
         }
-        watcher.followed.into_values().flatten().for_each(FeedHandle::keep);
+        watcher.watched.into_values().flatten().for_each(FeedHandle::keep);
     });
     directory
 }
@@ -64,11 +64,11 @@ pub async fn follow(client: KubeClient, source: &dyn Source, health: &Arc<Health
 impl ServiceWatcher {
     fn update(&mut self) {
         let wanted = self.wanted();
-        self.followed.retain(|service, _| wanted.contains(service));
+        self.watched.retain(|service, _| wanted.contains(service));
         for service in wanted {
-            if !self.followed.contains_key(&service) {
+            if !self.watched.contains_key(&service) {
                 let feeds = self.start_feeds(&service);
-                self.followed.insert(service, feeds);
+                self.watched.insert(service, feeds);
             }
         }
     }
@@ -85,9 +85,9 @@ impl ServiceWatcher {
             tracing::warn!("endpoints name {} Services; DNS resolves all but {MAX_SERVICES} of them", named.len());
         }
         // Those that are followed stay so, whatever is added.
-        let (followed, new): (Vec<_>, Vec<_>) =
-            named.into_iter().partition(|service| self.followed.contains_key(service));
-        followed.into_iter().chain(new).take(MAX_SERVICES).chain(self.upstream.iter().filter_map(service_of)).collect()
+        let (watched, new): (Vec<_>, Vec<_>) =
+            named.into_iter().partition(|service| self.watched.contains_key(service));
+        watched.into_iter().chain(new).take(MAX_SERVICES).chain(self.upstream.iter().filter_map(service_of)).collect()
     }
 
     fn start_feeds(&self, ServiceName { name, namespace }: &ServiceName) -> [FeedHandle; 2] {

@@ -8,27 +8,27 @@ use moka::future::Cache;
 use moka::ops::compute::Op;
 use serde_json::Value;
 
-use super::upstream_health::Contact;
+use super::upstream_health::UpstreamHealth;
 use crate::catalog::{Workspace, WorkspaceApis};
 use crate::model::api::Api;
 use crate::model::api_set::ApiSet;
 use crate::model::digest::Digest;
 use crate::net::fetch::{self, Failure, Fetch};
-use crate::sources::discovery::{Examined, Extent, Index, Subject, Surveyor};
+use crate::sources::discovery::{ApiDiscovery, ApiFilter, DiscoveredVersion, DiscoveryRequest, Index};
 use crate::util::build_pool::BuildPool;
 
 /// How long a caller's index counts as current. It covers the burst of requests of one kubectl command.
-const FRESH: Duration = Duration::from_millis(400);
+const ACCESS_TTL: Duration = Duration::from_millis(400);
 /// How long the upstream's leave counts while the upstream cannot be asked.
-const GRACE: Duration = Duration::from_secs(10);
+const ACCESS_GRACE_PERIOD: Duration = Duration::from_secs(10);
 /// Short names and categories can change with no trace in the index.
-const NAMES_FRESH: Duration = Duration::from_secs(15);
+const DISCOVERY_TTL: Duration = Duration::from_secs(15);
 /// How long one answer is waited for when there is something else to serve.
-const PATIENCE: Duration = Duration::from_secs(4);
+const SHORT_TIMEOUT: Duration = Duration::from_secs(4);
 /// For reading a workspace, and for that and the check after it. client-go gives up after 32 seconds.
-const LONGEST_READING: Duration = Duration::from_secs(20);
-const LONGEST_WAIT: Duration = Duration::from_secs(28);
-const KEPT_FOR: Duration = Duration::from_secs(120);
+const READ_TIMEOUT: Duration = Duration::from_secs(20);
+const TOTAL_TIMEOUT: Duration = Duration::from_secs(28);
+const CACHE_TTL: Duration = Duration::from_secs(120);
 /// kcp redirects when a hash has just changed, so the index is read again.
 const MAX_REDIRECTS: usize = 3;
 const LOGICAL_CLUSTER: &str = "/apis/core.kcp.io/v1alpha1/logicalclusters/cluster";
@@ -51,95 +51,95 @@ pub enum ApiResult {
 pub struct ReadFailure {
     pub cause: Arc<str>,
     /// It has no discovery either, and the caller is let in only because it has lately said so.
-    pub is_upstream_away: bool,
+    pub is_upstream_down: bool,
 }
 
 impl ReadFailure {
-    fn new(failure: &Failure, is_upstream_away: bool) -> Self {
+    fn new(failure: &Failure, is_upstream_down: bool) -> Self {
         let hint = match failure.status() {
-            Some(StatusCode::INTERNAL_SERVER_ERROR) if !is_upstream_away => {
+            Some(StatusCode::INTERNAL_SERVER_ERROR) if !is_upstream_down => {
                 ", as happens while a CRD is not Established or serves no version"
             }
             _ => "",
         };
         let cause = format!("the workspace's OpenAPI v3 cannot be read from the upstream{hint}: {failure}");
-        Self { cause: cause.into(), is_upstream_away }
+        Self { cause: cause.into(), is_upstream_down }
     }
 }
 
 #[derive(Clone)]
-struct Known {
+struct CachedWorkspace {
     workspace: Arc<Workspace>,
-    examined: Arc<[Arc<Examined>]>,
+    versions: Arc<[Arc<DiscoveredVersion>]>,
     index_digest: Digest,
     /// Tells it from a workspace that had its path before, or has it later.
-    owner: Digest,
+    cluster_id: Digest,
     etag: Option<HeaderValue>,
     read_at: Instant,
     /// Had a resource without a schema, which may have got one since.
     is_provisional: bool,
 }
 
-impl Known {
+impl CachedWorkspace {
     fn is_usable(&self) -> bool {
-        let lifetime = if self.is_provisional { FRESH } else { NAMES_FRESH };
+        let lifetime = if self.is_provisional { ACCESS_TTL } else { DISCOVERY_TTL };
         self.read_at.elapsed() < lifetime
     }
 
     /// Its part of what it shares. That is weighed again whenever its discovery is read again.
     fn weight(&self) -> u32 {
-        const OF_ITSELF: usize = 2048;
-        const OF_AN_API: usize = 1024;
+        const BASE_BYTES: usize = 2048;
+        const BYTES_PER_API: usize = 1024;
         // Besides the workspaces that have it, one thing holds each API: the finding that it came from.
-        let part_of =
-            |api: &Arc<Api>| (api.size() + OF_AN_API) / (Arc::strong_count(api) - 1).max(1) + size_of::<usize>();
+        let share_of =
+            |api: &Arc<Api>| (api.size() + BYTES_PER_API) / (Arc::strong_count(api) - 1).max(1) + size_of::<usize>();
         let set = &self.workspace.apis.set;
         let builtins = set.builtins().size() / Arc::strong_count(set.builtins());
-        (OF_ITSELF + builtins + set.own.iter().map(part_of).sum::<usize>()).try_into().unwrap_or(u32::MAX)
+        (BASE_BYTES + builtins + set.own.iter().map(share_of).sum::<usize>()).try_into().unwrap_or(u32::MAX)
     }
 }
 
 /// What one caller last heard of one workspace.
 #[derive(Clone)]
-struct Admission {
+struct CachedAccess {
     /// When the upstream last let them in.
     at: Instant,
     /// Until then it is not asked again.
-    fresh_until: Instant,
-    trouble: Option<ReadFailure>,
+    expires_at: Instant,
+    read_failure: Option<ReadFailure>,
     /// The trouble may be only that a request for discovery did not wait long.
-    was_impatient: bool,
+    was_short_timeout: bool,
     /// That of the workspace which the upstream let them into, if it is known.
-    owner: Option<Digest>,
+    cluster_id: Option<Digest>,
 }
 
 pub struct ApiReader {
-    surveyor: Surveyor,
-    workspaces: Cache<String, Known>,
-    admissions: Cache<Digest, Admission>,
+    discovery: ApiDiscovery,
+    workspaces: Cache<String, CachedWorkspace>,
+    accesses: Cache<Digest, CachedAccess>,
     /// Of the workspaces whose last reading failed, for the status API.
-    troubles: Cache<String, ReadFailure>,
-    contact: Arc<Contact>,
+    failures: Cache<String, ReadFailure>,
+    upstream_health: Arc<UpstreamHealth>,
 }
 
 impl ApiReader {
-    pub(super) fn new(cache_size: u64, build_pool: Arc<BuildPool>, contact: Arc<Contact>) -> Self {
+    pub(super) fn new(cache_size: u64, build_pool: Arc<BuildPool>, upstream_health: Arc<UpstreamHealth>) -> Self {
         let budget = cache_size.max(64 << 20);
         Self {
-            surveyor: Surveyor::new(budget / 4, build_pool),
+            discovery: ApiDiscovery::new(budget / 4, build_pool),
             workspaces: Cache::builder()
                 .max_capacity(budget * 2)
-                .weigher(|_, known: &Known| known.weight())
-                .time_to_idle(KEPT_FOR)
+                .weigher(|_, cached: &CachedWorkspace| cached.weight())
+                .time_to_idle(CACHE_TTL)
                 .build(),
-            admissions: Cache::builder().max_capacity(100_000).time_to_live(KEPT_FOR).build(),
-            troubles: Cache::builder().max_capacity(10_000).time_to_live(KEPT_FOR).build(),
-            contact,
+            accesses: Cache::builder().max_capacity(100_000).time_to_live(CACHE_TTL).build(),
+            failures: Cache::builder().max_capacity(10_000).time_to_live(CACHE_TTL).build(),
+            upstream_health,
         }
     }
 
-    pub(super) async fn last_trouble(&self, name: &str) -> Option<ReadFailure> {
-        self.troubles.get(name).await
+    pub(super) async fn last_failure(&self, name: &str) -> Option<ReadFailure> {
+        self.failures.get(name).await
     }
 
     /// As anybody last read it.
@@ -149,16 +149,17 @@ impl ApiReader {
 
     /// What this caller has only just read.
     pub async fn recent(&self, request: &ApiRequest<'_>) -> Option<ApiResult> {
-        let admission = self.admissions.get(&request.caller).await;
-        let admission = admission.filter(|admission| Instant::now() < admission.fresh_until)?;
-        if admission.was_impatient && !request.is_for_discovery {
+        let access = self.accesses.get(&request.caller).await;
+        let access = access.filter(|access| Instant::now() < access.expires_at)?;
+        if access.was_short_timeout && !request.is_for_discovery {
             return None;
         }
-        let known = self.workspaces.get(request.name).await;
-        let workspace = known.filter(|known| Some(known.owner) == admission.owner).map(|known| known.workspace);
-        match admission.trouble {
+        let cached = self.workspaces.get(request.name).await;
+        let workspace =
+            cached.filter(|cached| Some(cached.cluster_id) == access.cluster_id).map(|cached| cached.workspace);
+        match access.read_failure {
             None => workspace.map(ApiResult::Current),
-            Some(trouble) => Some(ApiResult::Failed(trouble, workspace)),
+            Some(read_failure) => Some(ApiResult::Failed(read_failure, workspace)),
         }
     }
 
@@ -171,8 +172,8 @@ impl ApiReader {
     ) -> Result<ApiResult, Failure> {
         match self.read_or_fall_back(request, server).await {
             Err(failure) if !failure.is_transient() => {
-                self.admissions.invalidate(&request.caller).await;
-                Err(self.contact.explain(failure, upstream).await)
+                self.accesses.invalidate(&request.caller).await;
+                Err(self.upstream_health.explain(failure, upstream).await)
             }
             outcome => outcome,
         }
@@ -180,26 +181,28 @@ impl ApiReader {
 
     async fn read_or_fall_back(&self, request: &ApiRequest<'_>, server: &impl Fetch) -> Result<ApiResult, Failure> {
         let asked_at = Instant::now();
-        let known = self.workspaces.get(request.name).await;
-        let admission = self.admissions.get(&request.caller).await;
-        let own = known.as_ref().filter(|known| admission.as_ref().is_some_and(|it| it.owner == Some(known.owner)));
-        let grace_since = admission.as_ref().map(|it| it.at).filter(|at| own.is_some() && at.elapsed() < GRACE);
+        let cached = self.workspaces.get(request.name).await;
+        let access = self.accesses.get(&request.caller).await;
+        let own =
+            cached.as_ref().filter(|cached| access.as_ref().is_some_and(|it| it.cluster_id == Some(cached.cluster_id)));
+        let grace_since =
+            access.as_ref().map(|it| it.at).filter(|at| own.is_some() && at.elapsed() < ACCESS_GRACE_PERIOD);
 
-        let patience = if request.is_for_discovery { PATIENCE } else { LONGEST_READING };
-        let usable = known.as_ref().filter(|known| known.is_usable());
+        let timeout = if request.is_for_discovery { SHORT_TIMEOUT } else { READ_TIMEOUT };
+        let usable = cached.as_ref().filter(|cached| cached.is_usable());
         let index = tokio::select! {
-            index = fetch::within(patience, Index::fetch(server, usable.and_then(|known| known.etag.as_ref()))) => index,
-            silence = until_silent(server), if grace_since.is_some() => Err(silence),
+            index = fetch::within(timeout, Index::fetch(server, usable.and_then(|cached| cached.etag.as_ref()))) => index,
+            no_answer = until_unresponsive(server), if grace_since.is_some() => Err(no_answer),
         };
         let outcome = match index {
             Ok(Some(index)) => {
-                let remaining = LONGEST_READING.saturating_sub(asked_at.elapsed());
+                let remaining = READ_TIMEOUT.saturating_sub(asked_at.elapsed());
                 fetch::within(remaining, self.revalidate(request.name, index, server)).await
             }
             Ok(None) => usable.cloned().ok_or_else(|| Failure::other("the index is missing")),
             Err(failure) if failure.status() == Some(StatusCode::FORBIDDEN) && request.is_for_discovery => {
                 // They may be let read discovery alone. That is no admission to what others have read.
-                self.admissions.invalidate(&request.caller).await;
+                self.accesses.invalidate(&request.caller).await;
                 fetch::body(server, "/api").await?;
                 return Ok(ApiResult::Failed(ReadFailure::new(&failure, false), None));
             }
@@ -207,131 +210,134 @@ impl ApiReader {
             Err(failure) => Err(failure),
         };
         let failure = match outcome {
-            Ok(Known { workspace, owner, .. }) => {
-                self.contact.read_workspace();
-                if self.troubles.contains_key(request.name) {
-                    self.troubles.invalidate(request.name).await;
+            Ok(CachedWorkspace { workspace, cluster_id, .. }) => {
+                self.upstream_health.record_workspace_read();
+                if self.failures.contains_key(request.name) {
+                    self.failures.invalidate(request.name).await;
                 }
-                let admission = Admission {
+                let access = CachedAccess {
                     at: asked_at,
-                    fresh_until: asked_at + FRESH,
-                    trouble: None,
-                    was_impatient: false,
-                    owner: Some(owner),
+                    expires_at: asked_at + ACCESS_TTL,
+                    read_failure: None,
+                    was_short_timeout: false,
+                    cluster_id: Some(cluster_id),
                 };
-                self.admissions.insert(request.caller, admission).await;
+                self.accesses.insert(request.caller, access).await;
                 return Ok(ApiResult::Current(workspace));
             }
             Err(failure) => failure,
         };
-        let (trouble, mut admission) =
-            self.admit_without_index(request, &failure, asked_at, grace_since, server).await?;
+        let (read_failure, mut access) = self.check_access(request, &failure, asked_at, grace_since, server).await?;
         // The last good documents may be those of a deleted workspace that had this path.
-        admission.owner = match (own, &known) {
-            (Some(own), _) => Some(own.owner),
-            (None, Some(_)) => owner_of(request.name, server).await,
+        access.cluster_id = match (own, &cached) {
+            (Some(own), _) => Some(own.cluster_id),
+            (None, Some(_)) => read_cluster_id(request.name, server).await,
             (None, None) => None,
         };
-        let last_good = known.filter(|known| Some(known.owner) == admission.owner);
-        self.admissions.insert(request.caller, admission).await;
-        self.troubles.insert(request.name.to_owned(), trouble.clone()).await;
-        Ok(ApiResult::Failed(trouble, last_good.map(|known| known.workspace)))
+        let last_good = cached.filter(|cached| Some(cached.cluster_id) == access.cluster_id);
+        self.accesses.insert(request.caller, access).await;
+        self.failures.insert(request.name.to_owned(), read_failure.clone()).await;
+        Ok(ApiResult::Failed(read_failure, last_good.map(|cached| cached.workspace)))
     }
 
     /// Asks for `/api`, which kcp serves whatever is wrong with a workspace's CRDs.
-    async fn admit_without_index(
+    async fn check_access(
         &self,
         request: &ApiRequest<'_>,
         failure: &Failure,
         asked_at: Instant,
         grace_since: Option<Instant>,
         server: &impl Fetch,
-    ) -> Result<(ReadFailure, Admission), Failure> {
+    ) -> Result<(ReadFailure, CachedAccess), Failure> {
         let checked_at = Instant::now();
-        let patience = if grace_since.is_some() { PATIENCE } else { LONGEST_WAIT.saturating_sub(asked_at.elapsed()) };
-        let (at, is_upstream_away) = match fetch::within(patience, fetch::body(server, "/api")).await {
+        let timeout =
+            if grace_since.is_some() { SHORT_TIMEOUT } else { TOTAL_TIMEOUT.saturating_sub(asked_at.elapsed()) };
+        let (at, is_upstream_down) = match fetch::within(timeout, fetch::body(server, "/api")).await {
             Ok(_) => (checked_at, false),
             Err(refusal) if !refusal.is_transient() => return Err(refusal),
-            Err(silence) => {
-                if silence.status().is_none() {
-                    self.contact.failed(&silence);
+            Err(no_answer) => {
+                if no_answer.status().is_none() {
+                    self.upstream_health.failed(&no_answer);
                 }
-                (grace_since.ok_or(silence)?, true)
+                (grace_since.ok_or(no_answer)?, true)
             }
         };
-        let trouble = ReadFailure::new(failure, is_upstream_away);
+        let read_failure = ReadFailure::new(failure, is_upstream_down);
         // What took long to find out is believed for as long, or every request would wait for it.
-        let fresh_until = (Instant::now() + asked_at.elapsed().max(FRESH)).min(at + GRACE);
-        let was_impatient = request.is_for_discovery && !is_upstream_away && failure.status().is_none();
-        Ok((trouble.clone(), Admission { at, fresh_until, trouble: Some(trouble), was_impatient, owner: None }))
+        let expires_at = (Instant::now() + asked_at.elapsed().max(ACCESS_TTL)).min(at + ACCESS_GRACE_PERIOD);
+        let was_short_timeout = request.is_for_discovery && !is_upstream_down && failure.status().is_none();
+        Ok((
+            read_failure.clone(),
+            CachedAccess { at, expires_at, read_failure: Some(read_failure), was_short_timeout, cluster_id: None },
+        ))
     }
 
-    async fn revalidate(&self, name: &str, index: Index, server: &impl Fetch) -> Result<Known, Failure> {
+    async fn revalidate(&self, name: &str, index: Index, server: &impl Fetch) -> Result<CachedWorkspace, Failure> {
         // Callers of one workspace take turns, so that it is read once for all of them.
         let outcome = self.workspaces.entry_by_ref(name).and_try_compute_with(|current| async move {
             let current = current.map(|entry| entry.into_value());
             if current.as_ref().is_some_and(|current| current.is_usable() && current.index_digest == index.digest) {
                 return Ok(Op::Nop);
             }
-            self.survey(name, index, current, server).await.map(Op::Put)
+            self.discover(name, index, current, server).await.map(Op::Put)
         });
         let entry = outcome.await?.into_entry().ok_or_else(|| Failure::other("the workspace could not be kept"))?;
         Ok(entry.into_value())
     }
 
-    async fn survey(
+    async fn discover(
         &self,
         name: &str,
         mut index: Index,
-        last: Option<Known>,
+        last: Option<CachedWorkspace>,
         server: &impl Fetch,
-    ) -> Result<Known, Failure> {
-        let owner = match &last {
-            Some(last) if last.index_digest == index.digest => Some(last.owner),
-            _ => owner_of(name, server).await,
+    ) -> Result<CachedWorkspace, Failure> {
+        let cluster_id = match &last {
+            Some(last) if last.index_digest == index.digest => Some(last.cluster_id),
+            _ => read_cluster_id(name, server).await,
         };
-        let previous = &last.map(|last| last.examined).unwrap_or_default();
-        let mut has_run_ahead = false;
+        let previous = &last.map(|last| last.versions).unwrap_or_default();
+        let mut has_retried = false;
         let mut redirects = 0;
-        let survey = loop {
-            let subject = Subject { name, server, index: &index, extent: Extent::Everything, previous };
-            match self.surveyor.survey(&subject).await {
-                Ok(survey) if survey.ran_ahead && !has_run_ahead => has_run_ahead = true,
+        let discovered = loop {
+            let request = DiscoveryRequest { name, server, index: &index, filter: ApiFilter::All, previous };
+            match self.discovery.discover(&request).await {
+                Ok(discovered) if discovered.index_lags && !has_retried => has_retried = true,
                 Err(failure) if failure.is_redirect() && redirects < MAX_REDIRECTS => redirects += 1,
                 outcome => break outcome?,
             }
             index = Index::fetch(server, None).await?.unwrap_or(index);
         };
-        let set = ApiSet::of(survey.builtins, &survey.apis);
-        let apis = Arc::new(WorkspaceApis { set, offers: Box::default() });
+        let set = ApiSet::of(discovered.builtins, &discovered.apis);
+        let apis = Arc::new(WorkspaceApis { set, bindings: Box::default() });
         let workspace = Arc::new(Workspace::named(name.into(), apis));
-        Ok(Known {
+        Ok(CachedWorkspace {
             workspace,
-            examined: survey.examined.into(),
+            versions: discovered.versions.into(),
             index_digest: index.digest,
             // Whoever has read the same index has seen the same schemas.
-            owner: owner.unwrap_or(index.digest),
+            cluster_id: cluster_id.unwrap_or(index.digest),
             etag: index.etag,
             read_at: Instant::now(),
-            is_provisional: survey.ran_ahead,
+            is_provisional: discovered.index_lags,
         })
     }
 }
 
 /// A path can be given to a new workspace, but a cluster name cannot. `None` if the caller may not learn the name.
-async fn owner_of(name: &str, server: &impl Fetch) -> Option<Digest> {
+async fn read_cluster_id(name: &str, server: &impl Fetch) -> Option<Digest> {
     if !name.contains(':') {
         return Some(Digest::of(&name));
     }
-    let cluster: Value = fetch::within(PATIENCE, fetch::json(server, LOGICAL_CLUSTER)).await.ok()?;
+    let cluster: Value = fetch::within(SHORT_TIMEOUT, fetch::json(server, LOGICAL_CLUSTER)).await.ok()?;
     let metadata = &cluster["metadata"];
     Some(Digest::of(&(metadata["annotations"]["kcp.io/cluster"].as_str()?, &metadata["uid"])))
 }
 
 /// Tells a server that hangs from one whose index is only slow, for which it never ends.
-async fn until_silent(server: &impl Fetch) -> Failure {
-    tokio::time::sleep(PATIENCE).await;
-    match fetch::within(PATIENCE, fetch::body(server, "/api")).await {
+async fn until_unresponsive(server: &impl Fetch) -> Failure {
+    tokio::time::sleep(SHORT_TIMEOUT).await;
+    match fetch::within(SHORT_TIMEOUT, fetch::body(server, "/api")).await {
         Ok(_) => std::future::pending().await,
         Err(failure) => failure,
     }

@@ -28,14 +28,15 @@ fn explanation(problems: Vec<Problem>) -> Explanation {
 
 pub async fn as_last_read(reader: &ApiReader, name: &str) -> Result<Inspection, Status> {
     let workspace = reader.last_good(name).await;
-    let trouble = reader.last_trouble(name).await;
-    if workspace.is_none() && trouble.is_none() {
+    let read_failure = reader.last_failure(name).await;
+    if workspace.is_none() && read_failure.is_none() {
         return Err(Status::not_found(format!(
             "on demand, specgate knows only what callers have lately read, and nobody has read {name:?}. To have it read now, {ADVICE}"
         )));
     }
     let note = problem(format!("on demand, this is what a caller last read. To learn why a kind is missing, {ADVICE}"));
-    let problems = trouble.map(|trouble| problem(trouble.cause.to_string())).into_iter().chain([note]).collect();
+    let problems =
+        read_failure.map(|read_failure| problem(read_failure.cause.to_string())).into_iter().chain([note]).collect();
     Ok(Inspection { workspace, explanation: explanation(problems) })
 }
 
@@ -52,15 +53,15 @@ pub async fn now(
     let mut problems = Vec::new();
     let workspace = match reader.read(&request, server, upstream).await {
         Ok(ApiResult::Current(workspace)) => Some(workspace),
-        Ok(ApiResult::Failed(trouble, last_good)) => {
-            problems.push(problem(trouble.cause.to_string()));
+        Ok(ApiResult::Failed(read_failure, last_good)) => {
+            problems.push(problem(read_failure.cause.to_string()));
             last_good
         }
         Err(Failure::Refused(answer)) => return Err(Status::relay(&answer)),
         Err(Failure::Other(cause)) => return Err(Status::unavailable(cause)),
     };
     for (kind, path) in LISTS {
-        match obstacles(server, kind, path, name).await {
+        match object_problems(server, kind, path, name).await {
             Ok(found) => problems.extend(found),
             Err(failure) => problems.push(problem(format!("its {}s cannot be listed: {failure}", kind.name()))),
         }
@@ -68,7 +69,7 @@ pub async fn now(
     Ok(Inspection { workspace, explanation: explanation(problems) })
 }
 
-async fn obstacles(server: &impl Fetch, kind: Kind, path: &str, name: &str) -> Result<Vec<Problem>, Failure> {
+async fn object_problems(server: &impl Fetch, kind: Kind, path: &str, name: &str) -> Result<Vec<Problem>, Failure> {
     #[derive(Deserialize)]
     struct List {
         items: Option<Vec<Box<RawValue>>>,
@@ -76,12 +77,12 @@ async fn obstacles(server: &impl Fetch, kind: Kind, path: &str, name: &str) -> R
     let list: List = fetch::json(server, path).await?;
     let name = name.to_owned();
     let describe = move |item: Box<RawValue>| {
-        let reading = Reader::new(SourceKind::Kcp).read(kind, item.get()).ok()?;
-        let cause = match reading.object {
-            Ok(object) => object?.body.obstacle()?.to_owned(),
+        let parsed = Reader::new(SourceKind::Kcp).read(kind, item.get()).ok()?;
+        let cause = match parsed.object {
+            Ok(object) => object?.body.exclusion_reason()?.to_owned(),
             Err(cause) => cause.to_string(),
         };
-        Some(problem(format!("{} {:?} in {name}: {cause}", kind.name(), reading.key.name)))
+        Some(problem(format!("{} {:?} in {name}: {cause}", kind.name(), parsed.key.name)))
     };
     let describe_all = move || list.items.into_iter().flatten().filter_map(describe).collect();
     tokio::task::spawn_blocking(describe_all).await.map_err(Failure::other)

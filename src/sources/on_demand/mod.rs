@@ -12,7 +12,7 @@ use http::header::AUTHORIZATION;
 use http::{HeaderMap, HeaderValue};
 
 use self::api_reader::ApiReader;
-use self::upstream_health::Contact;
+use self::upstream_health::UpstreamHealth;
 use super::health::Health;
 use super::scope::{Addressing, ApiServer, Apis, Destination, ExportScope, ResourceName, Scope, Upstreams};
 use super::source::{Inspection, Source};
@@ -29,7 +29,7 @@ const INSPECTION_TIMEOUT: Duration = Duration::from_secs(25);
 struct OnDemand {
     upstream: Arc<Upstream>,
     reader: ApiReader,
-    contact: Arc<Contact>,
+    upstream_health: Arc<UpstreamHealth>,
 }
 
 struct Upstream {
@@ -48,13 +48,17 @@ pub fn start(
     health: &Arc<Health>,
 ) -> Box<dyn Source> {
     let upstream = Arc::new(Upstream { target, trust, proxy });
-    let contact = Arc::new(Contact::new(health.feed("upstream")));
-    tokio::spawn(keep_probing(upstream.clone(), contact.clone()));
-    Box::new(OnDemand { upstream, reader: ApiReader::new(cache_size, build_pool, contact.clone()), contact })
+    let upstream_health = Arc::new(UpstreamHealth::new(health.feed("upstream")));
+    tokio::spawn(keep_probing(upstream.clone(), upstream_health.clone()));
+    Box::new(OnDemand {
+        upstream,
+        reader: ApiReader::new(cache_size, build_pool, upstream_health.clone()),
+        upstream_health,
+    })
 }
 
-async fn keep_probing(upstream: Arc<Upstream>, contact: Arc<Contact>) {
-    contact.keep_probing(&upstream.client("", HeaderMap::new(), PROBE_TIMEOUT)).await;
+async fn keep_probing(upstream: Arc<Upstream>, upstream_health: Arc<UpstreamHealth>) {
+    upstream_health.keep_probing(&upstream.client("", HeaderMap::new(), PROBE_TIMEOUT)).await;
 }
 
 impl Upstream {
@@ -102,7 +106,7 @@ impl Source for OnDemand {
     }
 
     fn export_scope<'a>(&'a self, export: &ExportName, name: &'a str) -> Result<Scope<'a>, Status> {
-        let export = ExportScope::as_spelled(export);
+        let export = ExportScope::as_requested(export);
         let apis = Apis::ReadAsCaller(&self.reader, self.endpoint(&export, name));
         Ok(Scope { name, apis, export: Some(export), upstreams: self })
     }
@@ -112,7 +116,7 @@ impl Source for OnDemand {
     }
 
     fn readiness(&self) -> Result<(), Status> {
-        self.contact.readiness()
+        self.upstream_health.readiness()
     }
 
     fn inspect<'a>(
@@ -136,6 +140,6 @@ impl Upstreams for OnDemand {
     }
 
     fn destination(&self, _: &Scope, _: ResourceName) -> Result<Destination<'_>, Status> {
-        Ok(Destination::upstream(&self.upstream.target, &self.upstream.trust, Addressing::AsItCame))
+        Ok(Destination::upstream(&self.upstream.target, &self.upstream.trust, Addressing::Unchanged))
     }
 }

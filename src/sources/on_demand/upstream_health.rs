@@ -15,17 +15,18 @@ use crate::sources::health::FeedHealth;
 const PROBE_INTERVAL: Duration = Duration::from_secs(5);
 const PROBE_INTERVAL_AT_START: Duration = Duration::from_millis(250);
 /// How long finding out what the upstream is may hold back readiness.
-const FIRST_LOOK: Duration = Duration::from_secs(2);
-const NO_KCP: &str = "--upstream is a plain Kubernetes cluster, which has no workspaces: give its --kubeconfig instead";
+const DETECTION_TIMEOUT: Duration = Duration::from_secs(2);
+const NOT_KCP: &str =
+    "--upstream is a plain Kubernetes cluster, which has no workspaces: give its --kubeconfig instead";
 
-pub struct Contact {
+pub struct UpstreamHealth {
     health: FeedHealth,
     has_answered: AtomicBool,
     is_kcp: AtomicBool,
     is_plain_cluster: AtomicBool,
 }
 
-impl Contact {
+impl UpstreamHealth {
     pub fn new(health: FeedHealth) -> Self {
         Self { health, has_answered: false.into(), is_kcp: false.into(), is_plain_cluster: false.into() }
     }
@@ -39,7 +40,7 @@ impl Contact {
         Err(Status::unavailable(format!("the upstream has not answered yet: {cause}")))
     }
 
-    pub fn read_workspace(&self) {
+    pub fn record_workspace_read(&self) {
         self.is_kcp.store(true, Relaxed);
         self.is_plain_cluster.store(false, Relaxed);
         self.answered();
@@ -51,7 +52,7 @@ impl Contact {
 
     fn answered(&self) {
         if self.is_plain_cluster.load(Relaxed) {
-            self.health.failed(NO_KCP);
+            self.health.failed(NOT_KCP);
         } else {
             self.health.succeeded();
         }
@@ -69,7 +70,7 @@ impl Contact {
         }
         self.is_plain_cluster.store(true, Relaxed);
         self.answered();
-        Failure::other(NO_KCP)
+        Failure::other(NOT_KCP)
     }
 
     /// `upstream` sends no credentials, so a refusal is as good an answer as any.
@@ -85,8 +86,8 @@ impl Contact {
                 }
                 Ok(_) => {
                     if !self.has_answered.load(Relaxed) {
-                        let verdict = tokio::time::timeout(FIRST_LOOK, lacks_root_workspace(upstream)).await;
-                        self.is_plain_cluster.fetch_or(verdict == Ok(true), Relaxed);
+                        let is_plain = tokio::time::timeout(DETECTION_TIMEOUT, lacks_root_workspace(upstream)).await;
+                        self.is_plain_cluster.fetch_or(is_plain == Ok(true), Relaxed);
                     }
                     self.answered();
                 }

@@ -8,14 +8,14 @@ use futures_util::future::join_all;
 use serde_json::Value;
 use tokio::sync::Notify;
 
-use super::version_poller::{Hint, Served, VersionFollower, is_kubernetes_group};
+use super::version_poller::{IndexState, VersionApis, VersionPoller, is_kubernetes_group};
 use crate::model::builtins::Builtins;
 use crate::model::digest::Digest;
 use crate::model::discovery::GroupVersion;
 use crate::model::path::ROOT;
 use crate::net::fetch::{self, Failure};
 use crate::openapi::names::group_version_path;
-use crate::sources::discovery::{self, BuiltinsCache, Index, Parts, RouteRoots};
+use crate::sources::discovery::{self, BuiltinParts, BuiltinsCache, Index, RootDocuments};
 use crate::sources::live::builtins::BuiltinsReader;
 use crate::sources::live::client::KubeClient;
 use crate::sources::shared_store::SharedStore;
@@ -23,7 +23,7 @@ use crate::util::budget::Owner;
 use crate::util::build_pool::BuildPool;
 
 /// One of Kubernetes' own APIs that is missing for longer has been turned off.
-const LONGEST_START: Duration = Duration::from_secs(15);
+const MISSING_API_GRACE_PERIOD: Duration = Duration::from_secs(15);
 
 /// Clusters of one release have equal built-ins.
 static SHARED_BUILTINS: LazyLock<BuiltinsCache> = LazyLock::new(|| BuiltinsCache::new(0, BuildPool::new()));
@@ -35,9 +35,9 @@ pub struct ClusterBuiltins {
     client: KubeClient,
     /// Has the CRDs.
     store: SharedStore,
-    followers: HashMap<VersionName, VersionFollower>,
-    news: Arc<Notify>,
-    roots: RouteRoots,
+    pollers: HashMap<VersionName, VersionPoller>,
+    changed: Arc<Notify>,
+    roots: RootDocuments,
     /// `None` until the first reading.
     last: Option<Digest>,
     /// Since when the server has lacked some of Kubernetes' own APIs that it had.
@@ -49,9 +49,9 @@ impl ClusterBuiltins {
         Self {
             client,
             store,
-            followers: HashMap::new(),
-            news: Arc::default(),
-            roots: RouteRoots::default(),
+            pollers: HashMap::new(),
+            changed: Arc::default(),
+            roots: RootDocuments::default(),
             last: None,
             incomplete_since: None,
         }
@@ -68,21 +68,21 @@ impl ClusterBuiltins {
 
     /// A server that is starting answers before it has registered all of its own APIs.
     fn require_started(&mut self, listed: &[VersionName], index: &Index) -> Result<(), Failure> {
-        let is_lost = |(name @ (group, version), follower): &(&VersionName, &VersionFollower)| {
+        let is_lost = |(name @ (group, version), poller): &(&VersionName, &VersionPoller)| {
             let is_indexed = index.hashes.contains_key(&group_version_path(group, version));
-            is_kubernetes_group(group) && (!listed.contains(name) || (follower.is_indexed() && !is_indexed))
+            is_kubernetes_group(group) && (!listed.contains(name) || (poller.is_indexed() && !is_indexed))
         };
-        let Some(((group, version), _)) = self.followers.iter().find(is_lost) else {
+        let Some(((group, version), _)) = self.pollers.iter().find(is_lost) else {
             self.incomplete_since = None;
             return Ok(());
         };
-        if self.incomplete_since.get_or_insert_with(Instant::now).elapsed() > LONGEST_START {
+        if self.incomplete_since.get_or_insert_with(Instant::now).elapsed() > MISSING_API_GRACE_PERIOD {
             return Ok(());
         }
         Err(Failure::Other(format!("{} is missing, as while the server starts", group_version_path(group, version))))
     }
 
-    fn update_followers(
+    fn update_pollers(
         &mut self,
         listed: &[VersionName],
         with_crds: &HashSet<VersionName>,
@@ -92,31 +92,31 @@ impl ClusterBuiltins {
         // A CRD cannot hide what Kubernetes serves itself.
         let wanted: HashSet<_> =
             listed.iter().filter(|name| is_kubernetes_group(&name.0) || !with_crds.contains(name)).collect();
-        self.followers.retain(|name, _| wanted.contains(name));
+        self.pollers.retain(|name, _| wanted.contains(name));
         for name @ (group, version) in wanted {
-            let hint = Hint {
+            let index_state = IndexState {
                 release,
                 hash: index.hashes.get(&group_version_path(group, version)).cloned(),
                 has_group_document: index.hashes.contains_key(&format!("apis/{group}")),
             };
-            match self.followers.get(name) {
-                Some(follower) => follower.hint(hint),
+            match self.pollers.get(name) {
+                Some(poller) => poller.set_index_state(index_state),
                 None => {
-                    let follower = VersionFollower::start(&self.client, group, version, hint, &self.news);
-                    self.followers.insert(name.clone(), follower);
+                    let poller = VersionPoller::start(&self.client, group, version, index_state, &self.changed);
+                    self.pollers.insert(name.clone(), poller);
                 }
             }
         }
     }
 
-    fn served(&self, name: &VersionName, with_crds: &HashSet<VersionName>) -> Option<Served> {
-        let served = self.followers.get(name)?.served()?;
+    fn served(&self, name: &VersionName, with_crds: &HashSet<VersionName>) -> Option<VersionApis> {
+        let served = self.pollers.get(name)?.served()?;
         let is_custom = with_crds.contains(name) && served.looks_custom();
         (!is_custom).then_some(served)
     }
 
-    fn assemble(&self, version: Value, listed: &[VersionName], with_crds: &HashSet<VersionName>) -> Parts {
-        let mut parts = Parts::new(version);
+    fn assemble(&self, version: Value, listed: &[VersionName], with_crds: &HashSet<VersionName>) -> BuiltinParts {
+        let mut parts = BuiltinParts::new(version);
         let last_with_crds = listed.iter().rposition(|name| with_crds.contains(name));
         for (position, name @ (group, version)) in listed.iter().enumerate() {
             let Some(served) = self.served(name, with_crds) else { continue };
@@ -147,10 +147,10 @@ impl BuiltinsReader for ClusterBuiltins {
         self.require_started(&listed, &index)?;
         let release = Digest::of(&version);
         let with_crds = self.versions_with_crds().await?;
-        self.update_followers(&listed, &with_crds, &index, release);
+        self.update_pollers(&listed, &with_crds, &index, release);
         if self.last.is_none() {
-            join_all(self.followers.values().map(VersionFollower::until_read)).await;
-            if let Some(failure) = self.followers.values().find_map(VersionFollower::obstacle_to_start) {
+            join_all(self.pollers.values().map(VersionPoller::until_read)).await;
+            if let Some(failure) = self.pollers.values().find_map(VersionPoller::startup_failure) {
                 return Err(failure);
             }
         }
@@ -167,11 +167,11 @@ impl BuiltinsReader for ClusterBuiltins {
         Ok(Some(builtins))
     }
 
-    fn shortfall(&self) -> Option<Failure> {
-        self.followers.values().find_map(VersionFollower::shortfall)
+    fn partial_failure(&self) -> Option<Failure> {
+        self.pollers.values().find_map(VersionPoller::partial_failure)
     }
 
     async fn changed(&mut self) {
-        self.news.notified().await;
+        self.changed.notified().await;
     }
 }

@@ -16,11 +16,11 @@ use crate::openapi::names::group_version_path;
 use crate::sources::discovery;
 use crate::sources::live::client::KubeClient;
 
-const POLL: Duration = Duration::from_secs(1);
+const POLL_INTERVAL: Duration = Duration::from_secs(1);
 /// A server counts as stale after this silence, or twice its last answer's time if that is longer.
-const PATIENCE: Duration = Duration::from_millis(2500);
-const LONGEST_ANSWER: Duration = Duration::from_secs(20);
-const DOCUMENT_RETRY: Duration = Duration::from_secs(5);
+const MIN_STALE_TIMEOUT: Duration = Duration::from_millis(2500);
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(20);
+const DOCUMENT_RETRY_INTERVAL: Duration = Duration::from_secs(5);
 
 /// These change only with a restart. A group that is missing here is merely polled in vain.
 pub fn is_kubernetes_group(group: &str) -> bool {
@@ -52,7 +52,7 @@ pub fn is_kubernetes_group(group: &str) -> bool {
 
 /// What the rest of the cluster says of a group version. It is read again when this changes.
 #[derive(Clone, PartialEq)]
-pub struct Hint {
+pub struct IndexState {
     /// Of `/version`.
     pub release: Digest,
     /// From the v3 index, if that lists it.
@@ -61,7 +61,7 @@ pub struct Hint {
 }
 
 #[derive(Clone, Default, PartialEq)]
-pub struct Served {
+pub struct VersionApis {
     pub resources: Vec<ApiResource>,
     pub document: Option<Published>,
     /// That of `apis/<group>`.
@@ -70,7 +70,7 @@ pub struct Served {
     pub is_stale: bool,
 }
 
-impl Served {
+impl VersionApis {
     pub fn looks_custom(&self) -> bool {
         self.resources.first().is_some_and(discovery::may_be_custom)
     }
@@ -78,72 +78,78 @@ impl Served {
 
 /// Both are `None` until the first try.
 #[derive(Default)]
-struct Report {
-    served: Option<Served>,
+struct PollResult {
+    served: Option<VersionApis>,
     /// Why Kubernetes itself has not given all of it.
     failure: Option<Failure>,
 }
 
 /// Dropping it ends the following.
-pub struct VersionFollower {
-    hint: watch::Sender<Hint>,
+pub struct VersionPoller {
+    index_state: watch::Sender<IndexState>,
     key: String,
-    report: watch::Receiver<Report>,
+    report: watch::Receiver<PollResult>,
     _task: AbortOnDropHandle<()>,
 }
 
-impl VersionFollower {
+impl VersionPoller {
     /// `news` is notified of each change.
-    pub fn start(client: &KubeClient, group: &str, version: &str, hint: Hint, news: &Arc<Notify>) -> Self {
-        let (hint, hints) = watch::channel(hint);
-        let (reported, report) = watch::channel(Report::default());
+    pub fn start(
+        client: &KubeClient,
+        group: &str,
+        version: &str,
+        index_state: IndexState,
+        changed: &Arc<Notify>,
+    ) -> Self {
+        let (index_state, index_states) = watch::channel(index_state);
+        let (reported, report) = watch::channel(PollResult::default());
         let key = group_version_path(group, version);
         let is_aggregated = !is_kubernetes_group(group);
-        let task = Task {
+        let task = PollTask {
             client: if is_aggregated { client.relayed() } else { client.clone() },
             group: group.to_owned(),
             key: key.clone(),
             is_aggregated,
             reported,
-            news: news.clone(),
-            served: Served::default(),
-            patience: PATIENCE,
-            documents: Documents::Outdated,
+            changed: changed.clone(),
+            served: VersionApis::default(),
+            stale_timeout: MIN_STALE_TIMEOUT,
+            documents: DocumentState::Outdated,
         };
-        Self { hint, key, report, _task: AbortOnDropHandle::new(tokio::spawn(task.run(hints))) }
+        Self { index_state, key, report, _task: AbortOnDropHandle::new(tokio::spawn(task.run(index_states))) }
     }
 
-    pub fn hint(&self, hint: Hint) {
-        if *self.hint.borrow() != hint {
-            self.hint.send_replace(hint);
+    pub fn set_index_state(&self, index_state: IndexState) {
+        if *self.index_state.borrow() != index_state {
+            self.index_state.send_replace(index_state);
         }
     }
 
     pub fn is_indexed(&self) -> bool {
-        self.hint.borrow().hash.is_some()
+        self.index_state.borrow().hash.is_some()
     }
 
     pub async fn until_read(&self) {
         let _ = self.report.clone().wait_for(|report| report.served.is_some() || report.failure.is_some()).await;
     }
 
-    pub fn served(&self) -> Option<Served> {
+    pub fn served(&self) -> Option<VersionApis> {
         self.report.borrow().served.clone()
     }
 
-    pub fn shortfall(&self) -> Option<Failure> {
+    pub fn partial_failure(&self) -> Option<Failure> {
         let report = self.report.borrow();
         Some(Failure::Other(format!("{}: {}", self.key, report.failure.as_ref()?)))
     }
 
     /// A refusal, a server that is away, and anything wrong with the core group, which all other documents build on.
-    pub fn obstacle_to_start(&self) -> Option<Failure> {
+    pub fn startup_failure(&self) -> Option<Failure> {
         let failure = self.report.borrow().failure.clone()?;
         (failure.is_denial() || failure.status().is_none() || self.key == "api/v1").then_some(failure)
     }
 }
 
-enum Documents {
+enum DocumentState {
     Outdated,
     /// With an ETag, asking again is cheap.
     Current(Option<HeaderValue>),
@@ -152,80 +158,83 @@ enum Documents {
 
 /// When a group version is read again.
 #[derive(PartialEq)]
-enum Next {
-    Soon,
-    WhenTheHintChanges,
+enum NextPoll {
+    AfterInterval,
+    OnIndexChange,
 }
 
-struct Task {
+struct PollTask {
     client: KubeClient,
     group: String,
     key: String,
     is_aggregated: bool,
-    reported: watch::Sender<Report>,
-    news: Arc<Notify>,
-    served: Served,
-    patience: Duration,
-    documents: Documents,
+    reported: watch::Sender<PollResult>,
+    changed: Arc<Notify>,
+    served: VersionApis,
+    stale_timeout: Duration,
+    documents: DocumentState,
 }
 
-impl Task {
-    async fn run(mut self, mut hints: watch::Receiver<Hint>) {
+impl PollTask {
+    async fn run(mut self, mut index_states: watch::Receiver<IndexState>) {
         loop {
-            let hint = hints.borrow_and_update().clone();
-            let next = self.refresh(&hint).await;
+            let index_state = index_states.borrow_and_update().clone();
+            let next = self.refresh(&index_state).await;
             tokio::select! {
-                Ok(()) = hints.changed() => self.documents = Documents::Outdated,
-                () = tokio::time::sleep(POLL), if next == Next::Soon => {}
+                Ok(()) = index_states.changed() => self.documents = DocumentState::Outdated,
+                () = tokio::time::sleep(POLL_INTERVAL), if next == NextPoll::AfterInterval => {}
                 else => return,
             }
         }
     }
 
-    async fn refresh(&mut self, hint: &Hint) -> Next {
-        let stale = Served { is_stale: true, ..self.served.clone() };
+    async fn refresh(&mut self, index_state: &IndexState) -> NextPoll {
+        let stale = VersionApis { is_stale: true, ..self.served.clone() };
         let resources = match self.read_resources(&stale).await {
             Ok(resources) => resources,
             Err(failure) => {
                 // With no answer from Kubernetes itself, nothing is known of this version in particular.
                 let is_stale = self.is_aggregated || failure.is_unavailable();
                 self.report(is_stale.then_some(stale), Some(failure));
-                return Next::Soon;
+                return NextPoll::AfterInterval;
             }
         };
         if resources != self.served.resources {
             let is_first = self.served.resources.is_empty();
             self.served.resources = resources;
-            self.documents = Documents::Outdated;
+            self.documents = DocumentState::Outdated;
             // It may be a CRD's whose coming or going the watch has yet to show.
             if is_first && self.served.looks_custom() {
-                return Next::Soon;
+                return NextPoll::AfterInterval;
             }
         }
-        let failure = self.refresh_documents(hint).await.err();
-        let next = if self.is_aggregated || failure.is_some() { Next::Soon } else { Next::WhenTheHintChanges };
+        let failure = self.refresh_documents(index_state).await.err();
+        let next =
+            if self.is_aggregated || failure.is_some() { NextPoll::AfterInterval } else { NextPoll::OnIndexChange };
         self.report(Some(self.served.clone()), failure);
         next
     }
 
-    async fn read_resources(&mut self, stale: &Served) -> Result<Vec<ApiResource>, Failure> {
+    async fn read_resources(&mut self, stale: &VersionApis) -> Result<Vec<ApiResource>, Failure> {
         let asked_at = Instant::now();
         let resources = self.reporting_if_slow(stale, discovery::resources(&self.client, &self.key)).await?;
-        self.patience = PATIENCE.max(asked_at.elapsed() * 2);
+        self.stale_timeout = MIN_STALE_TIMEOUT.max(asked_at.elapsed() * 2);
         resources.ok_or_else(|| Failure::other("it is listed, but its discovery is not found"))
     }
 
-    async fn refresh_documents(&mut self, hint: &Hint) -> Result<(), Failure> {
+    async fn refresh_documents(&mut self, index_state: &IndexState) -> Result<(), Failure> {
         let etag = match &self.documents {
-            Documents::Current(None) => return Ok(()),
-            Documents::Failed(time, failure) if time.elapsed() < DOCUMENT_RETRY => return Err(failure.clone()),
-            Documents::Current(etag) => etag.clone(),
-            Documents::Outdated | Documents::Failed(..) => None,
+            DocumentState::Current(None) => return Ok(()),
+            DocumentState::Failed(time, failure) if time.elapsed() < DOCUMENT_RETRY_INTERVAL => {
+                return Err(failure.clone());
+            }
+            DocumentState::Current(etag) => etag.clone(),
+            DocumentState::Outdated | DocumentState::Failed(..) => None,
         };
-        let outcome = self.read_documents(hint, etag).await;
+        let outcome = self.read_documents(index_state, etag).await;
         self.documents = match &outcome {
-            Ok(etag) => Documents::Current(etag.clone()),
-            Err(failure) => Documents::Failed(Instant::now(), failure.clone()),
+            Ok(etag) => DocumentState::Current(etag.clone()),
+            Err(failure) => DocumentState::Failed(Instant::now(), failure.clone()),
         };
         outcome.map(drop)
     }
@@ -233,10 +242,10 @@ impl Task {
     /// Returns the ETag of the version's document.
     async fn read_documents(
         &mut self,
-        hint: &Hint,
+        index_state: &IndexState,
         known: Option<HeaderValue>,
     ) -> Result<Option<HeaderValue>, Failure> {
-        if hint.hash.is_none() {
+        if index_state.hash.is_none() {
             self.served.document = None;
             self.served.group_document = None;
             return Ok(None);
@@ -246,7 +255,7 @@ impl Task {
             .await?;
         let Some((document, etag)) = read else { return Ok(known) };
         self.served.document = Some(document);
-        if hint.has_group_document {
+        if index_state.has_group_document {
             let key = format!("apis/{}", self.group);
             let read = self.reporting_if_slow(&self.served, discovery::read_document(&self.client, &key, None)).await?;
             self.served.group_document = read.map(|(document, _)| document);
@@ -257,29 +266,29 @@ impl Task {
     /// An aggregated server that is slow holds nothing back: `meanwhile` is reported, and its answer is still taken.
     async fn reporting_if_slow<T>(
         &self,
-        meanwhile: &Served,
+        meanwhile: &VersionApis,
         step: impl Future<Output = Result<T, Failure>>,
     ) -> Result<T, Failure> {
         let mut step = pin!(step);
         if !self.is_aggregated {
             return step.await;
         }
-        if let Ok(outcome) = tokio::time::timeout(self.patience, step.as_mut()).await {
+        if let Ok(outcome) = tokio::time::timeout(self.stale_timeout, step.as_mut()).await {
             return outcome;
         }
         self.report(Some(meanwhile.clone()), None);
-        fetch::within(LONGEST_ANSWER, step).await
+        fetch::within(REQUEST_TIMEOUT, step).await
     }
 
     /// Without `served`, the last stays. An aggregated server's failure is the cluster's to report.
-    fn report(&self, served: Option<Served>, failure: Option<Failure>) {
-        let is_news = served.is_some() && served != self.reported.borrow().served;
+    fn report(&self, served: Option<VersionApis>, failure: Option<Failure>) {
+        let has_changed = served.is_some() && served != self.reported.borrow().served;
         self.reported.send_modify(|report| {
             report.served = served.or(report.served.take());
             report.failure = if self.is_aggregated { None } else { failure };
         });
-        if is_news {
-            self.news.notify_one();
+        if has_changed {
+            self.changed.notify_one();
         }
     }
 }

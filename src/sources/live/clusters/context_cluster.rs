@@ -15,7 +15,7 @@ use crate::net::tls::client::Trust;
 use crate::net::{fetch, tls};
 use crate::sources::health::{FeedHealth, Health};
 use crate::sources::live::client::KubeClient;
-use crate::sources::live::cluster;
+use crate::sources::live::cluster as plain_cluster;
 use crate::sources::live::credentials::Credentials;
 use crate::sources::live::feed::paths;
 use crate::sources::live::retry::Backoff;
@@ -23,11 +23,11 @@ use crate::sources::scope::{Addressing, ApiServer, Destination, ResourceName, Sc
 use crate::sources::shared_store::SharedStore;
 
 /// A cluster that has not answered by then holds up the start no longer.
-const FIRST_ANSWER: Duration = Duration::from_secs(2);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
 /// The same for one that answers, but has not loaded.
-pub const LONGEST_TURN: Duration = Duration::from_secs(5);
+pub const LOAD_TIMEOUT: Duration = Duration::from_secs(5);
 
-pub struct Member {
+pub struct ContextCluster {
     pub name: Name,
     /// Has the cluster as the workspace `root`.
     pub store: SharedStore,
@@ -37,7 +37,7 @@ pub struct Member {
     /// Why it has not loaded.
     pub loading: FeedHealth,
     /// Cancelled once it has loaded, or has turned out to be away.
-    pub settled: CancellationToken,
+    pub ready_or_down: CancellationToken,
 }
 
 struct Server {
@@ -49,22 +49,22 @@ struct Server {
 pub struct Loader {
     pub tls: tls::client::UpstreamTlsConfig,
     /// Loading takes far more memory than is kept, so only a few load at once.
-    pub turns: Semaphore,
+    pub permits: Semaphore,
 }
 
-impl Member {
+impl ContextCluster {
     pub fn start(name: &Name, credentials: Credentials, loader: &Arc<Loader>, health: &Arc<Health>) -> Arc<Self> {
-        let health = health.of_part(name);
-        let member = Arc::new(Self {
+        let health = health.with_prefix(name);
+        let cluster = Arc::new(Self {
             name: name.clone(),
             store: SharedStore::new(Store::new(SourceKind::Cluster)),
             server: OnceLock::new(),
             is_loaded: AtomicBool::new(false),
             loading: health.feed("loading"),
-            settled: CancellationToken::new(),
+            ready_or_down: CancellationToken::new(),
         });
-        tokio::spawn(member.clone().keep_trying(credentials, loader.clone(), health));
-        member
+        tokio::spawn(cluster.clone().load_with_retries(credentials, loader.clone(), health));
+        cluster
     }
 
     /// `None` until it has loaded.
@@ -74,31 +74,31 @@ impl Member {
         Some(Arc::new(Workspace::named(name, as_root.apis.clone())))
     }
 
-    async fn keep_trying(self: Arc<Self>, credentials: Credentials, loader: Arc<Loader>, health: Arc<Health>) {
+    async fn load_with_retries(self: Arc<Self>, credentials: Credentials, loader: Arc<Loader>, health: Arc<Health>) {
         let mut backoff = Backoff::default();
         let mut client = None;
         while let Err(error) = self.load(&credentials, &mut client, &loader, &health).await {
             self.loading.failed(format_args!("{error:#}"));
-            self.settled.cancel();
+            self.ready_or_down.cancel();
             backoff.wait().await;
         }
         self.is_loaded.store(true, Relaxed);
         self.loading.forget();
-        self.settled.cancel();
+        self.ready_or_down.cancel();
     }
 
     /// `kept` lasts over all tries, so that a credential plugin does not run for each.
     async fn load(
         &self,
         credentials: &Credentials,
-        kept: &mut Option<KubeClient>,
+        cached_client: &mut Option<KubeClient>,
         loader: &Loader,
         health: &Arc<Health>,
     ) -> anyhow::Result<()> {
-        let reach = async {
-            let client = match kept {
+        let connect = async {
+            let client = match cached_client {
                 Some(client) => client,
-                None => kept.insert(self.open(credentials, loader)?),
+                None => cached_client.insert(self.open(credentials, loader)?),
             };
             // Unlike `/version`, this needs the cluster's etcd.
             match fetch::body(client, &format!("{}?limit=1", paths::CRDS)).await {
@@ -106,9 +106,9 @@ impl Member {
                 _ => anyhow::Ok(client.clone()),
             }
         };
-        let client = self.settling_after(FIRST_ANSWER, reach, ()).await?;
-        let turn = loader.turns.acquire().await?;
-        self.settling_after(LONGEST_TURN, cluster::load(&client, &self.store, health), turn).await?;
+        let client = self.stop_blocking_after(CONNECT_TIMEOUT, connect, ()).await?;
+        let permit = loader.permits.acquire().await?;
+        self.stop_blocking_after(LOAD_TIMEOUT, plain_cluster::load(&client, &self.store, health), permit).await?;
         client.close_idle_connections().await;
         Ok(())
     }
@@ -121,19 +121,19 @@ impl Member {
     }
 
     /// If `step` takes longer than `patience`, it goes on, but holds neither the start nor `held` any more.
-    async fn settling_after<T>(&self, patience: Duration, step: impl Future<Output = T>, held: impl Sized) -> T {
+    async fn stop_blocking_after<T>(&self, timeout: Duration, step: impl Future<Output = T>, permit: impl Sized) -> T {
         let mut step = std::pin::pin!(step);
-        if let Ok(outcome) = tokio::time::timeout(patience, step.as_mut()).await {
+        if let Ok(outcome) = tokio::time::timeout(timeout, step.as_mut()).await {
             return outcome;
         }
-        drop(held);
-        self.loading.failed(format_args!("it has not loaded within {patience:?}"));
-        self.settled.cancel();
+        drop(permit);
+        self.loading.failed(format_args!("it has not loaded within {timeout:?}"));
+        self.ready_or_down.cancel();
         step.await
     }
 }
 
-impl Upstreams for Member {
+impl Upstreams for ContextCluster {
     fn authorizers(&self, _: &Scope) -> Vec<ApiServer<'_>> {
         self.server.get().map(|server| ApiServer::at(&server.url, &server.trust)).into_iter().collect()
     }

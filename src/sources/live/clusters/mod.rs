@@ -12,7 +12,7 @@ use futures_util::stream::FuturesUnordered;
 use http::HeaderValue;
 use tokio::sync::Semaphore;
 
-use self::context_cluster::{LONGEST_TURN, Loader, Member};
+use self::context_cluster::{ContextCluster, LOAD_TIMEOUT, Loader};
 pub use self::contexts::Contexts;
 use crate::catalog::{Explanation, Problem, Workspace};
 use crate::model::path::{Name, ROOT};
@@ -22,63 +22,64 @@ use crate::sources::health::Health;
 use crate::sources::scope::{ApiServer, Apis, Destination, ResourceName, Scope, Upstreams};
 use crate::sources::source::{Inspection, Source};
 
-const LOADS_AT_ONCE: usize = 2;
+const MAX_CONCURRENT_LOADS: usize = 2;
 
 struct Clusters {
-    members: BTreeMap<Name, Arc<Member>>,
+    clusters: BTreeMap<Name, Arc<ContextCluster>>,
 }
 
 /// Returns once each cluster has loaded, or has turned out to be away.
 pub async fn start(contexts: &Contexts, tls: tls::client::UpstreamTlsConfig, health: &Arc<Health>) -> Box<dyn Source> {
-    let loader = Arc::new(Loader { tls, turns: Semaphore::new(LOADS_AT_ONCE) });
-    let start = |(name, credentials): (&Name, _)| (name.clone(), Member::start(name, credentials, &loader, health));
-    let members: BTreeMap<_, _> = contexts.credentials().map(start).collect();
-    until_settled(&members).await;
-    Box::new(Clusters { members })
+    let loader = Arc::new(Loader { tls, permits: Semaphore::new(MAX_CONCURRENT_LOADS) });
+    let start =
+        |(name, credentials): (&Name, _)| (name.clone(), ContextCluster::start(name, credentials, &loader, health));
+    let clusters: BTreeMap<_, _> = contexts.credentials().map(start).collect();
+    until_ready_or_down(&clusters).await;
+    Box::new(Clusters { clusters })
 }
 
 /// Or until none has loaded for a turn's time, so that clusters which hang do not add up.
-async fn until_settled(members: &BTreeMap<Name, Arc<Member>>) {
-    let has_loaded = async |member: &Arc<Member>| {
-        member.settled.cancelled().await;
-        member.workspace().is_some()
+async fn until_ready_or_down(clusters: &BTreeMap<Name, Arc<ContextCluster>>) {
+    let has_loaded = async |cluster: &Arc<ContextCluster>| {
+        cluster.ready_or_down.cancelled().await;
+        cluster.workspace().is_some()
     };
-    let settling: FuturesUnordered<_> = members.values().map(has_loaded).collect();
-    let mut loads = settling.filter(|has_loaded| ready(*has_loaded));
-    while let Ok(Some(_)) = tokio::time::timeout(LONGEST_TURN, loads.next()).await {}
+    let pending: FuturesUnordered<_> = clusters.values().map(has_loaded).collect();
+    let mut loads = pending.filter(|has_loaded| ready(*has_loaded));
+    while let Ok(Some(_)) = tokio::time::timeout(LOAD_TIMEOUT, loads.next()).await {}
 }
 
 impl Source for Clusters {
     fn scope<'a>(&'a self, name: Option<&'a str>) -> Result<Scope<'a>, Status> {
         let name =
             name.ok_or_else(|| Status::not_found("each cluster is served under /clusters/root:<its context>"))?;
-        let Some(member) = self.members.get(name) else {
+        let Some(cluster) = self.clusters.get(name) else {
             return Ok(Scope { name, apis: Apis::Missing, export: None, upstreams: self });
         };
         // Until specgate has read it, a cluster may still answer its own users.
-        let apis = member.workspace().map_or(Apis::PassedOn, Apis::Known);
-        Ok(Scope { name, apis, export: None, upstreams: member.as_ref() })
+        let apis = cluster.workspace().map_or(Apis::PassedOn, Apis::Known);
+        Ok(Scope { name, apis, export: None, upstreams: cluster.as_ref() })
     }
 
     fn workspace_count(&self) -> Option<usize> {
-        Some(self.members.values().filter_map(|member| member.workspace()).count())
+        Some(self.clusters.values().filter_map(|cluster| cluster.workspace()).count())
     }
 
     fn workspaces(&self, after: &str, limit: usize) -> Vec<Arc<Workspace>> {
-        let later = self.members.values().filter(|member| member.name.as_str() > after);
-        later.filter_map(|member| member.workspace()).take(limit).collect()
+        let later = self.clusters.values().filter(|cluster| cluster.name.as_str() > after);
+        later.filter_map(|cluster| cluster.workspace()).take(limit).collect()
     }
 
     fn inspect<'a>(&'a self, name: &'a str, _: Option<HeaderValue>) -> BoxFuture<'a, Result<Inspection, Status>> {
         Box::pin(async move {
-            let member = self.members.get(name).ok_or_else(|| Status::not_found(self.why_unknown(name)))?;
-            let workspace = member.workspace();
-            let explanation = match member.loading.cause() {
+            let cluster = self.clusters.get(name).ok_or_else(|| Status::not_found(self.why_unknown(name)))?;
+            let workspace = cluster.workspace();
+            let explanation = match cluster.loading.cause() {
                 Some(message) => Explanation {
                     problems: vec![Problem { location: "loading".into(), message }],
                     ..Default::default()
                 },
-                None => member.store.explain(&ROOT).await?,
+                None => cluster.store.explain(&ROOT).await?,
             };
             Ok(Inspection { workspace, explanation })
         })

@@ -10,12 +10,12 @@ use crate::model::api::{Api, Verbs};
 use crate::model::builtins::Builtins;
 use crate::model::embedded::{BUILTINS, KCP_APIS};
 use crate::net::fetch::{self, Failure};
-use crate::sources::discovery::{self, Surveyor};
+use crate::sources::discovery::{self, ApiDiscovery};
 use crate::sources::health::FeedHealth;
 use crate::sources::live::client::KubeClient;
 use crate::util::build_pool::BuildPool;
 
-const PATIENCE: Duration = Duration::from_secs(5);
+const DISCOVERY_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// A group and a plural.
 pub type ClaimedResource = (String, String);
@@ -37,7 +37,7 @@ struct ClaimedBuiltins {
 }
 
 pub struct EndpointApis {
-    surveyor: Surveyor,
+    discovery: ApiDiscovery,
     /// From the last endpoint that answered.
     discovered: Option<Discovered>,
     claimed_builtins: Option<ClaimedBuiltins>,
@@ -46,7 +46,12 @@ pub struct EndpointApis {
 
 impl EndpointApis {
     pub fn new(health: FeedHealth) -> Self {
-        Self { surveyor: Surveyor::new(32 << 20, BuildPool::new()), discovered: None, claimed_builtins: None, health }
+        Self {
+            discovery: ApiDiscovery::new(32 << 20, BuildPool::new()),
+            discovered: None,
+            claimed_builtins: None,
+            health,
+        }
     }
 
     /// The built-in and the custom APIs, by the first of `servers` that answers.
@@ -58,7 +63,7 @@ impl EndpointApis {
         let (mut built_in, custom): (Vec<ClaimedResource>, Vec<ClaimedResource>) =
             claims.iter().cloned().partition(|(group, plural)| BUILTINS.kind_of(group, plural).is_some());
         for server in servers {
-            match fetch::within(PATIENCE, self.discover(server, &custom)).await {
+            match fetch::within(DISCOVERY_TIMEOUT, self.discover(server, &custom)).await {
                 Ok(discovered) => {
                     self.discovered = Some(discovered);
                     self.health.succeeded();
@@ -86,7 +91,7 @@ impl EndpointApis {
         }
         let binding_versions =
             listed.into_iter().filter(|(group, _)| group == "apis.kcp.io").map(|(_, version)| version).collect();
-        let claimed = if custom.is_empty() { Vec::new() } else { self.surveyor.custom_apis(server, custom).await? };
+        let claimed = if custom.is_empty() { Vec::new() } else { self.discovery.custom_apis(server, custom).await? };
         Ok(Discovered { version, claimed, binding_versions, serves_both_events })
     }
 

@@ -19,9 +19,9 @@ use crate::sources::shared_store::SharedStore;
 
 const BINDINGS: &str = "/apis/apis.kcp.io/v1alpha1/apibindings";
 /// How long the start waits for an endpoint's consumers.
-const PATIENCE: Duration = Duration::from_secs(10);
+const FIRST_LIST_TIMEOUT: Duration = Duration::from_secs(10);
 /// What an endpoint says of claimed resources changes with no event here.
-const POLL: Duration = Duration::from_secs(5);
+const POLL_INTERVAL: Duration = Duration::from_secs(5);
 
 pub struct EndpointWatcher {
     client: KubeClient,
@@ -29,10 +29,10 @@ pub struct EndpointWatcher {
     store: SharedStore,
     health: Arc<Health>,
     apis: EndpointApis,
-    followed: HashMap<Arc<Target>, FollowedEndpoint>,
+    watched: HashMap<Arc<Target>, WatchedEndpoint>,
 }
 
-struct FollowedEndpoint {
+struct WatchedEndpoint {
     /// At its `/clusters/*`.
     client: KubeClient,
     consumers: FeedHandle,
@@ -41,18 +41,18 @@ struct FollowedEndpoint {
 impl EndpointWatcher {
     pub fn new(client: KubeClient, export_name: Name, store: SharedStore, health: &Arc<Health>) -> Self {
         let apis = EndpointApis::new(health.feed("the endpoints' APIs"));
-        Self { client, export_name, store, health: health.clone(), apis, followed: HashMap::new() }
+        Self { client, export_name, store, health: health.clone(), apis, watched: HashMap::new() }
     }
 
     /// Returns once the store has the consumers, and goes on for as long as the process runs.
     pub async fn follow(mut self) {
         let mut changes = self.store.catalog().routing_changes();
         self.update().await;
-        let listed = join_all(self.followed.values().map(|endpoint| endpoint.consumers.listed()));
-        let _ = tokio::time::timeout(PATIENCE, listed).await;
+        let listed = join_all(self.watched.values().map(|endpoint| endpoint.consumers.listed()));
+        let _ = tokio::time::timeout(FIRST_LIST_TIMEOUT, listed).await;
         tokio::spawn(async move {
             loop {
-                let _ = tokio::time::timeout(POLL, changes.changed()).await;
+                let _ = tokio::time::timeout(POLL_INTERVAL, changes.changed()).await;
                 self.update().await;
             }
         });
@@ -60,13 +60,13 @@ impl EndpointWatcher {
 
     async fn update(&mut self) {
         let urls: Vec<Arc<Target>> = self.store.catalog().routing().urls().cloned().collect();
-        self.followed.retain(|url, _| urls.contains(url));
+        self.watched.retain(|url, _| urls.contains(url));
         for url in &urls {
-            if !self.followed.contains_key(url) {
-                self.followed.insert(url.clone(), self.start(url));
+            if !self.watched.contains_key(url) {
+                self.watched.insert(url.clone(), self.start(url));
             }
         }
-        let servers: Vec<&KubeClient> = urls.iter().filter_map(|url| Some(&self.followed.get(url)?.client)).collect();
+        let servers: Vec<&KubeClient> = urls.iter().filter_map(|url| Some(&self.watched.get(url)?.client)).collect();
         let export_name = self.export_name.clone();
         let Ok(claims) = self.store.spawn_blocking(move |store| claims(&store.lock(), &export_name)).await else {
             return;
@@ -79,13 +79,13 @@ impl EndpointWatcher {
         let _ = self.store.spawn_blocking(|store| store.update(set_apis)).await;
     }
 
-    fn start(&self, url: &Arc<Target>) -> FollowedEndpoint {
+    fn start(&self, url: &Arc<Target>) -> WatchedEndpoint {
         let client = self.client.at(Target::clone(url)).below("/clusters/*");
         let mut feed = Feed::new(Kind::Binding, &client, &[BINDINGS], SourceKind::Kcp);
         feed.name = format!("consumers at {url}");
         feed.reader.endpoint = Some(url.clone());
-        feed.reader.home = Err(NO_CLUSTER.into());
-        FollowedEndpoint { consumers: feed::start(feed, &self.store, &self.health), client }
+        feed.reader.default_workspace = Err(NO_CLUSTER.into());
+        WatchedEndpoint { consumers: feed::start(feed, &self.store, &self.health), client }
     }
 }
 

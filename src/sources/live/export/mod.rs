@@ -58,9 +58,12 @@ impl Source for OneExport {
             Some(published) => {
                 Ok(Scope { export: Some(ExportScope::known(&published, None)), ..self.scope(Some(name))? })
             }
-            None => {
-                Ok(Scope { name, apis: Apis::Missing, export: Some(ExportScope::as_spelled(export)), upstreams: self })
-            }
+            None => Ok(Scope {
+                name,
+                apis: Apis::Missing,
+                export: Some(ExportScope::as_requested(export)),
+                upstreams: self,
+            }),
         }
     }
 
@@ -121,15 +124,15 @@ impl Upstreams for OneExport {
 
     fn destination(&self, scope: &Scope, resource: ResourceName) -> Result<Destination<'_>, Status> {
         let workspace = scope.workspace().ok_or_else(|| scope.missing())?;
-        let offer = match workspace.apis.offers.first() {
-            Some(offer) if is_served(workspace, resource) => offer,
+        let resolved = match workspace.apis.bindings.first() {
+            Some(resolved) if is_served(workspace, resource) => resolved,
             _ => {
                 return Err(Status::not_found(format!("the export neither offers nor claims {}", resource.describe())));
             }
         };
-        match &offer.endpoint {
+        match &resolved.endpoint {
             Some(endpoint) => Ok(Destination::endpoint(endpoint.clone(), &self.trust)),
-            None => Destination::endpoint_for(workspace, &offer.export, self.store.catalog(), &self.trust),
+            None => Destination::endpoint_for(workspace, &resolved.export, self.store.catalog(), &self.trust),
         }
     }
 }

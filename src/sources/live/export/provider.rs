@@ -17,7 +17,7 @@ use crate::net::fetch;
 use crate::sources::health::Health;
 use crate::sources::live::client::KubeClient;
 use crate::sources::live::feed::{self, Feed, FeedHandle, paths};
-use crate::sources::live::retry::{require_list, until_answered};
+use crate::sources::live::retry::{require_list, retry_transient};
 use crate::sources::shared_store::SharedStore;
 
 const RIGHTS: &str = "specgate needs `get`, `list` and `watch` on the slice, the export and its APIResourceSchemas.";
@@ -57,7 +57,7 @@ impl Provider {
             return Self::read(own.clone(), export, slice_ref, health).await;
         }
         let path = format!("{}/{}", paths::SLICES, utf8_percent_encode(name, CONTROLS));
-        let slice = match until_answered(health, || fetch::body(own, &path)).await {
+        let slice = match retry_transient(health, || fetch::body(own, &path)).await {
             Ok(json) => json,
             Err(failure) => bail!(
                 "cannot read APIExportEndpointSlice {name:?} at {}: {failure}\nBefore kcp 0.28 an export has no slice unless one is made: try --apiexport-ref.",
@@ -79,7 +79,7 @@ impl Provider {
     ) -> anyhow::Result<Self> {
         let [newer, older] = paths::EXPORTS.map(|exports| format!("{exports}/{}", export.name));
         let read_export = || fetch::json::<Value>(&client, &newer).or_else(|_| fetch::json(&client, &older));
-        let object = until_answered(health, read_export).await;
+        let object = retry_transient(health, read_export).await;
         let object = object.with_context(|| format!("cannot read APIExport {:?} at {}", export.name, client.url()))?;
         let name_in = |annotation: &str| {
             let name = object["metadata"]["annotations"][annotation].as_str().filter(|name| path::is_path(name));
@@ -100,7 +100,7 @@ impl Provider {
             Feed { optional: true, may_be_forbidden: !self.slice.is_explicit, ..slice },
         ];
         let start = |mut feed: Feed| {
-            feed.reader.home = Ok(PROVIDER);
+            feed.reader.default_workspace = Ok(PROVIDER);
             feed::start(feed, store, health)
         };
         let handles: Vec<FeedHandle> = feeds.into_iter().map(start).collect();
@@ -112,7 +112,7 @@ impl Provider {
 
 /// The export that a slice in `workspace` is for.
 fn export_of(slice: &[u8], workspace: Name) -> anyhow::Result<Option<ExportReference>> {
-    let reader = Reader { home: Ok(workspace), ..Reader::new(SourceKind::Cluster) };
+    let reader = Reader { default_workspace: Ok(workspace), ..Reader::new(SourceKind::Cluster) };
     let object = reader.read(Kind::Slice, &String::from_utf8_lossy(slice))?.object?;
     Ok(match object.as_deref() {
         Some(Object { body: ObjectData::Slice(slice), .. }) => Some(slice.export.clone()),

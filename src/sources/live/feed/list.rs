@@ -8,7 +8,7 @@ use serde_json::value::RawValue;
 use tokio::task::spawn_blocking;
 
 use super::definition::Feed;
-use super::store_writer::{Sink, Via};
+use super::store_writer::{StoreWriter, Via};
 use crate::catalog::ListGeneration;
 use crate::catalog::object::Kind;
 use crate::net::fetch::{self, Failure};
@@ -16,7 +16,7 @@ use crate::sources::health::Progress;
 use crate::sources::live::retry::Backoff;
 
 /// One failed page would otherwise cost all that came before it.
-const TRIES_FOR_A_PAGE: usize = 4;
+const MAX_PAGE_TRIES: usize = 4;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Paging {
@@ -34,7 +34,7 @@ struct ListMetadata {
 
 pub struct List<'a> {
     feed: &'a Feed,
-    sink: &'a Arc<Sink>,
+    writer: &'a Arc<StoreWriter>,
     generation: ListGeneration,
     pub path: &'a str,
     limit: &'static str,
@@ -51,7 +51,7 @@ impl<'a> List<'a> {
     /// Reads the first page.
     pub async fn start(
         feed: &'a Feed,
-        sink: &'a Arc<Sink>,
+        writer: &'a Arc<StoreWriter>,
         generation: ListGeneration,
         paging: Paging,
     ) -> Result<Self, Failure> {
@@ -65,7 +65,7 @@ impl<'a> List<'a> {
         for path in &feed.paths {
             let mut list = Self {
                 feed,
-                sink,
+                writer,
                 generation,
                 path,
                 limit,
@@ -90,9 +90,9 @@ impl<'a> List<'a> {
             self.read_later_page().await?;
             progress.report(format_args!("{}: listed {}", self.feed.name, self.count));
         }
-        let sink = self.sink.clone();
+        let writer = self.writer.clone();
         let generation = self.generation;
-        spawn_blocking(move || sink.finish_list(generation)).await.map_err(Failure::other)
+        spawn_blocking(move || writer.finish_list(generation)).await.map_err(Failure::other)
     }
 
     async fn read_later_page(&mut self) -> Result<(), Failure> {
@@ -104,7 +104,7 @@ impl<'a> List<'a> {
             let is_compacted = failure.status() == Some(StatusCode::GONE);
             self.was_compacted |= is_compacted;
             match token_at_a_later_version(&failure) {
-                _ if tries == TRIES_FOR_A_PAGE => return Err(failure),
+                _ if tries == MAX_PAGE_TRIES => return Err(failure),
                 Some(token) if is_compacted => self.token = token,
                 _ if failure.is_transient() => backoff.wait().await,
                 _ => return Err(failure),
@@ -116,10 +116,10 @@ impl<'a> List<'a> {
     async fn read_page(&mut self) -> Result<String, Failure> {
         let url = self.feed.url(self.path, &[("limit", self.limit), ("continue", &self.token)]);
         let page = fetch::body(&self.feed.client, &url).await?;
-        let sink = self.sink.clone();
+        let writer = self.writer.clone();
         let generation = self.generation;
         let (metadata, items) =
-            spawn_blocking(move || apply_page(&page, &sink, generation)).await.map_err(Failure::other)??;
+            spawn_blocking(move || apply_page(&page, &writer, generation)).await.map_err(Failure::other)??;
         self.count += items;
         self.token = metadata.r#continue.unwrap_or_default();
         Ok(metadata.resource_version)
@@ -138,7 +138,7 @@ fn token_at_a_later_version(failure: &Failure) -> Option<String> {
 }
 
 /// Also returns the number of items.
-fn apply_page(page: &[u8], sink: &Sink, generation: ListGeneration) -> Result<(ListMetadata, usize), Failure> {
+fn apply_page(page: &[u8], writer: &StoreWriter, generation: ListGeneration) -> Result<(ListMetadata, usize), Failure> {
     #[derive(Deserialize)]
     struct Page<'a> {
         metadata: ListMetadata,
@@ -148,7 +148,7 @@ fn apply_page(page: &[u8], sink: &Sink, generation: ListGeneration) -> Result<(L
     let page: Page =
         serde_json::from_slice(page).map_err(|error| Failure::Other(format!("the list cannot be read: {error}")))?;
     let items = page.items.unwrap_or_default();
-    let changes = items.iter().filter_map(|item| sink.read(item.get(), false).1).collect();
-    sink.apply(generation, Via::List, changes);
+    let changes = items.iter().filter_map(|item| writer.read(item.get(), false).1).collect();
+    writer.apply(generation, Via::List, changes);
     Ok((page.metadata, items.len()))
 }

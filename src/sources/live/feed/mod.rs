@@ -14,7 +14,7 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 
 pub use self::definition::{Feed, paths};
 use self::list::{List, Paging};
-use self::store_writer::Sink;
+use self::store_writer::StoreWriter;
 use self::watch::Watch;
 use super::retry::Backoff;
 use crate::catalog::ListGeneration;
@@ -23,9 +23,9 @@ use crate::sources::health::{FeedHealth, Health};
 use crate::sources::shared_store::SharedStore;
 
 /// A list that takes longer gets its watch beside it, while the server still has the first page's version.
-const HEAD_START: Duration = Duration::from_secs(20);
+const WATCH_START_DELAY: Duration = Duration::from_secs(20);
 /// A watch that has lasted this long has outlived whatever was compacted during its list.
-const LASTING_WATCH: Duration = Duration::from_secs(60);
+const STABLE_WATCH_AGE: Duration = Duration::from_secs(60);
 
 /// Dropping it ends the feed and removes its objects.
 pub struct FeedHandle {
@@ -51,34 +51,35 @@ impl FeedHandle {
 }
 
 pub fn start(feed: Feed, store: &SharedStore, health: &Arc<Health>) -> FeedHandle {
-    let sink = Arc::new(Sink::new(&feed.name, feed.kind, feed.reader.clone(), store, health));
+    let writer = Arc::new(StoreWriter::new(&feed.name, feed.kind, feed.reader.clone(), store, health));
     let listed = CancellationToken::new();
     let stop = CancellationToken::new();
-    let handle = FeedHandle { listed: listed.clone(), health: sink.health.clone(), running: stop.clone().drop_guard() };
-    let task = Run { feed, sink, listed };
+    let handle =
+        FeedHandle { listed: listed.clone(), health: writer.health.clone(), running: stop.clone().drop_guard() };
+    let task = FeedTask { feed, writer, listed };
     tokio::spawn(async move {
-        stop.run_until_cancelled(task.for_ever()).await;
-        task.sink.health.forget();
-        spawn_blocking(move || task.sink.clear());
+        stop.run_until_cancelled(task.run()).await;
+        task.writer.health.forget();
+        spawn_blocking(move || task.writer.clear());
     });
     handle
 }
 
-struct Run {
+struct FeedTask {
     feed: Feed,
-    sink: Arc<Sink>,
+    writer: Arc<StoreWriter>,
     listed: CancellationToken,
 }
 
-impl Run {
-    async fn for_ever(&self) {
+impl FeedTask {
+    async fn run(&self) {
         let mut backoff = Backoff::default();
         let mut generation = ListGeneration::FIRST;
         let mut may_be_absent = self.feed.optional;
         let mut paging = Paging::InPages;
         loop {
-            self.sink.start_list(generation);
-            paging = match List::start(&self.feed, &self.sink, generation, paging).await {
+            self.writer.start_list(generation);
+            paging = match List::start(&self.feed, &self.writer, generation, paging).await {
                 Ok(list) => {
                     may_be_absent = false;
                     self.follow(list, generation, &mut backoff).await
@@ -89,7 +90,7 @@ impl Run {
                         Some(StatusCode::FORBIDDEN) if may_be_absent && self.feed.may_be_forbidden => {
                             self.report_listed(Some(failure)).await
                         }
-                        _ => self.sink.report_failure(&failure).await,
+                        _ => self.writer.report_failure(&failure).await,
                     }
                     backoff.wait().await;
                     Paging::InPages
@@ -101,8 +102,13 @@ impl Run {
 
     /// Finishes the list and watches, until another list is needed. Returns how to read that.
     async fn follow(&self, mut list: List<'_>, generation: ListGeneration, backoff: &mut Backoff) -> Paging {
-        let watch =
-            Watch { feed: &self.feed, sink: &self.sink, generation, path: list.path, version: list.version.clone() };
+        let watch = Watch {
+            feed: &self.feed,
+            writer: &self.writer,
+            generation,
+            path: list.path,
+            version: list.version.clone(),
+        };
         let finished = CancellationToken::new();
         let listing = async {
             list.finish().await?;
@@ -111,23 +117,23 @@ impl Run {
             Ok::<_, Failure>(Instant::now())
         };
         let watching = async {
-            let _ = tokio::time::timeout(HEAD_START, finished.cancelled()).await;
+            let _ = tokio::time::timeout(WATCH_START_DELAY, finished.cancelled()).await;
             watch.until_expired(backoff).await;
             Ok(())
         };
-        let has_lasted = match tokio::try_join!(listing, watching) {
-            Ok((finished_at, ())) => finished_at.elapsed() > LASTING_WATCH,
+        let was_stable = match tokio::try_join!(listing, watching) {
+            Ok((finished_at, ())) => finished_at.elapsed() > STABLE_WATCH_AGE,
             Err(failure) => {
-                self.sink.report_failure(&failure).await;
+                self.writer.report_failure(&failure).await;
                 backoff.wait().await;
                 false
             }
         };
-        if list.was_compacted && !has_lasted { Paging::AllAtOnce } else { Paging::InPages }
+        if list.was_compacted && !was_stable { Paging::AllAtOnce } else { Paging::InPages }
     }
 
     async fn report_listed(&self, refusal: Option<Failure>) {
-        self.sink.report_listed(refusal).await;
+        self.writer.report_listed(refusal).await;
         self.listed.cancel();
     }
 }

@@ -38,15 +38,15 @@ pub enum Via {
 }
 
 /// One list and its watch.
-struct Round {
+struct ListCycle {
     generation: ListGeneration,
     /// Until the list is complete, what the watch has told of. Pages may be older than that.
     watched: Option<HashSet<Key>>,
 }
 
-pub struct Sink {
+pub struct StoreWriter {
     /// Work that is handed to a thread cannot be called back, so what comes for any other round is dropped here.
-    round: Mutex<Option<Round>>,
+    cycle: Mutex<Option<ListCycle>>,
     /// `None` once the sink has been cleared.
     state: Mutex<Option<FeedState>>,
     pub health: FeedHealth,
@@ -57,7 +57,7 @@ pub struct Sink {
     origin: Origin,
 }
 
-impl Sink {
+impl StoreWriter {
     pub fn new(feed_name: &str, kind: Kind, reader: Reader, store: &SharedStore, health: &Arc<Health>) -> Self {
         let (shard, endpoint) = (reader.shard.clone(), reader.endpoint.clone());
         let state = FeedState { kind, shard, endpoint, has_listed: false, failure: None };
@@ -65,7 +65,7 @@ impl Sink {
         let origin = locked.add_origin(Path::new(feed_name).into());
         locked.set_feed_state(origin, state.clone());
         Self {
-            round: Mutex::new(None),
+            cycle: Mutex::new(None),
             state: Mutex::new(Some(state)),
             health: health.feed(feed_name),
             feed_name: feed_name.into(),
@@ -94,14 +94,14 @@ impl Sink {
 
     /// Records in the store whether the feed's objects are complete and current.
     async fn set_state(self: &Arc<Self>, has_just_listed: bool, failure: Option<&Failure>) {
-        let (sink, failure) = (self.clone(), failure.map(ToString::to_string));
+        let (writer, failure) = (self.clone(), failure.map(ToString::to_string));
         let update = move || {
-            let mut state = sink.state.lock();
+            let mut state = writer.state.lock();
             let Some(state) = state.as_mut() else { return };
             let new = FeedState { has_listed: state.has_listed || has_just_listed, failure, ..state.clone() };
             if new != *state {
                 *state = new.clone();
-                sink.store.update(|store| store.set_feed_state(sink.origin, new));
+                writer.store.update(|store| store.set_feed_state(writer.origin, new));
             }
         };
         let _ = tokio::task::spawn_blocking(update).await;
@@ -111,35 +111,35 @@ impl Sink {
     pub fn read(&self, json: &str, is_deleted: bool) -> (Option<String>, Option<Change>) {
         let envelope = Envelope::of(json);
         let version = envelope.as_ref().ok().and_then(Envelope::resource_version);
-        let reading = match envelope.and_then(|envelope| self.reader.read_envelope(self.kind, &envelope, json)) {
-            Ok(reading) => reading,
+        let parsed = match envelope.and_then(|envelope| self.reader.read_envelope(self.kind, &envelope, json)) {
+            Ok(parsed) => parsed,
             Err(cause) => {
                 tracing::warn!("{}: an object is left out: {:?}", self.feed_name, cause.to_string());
                 return (version, None);
             }
         };
-        let key = reading.key;
-        let state = match reading.object {
+        let key = parsed.key;
+        let state = match parsed.object {
             _ if is_deleted => State::Removed,
             Ok(None) => State::Removed,
-            Ok(Some(object)) => State::Present { object, created: reading.created },
+            Ok(Some(object)) => State::Present { object, created: parsed.created },
             Err(cause) => {
                 let cause = cause.to_string();
                 tracing::warn!("{}: {:?} in {} cannot be read: {cause:?}", self.feed_name, key.name, key.cluster_path);
-                State::Unreadable { cause, created: reading.created }
+                State::Unreadable { cause, created: parsed.created }
             }
         };
         (version, Some(Change { key, state }))
     }
 
     pub fn start_list(&self, generation: ListGeneration) {
-        *self.round.lock() = Some(Round { generation, watched: Some(HashSet::default()) });
+        *self.cycle.lock() = Some(ListCycle { generation, watched: Some(HashSet::default()) });
     }
 
     pub fn apply(&self, generation: ListGeneration, via: Via, mut changes: Vec<Change>) {
-        let mut round = self.round.lock();
-        let Some(round) = round.as_mut().filter(|round| round.generation == generation) else { return };
-        match (&mut round.watched, via) {
+        let mut cycle = self.cycle.lock();
+        let Some(cycle) = cycle.as_mut().filter(|cycle| cycle.generation == generation) else { return };
+        match (&mut cycle.watched, via) {
             (Some(watched), Via::List) => changes.retain(|change| !watched.contains(&change.key)),
             (Some(watched), Via::Watch) => watched.extend(changes.iter().map(|change| change.key.clone())),
             (None, _) => {}
@@ -176,9 +176,9 @@ impl Sink {
 
     /// Whatever the list did not show is gone.
     pub fn finish_list(&self, generation: ListGeneration) {
-        let mut round = self.round.lock();
-        let Some(round) = round.as_mut().filter(|round| round.generation == generation) else { return };
-        round.watched = None;
+        let mut cycle = self.cycle.lock();
+        let Some(cycle) = cycle.as_mut().filter(|cycle| cycle.generation == generation) else { return };
+        cycle.watched = None;
         if generation != ListGeneration::FIRST {
             self.store.update(|store| store.sweep(self.origin, generation));
         }
@@ -186,7 +186,7 @@ impl Sink {
 
     /// For good.
     pub fn clear(&self) {
-        *self.round.lock() = None;
+        *self.cycle.lock() = None;
         *self.state.lock() = None;
         self.store.update(|store| store.clear(self.origin));
     }
@@ -201,41 +201,41 @@ mod tests {
 
     const FIRST: ListGeneration = ListGeneration::FIRST;
 
-    fn sink() -> Sink {
+    fn writer() -> StoreWriter {
         let store = SharedStore::new(Store::new(SourceKind::Kcp));
-        Sink::new("test", Kind::LogicalCluster, Reader::new(SourceKind::Kcp), &store, &Arc::default())
+        StoreWriter::new("test", Kind::LogicalCluster, Reader::new(SourceKind::Kcp), &store, &Arc::default())
     }
 
-    fn tell(sink: &Sink, generation: ListGeneration, via: Via, cluster: &str, is_deleted: bool) {
+    fn apply(writer: &StoreWriter, generation: ListGeneration, via: Via, cluster: &str, is_deleted: bool) {
         let json = json!({"metadata": {"annotations": {"kcp.io/cluster": cluster}}}).to_string();
-        sink.apply(generation, via, Vec::from_iter(sink.read(&json, is_deleted).1));
+        writer.apply(generation, via, Vec::from_iter(writer.read(&json, is_deleted).1));
     }
 
-    fn clusters(sink: &Sink) -> Vec<String> {
-        sink.store.catalog().page("", 10).iter().map(|workspace| workspace.cluster.to_string()).collect()
-    }
-
-    #[test]
-    fn a_page_that_comes_after_its_round_changes_nothing() {
-        let sink = sink();
-        sink.start_list(FIRST.next());
-        tell(&sink, FIRST.next(), Via::List, "current", false);
-        tell(&sink, FIRST, Via::List, "outdated", false);
-        assert_eq!(clusters(&sink), ["current"]);
-        sink.clear();
-        tell(&sink, FIRST.next(), Via::List, "late", false);
-        assert!(clusters(&sink).is_empty());
+    fn clusters(writer: &StoreWriter) -> Vec<String> {
+        writer.store.catalog().page("", 10).iter().map(|workspace| workspace.cluster.to_string()).collect()
     }
 
     #[test]
-    fn a_watch_beside_a_list_outranks_its_pages() {
-        let sink = sink();
-        sink.start_list(FIRST.next());
-        tell(&sink, FIRST.next(), Via::Watch, "deleted", true);
-        tell(&sink, FIRST.next(), Via::Watch, "added", false);
-        tell(&sink, FIRST.next(), Via::List, "deleted", false);
-        tell(&sink, FIRST.next(), Via::List, "listed", false);
-        sink.finish_list(FIRST.next());
-        assert_eq!(clusters(&sink), ["added", "listed"]);
+    fn a_page_of_an_earlier_list_changes_nothing() {
+        let writer = writer();
+        writer.start_list(FIRST.next());
+        apply(&writer, FIRST.next(), Via::List, "current", false);
+        apply(&writer, FIRST, Via::List, "outdated", false);
+        assert_eq!(clusters(&writer), ["current"]);
+        writer.clear();
+        apply(&writer, FIRST.next(), Via::List, "late", false);
+        assert!(clusters(&writer).is_empty());
+    }
+
+    #[test]
+    fn watch_events_override_the_pages_of_an_unfinished_list() {
+        let writer = writer();
+        writer.start_list(FIRST.next());
+        apply(&writer, FIRST.next(), Via::Watch, "deleted", true);
+        apply(&writer, FIRST.next(), Via::Watch, "added", false);
+        apply(&writer, FIRST.next(), Via::List, "deleted", false);
+        apply(&writer, FIRST.next(), Via::List, "listed", false);
+        writer.finish_list(FIRST.next());
+        assert_eq!(clusters(&writer), ["added", "listed"]);
     }
 }

@@ -14,7 +14,7 @@ use tokio::task::spawn_blocking;
 use tokio::time::{Instant, timeout_at};
 
 use super::definition::Feed;
-use super::store_writer::{Sink, Via};
+use super::store_writer::{StoreWriter, Via};
 use crate::catalog::ListGeneration;
 use crate::catalog::read::Envelope;
 use crate::net::fetch::Failure;
@@ -24,7 +24,7 @@ use crate::sources::live::retry::Backoff;
 const MAX_EVENT_BYTES: usize = 256 << 20;
 
 /// How one request for a watch ended.
-enum Ending {
+enum WatchEnd {
     Resumable,
     /// The server no longer has, or does not yet have, the version to resume from.
     Expired,
@@ -32,7 +32,7 @@ enum Ending {
 
 pub struct Watch<'a> {
     pub feed: &'a Feed,
-    pub sink: &'a Arc<Sink>,
+    pub writer: &'a Arc<StoreWriter>,
     pub generation: ListGeneration,
     pub path: &'a str,
     /// The resource version to resume from.
@@ -44,24 +44,24 @@ impl Watch<'_> {
     pub async fn until_expired(mut self, backoff: &mut Backoff) {
         loop {
             let started = Instant::now();
-            let ending = self.request().await;
-            if let Err(failure) = &ending {
-                self.sink.report_failure(failure).await;
+            let end = self.request().await;
+            if let Err(failure) = &end {
+                self.writer.report_failure(failure).await;
             }
             // A server that ends each watch at once must not be asked in a tight loop.
-            let healthy_length = Duration::from_secs(if ending.is_ok() { 1 } else { 10 });
+            let healthy_length = Duration::from_secs(if end.is_ok() { 1 } else { 10 });
             if started.elapsed() < healthy_length {
                 backoff.wait().await;
             } else {
                 *backoff = Backoff::default();
             }
-            if matches!(ending, Ok(Ending::Expired)) {
+            if matches!(end, Ok(WatchEnd::Expired)) {
                 return;
             }
         }
     }
 
-    async fn request(&mut self) -> Result<Ending, Failure> {
+    async fn request(&mut self) -> Result<WatchEnd, Failure> {
         let client = &self.feed.client;
         let seconds = fastrand::u64(120..240);
         let timeout = seconds.to_string();
@@ -75,40 +75,40 @@ impl Watch<'_> {
         if response.status() != StatusCode::OK {
             let answer = client.collect(response).await?;
             let is_expired = [400, 404, 410].contains(&answer.status().as_u16()) || is_too_large(answer.body());
-            return if is_expired { Ok(Ending::Expired) } else { Err(Failure::Refused(answer.into())) };
+            return if is_expired { Ok(WatchEnd::Expired) } else { Err(Failure::Refused(answer.into())) };
         }
-        self.sink.report_watching().await;
+        self.writer.report_watching().await;
         // The server ends the watch at its timeout, so one that outlives that has lost its connection.
         let deadline = Instant::now() + Duration::from_secs(seconds + 15);
         self.read_events(response.into_body(), deadline).await
     }
 
-    async fn read_events(&mut self, mut body: Body, deadline: Instant) -> Result<Ending, Failure> {
+    async fn read_events(&mut self, mut body: Body, deadline: Instant) -> Result<WatchEnd, Failure> {
         let mut pending = BytesMut::new();
         loop {
             let frame =
                 timeout_at(deadline, body.frame()).await.map_err(|_| Failure::other("the watch fell silent"))?;
-            let Some(frame) = frame else { return Ok(Ending::Resumable) };
+            let Some(frame) = frame else { return Ok(WatchEnd::Resumable) };
             let frame = frame.map_err(|error| Failure::Other(format!("the watch broke off: {error}")))?;
             let data = frame.into_data().unwrap_or_default();
             let data_start = pending.len();
             pending.extend_from_slice(&data);
             let Some(last_newline) = memchr::memrchr(b'\n', &data) else {
                 if pending.len() > MAX_EVENT_BYTES {
-                    return Ok(Ending::Expired);
+                    return Ok(WatchEnd::Expired);
                 }
                 continue;
             };
             let lines = pending.split_to(data_start + last_newline + 1).freeze();
-            let sink = self.sink.clone();
+            let writer = self.writer.clone();
             let generation = self.generation;
             let applied =
-                spawn_blocking(move || apply_events(&lines, &sink, generation)).await.map_err(Failure::other)?;
+                spawn_blocking(move || apply_events(&lines, &writer, generation)).await.map_err(Failure::other)?;
             if let Some(version) = applied.last_version {
                 self.version = version;
             }
-            if let Some(ending) = applied.ending {
-                return Ok(ending);
+            if let Some(end) = applied.end {
+                return Ok(end);
             }
         }
     }
@@ -118,10 +118,10 @@ impl Watch<'_> {
 struct Applied {
     last_version: Option<String>,
     /// Set if one of the events is an error.
-    ending: Option<Ending>,
+    end: Option<WatchEnd>,
 }
 
-fn apply_events(lines: &Bytes, sink: &Sink, generation: ListGeneration) -> Applied {
+fn apply_events(lines: &Bytes, writer: &StoreWriter, generation: ListGeneration) -> Applied {
     #[derive(Deserialize)]
     struct Event<'a> {
         r#type: &'a str,
@@ -134,20 +134,20 @@ fn apply_events(lines: &Bytes, sink: &Sink, generation: ListGeneration) -> Appli
         let version = match event.map(|event| (event.r#type, event.object.get())) {
             Ok(("BOOKMARK", json)) => Envelope::of(json).ok().and_then(|bookmark| bookmark.resource_version()),
             Ok((event_type @ ("ADDED" | "MODIFIED" | "DELETED"), json)) => {
-                let (version, change) = sink.read(json, event_type == "DELETED");
+                let (version, change) = writer.read(json, event_type == "DELETED");
                 changes.extend(change);
                 version
             }
             // After any error but overload, only a new list is sure to miss nothing.
             other => {
                 let is_overload = other.is_ok_and(|(_, json)| is_overload(json));
-                applied.ending = Some(if is_overload { Ending::Resumable } else { Ending::Expired });
+                applied.end = Some(if is_overload { WatchEnd::Resumable } else { WatchEnd::Expired });
                 break;
             }
         };
         applied.last_version = version.or(applied.last_version);
     }
-    sink.apply(generation, Via::Watch, changes);
+    writer.apply(generation, Via::Watch, changes);
     applied
 }
 

@@ -8,7 +8,7 @@ use serde_json::Value;
 use crate::model::builtins::Builtins;
 use crate::model::digest::Digest;
 use crate::net::fetch::{self, Failure};
-use crate::sources::discovery::{self, Extent, Index, survey_once};
+use crate::sources::discovery::{self, ApiFilter, Index, discover_once};
 use crate::sources::live::builtins::BuiltinsReader;
 use crate::sources::live::client::KubeClient;
 
@@ -42,9 +42,9 @@ impl KcpBuiltins {
         if self.last_read == Some(digest) {
             return Ok(None);
         }
-        let survey = survey_once(&client, Extent::BuiltIn, DOCUMENT_BYTES).await?;
-        self.last_read = survey.left_out.is_empty().then_some(digest);
-        Ok(Some(survey.builtins))
+        let discovered = discover_once(&client, ApiFilter::BuiltIn, DOCUMENT_BYTES).await?;
+        self.last_read = discovered.skipped.is_empty().then_some(digest);
+        Ok(Some(discovered.builtins))
     }
 }
 
@@ -68,7 +68,7 @@ impl BuiltinsReader for KcpBuiltins {
     }
 
     /// What fails is most likely a tenant's virtual resource, which is no fault of the mirror's.
-    fn shortfall(&self) -> Option<Failure> {
+    fn partial_failure(&self) -> Option<Failure> {
         None
     }
 }

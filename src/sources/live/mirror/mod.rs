@@ -12,7 +12,7 @@ use self::builtins::KcpBuiltins;
 use self::shards::{LOGICAL_CLUSTERS, ShardWatcher};
 use super::client::KubeClient;
 use super::feed::{self, Feed};
-use super::retry::{require_list, until_answered};
+use super::retry::{require_list, retry_transient};
 use crate::catalog::object::Kind;
 use crate::catalog::{SourceKind, Store};
 use crate::model::path::{self, ExportName, ROOT};
@@ -73,7 +73,7 @@ pub async fn start(
 }
 
 async fn tenancy_identity(root: &KubeClient, health: &Arc<Health>) -> anyhow::Result<String> {
-    let export = until_answered(health, || fetch::json::<Value>(root, TENANCY_EXPORT)).await;
+    let export = retry_transient(health, || fetch::json::<Value>(root, TENANCY_EXPORT)).await;
     let export = export.context("cannot read root's APIExport tenancy.kcp.io")?;
     let identity = export["status"]["identityHash"].as_str();
     Ok(identity.context("root's APIExport tenancy.kcp.io has no identity yet")?.to_owned())
@@ -115,16 +115,16 @@ impl Upstreams for Mirror {
         if self.through_slices
             && resource.is_served_by_endpoints()
             && let Some(workspace) = scope.workspace()
-            && let Some(offer) = workspace.apis.offer_of(resource.group, resource.plural)
+            && let Some(resolved) = workspace.apis.binding_of(resource.group, resource.plural)
         {
-            return Destination::endpoint_for(workspace, &offer.export, self.store.catalog(), &self.trust);
+            return Destination::endpoint_for(workspace, &resolved.export, self.store.catalog(), &self.trust);
         }
         // The workspace may be a consumer, and kcp would refuse a provider's token there.
         let may_be_bound = self.through_slices && !resource.plural.is_empty() && path::is_path(scope.name);
         if may_be_bound && scope.workspace().is_none() && self.store.catalog().endpoint_sets.outage().is_some() {
             return Err(Status::unavailable("specgate does not know this workspace, and cannot read every shard"));
         }
-        Ok(Destination::upstream(&self.upstream, &self.trust, Addressing::AsItCame))
+        Ok(Destination::upstream(&self.upstream, &self.trust, Addressing::Unchanged))
     }
 
     /// The shard of the nearest known ancestor, which resolves a mount as the front-proxy would. A mount's own URL is

@@ -22,7 +22,7 @@ use crate::sources::shared_store::SharedStore;
 pub const LOGICAL_CLUSTERS: &str = "/apis/core.kcp.io/v1alpha1/logicalclusters";
 const BINDINGS: [&str; 2] = ["/apis/apis.kcp.io/v1alpha2/apibindings", "/apis/apis.kcp.io/v1alpha1/apibindings"];
 /// A shard that is silent this long, or has a list that has failed this long, no longer holds up the start.
-const PATIENCE: Duration = Duration::from_secs(5);
+const UNREACHABLE_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub struct ShardWatcher {
     pub root_shard: KubeClient,
@@ -36,7 +36,7 @@ pub struct ShardWatcher {
 struct MirroredShard {
     url: Target,
     /// Cancelled once the shard has loaded, or has turned out to be away.
-    settled: CancellationToken,
+    ready_or_down: CancellationToken,
     _task: AbortOnDropHandle<()>,
 }
 
@@ -47,7 +47,7 @@ impl ShardWatcher {
         let mut changes = shards.store.catalog().routing_changes();
         let mut mirrored = HashMap::new();
         shards.update(&mut mirrored);
-        join_all(mirrored.values().map(|shard| shard.settled.cancelled())).await;
+        join_all(mirrored.values().map(|shard| shard.ready_or_down.cancelled())).await;
         tokio::spawn(async move {
             while changes.changed().await.is_ok() {
                 shards.update(&mut mirrored);
@@ -64,20 +64,20 @@ impl ShardWatcher {
         for name in routing.shards.keys() {
             let Some(url) = url_of(name) else { continue };
             mirrored.entry(name.clone()).or_insert_with(|| {
-                let settled = CancellationToken::new();
-                let task = tokio::spawn(self.clone().mirror(name.clone(), url.clone(), settled.clone()));
-                MirroredShard { url: url.clone(), settled, _task: AbortOnDropHandle::new(task) }
+                let ready_or_down = CancellationToken::new();
+                let task = tokio::spawn(self.clone().mirror(name.clone(), url.clone(), ready_or_down.clone()));
+                MirroredShard { url: url.clone(), ready_or_down, _task: AbortOnDropHandle::new(task) }
             });
         }
     }
 
-    async fn mirror(self: Arc<Self>, shard: Name, url: Target, settled: CancellationToken) {
+    async fn mirror(self: Arc<Self>, shard: Name, url: Target, ready_or_down: CancellationToken) {
         let client = self.root_shard.at(url).below("/clusters/*");
         let start = |kind: Kind, paths: &[&str]| {
             let mut feed = Feed::new(kind, &client, paths, SourceKind::Kcp);
             feed.name = format!("{} of shard {shard}", feed.name);
             feed.reader.shard = Some(shard.clone());
-            feed.reader.home = Err(NO_CLUSTER.into());
+            feed.reader.default_workspace = Err(NO_CLUSTER.into());
             // A shard on which nothing binds the tenancy export has no such resource.
             // Only exports' addresses need schemas, so a lack of them holds up no workspace.
             feed.optional = matches!(kind, Kind::Workspace | Kind::Schema);
@@ -92,20 +92,20 @@ impl ShardWatcher {
             start(Kind::Slice, &[paths::SLICES]),
             start(Kind::Workspace, &[&workspaces]),
         ];
-        until_listed(&feeds, &client, &settled).await;
+        until_listed(&feeds, &client, &ready_or_down).await;
         // A workspace exists from when its LogicalCluster is known, so none is ever served half-loaded.
         feeds.insert(0, start(Kind::LogicalCluster, &[LOGICAL_CLUSTERS]));
-        until_listed(&feeds, &client, &settled).await;
-        settled.cancel();
+        until_listed(&feeds, &client, &ready_or_down).await;
+        ready_or_down.cancel();
         std::future::pending().await
     }
 }
 
 /// Meanwhile, cancels `settled` if the shard turns out to be away.
-async fn until_listed(feeds: &[FeedHandle], client: &KubeClient, settled: &CancellationToken) {
+async fn until_listed(feeds: &[FeedHandle], client: &KubeClient, ready_or_down: &CancellationToken) {
     let give_up_waiting = async {
-        settled.run_until_cancelled(until_away(feeds, client)).await;
-        settled.cancel();
+        ready_or_down.run_until_cancelled(until_unreachable(feeds, client)).await;
+        ready_or_down.cancel();
         std::future::pending().await
     };
     tokio::select! {
@@ -114,12 +114,12 @@ async fn until_listed(feeds: &[FeedHandle], client: &KubeClient, settled: &Cance
     }
 }
 
-async fn until_away(feeds: &[FeedHandle], client: &KubeClient) {
+async fn until_unreachable(feeds: &[FeedHandle], client: &KubeClient) {
     let probe = format!("{LOGICAL_CLUSTERS}?limit=1");
     loop {
         tokio::time::sleep(Duration::from_millis(500)).await;
-        let answer = tokio::time::timeout(PATIENCE, fetch::body(client, &probe)).await;
-        if !matches!(answer, Ok(Ok(_))) || feeds.iter().any(|feed| feed.stale_for() >= PATIENCE) {
+        let answer = tokio::time::timeout(UNREACHABLE_TIMEOUT, fetch::body(client, &probe)).await;
+        if !matches!(answer, Ok(Ok(_))) || feeds.iter().any(|feed| feed.stale_for() >= UNREACHABLE_TIMEOUT) {
             return;
         }
     }
