@@ -1,4 +1,4 @@
-//! What each distinct binding brings. A fleet has millions of bindings, but few that differ.
+//! Resolves each distinct binding to its APIs once. A fleet has millions of bindings, but few that differ.
 
 use std::sync::Arc;
 
@@ -16,7 +16,7 @@ use crate::util::weak_map::Interner;
 /// Where kcp keeps the CRD of each bound schema, named by the schema's UID.
 pub const BOUND_CRDS: &str = "system:bound-crds";
 
-/// The exports of root that the embedded APIs stand for.
+/// Root's exports whose APIs are embedded in specgate.
 const CORE_EXPORTS: [&str; 3] = ["tenancy.kcp.io", "topology.kcp.io", "shards.core.kcp.io"];
 
 #[derive(Default)]
@@ -27,7 +27,7 @@ pub struct BindingResolver {
 }
 
 impl BindingResolver {
-    /// Bindings are interned, so an address stands for a content.
+    /// Bindings are interned, so equal ones have the same address.
     fn key(binding: &Arc<Binding>) -> usize {
         Arc::as_ptr(binding).addr()
     }
@@ -41,7 +41,7 @@ impl BindingResolver {
         resolved.clone()
     }
 
-    /// Resolves every binding again, and returns the exports whose consumers now get something else.
+    /// Resolves every binding again, and returns the exports whose consumers' APIs have changed.
     pub fn refresh(&mut self, lookup: ObjectLookup) -> HashSet<ExportId> {
         self.sweep();
         let mut outdated = HashSet::default();

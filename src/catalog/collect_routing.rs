@@ -13,8 +13,8 @@ use crate::model::services::Services;
 struct Collected {
     routing: Routing,
     services: Services,
-    /// On a live server, any tenant can make a slice for another's export and write its status. So such a
-    /// slice counts only where the provider has none, and only by the rule that keeps it to a shard's own URL.
+    /// Slices outside their export's workspace. Any tenant can write one, so it counts only if the provider has none,
+    /// and only if it has no shard selectors.
     from_foreign_slices: Routing,
     from_status: Vec<(ExportId, Vec<Endpoint>)>,
 }

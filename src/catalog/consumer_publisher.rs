@@ -1,6 +1,6 @@
-//! Publishes one export: a workspace for each cluster that an endpoint shows a binding of, and `*` for all.
+//! Publishes one export: a workspace for each logical cluster that binds it, and `*` for all of them.
 //!
-//! Consumers go by cluster name only: the path annotation on a binding is its tenant's to write.
+//! Consumers are known only by cluster name, because a tenant can write any path annotation on its binding.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -26,17 +26,17 @@ pub(super) struct ConsumerPublisher {
     export: ExportId,
     workspace_path: Name,
     revisions: Vec<Revision>,
-    /// What every consumer has. `None` until the first commit.
+    /// The API set that all consumers share. `None` until the first commit.
     set: Option<ApiSet>,
     apis_by_key: HashMap<ConsumerKey, Arc<WorkspaceApis>>,
     slice: ProviderSlice,
-    /// The consumers that two endpoints show.
+    /// The consumers that appear at two endpoints.
     migrating: BTreeSet<Name>,
-    /// The consumers of which kcp has not bound everything.
+    /// The consumers with a binding that kcp has refused, wholly or in part.
     refused: BTreeSet<Name>,
 }
 
-/// All that tells one consumer's APIs from another's.
+/// Consumers with equal keys have the same APIs.
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
 struct ConsumerKey {
     endpoint: Option<Arc<Target>>,
@@ -171,7 +171,7 @@ impl ConsumerPublisher {
         revisions.iter().map(|revision| without_scale(&revision.api)).collect()
     }
 
-    /// With no claims to look up, as the endpoints say what they come to.
+    /// It has no claims, because this source reads claimed resources from the endpoints.
     fn published(&self, revisions: &[Revision], missing_schemas: Vec<String>, set: &ApiSet) -> PublishedExport {
         PublishedExport {
             id: self.export.clone(),
@@ -187,7 +187,7 @@ impl ConsumerPublisher {
     }
 }
 
-/// `None` if the cluster has no binding. Its endpoint is the one that shows the newest.
+/// `None` if the cluster has no binding. The endpoint is that of its newest binding.
 fn consumer_key(table: &Table, cluster: &str) -> Option<ConsumerKey> {
     let entries = table.entries(cluster);
     let ObjectData::Consumer { endpoint, .. } = &entries.iter().max_by_key(|entry| entry.created)?.object.body else {

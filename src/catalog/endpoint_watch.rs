@@ -13,23 +13,23 @@ use super::routing::ExportId;
 use crate::model::path::Name;
 use crate::model::target::Target;
 
-/// How long an open watch outlasts a gap that may close by itself, such as a shard's restart.
+/// How long a watch stays open during a gap that may close by itself, as when a shard restarts.
 const GAP_GRACE_PERIOD: Duration = Duration::from_secs(3);
 
 #[derive(Debug, Default, PartialEq)]
 pub struct EndpointSet {
-    /// Each once, in an order that every replica agrees on.
+    /// Sorted and without duplicates, so that all replicas agree on the order.
     pub urls: Vec<Arc<Target>>,
-    /// An endpoint, and a resource that none of its consumers has bound. kcp answers 404 for that there.
+    /// Pairs of an endpoint and a resource that none of its consumers has bound. kcp answers 404 for such a pair.
     pub unbound: Vec<(Arc<Target>, String)>,
     pub gap: Option<Gap>,
     /// kcp has one shard, so every resource version is from the same etcd.
     pub is_single_shard: bool,
-    /// The first two endpoints that this process has seen the export at.
+    /// The first two endpoints that the export has had since this process started.
     seen: Vec<Arc<Target>>,
 }
 
-/// Why the endpoints may not have each object exactly once.
+/// Why a list across the endpoints could miss or repeat objects.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Gap {
     /// There may be consumers at other endpoints.
@@ -55,14 +55,14 @@ impl EndpointSet {
         Self { urls, gap, ..Self::default() }
     }
 
-    /// Those that can have objects of a resource, given by its qualified name.
+    /// The endpoints that can have objects of a resource, given by its qualified name.
     fn urls_for(&self, resource: &str) -> Vec<Arc<Target>> {
         let is_unbound =
             |url: &Arc<Target>| self.unbound.iter().any(|unbound| unbound.0 == *url && unbound.1 == resource);
         self.urls.iter().filter(|url| !is_unbound(url)).cloned().collect()
     }
 
-    /// If so, an unmarked resource version may be from another etcd.
+    /// If it has, a plain resource version may come from another shard's etcd.
     pub fn has_had_several(&self) -> bool {
         self.seen.len() > 1
     }
@@ -74,10 +74,10 @@ pub struct EndpointSets {
     outage: ArcSwapOption<String>,
 }
 
-/// An export's endpoints at one moment, and the means to wait for a change.
+/// A snapshot of an export's endpoints, which can also wait for the next change.
 pub struct EndpointWatch {
     pub set: Arc<EndpointSet>,
-    /// Those for `resource`.
+    /// The endpoints that serve `resource`.
     pub urls: Vec<Arc<Target>>,
     resource: String,
     changes: watch::Receiver<Arc<EndpointSet>>,
@@ -95,7 +95,7 @@ impl EndpointSets {
         self.by_export.get(export).map(|sender| sender.borrow().clone()).unwrap_or_default()
     }
 
-    /// Why a workspace or an export that is not in the catalog may exist anyway.
+    /// Why the catalog may lack some workspaces or exports.
     pub fn outage(&self) -> Option<Arc<String>> {
         self.outage.load_full()
     }
@@ -124,7 +124,7 @@ impl EndpointSets {
 }
 
 impl EndpointWatch {
-    /// Ends when a watch of these endpoints has to: with `None` if there are other endpoints now.
+    /// Returns when a watch of these endpoints must end: with the gap, or with `None` if the endpoints have changed.
     pub async fn outdated(mut self) -> Option<Gap> {
         while self.changes.changed().await.is_ok() {
             let has_others = |set: &EndpointSet| set.urls_for(&self.resource) != self.urls;

@@ -14,15 +14,15 @@ use crate::openapi::json::text;
 
 pub const EVENTS: &str = "events";
 pub const EVENT_GROUPS: [&str; 2] = ["", "events.k8s.io"];
-/// That of kcp 0.31, from which on a claim on the events of one group covers those of the other.
+/// The Kubernetes minor version of kcp 0.31. From then on, a claim on events covers both groups.
 const FIRST_MINOR_WITH_BOTH_EVENTS: u32 = 35;
 
-/// All that an export's API set is made from. This is quick to gather, and the set is slow to make.
+/// The inputs of an export's API set. They are cheap to gather, while the set is slow to build.
 pub struct ServedApis {
     all_builtins: Arc<Builtins>,
     /// Groups and plurals.
     claimed_builtins: BTreeSet<(String, String)>,
-    /// Its own, and the other claimed ones.
+    /// The export's own resources, and the claimed ones that are not built in.
     apis: Vec<Arc<Api>>,
     bindings: Option<Arc<Api>>,
 }
@@ -42,7 +42,7 @@ impl ServedApis {
         Arc::new(self.all_builtins.retain_for_endpoint(is_claimed))
     }
 
-    /// `builtins` are equal to its own.
+    /// `builtins` must equal the result of [`Self::builtins`].
     pub fn api_set(&self, builtins: Arc<Builtins>) -> ApiSet {
         let bindings = self.bindings.iter().map(|api| api.with(|api| api.verbs = Verbs::ReadOnly));
         let apis: Vec<Arc<Api>> = self.apis.iter().map(without_scale).chain(bindings).collect();
@@ -71,7 +71,7 @@ impl PublishedExport {
         resources
     }
 
-    /// What its documents lack.
+    /// Why resources are missing from the export's documents.
     pub fn problems(&self, exports: &Exports) -> Vec<String> {
         let schemas = self.missing_schemas.iter().map(|name| format!("there is no APIResourceSchema {name:?}"));
         let unknown = |name| format!("it claims {name}, which no export with that identityHash offers");
@@ -96,13 +96,13 @@ impl PublishedExport {
     }
 }
 
-/// The embedded built-ins stand for a current kcp.
+/// The embedded built-ins count as a current kcp.
 fn covers_both_events(builtins: &Builtins) -> bool {
     let minor = text(&builtins.version["minor"]).trim_end_matches('+').parse().unwrap_or(0);
     minor >= FIRST_MINOR_WITH_BOTH_EVENTS || builtins.digest == BUILTINS.digest
 }
 
-/// An endpoint has no `scale`.
+/// kcp's endpoints do not serve the `scale` subresource.
 pub(super) fn without_scale(api: &Arc<Api>) -> Arc<Api> {
     if !api.versions.iter().any(|version| version.has_scale) {
         return api.clone();

@@ -16,24 +16,24 @@ use crate::model::api::Api;
 use crate::model::api_set::Foundation;
 use crate::model::path::{Name, WILDCARD};
 
-/// A snapshot, as a workspace is.
+/// A snapshot: a change to the export replaces it whole.
 pub struct PublishedExport {
     pub id: ExportId,
     pub workspace_path: Name,
-    /// The name that upstreams know its workspace by.
+    /// The cluster name of its workspace.
     pub cluster: Name,
     pub revisions: Vec<Revision>,
-    /// The schemas that it names, and that are not there.
+    /// The schemas that it names but that do not exist.
     pub missing_schemas: Vec<String>,
     pub claims: Vec<Claim>,
-    /// What claims are looked up in.
+    /// Where claims on built-ins and on kcp's own APIs are looked up.
     pub foundation: Arc<Foundation>,
     pub identity: Option<String>,
     pub created: u32,
 }
 
 impl Export {
-    /// Its schemas that `find` finds, and the names of the others.
+    /// Returns the schemas that `find` finds, and the names of the missing ones.
     pub(super) fn revisions<'a>(&self, find: impl Fn(&str) -> Option<&'a Arc<Api>>) -> (Vec<Revision>, Vec<String>) {
         let mut revisions = Vec::new();
         let mut missing = Vec::new();
@@ -50,10 +50,10 @@ impl Export {
 #[derive(Default)]
 pub struct Exports {
     published: RwLock<Published>,
-    /// The IDs of workspaces. An export that is bound need not exist.
+    /// The IDs of the workspaces that bind each export, even one that does not exist.
     consumers: DashMap<ExportId, HashSet<Name>, RandomState>,
     placements: DashMap<ExportId, Placement, RandomState>,
-    /// Those that have come or gone, or whose placement has changed, since this was last taken.
+    /// The exports that were added, removed or placed differently since the last `take_changed`.
     changed: Mutex<HashSet<ExportId>>,
 }
 
@@ -84,7 +84,7 @@ impl Exports {
         published.by_id.range((start, Bound::Unbounded)).take(limit).map(|(_, export)| export.clone()).collect()
     }
 
-    /// The resource that a claim means. A tenant can copy an identity into its own export, so the oldest counts.
+    /// The resource that a claim refers to. A tenant can copy an identity into its own export, so the oldest wins.
     pub fn claimed(&self, claim: &Claim) -> Option<Arc<Api>> {
         let published = self.published.read();
         let offering = published.by_identity.get(claim.identity.as_ref()?)?.iter().filter_map(|export| {
@@ -114,7 +114,7 @@ impl Exports {
         std::mem::take(&mut self.changed.lock())
     }
 
-    /// Makes `exports` all that the workspace has.
+    /// Replaces all exports of a workspace.
     pub(super) fn publish(&self, workspace: &Name, exports: Vec<PublishedExport>) {
         let Published { by_id, by_identity } = &mut *self.published.write();
         let first = ExportId { workspace: workspace.clone(), name: Name::new() };

@@ -55,7 +55,7 @@ impl Foundations {
     }
 }
 
-/// Root's definition of one of kcp's APIs: a CRD, else a schema that an export names, else the last schema by name.
+/// Root's replacement for one of kcp's APIs. A CRD wins, then a schema that an export names, then the last by name.
 fn replacement<'a>(lookup: ObjectLookup<'a>, embedded: &Api) -> Option<&'a Arc<Api>> {
     let is_exported = |name: &str| {
         let mut exports = lookup.entries("root").filter_map(|entry| entry.object.body.export());

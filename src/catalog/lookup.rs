@@ -1,5 +1,7 @@
-//! In manifests one workspace can be named by its path in one file and by its cluster name in the
-//! next. This works out which cluster paths are one workspace.
+//! Looks up a store's objects by workspace.
+//!
+//! In manifests, one file can name a workspace by its path and the next by its cluster name. [`Aliases`] works out
+//! which cluster paths are the same workspace.
 
 use std::path::Path;
 
@@ -38,7 +40,7 @@ impl<'a> ObjectLookup<'a> {
     }
 }
 
-/// A workspace that objects name otherwise than by its ID.
+/// A workspace that some objects name by another cluster path than its ID.
 #[derive(Clone, PartialEq)]
 struct Aliased {
     path: Name,
@@ -51,7 +53,7 @@ pub struct Aliases {
     aliased: HashMap<Name, Aliased>,
 }
 
-/// The cluster name that a cluster path's entries give it. A Workspace outranks an annotation.
+/// The cluster name that `entries` link their cluster path to. A Workspace wins over an annotation.
 pub fn linked_cluster<'a>(entries: &'a [Entry], table: &Table) -> Option<&'a Name> {
     let links = entries.iter().filter_map(|entry| match &entry.object.body {
         ObjectData::Link { cluster: Some(cluster), .. } => Some((entry, cluster)),
@@ -73,7 +75,7 @@ impl Aliases {
         self.aliased.get(id).map(|aliased| &aliased.path)
     }
 
-    /// Takes note of a cluster path that has come, changed or gone, and returns its workspace's ID.
+    /// Records that a cluster path was added, changed or removed, and returns its workspace's ID.
     pub fn update(&mut self, cluster_path: &Name, table: &Table, catalog: &Catalog) -> Name {
         let id = catalog.identify(cluster_path);
         if id == cluster_path.as_str() {
@@ -92,7 +94,7 @@ impl Aliases {
         id
     }
 
-    /// Works out all links and aliases anew, and adds the IDs whose cluster paths or paths that changes to `dirty`.
+    /// Recomputes all links and aliases, and adds the workspaces whose names have changed to `dirty`.
     pub fn rebuild(&mut self, table: &Table, catalog: &Catalog, dirty: &mut HashSet<Name>) {
         let rebuilt = Catalog::default();
         let mut linked: Vec<_> = table
@@ -131,16 +133,16 @@ impl Aliases {
         }
     }
 
-    /// The IDs and cluster paths of the workspaces that `other` names otherwise.
+    /// The IDs and cluster paths of the workspaces whose aliases differ in `other`.
     fn not_in(&self, other: &Aliases) -> impl Iterator<Item = Name> {
         let differing = self.aliased.iter().filter(|(id, aliased)| other.aliased.get(*id) != Some(aliased));
         differing.flat_map(|(id, aliased)| std::iter::once(id).chain(&aliased.cluster_paths)).cloned()
     }
 }
 
-/// Replaces the cluster name at the start of `id` by its path, for as long as it has one.
+/// Replaces the cluster name at the start of `id` by its path, repeatedly, as far as the links go.
 fn full_path(id: &str, link_of: &HashMap<Name, Name>) -> String {
-    // Links can be made to run in a circle.
+    // Manifests can link workspaces in a cycle.
     const MAX_DEPTH: usize = 64;
     let mut path = id.to_owned();
     for _ in 0..MAX_DEPTH {

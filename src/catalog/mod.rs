@@ -1,10 +1,10 @@
 //! Which workspaces there are, what APIs each has, and where its requests go.
 //!
-//! Sources put objects into a [`Store`], which works out what they change and publishes that in the
-//! [`Catalog`]. Requests read only the catalog.
+//! Sources put objects into a [`Store`], which works out what they change and publishes that in the [`Catalog`].
+//! Requests read only the catalog.
 //!
-//! As in kcp, a *cluster path* is a workspace's path or its logical cluster's name. An object is kept under
-//! the one that it came with.
+//! As in kcp, a *cluster path* is a workspace's path or its logical cluster's name. The store keeps an object under the
+//! cluster path that the object names.
 
 mod bindings;
 mod collect_routing;

@@ -1,4 +1,4 @@
-//! The little that the catalog keeps of each kind of object.
+//! The fields that the catalog keeps of each kind of object.
 
 use std::sync::Arc;
 
@@ -8,6 +8,7 @@ use crate::model::selector::{Labels, Selector};
 use crate::model::services::{Backend, Port};
 use crate::model::target::Target;
 
+/// Where objects come from, which decides how far they are trusted and whether their statuses count.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum SourceKind {
     /// Objects need no status, and specgate decides what kcp's controllers would.
@@ -18,12 +19,13 @@ pub enum SourceKind {
     Cluster,
 }
 
-/// The order counts: entries are sorted and resolved in it, and `Export` divides APIs from routing.
+/// The order matters: entries are sorted and resolved in it. Kinds up to `Export` affect APIs, and kinds from `Export`
+/// on affect routing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Kind {
     LogicalCluster,
     Workspace,
-    /// An object that says both its cluster and its path, which links the two as a Workspace does.
+    /// Any object that is annotated with both its cluster and its path. It links the two as a Workspace does.
     PathAnnotation,
     Folder,
     Binding,
@@ -93,25 +95,25 @@ pub struct Object {
 /// Large bodies are boxed, since there are millions of the small ones.
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub enum ObjectData {
-    /// Says only that the workspace is there.
+    /// Records only that the workspace exists.
     Presence,
     LogicalCluster {
         path: Option<Name>,
         shard: Option<Name>,
     },
-    /// Kept under the path that it gives a cluster name.
+    /// Gives a cluster name to the path that it is stored under.
     Link {
         cluster: Option<Name>,
         shard: Option<Name>,
     },
     Binding(Arc<Binding>),
-    /// A binding, as an export's endpoint shows it.
+    /// A binding that was listed at an export's endpoint.
     Consumer {
         endpoint: Arc<Target>,
         /// `None` if it cannot be read.
         binding: Option<Arc<Binding>>,
     },
-    /// A live object that brings nothing, and why.
+    /// A live object that adds no API, with the reason.
     Excluded(Name),
     /// `flaw` is why a live definition is published without its schema.
     Definition {
@@ -140,7 +142,7 @@ impl ObjectData {
         }
     }
 
-    /// The endpoint that showed a consumer's binding.
+    /// The endpoint at which a consumer's binding was listed.
     pub fn endpoint(&self) -> Option<&Arc<Target>> {
         match self {
             Self::Consumer { endpoint, .. } => Some(endpoint),
@@ -148,7 +150,7 @@ impl ObjectData {
         }
     }
 
-    /// A consumer whose binding kcp has not refused has, or is about to have, all of the export.
+    /// Whether a consumer has, or is about to have, a `wanted` resource. That is true unless kcp refused its binding.
     pub fn may_bind(&self, wanted: impl Fn(&BoundResource) -> bool) -> bool {
         match self {
             Self::Consumer { binding: Some(it), .. } if it.refusal.is_some() => it.bound.iter().any(wanted),
@@ -156,7 +158,7 @@ impl ObjectData {
         }
     }
 
-    /// What keeps a CRD or a binding from bringing all that it names.
+    /// Why a CRD or a binding does not add all of its APIs.
     pub fn exclusion_reason(&self) -> Option<&str> {
         match self {
             Self::Excluded(cause) => Some(cause),
@@ -179,7 +181,7 @@ pub struct Binding {
     pub export: ExportReference,
     pub export_cluster: Option<Name>,
     pub bound: Vec<BoundResource>,
-    /// From its conditions.
+    /// Why kcp has not bound all of it, according to its conditions.
     pub refusal: Option<String>,
     pub terminating: bool,
 }
@@ -196,7 +198,7 @@ pub struct BoundResource {
 pub struct Export {
     /// The names of APIResourceSchemas in its workspace.
     pub schemas: Vec<String>,
-    /// Those of them that a CachedResource stores.
+    /// The schemas whose storage is a CachedResource.
     pub cached_schemas: Vec<String>,
     pub claims: Vec<Claim>,
     /// `status.identityHash`
@@ -209,7 +211,7 @@ pub struct Export {
 pub struct Claim {
     pub group: String,
     pub plural: String,
-    /// That of the export which offers the resource. A built-in one has none.
+    /// The identity hash of the export that has the resource. A built-in resource has none.
     pub identity: Option<String>,
 }
 
@@ -228,7 +230,7 @@ pub struct Slice {
     pub export: ExportReference,
     pub endpoints: Vec<Endpoint>,
     pub partition: Option<String>,
-    /// kcp has looked at it at least once.
+    /// kcp has reconciled it at least once.
     pub has_conditions: bool,
     /// A condition that is not true. kcp does not maintain the endpoints of such a slice.
     pub failure: Option<String>,
@@ -237,7 +239,7 @@ pub struct Slice {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Endpoint {
     pub url: Arc<Target>,
-    /// The shards that it serves, where it says so itself.
+    /// The shards that it serves, if the slice has a selector for them.
     pub shards: Option<Selector>,
 }
 

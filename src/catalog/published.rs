@@ -1,4 +1,4 @@
-//! What a store has published, for requests to read without waiting for it.
+//! What a store has published. Requests read it without locking the store.
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
@@ -19,7 +19,7 @@ use crate::model::services::ServiceDirectory;
 
 #[derive(Default)]
 pub struct Catalog {
-    /// By ID: the cluster name or, for a workspace that has none, its nearest named ancestor's and the rest of its path.
+    /// By ID. That is the cluster name or, if there is none, the nearest ancestor's followed by the rest of the path.
     workspaces: DashMap<Name, Arc<Workspace>, RandomState>,
     /// From `<parent's ID>:<name>` to the child's cluster name.
     pub(super) links: DashMap<Name, Name, RandomState>,
@@ -50,7 +50,7 @@ impl Catalog {
         self.exports.get(&self.export_id(workspace, name))
     }
 
-    /// Follows a path as kcp does: from a cluster name, one child at a time.
+    /// Resolves a path to its workspace's ID as kcp does: from a cluster name, one child at a time.
     pub fn identify<'a>(&self, path: &'a str) -> Cow<'a, str> {
         if path::is_system(path) {
             return path.into();
@@ -93,7 +93,7 @@ impl Catalog {
         first_by_path(listed, after, limit)
     }
 
-    /// The same, of the workspaces that bind `export`.
+    /// Like [`Self::page`], for the workspaces that bind `export`.
     pub fn page_of_consumers(&self, export: &ExportId, after: &str, limit: usize) -> Vec<Arc<Workspace>> {
         let ids = self.exports.consumers(export);
         first_by_path(ids.iter().filter_map(|id| self.workspaces.get(id)), after, limit)

@@ -24,15 +24,15 @@ pub struct Resolver<'a> {
     pub shared_apis: &'a Interner<WorkspaceApis>,
 }
 
-/// What resolving one workspace has come to so far.
+/// What has been collected while resolving one workspace.
 struct Resolution<'a> {
     lookup: ObjectLookup<'a>,
     path: &'a str,
     sources: Vec<(Arc<Api>, &'a Entry)>,
-    /// The same, as far as a clash has needed it.
+    /// An index of `sources`, which is filled only when names clash.
     source_by_api: HashMap<Digest, &'a Entry>,
     problems: Vec<Problem>,
-    /// Problems that are reported elsewhere or are the server's to report, but explain what this workspace lacks.
+    /// Problems that explain a missing API, but that the server or another workspace reports.
     notes: Vec<Problem>,
 }
 
@@ -64,7 +64,7 @@ impl<'a> Resolution<'a> {
             self.notes.push(self.problem(entry, note));
         }
         for api in &resolved.apis {
-            // Real workspaces bind root's tenancy and topology APIs, which here they have anyway.
+            // Real workspaces bind root's tenancy and topology APIs, which the foundation already has.
             let is_in_foundation = resolved.export.workspace == ROOT
                 && foundation.apis.iter().any(|own| own.is(&api.group, &api.names.plural));
             if !is_in_foundation {
@@ -202,7 +202,7 @@ fn declared_shards<'a>(entries: &[&'a Entry]) -> impl Iterator<Item = &'a Name> 
     })
 }
 
-/// `entries` are sorted, with the entry that counts first among those of one object.
+/// `entries` must be sorted so that, of several entries for one object, the winner comes first.
 fn drop_repeats(entries: &mut Vec<&Entry>, resolution: &mut Resolution) {
     entries.dedup_by(|repeat, first| {
         let is_repeat = repeat.kind == first.kind && repeat.object.name == first.object.name;
@@ -213,7 +213,7 @@ fn drop_repeats(entries: &mut Vec<&Entry>, resolution: &mut Resolution) {
     });
 }
 
-/// What kcp's admission and controllers would object to.
+/// Reports what kcp's admission and controllers would reject.
 fn check_manifest(id: &Name, entry: &Entry, foundations: &Foundations, resolution: &mut Resolution) {
     let lookup = resolution.lookup;
     match &entry.object.body {

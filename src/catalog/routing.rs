@@ -26,10 +26,10 @@ impl ExportId {
 
 #[derive(Clone, Debug, Default)]
 pub struct Endpoints {
-    /// The names of the slices that they come from. With none, they come from the export's status.
+    /// The slices that list the endpoints. If there are none, the endpoints come from the export's status.
     pub slices: Vec<Name>,
     pub endpoints: Vec<Endpoint>,
-    /// How many more are listed, at URLs that are not believed.
+    /// How many listed endpoints were dropped because their URLs belong to no Shard.
     pub ignored: usize,
     /// The slices are not in the export's workspace.
     pub is_foreign: bool,
@@ -65,7 +65,7 @@ impl Routing {
         }
     }
 
-    /// In kcp any tenant can write a slice or an export's status, and callers' tokens go where these say.
+    /// In kcp any tenant can write a slice or an export's status, and callers' tokens are sent to the URLs in them.
     pub(super) fn retain_shard_urls(&mut self) {
         for export in self.exports.values_mut() {
             let listed = export.endpoints.len();
@@ -79,7 +79,7 @@ impl Routing {
         self.exports.values().flat_map(|export| &export.endpoints).map(|endpoint| &endpoint.url)
     }
 
-    /// The one URL that serves `export` on `shard`, or why there is none. URLs are shards, not replicas.
+    /// The one URL that serves `export` on `shard`. An export's URLs are different shards, and never replicas.
     pub fn endpoint(&self, export: &ExportId, shard: Option<&str>) -> anyhow::Result<Arc<Target>> {
         let unknown = Endpoints::default();
         let known = self.exports.get(export).unwrap_or(&unknown);
@@ -131,7 +131,7 @@ fn list_urls<'a>(endpoints: impl IntoIterator<Item = &'a Endpoint>) -> String {
     urls.join(", ")
 }
 
-/// A shard's own URL can be its virtual workspaces' too, and below `/clusters/` it passes requests on to mounts.
+/// Excludes paths below `/clusters/`: a shard may use one URL for everything, and there it forwards requests to mounts.
 fn is_served_by(url: &Target, shard: &Shard) -> bool {
     let base = &shard.virtual_workspace_url;
     let is_plain = |segment: &str| !["clusters", ".", ".."].contains(&segment) && !segment.contains('%');

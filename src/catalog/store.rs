@@ -1,4 +1,4 @@
-//! Takes in objects, and publishes what they change, and only that.
+//! Takes in objects, and republishes only the workspaces that they change.
 
 use std::cmp::Reverse;
 use std::path::Path;
@@ -29,7 +29,7 @@ pub struct Store {
     publisher: Publisher,
 }
 
-/// What the objects are made into.
+/// What the store publishes for its objects.
 enum Publisher {
     Workspaces(Box<WorkspacePublisher>),
     Consumers(Box<ConsumerPublisher>),
@@ -41,7 +41,7 @@ impl Store {
         Self::with_publisher(Publisher::Workspaces(WorkspacePublisher::new(source_kind).into()))
     }
 
-    /// A store of one export, whose workspaces are its consumers as its endpoints show them.
+    /// A store of one export, whose workspaces are the consumers that its endpoints list.
     pub fn for_export(export: ExportId, workspace_path: Name, slice: SliceRef) -> Self {
         Self::with_publisher(Publisher::Consumers(ConsumerPublisher::new(export, workspace_path, slice).into()))
     }
@@ -78,7 +78,7 @@ impl Store {
         self.table.set_feed_state(origin, state);
     }
 
-    /// `cluster_paths` are all under which the origin has entries.
+    /// `cluster_paths` must include every one under which the origin has entries.
     pub fn remove_origin(&mut self, origin: Origin, cluster_paths: &[Name]) {
         for cluster_path in cluster_paths {
             self.table.replace(cluster_path, |entry| entry.origin == origin, Vec::new());
@@ -86,8 +86,8 @@ impl Store {
         self.table.remove_origin(origin);
     }
 
-    /// Makes `entries` all that `origin` has, but for those of its old entries that `keep` accepts.
-    /// `cluster_paths` are where it had entries, and the result is where it has some now.
+    /// Replaces the entries of `origin`, except for the old ones that `keep` accepts. `cluster_paths` are where it had
+    /// entries before, and the result is where it has entries now.
     pub fn replace_origin(
         &mut self,
         origin: Origin,
@@ -115,18 +115,18 @@ impl Store {
         occupied.into()
     }
 
-    /// Sets or removes one object of a watch.
+    /// Sets or removes one object of a feed.
     pub fn set(&mut self, origin: Origin, key: &Key, entry: Option<Entry>) {
         let is_it = |old: &Entry| old.origin == origin && old.kind == key.kind && old.object.name == key.name;
         self.table.replace(&key.cluster_path, is_it, Vec::from_iter(entry));
     }
 
-    /// Removes the objects of a watch that its list `generation` did not show.
+    /// Removes the objects of a feed that were not in its list `generation`.
     pub fn sweep(&mut self, origin: Origin, generation: ListGeneration) {
         self.remove_where(|entry| entry.origin == origin && entry.position != Position::Watch(generation));
     }
 
-    /// Removes a watch with all its objects.
+    /// Removes a feed with all its objects.
     pub fn clear(&mut self, origin: Origin) {
         self.remove_where(|entry| entry.origin == origin);
         self.table.remove_origin(origin);
@@ -145,7 +145,8 @@ impl Store {
         self.table.entries(cluster_path).iter().filter_map(|entry| entry.object.body.api()).cloned().collect()
     }
 
-    /// The APIResourceSchemas under one cluster path: first those that an export names, and the last by name first.
+    /// The APIResourceSchemas under one cluster path. Exported ones come first, and then the order is by name,
+    /// descending.
     pub fn schemas_by_preference(&self, cluster_path: &str) -> Vec<Arc<Api>> {
         let entries = self.table.entries(cluster_path);
         let exports = entries.iter().filter_map(|entry| entry.object.body.export());

@@ -1,4 +1,4 @@
-//! Every object that a source has delivered, by the path or cluster name that it is kept under.
+//! Every object that a source has delivered, by cluster path.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -10,10 +10,9 @@ use super::object::{Kind, Object};
 use crate::model::path::Name;
 use crate::model::target::Target;
 
-/// In a store of one export, what the export, its schemas and its slice are kept under. No consumer has this name.
+/// The cluster path of the export, its schemas and its slice in a store of one export. No consumer can have this name.
 pub const PROVIDER: Name = arcstr::literal!(".");
 
-/// What tells one object from all others.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Key {
     pub cluster_path: Name,
@@ -25,7 +24,7 @@ pub struct Key {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Position {
     File(Line),
-    /// The list of a watch that last showed it.
+    /// The latest list of a feed that had the object.
     Watch(ListGeneration),
 }
 
@@ -34,7 +33,7 @@ pub enum Position {
 #[repr(Rust, packed)]
 pub struct Line(pub u32);
 
-/// Counts the lists of one watch.
+/// Counts the lists of one feed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 #[repr(Rust, packed)]
 pub struct ListGeneration(u32);
@@ -47,11 +46,11 @@ impl ListGeneration {
     }
 }
 
-/// A file or a watch that objects come from.
+/// A file or a feed that objects come from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Origin(u32);
 
-/// Whether the objects of an origin that is a watch are complete and current.
+/// Whether a feed's objects are complete and current.
 #[derive(Clone, Debug, PartialEq)]
 pub struct FeedState {
     pub kind: Kind,
@@ -96,7 +95,7 @@ impl Entry {
 pub struct Changes {
     pub cluster_paths: HashSet<Name>,
     pub kinds: HashSet<Kind>,
-    /// The APIs that come from a server, and from no object.
+    /// The APIs that are read from a server rather than from objects, such as the built-ins.
     pub server_apis: bool,
     pub feed_states: bool,
 }
@@ -175,12 +174,12 @@ impl Table {
         self.routing_paths.iter()
     }
 
-    /// The table's own copy of a cluster path's name, so that all who keep the name share one.
+    /// The table's own copy of a cluster path. Cloning that saves an allocation for each holder.
     pub fn shared_name(&self, cluster_path: &str) -> Option<&Name> {
         self.cluster_paths.get_key_value(cluster_path).map(|(name, _)| name)
     }
 
-    /// Puts `new` in the stead of those entries of `cluster path` that are `outdated`, and notes what that changes.
+    /// Replaces the `outdated` entries of `cluster_path` by `new`, and records the changes.
     pub fn replace(&mut self, cluster_path: &Name, outdated: impl Fn(&Entry) -> bool, mut new: Vec<Entry>) {
         let (cluster_path, entries) =
             self.cluster_paths.remove_entry(cluster_path).unwrap_or_else(|| (cluster_path.clone(), Box::default()));

@@ -22,12 +22,12 @@ pub struct Workspace {
 }
 
 impl Workspace {
-    /// One that is known by a single name, and on no particular shard.
+    /// A workspace whose path is its cluster name, on no particular shard.
     pub fn named(name: Name, apis: Arc<WorkspaceApis>) -> Self {
         Self { cluster: name.clone(), path: name, shard: None, is_migrating: false, apis }
     }
 
-    /// Its shard's name or, where the source knows no Shards, the URL of the endpoint that showed it.
+    /// Its shard's name or, if the source knows no Shards, the URL of its endpoint.
     pub fn location(&self) -> Option<String> {
         match &self.shard {
             Some(shard) => Some(shard.to_string()),
@@ -35,7 +35,7 @@ impl Workspace {
         }
     }
 
-    /// An endpoint shows its binding, of which kcp has bound nothing.
+    /// Whether an endpoint lists its binding, although kcp has bound no resource for it.
     pub fn is_refused_consumer(&self) -> bool {
         self.apis.bindings.first().is_some_and(|resolved| resolved.endpoint.is_some() && resolved.apis.is_empty())
     }
@@ -44,7 +44,7 @@ impl Workspace {
         self.apis.bindings.iter().any(|resolved| resolved.export == *export)
     }
 
-    /// The endpoint that showed it, if its binding was read at one.
+    /// The export's endpoint that listed its binding, if any.
     pub fn endpoint(&self) -> Option<&Arc<Target>> {
         self.apis.bindings.first()?.endpoint.as_ref()
     }
@@ -58,24 +58,24 @@ pub struct WorkspaceApis {
     pub bindings: Box<[Arc<ResolvedBinding>]>,
 }
 
-/// What a binding brings.
+/// The APIs that a binding adds to its workspace.
 #[derive(Debug, Default, PartialEq, Eq, Hash)]
 pub struct ResolvedBinding {
     pub export: ExportId,
-    /// The endpoint that showed the binding, if it was read at one.
+    /// The export's endpoint that listed the binding, if any.
     pub endpoint: Option<Arc<Target>>,
     pub apis: Vec<Arc<Api>>,
-    /// Those of them that are the export's own.
+    /// The export's own resources among `apis`.
     pub revisions: Vec<Revision>,
     /// The qualified names of what kcp has bound, even if a definition has not been read yet.
     pub bound: Vec<String>,
     /// What is wrong with the binding.
     pub problems: Vec<String>,
-    /// What is missing through no fault of the binding, and is reported where the fault is.
+    /// Why resources are missing when the cause is another object, which is reported separately.
     pub notes: Vec<String>,
 }
 
-/// One APIResourceSchema. They are immutable, so a name stands for one state of a resource.
+/// One APIResourceSchema. These are immutable, so the name identifies one revision of a resource.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Revision {
     pub schema_name: String,
@@ -83,7 +83,7 @@ pub struct Revision {
 }
 
 impl WorkspaceApis {
-    /// The offer that brings a resource, if it is bound.
+    /// The binding that adds a resource, if any.
     pub fn binding_of(&self, group: &str, plural: &str) -> Option<&Arc<ResolvedBinding>> {
         let api = self.set.own.iter().find(|api| api.is(group, plural))?;
         self.bindings.iter().find(|resolved| resolved.apis.contains(api))
@@ -95,7 +95,7 @@ impl WorkspaceApis {
         Some((&resolved.export, resolved.revisions.iter().find(|revision| revision.api.is(group, plural))?))
     }
 
-    /// Offers are interned, so an address stands for a content.
+    /// Resolved bindings are interned, so equal ones have the same address.
     fn binding_addresses(&self) -> impl Iterator<Item = *const ResolvedBinding> {
         self.bindings.iter().map(Arc::as_ptr)
     }

@@ -85,7 +85,7 @@ impl WorkspacePublisher {
             shared_apis: &self.shared_apis,
         };
         for id in dirty.iter().filter(|id| !path::is_system(id)) {
-            // A path that has got a cluster name is no ID any more.
+            // Once a path has a cluster name, that name is the workspace's ID.
             let is_id = !id.contains(':') || catalog.identify(id) == id.as_str();
             let workspace = if is_id { resolver.resolve(id, report) } else { None };
             let exports = workspace.as_ref().map(|workspace| exports_of(id, workspace, lookup));
@@ -131,8 +131,8 @@ impl WorkspacePublisher {
     }
 }
 
-/// A live server keeps everything but links under cluster names, so it has no aliases.
-/// Returns the IDs of the workspaces to resolve again.
+/// A live server names workspaces only by cluster name, except in links, so it needs no aliases. Returns the IDs of the
+/// workspaces to resolve again.
 fn update_links(table: &Table, changes: &Changes, catalog: &Catalog) -> HashSet<Name> {
     let mut dirty = HashSet::default();
     for cluster_path in &changes.cluster_paths {

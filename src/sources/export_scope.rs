@@ -1,4 +1,4 @@
-//! The scopes at exports' addresses, for a source that has whole workspaces.
+//! The scopes and APIs at exports' addresses, for a source that has whole workspaces.
 
 use std::sync::Arc;
 
@@ -22,12 +22,12 @@ pub(super) struct ExportScopes {
     pub catalog: Arc<Catalog>,
     pub trust: Trust,
     pub upstream: Option<Arc<Target>>,
-    /// The upstream is the kcp that the catalog is of. It answers for a lone shard.
+    /// The catalog mirrors the upstream, which can therefore stand in for a single shard.
     pub is_mirror: bool,
 }
 
 impl ExportScopes {
-    /// As at kcp's endpoints, every `name` has the same documents, so they tell nothing of who is a consumer.
+    /// As at kcp's endpoints, every `name` gets the same documents, so they do not reveal who is a consumer.
     pub fn scope<'a>(&'a self, export: &ExportName, name: &'a str) -> Scope<'a> {
         let Some(published) = self.catalog.export(&export.workspace, &export.name) else {
             let apis = if self.upstream.is_some() { Apis::PassedOn } else { Apis::Missing };
@@ -38,7 +38,7 @@ impl ExportScopes {
         Scope { name, apis: Apis::OfExport(&self.catalog, published), export, upstreams: self }
     }
 
-    /// A lone shard's advertised URL may be one that only leads back here.
+    /// Uses the upstream for a single shard, whose advertised URL may lead back to specgate.
     fn target_for(&self, export: &ExportId, endpoint: &Arc<Target>) -> Arc<Target> {
         match &self.upstream {
             Some(upstream) if self.catalog.endpoint_sets.get(export).is_single_shard => {
@@ -49,7 +49,7 @@ impl ExportScopes {
     }
 }
 
-/// A mirror believes no slice, since any tenant can write one.
+/// A mirror uses the Shard's URL and ignores slices, because any tenant can write one.
 fn endpoint_of(
     consumer: &Workspace,
     export: &ExportId,
@@ -121,12 +121,12 @@ impl Upstreams for ExportScopes {
 }
 
 const CACHE_SIZE: u64 = 64 << 20;
-/// What built-ins take besides their documents.
+/// The memory that built-ins take besides their documents.
 const OVERHEAD: usize = 128 << 10;
 
 pub struct ExportApis {
     sets: Cache<Digest, Arc<WorkspaceApis>>,
-    /// Many exports claim the same.
+    /// Shared, because many exports claim the same built-ins.
     claimed_builtins: Arc<WeakMap<Digest, Builtins>>,
     build_pool: Arc<BuildPool>,
 }
@@ -141,7 +141,8 @@ impl ExportApis {
         Self { sets, claimed_builtins: Arc::default(), build_pool }
     }
 
-    /// The export as a workspace that has its APIs.
+    /// The export's APIs as a workspace. They are built on first use, because tenants can create many exports and few
+    /// are ever read.
     pub async fn of(&self, export: &PublishedExport, catalog: &Catalog) -> Result<Arc<Workspace>, Status> {
         let served = export.served(&catalog.exports);
         let digest = served.digest();

@@ -12,7 +12,6 @@ use crate::manifests::file::FileProblem;
 
 #[derive(Default)]
 pub struct Health {
-    /// Comes before the names of its feeds.
     prefix: String,
     /// `None` for a feed that is current.
     feeds: Arc<Mutex<BTreeMap<Arc<str>, Option<Failing>>>>,
@@ -31,7 +30,7 @@ pub struct FeedReport {
     pub error: Option<String>,
 }
 
-/// Through which one folder, watch or server reports. It is listed from its first report on.
+/// The handle through which one folder, watch or server reports its health. It is listed from its first report on.
 #[derive(Clone)]
 pub struct FeedHealth {
     name: Arc<str>,
@@ -80,7 +79,7 @@ impl Health {
         FeedHealth { name: format!("{}{name}", self.prefix).into(), health: self.clone() }
     }
 
-    /// For one of several servers, whose feeds would else have the same names.
+    /// For one of several servers, whose feeds would otherwise have the same names.
     pub fn with_prefix(&self, part: &str) -> Arc<Self> {
         Arc::new(Self { prefix: format!("{part}: "), feeds: self.feeds.clone(), file_problems: Mutex::default() })
     }
@@ -108,7 +107,7 @@ impl Health {
     }
 }
 
-/// Says every few seconds how far a long load has come.
+/// Logs the progress of a long load every few seconds.
 pub struct Progress(Instant);
 
 impl Progress {

@@ -1,4 +1,4 @@
-//! What a source says of one name: its APIs, who decides access, and where its requests go.
+//! A source's answer for one workspace name: its APIs, who decides access, and where its requests go.
 
 use std::sync::Arc;
 
@@ -13,7 +13,7 @@ use crate::net::tls::client::Trust;
 
 /// All that a request needs to know of the name in its path.
 pub struct Scope<'a> {
-    /// As the request spells it. Empty where the upstream tells the workspace from the caller.
+    /// As written in the request. Empty if the upstream picks the workspace by the caller.
     pub name: &'a str,
     pub apis: Apis<'a>,
     /// Set at an export's address.
@@ -22,13 +22,13 @@ pub struct Scope<'a> {
 }
 
 pub struct ExportScope {
-    /// Its workspace's path and cluster name. Where they are not known, both are as the request spells it.
+    /// Its workspace's path and cluster name. If they are unknown, both are the name in the request.
     pub workspace_path: Name,
     pub cluster: Name,
     pub name: Name,
-    /// Tells it from every other export, and from every workspace.
+    /// Unique among all exports and workspaces.
     key: String,
-    /// The one that the path names, if the source knows it.
+    /// The consumer that the path names, if the source knows it.
     consumer: Option<Arc<Workspace>>,
 }
 
@@ -49,11 +49,11 @@ impl ExportScope {
 
 pub enum Apis<'a> {
     Known(Arc<Workspace>),
-    /// Those of an export, which are put together only when they are asked for.
+    /// An export's APIs, which are built only when they are asked for.
     OfExport(&'a Catalog, Arc<PublishedExport>),
-    /// The server's to tell, to each caller. Reading them is also the access check.
+    /// Read from the server with each caller's credentials, which is also the access check.
     ReadAsCaller(&'a ApiReader, ApiServer<'a>),
-    /// The upstream's to serve: requests for documents are passed on like any other.
+    /// The upstream serves the documents, so requests for them are proxied like any other.
     PassedOn,
     /// There is no such workspace.
     Missing,
@@ -68,7 +68,7 @@ pub(super) trait Upstreams: Sync {
         None
     }
 
-    /// Why something that the source does not know may exist anyway.
+    /// Why the source may lack some workspaces or exports.
     fn outage(&self) -> Option<Arc<String>> {
         None
     }
@@ -99,7 +99,7 @@ impl<'a> Scope<'a> {
         self.export.as_ref()?.consumer.as_ref()
     }
 
-    /// Whose share its requests take from. A provider's take nothing of its consumers'.
+    /// The owner whose limits its requests count against. A provider's requests do not count against its consumers.
     pub fn tenant(&self) -> &str {
         self.export.as_ref().map_or(self.cluster(), |export| &export.key)
     }
@@ -109,19 +109,19 @@ impl<'a> Scope<'a> {
         if self.export.is_some() { Status::forbidden_export() } else { Status::forbidden_workspace() }
     }
 
-    /// The answer to a caller who is let in, if the source does not know it.
+    /// The answer to an authorized caller if the source does not know the name.
     pub fn missing(&self) -> Status {
         self.during_outage().unwrap_or_else(|| self.forbidden())
     }
 
-    /// The answer for anything that the source does not know, while it cannot read everything.
+    /// The answer for an unknown name while the source cannot read everything.
     pub(super) fn during_outage(&self) -> Option<Status> {
         let cause = self.upstreams.outage()?;
         Some(Status::unavailable(format!("specgate cannot tell where this request goes: {cause}")))
     }
 
-    /// Tells it from every other scope, for whatever is remembered of a caller in it.
-    /// A path that is deleted and made again is another cluster, and so another scope.
+    /// The key for anything that is cached about a caller in this scope. A workspace that is deleted and created again
+    /// has a new cluster name, and so a new key.
     pub fn identity(&self) -> [&str; 2] {
         [self.name, self.tenant()]
     }
@@ -131,7 +131,8 @@ impl<'a> Scope<'a> {
         self.upstreams.authorizers(self)
     }
 
-    /// At an export's address, its APIExport. The right to get that counts where no authorizer answers.
+    /// At an export's address, the URL of its APIExport. If no authorizer answers, the right to get that decides
+    /// access.
     pub fn export_object(&self) -> Option<ApiServer<'a>> {
         self.upstreams.export_object(self.export.as_ref()?)
     }
@@ -141,12 +142,12 @@ impl<'a> Scope<'a> {
         if self.name == WILDCARD { self.upstreams.wildcard(self, resource) } else { None }
     }
 
-    /// Where a request goes that specgate does not answer itself.
+    /// Where to send a request that specgate does not answer itself.
     pub fn destination(&self, resource: ResourceName) -> Result<Destination<'a>, Status> {
         self.upstreams.destination(self, resource)
     }
 
-    /// Where a request for OpenAPI can go that the upstream has handed back to specgate.
+    /// Where to send a request for OpenAPI that the upstream has routed back to specgate.
     pub fn direct_destination(&self) -> Option<Destination<'a>> {
         self.upstreams.direct_destination(self)
     }
@@ -220,7 +221,7 @@ pub struct Wildcard<'a> {
 /// Gives the endpoint that serves a consumer now, by the consumer's cluster name.
 pub type EndpointLookup = Box<dyn Fn(&str) -> Option<Arc<Target>> + Send + Sync>;
 
-/// What stands for the workspace in the path that is sent on.
+/// How the workspace is named in the path that goes upstream.
 #[derive(Clone, Copy)]
 pub enum Addressing {
     Unchanged,

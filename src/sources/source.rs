@@ -1,4 +1,4 @@
-//! The one face of every source: asked for a name, it gives a [`Scope`].
+//! The trait that every source implements: given a workspace's name, it returns a [`Scope`].
 
 use std::sync::Arc;
 
@@ -18,7 +18,7 @@ pub trait Source: Send + Sync {
     /// `name` is what follows `/clusters/` in a request's path, if the path has that.
     fn scope<'a>(&'a self, name: Option<&'a str>) -> Result<Scope<'a>, Status>;
 
-    /// The same at an export's address, where `name` is a consumer's or `*`.
+    /// Like [`Self::scope`] at an export's address, where `name` is a consumer's or `*`.
     fn export_scope<'a>(&'a self, _export: &ExportName, _name: &'a str) -> Result<Scope<'a>, Status> {
         Err(Status::not_found("only kcp has exports, and this is a plain cluster"))
     }
@@ -33,7 +33,7 @@ pub trait Source: Send + Sync {
         None
     }
 
-    /// Having loaded is not enough for a source that has nothing to load.
+    /// For a source that loads nothing at the start, and so must check its upstream.
     fn readiness(&self) -> Result<(), Status> {
         Ok(())
     }
@@ -48,12 +48,12 @@ pub trait Source: Send + Sync {
         self.store().map(|store| store.catalog().page(after, limit)).unwrap_or_default()
     }
 
-    /// What the export goes by in the catalog, whether or not it exists.
+    /// The export's ID in the catalog, whether or not it exists.
     fn export_id(&self, export: &ExportName) -> Option<ExportId> {
         Some(self.store()?.catalog().export_id(&export.workspace, &export.name))
     }
 
-    /// Why a workspace is as it is. A source with no rights of its own asks with the operator's `authorization`.
+    /// Explains a workspace's APIs. A source with no rights of its own uses the operator's `authorization`.
     fn inspect<'a>(
         &'a self,
         name: &'a str,
@@ -70,14 +70,14 @@ pub trait Source: Send + Sync {
         })
     }
 
-    /// For the operator.
+    /// The status API's message for an unknown name.
     fn why_unknown(&self, name: &str) -> String {
         format!("there is no workspace {name:?}")
     }
 }
 
 pub struct Inspection {
-    /// `None` if it is there, but its APIs are not known.
+    /// `None` if the workspace exists, but its APIs are not known.
     pub workspace: Option<Arc<Workspace>>,
     pub explanation: Explanation,
 }

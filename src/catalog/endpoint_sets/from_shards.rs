@@ -13,9 +13,9 @@ use crate::catalog::table::FeedState;
 use crate::model::path::Name;
 use crate::model::target::Target;
 
-/// What tells whether a shard has a consumer.
+/// The kinds that must be current to know whether a shard has a consumer.
 const CONSUMER_KINDS: [Kind; 2] = [Kind::LogicalCluster, Kind::Binding];
-/// What tells whether a name is a workspace's or an export's.
+/// The kinds that must be current to know that a workspace or an export does not exist.
 const NAME_KINDS: [Kind; 4] = [Kind::LogicalCluster, Kind::Binding, Kind::Workspace, Kind::Export];
 
 pub struct Shards<'a> {
@@ -82,7 +82,7 @@ impl<'a> Shards<'a> {
         stale.or_else(|| self.routing.unreadable_shard.clone()).or_else(orphan)
     }
 
-    /// A shard that is known to have a consumer is asked anyway, and answers for all of its own.
+    /// Checks only the shards with no known consumer, because the others get the request anyway.
     fn unknown_consumers(&self, placement: &Placement) -> Option<String> {
         let mut others = self.names().filter(|shard| !placement.shards.contains_key(&Some(Name::clone(shard))));
         others.find_map(|shard| self.not_current(shard, &CONSUMER_KINDS))
@@ -102,8 +102,8 @@ impl<'a> Shards<'a> {
         })
     }
 
-    /// For a kcp whose Workspaces do not name their shard: a deleted Shard's URL stays in the slice, and its Workspaces
-    /// lead nowhere. Either alone proves nothing, as a slice lags behind a Shard's new URL.
+    /// Detects a deleted Shard in a kcp whose Workspaces do not name their shard: its URL stays in the slice, and its
+    /// Workspaces point to no known cluster. Both must hold, because a slice also lags when a Shard changes its URL.
     fn removed_shard(&self, export: &ExportId, placement: &Placement, urls: &[Arc<Target>]) -> Option<String> {
         if let Some(shard) = placement.shards.keys().flatten().find(|name| !self.routing.shards.contains_key(*name)) {
             return Some(format!("there are consumers on shard {shard:?}, which has no Shard object"));
@@ -121,7 +121,7 @@ impl<'a> Shards<'a> {
     }
 }
 
-/// A Workspace's shard annotation is its tenant's to write, so it counts only if no known shard has the cluster.
+/// A tenant can write a Workspace's shard annotation, so it counts only if no known shard has the cluster.
 pub fn workspace_on_unknown_shard(lookup: ObjectLookup) -> Option<Name> {
     let routing = lookup.catalog.routing();
     let entries = lookup.table.cluster_paths().flat_map(|(_, entries)| entries);

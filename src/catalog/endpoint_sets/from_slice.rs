@@ -1,4 +1,4 @@
-//! With one export, only the provider's slice, or else the export's status, tells the endpoints.
+//! When one export is served, its endpoints come from the provider's slice, or else from the export's status.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -15,27 +15,26 @@ type Urls = Vec<Arc<Target>>;
 #[derive(Clone)]
 pub struct SliceRef {
     pub name: Name,
-    /// The operator named the slice itself, and so means its Partition too. Otherwise, the export was named.
+    /// The operator named the slice rather than the export, and so accepts that it may list only a Partition.
     pub is_explicit: bool,
 }
 
 pub struct ProviderSlice {
     reference: SliceRef,
-    /// When the slice was created, which tells it from one that had its name.
+    /// The slice's creation time, which changes if the slice is deleted and created again.
     created: Option<u32>,
     last_urls: Urls,
-    /// The endpoints from before the slice was deleted or became invalid. Each shard puts its own URL back, so a
-    /// slice is valid again before it is complete again.
+    /// The endpoints from before the slice was deleted or became invalid. Each shard adds its own URL back, so a slice
+    /// can be valid while it still lacks some.
     awaited: Urls,
 }
 
-/// What the provider's objects say of the endpoints.
 enum Listing {
     Valid {
         urls: Urls,
         from: Kind,
     },
-    /// kcp has not looked at the slice yet.
+    /// kcp has not reconciled the slice yet.
     New,
     Invalid(String),
 }
@@ -45,7 +44,7 @@ impl ProviderSlice {
         Self { reference, created: None, last_urls: Vec::new(), awaited: Vec::new() }
     }
 
-    /// `migrating` are the consumers that two endpoints show.
+    /// `migrating` are the consumers that appear at two endpoints.
     pub fn endpoint_set(&mut self, table: &Table, export: Option<&Export>, migrating: &BTreeSet<Name>) -> EndpointSet {
         let name = &self.reference.name;
         let created = table.find(&PROVIDER, Kind::Slice, name).first().map(|entry| entry.created);
@@ -107,7 +106,7 @@ impl ProviderSlice {
         }
     }
 
-    /// The `resources` that kcp has refused to every consumer at one of `urls`.
+    /// Each pair of an endpoint and a resource that none of the endpoint's consumers has bound.
     pub fn unbound(table: &Table, urls: &Urls, resources: &[Revision]) -> Vec<(Arc<Target>, String)> {
         let mut unbound = Vec::new();
         for url in urls.iter().filter(|url| are_consumers_current(table, url)) {
@@ -122,7 +121,7 @@ impl ProviderSlice {
         unbound
     }
 
-    /// Why a consumer that no endpoint has shown may exist anyway.
+    /// Why the store may lack some consumers.
     pub fn outage(table: &Table, set: &EndpointSet) -> Option<String> {
         if let Some(Gap::Unknown(cause)) = &set.gap {
             return Some(cause.clone());
@@ -141,7 +140,7 @@ fn are_consumers_current(table: &Table, url: &Arc<Target>) -> bool {
     table.feeds().any(|feed| feed.endpoint.as_ref() == Some(url) && feed.is_current())
 }
 
-/// If `listed` show all of its consumers, it is only the former URL of one of their shards.
+/// False if all consumers of `url` also appear at `listed`. Then `url` is only a former URL of a listed shard.
 fn may_have_other_consumers(table: &Table, url: &Arc<Target>, listed: &Urls) -> bool {
     let is_at =
         |entry: &Entry, urls: &[Arc<Target>]| entry.object.body.endpoint().is_some_and(|url| urls.contains(url));

@@ -1,7 +1,7 @@
-//! Which endpoints together have the objects of all of an export's consumers, or why that is not known.
+//! Works out which endpoints together serve all of an export's consumers, or why that is not known.
 //!
-//! A controller takes an object that is missing from a list for deleted. So `*` is answered only from a set that has
-//! no gap. Each set is worked out at the end of a commit, so that a request never sees one that is half changed.
+//! A controller treats an object that is missing from a list as deleted, so `*` is answered only from a set with no
+//! gap. Sets are computed at the end of a commit, so a request never sees a half-updated one.
 
 mod from_shards;
 mod from_slice;
@@ -16,7 +16,7 @@ use super::lookup::ObjectLookup;
 use super::object::SourceKind;
 use super::routing::{Endpoints, ExportId, Routing};
 
-/// For a store of whole workspaces. Unless `affects_all`, only exports whose consumers have moved are looked at.
+/// For a store of whole workspaces. Unless `affects_all`, it updates only the exports whose consumers have moved.
 pub(super) fn publish(lookup: ObjectLookup, affects_all: bool, has_orphan: bool) {
     let catalog = lookup.catalog;
     let mut exports = catalog.exports.take_changed();

@@ -1,4 +1,4 @@
-//! The bodies of Services, EndpointSlices and Endpoints.
+//! Reads Services, EndpointSlices and Endpoints.
 
 use std::net::IpAddr;
 
@@ -70,7 +70,7 @@ pub fn endpoint_slice(envelope: &Envelope, json: &str) -> anyhow::Result<Option<
     let ports = ports(slice.ports);
     let mut backends = Vec::new();
     for Endpoint { addresses, conditions } in slice.endpoints.into_iter().flatten() {
-        // Further addresses of one endpoint have no meaning.
+        // Kubernetes uses only the first address of an endpoint.
         let Some(first) = addresses.first() else { continue };
         let address = first.parse().map_err(|_| anyhow!("endpoints: {first:?} is no IP address"))?;
         let ready = conditions.ready.unwrap_or(true);

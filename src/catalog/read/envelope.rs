@@ -1,4 +1,4 @@
-//! What all Kubernetes objects have in common, and how a fault in one is named.
+//! Parses the fields that all Kubernetes objects have, with errors that name the field.
 
 use std::borrow::Cow;
 
@@ -10,7 +10,7 @@ use serde_json::value::RawValue;
 use crate::model::discovery::null_as_default;
 use crate::model::path::{self, Name, PATH_RULE};
 
-/// An object with its parts unparsed, so that a fault in one cannot hide which object it is.
+/// An object with `spec` and `status` unparsed, so that its name is known even if they are invalid.
 #[derive(Deserialize)]
 pub struct Envelope<'a> {
     #[serde(default, borrow, deserialize_with = "null_as_default")]

@@ -1,4 +1,4 @@
-//! The bodies of CRDs and of kcp's objects, in every version from 0.27 on.
+//! Reads CRDs and kcp's objects, in every version from kcp 0.27 on.
 
 use std::sync::{Arc, LazyLock};
 
@@ -54,7 +54,7 @@ pub fn definition(envelope: &Envelope, kind: Kind, source_kind: SourceKind) -> a
     if envelope.metadata.deletion_timestamp.is_some() && kind == Kind::Crd {
         api.verbs = Verbs::Terminating;
     }
-    // kcp publishes none, so on demand cannot know them, and a mirror must say the same.
+    // kcp does not publish selectable fields, and a mirror must give the same documents as the on-demand source.
     if source_kind == SourceKind::Kcp {
         for version in &mut api.versions {
             version.selectable_fields.clear();
@@ -62,7 +62,7 @@ pub fn definition(envelope: &Envelope, kind: Kind, source_kind: SourceKind) -> a
     }
     match flaw {
         Some(flaw) if source_kind == SourceKind::Manifests => bail!("{flaw}"),
-        // A live server has the resource whatever its schema, so clients must be able to find it.
+        // A live server serves the resource even with an invalid schema, so clients must be able to find it.
         flaw => Ok(ObjectData::Definition { api: api.intern(), flaw: flaw.map(Name::from) }),
     }
 }
@@ -86,7 +86,7 @@ pub fn workspace(
     if source_kind == SourceKind::Manifests {
         return Ok(Some(ObjectData::Link { cluster, shard: shard() }));
     }
-    // Requests for a path that is not linked, a mount's for one, are left to kcp.
+    // Without a link, as for a mount, requests for the path go to kcp.
     let is_served = !matches!(envelope.status::<Status>()?.phase.as_deref(), Some("Scheduling" | "Unavailable"));
     let metadata = &envelope.metadata;
     let shard = metadata.annotations.shard.as_ref().filter(|_| metadata.deletion_timestamp.is_none());
@@ -242,7 +242,7 @@ pub fn export(envelope: &Envelope, source_kind: SourceKind) -> anyhow::Result<Ob
         claims: spec.permission_claims.into_iter().flatten().map(claim).collect(),
         identity: identity(status.identity_hash),
         endpoints: match endpoints(status.virtual_workspaces, "status.virtualWorkspaces") {
-            // Otherwise the last good version of a live export would stay, with endpoints that are out of date.
+            // An error would keep the last good version of a live export, with endpoints that are out of date.
             Err(_) if source_kind != SourceKind::Manifests => Vec::new(),
             endpoints => endpoints?,
         },
@@ -323,7 +323,7 @@ impl Conditions {
         types.iter().find_map(failed).map(Condition::describe)
     }
 
-    /// The first that is false or unknown, with its type.
+    /// Describes the first condition that is false or unknown.
     fn first_not_true(&self) -> Option<String> {
         let condition = self.0.iter().find(|condition| condition.status != "True")?;
         Some(format!("its condition {} is not true ({})", excerpt(&condition.r#type), condition.describe()))

@@ -1,4 +1,4 @@
-//! Reads the JSON of one Kubernetes object into what the catalog keeps of it, and works out where it belongs.
+//! Parses one Kubernetes object, and works out which workspace it belongs to.
 
 mod addresses;
 mod envelope;
@@ -16,7 +16,7 @@ use crate::model::path::{self, Name, ROOT, SEGMENT_RULE};
 use crate::model::target::Target;
 use crate::util::weak_map::Interner;
 
-/// Why an object from a list across clusters has no home.
+/// The error for an object that was listed across clusters and names no workspace.
 pub const NO_CLUSTER: &str = "it has no kcp.io/cluster annotation";
 
 pub struct ParsedObject {
@@ -29,13 +29,13 @@ pub struct ParsedObject {
     pub implied_link: Option<(Name, Name)>,
 }
 
-/// Where objects come from.
+/// Parses the objects of one file or feed.
 #[derive(Clone)]
 pub struct Reader {
     pub source_kind: SourceKind,
     /// The workspace of an object that names none, or why there is no such workspace.
     pub default_workspace: Result<Name, Arc<str>>,
-    /// No annotation takes an object out of its home. On a plain cluster, they are anybody's to write.
+    /// Ignore kcp's annotations and use the default workspace, because on a plain cluster anybody can write them.
     pub is_one_workspace: bool,
     /// The shard that delivers the objects.
     pub shard: Option<Name>,
@@ -54,7 +54,7 @@ impl Reader {
         }
     }
 
-    /// Fails only if it cannot be told which object `json` is.
+    /// Fails only if the object cannot be identified. Any other error is in [`ParsedObject::object`].
     pub fn read(&self, kind: Kind, json: &str) -> anyhow::Result<ParsedObject> {
         self.read_envelope(kind, &Envelope::of(json)?, json)
     }
@@ -68,7 +68,7 @@ impl Reader {
         };
         let cluster_path = match (&cluster, &path) {
             (Some(cluster), _) => cluster.clone(),
-            // In kcp, a tenant can write some objects' path.
+            // Only manifests can rely on the path alone, because in kcp a tenant can write that annotation.
             (None, Some(path)) if self.source_kind == SourceKind::Manifests => path.clone(),
             (None, _) => self.default_workspace.clone().map_err(|cause| anyhow!(cause))?,
         };
@@ -80,7 +80,7 @@ impl Reader {
             if kind == Kind::LogicalCluster && annotations.path.as_ref().is_none_or(|Text(text)| text.is_empty()) {
                 path = self.default_workspace.clone().ok();
             }
-            // A name with no colon is a cluster's, and says nothing of where the workspace is.
+            // Without a colon it is a cluster name, which gives no position in the tree.
             path = path.filter(|path| path.contains(':'));
             implied_link = path.clone().zip(cluster).filter(|(path, cluster)| path != cluster);
         }

@@ -1,4 +1,4 @@
-//! Makes built-ins of what a survey found, adding the documents that kcp leaves out.
+//! Assembles built-ins from discovered group versions, and adds the documents that kcp leaves out.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -51,7 +51,7 @@ impl BuiltinParts {
         let missing = self.groups.iter().flat_map(keys_of).filter(|key| !self.documents.contains_key(key));
         let borrowed: Vec<_> = missing.filter_map(|key| BUILTINS.documents.get_key_value(&key)).collect();
         if !borrowed.is_empty() {
-            // The server's own ObjectMeta and the like take the place of the embedded ones, so there is one of each.
+            // The server's own shared types, such as ObjectMeta, replace the embedded ones, so there is one of each.
             let own = Builtins::merged(&self.documents).schemas;
             for (key, document) in borrowed {
                 let (mut spec, rest) = document.parse();

@@ -31,7 +31,7 @@ fn is_custom(resource: &ApiResource) -> bool {
     resource.verbs == Verbs::All.names()
 }
 
-/// Those of one that is being deleted are in sorted order, so a built-in or aggregated resource can have them too.
+/// A CRD that is being deleted lists its verbs in sorted order, as built-in and aggregated resources also do.
 pub fn may_be_custom(resource: &ApiResource) -> bool {
     is_custom(resource) || resource.verbs == Verbs::Terminating.names()
 }
@@ -46,7 +46,7 @@ impl DiscoveredVersion {
         }
     }
 
-    /// In bytes, with nothing taken off for what is shared.
+    /// In bytes, counting shared values in full.
     pub fn size(&self) -> usize {
         const BYTES_PER_RESOURCE: usize = 512;
         let resources = self.built_in.as_ref().map_or(0, |version| version.resources.len()) + self.apis.len();
@@ -79,8 +79,8 @@ impl DiscoveredVersion {
 
         let key = group_version_path(group, version);
         let mut discovered = Self { group: group.to_owned(), key, published, ..Self::default() };
-        // A resource that OpenAPI does not know yet, or any more, is a moment from being there or gone.
-        // One whose document is empty is there, and clients must be able to find it.
+        // Skip a resource that is not in the v3 index, as it is just being added or removed. Keep one whose document is
+        // empty, because the server serves it.
         let lacks_document = group.is_empty() || (is_indexed && shapes.is_none());
         let shapes = shapes.unwrap_or_default();
         let names = names_of(resources);

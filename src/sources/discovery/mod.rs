@@ -1,6 +1,8 @@
-//! Surveys one workspace, with as few requests and as little work as what others have shown allows.
+//! Reads a server's APIs from what it publishes: the v3 index, v3 documents and discovery.
 //!
-//! Discovery has no hash, so it is always the workspace's own. What is made of equal discovery and equal documents is shared.
+//! [`ApiDiscovery`] reads a whole workspace at once. Discovery has no hash, so it is always fetched, but workspaces
+//! with equal discovery and documents share the result. A plain cluster polls each group version separately, and so
+//! uses the requests and [`BuiltinParts`] directly.
 
 mod assemble;
 mod group_version;
@@ -31,16 +33,16 @@ use crate::util::build_pool::BuildPool;
 use crate::util::weak_map::WeakMap;
 
 const CONCURRENT_REQUESTS: usize = 8;
-/// Of all schemas and documents of one workspace, in bytes.
+/// The limit on all schemas and documents of one workspace.
 const MAX_WORKSPACE_BYTES: usize = 256 << 20;
 
-/// Which of a server's APIs are surveyed.
+/// Which of a server's APIs to read.
 #[derive(Clone, Copy, PartialEq)]
 pub enum ApiFilter {
     All,
-    /// All but the group versions that fail, as those of an aggregated server that is down do.
+    /// Skips the group versions that fail, such as those of an aggregated server that is down.
     Available,
-    /// Custom resources are known from their definitions.
+    /// Skips custom resources, for a source that has their definitions.
     BuiltIn,
 }
 
@@ -49,7 +51,7 @@ pub struct DiscoveryRequest<'a, F> {
     pub server: &'a F,
     pub index: &'a Index,
     pub filter: ApiFilter,
-    /// From this workspace's last survey.
+    /// The result of this workspace's last discovery.
     pub previous: &'a [Arc<DiscoveredVersion>],
 }
 
@@ -62,17 +64,17 @@ impl<F> DiscoveryRequest<'_, F> {
 pub struct DiscoveredApis {
     pub builtins: Arc<Builtins>,
     pub apis: Vec<Arc<Api>>,
-    /// While they are held, no survey fetches or reads their documents again.
+    /// As long as these are held, their documents are not fetched or parsed again.
     pub versions: Vec<Arc<DiscoveredVersion>>,
-    /// Discovery names a resource that the index did not cover, so the index may have been a moment too old.
+    /// Discovery lists a resource that the index lacks, so the index may have been slightly out of date.
     pub index_lags: bool,
-    /// The group versions that have failed, where the extent allows for that.
+    /// The group versions that failed, if the filter allows skipping them.
     pub skipped: Vec<String>,
 }
 
 pub struct ApiDiscovery {
     documents: V3Documents,
-    /// By the identities of a document and of discovery.
+    /// By the digests of a version's document and of its discovery.
     versions: WeakMap<(Option<Digest>, Digest), DiscoveredVersion>,
     builtins: BuiltinsCache,
     build_pool: Arc<BuildPool>,
@@ -242,7 +244,7 @@ impl ApiDiscovery {
     }
 }
 
-/// Keeps nothing for a later survey.
+/// Reads a server once, with no cache that outlives the call.
 pub async fn discover_once(
     server: &impl Fetch,
     filter: ApiFilter,
@@ -264,7 +266,7 @@ fn add_within_limit(size: &mut usize, more: usize) -> Result<(), Failure> {
     Ok(())
 }
 
-/// Custom resources come in any order, which then shows nowhere.
+/// Servers list custom resources in any order, and the order affects no document, so they are sorted.
 fn discovery_digest(key: &str, resources: &[ApiResource]) -> Digest {
     let mut resources = Vec::from_iter(resources);
     if !key.starts_with("api/")
@@ -275,7 +277,7 @@ fn discovery_digest(key: &str, resources: &[ApiResource]) -> Digest {
     Digest::of(&(key, resources))
 }
 
-/// The documents of `/version`, `/apis/<group>` and the like, which no group version names.
+/// Whether the key is that of `/version`, `/apis/<group>` or the like, rather than a group version's.
 fn is_root_document(key: &str) -> bool {
     !matches!(key.split('/').collect::<Vec<_>>().as_slice(), ["api", _] | ["apis", _, _])
 }

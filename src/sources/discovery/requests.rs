@@ -1,4 +1,4 @@
-//! Reads a server's discovery.
+//! Fetches and parses a server's v3 index, its discovery and single v3 documents.
 
 use std::collections::{BTreeMap, HashSet};
 
@@ -12,7 +12,6 @@ use crate::model::digest::Digest;
 use crate::model::discovery::{ApiResource, null_as_default};
 use crate::net::fetch::{Answer, Failure, Fetch, json, parse, successful};
 
-/// A workspace's v3 index.
 #[derive(Clone, Default)]
 pub struct Index {
     pub hashes: BTreeMap<String, String>,
@@ -21,7 +20,7 @@ pub struct Index {
 }
 
 impl Index {
-    /// `None` if it still has the ETag `known`.
+    /// `None` if the index still has `known_etag`.
     pub async fn fetch(server: &impl Fetch, known_etag: Option<&HeaderValue>) -> Result<Option<Self>, Failure> {
         #[derive(Deserialize)]
         struct Listing {
@@ -38,7 +37,7 @@ impl Index {
             link.url.split(['?', '&']).find_map(|pair| pair.strip_prefix("hash=")).unwrap_or_default().to_owned()
         };
         let listing: Listing = parse("/openapi/v3", answer.body())?;
-        // A copy, as the original would keep the buffer that it was read into alive for as long as the workspace is known.
+        // Copied, because the original would keep its whole read buffer alive while the workspace is cached.
         let etag = answer.headers().get(ETAG).and_then(|etag| HeaderValue::from_bytes(etag.as_bytes()).ok());
         let hashes: BTreeMap<_, _> = listing.paths.into_iter().map(|(key, link)| (key, hash(link))).collect();
         Ok(Some(Self { digest: Digest::of(&hashes), hashes, etag }))
@@ -89,7 +88,8 @@ pub async fn resources(server: &impl Fetch, key: &str) -> Result<Option<Vec<ApiR
     }
 }
 
-/// `None` if it still has `etag`. No hash is sent: the index's can be a minute behind the server's, which would redirect.
+/// `None` if the document still has `etag`. This sends no hash, because a cluster's index can lag by a minute, and the
+/// server redirects an old hash.
 pub async fn read_document(
     server: &impl Fetch,
     key: &str,

@@ -1,6 +1,6 @@
-//! The v3 documents of `/apis`, `/version` and the like, as Kubernetes itself has them.
+//! Fetches Kubernetes' own v3 documents for `/apis`, `/version` and the like.
 //!
-//! Aggregated servers publish these too, and for each request the cluster picks one of them all at random.
+//! Aggregated servers publish these too, and the cluster answers each request with a random server's.
 
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
@@ -15,23 +15,23 @@ use crate::model::builtins::Published;
 use crate::model::digest::Digest;
 use crate::net::fetch::{self, Fetch};
 
-/// Kubernetes' own can come up as rarely as one time in eight.
+/// Kubernetes' own document can come as rarely as one time in eight.
 const MAX_TRIES: usize = 64;
 const CONCURRENT_TRIES: usize = 16;
 const TIMEOUT: Duration = Duration::from_secs(1);
-/// For one that no try has brought.
+/// The wait after all tries for a document have failed.
 const RETRY_INTERVAL: Duration = Duration::from_secs(15);
 
 #[derive(Default)]
 pub struct RootDocuments {
-    /// They change only with the server's release.
+    /// The documents change only with the server's release.
     release: Digest,
     documents: BTreeMap<String, Published>,
     last_try: Option<Instant>,
 }
 
 impl RootDocuments {
-    /// `core` is the document of `api/v1`, whose `info` tells Kubernetes' documents from others.
+    /// `core` is the document of `api/v1`. Kubernetes' own documents have the same `info` as that.
     pub async fn read(
         &mut self,
         server: &impl Fetch,
@@ -57,7 +57,7 @@ impl RootDocuments {
     }
 }
 
-/// Another server's, if Kubernetes has none.
+/// Falls back to an aggregated server's document if no try gets Kubernetes' own.
 async fn read_kubernetes_document(server: &impl Fetch, key: &str, kubernetes_info: &Value) -> Option<Published> {
     let first = stream::once(try_once(server, key));
     let others = stream::repeat_with(|| try_once(server, key)).take(MAX_TRIES - 1).buffer_unordered(CONCURRENT_TRIES);

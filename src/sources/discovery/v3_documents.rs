@@ -1,6 +1,7 @@
-//! Fetches v3 documents, and shares among workspaces those that are what their hash says.
+//! Fetches v3 documents by hash, and caches them.
 //!
-//! An index is its tenant's to write, as a mount can lead anywhere. kcp's hash is the SHA-512 of the document.
+//! A tenant controls its index, because a mount can lead to any server. So workspaces share a document only if its hash
+//! is really its SHA-512, as kcp's hashes are.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -19,25 +20,24 @@ use crate::util::budget::Owner;
 use crate::util::build_pool::BuildPool;
 use crate::util::weak_map::WeakMap;
 
-/// How long after its start one workspace's fetch is waited for by others, whose own server may be quicker.
+/// How long other workspaces wait for a fetch of the same document before they ask their own server.
 const SHARED_FETCH_TIMEOUT: Duration = Duration::from_millis(500);
 
-/// A v3 document, as it is kept.
 #[derive(Clone)]
 pub enum V3Content {
     BuiltIn(Published),
     Custom(Arc<Shapes>),
 }
 
-/// What one workspace's index says of one document.
+/// One entry of a workspace's v3 index.
 pub struct Link<'a> {
     pub workspace: &'a str,
     pub key: &'a str,
-    /// Empty if it says none.
+    /// Empty if the index gives no hash.
     pub hash: &'a str,
 }
 
-/// Who may be given what has been read by a link.
+/// Which workspaces may use a cached document.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Visibility {
     Shared,
@@ -45,7 +45,7 @@ pub enum Visibility {
 }
 
 impl Link<'_> {
-    /// `None` if nothing tells the document's next content from this one.
+    /// The cache key. `None` without a hash, because a change to the document would go unnoticed.
     pub fn identity(&self, visibility: Visibility) -> Option<Digest> {
         let workspace = (visibility == Visibility::OwnWorkspace).then_some(self.workspace);
         (!self.hash.is_empty()).then(|| Digest::of(&(workspace, self.key, self.hash)))
@@ -77,7 +77,7 @@ impl V3Documents {
         Self { cache, in_flight: WeakMap::default(), build_pool }
     }
 
-    /// `None` if the server answers with nothing, as kcp does for what it lists but lacks.
+    /// `None` if the body is empty, which kcp sends for a document that it lists but lacks.
     pub async fn get(&self, link: &Link<'_>, server: &impl Fetch) -> Result<Option<(V3Content, Visibility)>, Failure> {
         if let Some(cached) = self.cached(link) {
             return Ok(Some(cached));

@@ -1,4 +1,4 @@
-//! Takes a store's built-in APIs and `/version` from its server, and again when they change.
+//! Polls a server for its built-in APIs and `/version`, and keeps them current in a store.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -15,19 +15,19 @@ use crate::sources::shared_store::SharedStore;
 const POLL_INTERVAL: Duration = Duration::from_secs(2);
 
 pub trait BuiltinsReader: Send + 'static {
-    /// `None` if they are as they were.
+    /// `None` if they have not changed.
     fn read(&mut self) -> impl Future<Output = Result<Option<Arc<Builtins>>, Failure>> + Send;
 
-    /// What the last reading had to do without.
+    /// Why the last read, although it succeeded, lacks some APIs.
     fn partial_failure(&self) -> Option<Failure>;
 
-    /// Ends when it is worth reading again before the time.
+    /// Returns when there is a reason to read again before the next poll.
     fn changed(&mut self) -> impl Future<Output = ()> + Send {
         std::future::pending()
     }
 }
 
-/// Returns once the store has them.
+/// Returns once the store has the built-ins, and keeps polling in the background.
 pub async fn follow(reader: impl BuiltinsReader, store: SharedStore, health: &Arc<Health>) -> anyhow::Result<()> {
     let reader = Mutex::new(reader);
     let first = retry_transient(health, || async { refresh(&mut *reader.lock().await, &store).await }).await;

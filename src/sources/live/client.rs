@@ -1,4 +1,4 @@
-//! Requests with specgate's own credentials, which no caller's request ever carries.
+//! A client with specgate's own credentials. Callers' requests never use it.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -30,7 +30,7 @@ pub struct KubeClient {
     /// Certificates that are trusted besides the kubeconfig's.
     extra_roots: Option<PathBuf>,
     plugin: Plugin,
-    /// Its answers may be an aggregated server's, whose 401 says nothing of the credentials.
+    /// Responses may come from an aggregated server, whose 401 does not mean that the credentials are bad.
     is_relayed: bool,
     /// Dropped when a request fails, so that rotated tokens and certificates are read anew.
     inner: Arc<Mutex<Option<Inner>>>,
@@ -70,7 +70,7 @@ impl KubeClient {
         })
     }
 
-    /// A load opens many, and each keeps the buffer of its largest answer.
+    /// Loading opens many connections, and each keeps a buffer as large as its largest response.
     pub async fn close_idle_connections(&self) {
         *self.inner.lock().await = None;
     }
@@ -84,7 +84,7 @@ impl KubeClient {
         Self { url, inner: Arc::default(), ..self.clone() }
     }
 
-    /// For what the server may pass on to an aggregated one.
+    /// A client for requests that the server may proxy to an aggregated server.
     pub fn relayed(&self) -> Self {
         Self { is_relayed: true, ..self.clone() }
     }
@@ -147,7 +147,7 @@ impl KubeClient {
         let response =
             tokio::time::timeout(TIMEOUT, self.send(request)).await.unwrap_or_else(|elapsed| Err(elapsed.into()));
         let has_failed = !response.as_ref().is_ok_and(|response| !self.refuses_credentials(response));
-        // Whoever holds the lock is building a new one already.
+        // If the lock is taken, its holder is already building a new client.
         if has_failed && let Ok(mut cached) = self.inner.try_lock() {
             *cached = None;
         }

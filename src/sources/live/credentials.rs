@@ -18,14 +18,14 @@ use crate::net::tls;
 use crate::net::tls::client::{ClusterSettings, Trust};
 use crate::net::tls::forward_proxy::ForwardProxy;
 
-/// Where a context is read from, each time that it is needed.
+/// A kubeconfig context, which is read again each time that it is needed.
 #[derive(Clone)]
 pub struct Credentials {
     origin: Origin,
-    /// As first read, so that `kubectl config use-context` never sends one cluster's credentials to another.
+    /// Fixed at the first read, so that `kubectl config use-context` never sends one cluster's credentials to another.
     context: Arc<OnceLock<String>>,
     server: Arc<OnceLock<Target>>,
-    /// They are used for seconds, so nothing has to be refreshed.
+    /// The command runs for only seconds, so no token has to be refreshed.
     is_short_lived: bool,
 }
 
@@ -45,7 +45,7 @@ pub(super) struct Loaded {
 }
 
 impl Credentials {
-    /// In place of a file, it stands for the pod's service account.
+    /// Given in place of a file name, this selects the pod's service account.
     pub const IN_CLUSTER: &'static str = "in-cluster";
 
     pub fn new(file: PathBuf, context: Option<String>) -> Self {
@@ -126,7 +126,7 @@ impl Credentials {
         Ok(user)
     }
 
-    /// A refresh can use up the refresh token, and specgate does not write to the kubeconfig that kubectl needs it in.
+    /// Never refreshes: that can invalidate the refresh token, and specgate does not write a new one to the kubeconfig.
     fn token_of(&self, AuthProviderConfig { name, mut config, .. }: AuthProviderConfig) -> anyhow::Result<String> {
         ensure!(name == "oidc", "auth-provider {name:?} is not supported, as in kubectl: use an exec plugin");
         let needs_no_refresh = self.is_short_lived || config.get("refresh-token").is_none_or(String::is_empty);
@@ -148,7 +148,7 @@ impl Credentials {
         Ok(server)
     }
 
-    /// Many of kube's errors quote their causes, which are then not said again.
+    /// Many of kube's errors already quote their causes, so repeated text is skipped.
     pub(super) fn unusable(&self, error: anyhow::Error) -> anyhow::Error {
         let mut message = match &self.origin {
             Origin::InCluster => "cannot use the pod's service account".into(),
@@ -163,7 +163,7 @@ impl Credentials {
         anyhow::Error::msg(message)
     }
 
-    /// What the kubeconfig trusts, as it changes, and none of its credentials.
+    /// The kubeconfig's TLS trust without its credentials. It is reloaded when the files change.
     pub fn trust(&self, settings: tls::client::UpstreamTlsConfig) -> anyhow::Result<Trust> {
         let (listing, loading) = (self.clone(), self.clone());
         Trust::with_cluster(settings, move || listing.trust_files(), move || Ok(loading.load()?.cluster))
@@ -191,7 +191,7 @@ impl Loaded {
     }
 }
 
-/// To kubectl, an empty field is an absent one. kube has made an empty path into the kubeconfig's folder.
+/// kubectl treats an empty field as absent. kube has by now resolved an empty path to the kubeconfig's folder.
 fn without_empty_fields<T: Serialize + DeserializeOwned>(section: &T) -> anyhow::Result<T> {
     const PATHS: [&str; 4] = ["certificate-authority", "client-certificate", "client-key", "tokenFile"];
     let mut fields: serde_json::Map<String, Value> = serde_json::from_value(serde_json::to_value(section)?)?;

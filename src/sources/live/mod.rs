@@ -39,7 +39,7 @@ pub struct Options {
     pub export: Option<ExportRef>,
 }
 
-/// Returns once the source has loaded. Waits for a server that is away, but fails at once if rights are missing.
+/// Returns once the source has loaded. Waits for a server that is down, but fails at once if rights are missing.
 pub async fn start(
     client: KubeClient,
     options: Options,
@@ -77,7 +77,7 @@ async fn is_kcp(client: &KubeClient, base: &KubeClient) -> Result<bool, Failure>
     }
 }
 
-/// With the group versions that did not answer.
+/// Reads once the APIs that a server shows these credentials. Also returns the group versions that did not answer.
 pub async fn snapshot(credentials: Credentials) -> anyhow::Result<(ApiSet, Vec<String>)> {
     const DOCUMENT_BYTES: u64 = 256 << 20;
     let server = KubeClient::open(credentials.short_lived(), None).await?.relayed();

@@ -22,7 +22,7 @@ use crate::util::text;
 
 /// Enough for a person to log in.
 const TIMEOUT: Duration = Duration::from_secs(300);
-/// The pause between runs doubles while what they give does not last.
+/// The wait between runs doubles while the plugin fails or its credentials soon become unusable.
 const MIN_BACKOFF: Duration = Duration::from_secs(1);
 const MAX_BACKOFF: Duration = Duration::from_secs(30);
 
@@ -42,7 +42,7 @@ impl Credential {
         !self.is_rejected.load(Relaxed) && self.expiration_timestamp.is_none_or(|expiry| Timestamp::now() < expiry)
     }
 
-    /// A server has answered it with 401.
+    /// Call this when a server answers the credential with 401.
     pub fn reject(&self) {
         self.is_rejected.store(true, Relaxed);
     }
@@ -76,7 +76,7 @@ pub struct Plugin(Arc<Mutex<Option<LastRun>>>);
 
 impl Plugin {
     pub async fn credential(&self, config: ExecConfig) -> anyhow::Result<Arc<Credential>> {
-        // A task of its own, so that a request that gives up does not end the run that others wait for.
+        // Spawned, so that a cancelled request does not end the run that others wait for.
         let outcome = tokio::spawn(self.clone().reuse_or_run(config)).await?;
         outcome.map_err(anyhow::Error::msg)
     }

@@ -1,4 +1,4 @@
-//! The steps of a start, which waits for a server that is away but not for one that refuses.
+//! Retries with backoff. The start waits for a server that is down, but not for one that refuses a request.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -24,7 +24,7 @@ impl Backoff {
     }
 }
 
-/// Repeats a step until the server answers it, or refuses it for good.
+/// Repeats `step` until it succeeds or fails in a way that a retry cannot fix.
 pub async fn retry_transient<T, F: Future<Output = Result<T, Failure>>>(
     health: &Arc<Health>,
     step: impl Fn() -> F,

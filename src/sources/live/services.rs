@@ -84,7 +84,7 @@ impl ServiceWatcher {
         if named.len() > MAX_SERVICES {
             tracing::warn!("endpoints name {} Services; DNS resolves all but {MAX_SERVICES} of them", named.len());
         }
-        // Those that are followed stay so, whatever is added.
+        // Services that are already watched keep their place within the limit.
         let (watched, new): (Vec<_>, Vec<_>) =
             named.into_iter().partition(|service| self.watched.contains_key(service));
         watched.into_iter().chain(new).take(MAX_SERVICES).chain(self.upstream.iter().filter_map(service_of)).collect()

@@ -28,7 +28,7 @@ use crate::util::text;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 
-/// `user` has no plugin left to run.
+/// The caller must already have run any exec plugin of `user`.
 pub fn client(server: &Target, cluster: ClusterSettings, mut user: AuthInfo) -> anyhow::Result<kube::Client> {
     let tls = cluster.client_config(client_certificate(&user)?)?;
     let name = cluster.server_name(server.host()).to_owned().try_into().context("tls-server-name")?;
@@ -63,7 +63,7 @@ pub fn client(server: &Target, cluster: ClusterSettings, mut user: AuthInfo) -> 
     Ok(kube::Client::new(service, &config.default_namespace))
 }
 
-/// As in kubectl, the file comes first, and the space around its token does not count.
+/// As in kubectl, `tokenFile` wins over `token`, and whitespace around the token is ignored.
 fn token(user: &AuthInfo) -> anyhow::Result<Option<String>> {
     let from_file =
         user.token_file.as_ref().map(|file| text::read(file.as_ref()).with_context(|| format!("tokenFile {file}")));

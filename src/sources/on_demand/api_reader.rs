@@ -1,4 +1,4 @@
-//! Reads each workspace when it is asked for, as the caller. ApiResult its index is also the access check.
+//! Reads a workspace's APIs on request, with the caller's credentials. Reading its v3 index is also the access check.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -19,13 +19,13 @@ use crate::util::build_pool::BuildPool;
 
 /// How long a caller's index counts as current. It covers the burst of requests of one kubectl command.
 const ACCESS_TTL: Duration = Duration::from_millis(400);
-/// How long the upstream's leave counts while the upstream cannot be asked.
+/// How long a caller keeps their access while the upstream does not answer.
 const ACCESS_GRACE_PERIOD: Duration = Duration::from_secs(10);
-/// Short names and categories can change with no trace in the index.
+/// Short names and categories can change without a change to the index.
 const DISCOVERY_TTL: Duration = Duration::from_secs(15);
-/// How long one answer is waited for when there is something else to serve.
+/// The timeout of one request when specgate has something else to serve.
 const SHORT_TIMEOUT: Duration = Duration::from_secs(4);
-/// For reading a workspace, and for that and the check after it. client-go gives up after 32 seconds.
+/// `TOTAL_TIMEOUT` adds the access check that follows a failed read. client-go gives up after 32 seconds.
 const READ_TIMEOUT: Duration = Duration::from_secs(20);
 const TOTAL_TIMEOUT: Duration = Duration::from_secs(28);
 const CACHE_TTL: Duration = Duration::from_secs(120);
@@ -35,22 +35,22 @@ const LOGICAL_CLUSTER: &str = "/apis/core.kcp.io/v1alpha1/logicalclusters/cluste
 
 pub struct ApiRequest<'a> {
     pub name: &'a str,
-    /// Stands for the workspace and the caller's whole identity.
+    /// A digest of the workspace and the caller's whole identity.
     pub caller: Digest,
-    /// The upstream's own answer would do as well, so a slow index is not worth waiting for.
+    /// The upstream can answer discovery itself, so a slow index is not worth waiting for.
     pub is_for_discovery: bool,
 }
 
 pub enum ApiResult {
     Current(Arc<Workspace>),
-    /// The caller is let in, but the workspace's APIs cannot be read now.
+    /// The caller has access, but the workspace's APIs cannot be read now. Has the last good ones, if any.
     Failed(ReadFailure, Option<Arc<Workspace>>),
 }
 
 #[derive(Clone)]
 pub struct ReadFailure {
     pub cause: Arc<str>,
-    /// It has no discovery either, and the caller is let in only because it has lately said so.
+    /// The upstream does not answer `/api` either, and the caller's access comes from the cache.
     pub is_upstream_down: bool,
 }
 
@@ -72,11 +72,11 @@ struct CachedWorkspace {
     workspace: Arc<Workspace>,
     versions: Arc<[Arc<DiscoveredVersion>]>,
     index_digest: Digest,
-    /// Tells it from a workspace that had its path before, or has it later.
+    /// Distinguishes it from an earlier or later workspace at the same path.
     cluster_id: Digest,
     etag: Option<HeaderValue>,
     read_at: Instant,
-    /// Had a resource without a schema, which may have got one since.
+    /// A resource had no schema yet, so the workspace is read again soon.
     is_provisional: bool,
 }
 
@@ -86,11 +86,11 @@ impl CachedWorkspace {
         self.read_at.elapsed() < lifetime
     }
 
-    /// Its part of what it shares. That is weighed again whenever its discovery is read again.
+    /// Its size, with shared values divided among their holders. Each new read weighs it again.
     fn weight(&self) -> u32 {
         const BASE_BYTES: usize = 2048;
         const BYTES_PER_API: usize = 1024;
-        // Besides the workspaces that have it, one thing holds each API: the finding that it came from.
+        // One reference to each API is its `DiscoveredVersion`'s. The others are workspaces'.
         let share_of =
             |api: &Arc<Api>| (api.size() + BYTES_PER_API) / (Arc::strong_count(api) - 1).max(1) + size_of::<usize>();
         let set = &self.workspace.apis.set;
@@ -99,17 +99,16 @@ impl CachedWorkspace {
     }
 }
 
-/// What one caller last heard of one workspace.
+/// The upstream's last decision to let one caller into one workspace.
 #[derive(Clone)]
 struct CachedAccess {
-    /// When the upstream last let them in.
     at: Instant,
-    /// Until then it is not asked again.
+    /// Until then the upstream is not asked again.
     expires_at: Instant,
     read_failure: Option<ReadFailure>,
-    /// The trouble may be only that a request for discovery did not wait long.
+    /// The read may have failed only because discovery uses the short timeout.
     was_short_timeout: bool,
-    /// That of the workspace which the upstream let them into, if it is known.
+    /// Identifies the workspace that the caller was let into, if that is known.
     cluster_id: Option<Digest>,
 }
 
@@ -117,7 +116,7 @@ pub struct ApiReader {
     discovery: ApiDiscovery,
     workspaces: Cache<String, CachedWorkspace>,
     accesses: Cache<Digest, CachedAccess>,
-    /// Of the workspaces whose last reading failed, for the status API.
+    /// By workspace, why its last read failed. The status API shows this.
     failures: Cache<String, ReadFailure>,
     upstream_health: Arc<UpstreamHealth>,
 }
@@ -142,12 +141,12 @@ impl ApiReader {
         self.failures.get(name).await
     }
 
-    /// As anybody last read it.
+    /// The last successful read by any caller.
     pub(super) async fn last_good(&self, name: &str) -> Option<Arc<Workspace>> {
         Some(self.workspaces.get(name).await?.workspace)
     }
 
-    /// What this caller has only just read.
+    /// This caller's cached result, if it has not expired.
     pub async fn recent(&self, request: &ApiRequest<'_>) -> Option<ApiResult> {
         let access = self.accesses.get(&request.caller).await;
         let access = access.filter(|access| Instant::now() < access.expires_at)?;
@@ -163,7 +162,8 @@ impl ApiReader {
         }
     }
 
-    /// Both servers send the caller's identity. `server` is at the workspace, and `upstream` outside any.
+    /// Both clients must send the caller's identity. `server` is at the workspace, and `upstream` outside any
+    /// workspace.
     pub async fn read(
         &self,
         request: &ApiRequest<'_>,
@@ -201,7 +201,8 @@ impl ApiReader {
             }
             Ok(None) => usable.cloned().ok_or_else(|| Failure::other("the index is missing")),
             Err(failure) if failure.status() == Some(StatusCode::FORBIDDEN) && request.is_for_discovery => {
-                // They may be let read discovery alone. That is no admission to what others have read.
+                // The caller may be allowed only discovery, which gives no right to the documents that others have
+                // read.
                 self.accesses.invalidate(&request.caller).await;
                 fetch::body(server, "/api").await?;
                 return Ok(ApiResult::Failed(ReadFailure::new(&failure, false), None));
@@ -263,7 +264,7 @@ impl ApiReader {
             }
         };
         let read_failure = ReadFailure::new(failure, is_upstream_down);
-        // What took long to find out is believed for as long, or every request would wait for it.
+        // Cache a slow result for as long as it took, or every request would wait that long.
         let expires_at = (Instant::now() + asked_at.elapsed().max(ACCESS_TTL)).min(at + ACCESS_GRACE_PERIOD);
         let was_short_timeout = request.is_for_discovery && !is_upstream_down && failure.status().is_none();
         Ok((
@@ -273,7 +274,7 @@ impl ApiReader {
     }
 
     async fn revalidate(&self, name: &str, index: Index, server: &impl Fetch) -> Result<CachedWorkspace, Failure> {
-        // Callers of one workspace take turns, so that it is read once for all of them.
+        // The cache runs one such update at a time for a workspace, so concurrent callers share one read.
         let outcome = self.workspaces.entry_by_ref(name).and_try_compute_with(|current| async move {
             let current = current.map(|entry| entry.into_value());
             if current.as_ref().is_some_and(|current| current.is_usable() && current.index_digest == index.digest) {
@@ -324,7 +325,7 @@ impl ApiReader {
     }
 }
 
-/// A path can be given to a new workspace, but a cluster name cannot. `None` if the caller may not learn the name.
+/// A path can be reused by a new workspace, but a cluster name cannot. `None` if the caller may not read the name.
 async fn read_cluster_id(name: &str, server: &impl Fetch) -> Option<Digest> {
     if !name.contains(':') {
         return Some(Digest::of(&name));
@@ -334,7 +335,7 @@ async fn read_cluster_id(name: &str, server: &impl Fetch) -> Option<Digest> {
     Some(Digest::of(&(metadata["annotations"]["kcp.io/cluster"].as_str()?, &metadata["uid"])))
 }
 
-/// Tells a server that hangs from one whose index is only slow, for which it never ends.
+/// Returns if the server does not answer `/api` either. If only its index is slow, this never returns.
 async fn until_unresponsive(server: &impl Fetch) -> Failure {
     tokio::time::sleep(SHORT_TIMEOUT).await;
     match fetch::within(SHORT_TIMEOUT, fetch::body(server, "/api")).await {

@@ -1,4 +1,4 @@
-//! Tells the status API of a workspace, with no catalog and no rights of specgate's own.
+//! Explains a workspace for the status API, with no catalog and no rights of specgate's own.
 
 use serde::Deserialize;
 use serde_json::value::RawValue;
@@ -40,14 +40,14 @@ pub async fn as_last_read(reader: &ApiReader, name: &str) -> Result<Inspection, 
     Ok(Inspection { workspace, explanation: explanation(problems) })
 }
 
-/// Both servers are as for [`ApiReader::read`].
+/// `server` and `upstream` are as for [`ApiReader::read`].
 pub async fn now(
     reader: &ApiReader,
     name: &str,
     server: &impl Fetch,
     upstream: &impl Fetch,
 ) -> Result<Inspection, Status> {
-    // Like nobody who has asked before, so that the upstream decides.
+    // A random caller has no cached access, so the upstream decides.
     let caller = Digest::of(&fastrand::u128(..).to_string());
     let request = ApiRequest { name, caller, is_for_discovery: false };
     let mut problems = Vec::new();

@@ -35,7 +35,7 @@ struct OnDemand {
 struct Upstream {
     target: Arc<Target>,
     trust: Trust,
-    /// For the requests that no tenant's request has caused.
+    /// For specgate's own requests: probes and the status API.
     proxy: Proxy,
 }
 

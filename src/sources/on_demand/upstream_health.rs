@@ -1,4 +1,4 @@
-//! What is known of an upstream that specgate has no credentials for: whether it answers, and whether it is kcp.
+//! Tracks whether the upstream answers and whether it is kcp, without credentials.
 
 use std::fmt::Display;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -14,7 +14,7 @@ use crate::sources::health::FeedHealth;
 
 const PROBE_INTERVAL: Duration = Duration::from_secs(5);
 const PROBE_INTERVAL_AT_START: Duration = Duration::from_millis(250);
-/// How long finding out what the upstream is may hold back readiness.
+/// How long readiness may wait for the check of whether the upstream is kcp.
 const DETECTION_TIMEOUT: Duration = Duration::from_secs(2);
 const NOT_KCP: &str =
     "--upstream is a plain Kubernetes cluster, which has no workspaces: give its --kubeconfig instead";
@@ -31,7 +31,7 @@ impl UpstreamHealth {
         Self { health, has_answered: false.into(), is_kcp: false.into(), is_plain_cluster: false.into() }
     }
 
-    /// Once ready, always ready: when the upstream is away, other replicas are no better off.
+    /// Stays ready after the first answer, because other replicas can do no better while the upstream is down.
     pub fn readiness(&self) -> Result<(), Status> {
         if self.has_answered.load(Relaxed) {
             return Ok(());
@@ -59,7 +59,7 @@ impl UpstreamHealth {
         self.has_answered.store(true, Relaxed);
     }
 
-    /// Says so if `failure` comes of the upstream being no kcp. `upstream` is at its top, outside any workspace.
+    /// Replaces `failure` by advice if the upstream is a plain cluster. `upstream` must be outside any workspace.
     pub async fn explain(&self, failure: Failure, upstream: &impl Fetch) -> Failure {
         let is_of_an_unknown_path = matches!(failure.status(), Some(StatusCode::FORBIDDEN | StatusCode::NOT_FOUND));
         if !is_of_an_unknown_path || self.is_kcp.load(Relaxed) {
@@ -73,7 +73,7 @@ impl UpstreamHealth {
         Failure::other(NOT_KCP)
     }
 
-    /// `upstream` sends no credentials, so a refusal is as good an answer as any.
+    /// `upstream` sends no credentials, so a 401 or 403 counts as an answer.
     pub async fn keep_probing(&self, upstream: &impl Fetch) {
         loop {
             match upstream.get("/readyz", None).await {
@@ -99,18 +99,19 @@ impl UpstreamHealth {
     }
 }
 
-/// Go and nginx both say so in cleartext.
+/// Go and nginx answer plain HTTP on a TLS port with a 400, and only its text gives the reason.
 fn asks_for_tls(answer: &Answer) -> bool {
     answer.status() == StatusCode::BAD_REQUEST && String::from_utf8_lossy(answer.body()).contains("HTTPS")
 }
 
-/// kcp has none.
+/// kcp has no aggregation layer.
 async fn has_aggregation(upstream: &impl Fetch) -> bool {
     let Ok(list) = fetch::json::<Value>(upstream, "/apis").await else { return false };
     elements(&list["groups"]).iter().any(|group| group["name"] == "apiregistration.k8s.io")
 }
 
-/// It tells anybody its version, but not below `/clusters/root`, where kcp tells anybody at least its health.
+/// A plain cluster serves `/version` anonymously, but nothing below `/clusters/root`. kcp serves at least `livez`
+/// there.
 async fn lacks_root_workspace(upstream: &impl Fetch) -> bool {
     let Ok(version) = fetch::json::<Value>(upstream, "/version").await else { return false };
     if version["gitVersion"].as_str().is_none_or(|name| name.contains("kcp")) {

@@ -1,4 +1,4 @@
-//! All of a cluster's APIs that no CRD defines: Kubernetes' own, and those of aggregated servers.
+//! Keeps current the APIs of a cluster that no CRD defines: Kubernetes' own, and those of aggregated servers.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, LazyLock};
@@ -22,7 +22,7 @@ use crate::sources::shared_store::SharedStore;
 use crate::util::budget::Owner;
 use crate::util::build_pool::BuildPool;
 
-/// One of Kubernetes' own APIs that is missing for longer has been turned off.
+/// If one of Kubernetes' own APIs is missing for longer than this, it counts as turned off.
 const MISSING_API_GRACE_PERIOD: Duration = Duration::from_secs(15);
 
 /// Clusters of one release have equal built-ins.
@@ -38,7 +38,7 @@ pub struct ClusterBuiltins {
     pollers: HashMap<VersionName, VersionPoller>,
     changed: Arc<Notify>,
     roots: RootDocuments,
-    /// `None` until the first reading.
+    /// The digest of the last result. `None` until the first read.
     last: Option<Digest>,
     /// Since when the server has lacked some of Kubernetes' own APIs that it had.
     incomplete_since: Option<Instant>,

@@ -1,4 +1,5 @@
-//! Follows one group version of a cluster, apart from all others: an aggregated server may change, hang or die unannounced.
+//! Polls one group version of a cluster in a task of its own, because an aggregated server can change or hang at any
+//! time.
 
 use std::pin::pin;
 use std::sync::Arc;
@@ -17,12 +18,12 @@ use crate::sources::discovery;
 use crate::sources::live::client::KubeClient;
 
 const POLL_INTERVAL: Duration = Duration::from_secs(1);
-/// A server counts as stale after this silence, or twice its last answer's time if that is longer.
+/// A server is marked stale if it takes longer than this, and longer than twice its last response time.
 const MIN_STALE_TIMEOUT: Duration = Duration::from_millis(2500);
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(20);
 const DOCUMENT_RETRY_INTERVAL: Duration = Duration::from_secs(5);
 
-/// These change only with a restart. A group that is missing here is merely polled in vain.
+/// Kubernetes' own groups change only with a restart. One that this list lacks is just polled needlessly.
 pub fn is_kubernetes_group(group: &str) -> bool {
     match group.strip_suffix(".k8s.io") {
         None => ["", "apps", "autoscaling", "batch", "policy"].contains(&group),
@@ -50,10 +51,10 @@ pub fn is_kubernetes_group(group: &str) -> bool {
     }
 }
 
-/// What the rest of the cluster says of a group version. It is read again when this changes.
+/// What `/version` and the v3 index say about a group version. A change makes the poller read it again.
 #[derive(Clone, PartialEq)]
 pub struct IndexState {
-    /// Of `/version`.
+    /// The digest of `/version`.
     pub release: Digest,
     /// From the v3 index, if that lists it.
     pub hash: Option<String>,
@@ -64,9 +65,9 @@ pub struct IndexState {
 pub struct VersionApis {
     pub resources: Vec<ApiResource>,
     pub document: Option<Published>,
-    /// That of `apis/<group>`.
+    /// The document of `apis/<group>`.
     pub group_document: Option<Published>,
-    /// Its server does not answer, and the rest is as it last was.
+    /// Its server does not answer, and the other fields are from its last response.
     pub is_stale: bool,
 }
 
@@ -76,15 +77,15 @@ impl VersionApis {
     }
 }
 
-/// Both are `None` until the first try.
+/// Both fields are `None` until the first poll.
 #[derive(Default)]
 struct PollResult {
     served: Option<VersionApis>,
-    /// Why Kubernetes itself has not given all of it.
+    /// Why one of Kubernetes' own group versions could not be read completely.
     failure: Option<Failure>,
 }
 
-/// Dropping it ends the following.
+/// Dropping it stops the polling.
 pub struct VersionPoller {
     index_state: watch::Sender<IndexState>,
     key: String,
@@ -93,7 +94,7 @@ pub struct VersionPoller {
 }
 
 impl VersionPoller {
-    /// `news` is notified of each change.
+    /// `changed` is notified of each change.
     pub fn start(
         client: &KubeClient,
         group: &str,
@@ -142,7 +143,8 @@ impl VersionPoller {
         Some(Failure::Other(format!("{}: {}", self.key, report.failure.as_ref()?)))
     }
 
-    /// A refusal, a server that is away, and anything wrong with the core group, which all other documents build on.
+    /// A failure that must stop the start: a 401 or 403, no response, or any failure of the core group, which all other
+    /// documents build on.
     pub fn startup_failure(&self) -> Option<Failure> {
         let failure = self.report.borrow().failure.clone()?;
         (failure.is_denial() || failure.status().is_none() || self.key == "api/v1").then_some(failure)
@@ -156,7 +158,6 @@ enum DocumentState {
     Failed(Instant, Failure),
 }
 
-/// When a group version is read again.
 #[derive(PartialEq)]
 enum NextPoll {
     AfterInterval,
@@ -193,7 +194,7 @@ impl PollTask {
         let resources = match self.read_resources(&stale).await {
             Ok(resources) => resources,
             Err(failure) => {
-                // With no answer from Kubernetes itself, nothing is known of this version in particular.
+                // If Kubernetes itself does not respond, that says nothing about this version in particular.
                 let is_stale = self.is_aggregated || failure.is_unavailable();
                 self.report(is_stale.then_some(stale), Some(failure));
                 return NextPoll::AfterInterval;
@@ -203,7 +204,7 @@ impl PollTask {
             let is_first = self.served.resources.is_empty();
             self.served.resources = resources;
             self.documents = DocumentState::Outdated;
-            // It may be a CRD's whose coming or going the watch has yet to show.
+            // It may belong to a CRD that the watch has not reported as added or removed yet.
             if is_first && self.served.looks_custom() {
                 return NextPoll::AfterInterval;
             }
@@ -263,7 +264,7 @@ impl PollTask {
         Ok(etag)
     }
 
-    /// An aggregated server that is slow holds nothing back: `meanwhile` is reported, and its answer is still taken.
+    /// If an aggregated server is slow, reports `meanwhile` so that nothing waits for it, and then keeps waiting.
     async fn reporting_if_slow<T>(
         &self,
         meanwhile: &VersionApis,
@@ -280,7 +281,7 @@ impl PollTask {
         fetch::within(REQUEST_TIMEOUT, step).await
     }
 
-    /// Without `served`, the last stays. An aggregated server's failure is the cluster's to report.
+    /// Without `served`, the last value stays. An aggregated server's failure is dropped, as the cluster reports that.
     fn report(&self, served: Option<VersionApis>, failure: Option<Failure>) {
         let has_changed = served.is_some() && served != self.reported.borrow().served;
         self.reported.send_modify(|report| {

@@ -1,4 +1,4 @@
-//! One of many clusters. It loads by itself, and tries again for as long as it fails.
+//! The cluster of one kubeconfig context. It loads independently, and retries until it succeeds.
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
@@ -22,9 +22,9 @@ use crate::sources::live::retry::Backoff;
 use crate::sources::scope::{Addressing, ApiServer, Destination, ResourceName, Scope, Upstreams};
 use crate::sources::shared_store::SharedStore;
 
-/// A cluster that has not answered by then holds up the start no longer.
+/// How long the start waits for a cluster's first response.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
-/// The same for one that answers, but has not loaded.
+/// How long the start waits for a cluster that responds to load.
 pub const LOAD_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub struct ContextCluster {
@@ -36,7 +36,7 @@ pub struct ContextCluster {
     is_loaded: AtomicBool,
     /// Why it has not loaded.
     pub loading: FeedHealth,
-    /// Cancelled once it has loaded, or has turned out to be away.
+    /// Cancelled once it has loaded, failed or timed out.
     pub ready_or_down: CancellationToken,
 }
 
@@ -45,7 +45,7 @@ struct Server {
     trust: Trust,
 }
 
-/// What all members load with.
+/// Shared by all clusters.
 pub struct Loader {
     pub tls: tls::client::UpstreamTlsConfig,
     /// Loading takes far more memory than is kept, so only a few load at once.
@@ -87,7 +87,7 @@ impl ContextCluster {
         self.ready_or_down.cancel();
     }
 
-    /// `kept` lasts over all tries, so that a credential plugin does not run for each.
+    /// `cached_client` is reused across retries, so that a credential plugin does not run for each.
     async fn load(
         &self,
         credentials: &Credentials,
@@ -120,7 +120,7 @@ impl ContextCluster {
         Ok(client)
     }
 
-    /// If `step` takes longer than `patience`, it goes on, but holds neither the start nor `held` any more.
+    /// If `step` takes longer than `timeout`, releases `permit` and lets the start go on while `step` finishes.
     async fn stop_blocking_after<T>(&self, timeout: Duration, step: impl Future<Output = T>, permit: impl Sized) -> T {
         let mut step = std::pin::pin!(step);
         if let Ok(outcome) = tokio::time::timeout(timeout, step.as_mut()).await {

@@ -1,4 +1,4 @@
-//! Gives a kubeconfig's contexts their workspaces.
+//! Maps a kubeconfig's contexts to workspace names.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -16,7 +16,7 @@ pub struct Contexts {
 }
 
 impl Contexts {
-    /// With none `wanted`, all of the file's.
+    /// If `wanted` is empty, takes all contexts of the file.
     pub fn read(file: PathBuf, wanted: &[String]) -> anyhow::Result<Self> {
         let kubeconfig = read_kubeconfig(&file)?;
         let all: Vec<String> = kubeconfig.contexts.into_iter().map(|context| context.name).collect();
@@ -34,7 +34,7 @@ impl Contexts {
         Ok(Self { file, by_workspace, current: kubeconfig.current_context })
     }
 
-    /// That of the current context comes first.
+    /// The current context's workspace comes first.
     pub fn workspaces(&self) -> Vec<Name> {
         let mut workspaces: Vec<Name> = self.by_workspace.keys().cloned().collect();
         workspaces.sort_by_key(|workspace| self.by_workspace.get(workspace) != self.current.as_ref());

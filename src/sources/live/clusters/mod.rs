@@ -28,7 +28,7 @@ struct Clusters {
     clusters: BTreeMap<Name, Arc<ContextCluster>>,
 }
 
-/// Returns once each cluster has loaded, or has turned out to be away.
+/// Returns once each cluster has loaded, failed or timed out.
 pub async fn start(contexts: &Contexts, tls: tls::client::UpstreamTlsConfig, health: &Arc<Health>) -> Box<dyn Source> {
     let loader = Arc::new(Loader { tls, permits: Semaphore::new(MAX_CONCURRENT_LOADS) });
     let start =
@@ -38,7 +38,7 @@ pub async fn start(contexts: &Contexts, tls: tls::client::UpstreamTlsConfig, hea
     Box::new(Clusters { clusters })
 }
 
-/// Or until none has loaded for a turn's time, so that clusters which hang do not add up.
+/// Also returns if no cluster loads for `LOAD_TIMEOUT`, so that the timeouts of hanging clusters do not add up.
 async fn until_ready_or_down(clusters: &BTreeMap<Name, Arc<ContextCluster>>) {
     let has_loaded = async |cluster: &Arc<ContextCluster>| {
         cluster.ready_or_down.cancelled().await;
@@ -86,7 +86,7 @@ impl Source for Clusters {
     }
 }
 
-/// For a name that is no cluster's. Nobody is asked, as a caller's credentials go only to the cluster in the path.
+/// Used for an unknown name. No server is asked, because a caller's credentials go only to the cluster in the path.
 impl Upstreams for Clusters {
     fn authorizers(&self, _: &Scope) -> Vec<ApiServer<'_>> {
         Vec::new()

@@ -1,4 +1,4 @@
-//! What an export's endpoints serve besides its own resources: those that it claims, and its bindings, read-only.
+//! Reads what an export's endpoints serve besides its own resources: claimed resources, and APIBindings, read-only.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -20,7 +20,7 @@ const DISCOVERY_TIMEOUT: Duration = Duration::from_secs(5);
 /// A group and a plural.
 pub type ClaimedResource = (String, String);
 
-/// What an endpoint says that the provider's objects do not.
+/// What only an endpoint's discovery shows, and the provider's objects do not.
 struct Discovered {
     version: Value,
     /// Claimed resources that are not built in.
@@ -54,7 +54,7 @@ impl EndpointApis {
         }
     }
 
-    /// The built-in and the custom APIs, by the first of `servers` that answers.
+    /// Returns the built-in and the custom APIs, from the first of `servers` that answers.
     pub async fn read(
         &mut self,
         claims: &[ClaimedResource],

@@ -1,4 +1,4 @@
-//! Follows an export's endpoints as they come and go: the consumers that each shows, and the APIs that they serve.
+//! Watches the consumers and the APIs at each endpoint of an export, as endpoints are added and removed.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -20,7 +20,7 @@ use crate::sources::shared_store::SharedStore;
 const BINDINGS: &str = "/apis/apis.kcp.io/v1alpha1/apibindings";
 /// How long the start waits for an endpoint's consumers.
 const FIRST_LIST_TIMEOUT: Duration = Duration::from_secs(10);
-/// What an endpoint says of claimed resources changes with no event here.
+/// Claimed resources can change without any event that the provider sees.
 const POLL_INTERVAL: Duration = Duration::from_secs(5);
 
 pub struct EndpointWatcher {

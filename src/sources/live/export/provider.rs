@@ -29,7 +29,7 @@ pub enum ExportRef {
     Export(String),
 }
 
-/// Into the server itself and the provider's workspace.
+/// Splits a URL into the server and the provider's workspace.
 pub fn split_providers_server(server: &Target) -> anyhow::Result<(Target, Name)> {
     let (base, workspace) = server.split_workspace();
     let workspace = workspace.context("the kubeconfig's server must end in /clusters/<the provider's workspace>")?;
@@ -39,7 +39,7 @@ pub fn split_providers_server(server: &Target) -> anyhow::Result<(Target, Name)>
 pub struct Provider {
     /// At the export's workspace.
     pub client: KubeClient,
-    /// With its workspace's cluster name, if kcp tells it.
+    /// Has its workspace's cluster name, if the export is annotated with that.
     pub export: ExportId,
     pub workspace_path: Name,
     /// In the kubeconfig's workspace.
@@ -70,7 +70,7 @@ impl Provider {
         Self::read(client, export, slice_ref, health).await
     }
 
-    /// The export itself tells both names of its workspace.
+    /// Reads the path and the cluster name of the export's workspace from the export's annotations.
     async fn read(
         client: KubeClient,
         export: ExportReference,

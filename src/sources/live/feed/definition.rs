@@ -15,7 +15,7 @@ pub mod paths {
 }
 
 pub struct Feed {
-    /// For people.
+    /// Shown in logs, metrics and the status API.
     pub name: String,
     pub client: KubeClient,
     pub kind: Kind,

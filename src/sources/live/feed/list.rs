@@ -15,13 +15,13 @@ use crate::net::fetch::{self, Failure};
 use crate::sources::health::Progress;
 use crate::sources::live::retry::Backoff;
 
-/// One failed page would otherwise cost all that came before it.
+/// Without retries, one failed page would restart the whole list.
 const MAX_PAGE_TRIES: usize = 4;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Paging {
     InPages,
-    /// Nothing can be compacted away in the middle of one answer.
+    /// One response with no pages, which etcd's compaction cannot interrupt.
     AllAtOnce,
 }
 
@@ -43,7 +43,7 @@ pub struct List<'a> {
     /// Empty after the last page.
     token: String,
     count: usize,
-    /// The first page's version was gone before the last page.
+    /// etcd compacted the first page's version before the last page was read.
     pub was_compacted: bool,
 }
 
@@ -83,7 +83,7 @@ impl<'a> List<'a> {
         Err(last_failure)
     }
 
-    /// Reads the other pages, and removes what the list has not shown.
+    /// Reads the remaining pages, and removes the objects that were not in the list.
     pub async fn finish(&mut self) -> Result<(), Failure> {
         let mut progress = Progress::start();
         while !self.token.is_empty() {
@@ -126,7 +126,7 @@ impl<'a> List<'a> {
     }
 }
 
-/// With its 410, Kubernetes offers to go on from the same place.
+/// Kubernetes' 410 has a token that continues the list at a later version.
 fn token_at_a_later_version(failure: &Failure) -> Option<String> {
     #[derive(Deserialize)]
     struct Status {

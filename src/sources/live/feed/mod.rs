@@ -1,4 +1,4 @@
-//! Lists and watches one resource into a store, for as long as its handle is kept.
+//! A *feed* lists and watches one resource into a store, for as long as its handle is kept.
 
 mod definition;
 mod list;
@@ -22,9 +22,9 @@ use crate::net::fetch::Failure;
 use crate::sources::health::{FeedHealth, Health};
 use crate::sources::shared_store::SharedStore;
 
-/// A list that takes longer gets its watch beside it, while the server still has the first page's version.
+/// If a list takes longer, the watch starts alongside it, while the server still has the first page's version.
 const WATCH_START_DELAY: Duration = Duration::from_secs(20);
-/// A watch that has lasted this long has outlived whatever was compacted during its list.
+/// If a watch has lasted this long, compaction during its list did no harm, and the next list can use pages again.
 const STABLE_WATCH_AGE: Duration = Duration::from_secs(60);
 
 /// Dropping it ends the feed and removes its objects.
@@ -100,7 +100,7 @@ impl FeedTask {
         }
     }
 
-    /// Finishes the list and watches, until another list is needed. Returns how to read that.
+    /// Finishes the list, and watches until a new list is needed. Returns the paging for that list.
     async fn follow(&self, mut list: List<'_>, generation: ListGeneration, backoff: &mut Backoff) -> Paging {
         let watch = Watch {
             feed: &self.feed,

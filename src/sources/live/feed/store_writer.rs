@@ -1,4 +1,5 @@
-//! Reads a feed's objects, and puts them into its store. All of this blocks, so it runs off the async threads.
+//! Writes a feed's objects and state to its store. The functions that are not async block, so they run off the async
+//! threads.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -24,7 +25,7 @@ enum State {
         created: u32,
     },
     Removed,
-    /// It is there but cannot be read, so its last good version stays.
+    /// The object exists but cannot be parsed, so its last good version stays.
     Unreadable {
         cause: String,
         created: u32,
@@ -40,14 +41,14 @@ pub enum Via {
 /// One list and its watch.
 struct ListCycle {
     generation: ListGeneration,
-    /// Until the list is complete, what the watch has told of. Pages may be older than that.
+    /// The keys that the watch has reported while the list is incomplete. A page may have older versions of them.
     watched: Option<HashSet<Key>>,
 }
 
 pub struct StoreWriter {
-    /// Work that is handed to a thread cannot be called back, so what comes for any other round is dropped here.
+    /// A blocking task cannot be cancelled, so changes that arrive for an earlier cycle are dropped.
     cycle: Mutex<Option<ListCycle>>,
-    /// `None` once the sink has been cleared.
+    /// `None` after [`Self::clear`].
     state: Mutex<Option<FeedState>>,
     pub health: FeedHealth,
     feed_name: String,
@@ -107,7 +108,7 @@ impl StoreWriter {
         let _ = tokio::task::spawn_blocking(update).await;
     }
 
-    /// The object's resource version, and what it changes. An object that cannot be read costs only itself.
+    /// Returns the object's resource version and its change. An unreadable object does not affect any other.
     pub fn read(&self, json: &str, is_deleted: bool) -> (Option<String>, Option<Change>) {
         let envelope = Envelope::of(json);
         let version = envelope.as_ref().ok().and_then(Envelope::resource_version);
@@ -174,7 +175,7 @@ impl StoreWriter {
         }
     }
 
-    /// Whatever the list did not show is gone.
+    /// Removes the objects that were not in the list.
     pub fn finish_list(&self, generation: ListGeneration) {
         let mut cycle = self.cycle.lock();
         let Some(cycle) = cycle.as_mut().filter(|cycle| cycle.generation == generation) else { return };
@@ -184,7 +185,7 @@ impl StoreWriter {
         }
     }
 
-    /// For good.
+    /// Removes the feed and its objects from the store. Later changes are ignored.
     pub fn clear(&self) {
         *self.cycle.lock() = None;
         *self.state.lock() = None;

@@ -1,4 +1,4 @@
-//! Follows a list's changes, for as long as the server can resume from where it was.
+//! Watches for changes after a list, for as long as the server can resume the watch.
 
 use std::sync::Arc;
 use std::time::Duration;

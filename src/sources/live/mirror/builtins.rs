@@ -12,7 +12,7 @@ use crate::sources::discovery::{self, ApiFilter, Index, discover_once};
 use crate::sources::live::builtins::BuiltinsReader;
 use crate::sources::live::client::KubeClient;
 
-/// How often the index is compared. A restart can go unseen, behind a load balancer for one.
+/// How often the index is compared, because a restart can go unnoticed, as behind a load balancer.
 const CHECK_INTERVAL: Duration = Duration::from_secs(10);
 const DOCUMENT_BYTES: u64 = 64 << 20;
 
@@ -22,7 +22,8 @@ pub struct KcpBuiltins {
     system: KubeClient,
     /// `None` after a failure, which may have been a restart.
     last_check: Option<(Value, Instant)>,
-    /// Of the version, the index and the groups. `None` if a group version failed, as it may be a built-in one.
+    /// A digest of the version, the index and the groups. `None` if a group version failed, as it may be a built-in
+    /// one.
     last_read: Option<Digest>,
 }
 
@@ -57,7 +58,7 @@ impl BuiltinsReader for KcpBuiltins {
             return Ok(None);
         }
         let builtins = match self.read_if_changed(self.root.clone(), &version).await {
-            // One stuck CRD in root takes its OpenAPI away.
+            // One CRD in root that is not Established makes root's OpenAPI fail.
             Err(failure) if failure.is_unavailable() => {
                 self.read_if_changed(self.system.clone(), &version).await.map_err(|_| failure)?
             }
@@ -67,7 +68,7 @@ impl BuiltinsReader for KcpBuiltins {
         Ok(builtins)
     }
 
-    /// What fails is most likely a tenant's virtual resource, which is no fault of the mirror's.
+    /// A failing group version is most likely a tenant's virtual resource, so the mirror does not report it.
     fn partial_failure(&self) -> Option<Failure> {
         None
     }

@@ -82,7 +82,7 @@ async fn tenancy_identity(root: &KubeClient, health: &Arc<Health>) -> anyhow::Re
 impl Source for Mirror {
     fn scope<'a>(&'a self, name: Option<&'a str>) -> Result<Scope<'a>, Status> {
         let name = name.unwrap_or_default();
-        // Whatever the mirror does not know is kcp's to answer.
+        // kcp answers for any workspace that the mirror does not know.
         let apis = self.store.catalog().workspace(name).map_or(Apis::PassedOn, Apis::Known);
         Ok(Scope { name, apis, export: None, upstreams: self })
     }
@@ -127,8 +127,8 @@ impl Upstreams for Mirror {
         Ok(Destination::upstream(&self.upstream, &self.trust, Addressing::Unchanged))
     }
 
-    /// The shard of the nearest known ancestor, which resolves a mount as the front-proxy would. A mount's own URL is
-    /// its tenant's to write, so specgate sends nothing there.
+    /// The shard of the nearest known ancestor, which resolves a mount as the front-proxy would. A tenant can write a
+    /// mount's own URL, so specgate sends nothing there.
     fn direct_destination(&self, scope: &Scope) -> Option<Destination<'_>> {
         let catalog = self.store.catalog();
         let from_ancestor = catalog.identify(scope.name);

@@ -21,7 +21,7 @@ use crate::sources::shared_store::SharedStore;
 
 pub const LOGICAL_CLUSTERS: &str = "/apis/core.kcp.io/v1alpha1/logicalclusters";
 const BINDINGS: [&str; 2] = ["/apis/apis.kcp.io/v1alpha2/apibindings", "/apis/apis.kcp.io/v1alpha1/apibindings"];
-/// A shard that is silent this long, or has a list that has failed this long, no longer holds up the start.
+/// The start stops waiting for a shard that has not answered for this long, or whose list has failed for this long.
 const UNREACHABLE_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub struct ShardWatcher {
@@ -35,13 +35,13 @@ pub struct ShardWatcher {
 /// Dropping it removes the shard's workspaces.
 struct MirroredShard {
     url: Target,
-    /// Cancelled once the shard has loaded, or has turned out to be away.
+    /// Cancelled once the shard has loaded or is found to be unreachable.
     ready_or_down: CancellationToken,
     _task: AbortOnDropHandle<()>,
 }
 
 impl ShardWatcher {
-    /// Returns once the shards that there are have settled, and goes on with those that come and go.
+    /// Returns once each current shard has loaded or is unreachable, and keeps following added and removed shards.
     pub async fn follow(self) {
         let shards = Arc::new(self);
         let mut changes = shards.store.catalog().routing_changes();
@@ -101,7 +101,7 @@ impl ShardWatcher {
     }
 }
 
-/// Meanwhile, cancels `settled` if the shard turns out to be away.
+/// While it waits, it cancels `ready_or_down` if the shard is unreachable.
 async fn until_listed(feeds: &[FeedHandle], client: &KubeClient, ready_or_down: &CancellationToken) {
     let give_up_waiting = async {
         ready_or_down.run_until_cancelled(until_unreachable(feeds, client)).await;
