@@ -16,7 +16,6 @@ mod json_schema;
 mod kinds;
 mod listings;
 mod plan;
-mod portable;
 mod reference;
 mod render;
 mod splice;

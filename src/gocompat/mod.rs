@@ -4,6 +4,6 @@ pub mod expression;
 pub mod format;
 pub mod go;
 pub mod names;
-mod pattern;
+pub mod pattern;
 
 pub use self::pattern::{Pattern, PatternError};

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::names::pascal_case;
 use super::nulls;
-use crate::documents::portable::is_portable;
+use crate::gocompat::pattern::is_portable;
 use crate::openapi::json::{Object, ObjectExt, elements, into_object, object, text};
 use crate::openapi::schema::{self, INT_OR_STRING, JUNCTORS, PRESERVE_UNKNOWN};
 

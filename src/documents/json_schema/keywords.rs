@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 
 use super::pattern;
 use crate::gocompat::format;
+use crate::gocompat::pattern::to_ecmascript;
 use crate::openapi::json::{Object, ObjectExt, elements, object, text};
 
 /// Adds a constraint whose keywords the node may have already.
@@ -37,7 +38,7 @@ pub fn convert(node: &mut Object) -> bool {
 
 fn convert_pattern(node: &mut Object) -> bool {
     let Some(source) = node.remove("pattern") else { return true };
-    pattern::for_ecmascript(text(&source)).map(|portable| node.set("pattern", portable)).is_some()
+    to_ecmascript(text(&source)).map(|portable| node.set("pattern", portable)).is_some()
 }
 
 /// Validators know other formats than Kubernetes, or none, and give the same names stricter meanings.

@@ -1,5 +1,6 @@
 //! Go's regular expressions, each compiled once and only if it is used.
 
+mod parse;
 mod translate;
 
 use std::sync::{Arc, LazyLock, OnceLock};
@@ -7,13 +8,16 @@ use std::sync::{Arc, LazyLock, OnceLock};
 use moka::sync::Cache;
 use regex::{Regex, RegexBuilder};
 
+pub use self::parse::parse;
+pub use self::translate::{is_portable, to_ecmascript};
+
 const MAX_PROGRAM_BYTES: usize = 64 << 20;
 /// A rule can take its pattern from the object, so there is no end to them.
 const MAX_KEPT: u64 = 1024;
 
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum PatternError {
-    #[error("it is no regular expression of Go: {0}")]
+    #[error("it is not a regular expression of Go: {0}")]
     Invalid(String),
     #[error("it is too large to compile")]
     TooLarge,
@@ -59,7 +63,8 @@ impl Pattern {
     }
 
     fn translated(&self) -> Result<String, PatternError> {
-        translate::to_rust(&self.source).map_err(|cause| PatternError::Invalid(cause.to_owned()))
+        let tokens = parse(&self.source).map_err(|error| PatternError::Invalid(error.0.to_owned()))?;
+        Ok(translate::to_rust(&tokens))
     }
 
     fn compile(&self) -> Compiled {
@@ -83,6 +88,9 @@ mod tests {
             (r"a\b", "aé", "ab"),
             (r"^\Q(a.\E$", "(a.", "(ab"),
             (r"^[[]$", "[", "]"),
+            (r"^<([^[]*)]>]$", "<a]>]", "<[]>]"),
+            (r"^[^\x{d800}-\x{dfff}]$", "a", "ab"),
+            (r"^[[:a]$", ":", "b"),
             (r"^[]a]$", "]", "b"),
             (r"^[\w-.]+$", "a-.", "/"),
             (r"^[a&&b~~c]$", "&", "d"),

@@ -82,7 +82,7 @@ fn each_fault_of_a_definition_is_named_at_its_field() {
         ("{type: integer, default: x}", "default: must be of type integer"),
         ("{type: object, default: {b: 1}}", "default.b: unknown field"),
         ("{type: string, default: x, x-kubernetes-validations: [rule: self != 'x']}", "default: breaks the rule"),
-        ("{type: string, pattern: 'a{1001}'}", "pattern: it is no regular expression of Go"),
+        ("{type: string, pattern: 'a{1001}'}", "pattern: it is not a regular expression of Go"),
         ("{type: array, items: {type: object}, x-kubernetes-list-type: set}", "items: in a set"),
         (
             "{type: object, x-kubernetes-validations: [rule: has(self.b)]}",
