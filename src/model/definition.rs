@@ -12,6 +12,7 @@ use super::api::{Api, Names, Version};
 use super::authored::{Authored, AuthoredVersion, ScalePaths};
 use super::discovery::{null_as_default, storage_version_hash};
 use super::path::is_segment;
+use crate::gocompat::pattern;
 use crate::openapi::{json, normalise};
 
 /// Several times what etcd stores. It bounds the tree that reading a schema builds.
@@ -178,7 +179,7 @@ fn read_schema(raw: &RawValue, form: Form) -> Result<Option<Arc<str>>, String> {
 
 /// A schema in the form that a [`Version`] keeps.
 pub fn compact_schema(mut schema: Value) -> Result<Arc<str>, String> {
-    normalise::normalise(&mut schema).map_err(|flaw| format!("is not structural {flaw}"))?;
+    normalise::normalise(&mut schema, pattern::syntax_error).map_err(|flaw| format!("is not structural {flaw}"))?;
     Ok(json::to_string(&schema).into())
 }
 

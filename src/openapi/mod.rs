@@ -15,4 +15,5 @@ pub mod patching;
 pub mod protobuf;
 pub mod publish;
 pub mod schema;
+pub mod structural;
 pub mod v2;

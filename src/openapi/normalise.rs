@@ -1,88 +1,81 @@
-//! Reads an author's schema as kube-apiserver does: known keywords only, and structural.
+//! Reduces an author's schema to the keywords that kube-apiserver would store.
 
-use regex_syntax::ast::{self, ErrorKind};
 use serde_json::{Value, json};
 
-use super::json::{Object, ObjectExt, elements, members, text};
-use super::schema::{EMBEDDED, INT_OR_STRING, JUNCTORS, LIST_MAP_KEYS, LIST_TYPE, MAP_TYPE, PRESERVE_UNKNOWN};
+use super::field_path::{FieldCursor, FieldPath};
+use super::json::elements;
+use super::schema::{EMBEDDED, INT_OR_STRING, LIST_MAP_KEYS, LIST_TYPE, MAP_TYPE, PRESERVE_UNKNOWN};
+use super::structural::{PatternCheck, StructuralCheck};
+
+pub const UNSUPPORTED_KEYWORDS: [&str; 7] =
+    ["$ref", "id", "$schema", "definitions", "dependencies", "patternProperties", "additionalItems"];
 
 /// Why a schema cannot be published, and where in it.
 #[derive(Debug, thiserror::Error)]
-#[error("{}: {cause}", if path.is_empty() { "at its root".to_owned() } else { format!("at {path}") })]
-pub struct Flaw {
-    path: String,
+#[error("at {}: {cause}", if path.0.is_empty() { "its root".to_owned() } else { path.to_string() })]
+pub struct SchemaError {
+    path: FieldPath,
     cause: String,
 }
 
-impl Flaw {
-    fn within(mut self, step: &str) -> Self {
-        self.path = if self.path.is_empty() { step.to_owned() } else { format!("{step}.{}", self.path) };
-        self
+impl SchemaError {
+    fn new(path: &FieldCursor, cause: &str) -> Self {
+        Self { path: path.path(), cause: cause.to_owned() }
     }
 }
 
-fn flaw<T>(cause: impl Into<String>) -> Result<T, Flaw> {
-    Err(Flaw { path: String::new(), cause: cause.into() })
+/// Drops unknown keywords and empty values, and checks that the rest is structural.
+pub fn normalise(schema: &mut Value, pattern_error: PatternCheck) -> Result<(), SchemaError> {
+    clean(schema, &FieldCursor::Root)?;
+    let mut first_error = None;
+    let report = &mut |path: &FieldCursor, cause: &str| {
+        first_error.get_or_insert_with(|| SchemaError::new(path, cause));
+    };
+    StructuralCheck { is_strict: false, pattern_error, report }.run(schema, &FieldCursor::Root);
+    first_error.map_or(Ok(()), Err)
 }
 
-fn require(holds: bool, cause: &str) -> Result<(), Flaw> {
-    if holds { Ok(()) } else { flaw(cause) }
-}
-
-/// Reduces `schema` to what kube-apiserver would store of it, and checks that it is structural.
-pub fn normalise(schema: &mut Value) -> Result<(), Flaw> {
-    clean(schema)?;
-    require(schema["type"].is_null() || schema["type"] == "object", "`type` must be `object`")?;
-    let metadata = members(&schema["properties"]["metadata"]["properties"]);
-    let only_names = metadata.into_iter().all(|(field, _)| field == "name" || field == "generateName");
-    require(only_names, "of `metadata`, only `name` and `generateName` may be constrained")?;
-    check_resource(schema)?;
-    check_node(schema)?;
-    // Kubernetes looks for undeclared fields only in the root's junctors.
-    for_each_branch(schema, |branch| check_declared(branch, schema))
-}
-
-fn clean(schema: &mut Value) -> Result<(), Flaw> {
+fn clean(schema: &mut Value, path: &FieldCursor) -> Result<(), SchemaError> {
     // A property with nothing after its colon is an empty schema to Go.
     if schema.is_null() {
         *schema = json!({});
     }
-    let Some(schema) = schema.as_object_mut() else { return flaw("a schema must be a map") };
-    let mut outcome = Ok(());
+    let schema = schema.as_object_mut().ok_or_else(|| SchemaError::new(path, "a schema must be a map"))?;
+    let mut result = Ok(());
     schema.retain(|keyword, value| {
-        if value.is_null() || outcome.is_err() {
+        if value.is_null() || result.is_err() {
             return false;
         }
-        clean_keyword(keyword, value).unwrap_or_else(|flaw| {
-            outcome = Err(flaw.within(keyword));
+        clean_keyword(keyword, value, &path.field(keyword)).unwrap_or_else(|error| {
+            result = Err(error);
             false
         })
     });
-    outcome
+    result
 }
 
-/// Checks one keyword's value, and tells whether the keyword is kept.
-fn clean_keyword(keyword: &str, value: &mut Value) -> Result<bool, Flaw> {
+/// Checks one keyword's value, and returns whether to keep the keyword.
+fn clean_keyword(keyword: &str, value: &mut Value, path: &FieldCursor) -> Result<bool, SchemaError> {
     const TYPES: [&str; 7] = ["", "object", "array", "string", "integer", "number", "boolean"];
+    let error = |cause: &str| SchemaError::new(path, cause);
     match (keyword, value) {
         ("type", Value::String(name)) if TYPES.contains(&name.as_str()) => Ok(!name.is_empty()),
-        ("type", other) => flaw(format!("{other} is not one of {}", TYPES[1..].join(", "))),
-        ("pattern", Value::String(pattern)) => check_pattern(pattern).map(|()| !pattern.is_empty()),
+        ("type", other) => Err(error(&format!("{other} is not one of {}", TYPES[1..].join(", ")))),
         ("pattern" | "description" | "title" | "format" | LIST_TYPE | MAP_TYPE, value) => {
-            value.as_str().map_or_else(|| flaw("must be a string"), |text| Ok(!text.is_empty()))
+            value.as_str().map(|text| !text.is_empty()).ok_or_else(|| error("must be a string"))
         }
         (
             "nullable" | "exclusiveMinimum" | "exclusiveMaximum" | "uniqueItems" | PRESERVE_UNKNOWN | EMBEDDED
             | INT_OR_STRING,
             value,
-        ) => value.as_bool().map_or_else(|| flaw("must be true or false"), Ok),
+        ) => value.as_bool().ok_or_else(|| error("must be true or false")),
         ("minimum" | "maximum" | "multipleOf", value) => {
-            *value = value.as_f64().map_or_else(|| flaw("must be a number"), Ok)?.into();
+            *value = value.as_f64().ok_or_else(|| error("must be a number"))?.into();
             Ok(true)
         }
         ("minLength" | "maxLength" | "minItems" | "maxItems" | "minProperties" | "maxProperties", value) => {
             let whole = value.as_i64().or(value.as_f64().filter(|n| n.fract() == 0.0).map(|n| n as i64));
-            *value = whole.map_or_else(|| flaw("must be an integer"), Ok)?.into();
+            *value = whole.ok_or_else(|| error("must be an integer"))?.into();
             Ok(true)
         }
         ("required" | LIST_MAP_KEYS, Value::Array(names))
@@ -91,174 +84,81 @@ fn clean_keyword(keyword: &str, value: &mut Value) -> Result<bool, Flaw> {
             names.iter_mut().filter(|name| name.is_null()).for_each(|name| *name = "".into());
             Ok(!names.is_empty())
         }
-        ("required" | LIST_MAP_KEYS, _) => flaw("must be a list of strings"),
+        ("required" | LIST_MAP_KEYS, _) => Err(error("must be a list of strings")),
         ("enum", Value::Array(values)) => Ok(!values.is_empty()),
         ("x-kubernetes-validations", Value::Array(rules)) => {
-            rules.iter_mut().try_for_each(clean_rule).map(|()| !rules.is_empty())
+            if !rules.iter().all(|rule| rule["rule"].is_string()) {
+                return Err(error("each entry needs a `rule`"));
+            }
+            rules.iter_mut().for_each(clean_rule);
+            Ok(!rules.is_empty())
         }
         ("allOf" | "anyOf" | "oneOf", Value::Array(branches)) => {
             for (index, branch) in branches.iter_mut().enumerate() {
-                clean(branch).map_err(|flaw| flaw.within(&index.to_string()))?;
+                clean(branch, &path.index(index))?;
             }
             Ok(!branches.is_empty())
         }
-        ("enum" | "x-kubernetes-validations" | "allOf" | "anyOf" | "oneOf", _) => flaw("must be a list"),
+        ("enum" | "x-kubernetes-validations" | "allOf" | "anyOf" | "oneOf", _) => Err(error("must be a list")),
         ("properties", Value::Object(properties)) => {
             for (name, property) in properties.iter_mut() {
-                clean(property).map_err(|flaw| flaw.within(name))?;
+                clean(property, &path.field(name))?;
             }
             Ok(!properties.is_empty())
         }
-        ("properties", _) => flaw("must be a map"),
+        ("properties", _) => Err(error("must be a map")),
         ("additionalProperties", Value::Bool(_)) | ("default" | "example", _) => Ok(true),
         ("externalDocs", value) => Ok(value.is_object()),
-        // Go reads each of these as nothing.
+        // Go reads each of these as absent.
         ("items", value) if !value.is_object() && elements(value).is_empty() => Ok(false),
         ("id" | "$schema", value) if *value == "" => Ok(false),
         ("definitions" | "patternProperties", Value::Object(schemas)) if schemas.is_empty() => Ok(false),
-        ("items" | "additionalProperties" | "not", schema) => clean(schema).map(|()| true),
-        ("$ref" | "id" | "$schema" | "definitions" | "dependencies" | "patternProperties" | "additionalItems", _) => {
-            flaw("Kubernetes does not support this keyword")
-        }
+        ("items" | "additionalProperties" | "not", schema) => clean(schema, path).map(|()| true),
+        _ if UNSUPPORTED_KEYWORDS.contains(&keyword) => Err(error("Kubernetes does not support this keyword")),
         _ => Ok(false),
     }
 }
 
-fn clean_rule(rule: &mut Value) -> Result<(), Flaw> {
+fn clean_rule(rule: &mut Value) {
     const FIELDS: [&str; 6] = ["rule", "message", "messageExpression", "reason", "fieldPath", "optionalOldSelf"];
-    require(rule["rule"].is_string(), "each entry needs a `rule`")?;
     if let Some(rule) = rule.as_object_mut() {
         rule.retain(|field, value| FIELDS.contains(&field.as_str()) && !value.is_null() && value != "");
     }
-    Ok(())
-}
-
-/// Rust's syntax is not quite Go's, so only the faults that both refuse count.
-fn check_pattern(pattern: &str) -> Result<(), Flaw> {
-    let Err(error) = ast::parse::Parser::new().parse(pattern) else { return Ok(()) };
-    let rest = pattern.get(error.span().start.offset..).unwrap_or_default();
-    let refused_by_go = match error.kind() {
-        ErrorKind::UnsupportedLookAround | ErrorKind::GroupUnclosed | ErrorKind::GroupUnopened => true,
-        ErrorKind::ClassRangeInvalid | ErrorKind::RepetitionCountInvalid => true,
-        ErrorKind::RepetitionMissing => !rest.starts_with('{'),
-        ErrorKind::ClassUnclosed => !rest.contains(']'),
-        ErrorKind::UnsupportedBackreference => {
-            !rest.starts_with("\\0") && !rest.as_bytes().get(2).is_some_and(u8::is_ascii_digit)
-        }
-        _ => false,
-    };
-    require(!refused_by_go || pattern.contains("\\Q"), &format!("not a regular expression of Go: {}", error.kind()))
-}
-
-fn check_resource(schema: &Value) -> Result<(), Flaw> {
-    require(schema["additionalProperties"].is_null(), "a resource cannot have `additionalProperties`")?;
-    for (field, expected) in [("apiVersion", "string"), ("kind", "string"), ("metadata", "object")] {
-        let declared = &schema["properties"][field];
-        require(declared.is_null() || declared["type"] == expected, &format!("`{field}` must have type `{expected}`"))?;
-    }
-    Ok(())
-}
-
-fn check_node(schema: &Value) -> Result<(), Flaw> {
-    let open = schema[PRESERVE_UNKNOWN] == true;
-    let int_or_string = schema[INT_OR_STRING] == true;
-    require(schema["type"].is_string() || open || int_or_string, "`type` is missing")?;
-    require(schema["type"] != "array" || schema["items"].is_object(), "an array needs `items`")?;
-    require(!(open && int_or_string), "an int-or-string cannot preserve unknown fields")?;
-    if schema[EMBEDDED] == true {
-        let described = schema["type"] == "object" && (open || schema["properties"].is_object());
-        require(described, "an embedded resource must be an object with properties or preserved fields")?;
-        check_resource(schema)?;
-    }
-    for (name, property) in members(&schema["properties"]) {
-        check_node(property).map_err(|flaw| flaw.within(name).within("properties"))?;
-    }
-    for keyword in ["items", "additionalProperties"].into_iter().filter(|keyword| schema[keyword].is_object()) {
-        check_node(&schema[keyword]).map_err(|flaw| flaw.within(keyword))?;
-    }
-    for_each_branch(schema, check_branch)
-}
-
-pub fn int_or_string_branches() -> Value {
-    json!([{"type": "integer"}, {"type": "string"}])
-}
-
-/// Whether the schema already spells out the two types of an int-or-string.
-pub fn spells_int_or_string(schema: &Object) -> bool {
-    let branches = int_or_string_branches();
-    *schema.at("anyOf") == branches || schema.at("allOf")[0]["anyOf"] == branches
-}
-
-fn for_each_branch(schema: &Value, check: impl Fn(&Value) -> Result<(), Flaw>) -> Result<(), Flaw> {
-    for junctor in JUNCTORS {
-        let branches = match &schema[junctor] {
-            Value::Null => continue,
-            branch @ Value::Object(_) => std::slice::from_ref(branch),
-            branches if junctor == "anyOf" && *branches == int_or_string_branches() => continue,
-            branches => elements(branches),
-        };
-        branches.iter().try_for_each(&check).map_err(|flaw| flaw.within(junctor))?;
-    }
-    Ok(())
-}
-
-fn check_branch(branch: &Value) -> Result<(), Flaw> {
-    const SHAPING: [&str; 6] = ["type", "default", "title", "description", "nullable", "additionalProperties"];
-    let shaping = |keyword: &str| SHAPING.contains(&keyword) || keyword.starts_with("x-kubernetes-");
-    if let Some((keyword, _)) = members(branch).find(|(keyword, value)| shaping(keyword) && **value != false) {
-        return flaw(format!("`{keyword}` cannot stand inside allOf, anyOf, oneOf or not"));
-    }
-    members(&branch["properties"])
-        .try_for_each(|(name, child)| check_branch(child).map_err(|flaw| flaw.within(name)))?;
-    branch.get("items").map_or(Ok(()), check_branch)?;
-    for_each_branch(branch, check_branch)
-}
-
-fn check_declared(branch: &Value, outside: &Value) -> Result<(), Flaw> {
-    for (name, child) in members(&branch["properties"]) {
-        let declared = outside["properties"].get(name).or(outside.get("additionalProperties"));
-        let Some(declared) = declared else { return flaw(format!("`{name}` must also be declared outside it")) };
-        check_declared(child, declared).map_err(|flaw| flaw.within(name))?;
-    }
-    if let Some(items) = branch.get("items") {
-        require(text(&outside["type"]) == "array", "`items` must also be declared outside it")?;
-        check_declared(items, &outside["items"])?;
-    }
-    for_each_branch(branch, |inner| check_declared(inner, outside))
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::gocompat::pattern;
 
-    fn with_field(field: Value) -> Result<Value, String> {
+    fn with_field(field: Value) -> Result<Value, SchemaError> {
         let mut schema = json!({"type": "object", "properties": {"a": field}});
-        normalise(&mut schema).map_err(|flaw| flaw.to_string())?;
+        normalise(&mut schema, pattern::syntax_error)?;
         Ok(schema["properties"]["a"].take())
     }
 
     #[test]
-    fn each_flaw_is_named_with_its_place() {
+    fn each_error_has_its_path() {
         for (field, message) in [
-            (json!({}), "at properties.a: `type` is missing"),
-            (json!({"type": "array"}), "an array needs `items`"),
+            (json!({}), "at properties.a.type: is required"),
+            (json!({"type": "array"}), "items: is required in an array"),
             (json!({"type": "array", "items": [{"type": "string"}]}), "at properties.a.items: a schema must be a map"),
             (json!({"type": "text"}), "\"text\" is not one of object"),
             (json!({"$ref": "#/x"}), "at properties.a.$ref: Kubernetes does not support"),
             (json!({"type": "object", "required": true}), "must be a list of strings"),
-            (json!({"type": "string", "oneOf": [{"type": "string"}]}), "`type` cannot stand inside"),
-            (json!({"type": "object", EMBEDDED: true}), "an embedded resource must be"),
+            (json!({"type": "string", "oneOf": [{"type": "string"}]}), "oneOf[0].type: is not allowed inside"),
+            (json!({"type": "object", EMBEDDED: true}), "needs an object with properties"),
             (json!({"type": "string", "pattern": "^(?!x)"}), "not a regular expression of Go"),
             (json!({"type": "string", "pattern": "[a-"}), "not a regular expression of Go"),
         ] {
-            let error = with_field(field).unwrap_err();
+            let error = with_field(field).unwrap_err().to_string();
             assert!(error.contains(message), "{error}");
         }
     }
 
     #[test]
     fn patterns_that_only_go_accepts_pass() {
-        for pattern in [r"\Q(\E", r"[[]", r"{a}", r"\012", r"[\w-.]", r"a{,"] {
+        for pattern in [r"\Q(\E", r"[[]", r"{a}", r"\012", r"[\w-.]", r"a{,", r"^<([^[]*)]>]$"] {
             assert!(with_field(json!({"type": "string", "pattern": pattern})).is_ok(), "{pattern}");
         }
     }
@@ -266,6 +166,6 @@ mod tests {
     #[test]
     fn unknown_keywords_and_empty_values_are_dropped() {
         let field = json!({"type": "object", "x-mine": 1, "nullable": false, "properties": {}, "default": null});
-        assert_eq!(with_field(field), Ok(json!({"type": "object"})));
+        assert_eq!(with_field(field).unwrap(), json!({"type": "object"}));
     }
 }

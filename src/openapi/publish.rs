@@ -4,9 +4,9 @@ use serde_json::{Value, json};
 
 use super::commons::Commons;
 use super::json::{Object, ObjectExt, elements, into_object, object, text};
-use super::normalise::{int_or_string_branches, spells_int_or_string};
 use super::patching::has_merged_list;
 use super::schema::{self, EMBEDDED, INT_OR_STRING, JUNCTORS, PRESERVE_UNKNOWN, RESOURCE_FIELDS, meta};
+use super::structural::{int_or_string_branches, lists_int_or_string};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Dialect {
@@ -78,7 +78,7 @@ fn add_resource_properties(schema: &mut Object, commons: &Commons) {
 }
 
 fn spell_out_int_or_string(node: &mut Object) {
-    if node.at(INT_OR_STRING) != true || spells_int_or_string(node) {
+    if node.at(INT_OR_STRING) != true || lists_int_or_string(node) {
         return;
     }
     if node.contains_key("anyOf") {

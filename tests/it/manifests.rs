@@ -26,7 +26,7 @@ async fn each_fault_is_reported_with_file_and_line_and_costs_only_itself() {
     assert_eq!(code, 1);
     for (location, cause) in [
         ("a/broken.yaml:", "invalid YAML"),
-        ("a/more.yaml:2: ", "is not structural at properties.spec: `type` is missing"),
+        ("a/more.yaml:2: ", "is not structural at properties.spec.type: is required"),
         ("a/more.yaml:4: ", "there is no APIExport \"nowhere\" in root:provider"),
         ("a/binding.yaml:2: ", "conflicts with widgets.example.com of APIBinding \"zz-older\" (a/more.yaml:6)"),
         ("a/more.yaml:8: ", "conflicts with kcp's own workspaces.tenancy.kcp.io"),

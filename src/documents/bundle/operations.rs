@@ -8,9 +8,9 @@ use crate::documents::kinds::Kind;
 use crate::openapi::json::{Object, ObjectExt, into_object, members, object, text};
 use crate::openapi::media::{APPLY_PATCH, JSON, JSON_PATCH, MERGE_PATCH};
 use crate::openapi::merge::METHODS;
-use crate::openapi::normalise::int_or_string_branches;
 use crate::openapi::operations::{ACTION, answer_of, content};
 use crate::openapi::schema::{self, meta};
+use crate::openapi::structural::int_or_string_branches;
 
 pub const DELETED: &str = "DeleteResult";
 

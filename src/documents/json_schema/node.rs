@@ -7,8 +7,8 @@ use serde_json::{Value, json};
 use super::{branches, keywords};
 use crate::gocompat::format;
 use crate::openapi::json::{Object, ObjectExt, elements, members, object, text};
-use crate::openapi::normalise::int_or_string_branches;
 use crate::openapi::schema::{self, EMBEDDED, INT_OR_STRING, JUNCTORS, LIST_TYPE, PRESERVE_UNKNOWN};
+use crate::openapi::structural::int_or_string_branches;
 
 /// An object without properties is free-form in a built-in type, and empty in a custom one.
 #[derive(Clone, Copy, PartialEq)]

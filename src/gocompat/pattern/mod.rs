@@ -8,7 +8,7 @@ use std::sync::{Arc, LazyLock, OnceLock};
 use moka::sync::Cache;
 use regex::{Regex, RegexBuilder};
 
-pub use self::parse::parse;
+use self::parse::{SyntaxError, parse};
 pub use self::translate::{is_portable, to_ecmascript};
 
 const MAX_PROGRAM_BYTES: usize = 64 << 20;
@@ -21,6 +21,17 @@ pub enum PatternError {
     Invalid(String),
     #[error("it is too large to compile")]
     TooLarge,
+}
+
+/// Says why Go refuses a pattern's syntax. It compiles nothing, so it is cheap enough to run on every load.
+pub fn syntax_error(pattern: &str) -> Option<String> {
+    parse(pattern).err().map(|error| PatternError::from(error).to_string())
+}
+
+impl From<SyntaxError> for PatternError {
+    fn from(SyntaxError(cause): SyntaxError) -> Self {
+        Self::Invalid(cause.to_owned())
+    }
 }
 
 type Compiled = Result<Arc<Regex>, PatternError>;
@@ -63,8 +74,7 @@ impl Pattern {
     }
 
     fn translated(&self) -> Result<String, PatternError> {
-        let tokens = parse(&self.source).map_err(|error| PatternError::Invalid(error.0.to_owned()))?;
-        Ok(translate::to_rust(&tokens))
+        Ok(translate::to_rust(&parse(&self.source)?))
     }
 
     fn compile(&self) -> Compiled {

@@ -7,9 +7,7 @@ const NAMED_CLASSES: [&str; 14] = [
     "xdigit",
 ];
 
-#[derive(Clone, Copy, Debug, thiserror::Error)]
-#[error("it is not a regular expression of Go: {0}")]
-pub struct SyntaxError(pub(super) &'static str);
+pub struct SyntaxError(pub &'static str);
 
 type Result<T> = std::result::Result<T, SyntaxError>;
 

@@ -8,8 +8,8 @@ use super::schema::{Additional, Bound, Count, ListType, Rule, Schema, Type};
 use crate::gocompat::Pattern;
 use crate::gocompat::expression::Expression;
 use crate::openapi::json::{elements, members, text};
-use crate::openapi::normalise::int_or_string_branches;
 use crate::openapi::schema::{EMBEDDED, INT_OR_STRING, LIST_MAP_KEYS, LIST_TYPE, MAP_TYPE, PRESERVE_UNKNOWN};
+use crate::openapi::structural::int_or_string_branches;
 
 const PROSE: [&str; 4] = ["description", "title", "example", "externalDocs"];
 

@@ -100,7 +100,7 @@ fn each_fault_of_a_definition_is_named_at_its_field() {
             "{type: string, x-kubernetes-validations: [rule: duration(self) < duration('1d')]}",
             "x-kubernetes-validations[0].rule: does not compile",
         ),
-        ("{type: string, anyOf: [description: a]}", "anyOf[0].description: cannot stand inside"),
+        ("{type: string, anyOf: [description: a]}", "anyOf[0].description: is not allowed inside"),
     ] {
         let version = json!({"name": "v1", "storage": true, "schema": {"openAPIV3Schema": {"type": "object", "properties": {"a": yaml(field)}}}});
         let spec =

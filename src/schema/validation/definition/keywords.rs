@@ -7,16 +7,14 @@ use serde_json::Value;
 use super::go_type;
 use crate::model::definition::Form;
 use crate::openapi::json::{elements, members, text};
-use crate::openapi::normalise::int_or_string_branches;
+use crate::openapi::normalise::UNSUPPORTED_KEYWORDS;
 use crate::openapi::schema::{LIST_TYPE, MAP_TYPE, PRESERVE_UNKNOWN};
+use crate::openapi::structural::is_empty;
 use crate::schema::structural::{FieldCursor, Schema, Type};
 use crate::schema::validation::{Findings, built_in};
 
-const UNSUPPORTED: [&str; 7] =
-    ["$ref", "id", "$schema", "definitions", "dependencies", "patternProperties", "additionalItems"];
-
 pub fn check(schema: &Value, form: Form, place: &FieldCursor, findings: &mut Findings) {
-    Reading { is_strict: form == Form::Crd, is_in_branch: false }.check(schema, place, findings);
+    Reading { is_strict: form == Form::Crd }.check(schema, place, findings);
 }
 
 /// `/status` is checked against its own part of the schema, so nothing at the root may span the parts.
@@ -28,7 +26,7 @@ pub fn check_root_with_status(root: &Value, place: &FieldCursor, findings: &mut 
         value => !value.is_null() && *value != false,
     };
     for keyword in SPANNING.split(' ').filter(is_set) {
-        findings.fault(&place.field(keyword), "cannot stand at the root of a version with the status subresource");
+        findings.fault(&place.field(keyword), "is not allowed at the root of a version with the status subresource");
     }
 }
 
@@ -36,7 +34,6 @@ pub fn check_root_with_status(root: &Value, place: &FieldCursor, findings: &mut 
 struct Reading {
     /// Below `items` and `additionalProperties`, and in all of kcp's schemas, an unknown keyword is passed over.
     is_strict: bool,
-    is_in_branch: bool,
 }
 
 impl Reading {
@@ -73,8 +70,7 @@ impl Reading {
 
     fn check_keyword(self, keyword: &str, schema: &Value, place: &FieldCursor, findings: &mut Findings) {
         let value = &schema[keyword];
-        let lenient = Self { is_strict: false, ..self };
-        let in_branch = Self { is_in_branch: true, ..self };
+        let lenient = Self { is_strict: false };
         let mut choose = |names: &[&str], needed_type: &str| {
             if !names.contains(&text(value)) {
                 findings.not_among(place, &Vec::from_iter(names.iter().map(|name| Value::from(*name))), value);
@@ -83,9 +79,6 @@ impl Reading {
             }
         };
         match keyword {
-            _ if self.is_in_branch && is_shaping(keyword, value) => {
-                findings.fault(place, "cannot stand inside allOf, anyOf, oneOf or not")
-            }
             "type" if value != "" => choose(&Type::ALL.map(Type::name), ""),
             LIST_TYPE => choose(&["atomic", "set", "map"], "array"),
             MAP_TYPE => choose(&["atomic", "granular"], "object"),
@@ -97,17 +90,10 @@ impl Reading {
             "items" if value.is_object() => lenient.check(value, place, findings),
             "items" => findings.require(elements(value).is_empty(), place, "must be one schema, and not a list"),
             "additionalProperties" if !value.is_boolean() => lenient.check(value, place, findings),
-            "not" => in_branch.check(value, place, findings),
-            "anyOf" if !self.is_in_branch && *value == int_or_string_branches() => {}
+            "not" => self.check(value, place, findings),
             "allOf" | "anyOf" | "oneOf" => {
                 for (index, branch) in elements(value).iter().enumerate() {
-                    let mut branch = branch.clone();
-                    if (keyword, index, self.is_in_branch) == ("allOf", 0, false)
-                        && branch["anyOf"] == int_or_string_branches()
-                    {
-                        branch["anyOf"].take();
-                    }
-                    in_branch.check(&branch, &place.index(index), findings);
+                    self.check(branch, &place.index(index), findings);
                 }
             }
             "x-kubernetes-validations" => {
@@ -118,7 +104,7 @@ impl Reading {
                     findings.require(rule["reason"] != "", &place.index(index).field("reason"), "cannot be empty");
                 }
             }
-            _ if UNSUPPORTED.contains(&keyword) => {
+            _ if UNSUPPORTED_KEYWORDS.contains(&keyword) => {
                 let counts_when_empty = ["$ref", "dependencies", "additionalItems"].contains(&keyword);
                 findings.require(
                     is_empty(value) && !counts_when_empty,
@@ -128,18 +114,5 @@ impl Reading {
             }
             _ => {}
         }
-    }
-}
-
-fn is_empty(value: &Value) -> bool {
-    value == "" || value.as_array().is_some_and(Vec::is_empty) || value.as_object().is_some_and(|map| map.is_empty())
-}
-
-/// A branch may only constrain what is declared outside it.
-fn is_shaping(keyword: &str, value: &Value) -> bool {
-    match keyword {
-        "default" | "additionalProperties" | LIST_TYPE | MAP_TYPE => true,
-        "type" | "title" | "description" | "nullable" => !is_empty(value) && *value != false,
-        _ => keyword.starts_with("x-kubernetes-") && !is_empty(value) && *value != false,
     }
 }

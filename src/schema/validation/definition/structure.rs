@@ -1,48 +1,36 @@
-//! What makes a schema structural, and what its extensions ask of each other.
+//! The server's rules for a schema beyond the structural ones: on `metadata`, on defaults and on list types.
 
 use std::collections::HashSet;
 
 use super::position::Position;
 use super::rules;
-use crate::openapi::schema::{LIST_MAP_KEYS, RESOURCE_FIELDS};
-use crate::schema::structural::{Additional, FieldCursor, ListType, Schema, Type};
+use crate::openapi::schema::{EMBEDDED, LIST_MAP_KEYS, RESOURCE_FIELDS};
+use crate::schema::structural::{FieldCursor, ListType, Schema, Type};
 use crate::schema::validation::Findings;
 
 pub fn check(root: &Schema, place: &FieldCursor, findings: &mut Findings) {
-    let is_object = root.declared_type.is_none_or(|declared| declared == Type::Object);
-    findings.require(is_object, &place.field("type"), "must be `object` at the root");
-    findings.require(!root.is_nullable, &place.field("nullable"), "cannot be true at the root");
     if let Some(metadata) = root.properties.get("metadata") {
-        let mut bare = Schema { declared_type: metadata.declared_type, ..Schema::default() };
-        bare.default.clone_from(&metadata.default);
-        bare.has_rules = metadata.has_rules;
-        bare.prose.extend(
-            metadata.prose.clone().into_iter().filter(|(keyword, _)| ["example", "externalDocs"].contains(keyword)),
-        );
-        bare.properties = metadata.properties.clone();
-        bare.properties.retain(|name, _| name == "name" || name == "generateName");
+        let mut allowed = Schema {
+            declared_type: metadata.declared_type,
+            default: metadata.default.clone(),
+            properties: metadata.properties.clone(),
+            has_rules: metadata.has_rules,
+            prose: metadata.prose.clone(),
+            ..Schema::default()
+        };
+        allowed.prose.retain(|keyword, _| ["example", "externalDocs"].contains(keyword));
         let cause = "can only have a type, and constrain `name` and `generateName`";
-        findings.require(**metadata == bare, &place.field("properties").field("metadata"), cause);
+        findings.require(**metadata == allowed, &place.field("properties").field("metadata"), cause);
     }
-    // Kubernetes looks for undeclared fields only in the root's branches.
-    for_each_branch(root, place, &mut |branch, place| check_declared(branch, root, place, findings));
     check_node(root, Position { is_root: true, ..Position::default() }, place, findings);
 }
 
 fn check_node(schema: &Schema, position: Position, place: &FieldCursor, findings: &mut Findings) {
-    let has_type = schema.declared_type.is_some() || schema.is_int_or_string || schema.preserves_unknown;
-    findings.require(has_type, &place.field("type"), "is required");
-    let lacks_items = schema.declared_type == Some(Type::Array) && schema.items.is_none();
-    findings.require(!lacks_items, &place.field("items"), "is required in an array");
-    let is_contradictory = schema.is_int_or_string && (schema.preserves_unknown || schema.is_embedded);
-    findings.require(!is_contradictory, place, "an int-or-string can neither preserve fields nor be a resource");
     let is_forbidden_default = position.forbids_defaults && schema.default.is_some();
     findings.require(!is_forbidden_default, &place.field("default"), "cannot be given in this part of a resource");
-    if position.is_root || schema.is_embedded {
-        check_resource(schema, position, place, findings);
-    }
+    let is_misplaced = schema.is_embedded && position.is_in_resource_fields;
+    findings.require(!is_misplaced, &place.field(EMBEDDED), "is not allowed in a resource's metadata");
     check_list(schema, place, findings);
-    check_constraints(schema, place, findings);
     rules::check(schema, position, &place.field("x-kubernetes-validations"), findings);
 
     let below = Position { is_root: false, ..position };
@@ -62,78 +50,6 @@ fn check_node(schema: &Schema, position: Position, place: &FieldCursor, findings
         let forbids_defaults = below.forbids_defaults || below.is_in_resource_fields;
         check_node(values, Position { forbids_defaults, ..below }, &place.field("additionalProperties"), findings);
     }
-}
-
-fn check_resource(schema: &Schema, position: Position, place: &FieldCursor, findings: &mut Findings) {
-    let is_map = schema.additional != Additional::Unsaid;
-    findings.require(!is_map, &place.field("additionalProperties"), "cannot stand in a resource");
-    for (field, expected) in RESOURCE_FIELDS.into_iter().zip([Type::String, Type::String, Type::Object]) {
-        if schema.properties.get(field).is_some_and(|declared| declared.declared_type != Some(expected)) {
-            findings.fault_at(place.path_to(&["properties", field, "type"]), format!("must be `{}`", expected.name()));
-        }
-    }
-    if schema.is_embedded {
-        let place = &place.field("x-kubernetes-embedded-resource");
-        let is_described = schema.preserves_unknown || !schema.properties.is_empty();
-        let is_object = schema.declared_type == Some(Type::Object);
-        findings.require(is_object && is_described, place, "needs an object with properties or preserved fields");
-        findings.require(!position.is_in_resource_fields, place, "cannot stand in a resource's metadata");
-    }
-}
-
-/// What holds in a branch too.
-fn check_constraints(schema: &Schema, place: &FieldCursor, findings: &mut Findings) {
-    if let Some(Err(error)) = schema.pattern.as_ref().map(|pattern| pattern.meaning()) {
-        findings.fault(&place.field("pattern"), error.to_string());
-    }
-    let is_open = matches!(schema.additional, Additional::Unsaid | Additional::Allowed(true));
-    findings.require(
-        is_open || schema.properties.is_empty(),
-        &place.field("additionalProperties"),
-        "cannot stand beside `properties`",
-    );
-    for_each_branch(schema, place, &mut |branch, place| check_branch(branch, place, findings));
-}
-
-fn check_branch(branch: &Schema, place: &FieldCursor, findings: &mut Findings) {
-    check_constraints(branch, place, findings);
-    for (name, property) in &branch.properties {
-        let in_properties = place.field("properties");
-        findings.require(
-            name != "metadata",
-            &in_properties.field(name),
-            "cannot stand inside allOf, anyOf, oneOf or not",
-        );
-        check_branch(property, &in_properties.field(name), findings);
-    }
-    if let Some(items) = &branch.items {
-        check_branch(items, &place.field("items"), findings);
-    }
-}
-
-fn for_each_branch(schema: &Schema, place: &FieldCursor, visit: &mut dyn FnMut(&Schema, &FieldCursor)) {
-    for (junctor, branches) in [("allOf", &schema.all_of), ("anyOf", &schema.any_of), ("oneOf", &schema.one_of)] {
-        for (index, branch) in branches.iter().enumerate() {
-            visit(branch, &place.field(junctor).index(index));
-        }
-    }
-    if let Some(branch) = &schema.not {
-        visit(branch, &place.field("not"));
-    }
-}
-
-fn check_declared(branch: &Schema, outside: &Schema, place: &FieldCursor, findings: &mut Findings) {
-    let mut check_child = |child: &Schema, declared: Option<&Schema>, place: &FieldCursor| match declared {
-        Some(declared) => check_declared(child, declared, place, findings),
-        None => findings.fault(place, "must also be declared outside the branch"),
-    };
-    for (name, child) in &branch.properties {
-        check_child(child, outside.properties.get(name).map(AsRef::as_ref), &place.field("properties").field(name));
-    }
-    if let Some(items) = &branch.items {
-        check_child(items, outside.items.as_deref(), &place.field("items"));
-    }
-    for_each_branch(branch, place, &mut |inner, place| check_declared(inner, outside, place, findings));
 }
 
 fn check_list(list: &Schema, place: &FieldCursor, findings: &mut Findings) {

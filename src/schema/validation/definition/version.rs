@@ -5,8 +5,10 @@ use std::collections::HashSet;
 use serde_json::Value;
 
 use super::{defaults, keywords, structure};
+use crate::gocompat::Pattern;
 use crate::model::definition::Form;
 use crate::openapi::json::{elements, text};
+use crate::openapi::structural::StructuralCheck;
 use crate::schema::structural::{FieldCursor, Schema, Type};
 use crate::schema::validation::Findings;
 
@@ -61,6 +63,9 @@ fn check_schema(
     if findings.faults.len() > earlier_faults {
         return None;
     }
+    let pattern_error = |source: &str| Pattern::new(source).meaning().err().map(|error| error.to_string());
+    let report = &mut |place: &FieldCursor, cause: &str| findings.fault(place, cause);
+    StructuralCheck { is_strict: true, pattern_error, report }.run(json, place);
     let schema = Schema::read(json);
     structure::check(&schema, place, findings);
     if findings.faults.len() > earlier_faults {
