@@ -45,6 +45,7 @@ impl Schema {
         if schema.is_int_or_string {
             schema.forget_spelled_out_types(json);
         }
+        schema.default_len = schema.default.as_ref().map_or(0, |default| schema.len_with_defaults(default));
         schema.has_rules = !schema.rules.is_empty() || schema.children().any(|child| child.has_rules);
         schema
     }

@@ -1,9 +1,10 @@
 //! A structural schema.
 
 use std::collections::BTreeMap;
-use std::fmt;
 use std::sync::Arc;
+use std::{fmt, io};
 
+use serde::Serialize;
 use serde_json::Value;
 
 use super::go_type::GoType;
@@ -117,6 +118,8 @@ pub struct Schema {
     pub format: String,
     pub is_nullable: bool,
     pub default: Option<Value>,
+    /// The size of the default as JSON, once the defaults of its fields and items are applied to it.
+    pub default_len: usize,
     /// `enum`
     pub allowed: Vec<Value>,
     pub minimum: Option<Bound>,
@@ -182,6 +185,26 @@ impl Schema {
         self.all_of.iter().chain(&self.any_of).chain(&self.one_of).chain(self.not.as_deref())
     }
 
+    /// The size that a value has as JSON once defaults are applied. Defaults can multiply, so this copies none.
+    pub fn len_with_defaults(&self, value: &Value) -> usize {
+        match value {
+            Value::Null if self.default.is_some() && !self.is_nullable => self.default_len,
+            Value::Object(fields) => {
+                let given = fields.iter().map(|(name, value)| {
+                    (name, self.field(name).map_or_else(|| json_len(value), |field| field.len_with_defaults(value)))
+                });
+                let defaulted = (self.properties.iter())
+                    .filter(|(name, property)| property.default.is_some() && !fields.contains_key(*name))
+                    .map(|(name, property)| (name, property.default_len));
+                container_len(given.chain(defaulted).map(|(name, len)| len.saturating_add(json_len(name) + ":".len())))
+            }
+            Value::Array(items) if let Some(item_schema) = &self.items => {
+                container_len(items.iter().map(|item| item_schema.len_with_defaults(item)))
+            }
+            _ => json_len(value),
+        }
+    }
+
     /// Follows a path such as `.spec['a.b']`. The result is its fields, and the last one's schema.
     pub fn follow(&self, path: &str) -> Option<(Vec<String>, &Schema)> {
         let mut fields = Vec::new();
@@ -195,6 +218,27 @@ impl Schema {
         }
         Some((fields, schema))
     }
+}
+
+/// The size of a JSON object or array, with its brackets and commas.
+fn container_len(entry_lens: impl Iterator<Item = usize>) -> usize {
+    entry_lens.fold(1_usize, |total, len| total.saturating_add(len).saturating_add(1)).max("[]".len())
+}
+
+fn json_len(value: &impl Serialize) -> usize {
+    struct Counter(usize);
+    impl io::Write for Counter {
+        fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+            self.0 += bytes.len();
+            Ok(bytes.len())
+        }
+
+        fn flush(&mut self) -> io::Result<()> {
+            Ok(())
+        }
+    }
+    let mut counter = Counter(0);
+    serde_json::to_writer(&mut counter, value).map_or(usize::MAX, |()| counter.0)
 }
 
 fn first_field(path: &str) -> Option<(String, &str)> {

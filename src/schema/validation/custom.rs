@@ -41,7 +41,9 @@ impl CustomKind {
             if !self.keeps_unknown {
                 decode::prune(object, schema, true, root, findings);
             }
-            decode::complete(object, schema);
+            if !decode::apply_defaults(object, schema, findings) {
+                return;
+            }
         }
         let Some(fields) = object.as_object_mut() else { return };
         if self.has_status {
@@ -84,7 +86,9 @@ pub fn accepts_alone(value: &Value, schema: &Schema) -> bool {
     let mut value = value.clone();
     let mut findings = Findings::default();
     decode::prune(&mut value, schema, false, &FieldCursor::Root, &mut findings);
-    decode::complete(&mut value, schema);
+    if !decode::apply_defaults(&mut value, schema, &mut findings) {
+        return false;
+    }
     check_value(&value, schema, &FieldCursor::Root, &mut findings);
     rules::check(&value, schema, &FieldCursor::Root, &mut findings);
     findings.faults.is_empty() && findings.notes.is_empty()

@@ -3,6 +3,7 @@
 use serde_json::Value;
 
 use super::findings::Findings;
+use crate::model::definition::MAX_DEFINITION_BYTES;
 use crate::openapi::json::Object;
 use crate::openapi::schema::RESOURCE_FIELDS;
 use crate::schema::structural::{Additional, FieldCursor, Schema, Type};
@@ -59,8 +60,27 @@ impl Pruning {
     }
 }
 
-/// A null that the schema does not allow stands for the default, or in an object for nothing.
-pub fn complete(value: &mut Value, schema: &Schema) {
+/// Applies defaults, unless the value would become too large. Returns whether it did.
+pub fn apply_defaults(value: &mut Value, schema: &Schema, findings: &mut Findings) -> bool {
+    let fits = check_size(schema.len_with_defaults(value), &FieldCursor::Root, findings);
+    if fits {
+        complete(value, schema);
+    }
+    fits
+}
+
+/// Returns whether a value of `len` bytes, with its defaults, is within the limit on an object's size.
+pub fn check_size(len: usize, place: &FieldCursor, findings: &mut Findings) -> bool {
+    let fits = len <= MAX_DEFINITION_BYTES;
+    if !fits {
+        let limit = MAX_DEFINITION_BYTES >> 20;
+        findings.fault(place, format!("is larger than the limit of {limit} MiB once defaults are applied"));
+    }
+    fits
+}
+
+/// A null that the schema does not allow is replaced by the default. A field with no default is then removed.
+fn complete(value: &mut Value, schema: &Schema) {
     if let Some(default) = schema.default.as_ref().filter(|_| value.is_null() && !schema.is_nullable) {
         *value = default.clone();
     }

@@ -22,6 +22,17 @@ fn faults_of(schema: &str, object: &str) -> Vec<String> {
     findings.faults.iter().map(Finding::to_string).collect()
 }
 
+/// The faults of a CRD that has one field with this schema.
+fn definition_faults(field: &str) -> Vec<String> {
+    let at_field = "spec.versions[0].schema.openAPIV3Schema.properties.a.";
+    let version = json!({"name": "v1", "storage": true, "schema": {"openAPIV3Schema": {"type": "object", "properties": {"a": yaml(field)}}}});
+    let spec =
+        json!({"group": "a.io", "scope": "Cluster", "names": {"plural": "bs", "kind": "B"}, "versions": [version]});
+    let mut findings = Findings::default();
+    definition::check(&mut json!({"metadata": {"name": "bs.a.io"}, "spec": spec}), Form::Crd, &mut findings);
+    Vec::from_iter(findings.faults.iter().map(|fault| fault.to_string().replace(at_field, "")))
+}
+
 fn yaml(text: &str) -> Value {
     crate::util::text::from_yaml(text).ok().unwrap()
 }
@@ -75,7 +86,6 @@ fn an_object_goes_through_the_steps_in_the_servers_order() {
 
 #[test]
 fn each_fault_of_a_definition_is_named_at_its_field() {
-    let at_field = "spec.versions[0].schema.openAPIV3Schema.properties.a.";
     for (field, expected) in [
         ("{type: array, items: {type: string, typo: 1}}", ""),
         ("{type: string, typo: 1}", "typo: unknown field"),
@@ -102,12 +112,40 @@ fn each_fault_of_a_definition_is_named_at_its_field() {
         ),
         ("{type: string, anyOf: [description: a]}", "anyOf[0].description: is not allowed inside"),
     ] {
-        let version = json!({"name": "v1", "storage": true, "schema": {"openAPIV3Schema": {"type": "object", "properties": {"a": yaml(field)}}}});
-        let spec =
-            json!({"group": "a.io", "scope": "Cluster", "names": {"plural": "bs", "kind": "B"}, "versions": [version]});
-        let mut findings = Findings::default();
-        definition::check(&mut json!({"metadata": {"name": "bs.a.io"}, "spec": spec}), Form::Crd, &mut findings);
-        let found = Vec::from_iter(findings.faults.iter().map(|fault| fault.to_string().replace(at_field, "")));
-        assert_faults(&found, &Vec::from_iter(Some(expected).filter(|fault| !fault.is_empty())), field);
+        assert_faults(
+            &definition_faults(field),
+            &Vec::from_iter(Some(expected).filter(|fault| !fault.is_empty())),
+            field,
+        );
     }
+}
+
+#[test]
+fn defaults_cannot_multiply_an_object_beyond_the_size_limit() {
+    let too_large = "is larger than the limit of 8 MiB";
+    let item = json!({"type": "object", "properties": {"a": {"type": "string", "default": "x".repeat(1 << 16)}}});
+    let list = json!({"spec": {"type": "array", "items": item}}).to_string();
+    for (count, expected) in [(127, &[][..]), (128, &[too_large])] {
+        let object = json!({"spec": vec![json!({}); count]}).to_string();
+        assert_faults(&faults_of(&list, &object), expected, "a default in each item");
+    }
+
+    // Each level has a hundred copies of the one below it, so the total does not fit in 64 bits.
+    let nested = (0..12).fold(
+        json!({"type": "string", "default": "x"}),
+        |inner, _| json!({"type": "array", "default": vec![Value::Null; 100], "items": inner}),
+    );
+    assert_faults(&faults_of(&json!({"spec": nested}).to_string(), "{}"), &[too_large], "nested defaults");
+    assert!(definition_faults(&nested.to_string())[0].starts_with(&format!("default: {too_large}")));
+}
+
+#[test]
+fn the_size_with_defaults_is_that_of_the_defaulted_json() {
+    let schema = Schema::read(&yaml(
+        "properties: {a: {default: [{}, null], items: {default: {c: 1}, properties: {b: {default: 'é\"'}}}}, d: {}}",
+    ));
+    let mut value = json!({"d": [], "e": {"f": 1.5}});
+    let predicted = schema.len_with_defaults(&value);
+    assert!(decode::apply_defaults(&mut value, &schema, &mut Findings::default()));
+    assert_eq!(predicted, value.to_string().len());
 }

@@ -6,13 +6,14 @@ use super::position::Position;
 use super::rules;
 use crate::openapi::schema::{EMBEDDED, LIST_MAP_KEYS, RESOURCE_FIELDS};
 use crate::schema::structural::{FieldCursor, ListType, Schema, Type};
-use crate::schema::validation::Findings;
+use crate::schema::validation::{Findings, decode};
 
 pub fn check(root: &Schema, place: &FieldCursor, findings: &mut Findings) {
     if let Some(metadata) = root.properties.get("metadata") {
         let mut allowed = Schema {
             declared_type: metadata.declared_type,
             default: metadata.default.clone(),
+            default_len: metadata.default_len,
             properties: metadata.properties.clone(),
             has_rules: metadata.has_rules,
             prose: metadata.prose.clone(),
@@ -28,6 +29,7 @@ pub fn check(root: &Schema, place: &FieldCursor, findings: &mut Findings) {
 fn check_node(schema: &Schema, position: Position, place: &FieldCursor, findings: &mut Findings) {
     let is_forbidden_default = position.forbids_defaults && schema.default.is_some();
     findings.require(!is_forbidden_default, &place.field("default"), "cannot be given in this part of a resource");
+    decode::check_size(schema.default_len, &place.field("default"), findings);
     let is_misplaced = schema.is_embedded && position.is_in_resource_fields;
     findings.require(!is_misplaced, &place.field(EMBEDDED), "is not allowed in a resource's metadata");
     check_list(schema, place, findings);
