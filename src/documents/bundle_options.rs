@@ -2,6 +2,8 @@
 
 use std::str::FromStr;
 
+use anyhow::bail;
+
 use super::filter::Filter;
 
 const MAX_TITLE_LEN: usize = 200;
@@ -60,11 +62,11 @@ impl Title {
 }
 
 impl FromStr for Title {
-    type Err = String;
+    type Err = anyhow::Error;
 
-    fn from_str(text: &str) -> Result<Self, String> {
+    fn from_str(text: &str) -> anyhow::Result<Self> {
         if text.trim().is_empty() || text.chars().count() > MAX_TITLE_LEN || text.contains(char::is_control) {
-            return Err(format!("a title must be one line of 1 to {MAX_TITLE_LEN} characters"));
+            bail!("a title must be one line of 1 to {MAX_TITLE_LEN} characters");
         }
         Ok(Self(text.to_owned()))
     }
@@ -74,14 +76,14 @@ impl FromStr for Title {
 pub struct ServerUrl(String);
 
 impl FromStr for ServerUrl {
-    type Err = String;
+    type Err = anyhow::Error;
 
-    fn from_str(text: &str) -> Result<Self, String> {
+    fn from_str(text: &str) -> anyhow::Result<Self> {
         // Braces would name a variable, and generators put the rest into string literals.
         let is_plain = |letter: char| letter.is_ascii_graphic() && !"{}\"'`\\<>?#$".contains(letter);
         let is_url = |uri: http::Uri| matches!(uri.scheme_str(), Some("http" | "https")) || text.starts_with('/');
         if text.len() > MAX_SERVER_LEN || !text.chars().all(is_plain) || !text.parse().is_ok_and(is_url) {
-            return Err("a server must be an http or https URL, or a path, with no query, quotes or braces".into());
+            bail!("a server must be an http or https URL, or a path, with no query, quotes or braces");
         }
         // Clients put each path, with its own slash, after it.
         let trimmed = text.trim_end_matches('/');

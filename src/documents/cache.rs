@@ -62,7 +62,7 @@ impl Add for CacheStats {
 /// A value that requests are waiting for.
 struct Build<V> {
     is_started: AtomicBool,
-    outcome: SetOnce<Result<Arc<V>, String>>,
+    outcome: SetOnce<Result<Arc<V>, Arc<io::Error>>>,
 }
 
 pub struct Cache<V> {
@@ -134,13 +134,13 @@ impl<V: Send + Sync + 'static> Cache<V> {
         build.outcome.wait().await.clone().map_err(io::Error::other)
     }
 
-    fn make_and_keep(&self, key: Key, make: impl FnOnce() -> io::Result<V>) -> Result<Arc<V>, String> {
+    fn make_and_keep(&self, key: Key, make: impl FnOnce() -> io::Result<V>) -> Result<Arc<V>, Arc<io::Error>> {
         let started = Instant::now();
         // Those who wait must hear of a panic too.
-        let made = catch_unwind(AssertUnwindSafe(make)).map_err(|_| "its build panicked")?;
+        let made = catch_unwind(AssertUnwindSafe(make)).map_err(|_| io::Error::other("its build panicked"))?;
         self.counters.builds.fetch_add(1, Relaxed);
         self.counters.build_nanoseconds.fetch_add(started.elapsed().as_nanos() as u64, Relaxed);
-        let made = made.map_err(|error| error.to_string())?;
+        let made = made?;
         let value = self.alive.get_or_insert_with(key, || Arc::new(made));
         self.entries.insert(key, value.clone());
         // moka evicts only now and then, which would let a burst of large entries pass the bound.

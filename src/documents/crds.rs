@@ -20,7 +20,7 @@ use crate::openapi::json::{Object, ObjectExt, into_object, object};
 use crate::openapi::schema::PRESERVE_UNKNOWN;
 
 /// The chosen versions of each resource. Read from a server's documents, each version is an API of its own.
-pub fn resources(set: &ApiSet, filter: &Filter) -> Result<Vec<Vec<Member>>, String> {
+pub fn resources(set: &ApiSet, filter: &Filter) -> anyhow::Result<Vec<Vec<Member>>> {
     let mut members: Vec<Member> = filter.select(set)?.iter().filter_map(Kind::member).collect();
     members.sort_by_cached_key(|member| (member.api.qualified_name(), version_rank(&member.version().name)));
     let is_same_resource = |a: &Member, b: &Member| a.api.is(&b.api.group, &b.api.names.plural);

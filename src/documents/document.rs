@@ -47,7 +47,7 @@ pub enum Missing {
     #[error("this workspace has no {0}")]
     NotFound(String),
     #[error("{0}")]
-    BadFilter(String),
+    BadFilter(anyhow::Error),
 }
 
 impl Document {
@@ -126,7 +126,7 @@ fn kind_digest(set: &ApiSet, name: &KindName) -> Result<Digest, Missing> {
     Ok(kinds::find(set, name).ok_or_else(missing)?.digest(set))
 }
 
-fn bundle_digest(set: &ApiSet, options: &BundleOptions) -> Result<Digest, String> {
+fn bundle_digest(set: &ApiSet, options: &BundleOptions) -> anyhow::Result<Digest> {
     let BundleOptions { filter, style, title, server } = options;
     let of_kinds = if filter.keeps_all() {
         set.digest

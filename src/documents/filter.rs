@@ -2,6 +2,8 @@
 
 use std::collections::{BTreeSet, HashMap};
 
+use anyhow::bail;
+
 use super::kinds::{self, Kind};
 use crate::model::api_set::ApiSet;
 
@@ -25,7 +27,7 @@ impl Filter {
     }
 
     /// The kinds that pass, or a message that lists what there is.
-    pub fn select<'a>(&self, set: &'a ApiSet) -> Result<Vec<Kind<'a>>, String> {
+    pub fn select<'a>(&self, set: &'a ApiSet) -> anyhow::Result<Vec<Kind<'a>>> {
         let mut chosen = kinds::unsorted(set, |_| true);
 
         let core_by_name = |group: &String| if group.is_empty() { "core".to_owned() } else { group.clone() };
@@ -46,7 +48,7 @@ fn narrow<'a>(
     name_of: impl Fn(&Kind<'a>) -> &'a str,
     noun: &str,
     list_heading: &str,
-) -> Result<(), String> {
+) -> anyhow::Result<()> {
     if wanted.is_empty() {
         return Ok(());
     }
@@ -62,5 +64,5 @@ fn narrow<'a>(
         return Ok(());
     };
     let known: BTreeSet<&str> = kinds.iter().chain(&passed_over).map(name_of).collect();
-    Err(format!("unknown {noun} {unknown:?}; {list_heading}: {}", Vec::from_iter(known).join(", ")))
+    bail!("unknown {noun} {unknown:?}; {list_heading}: {}", Vec::from_iter(known).join(", "))
 }

@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
+use anyhow::{anyhow, bail, ensure};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::Value;
@@ -111,7 +112,7 @@ impl DefinitionSpec<'_> {
         Authored { versions, conversion: self.conversion.clone(), approval: None }
     }
 
-    pub fn into_api(self, form: Form) -> Result<Defined, String> {
+    pub fn into_api(self, form: Form) -> anyhow::Result<Defined> {
         let mut api = Api {
             group: self.group,
             names: self.names,
@@ -119,9 +120,7 @@ impl DefinitionSpec<'_> {
             preserves_unknown_fields: self.preserve_unknown_fields,
             ..Api::default()
         };
-        if self.versions.is_empty() {
-            return Err("spec.versions is empty".into());
-        }
+        ensure!(!self.versions.is_empty(), "spec.versions is empty");
         let mut flaw = None;
         for version in self.versions {
             if !version.served.unwrap_or(form == Form::ResourceSchema) {
@@ -153,38 +152,32 @@ impl DefinitionSpec<'_> {
     }
 }
 
-fn read_schema(raw: &RawValue, form: Form) -> Result<Option<Arc<str>>, String> {
-    if raw.get().len() > MAX_DEFINITION_BYTES {
-        return Err(format!("is larger than the limit of {} MiB", MAX_DEFINITION_BYTES >> 20));
-    }
+fn read_schema(raw: &RawValue, form: Form) -> anyhow::Result<Option<Arc<str>>> {
+    ensure!(raw.get().len() <= MAX_DEFINITION_BYTES, "is larger than the limit of {} MiB", MAX_DEFINITION_BYTES >> 20);
     // The text is valid JSON already, so only its depth or a number's size can fail here.
     let mut schema: Value = serde_json::from_str(raw.get()).map_err(|error| {
         let error = error.to_string();
-        format!(
-            "cannot be read: {}",
-            error.split(" at line").next().unwrap_or_default().replace("recursion", "nesting")
-        )
+        let cause = error.split(" at line").next().unwrap_or_default().replace("recursion", "nesting");
+        anyhow!("cannot be read: {cause}")
     })?;
     match (form, schema.get_mut("openAPIV3Schema").map(Value::take)) {
         (Form::Crd, Some(inner)) => schema = inner,
         (Form::Crd, None) if json::members(&schema).next().is_none() => return Ok(None),
-        (Form::Crd, None) => return Err("must stand under `openAPIV3Schema`".into()),
-        (Form::ResourceSchema, Some(_)) => {
-            return Err("must stand directly under `schema`, with no `openAPIV3Schema`".into());
-        }
+        (Form::Crd, None) => bail!("must stand under `openAPIV3Schema`"),
+        (Form::ResourceSchema, Some(_)) => bail!("must stand directly under `schema`, with no `openAPIV3Schema`"),
         (Form::ResourceSchema, None) => {}
     }
     compact_schema(schema).map(Some)
 }
 
 /// A schema in the form that a [`Version`] keeps.
-pub fn compact_schema(mut schema: Value) -> Result<Arc<str>, String> {
-    normalise::normalise(&mut schema, pattern::syntax_error).map_err(|flaw| format!("is not structural {flaw}"))?;
+pub fn compact_schema(mut schema: Value) -> anyhow::Result<Arc<str>> {
+    normalise::normalise(&mut schema, pattern::syntax_error).map_err(|error| anyhow!("is not structural {error}"))?;
     Ok(json::to_string(&schema).into())
 }
 
 /// Fills in the default names, and checks all: they end up in paths, references and file names.
-pub fn complete_names(api: &mut Api) -> Result<(), String> {
+pub fn complete_names(api: &mut Api) -> anyhow::Result<()> {
     let names = &mut api.names;
     if names.singular.is_empty() {
         names.singular = names.kind.to_lowercase();
@@ -196,7 +189,7 @@ pub fn complete_names(api: &mut Api) -> Result<(), String> {
         let valid = is_segment(folded) && folded.starts_with(|first: char| first.is_ascii_lowercase());
         let rule =
             "letters, digits and inner hyphens, starting with a letter, 63 at most, and lower case unless a kind";
-        if valid { Ok(()) } else { Err(format!("{field} {name:?} is not a valid name: {rule}")) }
+        if valid { Ok(()) } else { Err(anyhow!("{field} {name:?} is not a valid name: {rule}")) }
     };
     for (field, name) in [("spec.names.kind", &names.kind), ("spec.names.listKind", &names.list_kind)] {
         check(field, name, &name.to_ascii_lowercase())?;
@@ -204,22 +197,17 @@ pub fn complete_names(api: &mut Api) -> Result<(), String> {
     for name in [&names.plural, &names.singular].into_iter().chain(&names.short_names).chain(&names.categories) {
         check("spec.names:", name, name)?;
     }
-    if names.kind == names.list_kind {
-        return Err("spec.names.listKind must differ from the kind".into());
-    }
+    ensure!(names.kind != names.list_kind, "spec.names.listKind must differ from the kind");
     let mut seen = HashSet::new();
     for version in &api.versions {
         check("version", &version.name, &version.name)?;
-        if !seen.insert(&version.name) {
-            return Err(format!("version {} is listed twice", version.name));
-        }
+        ensure!(seen.insert(&version.name), "version {} is listed twice", version.name);
     }
     let group = api.group.as_str();
     let is_domain = group.len() <= 253 && group.contains('.') && group.split('.').all(is_segment);
-    if !is_domain && !UNDOTTED_GROUPS.contains(&group) {
-        return Err(format!(
-            "spec.group {group:?} must be a lower-case domain name with a dot, or empty for the core group"
-        ));
-    }
+    ensure!(
+        is_domain || UNDOTTED_GROUPS.contains(&group),
+        "spec.group {group:?} must be a lower-case domain name with a dot, or empty for the core group"
+    );
     Ok(())
 }

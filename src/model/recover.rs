@@ -93,7 +93,7 @@ impl Shapes {
         version: &str,
         resource: &ApiResource,
         names: &HashSet<&str>,
-    ) -> Result<Api, String> {
+    ) -> anyhow::Result<Api> {
         let shape = self.0.get(&resource.name).cloned().unwrap_or_default();
         let has = |subresource| names.contains(format!("{}/{subresource}", resource.name).as_str());
         let allows = |verb: &str| resource.verbs.iter().any(|allowed| allowed == verb);

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
+use anyhow::{anyhow, bail};
 use http::Uri;
 use http::uri::Authority;
 
@@ -50,19 +51,19 @@ impl Target {
 }
 
 impl FromStr for Target {
-    type Err = String;
+    type Err = anyhow::Error;
 
-    fn from_str(url: &str) -> Result<Self, String> {
+    fn from_str(url: &str) -> anyhow::Result<Self> {
         // The URL may hold a password, so an error does not repeat it.
-        let uri: Uri = url.parse().map_err(|error| format!("not a URL: {error}"))?;
+        let uri: Uri = url.parse().map_err(|error| anyhow!("not a URL: {error}"))?;
         let (Some(scheme @ ("http" | "https")), Some(authority)) = (uri.scheme_str(), uri.authority()) else {
-            return Err("the URL must start with http:// or https://".into());
+            bail!("the URL must start with http:// or https://");
         };
         if authority.as_str().contains('@') || uri.query().is_some() {
-            return Err("the URL must have no user, password or query".into());
+            bail!("the URL must have no user, password or query");
         }
         if authority.host().is_empty() || (authority.port().is_none() && authority.as_str() != authority.host()) {
-            return Err("the URL needs a host, and a port no higher than 65535".into());
+            bail!("the URL needs a host, and a port no higher than 65535");
         }
         Ok(Self {
             tls: scheme == "https",
@@ -93,7 +94,7 @@ mod tests {
     #[test]
     fn only_plain_http_urls_are_targets() {
         for url in ["a:80", "ftp://a", "https://u:secret@a", "http://a/?x=1", "http://a:99999", ""] {
-            assert!(!url.parse::<Target>().unwrap_err().contains("secret"));
+            assert!(!url.parse::<Target>().unwrap_err().to_string().contains("secret"));
         }
     }
 }
