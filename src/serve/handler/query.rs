@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use clap::ValueEnum;
 
 use super::address::Address;
-use crate::documents::{BundleOptions, Document, Filter};
+use crate::documents::{BundleOptions, Document, Filter, ServerUrl, Title};
 
 const OF_A_BUNDLE: [&str; 8] = ["group", "kind", "version", "names", "patch", "title", "server", "format"];
 const OF_A_FILTER: &[&str] = &["group", "kind", "version"];
@@ -39,8 +39,8 @@ pub fn bundle_options(address: &Address) -> Result<Box<BundleOptions>, String> {
         match name.as_ref() {
             "patch" => options.style.patch = one_of("patch type", &value)?,
             "names" => options.style.naming = one_of("style of names", &value)?,
-            "title" => options.title = Some(value.parse()?),
-            "server" => options.server = Some(value.parse()?),
+            "title" => options.title = Some(value.parse::<Title>().map_err(|error| error.to_string())?),
+            "server" => options.server = Some(value.parse::<ServerUrl>().map_err(|error| error.to_string())?),
             "format" if value != "json" && value != "yaml" => {
                 return Err(format!("unknown format {value:?}; there are: json, yaml"));
             }

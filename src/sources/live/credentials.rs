@@ -180,7 +180,7 @@ impl Credentials {
 
 impl Loaded {
     fn of(config: kube::Config) -> anyhow::Result<Self> {
-        let server: Target = config.cluster_url.to_string().parse().map_err(anyhow::Error::msg).context("server")?;
+        let server = config.cluster_url.to_string().parse::<Target>().context("server")?;
         let cluster = ClusterSettings {
             roots: config.root_cert.map(|roots| roots.into_iter().map(Into::into).collect()),
             trust_anything: config.accept_invalid_certs,
