@@ -10,8 +10,8 @@ use super::apis;
 use super::arguments::{BundleFormat, DocumentKind, Export};
 use super::process::{block_on, on_all_cores, print_document};
 use crate::documents::{
-    BundleOptions, Document, Documents, Encoding, Filter, Format, Kind, Recipient, Style, Title, file_of, is_own,
-    v3_keys,
+    BundleOptions, Document, Documents, Encoding, Filter, Format, Kind, Requester, Style, Title, file_of,
+    is_user_defined, v3_keys,
 };
 use crate::manifests::tree::Purpose;
 use crate::model::api_set::ApiSet;
@@ -71,10 +71,10 @@ async fn write_all(arguments: &Export, apis: &ApiSet) -> anyhow::Result<()> {
         write_explorer(folder, arguments.title.as_ref())?;
     }
     let documents = Documents::new(256 << 20, Duration::MAX, &BuildPool::new());
-    let recipient = Recipient { owner: Owner::of(&arguments.source.selection.workspace), needs_length: false };
+    let requester = Requester { owner: Owner::of(&arguments.source.selection.workspace), needs_length: false };
     for Output { file, document, format } in outputs {
         let digest = document.digest(apis)?;
-        let content = documents.render(apis, &document, digest, Encoding { format, gzip: false }, recipient).await?;
+        let content = documents.render(apis, &document, digest, Encoding { format, gzip: false }, requester).await?;
         let bytes = content.collect().await?;
         match &arguments.out {
             Some(folder) => write(&folder.join(file), &bytes)?,
@@ -147,7 +147,7 @@ fn site_filter(given: &Filter, apis: &ApiSet) -> anyhow::Result<Filter> {
         return Ok(given.clone());
     }
     let mut own = given.select(apis).map_err(anyhow::Error::msg)?;
-    own.retain(is_own);
+    own.retain(is_user_defined);
     if own.is_empty() {
         bail!("there is no custom API to make a site of; name built-in ones with --group or --kind");
     }

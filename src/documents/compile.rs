@@ -26,18 +26,18 @@ pub fn custom_for_bundle(api: &Api, version: &Version, builtins: &Builtins) -> S
 
 fn custom_in(style: OperationStyle, api: &Api, version: &Version, dialect: Dialect, builtins: &Builtins) -> Spec {
     let names = &api.names;
-    let commons = &builtins.commons;
+    let common = &builtins.common;
     let definition = builtins.definition_name(&api.group, &version.name, &names.kind);
     let list_definition = builtins.definition_name(&api.group, &version.name, &names.list_kind);
 
     let hidden = dialect == Dialect::V2 && api.preserves_unknown_fields;
-    let authored = match &version.schema {
+    let schema = match &version.schema {
         Some(json) if !hidden => serde_json::from_str(json).ok(),
         _ => None,
     };
-    let root = publish::kind(authored, dialect, commons);
+    let root = publish::kind(schema, dialect, common);
     let description = format!("{} is a list of {}", names.list_kind, names.kind);
-    let list = publish::list(&definition, description, &names.plural, commons);
+    let list = publish::list(&definition, description, &names.plural, common);
     let mut schemas = Object::new();
     for (name, kind, mut schema) in [(&definition, &names.kind, root), (&list_definition, &names.list_kind, list)] {
         schema.set(GVK, [schema::gvk(&api.group, &version.name, kind)]);
@@ -72,7 +72,7 @@ fn custom_in(style: OperationStyle, api: &Api, version: &Version, dialect: Diale
         subresources,
         style,
     };
-    Spec { paths: operations::paths(&resource, &commons.parameters), schemas }
+    Spec { paths: operations::paths(&resource, &common.parameters), schemas }
 }
 
 /// All versions of `apis` in v2.
@@ -96,7 +96,7 @@ fn to_v2(mut spec: Spec, dialect: Dialect) -> Swagger {
 /// The built-ins of a set as one spec, with all that its own APIs can refer to.
 pub fn built_in(set: &ApiSet, visible: &Builtins) -> Spec {
     let mut spec = Builtins::merged(&visible.documents);
-    for (name, schema) in &set.builtins().commons.schemas {
+    for (name, schema) in &set.builtins().common.schemas {
         spec.schemas.entry(name).or_insert_with(|| schema.clone());
     }
     spec.make_consistent();
@@ -144,7 +144,7 @@ pub fn v3(set: &ApiSet, key: &str) -> Object {
         spec.extend(custom(&member.api, member.version(), Dialect::V3, builtins));
     }
     if !members.is_empty() {
-        spec.schemas.extend(builtins.commons.schemas_for(members.iter().any(|member| member.version().has_scale)));
+        spec.schemas.extend(builtins.common.schemas_for(members.iter().any(|member| member.version().has_scale)));
     }
     spec.into_document(rest)
 }

@@ -13,7 +13,7 @@ use super::plan::{Layout, List, Opening, Parts};
 use super::splice::Piece;
 use super::v3_index::Member;
 use crate::model::api_set::ApiSet;
-use crate::model::authored::{APPROVAL, needs_approval};
+use crate::model::details::{APPROVAL, needs_approval};
 use crate::model::digest::Digest;
 use crate::model::discovery::{storage_version_hash, version_rank};
 use crate::openapi::json::{Object, ObjectExt, into_object, object};
@@ -83,7 +83,7 @@ impl Parts for CrdParts {
 fn definition(versions: &[Member]) -> Value {
     let api = &versions[0].api;
     let mut metadata = object! {"name": api.qualified_name()};
-    let approval = api.authored.as_ref().and_then(|authored| authored.approval.as_deref());
+    let approval = api.details.as_ref().and_then(|details| details.approval.as_deref());
     if let Some(approval) = approval.or(needs_approval(&api.group).then_some("unapproved, as far as specgate knows")) {
         metadata.set("annotations", json!({APPROVAL: approval}));
     }
@@ -103,8 +103,8 @@ fn definition(versions: &[Member]) -> Value {
 
 fn is_stored(member: &Member) -> bool {
     let api = &member.api;
-    match api.authored_version(member.version()) {
-        Some(authored) => authored.is_stored,
+    match api.version_details(member.version()) {
+        Some(details) => details.is_stored,
         None => api.storage_version_hash == storage_version_hash(&api.group, &member.version().name, &api.names.kind),
     }
 }
@@ -132,12 +132,12 @@ fn version(member: &Member, is_stored: bool) -> Object {
     } else {
         Object::new()
     };
-    if let Some(authored) = member.api.authored_version(served) {
-        subresources.extend(authored.scale.as_ref().map(|scale| ("scale".to_owned(), scale.to_json())));
-        version.set("additionalPrinterColumns", authored.printer_columns.clone());
-        if authored.is_deprecated {
+    if let Some(details) = member.api.version_details(served) {
+        subresources.extend(details.scale.as_ref().map(|scale| ("scale".to_owned(), scale.to_json())));
+        version.set("additionalPrinterColumns", details.printer_columns.clone());
+        if details.is_deprecated {
             version.set("deprecated", true);
-            version.set("deprecationWarning", authored.deprecation_warning.clone());
+            version.set("deprecationWarning", details.deprecation_warning.clone());
         }
     }
     if !subresources.is_empty() {

@@ -35,7 +35,7 @@ pub enum Error {
 
 /// Who asks for a document, and what for.
 #[derive(Clone, Copy)]
-pub struct Recipient {
+pub struct Requester {
     pub owner: Owner,
     /// The length is worth compiling the whole document for, even if that cannot be kept.
     pub needs_length: bool,
@@ -69,10 +69,10 @@ impl Delivery {
     }
 
     /// `tag` stands for the bytes that the plan gives.
-    pub async fn deliver(&self, plan: Plan, tag: Digest, recipient: Recipient) -> Result<Content, Error> {
+    pub async fn deliver(&self, plan: Plan, tag: Digest, requester: Requester) -> Result<Content, Error> {
         match plan.cached_fragments() {
-            Some(fragments) => self.deliver_compiled(plan, tag, recipient.owner, fragments),
-            None => Box::pin(self.compile_and_deliver(plan, tag, recipient)).await,
+            Some(fragments) => self.deliver_compiled(plan, tag, requester.owner, fragments),
+            None => Box::pin(self.compile_and_deliver(plan, tag, requester)).await,
         }
     }
 
@@ -97,8 +97,8 @@ impl Delivery {
         self.stream(plan, owner, Some(measures), None)
     }
 
-    async fn compile_and_deliver(&self, plan: Plan, tag: Digest, recipient: Recipient) -> Result<Content, Error> {
-        let owner = recipient.owner;
+    async fn compile_and_deliver(&self, plan: Plan, tag: Digest, requester: Requester) -> Result<Content, Error> {
+        let owner = requester.owner;
         // Requests for one document take turns, or each would be charged for the fragments that all share.
         let turns = self.turns.get_or_insert_with((tag, owner), Arc::default);
         let _turn = match turns.try_lock() {
@@ -114,7 +114,7 @@ impl Delivery {
         let mut compiling = self.compiling.share(owner);
         compiling.hold(1).await;
         let mut gathered = Gathered::new(&plan, self.pinned_bytes.share(owner));
-        let needs_measures = recipient.needs_length || plan.layout.needs_measures();
+        let needs_measures = requester.needs_length || plan.layout.needs_measures();
         gathered.fill(&plan, owner, self.builds_at_once, needs_measures).await?;
         let Gathered { fragments, measures, share, is_over_budget, .. } = gathered;
         let fragments = fragments.into_iter().flatten().collect();

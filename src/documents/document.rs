@@ -30,7 +30,7 @@ pub enum Document {
         version: String,
     },
     /// The list of the documents below `/openapi/`.
-    Contents,
+    OpenApiIndex,
     Bundle(Box<BundleOptions>),
     Crds(Filter),
     Kustomize,
@@ -94,7 +94,7 @@ impl Document {
                     .ok_or_else(|| Missing::NotFound(format!("API version {name:?}")))?
                     .labelled(format!("/{name}").as_bytes())
             }
-            Self::Contents => Digest::default().labelled(b"contents"),
+            Self::OpenApiIndex => Digest::default().labelled(b"contents"),
             Self::Bundle(options) => bundle_digest(set, options).map_err(Missing::BadFilter)?,
             Self::Crds(filter) if filter.keeps_all() => of_everything(b"crds"),
             Self::Crds(filter) => {

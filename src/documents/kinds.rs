@@ -107,7 +107,7 @@ impl<'a> Kind<'a> {
 
     pub(super) fn digest(&self, set: &ApiSet) -> Digest {
         match self.member() {
-            Some(member) => Digest::combine([member.digest(), set.builtins().commons_digest]),
+            Some(member) => Digest::combine([member.digest(), set.builtins().common_digest]),
             None => set.builtins().digest.labelled([self.group, self.version, self.plural].join("/").as_bytes()),
         }
     }
@@ -125,7 +125,7 @@ impl<'a> Kind<'a> {
         match self.custom_version() {
             Some((api, version)) => {
                 let mut spec = compile::custom_for_bundle(api, version, builtins);
-                spec.schemas.extend(builtins.commons.schemas_for(version.has_scale));
+                spec.schemas.extend(builtins.common.schemas_for(version.has_scale));
                 spec
             }
             None => {

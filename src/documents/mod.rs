@@ -29,15 +29,15 @@ mod whole;
 pub use self::bundle_options::{BundleOptions, Naming, PatchType, ServerUrl, Style, Title};
 pub use self::cache::CacheStats;
 pub use self::content::Content;
-pub use self::delivery::{Error, Recipient};
+pub use self::delivery::{Error, Requester};
 pub use self::document::{Document, Missing};
 pub use self::encoding::{Encoding, Format};
 pub use self::filter::Filter;
 pub use self::json_schema::file_of;
 pub use self::kinds::{Kind, KindName, kinds};
 pub use self::listings::of_documents as listing_of_documents;
-pub use self::reference::index::is_own;
+pub use self::reference::index::is_user_defined;
 pub use self::render::Documents;
 pub use self::v3_index::v3_keys;
 #[cfg(any(fuzzing, test))]
-pub use self::whole::whole;
+pub use self::whole::build_unspliced;

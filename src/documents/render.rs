@@ -7,7 +7,7 @@ use super::bundle::Bundles;
 use super::cache::{Cache, CacheStats, Key};
 use super::content::Content;
 use super::crds::{self, CrdParts};
-use super::delivery::{Delivery, Error, Recipient, UNCOUNTED};
+use super::delivery::{Delivery, Error, Requester, UNCOUNTED};
 use super::document::Document;
 use super::encoding::{Encoding, Format};
 use super::fragment::{Fragment, Section};
@@ -65,7 +65,7 @@ impl Documents {
         document: &Document,
         digest: Digest,
         encoding: Encoding,
-        recipient: Recipient,
+        requester: Requester,
     ) -> Result<Content, Error> {
         let plan = match document {
             Document::V2 => {
@@ -76,7 +76,7 @@ impl Documents {
                 let parts = V3Parts { builtins: set.builtins().clone(), members: v3_members(set, key), encoding };
                 Plan::new(&self.fragments, parts.layout(), parts)
             }
-            Document::Bundle(options) => Box::pin(self.bundles.plan(set, options, encoding, recipient.owner)).await?,
+            Document::Bundle(options) => Box::pin(self.bundles.plan(set, options, encoding, requester.owner)).await?,
             Document::Kustomize => {
                 let parts = V2Parts { set: set.clone(), dialect: Dialect::Kustomize, encoding };
                 Plan::new(&self.derived, parts.layout(), parts)
@@ -100,7 +100,7 @@ impl Documents {
                 Plan::new(cache, whole::layout(), parts)
             }
         };
-        self.delivery.deliver(plan, encoding.tag(digest), recipient).await
+        self.delivery.deliver(plan, encoding.tag(digest), requester).await
     }
 }
 

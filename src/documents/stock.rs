@@ -42,8 +42,8 @@ impl Parts for V2Parts {
             None => self.set.visible_foundation_digest(),
             Some(own) => self.set.own[own].digest,
         };
-        let commons = self.set.builtins().commons_digest;
-        let context = if self.dialect == Dialect::Kustomize { commons.labelled(b"kustomize") } else { commons };
+        let common = self.set.builtins().common_digest;
+        let context = if self.dialect == Dialect::Kustomize { common.labelled(b"kustomize") } else { common };
         Key { content, context, encoding: Some(self.encoding) }
     }
 
@@ -86,19 +86,19 @@ impl Parts for V3Parts {
 
     fn key(&self, number: usize) -> Key {
         let content = match number.checked_sub(1) {
-            None if self.has_scale() => self.builtins.commons_digest,
+            None if self.has_scale() => self.builtins.common_digest,
             None => Digest::default(),
             Some(member) => self.members[member].version().digest,
         };
-        Key { content, context: self.builtins.commons_digest, encoding: Some(self.encoding) }
+        Key { content, context: self.builtins.common_digest, encoding: Some(self.encoding) }
     }
 
     fn compile(&self, number: usize) -> io::Result<Fragment> {
         let Some(member) = number.checked_sub(1).map(|member| &self.members[member]) else {
-            let commons = self.builtins.commons.schemas_for(self.has_scale());
+            let common = self.builtins.common.schemas_for(self.has_scale());
             return encode(
                 compile::custom_v3_head(),
-                [Object::new().into(), commons.into()],
+                [Object::new().into(), common.into()],
                 Dialect::V3,
                 self.encoding,
             );

@@ -13,7 +13,7 @@ use crate::model::api_set::{ApiSet, ApiSetBuilder, Foundation};
 use crate::model::definition::{compact_schema, complete_names};
 use crate::model::discovery::names_of;
 use crate::model::embedded::{BUILTINS, KCP_APIS};
-use crate::model::recover::Shapes;
+use crate::model::recover::RecoveredSchemas;
 use crate::openapi::json::{self, Object};
 use crate::openapi::protobuf;
 use crate::openapi::publish::Dialect;
@@ -68,8 +68,8 @@ fn random_set(random: &mut Rng) -> ApiSet {
 async fn rendered(documents: &Documents, set: &ApiSet, document: &Document, format: Format) -> Vec<u8> {
     let digest = document.digest(set).unwrap();
     let render = async |gzip| {
-        let recipient = Recipient { owner: Owner::of("test"), needs_length: gzip };
-        let content = documents.render(set, document, digest, Encoding { format, gzip }, recipient).await.unwrap();
+        let requester = Requester { owner: Owner::of("test"), needs_length: gzip };
+        let content = documents.render(set, document, digest, Encoding { format, gzip }, requester).await.unwrap();
         let length = content.remaining();
         let bytes = content.collect().await.unwrap();
         assert!(length == Some(bytes.len()) || (length.is_none() && !gzip));
@@ -146,7 +146,7 @@ async fn spliced_bundles_equal_whole_ones_whatever_clashes() {
         let style = Style { patch, naming: [Naming::Long, Naming::Short][round / 20] };
         let filter = Filter { kinds: some_kinds.collect(), ..Filter::default() };
         let bundle = Document::Bundle(BundleOptions { filter, style, ..BundleOptions::default() }.into());
-        let plain: Value = serde_json::from_slice(&json::to_vec(&whole(&set, &bundle))).unwrap();
+        let plain: Value = serde_json::from_slice(&json::to_vec(&build_unspliced(&set, &bundle))).unwrap();
         let spliced: Value = serde_json::from_slice(&rendered(&documents, &set, &bundle, Format::Json).await).unwrap();
         assert!(spliced == plain, "round {round}");
         if round % 4 < 2 {
@@ -186,14 +186,14 @@ async fn spliced_documents_equal_whole_ones() {
         ]) {
             let spliced: Value =
                 serde_json::from_slice(&rendered(&documents, &set, &document, Format::Json).await).unwrap();
-            assert!(json::to_vec(&spliced) == json::to_vec(&whole(&set, &document)), "{document:?}");
+            assert!(json::to_vec(&spliced) == json::to_vec(&build_unspliced(&set, &document)), "{document:?}");
         }
         let crds = Document::Crds(Filter::default());
         let stream = String::from_utf8(rendered(&documents, &set, &crds, Format::Yaml).await).unwrap();
         let items: Vec<Value> = serde_saphyr::from_multiple(&stream).unwrap();
-        assert!(json::to_vec(&items) == json::to_vec(&whole(&set, &crds)["items"]));
+        assert!(json::to_vec(&items) == json::to_vec(&build_unspliced(&set, &crds)["items"]));
         let mut plain = Vec::new();
-        protobuf::v2::document(&whole(&set, &Document::V2).into(), &mut plain);
+        protobuf::v2::document(&build_unspliced(&set, &Document::V2).into(), &mut plain);
         assert!(
             sorted_fields(&rendered(&documents, &set, &Document::V2, Format::Protobuf).await, 0)
                 == sorted_fields(&plain, 0)
@@ -210,13 +210,13 @@ fn an_api_recovered_from_its_v3_document_is_published_as_the_original() {
         let Some(version) = api.versions.first() else { continue };
         let original = ApiSet::of(builtins.clone(), std::slice::from_ref(&api));
         let document = Document::V3(format!("apis/{}/v1", api.group));
-        let shapes = Shapes::read(&json::to_vec(&whole(&original, &document))).unwrap().unwrap();
+        let shapes = RecoveredSchemas::read(&json::to_vec(&build_unspliced(&original, &document))).unwrap().unwrap();
         let resources = api.resources(version);
         let recovered = ApiSet::of(
             builtins.clone(),
             &[shapes.api(&api.group, "v1", &resources[0], &names_of(&resources)).unwrap().intern()],
         );
-        assert!(whole(&recovered, &document) == whole(&original, &document));
+        assert!(build_unspliced(&recovered, &document) == build_unspliced(&original, &document));
         let v2 = |set: &ApiSet| compile::custom_v2([&*set.own[0]], Dialect::V2, &builtins).definitions;
         assert!(v2(&recovered) == v2(&original));
     }

@@ -29,7 +29,7 @@ impl Member {
     }
 
     pub fn is_deprecated(&self) -> bool {
-        self.api.authored_version(self.version()).is_some_and(|authored| authored.is_deprecated)
+        self.api.version_details(self.version()).is_some_and(|details| details.is_deprecated)
     }
 
     /// Covers what its share of a bundle is made from.
@@ -69,7 +69,7 @@ fn digest_with(set: &ApiSet, key: &str, members: &[Member]) -> Option<Digest> {
         parts.push(built_in.digest);
     }
     if !members.is_empty() {
-        parts.push(set.builtins().commons_digest);
+        parts.push(set.builtins().common_digest);
     }
     if parts.is_empty() {
         return None;

@@ -18,7 +18,7 @@ use crate::openapi::json::{self, Object, ObjectExt, object};
 use crate::openapi::protobuf;
 use crate::openapi::publish::Dialect;
 
-pub fn whole(set: &ApiSet, document: &Document) -> Object {
+pub fn build_unspliced(set: &ApiSet, document: &Document) -> Object {
     match document {
         Document::V2 => v2(set, Dialect::V2),
         Document::Kustomize => v2(set, Dialect::Kustomize),
@@ -36,7 +36,7 @@ pub fn whole(set: &ApiSet, document: &Document) -> Object {
         Document::Groups { core: false, .. } => discovery::group_list(set),
         Document::Group(group) => discovery::group(set, group),
         Document::Resources { group, version } => discovery::resource_list(set, group, version),
-        Document::Contents => listings::of_documents(),
+        Document::OpenApiIndex => listings::of_documents(),
         Document::Bundle(options) => bundle::build(set, options),
         Document::Crds(filter) => crds::as_list(set, filter),
         Document::JsonSchemaIndex => listings::of_json_schemas(set),
@@ -89,7 +89,7 @@ pub fn layout() -> Layout {
 }
 
 fn encode(set: &ApiSet, document: &Document, encoding: Encoding) -> io::Result<Bytes> {
-    let value = Value::from(whole(set, document));
+    let value = Value::from(build_unspliced(set, document));
     let mut bytes = match (encoding.format, document) {
         (Format::Json, _) => json::to_vec(&value),
         (Format::IndentedJson, _) => serde_json::to_vec_pretty(&value)?,

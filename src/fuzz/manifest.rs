@@ -5,7 +5,7 @@ use serde_json::Value;
 use crate::catalog::SourceKind;
 use crate::catalog::object::{Kind, ObjectData};
 use crate::catalog::read::Reader;
-use crate::documents::{BundleOptions, Document, Naming, Style, whole};
+use crate::documents::{BundleOptions, Document, Naming, Style, build_unspliced};
 use crate::manifests::documents;
 use crate::model::api_set::ApiSet;
 use crate::model::builtins::Builtins;
@@ -34,11 +34,11 @@ pub fn manifest(data: &[u8]) {
 static BARE: LazyLock<Arc<Builtins>> = LazyLock::new(|| Arc::new(BUILTINS.retain(|_, _| false)));
 
 fn publish(set: &ApiSet) {
-    let v2 = Value::from(whole(set, &Document::V2));
+    let v2 = Value::from(build_unspliced(set, &Document::V2));
     protobuf::encode(&v2, protobuf::v2::document);
     let [long, short] = [Naming::Long, Naming::Short].map(|naming| {
         let options = BundleOptions { style: Style { naming, ..Style::default() }, ..BundleOptions::default() };
-        Value::from(whole(set, &Document::Bundle(options.into())))
+        Value::from(build_unspliced(set, &Document::Bundle(options.into())))
     });
     for (document, place) in [(&v2, "/definitions"), (&long, "/components/schemas"), (&short, "/components/schemas")] {
         let schemas = document.pointer(place).unwrap();
@@ -51,7 +51,7 @@ fn publish(set: &ApiSet) {
         }
     }
     for kind in crate::documents::kinds(set) {
-        assert!(whole(set, &Document::JsonSchema((&kind).into())).contains_key("properties"));
-        assert!(whole(set, &Document::ReferencePage((&kind).into())).contains_key("example"));
+        assert!(build_unspliced(set, &Document::JsonSchema((&kind).into())).contains_key("properties"));
+        assert!(build_unspliced(set, &Document::ReferencePage((&kind).into())).contains_key("example"));
     }
 }

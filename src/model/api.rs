@@ -5,7 +5,7 @@ use std::sync::{Arc, LazyLock};
 
 use serde::{Deserialize, Serialize};
 
-use super::authored::{Authored, AuthoredVersion};
+use super::details::{DefinitionDetails, VersionDetails};
 use super::digest::Digest;
 use super::discovery::{ApiResource, null_as_default, strings};
 use crate::util::weak_map::Interner;
@@ -56,7 +56,7 @@ pub struct Api {
     pub preserves_unknown_fields: bool,
     pub storage_version_hash: String,
     pub versions: Vec<Version>,
-    pub authored: Option<Authored>,
+    pub details: Option<DefinitionDetails>,
     /// A hash of each name that no other API of its group may have. Set by [`Api::intern`].
     pub name_hashes: Box<[u64]>,
     /// Covers everything above. Set by [`Api::intern`].
@@ -87,7 +87,7 @@ impl Api {
             version.digest = Digest::of(&(resource, self.preserves_unknown_fields, shape));
         }
         let versions = Digest::combine(self.versions.iter().map(|version| version.digest));
-        self.digest = Digest::of(&(resource, names, self.verbs, &self.storage_version_hash, versions, &self.authored));
+        self.digest = Digest::of(&(resource, names, self.verbs, &self.storage_version_hash, versions, &self.details));
         static HASHER: LazyLock<RandomState> = LazyLock::new(RandomState::new);
         self.name_hashes = self.exclusive_names().map(|name| HASHER.hash_one((&self.group, name))).collect();
         APIS.intern(self)
@@ -104,8 +104,8 @@ impl Api {
         self.names.plural == plural && self.group == group
     }
 
-    pub fn authored_version(&self, version: &Version) -> Option<&AuthoredVersion> {
-        self.authored.as_ref()?.version(&version.name)
+    pub fn version_details(&self, version: &Version) -> Option<&VersionDetails> {
+        self.details.as_ref()?.version(&version.name)
     }
 
     /// Of its schemas, in bytes.

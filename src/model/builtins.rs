@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::api::Api;
 use super::digest::Digest;
 use super::discovery::Group;
-use crate::openapi::commons::Commons;
+use crate::openapi::common::CommonComponents;
 use crate::openapi::json::{self, Object, elements, text};
 use crate::openapi::merge::Spec;
 use crate::openapi::names::{group_version_path, plural_in};
@@ -66,9 +66,9 @@ pub struct Builtins {
     pub groups: Vec<Group>,
     /// By their key in the v3 index.
     pub documents: BTreeMap<String, Published>,
-    pub commons: Commons,
+    pub common: CommonComponents,
     /// Covers what the documents of custom resources depend on.
-    pub commons_digest: Digest,
+    pub common_digest: Digest,
     pub digest: Digest,
     definition_names: HashSet<String>,
     /// The kinds that have a definition, by group.
@@ -77,20 +77,25 @@ pub struct Builtins {
 
 impl Builtins {
     /// `fallback` supplies the commons that the documents lack.
-    pub fn new(version: Value, groups: Vec<Group>, documents: BTreeMap<String, Published>, fallback: &Commons) -> Self {
+    pub fn new(
+        version: Value,
+        groups: Vec<Group>,
+        documents: BTreeMap<String, Published>,
+        fallback: &CommonComponents,
+    ) -> Self {
         let spec = Self::merged(&documents);
         let minor_version = text(&version["minor"]).trim_end_matches('+').parse().unwrap_or(0);
-        let commons = fallback.updated_from(&spec, minor_version);
+        let common = fallback.updated_from(&spec, minor_version);
         let mut kinds = foldhash::HashMap::<String, HashSet<String>>::default();
-        for kind in spec.schemas.values().chain(commons.schemas.values()).flat_map(|schema| elements(&schema[GVK])) {
+        for kind in spec.schemas.values().chain(common.schemas.values()).flat_map(|schema| elements(&schema[GVK])) {
             kinds.entry(text(&kind["group"]).to_owned()).or_default().insert(text(&kind["kind"]).to_owned());
         }
-        let names: Vec<&String> = spec.schemas.keys().chain(commons.schemas.keys()).collect();
-        let commons_digest = Digest::of(&(&commons, &names));
+        let names: Vec<&String> = spec.schemas.keys().chain(common.schemas.keys()).collect();
+        let common_digest = Digest::of(&(&common, &names));
         let document_digests: Vec<_> = documents.iter().map(|(key, document)| (key, document.digest)).collect();
-        let digest = Digest::of(&(&version, &groups, document_digests, commons_digest));
+        let digest = Digest::of(&(&version, &groups, document_digests, common_digest));
         let definition_names = names.into_iter().cloned().collect();
-        Self { version, groups, documents, commons, commons_digest, digest, definition_names, kinds }
+        Self { version, groups, documents, common, common_digest, digest, definition_names, kinds }
     }
 
     /// All documents as one. The core group's comes first, so that its ObjectMeta keeps the name.
@@ -183,6 +188,6 @@ impl Builtins {
             }
         }
         groups.retain(|group| !group.versions.is_empty());
-        Self::new(self.version.clone(), groups, documents, &self.commons)
+        Self::new(self.version.clone(), groups, documents, &self.common)
     }
 }

@@ -10,7 +10,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::api::{Api, Names, Version};
-use super::authored::{Authored, AuthoredVersion, ScalePaths};
+use super::details::{DefinitionDetails, ScalePaths, VersionDetails};
 use super::discovery::{null_as_default, storage_version_hash};
 use super::path::is_segment;
 use crate::gocompat::pattern;
@@ -93,14 +93,14 @@ struct SelectableField {
 }
 
 /// An API, and why one of its versions has no schema although its author gave one.
-pub struct Defined {
+pub struct ParsedDefinition {
     pub api: Api,
-    pub flaw: Option<String>,
+    pub schema_error: Option<String>,
 }
 
 impl DefinitionSpec<'_> {
-    pub fn authored(&self) -> Authored {
-        let authored = |version: &VersionSpec| AuthoredVersion {
+    pub fn details(&self) -> DefinitionDetails {
+        let details = |version: &VersionSpec| VersionDetails {
             name: version.name.clone(),
             is_stored: version.storage,
             is_deprecated: version.deprecated == true,
@@ -108,11 +108,11 @@ impl DefinitionSpec<'_> {
             scale: version.subresources.scale.as_ref().map(ScalePaths::read),
             printer_columns: version.additional_printer_columns.clone(),
         };
-        let versions = self.versions.iter().map(authored).collect();
-        Authored { versions, conversion: self.conversion.clone(), approval: None }
+        let versions = self.versions.iter().map(details).collect();
+        DefinitionDetails { versions, conversion: self.conversion.clone(), approval: None }
     }
 
-    pub fn into_api(self, form: Form) -> anyhow::Result<Defined> {
+    pub fn into_api(self, form: Form) -> anyhow::Result<ParsedDefinition> {
         let mut api = Api {
             group: self.group,
             names: self.names,
@@ -121,7 +121,7 @@ impl DefinitionSpec<'_> {
             ..Api::default()
         };
         ensure!(!self.versions.is_empty(), "spec.versions is empty");
-        let mut flaw = None;
+        let mut schema_error = None;
         for version in self.versions {
             if !version.served.unwrap_or(form == Form::ResourceSchema) {
                 continue;
@@ -132,7 +132,7 @@ impl DefinitionSpec<'_> {
             let schema = match version.schema.map(|schema| read_schema(schema, form)) {
                 Some(Ok(schema)) => schema,
                 Some(Err(cause)) => {
-                    flaw.get_or_insert(format!("the schema of version {} {cause}", version.name));
+                    schema_error.get_or_insert(format!("the schema of version {} {cause}", version.name));
                     None
                 }
                 None => None,
@@ -148,7 +148,7 @@ impl DefinitionSpec<'_> {
             });
         }
         complete_names(&mut api)?;
-        Ok(Defined { api, flaw })
+        Ok(ParsedDefinition { api, schema_error })
     }
 }
 

@@ -2,9 +2,9 @@
 
 pub mod api;
 pub mod api_set;
-pub mod authored;
 pub mod builtins;
 pub mod definition;
+pub mod details;
 pub mod digest;
 pub mod discovery;
 pub mod embedded;

@@ -23,7 +23,7 @@ const MAX_NAME_LEN: usize = 64;
 
 /// What the v3 document of one group version says of each custom resource, by plural.
 #[derive(Debug, Default)]
-pub struct Shapes(HashMap<String, Shape>);
+pub struct RecoveredSchemas(HashMap<String, Shape>);
 
 #[derive(Clone, Debug, Default)]
 struct Shape {
@@ -49,7 +49,7 @@ struct Components<'a> {
     schemas: HashMap<String, &'a RawValue>,
 }
 
-impl Shapes {
+impl RecoveredSchemas {
     /// `None` if the document is one of built-in resources.
     pub fn read(document: &[u8]) -> serde_json::Result<Option<Self>> {
         let document: UnparsedV3 = serde_json::from_slice(document)?;

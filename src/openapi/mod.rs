@@ -2,7 +2,7 @@
 //!
 //! Everything is first written as v3; v2 and the protobuf encodings are derived from that.
 
-pub mod commons;
+pub mod common;
 pub mod field_path;
 pub mod json;
 pub mod media;

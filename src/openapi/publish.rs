@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::commons::Commons;
+use super::common::CommonComponents;
 use super::json::{Object, ObjectExt, elements, into_object, object, text};
 use super::patching::has_merged_list;
 use super::schema::{self, EMBEDDED, INT_OR_STRING, JUNCTORS, PRESERVE_UNKNOWN, RESOURCE_FIELDS, meta};
@@ -18,15 +18,15 @@ pub enum Dialect {
 }
 
 /// The definition of a kind, less the extensions that name it.
-pub fn kind(mut authored: Option<Object>, dialect: Dialect, commons: &Commons) -> Object {
+pub fn kind(mut original: Option<Object>, dialect: Dialect, common: &CommonComponents) -> Object {
     // A v2 client would refuse the fields that the root preserves, so it is told of none.
     let readable = |schema: &Object| dialect == Dialect::V3 || schema.at(PRESERVE_UNKNOWN) != true;
     let is_needed = |schema: &mut Object| dialect == Dialect::Kustomize && has_merged_list(schema);
-    let Some(mut root) = authored.take_if(|root| readable(root) || is_needed(root)) else {
+    let Some(mut root) = original.take_if(|root| readable(root) || is_needed(root)) else {
         return object! {"type": "object"};
     };
     schema::walk(&mut root, &mut |node| {
-        if !commons.keeps_examples {
+        if !common.keeps_examples {
             node.remove("example");
             node.remove("externalDocs");
         }
@@ -35,7 +35,7 @@ pub fn kind(mut authored: Option<Object>, dialect: Dialect, commons: &Commons) -
             Dialect::V3 => spell_out_int_or_string(node),
         }
         if node.at(EMBEDDED) == true && readable(node) {
-            add_resource_properties(node, commons);
+            add_resource_properties(node, common);
             let mut required = elements(node.at("required")).to_vec();
             for field in ["kind", "apiVersion"].map(Value::from) {
                 if !required.contains(&field) {
@@ -45,19 +45,19 @@ pub fn kind(mut authored: Option<Object>, dialect: Dialect, commons: &Commons) -
             node.set("required", required);
         }
     });
-    add_resource_properties(&mut root, commons);
+    add_resource_properties(&mut root, common);
     root
 }
 
 /// The definition of a list of `definition`, less the extensions that name it.
-pub fn list(definition: &str, description: String, plural: &str, commons: &Commons) -> Object {
+pub fn list(definition: &str, description: String, plural: &str, common: &CommonComponents) -> Object {
     object! {
         "description": description,
         "type": "object",
         "required": ["items"],
         "properties": {
-            "apiVersion": commons.type_property("apiVersion"),
-            "kind": commons.type_property("kind"),
+            "apiVersion": common.type_property("apiVersion"),
+            "kind": common.type_property("kind"),
             "metadata": {
                 "description": "The version of this list, and the token for its next page.",
                 "allOf": [schema::reference(&meta("ListMeta"))],
@@ -67,10 +67,10 @@ pub fn list(definition: &str, description: String, plural: &str, commons: &Commo
     }
 }
 
-fn add_resource_properties(schema: &mut Object, commons: &Commons) {
+fn add_resource_properties(schema: &mut Object, common: &CommonComponents) {
     let mut properties = into_object(schema.take("properties"));
     for name in ["apiVersion", "kind"] {
-        properties.set(name, commons.type_property(name));
+        properties.set(name, common.type_property(name));
     }
     let description = "The name, labels and other metadata that every object has.";
     properties.set("metadata", json!({"description": description, "allOf": [schema::reference(&meta("ObjectMeta"))]}));

@@ -11,7 +11,7 @@ use crate::catalog::object::{
     Binding, BoundResource, Claim, Endpoint, Export, ExportReference, Kind, ObjectData, Shard, Slice, SourceKind,
 };
 use crate::model::api::{Names, Verbs};
-use crate::model::definition::{Defined, DefinitionSpec, Form};
+use crate::model::definition::{DefinitionSpec, Form, ParsedDefinition};
 use crate::model::discovery::null_as_default;
 use crate::model::path::Name;
 use crate::model::selector::{Labels, Selector};
@@ -42,15 +42,15 @@ pub fn definition(envelope: &Envelope, kind: Kind, source_kind: SourceKind) -> a
         }
         spec.names = accepted_names.unwrap_or(spec.names);
     }
-    let mut authored = spec.authored();
-    authored.approval = envelope.metadata.annotations.approval.as_ref().map(|approval| approval.0.to_string());
+    let mut details = spec.details();
+    details.approval = envelope.metadata.annotations.approval.as_ref().map(|approval| approval.0.to_string());
     // A webhook's certificate is large, and is rotated.
     if source_kind != SourceKind::Manifests {
-        authored.conversion = Value::Null;
+        details.conversion = Value::Null;
     }
     let form = if kind == Kind::Crd { Form::Crd } else { Form::ResourceSchema };
-    let Defined { mut api, flaw } = spec.into_api(form).map_err(|cause| anyhow!("{cause:#}"))?;
-    api.authored = Some(authored);
+    let ParsedDefinition { mut api, schema_error } = spec.into_api(form).map_err(|cause| anyhow!("{cause:#}"))?;
+    api.details = Some(details);
     if envelope.metadata.deletion_timestamp.is_some() && kind == Kind::Crd {
         api.verbs = Verbs::Terminating;
     }
@@ -60,10 +60,10 @@ pub fn definition(envelope: &Envelope, kind: Kind, source_kind: SourceKind) -> a
             version.selectable_fields.clear();
         }
     }
-    match flaw {
-        Some(flaw) if source_kind == SourceKind::Manifests => bail!("{flaw}"),
+    match schema_error {
+        Some(schema_error) if source_kind == SourceKind::Manifests => bail!("{schema_error}"),
         // A live server serves the resource even with an invalid schema, so clients must be able to find it.
-        flaw => Ok(ObjectData::Definition { api: api.intern(), flaw: flaw.map(Name::from) }),
+        schema_error => Ok(ObjectData::Definition { api: api.intern(), schema_error: schema_error.map(Name::from) }),
     }
 }
 

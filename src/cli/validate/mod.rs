@@ -38,7 +38,7 @@ pub fn run(arguments: &Validate) -> anyhow::Result<ExitCode> {
     let known = known?;
     for api in &among_objects {
         let before = known.apis.iter().find(|other| other.is(&api.group, &api.names.plural));
-        if before.is_some_and(|before| before != api && before.authored.is_some()) {
+        if before.is_some_and(|before| before != api && before.details.is_some()) {
             complain(one_line(&format!(
                 "note: the definition of {} among the objects counts, and not that of --schemas",
                 api.qualified_name()
@@ -77,7 +77,7 @@ fn known(Validate { schemas, source, .. }: &Validate) -> anyhow::Result<Known> {
         return Ok(Known { apis, builtins: Box::new(move || set.load()), is_incomplete });
     };
     let served = apis::of_server(credentials)?;
-    apis.retain(|api| api.authored.is_some());
+    apis.retain(|api| api.details.is_some());
     add_lacking(&mut apis, served.apis());
     Ok(Known { apis, builtins: Box::new(move || served.builtins().clone()), is_incomplete })
 }

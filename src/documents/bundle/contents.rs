@@ -56,7 +56,7 @@ impl Contents {
             (Digest::combine(built_in.map(|kind| kind.digest(set))), chosen.iter().filter_map(Kind::member).collect())
         };
         customs.shrink_to_fit();
-        let custom_context = set.builtins().commons_digest.labelled(&[options.style.naming as u8]);
+        let custom_context = set.builtins().common_digest.labelled(&[options.style.naming as u8]);
         Self { set: set.clone(), options: options.clone(), customs, base, custom_context }
     }
 
@@ -64,7 +64,7 @@ impl Contents {
     pub fn schemas_digest(&self) -> Digest {
         let mut customs: Vec<Digest> = self.customs.iter().map(Member::digest).collect();
         customs.sort_unstable();
-        Digest::combine([self.base, self.set.builtins().commons_digest].into_iter().chain(customs))
+        Digest::combine([self.base, self.set.builtins().common_digest].into_iter().chain(customs))
     }
 
     /// Neither a title nor a server changes a name.

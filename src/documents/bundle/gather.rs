@@ -22,7 +22,7 @@ pub fn resource_of(path: &str) -> Option<(&str, &str)> {
 }
 
 pub fn gather(set: &ApiSet, kinds: &[Kind], shared_keys: &Shared, needs: Needs) -> Spec {
-    let commons = &set.builtins().commons;
+    let common = &set.builtins().common;
     let mut gathered = Spec::default();
     let share_a_document = |a: &Kind, b: &Kind| b.custom.is_none() && (a.group, a.version) == (b.group, b.version);
     for kinds in kinds.chunk_by(share_a_document) {
@@ -37,10 +37,10 @@ pub fn gather(set: &ApiSet, kinds: &[Kind], shared_keys: &Shared, needs: Needs) 
     if needs != Needs::default() {
         let needed = shared_keys.iter().enumerate().filter(|(position, _)| needs.has(*position));
         let references: Object = needed.map(|(position, key)| (position.to_string(), schema::reference(key))).collect();
-        let schemas = commons.schemas_for(references.values().any(|target| *target == schema::reference(SCALE)));
+        let schemas = common.schemas_for(references.values().any(|target| *target == schema::reference(SCALE)));
         gathered.merge(Spec { paths: object! {OTHERS: references}, schemas });
     }
-    for (name, schema) in &commons.schemas {
+    for (name, schema) in &common.schemas {
         gathered.schemas.entry(name).or_insert_with(|| schema.clone());
     }
     gathered.make_consistent();

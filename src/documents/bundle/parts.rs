@@ -39,7 +39,7 @@ impl BundleParts {
     pub fn new(contents: Arc<Contents>, arrangement: Arc<Arrangement>, encoding: Encoding) -> Self {
         let [names @ .., of_patch] = &arrangement.shared_names;
         let shared = Digest::of(&(names, contents.options.style.naming as u8));
-        let schemas_context = Digest::combine([contents.set.builtins().commons_digest, shared]);
+        let schemas_context = Digest::combine([contents.set.builtins().common_digest, shared]);
         let paths_context = schemas_context.labelled(of_patch.as_bytes());
         Self { contents, arrangement, encoding, paths_context, schemas_context }
     }

@@ -135,7 +135,7 @@ impl Parts for AllParts {
             Part::Own(api) => api.digest,
             Part::Head => self.set.digest,
         };
-        Key { content, context: self.set.builtins().commons_digest.labelled(b"all"), encoding: Some(self.encoding) }
+        Key { content, context: self.set.builtins().common_digest.labelled(b"all"), encoding: Some(self.encoding) }
     }
 
     fn compile(&self, number: usize) -> io::Result<Fragment> {

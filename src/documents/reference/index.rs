@@ -17,7 +17,7 @@ pub fn build(set: &ApiSet, filter: &Filter) -> Object {
 }
 
 /// Whether it is what a workspace's users come for: neither Kubernetes' nor kcp's.
-pub fn is_own(kind: &Kind) -> bool {
+pub fn is_user_defined(kind: &Kind) -> bool {
     kind.custom.is_some() && !KCP_APIS.iter().any(|api| api.group == kind.group)
 }
 
@@ -37,8 +37,8 @@ fn entry(set: &ApiSet, kind: &Kind) -> Option<Value> {
             "verbs": resource.verbs,
         }))
     };
-    let authored = kind.custom_version().and_then(|(api, version)| api.authored_version(version));
-    let deprecated = authored.filter(|authored| authored.is_deprecated);
+    let details = kind.custom_version().and_then(|(api, version)| api.version_details(version));
+    let deprecated = details.filter(|details| details.is_deprecated);
     Some(json!({
         "group": kind.group_name(),
         "version": kind.version,
@@ -49,10 +49,10 @@ fn entry(set: &ApiSet, kind: &Kind) -> Option<Value> {
         "categories": resource.categories,
         "isNamespaced": resource.namespaced,
         "isCustom": kind.custom.is_some(),
-        "isOwn": is_own(kind),
+        "isOwn": is_user_defined(kind),
         "verbs": resource.verbs,
         "subresources": Vec::from_iter(resources.iter().filter_map(subresource)),
-        "deprecation": deprecated.map(|authored| authored.deprecation_warning.as_str().unwrap_or_default()),
+        "deprecation": deprecated.map(|details| details.deprecation_warning.as_str().unwrap_or_default()),
     }))
 }
 

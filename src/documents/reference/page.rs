@@ -26,8 +26,8 @@ pub fn build(set: &ApiSet, name: &KindName) -> Option<Object> {
 /// A published schema has lost them. They go beside the reference to ObjectMeta, with all of its fields.
 fn restore_name_constraints(kind: &Kind, own: &str, definitions: &mut Object) -> Option<()> {
     let (_, version) = kind.custom_version()?;
-    let authored: Value = serde_json::from_str(version.schema.as_deref()?).ok()?;
-    let constrained = authored["properties"]["metadata"].get("properties")?;
+    let original: Value = serde_json::from_str(version.schema.as_deref()?).ok()?;
+    let constrained = original["properties"]["metadata"].get("properties")?;
     let object_meta = schema::referent(definitions.at(own)["properties"]["metadata"].as_object()?)?;
     let mut fields = definitions.at(object_meta)["properties"].as_object()?.clone();
     for (name, constraints) in members(constrained) {

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::change::{Change, Changes, Grade, lacking, wording};
 use super::schema::{Comparison, Pair};
 use crate::model::api::{Api, Version};
-use crate::model::authored::{AuthoredVersion, ScalePaths};
+use crate::model::details::{ScalePaths, VersionDetails};
 use crate::model::discovery::{api_version, strings, version_rank};
 use crate::model::embedded::BUILTINS;
 use crate::openapi::json::{Object, ObjectExt, elements, into_object};
@@ -78,7 +78,7 @@ fn compare_listed(noun: &str, old: &[String], new: &[String], changes: &mut Chan
 }
 
 fn compare_storage(old_api: &Api, new_api: &Api, changes: &mut Changes) {
-    let (Some(old), Some(new)) = (&old_api.authored, &new_api.authored) else { return };
+    let (Some(old), Some(new)) = (&old_api.details, &new_api.details) else { return };
     let [was_stored, is_stored] =
         [old, new].map(|side| side.versions.iter().find(|version| version.is_stored).map(|version| &version.name));
     if was_stored != is_stored {
@@ -101,27 +101,27 @@ fn compare_storage(old_api: &Api, new_api: &Api, changes: &mut Changes) {
 #[derive(Clone, Copy)]
 struct State<'a> {
     served: Option<&'a Version>,
-    authored: Option<&'a AuthoredVersion>,
+    details: Option<&'a VersionDetails>,
 }
 
 fn compare_versions(old_api: &Api, new_api: &Api, all: &mut Vec<Change>) {
     // A server shows less than a file does, and only what both sides know can be compared.
-    let is_authored = old_api.authored.is_some() && new_api.authored.is_some();
+    let has_details = old_api.details.is_some() && new_api.details.is_some();
     let mut names = BTreeSet::new();
     for api in [old_api, new_api] {
         names.extend(api.versions.iter().map(|version| &version.name));
-        if is_authored && let Some(authored) = &api.authored {
-            names.extend(authored.versions.iter().map(|version| &version.name));
+        if has_details && let Some(details) = &api.details {
+            names.extend(details.versions.iter().map(|version| &version.name));
         }
     }
     for name in names {
         let [old, new] = [old_api, new_api].map(|api| State {
             served: api.versions.iter().find(|version| version.name == *name),
-            authored: api.authored.as_ref().filter(|_| is_authored).and_then(|authored| authored.version(name)),
+            details: api.details.as_ref().filter(|_| has_details).and_then(|details| details.version(name)),
         });
         let mut changes = of_version(old_api, name, all);
-        match (old.served, new.served, old.authored, new.authored) {
-            (Some(before), Some(after), ..) => compare_served([before, after], old.authored.zip(new.authored), changes),
+        match (old.served, new.served, old.details, new.details) {
+            (Some(before), Some(after), ..) => compare_served([before, after], old.details.zip(new.details), changes),
             (Some(_), None, _, Some(_)) => changes.add_to_whole(Grade::Breaking, "the version is no longer served"),
             (Some(_), None, _, None) => changes.add_to_whole(Grade::Breaking, "the version was removed"),
             (None, Some(_), Some(_), _) => changes.add_to_whole(Grade::Safe, "the version is now served"),
@@ -140,12 +140,12 @@ fn compare_versions(old_api: &Api, new_api: &Api, all: &mut Vec<Change>) {
 
 fn compare_served(
     [old, new]: [&Version; 2],
-    authored: Option<(&AuthoredVersion, &AuthoredVersion)>,
+    details: Option<(&VersionDetails, &VersionDetails)>,
     mut changes: Changes,
 ) {
-    let [old_schema, new_schema] = [old, new].map(|version| schema_of(version, authored.is_some()));
-    let scale = authored.and_then(|(_, new)| new.scale.as_ref());
-    if let Some((before, after)) = authored {
+    let [old_schema, new_schema] = [old, new].map(|version| schema_of(version, details.is_some()));
+    let scale = details.and_then(|(_, new)| new.scale.as_ref());
+    if let Some((before, after)) = details {
         compare_notices(before, after, &mut changes);
         compare_listed("the selectable field", &old.selectable_fields, &new.selectable_fields, &mut changes);
         if before.scale.is_some() && after.scale.is_some() && before.scale != after.scale {
@@ -179,7 +179,7 @@ fn compare_served(
     comparison.compare(Pair::new(&old_schema, &new_schema), &FieldCursor::Root);
 }
 
-fn compare_notices(old: &AuthoredVersion, new: &AuthoredVersion, changes: &mut Changes) {
+fn compare_notices(old: &VersionDetails, new: &VersionDetails, changes: &mut Changes) {
     match (old.is_deprecated, new.is_deprecated) {
         (false, true) => changes.add_to_whole(Grade::Warning, "the version is now deprecated"),
         (true, false) => changes.add_to_whole(Grade::Safe, "the version is no longer deprecated"),
@@ -214,10 +214,10 @@ fn fits_scale(root: &Schema, scale: Option<&ScalePaths>, has_status: bool) -> bo
 }
 
 /// With what every resource has spelled out, so that it makes no difference whether its author did.
-fn schema_of(version: &Version, is_authored: bool) -> Schema {
+fn schema_of(version: &Version, has_details: bool) -> Schema {
     let mut root: Option<Object> = version.schema.as_deref().and_then(|schema| serde_json::from_str(schema).ok());
-    if !is_authored {
-        root = publish::recover(publish::kind(root, Dialect::V3, &BUILTINS.commons));
+    if !has_details {
+        root = publish::recover(publish::kind(root, Dialect::V3, &BUILTINS.common));
     }
     let mut root = root.unwrap_or_else(|| into_object(json!({"type": "object", PRESERVE_UNKNOWN: true})));
     spell_out_resource(&mut root);

@@ -6,7 +6,7 @@ use super::findings::Findings;
 use super::{decode, lists, metadata, rules, values};
 use crate::gocompat::names::NameRule;
 use crate::model::api::{Api, Version};
-use crate::model::authored::ScalePaths;
+use crate::model::details::ScalePaths;
 use crate::openapi::json::{elements, members};
 use crate::schema::structural::{FieldCursor, Schema};
 
@@ -23,13 +23,13 @@ pub struct CustomKind {
 
 impl CustomKind {
     pub fn new(api: &Api, version: &Version) -> Self {
-        let authored = api.authored_version(version);
+        let details = api.version_details(version);
         Self {
             schema: version.schema.as_deref().map(Schema::parse),
             is_namespaced: api.namespaced,
             has_status: version.has_status,
             keeps_unknown: api.preserves_unknown_fields,
-            scale: authored.and_then(|authored| authored.scale.clone()),
+            scale: details.and_then(|details| details.scale.clone()),
         }
     }
 

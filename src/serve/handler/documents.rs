@@ -14,7 +14,7 @@ use super::exchange::Exchange;
 use super::negotiate::{self, Offer};
 use super::query;
 use super::route::RequestedDocument;
-use crate::documents::{self, Document, Encoding, Format, Missing, Recipient};
+use crate::documents::{self, Document, Encoding, Format, Missing, Requester};
 use crate::model::api_set::ApiSet;
 use crate::model::digest::Digest;
 use crate::model::status::Status;
@@ -90,8 +90,8 @@ pub async fn serve(
         *response.status_mut() = StatusCode::NOT_MODIFIED;
         return Ok(response);
     }
-    let recipient = Recipient { owner: Owner::of(scope.tenant()), needs_length: exchange.head.method == Method::HEAD };
-    let content = exchange.shared.documents.render(apis, document, digest, encoding, recipient).await;
+    let requester = Requester { owner: Owner::of(scope.tenant()), needs_length: exchange.head.method == Method::HEAD };
+    let content = exchange.shared.documents.render(apis, document, digest, encoding, requester).await;
     let content = content.map_err(|error| match error {
         documents::Error::Build(_) => Status::internal(error.to_string()),
         documents::Error::Busy => Status::new(StatusCode::TOO_MANY_REQUESTS, error.to_string()).retry_soon(),
@@ -100,7 +100,7 @@ pub async fn serve(
     if encoding.gzip {
         response.headers_mut().insert(CONTENT_ENCODING, const { HeaderValue::from_static("gzip") });
     }
-    *response.body_mut() = Body::paced(content, exchange.pacer, recipient.owner);
+    *response.body_mut() = Body::paced(content, exchange.pacer, requester.owner);
     Ok(response)
 }
 
@@ -156,7 +156,7 @@ fn is_read_by_a_person(document: &Document, exchange: &Exchange) -> bool {
         [&b"curl"[..], b"Wget", b"Mozilla/5.0"].iter().any(|name| agent.as_bytes().starts_with(name))
     };
     match document {
-        Document::Version | Document::Contents | Document::JsonSchemaIndex => true,
+        Document::Version | Document::OpenApiIndex | Document::JsonSchemaIndex => true,
         Document::Groups { .. } | Document::Group(_) | Document::Resources { .. } => {
             match exchange.address.parameter("pretty") {
                 Some(pretty) => ["1", "t", "true"].iter().any(|yes| pretty.eq_ignore_ascii_case(yes)),

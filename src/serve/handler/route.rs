@@ -40,7 +40,7 @@ impl<'a> Route<'a> {
             Self::Document(Ok(Document::V3(_))) => "openapi_v3",
             Self::Document(Ok(Document::JsonSchema(_) | Document::AllJsonSchemas)) => "jsonschema",
             Self::Document(Ok(Document::ReferenceIndex(_) | Document::ReferencePage(_))) => "ui",
-            Self::Document(Ok(Document::Contents | Document::JsonSchemaIndex)) => "listing",
+            Self::Document(Ok(Document::OpenApiIndex | Document::JsonSchemaIndex)) => "listing",
             Self::Document(Ok(Document::Crds(_))) => "crds",
             Self::Document(Ok(Document::Kustomize)) => "kustomize",
             Self::Document(Ok(Document::Bundle(_))) => "bundle",
@@ -55,7 +55,7 @@ fn document(address: &Address) -> Option<RequestedDocument> {
     let mut segments = address.path().strip_prefix('/')?.splitn(3, '/');
     let document = match (segments.next()?, segments.next(), segments.next()) {
         // Without its slash, it is the upstream's path.
-        ("openapi", None, _) if address.rest.ends_with('/') => Document::Contents,
+        ("openapi", None, _) if address.rest.ends_with('/') => Document::OpenApiIndex,
         ("openapi", Some("v2"), None) => Document::V2,
         ("openapi", Some("v3"), None) => Document::V3Index,
         ("openapi", Some("v3"), Some(key)) => Document::V3(key.into()),

@@ -60,7 +60,7 @@ impl BuiltinParts {
                 self.documents.insert(key.clone(), Published::new(json::to_vec(&spec.into_document(rest))));
             }
         }
-        Builtins::new(self.version, self.groups, self.documents, &BUILTINS.commons)
+        Builtins::new(self.version, self.groups, self.documents, &BUILTINS.common)
     }
 }
 

@@ -14,7 +14,7 @@ use tokio::time::{Instant, timeout_at};
 
 use crate::model::builtins::Published;
 use crate::model::digest::Digest;
-use crate::model::recover::Shapes;
+use crate::model::recover::RecoveredSchemas;
 use crate::net::fetch::{self, Failure, Fetch};
 use crate::util::budget::Owner;
 use crate::util::build_pool::BuildPool;
@@ -26,7 +26,7 @@ const SHARED_FETCH_TIMEOUT: Duration = Duration::from_millis(500);
 #[derive(Clone)]
 pub enum V3Content {
     BuiltIn(Published),
-    Custom(Arc<Shapes>),
+    Custom(Arc<RecoveredSchemas>),
 }
 
 /// One entry of a workspace's v3 index.
@@ -115,7 +115,7 @@ fn read(body: &Bytes, claimed_hash: &str) -> serde_json::Result<(V3Content, Visi
     let hash: String = Sha512::digest(body).iter().map(|byte| format!("{byte:02X}")).collect();
     let visibility =
         if hash.eq_ignore_ascii_case(claimed_hash) { Visibility::Shared } else { Visibility::OwnWorkspace };
-    let content = match Shapes::read(body)? {
+    let content = match RecoveredSchemas::read(body)? {
         Some(shapes) => V3Content::Custom(Arc::new(shapes)),
         None => V3Content::BuiltIn(Published::new(body.to_vec())),
     };

@@ -17,7 +17,7 @@ use self::types::Types;
 pub use self::types::{crd_definitions, metadata_definitions};
 use crate::model::builtins::{Builtins, Published};
 use crate::model::discovery::{Group, GroupVersion};
-use crate::openapi::commons::Commons;
+use crate::openapi::common::CommonComponents;
 use crate::openapi::json::{self, Object, ObjectExt, object};
 use crate::openapi::media::{JSON, PROTOBUF, YAML};
 use crate::openapi::merge::Spec;
@@ -42,7 +42,7 @@ pub fn builtins(server: Server) -> Builtins {
     let mut types = Types::new();
     let rows = resources::rows(server, &mut types);
     let mut schemas = types.into_schemas(&rows);
-    let commons = Commons::new(Parameters::embedded(), &schemas);
+    let common = CommonComponents::new(Parameters::embedded(), &schemas);
 
     let mut paths = BTreeMap::new();
     let mut add_root = |key: &str, tag: &str, id: &str, definition: &str| {
@@ -75,8 +75,8 @@ pub fn builtins(server: Server) -> Builtins {
         groups.push(Group { name: group.into(), versions, follows_custom: false });
     }
     for row in &rows {
-        schemas.set(&format!("{}List", row.definition), row.list(&commons));
-        paths.entry(group_version_path(row.group, row.version)).or_default().extend(row.paths(&commons.parameters));
+        schemas.set(&format!("{}List", row.definition), row.list(&common));
+        paths.entry(group_version_path(row.group, row.version)).or_default().extend(row.paths(&common.parameters));
     }
 
     let publish = |(key, paths): (String, Object)| {
@@ -89,7 +89,7 @@ pub fn builtins(server: Server) -> Builtins {
         };
         (key, Published::new(json::to_vec(&Spec { paths, schemas }.into_document(rest))))
     };
-    Builtins::new(version(), groups, paths.into_iter().map(publish).collect(), &commons)
+    Builtins::new(version(), groups, paths.into_iter().map(publish).collect(), &common)
 }
 
 fn version() -> Value {

@@ -2,7 +2,7 @@
 
 use crate::model::api::SUBRESOURCE_VERBS;
 use crate::model::discovery::{self, ApiResource, strings};
-use crate::openapi::commons::Commons;
+use crate::openapi::common::CommonComponents;
 use crate::openapi::json::{Object, ObjectExt};
 use crate::openapi::operations::{self, OperationStyle, ResourceOperations, Subresource};
 use crate::openapi::parameters::Parameters;
@@ -53,9 +53,9 @@ impl Row {
         Self { delete_returns_object: true, ..self }
     }
 
-    pub fn list(&self, commons: &Commons) -> Object {
+    pub fn list(&self, common: &CommonComponents) -> Object {
         let description = format!("A list of {} objects.", self.kind);
-        let mut list = publish::list(&self.definition, description, self.plural, commons);
+        let mut list = publish::list(&self.definition, description, self.plural, common);
         list.set(GVK, [schema::gvk(self.group, self.version, &format!("{}List", self.kind))]);
         list
     }

@@ -19,10 +19,10 @@ fn spec_with(field: &Value) -> Value {
 fn api_of(spec: &Value) -> Api {
     let json = spec.to_string();
     let spec: DefinitionSpec = serde_json::from_str(&json).unwrap();
-    let authored = Some(spec.authored());
+    let details = Some(spec.details());
     let defined = spec.into_api(Form::Crd).unwrap();
-    assert_eq!(defined.flaw, None);
-    Api { authored, ..defined.api }
+    assert_eq!(defined.schema_error, None);
+    Api { details, ..defined.api }
 }
 
 fn changes(old: &Value, new: &Value) -> String {

@@ -114,7 +114,7 @@ impl EndpointApis {
             return last.builtins.clone();
         }
         let claimed = BUILTINS.retain(|group, plural| claims.iter().any(|claim| claim.0 == group && claim.1 == plural));
-        let builtins = Arc::new(Builtins::new(version.clone(), claimed.groups, claimed.documents, &claimed.commons));
+        let builtins = Arc::new(Builtins::new(version.clone(), claimed.groups, claimed.documents, &claimed.common));
         self.claimed_builtins = Some(ClaimedBuiltins { claims, builtins: builtins.clone() });
         builtins
     }

@@ -9,7 +9,7 @@ use super::parameters::Parameters;
 use super::schema::{self, SCALE, meta};
 
 #[derive(Clone, Debug, Serialize)]
-pub struct Commons {
+pub struct CommonComponents {
     pub parameters: Parameters,
     /// ObjectMeta, Status, Scale and so on, as v3 schemas.
     pub schemas: Object,
@@ -23,7 +23,7 @@ fn roots(with_scale: bool) -> Vec<Value> {
     names.map(schema::reference).collect()
 }
 
-impl Commons {
+impl CommonComponents {
     pub fn new(parameters: Parameters, schemas: &Object) -> Self {
         Self { parameters, schemas: schema::closure(&roots(true), schemas), keeps_examples: false }
     }

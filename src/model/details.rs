@@ -12,9 +12,9 @@ pub fn needs_approval(group: &str) -> bool {
 }
 
 #[derive(Clone, Debug, Default, Serialize)]
-pub struct Authored {
+pub struct DefinitionDetails {
     /// Those that are not served too.
-    pub versions: Vec<AuthoredVersion>,
+    pub versions: Vec<VersionDetails>,
     /// Kept from manifests only, for `diff`.
     pub conversion: Value,
     /// The value of [`APPROVAL`].
@@ -22,7 +22,7 @@ pub struct Authored {
 }
 
 #[derive(Clone, Debug, Default, Serialize)]
-pub struct AuthoredVersion {
+pub struct VersionDetails {
     pub name: String,
     pub is_stored: bool,
     pub is_deprecated: bool,
@@ -39,8 +39,8 @@ pub struct ScalePaths {
     pub label_selector: String,
 }
 
-impl Authored {
-    pub fn version(&self, name: &str) -> Option<&AuthoredVersion> {
+impl DefinitionDetails {
+    pub fn version(&self, name: &str) -> Option<&VersionDetails> {
         self.versions.iter().find(|version| version.name == name)
     }
 }
