@@ -61,7 +61,7 @@ fn read_certificates(arguments: &Serve, problems: &mut Problems) {
     }
     problems.note(arguments.client_authorities().load());
     if let Some(file) = &arguments.tls_self_signed {
-        problems.note(tls::self_signed::require_place(file));
+        problems.note(tls::self_signed::require_writable(file));
     }
 }
 

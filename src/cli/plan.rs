@@ -12,7 +12,7 @@ use crate::model::target::Target;
 use crate::net::tls::client::Trust;
 use crate::net::tls::server::{Certificate, ClientAuthorities};
 use crate::net::tls::{self, KeyPair};
-use crate::serve::auth::{Decisions, Policy, Tokens};
+use crate::serve::auth::{AccessCache, Policy, Tokens};
 use crate::sources::live::{self, Contexts, Credentials, ExportRef};
 
 pub enum SourcePlan {
@@ -84,7 +84,7 @@ impl Serve {
         Ok(match (self.token_file.clone(), self.auth_mode()) {
             (Some(file), _) => Policy::TokenFile(Tokens::load(file)?),
             (None, Some(AuthMode::None)) => Policy::Open,
-            (None, _) => Policy::Delegate(Decisions::default()),
+            (None, _) => Policy::Delegate(AccessCache::default()),
         })
     }
 

@@ -38,7 +38,7 @@ pub async fn run(arguments: Serve) -> anyhow::Result<()> {
     let tasks = TaskTracker::new();
     let metrics = Metrics::default();
     let shared = Arc::new(Shared {
-        settings: handler::HandlerConfig {
+        config: handler::HandlerConfig {
             path_prefix: arguments.prefix(),
             upstream_timeout: arguments.upstream_timeout,
             stall_timeout: arguments.stall_timeout,
@@ -64,7 +64,7 @@ pub async fn run(arguments: Serve) -> anyhow::Result<()> {
     });
     let trust = arguments.trust(&plan)?;
     let (listener, address) = bind(arguments.listen)?;
-    let settings = listener::ListenerConfig {
+    let config = listener::ListenerConfig {
         tls: arguments.server_tls(address, &plan)?.map(tls::server::Acceptor::load).transpose()?,
         trusted_proxies: arguments.trusted_proxy.clone(),
         header_timeout: arguments.header_timeout,
@@ -89,7 +89,7 @@ pub async fn run(arguments: Serve) -> anyhow::Result<()> {
         load(plan, trust, &arguments, &shared, build_pool).await?;
         std::future::pending().await
     };
-    let server = Server { settings: settings.into(), shared: shared.clone(), tasks };
+    let server = Server { config: config.into(), shared: shared.clone(), tasks };
     tokio::select! {
         failure = load => failure,
         finished = tokio::spawn(server.run(listener)) => Ok(finished??),

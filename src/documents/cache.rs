@@ -124,7 +124,7 @@ impl<V: Send + Sync + 'static> Cache<V> {
         if !build.is_started.load(Relaxed) {
             tokio::select! {
                 _ = build.outcome.wait() => {}
-                builder = self.build_pool.wait_for_one(owner) => if !build.is_started.swap(true, Relaxed) {
+                builder = self.build_pool.acquire(owner) => if !build.is_started.swap(true, Relaxed) {
                     let cache = self.clone();
                     let build = build.clone();
                     builder.start(move || drop(build.outcome.set(cache.make_and_keep(key, make))));
@@ -183,7 +183,7 @@ mod tests {
                 blocked.lock().recv().map_or(Ok("late"), |()| Ok(""))
             })
         };
-        let names = (0..build_pool.most_for_one() * 8).map(|number| (number / 4).to_string());
+        let names = (0..build_pool.max_per_owner() * 8).map(|number| (number / 4).to_string());
         let greedy = join_all(names.chain(["shared".to_owned()]).map(block));
         tokio::select! {
             biased;

@@ -60,7 +60,7 @@ impl Delivery {
             pinned_bytes: Budget::new(cache_size / 8 * 3),
             in_hand: FragmentsInHand::new(cache_size / 8),
             streamed_responses: Budget::new(FEWEST_STREAMED.max(cache_size / CHUNK_SIZE)),
-            compiling: Budget::with_most_for_one(usize::MAX, MAX_COMPILING_FOR_ONE),
+            compiling: Budget::with_owner_limit(usize::MAX, MAX_COMPILING_FOR_ONE),
             pinned: WeakMap::default(),
             turns: WeakMap::default(),
             builds_at_once,

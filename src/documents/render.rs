@@ -43,7 +43,7 @@ impl Documents {
             derived: Cache::new(sixteenths(1), build_pool, Fragment::size),
             delivery: Delivery::new(
                 cache_size.try_into().unwrap_or(usize::MAX),
-                build_pool.most_for_one() + 1,
+                build_pool.max_per_owner() + 1,
                 stall_timeout,
             ),
         }

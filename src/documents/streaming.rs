@@ -43,7 +43,7 @@ pub struct FragmentsInHand {
 
 impl FragmentsInHand {
     pub fn new(bytes: usize) -> Self {
-        let held_briefly = Budget::with_most_for_one(MAX_HELD_BRIEFLY, 1);
+        let held_briefly = Budget::with_owner_limit(MAX_HELD_BRIEFLY, 1);
         Self { budget: Budget::new(bytes), largest_charge: bytes / 4, held_briefly }
     }
 }

@@ -23,7 +23,7 @@ pub fn request(data: &[u8]) {
             let _ = negotiate::choose(&document, &head.headers);
         }
     }
-    let peer = Peer { hop: Hop { address: [127, 0, 0, 1].into(), tls: false, is_trusted: true }, proof: None };
+    let peer = Peer { hop: Hop { address: [127, 0, 0, 1].into(), tls: false, is_trusted: true }, certificate: None };
     let caller = Caller::identify(&peer, &head.headers);
     caller.set_remote_headers(&mut head.headers);
     let _ = (negotiate::accepts_gzip(&head.headers), caller.credentials(&head.headers));

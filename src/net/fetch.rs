@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use crate::util::text;
 
-pub type Answer = http::Response<Bytes>;
+pub type BufferedResponse = http::Response<Bytes>;
 
 /// GETs a path below one workspace. Redirects are not followed: kcp's lead out of the workspace.
 pub trait Fetch: Sync {
@@ -18,13 +18,13 @@ pub trait Fetch: Sync {
         &self,
         path: &str,
         if_none_match: Option<&HeaderValue>,
-    ) -> impl Future<Output = Result<Answer, Failure>> + Send;
+    ) -> impl Future<Output = Result<BufferedResponse, Failure>> + Send;
 }
 
 #[derive(Clone, Debug)]
 pub enum Failure {
     /// The server answered, but not with what was asked for.
-    Refused(Box<Answer>),
+    Refused(Box<BufferedResponse>),
     Other(String),
 }
 
@@ -35,7 +35,7 @@ impl Failure {
 
     pub fn status(&self) -> Option<StatusCode> {
         match self {
-            Self::Refused(answer) => Some(answer.status()),
+            Self::Refused(response) => Some(response.status()),
             Self::Other(_) => None,
         }
     }
@@ -62,11 +62,11 @@ impl Display for Failure {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Self::Other(cause) => formatter.write_str(cause),
-            Self::Refused(answer) => {
-                let status: Value = serde_json::from_slice(answer.body()).unwrap_or_default();
-                let body = String::from_utf8_lossy(answer.body());
+            Self::Refused(response) => {
+                let status: Value = serde_json::from_slice(response.body()).unwrap_or_default();
+                let body = String::from_utf8_lossy(response.body());
                 let message = text::excerpt(status["message"].as_str().unwrap_or(&body));
-                write!(formatter, "{}: {message}", answer.status())
+                write!(formatter, "{}: {message}", response.status())
             }
         }
     }
@@ -74,13 +74,13 @@ impl Display for Failure {
 
 impl std::error::Error for Failure {}
 
-pub async fn within<T>(patience: Duration, step: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
-    let too_slow = |_| Err(Failure::Other(format!("there was no answer within {patience:.0?}")));
-    tokio::time::timeout(patience, step).await.unwrap_or_else(too_slow)
+pub async fn within<T>(timeout: Duration, step: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
+    let too_slow = |_| Err(Failure::Other(format!("there was no answer within {timeout:.0?}")));
+    tokio::time::timeout(timeout, step).await.unwrap_or_else(too_slow)
 }
 
-pub fn successful(answer: Answer) -> Result<Answer, Failure> {
-    if answer.status() == StatusCode::OK { Ok(answer) } else { Err(Failure::Refused(answer.into())) }
+pub fn successful(response: BufferedResponse) -> Result<BufferedResponse, Failure> {
+    if response.status() == StatusCode::OK { Ok(response) } else { Err(Failure::Refused(response.into())) }
 }
 
 pub async fn body(server: &impl Fetch, path: &str) -> Result<Bytes, Failure> {

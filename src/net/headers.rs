@@ -94,7 +94,7 @@ pub fn loop_count(headers: &HeaderMap) -> usize {
 
 /// The text may have a user's or an upstream's words in it, and client-go drops a warning that is not one clean quoted string.
 pub fn warn(headers: &mut HeaderMap, text: &str) {
-    let plain = text.replace(|letter: char| !letter.is_ascii_graphic(), " ");
+    let plain = text.replace(|character: char| !character.is_ascii_graphic(), " ");
     let escaped = plain.replace('\\', "\\\\").replace('"', "\\\"");
     if let Ok(warning) = format!("299 - \"{escaped}\"").try_into() {
         headers.append(http::header::WARNING, warning);

@@ -24,7 +24,7 @@ impl Owner {
 }
 
 pub struct Budget {
-    most_for_one: usize,
+    max_per_owner: usize,
     ledger: Mutex<Ledger>,
     released: Notify,
 }
@@ -39,7 +39,7 @@ struct Account {
     held: usize,
     shares: usize,
     /// An owner's shares wait in turn, so a release wakes one task for each owner however many it has.
-    turn: Option<Arc<tokio::sync::Mutex<()>>>,
+    queue: Option<Arc<tokio::sync::Mutex<()>>>,
 }
 
 /// What one request holds. Dropping it gives that back.
@@ -51,12 +51,12 @@ pub struct Share {
 
 impl Budget {
     pub fn new(total: usize) -> Arc<Self> {
-        Self::with_most_for_one(total, total)
+        Self::with_owner_limit(total, total)
     }
 
-    pub fn with_most_for_one(total: usize, most_for_one: usize) -> Arc<Self> {
+    pub fn with_owner_limit(total: usize, max_per_owner: usize) -> Arc<Self> {
         let ledger = Ledger { free: total, accounts: HashMap::default() };
-        Arc::new(Self { most_for_one, ledger: ledger.into(), released: Notify::new() })
+        Arc::new(Self { max_per_owner, ledger: ledger.into(), released: Notify::new() })
     }
 
     /// It holds nothing yet.
@@ -79,7 +79,7 @@ impl Share {
         }
         let Ledger { free, accounts } = &mut *self.budget.ledger.lock();
         let Some(account) = accounts.get_mut(&self.owner) else { return false };
-        if account.held.saturating_add(more) > self.budget.most_for_one.min(*free) {
+        if account.held.saturating_add(more) > self.budget.max_per_owner.min(*free) {
             return false;
         }
         account.held += more;
@@ -94,8 +94,8 @@ impl Share {
             return;
         }
         let budget = self.budget.clone();
-        let turn = budget.ledger.lock().accounts.entry(self.owner).or_default().turn.get_or_insert_default().clone();
-        let _turn = turn.lock().await;
+        let queue = budget.ledger.lock().accounts.entry(self.owner).or_default().queue.get_or_insert_default().clone();
+        let _guard = queue.lock().await;
         loop {
             let mut released = pin!(budget.released.notified());
             released.as_mut().enable();

@@ -10,9 +10,9 @@ use tokio::task::{JoinError, JoinHandle};
 
 use crate::util::budget::{Budget, Owner, Share};
 
-/// A workspace that has built for longer goes on in the background, until it has built nothing for [`REST`].
-const ALLOWANCE: Duration = Duration::from_millis(200);
-const REST: Duration = Duration::from_secs(5);
+/// A workspace that has built for longer goes on in the background, until it has built nothing for [`USAGE_TTL`].
+const FOREGROUND_TIME: Duration = Duration::from_millis(200);
+const USAGE_TTL: Duration = Duration::from_secs(5);
 
 /// Only its blocking threads are used. A thread cannot take its priority back, so these are kept apart.
 static BACKGROUND: LazyLock<Option<Runtime>> =
@@ -30,7 +30,7 @@ fn lower_priority() {
 fn lower_priority() {}
 
 /// Left to itself, the allocator keeps what a run of large builds has freed, which can be more than the cache holds.
-fn give_back_memory() {
+fn release_memory() {
     const INTERVAL: Duration = Duration::from_millis(100);
     static LAST_TIME: Mutex<Option<Instant>> = Mutex::new(None);
     if let Some(mut last_time) = LAST_TIME.try_lock()
@@ -45,11 +45,11 @@ pub struct BuildPool {
     /// Bounds the memory that builds take.
     budget: Arc<Budget>,
     microseconds_used: moka::sync::Cache<Owner, Arc<AtomicU64>>,
-    most_for_one: usize,
+    max_per_owner: usize,
 }
 
 /// The right to run one piece of work.
-pub struct Builder {
+pub struct BuildPermit {
     share: Share,
     microseconds_used: Arc<AtomicU64>,
 }
@@ -59,21 +59,21 @@ impl BuildPool {
     pub fn new() -> Arc<Self> {
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
         Arc::new(Self {
-            budget: Budget::with_most_for_one(cores * 2 + 2, cores),
-            microseconds_used: moka::sync::Cache::builder().max_capacity(100_000).time_to_idle(REST).build(),
-            most_for_one: cores,
+            budget: Budget::with_owner_limit(cores * 2 + 2, cores),
+            microseconds_used: moka::sync::Cache::builder().max_capacity(100_000).time_to_idle(USAGE_TTL).build(),
+            max_per_owner: cores,
         })
     }
 
     /// How many builds of one workspace can run at once.
-    pub fn most_for_one(&self) -> usize {
-        self.most_for_one
+    pub fn max_per_owner(&self) -> usize {
+        self.max_per_owner
     }
 
-    pub async fn wait_for_one(&self, owner: Owner) -> Builder {
+    pub async fn acquire(&self, owner: Owner) -> BuildPermit {
         let mut share = self.budget.share(owner);
         share.hold(1).await;
-        Builder { share, microseconds_used: self.microseconds_used.get_with(owner, Arc::default) }
+        BuildPermit { share, microseconds_used: self.microseconds_used.get_with(owner, Arc::default) }
     }
 
     pub async fn run<T: Send + 'static>(
@@ -81,21 +81,21 @@ impl BuildPool {
         owner: Owner,
         work: impl FnOnce() -> T + Send + 'static,
     ) -> Result<T, JoinError> {
-        self.wait_for_one(owner).await.start(work).await
+        self.acquire(owner).await.start(work).await
     }
 }
 
-impl Builder {
+impl BuildPermit {
     /// The work runs to its end, whether or not anybody waits for it.
     pub fn start<T: Send + 'static>(self, work: impl FnOnce() -> T + Send + 'static) -> JoinHandle<T> {
         let used = Duration::from_micros(self.microseconds_used.load(Relaxed));
-        let is_heavy = used > ALLOWANCE || !self.share.is_owners_only();
+        let is_heavy = used > FOREGROUND_TIME || !self.share.is_owners_only();
         let timed = move || {
             let started = Instant::now();
             let outcome = work();
             self.microseconds_used.fetch_add(started.elapsed().as_micros() as u64, Relaxed);
             if is_heavy {
-                give_back_memory();
+                release_memory();
             }
             drop(self.share);
             outcome

@@ -8,24 +8,24 @@ use std::time::{Duration, Instant};
 use arc_swap::ArcSwap;
 use parking_lot::Mutex;
 
-const POLL: Duration = Duration::from_millis(250);
-const RETRY_PAUSE: Duration = Duration::from_secs(1);
+const POLL_INTERVAL: Duration = Duration::from_millis(250);
+const RETRY_INTERVAL: Duration = Duration::from_secs(1);
 
 pub type Reloading<T> = Arc<ArcSwap<T>>;
 /// `None` for a file that cannot be read.
 type Hashes = Vec<Option<blake3::Hash>>;
 /// Hundreds of clusters can have one kubeconfig, which is read once a round for all of them.
-type Round = HashMap<PathBuf, Option<blake3::Hash>>;
+type HashCache = HashMap<PathBuf, Option<blake3::Hash>>;
 
-static FOLLOWED: Mutex<Vec<Followed>> = Mutex::new(Vec::new());
+static WATCHED: Mutex<Vec<Watched>> = Mutex::new(Vec::new());
 
-struct Followed {
+struct Watched {
     list_files: Box<dyn Fn() -> Vec<PathBuf> + Send>,
     load: Box<dyn Fn() -> anyhow::Result<()> + Send>,
     files: Vec<PathBuf>,
     loaded: Hashes,
     seen: Hashes,
-    refused: Option<(Hashes, Instant)>,
+    failed: Option<(Hashes, Instant)>,
 }
 
 /// Fails if the first `load` does. After that, the last good value stays while the files are bad,
@@ -36,7 +36,7 @@ pub fn reloading<T: Send + Sync + 'static>(
 ) -> anyhow::Result<Reloading<T>> {
     static THREAD: Once = Once::new();
     let files = list_files();
-    let loaded = hashes_of(&files, &mut Round::new());
+    let loaded = hashes_of(&files, &mut HashCache::new());
     let current = Arc::new(ArcSwap::from_pointee(load()?));
     if files.is_empty() {
         return Ok(current);
@@ -44,52 +44,54 @@ pub fn reloading<T: Send + Sync + 'static>(
     let updated = current.clone();
     let load = Box::new(move || load().map(|value| updated.store(value.into())));
     let seen = loaded.clone();
-    FOLLOWED.lock().push(Followed { list_files: Box::new(list_files), load, files, loaded, seen, refused: None });
+    WATCHED.lock().push(Watched { list_files: Box::new(list_files), load, files, loaded, seen, failed: None });
     let mut started = Ok(());
-    THREAD.call_once(|| started = std::thread::Builder::new().name("reload".into()).spawn(follow_all).map(drop));
+    THREAD.call_once(|| started = std::thread::Builder::new().name("reload".into()).spawn(watch_all).map(drop));
     started?;
     Ok(current)
 }
 
-fn follow_all() {
+fn watch_all() {
     let mut all = Vec::new();
     loop {
-        std::thread::sleep(POLL);
-        all.append(&mut FOLLOWED.lock());
-        let mut round = Round::new();
-        all.iter_mut().for_each(|followed| followed.poll(&mut round));
+        std::thread::sleep(POLL_INTERVAL);
+        all.append(&mut WATCHED.lock());
+        let mut cache = HashCache::new();
+        all.iter_mut().for_each(|watched| watched.poll(&mut cache));
     }
 }
 
-impl Followed {
-    fn poll(&mut self, round: &mut Round) {
-        let before = std::mem::replace(&mut self.seen, hashes_of(&self.files, round));
-        let last_refusal = self.refused.as_ref().filter(|(hashes, _)| *hashes == self.seen).map(|(_, time)| *time);
+impl Watched {
+    fn poll(&mut self, cache: &mut HashCache) {
+        let before = std::mem::replace(&mut self.seen, hashes_of(&self.files, cache));
+        let last_failure = self.failed.as_ref().filter(|(hashes, _)| *hashes == self.seen).map(|(_, time)| *time);
         // Only what has stood still for one round is read, so that half a file is not taken for all of it.
         // A failure may pass with no change to the files, as when the process had no descriptor left.
-        if self.seen != before || self.seen == self.loaded || last_refusal.is_some_and(|at| at.elapsed() < RETRY_PAUSE)
+        if self.seen != before
+            || self.seen == self.loaded
+            || last_failure.is_some_and(|at| at.elapsed() < RETRY_INTERVAL)
         {
             return;
         }
         let files = (self.list_files)();
-        let hashes = hashes_of(&files, round);
+        let hashes = hashes_of(&files, cache);
         match (self.load)() {
             Ok(()) => {
                 tracing::info!("reloaded {files:?}");
-                (self.files, self.loaded, self.refused) = (files, hashes, None);
+                (self.files, self.loaded, self.failed) = (files, hashes, None);
             }
             Err(error) => {
-                if last_refusal.is_none() {
+                if last_failure.is_none() {
                     tracing::warn!("{error:#}; what was last loaded stays in use");
                 }
-                self.refused = Some((self.seen.clone(), Instant::now()));
+                self.failed = Some((self.seen.clone(), Instant::now()));
             }
         }
     }
 }
 
 /// A pipe is not read, as that would empty it or wait for ever.
-fn hashes_of(files: &[PathBuf], round: &mut Round) -> Hashes {
+fn hashes_of(files: &[PathBuf], cache: &mut HashCache) -> Hashes {
     let hash = |file: &PathBuf| Some(blake3::hash(&file.is_file().then(|| std::fs::read(file))?.ok()?));
-    files.iter().map(|file| *round.entry(file.clone()).or_insert_with_key(hash)).collect()
+    files.iter().map(|file| *cache.entry(file.clone()).or_insert_with_key(hash)).collect()
 }

@@ -30,7 +30,7 @@ pub fn decoded(bytes: impl Read) -> impl Read {
 }
 
 pub struct YamlError {
-    /// Counted from 1.
+    /// GaugeGuard from 1.
     pub line: usize,
     pub cause: String,
     pub is_repeated_key: bool,
@@ -70,24 +70,24 @@ pub fn from_yaml_with<T: DeserializeOwned>(document: &str, duplicate_keys: Dupli
 }
 
 /// The start of what a server has said, short enough for a message.
-pub fn excerpt(said: &str) -> String {
-    said.trim().chars().take(400).collect()
+pub fn excerpt(text: &str) -> String {
+    text.trim().chars().take(400).collect()
 }
 
 /// A control character, or one that changes the direction or the lines of the text around it.
-pub fn is_unprintable(letter: char) -> bool {
-    letter.is_control()
-        || matches!(letter, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+pub fn is_unprintable(character: char) -> bool {
+    character.is_control()
+        || matches!(character, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
 /// Keeps newlines and tabs. The escapes are JSON's, so JSON keeps its meaning.
 pub fn printable(text: &str) -> String {
     let mut printable = String::with_capacity(text.len());
-    for letter in text.chars() {
-        if is_unprintable(letter) && !matches!(letter, '\n' | '\t') {
-            printable += &format!("\\u{:04x}", u32::from(letter));
+    for character in text.chars() {
+        if is_unprintable(character) && !matches!(character, '\n' | '\t') {
+            printable += &format!("\\u{:04x}", u32::from(character));
         } else {
-            printable.push(letter);
+            printable.push(character);
         }
     }
     printable
@@ -96,11 +96,11 @@ pub fn printable(text: &str) -> String {
 /// Names come from users, and must not be able to forge a line or drive a terminal.
 pub fn one_line(text: &str) -> String {
     let mut line = String::with_capacity(text.len());
-    for letter in text.chars() {
-        if is_unprintable(letter) {
-            line.extend(letter.escape_default());
+    for character in text.chars() {
+        if is_unprintable(character) {
+            line.extend(character.escape_default());
         } else {
-            line.push(letter);
+            line.push(character);
         }
     }
     line

@@ -36,7 +36,7 @@ impl Bundles {
             fragments: Cache::new(twelfths(9), build_pool, Fragment::size),
             outlines: Cache::new(twelfths(2), build_pool, Outline::size),
             arrangements: Cache::new(twelfths(1), build_pool, Arrangement::size),
-            builds_at_once: build_pool.most_for_one() + 1,
+            builds_at_once: build_pool.max_per_owner() + 1,
         }
     }
 

@@ -21,10 +21,10 @@ impl Continuation {
     pub fn parse(text: &str, endpoints: &[EndpointId]) -> Option<Self> {
         let continuation: Self = versions::decode(text)?;
         let unread = &continuation.unread;
-        let is_sound = (1..=endpoints.len()).contains(&unread.len())
+        let is_valid = (1..=endpoints.len()).contains(&unread.len())
             && unread.iter().all(|endpoint| endpoints.contains(endpoint))
-            && continuation.versions.are_of(endpoints);
-        is_sound.then_some(continuation)
+            && continuation.versions.covers_exactly(endpoints);
+        is_valid.then_some(continuation)
     }
 
     /// `None` if nothing is left.

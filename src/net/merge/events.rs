@@ -44,7 +44,7 @@ impl LineReader {
         Ok(newline.map(|_| std::mem::take(&mut self.partial).into()))
     }
 
-    pub fn is_within_line(&self) -> bool {
+    pub fn has_partial_line(&self) -> bool {
         !self.partial.is_empty()
     }
 }
@@ -134,7 +134,7 @@ pub struct EventMerger {
     owes_initial_events_end: bool,
     object_type: ObjectType,
     batch: Vec<u8>,
-    has_moved: bool,
+    needs_bookmark: bool,
 }
 
 impl EventMerger {
@@ -152,27 +152,27 @@ impl EventMerger {
             owes_initial_events_end,
             object_type,
             batch: Vec::new(),
-            has_moved: owes_initial_events_end,
+            needs_bookmark: owes_initial_events_end,
         }
     }
 
     /// Adds an event of the endpoint at `index` to the batch. Returns the Status of an ERROR event, which is its last.
     pub fn add(&mut self, index: usize, Event { line, r#type, object }: Event) -> Result<Option<Value>, String> {
         let endpoint = &self.endpoints[index];
-        let is_placed = self.versions.get(endpoint).is_some();
-        let tells_position = match r#type.as_ref() {
+        let has_version = self.versions.get(endpoint).is_some();
+        let advances_version = match r#type.as_ref() {
             "ERROR" => return Ok(Some(serde_json::from_slice::<Value>(line).map_err(no_event)?["object"].take())),
-            "ADDED" => is_placed,
-            "MODIFIED" | "DELETED" => is_placed || !self.owes_initial_events_end,
-            "BOOKMARK" => is_placed || !self.owes_initial_events_end || ends_initial_events(line),
+            "ADDED" => has_version,
+            "MODIFIED" | "DELETED" => has_version || !self.owes_initial_events_end,
+            "BOOKMARK" => has_version || !self.owes_initial_events_end || ends_initial_events(line),
             other => return Err(format!("it sent an event of the unknown type {other:?}")),
         };
-        if tells_position {
+        if advances_version {
             if object.metadata.resource_version.is_empty() {
                 return Err("it sent an event with no resourceVersion".into());
             }
             self.versions.set(endpoint, &object.metadata.resource_version);
-            self.has_moved = true;
+            self.needs_bookmark = true;
         }
         if !object.kind.is_empty() && object.kind != self.object_type.kind {
             self.object_type = ObjectType { api_version: object.api_version.into(), kind: object.kind.into() };
@@ -189,7 +189,10 @@ impl EventMerger {
 
     /// A client resumes from the last version that it has seen in any event, so a batch ends with a bookmark.
     pub fn take_batch(&mut self) -> Bytes {
-        if std::mem::take(&mut self.has_moved) && self.allows_bookmarks && self.versions.are_of(&self.endpoints) {
+        if std::mem::take(&mut self.needs_bookmark)
+            && self.allows_bookmarks
+            && self.versions.covers_exactly(&self.endpoints)
+        {
             let bookmark = self.bookmark();
             self.batch.extend(bookmark);
         }

@@ -14,19 +14,19 @@ const MAX_ENVELOPE_BYTES: usize = 1 << 20;
 pub struct ListReader {
     /// The list with its array left empty.
     envelope: Vec<u8>,
-    place: Place,
+    state: State,
     array: Option<&'static str>,
     scanner: ArrayScanner,
 }
 
-enum Place {
+enum State {
     BeforeArray(Nesting),
     BeforeFirstObject,
     AmongObjects,
     AfterArray,
 }
 
-impl Default for Place {
+impl Default for State {
     fn default() -> Self {
         Self::BeforeArray(Nesting::default())
     }
@@ -68,17 +68,17 @@ impl ListReader {
     /// The part of `chunk` that is objects, and the commas between them.
     pub fn read(&mut self, mut chunk: Bytes) -> Result<Bytes, String> {
         self.read_up_to_array(&mut chunk);
-        if matches!(self.place, Place::BeforeFirstObject) {
+        if matches!(self.state, State::BeforeFirstObject) {
             chunk.advance(chunk.len() - chunk.trim_ascii_start().len());
             if !chunk.is_empty() {
-                self.place = Place::AmongObjects;
+                self.state = State::AmongObjects;
             }
         }
         let mut objects = Bytes::new();
-        if matches!(self.place, Place::AmongObjects) {
+        if matches!(self.state, State::AmongObjects) {
             let Some(end) = self.scanner.scan(&chunk) else { return Ok(chunk) };
             objects = chunk.split_to(end);
-            self.place = Place::AfterArray;
+            self.state = State::AfterArray;
         }
         self.envelope.extend_from_slice(&chunk);
         if self.envelope.len() > MAX_ENVELOPE_BYTES {
@@ -88,7 +88,7 @@ impl ListReader {
     }
 
     fn read_up_to_array(&mut self, chunk: &mut Bytes) {
-        while let Place::BeforeArray(nesting) = &mut self.place
+        while let State::BeforeArray(nesting) = &mut self.state
             && let Ok(byte) = chunk.try_get_u8()
         {
             if nesting.begins_array(byte) {
@@ -96,7 +96,7 @@ impl ListReader {
             }
             self.envelope.push(byte);
             if self.array.is_some() {
-                self.place = Place::BeforeFirstObject;
+                self.state = State::BeforeFirstObject;
             }
         }
     }

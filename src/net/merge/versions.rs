@@ -12,7 +12,7 @@ use crate::model::target::Target;
 use crate::openapi::json;
 
 /// No version or token of an API server starts so.
-const MARK: &str = "merged1.";
+const PREFIX: &str = "merged1.";
 
 /// Names an endpoint without telling its URL.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -33,10 +33,10 @@ pub struct Versions(BTreeMap<EndpointId, String>);
 impl Versions {
     /// `None` unless `text` is a merged version of exactly these endpoints.
     pub fn parse(text: &str, endpoints: &[EndpointId]) -> Option<Self> {
-        decode::<Self>(text).filter(|versions| versions.are_of(endpoints))
+        decode::<Self>(text).filter(|versions| versions.covers_exactly(endpoints))
     }
 
-    pub(super) fn are_of(&self, endpoints: &[EndpointId]) -> bool {
+    pub(super) fn covers_exactly(&self, endpoints: &[EndpointId]) -> bool {
         self.0.len() == endpoints.len() && endpoints.iter().all(|endpoint| self.get(endpoint).is_some())
     }
 
@@ -58,15 +58,15 @@ impl Versions {
 
 /// Whether a resource version or a continue token is one of specgate's, of whichever endpoints.
 pub fn is_merged(text: &str) -> bool {
-    text.starts_with(MARK)
+    text.starts_with(PREFIX)
 }
 
 pub(super) fn encode(value: &impl Serialize) -> String {
-    format!("{MARK}{}", URL_SAFE_NO_PAD.encode(json::to_vec(value)))
+    format!("{PREFIX}{}", URL_SAFE_NO_PAD.encode(json::to_vec(value)))
 }
 
 pub(super) fn decode<T: DeserializeOwned>(text: &str) -> Option<T> {
-    let json = URL_SAFE_NO_PAD.decode(text.strip_prefix(MARK)?).ok()?;
+    let json = URL_SAFE_NO_PAD.decode(text.strip_prefix(PREFIX)?).ok()?;
     serde_json::from_slice(&json).ok()
 }
 

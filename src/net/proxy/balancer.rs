@@ -14,7 +14,7 @@ use crate::model::target::Target;
 use crate::net::tls::client::Trust;
 
 /// How long a replica that has failed is tried only when all others have.
-const REST: Duration = Duration::from_secs(3);
+const EJECTION_TIME: Duration = Duration::from_secs(3);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Protocol {
@@ -40,14 +40,14 @@ pub struct Candidate {
 pub struct Balancer {
     /// Where services are looked up, in turn.
     directories: OnceLock<Vec<ServiceDirectory>>,
-    resting: moka::sync::Cache<SocketAddr, ()>,
-    turn: AtomicUsize,
+    ejected: moka::sync::Cache<SocketAddr, ()>,
+    rotation: AtomicUsize,
 }
 
 impl Default for Balancer {
     fn default() -> Self {
-        let resting = moka::sync::Cache::builder().max_capacity(10_000).time_to_live(REST).build();
-        Self { directories: OnceLock::new(), resting, turn: AtomicUsize::new(0) }
+        let ejected = moka::sync::Cache::builder().max_capacity(10_000).time_to_live(EJECTION_TIME).build();
+        Self { directories: OnceLock::new(), ejected, rotation: AtomicUsize::new(0) }
     }
 }
 
@@ -67,11 +67,12 @@ impl Balancer {
         let mut candidates = match self.replicas(outbound.target) {
             None => vec![candidate(outbound, None)],
             Some(mut replicas) => {
-                replicas.sort_by_cached_key(|replica| self.resting.contains_key(&replica.address));
-                let awake = replicas.iter().take_while(|replica| !self.resting.contains_key(&replica.address)).count();
+                replicas.sort_by_cached_key(|replica| self.ejected.contains_key(&replica.address));
+                let healthy =
+                    replicas.iter().take_while(|replica| !self.ejected.contains_key(&replica.address)).count();
                 // Scrambled, or two services that take turns would each always get the same replica.
-                let turn = self.turn.fetch_add(1, Ordering::Relaxed).wrapping_mul(0x9e37_79b9) >> 16;
-                replicas[..awake].rotate_left(turn % awake.max(1));
+                let rotation = self.rotation.fetch_add(1, Ordering::Relaxed).wrapping_mul(0x9e37_79b9) >> 16;
+                replicas[..healthy].rotate_left(rotation % healthy.max(1));
                 replicas.iter().map(|replica| candidate(outbound, Some(replica))).collect()
             }
         };
@@ -84,9 +85,9 @@ impl Balancer {
         Ok(candidates)
     }
 
-    pub(super) fn pass_over(&self, candidate: &Candidate) {
+    pub(super) fn eject(&self, candidate: &Candidate) {
         if let Some(address) = candidate.address {
-            self.resting.insert(address, ());
+            self.ejected.insert(address, ());
         }
     }
 }

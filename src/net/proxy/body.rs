@@ -18,10 +18,10 @@ use crate::util::budget::Share;
 /// Kubernetes takes 3 MiB.
 const MAX_COPY_BYTES: usize = 4 << 20;
 /// A body up to this size never waits for room.
-pub const SMALL_BODY: usize = 64 << 10;
+pub const SMALL_BODY_BYTES: usize = 64 << 10;
 /// How long a request waits for room for its copy, before it goes without.
-const PATIENCE: Duration = Duration::from_secs(5);
-const REPEATED_CHUNK: usize = 64 << 10;
+const QUEUE_TIMEOUT: Duration = Duration::from_secs(5);
+const REPLAY_CHUNK_BYTES: usize = 64 << 10;
 
 /// Dropping it frees the copy, though an attempt may go on reading the client's body.
 #[derive(Default)]
@@ -108,12 +108,12 @@ impl RequestBody {
         let Some(mut share) = self.share.take() else { return };
         let announced = upload.lock().incoming.size_hint().lower();
         let Ok(announced @ ..=MAX_COPY_BYTES) = usize::try_from(announced) else { return };
-        if announced <= SMALL_BODY || tokio::time::timeout(PATIENCE, share.hold(announced)).await.is_ok() {
+        if announced <= SMALL_BODY_BYTES || tokio::time::timeout(QUEUE_TIMEOUT, share.hold(announced)).await.is_ok() {
             upload.lock().copy = Some(BodyCopy { bytes: Vec::new(), share });
         }
     }
 
-    pub(super) fn can_be_read_again(&self) -> bool {
+    pub(super) fn is_replayable(&self) -> bool {
         let Some(upload) = &self.upload else { return true };
         let upload = upload.lock();
         upload.taken == 0 || upload.copy.is_some()
@@ -183,7 +183,7 @@ impl Upload {
     fn next_copied(&self) -> Result<Bytes, Error> {
         let copy = self.copy.as_ref().ok_or(Error::BodyBroken)?;
         let rest = copy.bytes.get(self.position as usize..).unwrap_or_default();
-        Ok(Bytes::copy_from_slice(&rest[..rest.len().min(REPEATED_CHUNK)]))
+        Ok(Bytes::copy_from_slice(&rest[..rest.len().min(REPLAY_CHUNK_BYTES)]))
     }
 }
 

@@ -11,13 +11,13 @@ use super::error::Error;
 use super::outbound::Outbound;
 use super::send::Proxy;
 use crate::model::target::Target;
-use crate::net::fetch::{Answer, Failure, Fetch};
+use crate::net::fetch::{BufferedResponse, Failure, Fetch};
 use crate::net::tls::client::Trust;
 use crate::util::budget::Share;
 
-const MAX_ANSWER_BYTES: usize = 128 << 20;
+const MAX_RESPONSE_BYTES: usize = 128 << 20;
 
-pub struct Client<'a> {
+pub struct UpstreamClient<'a> {
     pub proxy: &'a Proxy,
     pub target: &'a Target,
     pub trust: &'a Trust,
@@ -30,14 +30,14 @@ pub struct Client<'a> {
     pub timeout: Duration,
 }
 
-impl Client<'_> {
-    /// `room` pays for the answer's bytes while they come.
+impl UpstreamClient<'_> {
+    /// `share` pays for the answer's bytes while they come.
     pub async fn read(
         &self,
         path: &str,
         if_none_match: Option<&HeaderValue>,
-        room: Option<Share>,
-    ) -> Result<Answer, Error> {
+        share: Option<Share>,
+    ) -> Result<BufferedResponse, Error> {
         let mut headers = self.headers.clone();
         headers.insert(ACCEPT, HeaderValue::from_static("application/json"));
         headers.insert(USER_AGENT, HeaderValue::from_static(crate::USER_AGENT));
@@ -56,19 +56,19 @@ impl Client<'_> {
             upgrade: false,
             timeout: None,
         };
-        tokio::time::timeout(self.timeout, self.collect(outbound, room))
+        tokio::time::timeout(self.timeout, self.collect(outbound, share))
             .await
             .unwrap_or(Err(Error::Timeout(self.timeout)))
     }
 
-    async fn collect(&self, outbound: Outbound<'_>, mut room: Option<Share>) -> Result<Answer, Error> {
+    async fn collect(&self, outbound: Outbound<'_>, mut share: Option<Share>) -> Result<BufferedResponse, Error> {
         let response = self.proxy.send(outbound).await.map_err(|failure| failure.error)?;
         let (head, mut body) = response.into_parts();
         let mut whole = Vec::new();
         while let Some(frame) = body.frame().await {
             let data = frame?.into_data().unwrap_or_default();
             let size = whole.len() + data.len();
-            if size > MAX_ANSWER_BYTES || room.as_mut().is_some_and(|room| !room.try_hold(size)) {
+            if size > MAX_RESPONSE_BYTES || share.as_mut().is_some_and(|share| !share.try_hold(size)) {
                 return Err(Error::Broken("its answer is larger than specgate has room for".into()));
             }
             whole.extend_from_slice(&data);
@@ -77,8 +77,8 @@ impl Client<'_> {
     }
 }
 
-impl Fetch for Client<'_> {
-    async fn get(&self, path: &str, if_none_match: Option<&HeaderValue>) -> Result<Answer, Failure> {
+impl Fetch for UpstreamClient<'_> {
+    async fn get(&self, path: &str, if_none_match: Option<&HeaderValue>) -> Result<BufferedResponse, Failure> {
         self.read(path, if_none_match, None).await.map_err(|error| Failure::Other(error.describe(self.target)))
     }
 }

@@ -22,7 +22,7 @@ pub enum Error {
     Broken(String),
     /// By a GOAWAY or a refused stream, which say that nothing of it was processed.
     #[error("turned the request away unprocessed")]
-    TurnedAway,
+    Unprocessed,
     #[error("speaks no TLS, so it cannot be told whom a client certificate names")]
     IdentityInCleartext,
     #[error("was not sent the whole request: its body is larger than the limit of {0} bytes")]
@@ -51,18 +51,18 @@ impl Error {
         format!("the upstream {} {self}", target.authority)
     }
 
-    pub fn is_callers_fault(&self) -> bool {
+    pub fn is_client_error(&self) -> bool {
         self.code().is_client_error()
     }
 
     pub fn to_status(&self, message: String) -> Status {
         let status = Status::new(self.code(), message);
-        if matches!(self, Self::TurnedAway) { status.retry_soon() } else { status }
+        if matches!(self, Self::Unprocessed) { status.retry_soon() } else { status }
     }
 
     fn code(&self) -> StatusCode {
         match self {
-            Self::NoReplica | Self::Connect(_) | Self::TurnedAway => StatusCode::SERVICE_UNAVAILABLE,
+            Self::NoReplica | Self::Connect(_) | Self::Unprocessed => StatusCode::SERVICE_UNAVAILABLE,
             Self::Tls(_) | Self::Broken(_) => StatusCode::BAD_GATEWAY,
             Self::Timeout(_) => StatusCode::GATEWAY_TIMEOUT,
             Self::IdentityInCleartext => StatusCode::FORBIDDEN,
@@ -80,7 +80,7 @@ impl Error {
             Self::Tls(_) | Self::IdentityInCleartext => "tls",
             Self::Timeout(_) => "timeout",
             Self::Broken(_) => "broken",
-            Self::TurnedAway => "turned_away",
+            Self::Unprocessed => "turned_away",
             Self::BodyTooLarge(_) | Self::BodyBroken | Self::BodyStalled(_) => "request_body",
         }
     }
@@ -89,15 +89,15 @@ impl Error {
 /// A request that got no response.
 pub struct SendError {
     pub error: Error,
-    pub may_be_processed: bool,
+    pub maybe_processed: bool,
 }
 
 impl SendError {
     pub fn unsent(error: Error) -> Self {
-        Self { error, may_be_processed: false }
+        Self { error, maybe_processed: false }
     }
 
     pub fn sent(error: Error) -> Self {
-        Self { error, may_be_processed: true }
+        Self { error, maybe_processed: true }
     }
 }

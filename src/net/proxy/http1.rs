@@ -35,7 +35,7 @@ impl IdleConnections {
         Some(connection)
     }
 
-    fn give_back(&self, connection: Http1Connection) {
+    fn put(&self, connection: Http1Connection) {
         let mut idle = self.0.lock();
         if idle.len() < MAX_IDLE {
             idle.push((connection, Instant::now()));
@@ -77,8 +77,8 @@ impl Http1Connection {
             }
             Err(failure) => failure,
         };
-        let may_be_processed = failure.take_message().is_none();
-        Err(SendError { error: Error::from_chain(&failure.into_error()), may_be_processed })
+        let maybe_processed = failure.take_message().is_none();
+        Err(SendError { error: Error::from_chain(&failure.into_error()), maybe_processed })
     }
 }
 
@@ -116,7 +116,7 @@ impl Drop for Http1Body {
     fn drop(&mut self) {
         let is_read = self.has_ended || self.body.is_end_stream();
         if is_read && let Some(connection) = self.connection.take() {
-            self.idle.give_back(connection);
+            self.idle.put(connection);
         }
     }
 }

@@ -49,12 +49,12 @@ fn broken(error: impl std::error::Error + 'static) -> Error {
 }
 
 /// h2 gives a GOAWAY as the error only of the streams above its last ID. The others end as the connection does.
-fn was_turned_away(error: &h2::Error) -> bool {
+fn is_unprocessed(error: &h2::Error) -> bool {
     error.is_remote() && (error.is_go_away() || error.reason() == Some(Reason::REFUSED_STREAM))
 }
 
 fn unsent(error: h2::Error) -> Error {
-    if was_turned_away(&error) { Error::TurnedAway } else { broken(error) }
+    if is_unprocessed(&error) { Error::Unprocessed } else { broken(error) }
 }
 
 impl Http2Connection {
@@ -76,7 +76,7 @@ impl Http2Connection {
             tokio::select! {
                 biased;
                 _ = connection => {}
-                () = until_silent(pings) => {}
+                () = until_ping_fails(pings) => {}
             }
         });
         Ok(Arc::new(Self { sender: sender.into(), streams: AtomicUsize::new(0), last_used: Instant::now().into() }))
@@ -99,7 +99,7 @@ impl Http2Connection {
     }
 }
 
-async fn until_silent(mut pings: PingPong) {
+async fn until_ping_fails(mut pings: PingPong) {
     loop {
         tokio::time::sleep(PING_INTERVAL).await;
         let pong = tokio::time::timeout(PING_TIMEOUT, pings.ping(Ping::opaque())).await;
@@ -137,8 +137,8 @@ impl Stream {
             Ok(response) => return Ok(response.map(|body| Http2Body { body, _stream: self })),
             Err(error) => error,
         };
-        if was_turned_away(&error) {
-            return Err(SendError::unsent(Error::TurnedAway));
+        if is_unprocessed(&error) {
+            return Err(SendError::unsent(Error::Unprocessed));
         }
         Err(SendError::sent(self.cause(error).await))
     }
@@ -179,12 +179,12 @@ async fn upload(mut body: BodyReader, mut stream: SendStream<Bytes>) -> Result<(
         // Sending no more than the upstream has room for is what slows the client down.
         while !data.is_empty() {
             stream.reserve_capacity(data.len());
-            let room = match stream.capacity() {
+            let capacity = match stream.capacity() {
                 0 => poll_fn(|context| stream.poll_capacity(context)).await,
-                room => Some(Ok(room)),
+                capacity => Some(Ok(capacity)),
             };
-            let Some(Ok(room)) = room else { return Ok(()) };
-            if stream.send_data(data.split_to(room.min(data.len())), false).is_err() {
+            let Some(Ok(capacity)) = capacity else { return Ok(()) };
+            if stream.send_data(data.split_to(capacity.min(data.len())), false).is_err() {
                 return Ok(());
             }
         }

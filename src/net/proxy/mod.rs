@@ -13,9 +13,9 @@ mod relay;
 mod send;
 
 pub use self::balancer::Balancer;
-pub use self::body::{RequestBody, SMALL_BODY};
-pub use self::client::Client;
+pub use self::body::{RequestBody, SMALL_BODY_BYTES};
+pub use self::client::UpstreamClient;
 pub use self::error::{Error, SendError};
 pub use self::outbound::Outbound;
-pub use self::relay::Relay;
+pub use self::relay::UpstreamBody;
 pub use self::send::Proxy;

@@ -27,9 +27,9 @@ pub struct Outbound<'a> {
 
 impl Outbound<'_> {
     /// Only what was never processed, or is a read. A write never runs twice.
-    pub(super) fn may_be_repeated(&self, failure: &SendError) -> bool {
-        let is_harmless = !failure.may_be_processed || self.is_read();
-        is_harmless && !failure.error.is_callers_fault() && self.body.can_be_read_again()
+    pub(super) fn is_retryable(&self, failure: &SendError) -> bool {
+        let is_harmless = !failure.maybe_processed || self.is_read();
+        is_harmless && !failure.error.is_client_error() && self.body.is_replayable()
     }
 
     pub fn is_read(&self) -> bool {

@@ -14,7 +14,7 @@ use super::error::{Error, SendError};
 use super::http1::{Http1Connection, IdleConnections};
 use super::http2::{Http2Connection, Stream};
 use super::outbound::Outbound;
-use super::relay::Relay;
+use super::relay::UpstreamBody;
 use crate::model::target::Target;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
@@ -72,7 +72,7 @@ impl Pool {
         candidate: &Candidate,
         outbound: &mut Outbound<'_>,
         reuse: Reuse,
-    ) -> Result<Response<Relay>, FailedAttempt> {
+    ) -> Result<Response<UpstreamBody>, FailedAttempt> {
         let host = self.host(candidate);
         // A tunnel takes its connection for good.
         let reuse = if outbound.upgrade { Reuse::Never } else { reuse };
@@ -80,9 +80,9 @@ impl Pool {
         let lease = lease.map_err(|error| FailedAttempt { failure: SendError::unsent(error), was_reused: false })?;
         let response = match lease.channel {
             Channel::Http1(connection) => {
-                connection.send(outbound, &host.idle).await.map(|sent| sent.map(Relay::Http1))
+                connection.send(outbound, &host.idle).await.map(|sent| sent.map(UpstreamBody::Http1))
             }
-            Channel::Http2(stream) => stream.send(candidate, outbound).await.map(|sent| sent.map(Relay::Http2)),
+            Channel::Http2(stream) => stream.send(candidate, outbound).await.map(|sent| sent.map(UpstreamBody::Http2)),
         };
         response.map_err(|failure| FailedAttempt { failure, was_reused: lease.is_reused })
     }
@@ -98,7 +98,7 @@ impl Pool {
 
 impl Host {
     async fn lease(&self, candidate: &Candidate, target: &Target, reuse: Reuse) -> Result<Lease, Error> {
-        if let Some(lease) = self.lease_kept(reuse) {
+        if let Some(lease) = self.lease_pooled(reuse) {
             return Ok(lease);
         }
         // Boxed, so that the requests that find a connection do not carry a handshake's state.
@@ -106,7 +106,7 @@ impl Host {
         tokio::time::timeout(CONNECT_TIMEOUT, new).await.unwrap_or(Err(Error::Timeout(CONNECT_TIMEOUT)))
     }
 
-    fn lease_kept(&self, reuse: Reuse) -> Option<Lease> {
+    fn lease_pooled(&self, reuse: Reuse) -> Option<Lease> {
         if reuse == Reuse::Never {
             return None;
         }
@@ -120,9 +120,9 @@ impl Host {
     }
 
     async fn lease_new(&self, candidate: &Candidate, target: &Target, reuse: Reuse) -> Result<Lease, Error> {
-        let _turn = self.turn_to_dial(candidate).await;
+        let _guard = self.lock_dialling(candidate).await;
         // Whoever had the turn before may have opened a connection with room.
-        if let Some(lease) = self.lease_kept(reuse) {
+        if let Some(lease) = self.lease_pooled(reuse) {
             return Ok(lease);
         }
         let dialled = dial(candidate, target).await?;
@@ -139,14 +139,14 @@ impl Host {
     }
 
     /// `None` if each request needs a connection of its own anyway.
-    async fn turn_to_dial(&self, candidate: &Candidate) -> Option<tokio::sync::MutexGuard<'_, ()>> {
+    async fn lock_dialling(&self, candidate: &Candidate) -> Option<tokio::sync::MutexGuard<'_, ()>> {
         let may_multiplex = || candidate.protocol != Protocol::Http1 && !self.chose_http1.load(Relaxed);
         if !may_multiplex() {
             return None;
         }
-        let turn = self.dialling.lock().await;
+        let guard = self.dialling.lock().await;
         // The upstream may have chosen HTTP/1.1 during the wait.
-        if may_multiplex() { Some(turn) } else { None }
+        if may_multiplex() { Some(guard) } else { None }
     }
 
     fn close_idle(&self) {

@@ -11,18 +11,18 @@ use super::http1::Http1Body;
 use super::http2::Http2Body;
 
 /// Dropping it before its end cancels the request upstream.
-pub enum Relay {
+pub enum UpstreamBody {
     Http1(Http1Body),
     Http2(Http2Body),
 }
 
-impl Relay {
-    pub fn has_connection_to_itself(&self) -> bool {
+impl UpstreamBody {
+    pub fn has_own_connection(&self) -> bool {
         matches!(self, Self::Http1(_))
     }
 }
 
-impl Body for Relay {
+impl Body for UpstreamBody {
     type Data = Bytes;
     type Error = Error;
 

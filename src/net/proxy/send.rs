@@ -11,13 +11,13 @@ use super::balancer::{Balancer, Candidate};
 use super::error::{Error, SendError};
 use super::outbound::Outbound;
 use super::pool::{FailedAttempt, Pool, Reuse};
-use super::relay::Relay;
+use super::relay::UpstreamBody;
 use crate::model::target::Target;
 
 /// How often one replica may turn a request away. A busy connection's GOAWAY hits every request that is on its way.
-const MAX_TURNS_AWAY: u32 = 16;
+const MAX_RETRIES: u32 = 16;
 /// Times the turns so far.
-const PAUSE_AFTER_TURN: Duration = Duration::from_millis(4);
+const BACKOFF_STEP: Duration = Duration::from_millis(4);
 const WARNING_INTERVAL: Duration = Duration::from_secs(60);
 
 /// Each worker thread has its own, so that a request and its connection stay on one thread.
@@ -26,15 +26,15 @@ pub struct Proxy {
     pool: Arc<Pool>,
     balancer: Arc<Balancer>,
     /// Counts the attempts that follow one that was turned away.
-    repeats: Counter,
+    retry_counter: Counter,
 }
 
 impl Proxy {
-    pub fn new(balancer: Arc<Balancer>, repeats: Counter) -> Self {
-        Self { pool: Pool::start(), balancer, repeats }
+    pub fn new(balancer: Arc<Balancer>, retry_counter: Counter) -> Self {
+        Self { pool: Pool::start(), balancer, retry_counter }
     }
 
-    pub async fn send(&self, outbound: Outbound<'_>) -> Result<Response<Relay>, SendError> {
+    pub async fn send(&self, outbound: Outbound<'_>) -> Result<Response<UpstreamBody>, SendError> {
         let identified_at = outbound.identified.then_some(outbound.target);
         let timed_out = outbound.body.until_timeout(outbound.timeout.unwrap_or(Duration::MAX));
         let has_timeout = outbound.timeout.is_some();
@@ -49,11 +49,11 @@ impl Proxy {
         Ok(response)
     }
 
-    async fn try_replicas(&self, mut outbound: Outbound<'_>) -> Result<Response<Relay>, SendError> {
+    async fn try_replicas(&self, mut outbound: Outbound<'_>) -> Result<Response<UpstreamBody>, SendError> {
         let mut last_failure = SendError::unsent(Error::NoReplica);
         for candidate in self.balancer.candidates(&outbound).map_err(SendError::unsent)? {
             match self.try_replica(&candidate, &mut outbound).await {
-                Err(failure) if outbound.may_be_repeated(&failure) => last_failure = failure,
+                Err(failure) if outbound.is_retryable(&failure) => last_failure = failure,
                 outcome => return outcome,
             }
         }
@@ -64,27 +64,27 @@ impl Proxy {
         &self,
         candidate: &Candidate,
         outbound: &mut Outbound<'_>,
-    ) -> Result<Response<Relay>, SendError> {
+    ) -> Result<Response<UpstreamBody>, SendError> {
         let mut reuse = Reuse::Allowed;
-        let mut turns_away = 0;
+        let mut retries = 0;
         loop {
             let FailedAttempt { failure, was_reused } = match self.pool.send(candidate, outbound, reuse).await {
                 Ok(response) => return Ok(response),
                 Err(attempt) => attempt,
             };
-            let is_turned_away = matches!(failure.error, Error::TurnedAway) && turns_away < MAX_TURNS_AWAY;
+            let is_unprocessed = matches!(failure.error, Error::Unprocessed) && retries < MAX_RETRIES;
             // A kept connection may have been closed unseen, which says nothing of its replica.
-            let has_replica_failed = !is_turned_away && !was_reused && !failure.error.is_callers_fault();
+            let has_replica_failed = !is_unprocessed && !was_reused && !failure.error.is_client_error();
             if has_replica_failed {
-                self.balancer.pass_over(candidate);
+                self.balancer.eject(candidate);
             }
-            if has_replica_failed || !outbound.may_be_repeated(&failure) {
+            if has_replica_failed || !outbound.is_retryable(&failure) {
                 return Err(failure);
             }
-            if is_turned_away {
-                Box::pin(tokio::time::sleep(PAUSE_AFTER_TURN * turns_away)).await;
-                turns_away += 1;
-                self.repeats.inc();
+            if is_unprocessed {
+                Box::pin(tokio::time::sleep(BACKOFF_STEP * retries)).await;
+                retries += 1;
+                self.retry_counter.inc();
             } else {
                 reuse = Reuse::Never;
             }

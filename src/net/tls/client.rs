@@ -24,17 +24,17 @@ pub struct UpstreamTlsConfig {
 
 /// What a kubeconfig says of how to reach its cluster.
 #[derive(Default)]
-pub struct ClusterSettings {
+pub struct ClusterTlsConfig {
     /// With none, the system's.
     pub roots: Option<Vec<CertificateDer<'static>>>,
     /// `insecure-skip-tls-verify`
-    pub trust_anything: bool,
+    pub skip_verify: bool,
     /// A host, and the `tls-server-name` for it.
     pub server_name: Option<(String, String)>,
     pub proxy: Option<ForwardProxy>,
 }
 
-impl ClusterSettings {
+impl ClusterTlsConfig {
     pub fn server_name<'a>(&'a self, host: &'a str) -> &'a str {
         self.server_name.as_ref().filter(|(renamed, _)| renamed == host).map_or(host, |(_, name)| name)
     }
@@ -42,7 +42,7 @@ impl ClusterSettings {
     /// Each has a session cache of its own, so no anonymous connection resumes one that showed a certificate.
     pub fn client_config(&self, certificate: Option<CertifiedKey>) -> anyhow::Result<ClientConfig> {
         let trusted = self.roots.clone().unwrap_or_else(|| rustls_native_certs::load_native_certs().certs);
-        let verifier = Verifier { roots: root_store(&trusted), trusted, trust_anything: self.trust_anything };
+        let verifier = Verifier { roots: root_store(&trusted), trusted, skip_verify: self.skip_verify };
         let builder = ClientConfig::builder_with_provider(PROVIDER.clone()).with_safe_default_protocol_versions()?;
         let builder = builder.dangerous().with_custom_certificate_verifier(Arc::new(verifier));
         Ok(match certificate {
@@ -58,19 +58,19 @@ impl ClusterSettings {
 pub struct Trust(Reloading<Configs>);
 
 impl Trust {
-    pub fn load(settings: UpstreamTlsConfig) -> anyhow::Result<Self> {
-        Self::with_cluster(settings, Vec::new, || Ok(ClusterSettings::default()))
+    pub fn load(options: UpstreamTlsConfig) -> anyhow::Result<Self> {
+        Self::with_cluster(options, Vec::new, || Ok(ClusterTlsConfig::default()))
     }
 
     /// `cluster` is read again when one of `cluster_files` changes.
     pub fn with_cluster(
-        settings: UpstreamTlsConfig,
+        options: UpstreamTlsConfig,
         cluster_files: impl Fn() -> Vec<PathBuf> + Send + 'static,
-        cluster: impl Fn() -> anyhow::Result<ClusterSettings> + Send + 'static,
+        cluster: impl Fn() -> anyhow::Result<ClusterTlsConfig> + Send + 'static,
     ) -> anyhow::Result<Self> {
-        let roots = settings.ca_file.clone().or_else(|| openssl_probe::probe().cert_file);
-        let files: Vec<PathBuf> = settings.proxy_certificate.iter().flat_map(KeyPair::files).chain(roots).collect();
-        reloading(move || [cluster_files(), files.clone()].concat(), move || Configs::new(&settings, cluster()?))
+        let roots = options.ca_file.clone().or_else(|| openssl_probe::probe().cert_file);
+        let files: Vec<PathBuf> = options.proxy_certificate.iter().flat_map(KeyPair::files).chain(roots).collect();
+        reloading(move || [cluster_files(), files.clone()].concat(), move || Configs::new(&options, cluster()?))
             .map(Self)
     }
 
@@ -96,7 +96,7 @@ impl Hash for Trust {
 pub struct Configs {
     anonymous: ByProtocol,
     identified: Option<ByProtocol>,
-    pub cluster: ClusterSettings,
+    pub cluster: ClusterTlsConfig,
 }
 
 struct ByProtocol {
@@ -115,12 +115,12 @@ impl ByProtocol {
 }
 
 impl Configs {
-    fn new(settings: &UpstreamTlsConfig, mut cluster: ClusterSettings) -> anyhow::Result<Self> {
-        if let Some(file) = &settings.ca_file {
+    fn new(options: &UpstreamTlsConfig, mut cluster: ClusterTlsConfig) -> anyhow::Result<Self> {
+        if let Some(file) = &options.ca_file {
             cluster.roots = Some(certificates(file)?);
-            cluster.trust_anything = false;
+            cluster.skip_verify = false;
         }
-        let identified = match &settings.proxy_certificate {
+        let identified = match &options.proxy_certificate {
             Some(pair) => Some(ByProtocol::new(cluster.client_config(Some(pair.load()?))?)),
             None => None,
         };
@@ -145,25 +145,26 @@ impl Configs {
 struct Verifier {
     trusted: Vec<CertificateDer<'static>>,
     roots: Arc<RootCertStore>,
-    trust_anything: bool,
+    skip_verify: bool,
 }
 
 impl ServerCertVerifier for Verifier {
     fn verify_server_cert(
         &self,
-        own: &CertificateDer,
+        leaf: &CertificateDer,
         chain: &[CertificateDer],
         name: &ServerName,
         _: &[u8],
         now: UnixTime,
     ) -> Result<ServerCertVerified, rustls::Error> {
-        if !self.trust_anything {
-            let parsed = ParsedCertificate::try_from(own)?;
+        if !self.skip_verify {
+            let parsed = ParsedCertificate::try_from(leaf)?;
             // Like Go, and unlike webpki, accept a server whose own certificate is the trusted one.
             let is_current = || {
-                x509_parser::parse_x509_certificate(own).is_ok_and(|(_, certificate)| certificate.validity().is_valid())
+                x509_parser::parse_x509_certificate(leaf)
+                    .is_ok_and(|(_, certificate)| certificate.validity().is_valid())
             };
-            if !(self.trusted.contains(own) && is_current()) {
+            if !(self.trusted.contains(leaf) && is_current()) {
                 verify_server_cert_signed_by_trust_anchor(
                     &parsed,
                     &self.roots,

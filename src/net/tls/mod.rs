@@ -47,9 +47,9 @@ impl KeyPair {
 /// Unlike rustls's own, this takes an X.509 version 1 certificate, as Go does.
 pub fn certified_key(chain: Vec<CertificateDer<'static>>, key: PrivateKeyDer<'static>) -> anyhow::Result<CertifiedKey> {
     let key = PROVIDER.key_provider.load_private_key(key)?;
-    let own = chain.first().and_then(|own| x509_parser::parse_x509_certificate(own).ok());
-    let (_, own) = own.context("the certificate is missing or damaged")?;
-    let is_its_key = key.public_key().is_none_or(|public| public.as_ref() == own.public_key().raw);
+    let leaf = chain.first().and_then(|leaf| x509_parser::parse_x509_certificate(leaf).ok());
+    let (_, leaf) = leaf.context("the certificate is missing or damaged")?;
+    let is_its_key = key.public_key().is_none_or(|public| public.as_ref() == leaf.public_key().raw);
     ensure!(is_its_key, "the key is not the certificate's");
     Ok(CertifiedKey::new(chain, key))
 }
@@ -66,7 +66,7 @@ pub fn private_key(file: &Path) -> anyhow::Result<PrivateKeyDer<'static>> {
 /// Of a chain, the first counts.
 pub fn require_current(file: &Path) -> anyhow::Result<()> {
     let chain = certificates(file)?;
-    let parsed = chain.first().and_then(|own| x509_parser::parse_x509_certificate(own).ok());
+    let parsed = chain.first().and_then(|leaf| x509_parser::parse_x509_certificate(leaf).ok());
     let (_, certificate) = parsed.with_context(|| format!("{} holds a damaged certificate", file.display()))?;
     let Validity { not_before, not_after } = certificate.validity();
     ensure!(certificate.validity().is_valid(), "{} is valid only from {not_before} to {not_after}", file.display());

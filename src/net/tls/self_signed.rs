@@ -12,7 +12,7 @@ use serde_json::json;
 
 use super::PROVIDER;
 
-const MARK: &str = "# Written by `specgate serve --tls-self-signed`, and replaced at each start.\n";
+const HEADER: &str = "# Written by `specgate serve --tls-self-signed`, and replaced at each start.\n";
 
 /// Writes `kubeconfig` with a context for each workspace, and the certificate beside it with the extension `.crt`.
 /// The key never leaves memory.
@@ -22,7 +22,7 @@ pub fn generate(
     workspaces: &[impl AsRef<str>],
     kubeconfig: &Path,
 ) -> anyhow::Result<CertifiedKey> {
-    require_place(kubeconfig)?;
+    require_writable(kubeconfig)?;
     if address.ip().is_unspecified() {
         address.set_ip(Ipv4Addr::LOCALHOST.into());
     }
@@ -46,7 +46,7 @@ pub fn generate(
         "users": [{"name": "specgate", "user": {"token": "replace-me"}}],
         "contexts": contexts,
     });
-    let config = format!("{MARK}{}", serde_saphyr::to_string(&config)?);
+    let config = format!("{HEADER}{}", serde_saphyr::to_string(&config)?);
     for (file, text) in [(kubeconfig.to_owned(), config), (kubeconfig.with_added_extension("crt"), certificate)] {
         std::fs::write(&file, text).with_context(|| format!("cannot write {}", file.display()))?;
     }
@@ -54,9 +54,9 @@ pub fn generate(
     Ok(CertifiedKey::from_der(vec![generated.cert.der().clone()], key.into(), &PROVIDER)?)
 }
 
-pub fn require_place(kubeconfig: &Path) -> anyhow::Result<()> {
+pub fn require_writable(kubeconfig: &Path) -> anyhow::Result<()> {
     ensure!(!kubeconfig.is_dir(), "{} is a folder: give --tls-self-signed a new file", kubeconfig.display());
-    let is_ours = std::fs::read(kubeconfig).map_or(true, |old| old.is_empty() || old.starts_with(MARK.as_bytes()));
+    let is_ours = std::fs::read(kubeconfig).map_or(true, |old| old.is_empty() || old.starts_with(HEADER.as_bytes()));
     ensure!(
         is_ours,
         "{} exists, and specgate did not write it: give --tls-self-signed a new file",

@@ -45,7 +45,7 @@ pub struct ClientVerifiers {
 }
 
 /// A client certificate that a configured CA vouches for.
-pub struct Proof {
+pub struct VerifiedCertificate {
     pub common_name: String,
     pub organizations: Vec<String>,
     /// It may name other users in request headers.
@@ -73,20 +73,20 @@ impl ClientAuthorities {
 }
 
 impl Acceptor {
-    pub fn load(settings: ServerTlsConfig) -> anyhow::Result<Reloading<Self>> {
+    pub fn load(options: ServerTlsConfig) -> anyhow::Result<Reloading<Self>> {
         let mut files: Vec<PathBuf> =
-            [&settings.clients.client_ca, &settings.clients.request_header_ca].into_iter().flatten().cloned().collect();
-        if let Certificate::Files(pair) = &settings.certificate {
+            [&options.clients.client_ca, &options.clients.request_header_ca].into_iter().flatten().cloned().collect();
+        if let Certificate::Files(pair) = &options.certificate {
             files.extend(pair.files());
         }
-        reloading(move || files.clone(), move || Self::new(&settings))
+        reloading(move || files.clone(), move || Self::new(&options))
     }
 
-    fn new(settings: &ServerTlsConfig) -> anyhow::Result<Self> {
-        let clients = settings.clients.load()?;
+    fn new(options: &ServerTlsConfig) -> anyhow::Result<Self> {
+        let clients = options.clients.load()?;
         let verifiers = clients.users.iter().chain(&clients.front_proxies);
         let issuers: Vec<_> = verifiers.flat_map(|verifier| verifier.root_hint_subjects()).cloned().collect();
-        let key = match &settings.certificate {
+        let key = match &options.certificate {
             Certificate::Files(pair) => pair.load()?,
             Certificate::Generated(key) => key.clone(),
         };
@@ -98,25 +98,25 @@ impl Acceptor {
         Ok(Self { config: config.into(), clients })
     }
 
-    pub fn examine(&self, chain: &[CertificateDer]) -> Option<Proof> {
-        let (own, intermediates) = chain.split_first()?;
-        let vouches = |ca: &Option<Arc<dyn ClientCertVerifier>>| {
-            ca.as_ref().is_some_and(|ca| ca.verify_client_cert(own, intermediates, UnixTime::now()).is_ok())
+    pub fn verify_client(&self, chain: &[CertificateDer]) -> Option<VerifiedCertificate> {
+        let (leaf, intermediates) = chain.split_first()?;
+        let is_signed_by = |ca: &Option<Arc<dyn ClientCertVerifier>>| {
+            ca.as_ref().is_some_and(|ca| ca.verify_client_cert(leaf, intermediates, UnixTime::now()).is_ok())
         };
-        let (_, certificate) = x509_parser::parse_x509_certificate(own).ok()?;
+        let (_, certificate) = x509_parser::parse_x509_certificate(leaf).ok()?;
         let subject = certificate.subject();
         let common_name =
             subject.iter_common_name().last().and_then(|name| name.as_str().ok()).unwrap_or_default().to_owned();
         let ClientVerifiers { users, front_proxies, front_proxy_names } = &self.clients;
         let is_allowed = front_proxy_names.is_empty() || front_proxy_names.contains(&common_name);
-        let is_front_proxy = is_allowed && vouches(front_proxies);
+        let is_front_proxy = is_allowed && is_signed_by(front_proxies);
         let organizations =
             subject.iter_organization().filter_map(|name| Some(name.as_str().ok()?.to_owned())).collect();
         let expires = certificate.validity().not_after.timestamp();
-        if !is_front_proxy && !vouches(users) {
+        if !is_front_proxy && !is_signed_by(users) {
             return None;
         }
-        Some(Proof { common_name, organizations, is_front_proxy, expires })
+        Some(VerifiedCertificate { common_name, organizations, is_front_proxy, expires })
     }
 }
 

@@ -2,14 +2,14 @@
 
 use crate::model::status::Status;
 
-const DEFAULT_PAGE: usize = 100;
-const LARGEST_PAGE: usize = 1000;
+const DEFAULT_PAGE_SIZE: usize = 100;
+const MAX_PAGE_SIZE: usize = 1000;
 
 pub fn page_size(limit: Option<&str>) -> Result<usize, Status> {
     match limit.map(str::parse) {
-        None => Ok(DEFAULT_PAGE),
-        Some(Ok(limit @ 1..=LARGEST_PAGE)) => Ok(limit),
-        Some(_) => Err(Status::bad_request(format!("limit must be a number from 1 to {LARGEST_PAGE}"))),
+        None => Ok(DEFAULT_PAGE_SIZE),
+        Some(Ok(limit @ 1..=MAX_PAGE_SIZE)) => Ok(limit),
+        Some(_) => Err(Status::bad_request(format!("limit must be a number from 1 to {MAX_PAGE_SIZE}"))),
     }
 }
 

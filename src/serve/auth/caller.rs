@@ -10,7 +10,7 @@ use http::{HeaderMap, HeaderName, HeaderValue};
 
 use crate::model::digest::Digest;
 use crate::net::headers::{Hop, items, remove_where};
-use crate::net::tls::server::Proof;
+use crate::net::tls::server::VerifiedCertificate;
 
 const REMOTE: &str = "x-remote-";
 const USER: HeaderName = HeaderName::from_static("x-remote-user");
@@ -20,7 +20,7 @@ const WEBSOCKET_TOKEN: &str = "base64url.bearer.authorization.k8s.io.";
 /// The other end of a connection.
 pub struct Peer {
     pub hop: Hop,
-    pub proof: Option<Proof>,
+    pub certificate: Option<VerifiedCertificate>,
 }
 
 pub struct Caller {
@@ -38,8 +38,8 @@ fn is_privileged(group: &[u8]) -> bool {
         || group.starts_with(b"system:kcp:terminator:")
 }
 
-fn is_current(proof: &Proof) -> bool {
-    SystemTime::UNIX_EPOCH.elapsed().is_ok_and(|now| now.as_secs() as i64 <= proof.expires)
+fn is_current(certificate: &VerifiedCertificate) -> bool {
+    SystemTime::UNIX_EPOCH.elapsed().is_ok_and(|now| now.as_secs() as i64 <= certificate.expires)
 }
 
 fn named_by_front_proxy(headers: &HeaderMap) -> Vec<(HeaderName, HeaderValue)> {
@@ -47,9 +47,9 @@ fn named_by_front_proxy(headers: &HeaderMap) -> Vec<(HeaderName, HeaderValue)> {
     remote.map(|(name, value)| (name.clone(), value.clone())).collect()
 }
 
-fn named_by_certificate(proof: &Proof) -> Vec<(HeaderName, HeaderValue)> {
-    let user = (USER, &proof.common_name);
-    let groups = proof.organizations.iter().map(|group| (GROUP, group));
+fn named_by_certificate(certificate: &VerifiedCertificate) -> Vec<(HeaderName, HeaderValue)> {
+    let user = (USER, &certificate.common_name);
+    let groups = certificate.organizations.iter().map(|group| (GROUP, group));
     let mut named = Vec::new();
     for (name, text) in std::iter::once(user).chain(groups) {
         if let Ok(value) = HeaderValue::from_bytes(text.as_bytes()) {
@@ -62,10 +62,10 @@ fn named_by_certificate(proof: &Proof) -> Vec<(HeaderName, HeaderValue)> {
 impl Caller {
     /// Believes `X-Remote-*` only from a front-proxy.
     pub fn identify(peer: &Peer, headers: &HeaderMap) -> Self {
-        let mut verified = match &peer.proof {
-            Some(proof) if !is_current(proof) => Vec::new(),
-            Some(proof) if proof.is_front_proxy => named_by_front_proxy(headers),
-            Some(proof) => named_by_certificate(proof),
+        let mut verified = match &peer.certificate {
+            Some(certificate) if !is_current(certificate) => Vec::new(),
+            Some(certificate) if certificate.is_front_proxy => named_by_front_proxy(headers),
+            Some(certificate) => named_by_certificate(certificate),
             None => Vec::new(),
         };
         verified.retain(|(name, value)| *name != GROUP || !is_privileged(value.as_bytes()));

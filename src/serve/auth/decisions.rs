@@ -8,31 +8,31 @@ use moka::future::Cache;
 use crate::model::digest::Digest;
 use crate::model::status::Status;
 
-const ALLOWED_FOR: Duration = Duration::from_secs(10);
-const REFUSED_FOR: Duration = Duration::from_secs(1);
+const ALLOW_TTL: Duration = Duration::from_secs(10);
+const DENY_TTL: Duration = Duration::from_secs(1);
 
 /// Two caches, so that a flood of bad tokens pushes out no good one.
-pub struct Decisions {
+pub struct AccessCache {
     allowed: Cache<Digest, (), RandomState>,
     refused: Cache<Digest, Status, RandomState>,
 }
 
-impl Default for Decisions {
+impl Default for AccessCache {
     fn default() -> Self {
         Self {
             allowed: Cache::builder()
                 .max_capacity(100_000)
-                .time_to_live(ALLOWED_FOR)
+                .time_to_live(ALLOW_TTL)
                 .build_with_hasher(RandomState::default()),
             refused: Cache::builder()
                 .max_capacity(2_000)
-                .time_to_live(REFUSED_FOR)
+                .time_to_live(DENY_TTL)
                 .build_with_hasher(RandomState::default()),
         }
     }
 }
 
-impl Decisions {
+impl AccessCache {
     /// Runs `ask` unless the answer for `caller` is known. A failure to ask is a refusal that is not remembered.
     pub async fn decide<F: Future<Output = Result<(), Status>>>(
         &self,

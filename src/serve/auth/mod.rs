@@ -5,7 +5,7 @@ mod decisions;
 mod token_file;
 
 pub use self::caller::{Caller, Peer};
-pub use self::decisions::Decisions;
+pub use self::decisions::AccessCache;
 pub use self::token_file::Tokens;
 
 use crate::util::reload::Reloading;
@@ -14,5 +14,5 @@ pub enum Policy {
     Open,
     TokenFile(Reloading<Tokens>),
     /// The upstream decides.
-    Delegate(Decisions),
+    Delegate(AccessCache),
 }

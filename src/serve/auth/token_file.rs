@@ -21,14 +21,14 @@ impl Tokens {
         reloading(
             move || files.clone(),
             move || {
-                let (tokens, faults) = Self::read(&file)?;
+                let (tokens, errors) = Self::read(&file)?;
                 if tokens.0.is_empty()
-                    && let Some(fault) = faults.first()
+                    && let Some(error) = errors.first()
                 {
-                    bail!("{fault}");
+                    bail!("{error}");
                 }
-                for fault in &faults {
-                    tracing::warn!("{fault}; the line is left out");
+                for error in &errors {
+                    tracing::warn!("{error}; the line is left out");
                 }
                 Ok(tokens)
             },
@@ -38,14 +38,14 @@ impl Tokens {
     /// With the faults of its bad lines.
     pub fn read(file: &Path) -> anyhow::Result<(Self, Vec<String>)> {
         let text = text::read(file).with_context(|| format!("cannot read {}", file.display()))?;
-        let (tokens, faults) = Self::parse(&text);
-        Ok((tokens, faults.iter().map(|fault| format!("{}:{fault}", file.display())).collect()))
+        let (tokens, errors) = Self::parse(&text);
+        Ok((tokens, errors.iter().map(|error| format!("{}:{error}", file.display())).collect()))
     }
 
     /// A bad line costs only itself, so it cannot keep a revoked token alive. No fault quotes its line, which may hold a token.
     fn parse(text: &str) -> (Self, Vec<String>) {
         let mut tokens = Self::default();
-        let mut faults = Vec::new();
+        let mut errors = Vec::new();
         for (index, line) in text.lines().enumerate().filter(|(_, line)| !line.trim_start().starts_with('#')) {
             // Spreadsheets quote fields, and pad short rows with commas.
             let mut fields = line.split(',').map(|field| field.trim().trim_matches('"').trim());
@@ -57,14 +57,14 @@ impl Tokens {
                 continue;
             }
             if token.is_empty() || scopes.is_empty() {
-                faults.push(format!("{}: expected `token,workspace[,workspace...]`, with commas", index + 1));
+                errors.push(format!("{}: expected `token,workspace[,workspace...]`, with commas", index + 1));
             } else if let Some(field) = scopes.iter().position(|scope| !is_scope(scope)) {
-                faults.push(format!("{}: field {} is no workspace path, `<path>:*` or `*`", index + 1, field + 2));
+                errors.push(format!("{}: field {} is no workspace path, `<path>:*` or `*`", index + 1, field + 2));
             } else {
                 tokens.0.entry(Digest::of_bytes(token.as_bytes())).or_default().extend(scopes);
             }
         }
-        (tokens, faults)
+        (tokens, errors)
     }
 
     /// `names` are those that one workspace goes by.
@@ -88,8 +88,8 @@ mod tests {
 
     #[test]
     fn a_star_covers_what_is_below_a_path_and_no_more() {
-        let (tokens, faults) = Tokens::parse("# tenants\r\n\"a\", root:org:* ,,\r\n,,\r\nall,*\r\n");
-        assert!(faults.is_empty(), "{faults:?}");
+        let (tokens, errors) = Tokens::parse("# tenants\r\n\"a\", root:org:* ,,\r\n,,\r\nall,*\r\n");
+        assert!(errors.is_empty(), "{errors:?}");
         let codes =
             ["root:org:team:x", "root:org", "root:organic:x", "*"].map(|workspace| code(&tokens, "a", workspace));
         assert_eq!(codes, [200, 403, 403, 403]);
@@ -98,9 +98,9 @@ mod tests {
 
     #[test]
     fn a_bad_line_is_named_by_number_and_never_quoted() {
-        let (tokens, faults) = Tokens::parse("good,root\nsecret;root\nroot,SECRET\n");
+        let (tokens, errors) = Tokens::parse("good,root\nsecret;root\nroot,SECRET\n");
         assert_eq!(code(&tokens, "good", "root"), 200);
-        assert!(faults[0].starts_with("2: ") && faults[1].starts_with("3: field 2"), "{faults:?}");
-        assert!(!faults.concat().to_lowercase().contains("secret"));
+        assert!(errors[0].starts_with("2: ") && errors[1].starts_with("3: field 2"), "{errors:?}");
+        assert!(!errors.concat().to_lowercase().contains("secret"));
     }
 }

@@ -7,7 +7,7 @@ use futures_util::stream::FuturesUnordered;
 use http::StatusCode;
 
 use super::as_caller::AsCaller;
-use super::exchange::Exchange;
+use super::exchange::RequestContext;
 use crate::model::path::WILDCARD;
 use crate::model::status::Status;
 use crate::net::fetch::{self, Failure};
@@ -15,92 +15,96 @@ use crate::serve::auth::{Caller, Policy, Tokens};
 use crate::sources::{ApiRequest, ApiResult, ApiServer, Apis, Scope};
 
 /// How long each of several authorizers is waited for alone, so that one which hangs holds nobody out.
-const HEAD_START: Duration = Duration::from_millis(250);
+const HEDGE_DELAY: Duration = Duration::from_millis(250);
 
 /// The workspace, for a caller who may read its documents.
-pub async fn admit(exchange: &Exchange<'_>, scope: &Scope<'_>, is_for_discovery: bool) -> Result<ApiResult, Status> {
+pub async fn admit(
+    context: &RequestContext<'_>,
+    scope: &Scope<'_>,
+    is_for_discovery: bool,
+) -> Result<ApiResult, Status> {
     let Apis::ReadAsCaller(reader, server) = &scope.apis else {
-        authorize(exchange, scope).await?;
+        authorize(context, scope).await?;
         return match &scope.apis {
             Apis::Known(workspace) => Ok(ApiResult::Current(workspace.clone())),
             Apis::OfExport(catalog, export) => {
-                Box::pin(exchange.shared.export_apis.of(export, catalog)).await.map(ApiResult::Current)
+                Box::pin(context.shared.export_apis.of(export, catalog)).await.map(ApiResult::Current)
             }
             _ => Err(scope.missing()),
         };
     };
-    check_token_file(exchange, scope)?;
-    let caller = exchange.caller.digest(&exchange.head.headers, scope.identity());
+    check_token_file(context, scope)?;
+    let caller = context.caller.digest(&context.head.headers, scope.identity());
     let request = ApiRequest { name: scope.tenant(), caller, is_for_discovery };
     if let Some(reading) = reader.recent(&request).await {
         return Ok(reading);
     }
     Box::pin(async {
         let top = server.top();
-        let reading = reader.read(&request, &AsCaller::new(exchange, server)?, &AsCaller::new(exchange, &top)?).await;
-        reading.map_err(|failure| refusal(exchange, scope, failure))
+        let reading = reader.read(&request, &AsCaller::new(context, server)?, &AsCaller::new(context, &top)?).await;
+        reading.map_err(|failure| refusal(context, scope, failure))
     })
     .await
 }
 
 /// Whether anybody may read the scope's documents, so that a shared cache may keep them.
-pub fn is_public(exchange: &Exchange, scope: &Scope) -> bool {
-    matches!(exchange.shared.policy, Policy::Open) && !matches!(scope.apis, Apis::ReadAsCaller(..))
+pub fn is_public(context: &RequestContext, scope: &Scope) -> bool {
+    matches!(context.shared.policy, Policy::Open) && !matches!(scope.apis, Apis::ReadAsCaller(..))
 }
 
-pub async fn authorize(exchange: &Exchange<'_>, scope: &Scope<'_>) -> Result<(), Status> {
-    let Policy::Delegate(decisions) = &exchange.shared.policy else { return check_token_file(exchange, scope) };
-    let identity = if scope.name.is_empty() { ["", exchange.address.virtual_root()] } else { scope.identity() };
-    let caller = exchange.caller.digest(&exchange.head.headers, identity);
-    decisions.decide(caller, || ask_authorizers(exchange, scope)).await
+pub async fn authorize(context: &RequestContext<'_>, scope: &Scope<'_>) -> Result<(), Status> {
+    let Policy::Delegate(cache) = &context.shared.policy else { return check_token_file(context, scope) };
+    let identity = if scope.name.is_empty() { ["", context.address.virtual_root()] } else { scope.identity() };
+    let caller = context.caller.digest(&context.head.headers, identity);
+    cache.decide(caller, || ask_authorizers(context, scope)).await
 }
 
 /// Passes under any other policy.
-pub fn check_token_file(exchange: &Exchange, scope: &Scope) -> Result<(), Status> {
-    let Policy::TokenFile(tokens) = &exchange.shared.policy else { return Ok(()) };
+pub fn check_token_file(context: &RequestContext, scope: &Scope) -> Result<(), Status> {
+    let Policy::TokenFile(tokens) = &context.shared.policy else { return Ok(()) };
     let (path, cluster) = match &scope.export {
         Some(export) => (export.workspace_path.as_str(), export.cluster.as_str()),
         None => (scope.workspace().map_or(scope.name, |workspace| &workspace.path), scope.cluster()),
     };
     // kcp puts a user's name into the path of their home as it is, so one with a colon spells somebody else's.
-    let is_anothers = path.starts_with("user:") && !leads_to(exchange, path, cluster);
-    let path = if is_anothers { cluster } else { path };
-    require_token_for(exchange, scope, &tokens.load(), &[path, cluster])
+    let is_spoofed = path.starts_with("user:") && !resolves_to(context, path, cluster);
+    let path = if is_spoofed { cluster } else { path };
+    require_token_for(context, scope, &tokens.load(), &[path, cluster])
 }
 
 /// A request at an export's address reaches other tenants' objects, so its token must be one for everything.
-pub fn check_token_file_at_export(exchange: &Exchange, scope: &Scope) -> Result<(), Status> {
-    match (&exchange.shared.policy, &scope.export) {
-        (Policy::TokenFile(tokens), Some(_)) => require_token_for(exchange, scope, &tokens.load(), &[WILDCARD]),
+pub fn check_token_file_at_export(context: &RequestContext, scope: &Scope) -> Result<(), Status> {
+    match (&context.shared.policy, &scope.export) {
+        (Policy::TokenFile(tokens), Some(_)) => require_token_for(context, scope, &tokens.load(), &[WILDCARD]),
         _ => Ok(()),
     }
 }
 
-fn require_token_for(exchange: &Exchange, scope: &Scope, tokens: &Tokens, names: &[&str]) -> Result<(), Status> {
-    let token = Caller::bearer_token(&exchange.head.headers);
+fn require_token_for(context: &RequestContext, scope: &Scope, tokens: &Tokens, names: &[&str]) -> Result<(), Status> {
+    let token = Caller::bearer_token(&context.head.headers);
     let checked = tokens.check(token.as_deref(), names);
     checked.map_err(|refusal| if refusal.code == StatusCode::FORBIDDEN { scope.forbidden() } else { refusal })
 }
 
-fn leads_to(exchange: &Exchange, path: &str, cluster: &str) -> bool {
-    let named = exchange.shared.loaded_source().and_then(|source| source.scope(Some(path)));
+fn resolves_to(context: &RequestContext, path: &str, cluster: &str) -> bool {
+    let named = context.shared.loaded_source().and_then(|source| source.scope(Some(path)));
     named.is_ok_and(|named| named.cluster() == cluster)
 }
 
-async fn ask_authorizers(exchange: &Exchange<'_>, scope: &Scope<'_>) -> Result<(), Status> {
+async fn ask_authorizers(context: &RequestContext<'_>, scope: &Scope<'_>) -> Result<(), Status> {
     let mut authorizers = scope.authorizers();
     if scope.name.is_empty() {
         for authorizer in &mut authorizers {
-            exchange.address.virtual_root().clone_into(&mut authorizer.root);
+            context.address.virtual_root().clone_into(&mut authorizer.root);
         }
     }
     let mut verdicts = FuturesUnordered::new();
     for (position, authorizer) in (0..).zip(&authorizers) {
         verdicts.push(async move {
             if position > 0 {
-                tokio::time::sleep(HEAD_START * position).await;
+                tokio::time::sleep(HEDGE_DELAY * position).await;
             }
-            ask(exchange, scope, authorizer, "/api").await
+            ask(context, scope, authorizer, "/api").await
         });
     }
     let mut last = None;
@@ -111,24 +115,29 @@ async fn ask_authorizers(exchange: &Exchange<'_>, scope: &Scope<'_>) -> Result<(
         }
     }
     match (scope.export_object(), last) {
-        (Some(export), _) => match ask(exchange, scope, &export, "").await {
+        (Some(export), _) => match ask(context, scope, &export, "").await {
             Err(refusal) if refusal.code == StatusCode::NOT_FOUND => Err(scope.forbidden()),
             verdict => verdict,
         },
         (None, Some(failure)) => Err(failure),
-        (None, None) if exchange.has_credentials() => Err(scope.forbidden()),
+        (None, None) if context.has_credentials() => Err(scope.forbidden()),
         (None, None) => Err(Status::unauthorized()),
     }
 }
 
-async fn ask(exchange: &Exchange<'_>, scope: &Scope<'_>, server: &ApiServer<'_>, path: &str) -> Result<(), Status> {
-    let answer = fetch::body(&AsCaller::new(exchange, server)?, path).await;
-    answer.map(drop).map_err(|failure| refusal(exchange, scope, failure))
+async fn ask(
+    context: &RequestContext<'_>,
+    scope: &Scope<'_>,
+    server: &ApiServer<'_>,
+    path: &str,
+) -> Result<(), Status> {
+    let answer = fetch::body(&AsCaller::new(context, server)?, path).await;
+    answer.map(drop).map_err(|failure| refusal(context, scope, failure))
 }
 
 /// Relays the upstream's refusal. Whatever else went wrong, nobody is let in.
-fn refusal(exchange: &Exchange, scope: &Scope, failure: Failure) -> Status {
-    if failure.is_denial() && !exchange.has_credentials() {
+fn refusal(context: &RequestContext, scope: &Scope, failure: Failure) -> Status {
+    if failure.is_denial() && !context.has_credentials() {
         return Status::unauthorized();
     }
     // The upstream's own words would tell whether the export exists.

@@ -5,10 +5,10 @@ use std::time::Duration;
 use http::header::VIA;
 use http::{HeaderName, HeaderValue};
 
-use super::exchange::Exchange;
+use super::exchange::RequestContext;
 use crate::model::status::Status;
-use crate::net::fetch::{Answer, Failure, Fetch};
-use crate::net::proxy::Client;
+use crate::net::fetch::{BufferedResponse, Failure, Fetch};
+use crate::net::proxy::UpstreamClient;
 use crate::sources::ApiServer;
 use crate::util::budget::Owner;
 
@@ -16,49 +16,49 @@ use crate::util::budget::Owner;
 const TIMEOUT: Duration = Duration::from_secs(25);
 
 /// For a place among the requests that are at the upstream.
-const PATIENCE: Duration = Duration::from_secs(5);
+const QUEUE_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Besides the credentials.
-static PASSED_ON: [HeaderName; 3] =
+static FORWARDED_HEADERS: [HeaderName; 3] =
     [VIA, HeaderName::from_static("traceparent"), HeaderName::from_static("tracestate")];
 
 pub struct AsCaller<'a> {
-    exchange: &'a Exchange<'a>,
-    client: Client<'a>,
+    context: &'a RequestContext<'a>,
+    client: UpstreamClient<'a>,
     owner: Owner,
 }
 
 impl<'a> AsCaller<'a> {
-    pub fn new(exchange: &'a Exchange<'a>, server: &'a ApiServer<'a>) -> Result<Self, Status> {
-        exchange.require_means_to_identify(server.trust)?;
-        let mut headers = exchange.caller.credentials(&exchange.head.headers);
-        for name in &PASSED_ON {
-            for value in exchange.head.headers.get_all(name) {
+    pub fn new(context: &'a RequestContext<'a>, server: &'a ApiServer<'a>) -> Result<Self, Status> {
+        context.require_proxy_certificate(server.trust)?;
+        let mut headers = context.caller.credentials(&context.head.headers);
+        for name in &FORWARDED_HEADERS {
+            for value in context.head.headers.get_all(name) {
                 headers.append(name, value.clone());
             }
         }
-        exchange.peer.hop.record(&mut headers, None);
-        let client = Client {
-            proxy: exchange.proxy,
+        context.peer.hop.record(&mut headers, None);
+        let client = UpstreamClient {
+            proxy: context.proxy,
             target: &server.target,
             trust: server.trust,
             root: &server.root,
             headers,
-            identified: exchange.caller.is_verified(),
-            timeout: TIMEOUT.min(exchange.shared.settings.upstream_timeout),
+            identified: context.caller.is_verified(),
+            timeout: TIMEOUT.min(context.shared.config.upstream_timeout),
         };
-        Ok(Self { exchange, client, owner: exchange.owner_in((&server.target, &server.root)) })
+        Ok(Self { context, client, owner: context.owner_in((&server.target, &server.root)) })
     }
 }
 
 impl Fetch for AsCaller<'_> {
-    async fn get(&self, path: &str, if_none_match: Option<&HeaderValue>) -> Result<Answer, Failure> {
-        let budgets = &self.exchange.shared.budgets;
-        let mut place = budgets.own_requests.share(self.owner);
-        let waited = tokio::time::timeout(PATIENCE, place.hold(1)).await;
+    async fn get(&self, path: &str, if_none_match: Option<&HeaderValue>) -> Result<BufferedResponse, Failure> {
+        let budgets = &self.context.shared.budgets;
+        let mut permit = budgets.own_requests.share(self.owner);
+        let waited = tokio::time::timeout(QUEUE_TIMEOUT, permit.hold(1)).await;
         waited.map_err(|_| Failure::other("this workspace has too many questions waiting for the upstream"))?;
-        let _waiting = self.exchange.upstream_time.start();
+        let _waiting = self.context.upstream_time.start();
         let answer = self.client.read(path, if_none_match, Some(budgets.own_answers.share(self.owner))).await;
-        answer.map_err(|error| Failure::other(self.exchange.upstream_failure(self.client.target, &error).message()))
+        answer.map_err(|error| Failure::other(self.context.upstream_failure(self.client.target, &error).message()))
     }
 }

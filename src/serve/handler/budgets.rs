@@ -9,7 +9,7 @@ const LARGE_COPIES: usize = 192 << 20;
 const SMALL_COPIES: usize = 64 << 20;
 const OWN_ANSWERS: usize = 512 << 20;
 const MAX_REQUESTS: usize = 32_768;
-const MAX_OWN_REQUESTS_OF_ONE: usize = 64;
+const MAX_OWN_REQUESTS_PER_OWNER: usize = 64;
 
 /// Towards an HTTP/1.1 upstream each request takes a descriptor, so the totals follow how many there are.
 pub struct UpstreamBudgets {
@@ -19,7 +19,7 @@ pub struct UpstreamBudgets {
     pub(super) checked_requests: Arc<Budget>,
     /// The same within each workspace, by caller.
     checked_by_workspace: WeakMap<Owner, Budget>,
-    most_checked_of_one: usize,
+    max_checked_per_workspace: usize,
     /// Those that specgate makes itself, as a caller.
     pub(super) own_requests: Arc<Budget>,
     /// The bytes of their answers.
@@ -34,13 +34,13 @@ pub struct UpstreamBudgets {
 impl UpstreamBudgets {
     pub fn new(requests_per_workspace: usize, descriptors: usize) -> Self {
         let requests = MAX_REQUESTS.max(requests_per_workspace.saturating_mul(2)).min(descriptors / 8).max(16);
-        let unchecked_of_one = requests_per_workspace / 4;
+        let max_unchecked = requests_per_workspace / 4;
         Self {
-            unchecked_requests: Budget::with_most_for_one(requests / 4, unchecked_of_one.max(1)),
+            unchecked_requests: Budget::with_owner_limit(requests / 4, max_unchecked.max(1)),
             checked_requests: Budget::new(requests),
             checked_by_workspace: WeakMap::default(),
-            most_checked_of_one: requests_per_workspace - unchecked_of_one,
-            own_requests: Budget::with_most_for_one(requests / 2, MAX_OWN_REQUESTS_OF_ONE),
+            max_checked_per_workspace: requests_per_workspace - max_unchecked,
+            own_requests: Budget::with_owner_limit(requests / 2, MAX_OWN_REQUESTS_PER_OWNER),
             own_answers: Budget::new(OWN_ANSWERS),
             stream_connections: Budget::new(descriptors / 2),
             large_copies: Budget::new(LARGE_COPIES),
@@ -49,6 +49,6 @@ impl UpstreamBudgets {
     }
 
     pub(super) fn checked_requests_of(&self, workspace: Owner) -> Arc<Budget> {
-        self.checked_by_workspace.get_or_insert_with(workspace, || Budget::new(self.most_checked_of_one))
+        self.checked_by_workspace.get_or_insert_with(workspace, || Budget::new(self.max_checked_per_workspace))
     }
 }

@@ -9,8 +9,8 @@ use http::{HeaderMap, HeaderValue, Method, Response, StatusCode};
 
 use super::access;
 use super::address::Address;
-use super::body::Body;
-use super::exchange::Exchange;
+use super::body::ResponseBody;
+use super::exchange::RequestContext;
 use super::negotiate::{self, Offer};
 use super::query;
 use super::route::RequestedDocument;
@@ -25,7 +25,7 @@ use crate::util::budget::Owner;
 /// Marks a request that has been redirected once. A second replica that disagrees must not send it back.
 const REDIRECTED: &str = "redirected";
 /// Finding and planning a document takes time for each API, so a workspace with more takes turns at it.
-const MAX_APIS_UNPACED: usize = 100;
+const MAX_APIS_UNSCHEDULED: usize = 100;
 const YEAR: Duration = Duration::from_secs(365 * 24 * 3600);
 
 #[derive(Clone, Copy, PartialEq)]
@@ -54,44 +54,44 @@ impl Caching {
 
 /// The caller has been let in.
 pub async fn serve(
-    exchange: &Exchange<'_>,
+    context: &RequestContext<'_>,
     scope: &Scope<'_>,
     apis: &ApiSet,
     document: &RequestedDocument,
-) -> Result<Response<Body>, Status> {
-    exchange.require_read()?;
+) -> Result<Response<ResponseBody>, Status> {
+    context.require_read()?;
     let document = document.as_ref().map_err(|query| Status::bad_request(&query.cause))?;
-    let offer = choose_offer(document, exchange)?;
+    let offer = choose_offer(document, context)?;
     let document = match document {
         Document::Groups { core, .. } => &Document::Groups { core: *core, aggregated: offer.is_aggregated() },
         other => other,
     };
-    if apis.own.len() > MAX_APIS_UNPACED {
-        let _ = exchange.pacer.next_turn(Owner::of(scope.tenant())).await;
+    if apis.own.len() > MAX_APIS_UNSCHEDULED {
+        let _ = context.scheduler.schedule(Owner::of(scope.tenant())).await;
     }
     let digest = document.digest(apis).map_err(|missing| match missing {
         Missing::NotFound(_) => Status::not_found(missing.to_string()),
         Missing::BadFilter(_) => Status::bad_request(missing.to_string()),
     })?;
-    let Some(caching) = Caching::of(document, digest, exchange.address) else { return Ok(redirect(digest)) };
-    let encoding = choose_encoding(document, offer, exchange);
+    let Some(caching) = Caching::of(document, digest, context.address) else { return Ok(redirect(digest)) };
+    let encoding = choose_encoding(document, offer, context);
 
-    let asked = &exchange.head.headers;
+    let asked = &context.head.headers;
     let etag = quoted(encoding.tag(digest));
     if asked.contains_key(IF_MATCH) && !negotiate::lists_etag(asked, IF_MATCH, &etag) {
         return Err(Status::new(StatusCode::PRECONDITION_FAILED, "the document has another ETag than If-Match names"));
     }
-    let mut response = Response::new(Body::default());
-    *response.headers_mut() = cache_headers(caching, access::is_public(exchange, scope), offer, &etag);
-    for warning in query::warnings(exchange.address, document) {
+    let mut response = Response::new(ResponseBody::default());
+    *response.headers_mut() = cache_headers(caching, access::is_public(context, scope), offer, &etag);
+    for warning in query::warnings(context.address, document) {
         headers::warn(response.headers_mut(), &warning);
     }
     if negotiate::lists_etag(asked, IF_NONE_MATCH, &etag) {
         *response.status_mut() = StatusCode::NOT_MODIFIED;
         return Ok(response);
     }
-    let requester = Requester { owner: Owner::of(scope.tenant()), needs_length: exchange.head.method == Method::HEAD };
-    let content = exchange.shared.documents.render(apis, document, digest, encoding, requester).await;
+    let requester = Requester { owner: Owner::of(scope.tenant()), needs_length: context.head.method == Method::HEAD };
+    let content = context.shared.documents.render(apis, document, digest, encoding, requester).await;
     let content = content.map_err(|error| match error {
         documents::Error::Build(_) => Status::internal(error.to_string()),
         documents::Error::Busy => Status::new(StatusCode::TOO_MANY_REQUESTS, error.to_string()).retry_soon(),
@@ -100,21 +100,21 @@ pub async fn serve(
     if encoding.gzip {
         response.headers_mut().insert(CONTENT_ENCODING, const { HeaderValue::from_static("gzip") });
     }
-    *response.body_mut() = Body::paced(content, exchange.pacer, requester.owner);
+    *response.body_mut() = ResponseBody::scheduled(content, context.scheduler, requester.owner);
     Ok(response)
 }
 
-fn choose_offer(document: &Document, exchange: &Exchange) -> Result<&'static Offer, Status> {
-    if matches!(document, Document::Bundle(_)) && exchange.address.parameter("format").as_deref() == Some("yaml") {
+fn choose_offer(document: &Document, context: &RequestContext) -> Result<&'static Offer, Status> {
+    if matches!(document, Document::Bundle(_)) && context.address.parameter("format").as_deref() == Some("yaml") {
         return Ok(&negotiate::YAML_OFFER);
     }
-    negotiate::choose(document, &exchange.head.headers).map_err(not_acceptable)
+    negotiate::choose(document, &context.head.headers).map_err(not_acceptable)
 }
 
-fn choose_encoding(document: &Document, offer: &Offer, exchange: &Exchange) -> Encoding {
-    let is_indented = offer.format == Format::Json && is_read_by_a_person(document, exchange);
+fn choose_encoding(document: &Document, offer: &Offer, context: &RequestContext) -> Encoding {
+    let is_indented = offer.format == Format::Json && wants_indented_json(document, context);
     let format = if is_indented { Format::IndentedJson } else { offer.format };
-    Encoding { format, gzip: negotiate::accepts_gzip(&exchange.head.headers) }
+    Encoding { format, gzip: negotiate::accepts_gzip(&context.head.headers) }
 }
 
 fn quoted(tag: Digest) -> [u8; 34] {
@@ -151,16 +151,16 @@ fn not_acceptable(offers: &[Offer]) -> Status {
 }
 
 /// Where Kubernetes indents its JSON, or would.
-fn is_read_by_a_person(document: &Document, exchange: &Exchange) -> bool {
+fn wants_indented_json(document: &Document, context: &RequestContext) -> bool {
     let is_tool = |agent: &HeaderValue| {
         [&b"curl"[..], b"Wget", b"Mozilla/5.0"].iter().any(|name| agent.as_bytes().starts_with(name))
     };
     match document {
         Document::Version | Document::OpenApiIndex | Document::JsonSchemaIndex => true,
         Document::Groups { .. } | Document::Group(_) | Document::Resources { .. } => {
-            match exchange.address.parameter("pretty") {
+            match context.address.parameter("pretty") {
                 Some(pretty) => ["1", "t", "true"].iter().any(|yes| pretty.eq_ignore_ascii_case(yes)),
-                None => exchange.head.headers.get(USER_AGENT).is_some_and(is_tool),
+                None => context.head.headers.get(USER_AGENT).is_some_and(is_tool),
             }
         }
         _ => false,
@@ -168,8 +168,8 @@ fn is_read_by_a_person(document: &Document, exchange: &Exchange) -> bool {
 }
 
 /// The location is relative, so it keeps the workspace and any prefix that an ingress has stripped.
-fn redirect(current: Digest) -> Response<Body> {
-    let mut response = Response::new(Body::default());
+fn redirect(current: Digest) -> Response<ResponseBody> {
+    let mut response = Response::new(ResponseBody::default());
     *response.status_mut() = StatusCode::MOVED_PERMANENTLY;
     if let Ok(location) = format!("?{REDIRECTED}=1&hash={current}").try_into() {
         response.headers_mut().insert(LOCATION, location);

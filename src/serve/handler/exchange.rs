@@ -6,7 +6,7 @@ use std::sync::Arc;
 use http::{Method, StatusCode, request};
 
 use super::address::Address;
-use super::pacer::Pacer;
+use super::pacer::FairScheduler;
 use super::shared::Shared;
 use super::stopwatch::Stopwatch;
 use crate::model::status::Status;
@@ -17,10 +17,10 @@ use crate::serve::auth::{Caller, Peer};
 use crate::sources::Scope;
 use crate::util::budget::Owner;
 
-pub struct Exchange<'a> {
+pub struct RequestContext<'a> {
     pub shared: &'a Arc<Shared>,
     pub proxy: &'a Proxy,
-    pub pacer: &'a Pacer,
+    pub scheduler: &'a FairScheduler,
     pub address: &'a Address<'a>,
     pub head: request::Parts,
     pub peer: &'a Peer,
@@ -28,7 +28,7 @@ pub struct Exchange<'a> {
     pub upstream_time: Stopwatch,
 }
 
-impl Exchange<'_> {
+impl RequestContext<'_> {
     pub fn has_credentials(&self) -> bool {
         self.caller.has_credentials(&self.head.headers)
     }
@@ -41,7 +41,7 @@ impl Exchange<'_> {
     }
 
     /// Fails if the caller has a certificate, and an upstream with this trust cannot be told so.
-    pub fn require_means_to_identify(&self, trust: &Trust) -> Result<(), Status> {
+    pub fn require_proxy_certificate(&self, trust: &Trust) -> Result<(), Status> {
         if self.caller.is_verified() && !trust.current().can_identify() {
             let message = "specgate has verified who you are, but cannot tell the upstream: it has no --proxy-client-cert. A bearer token alone would work";
             return Err(Status::new(StatusCode::FORBIDDEN, message));

@@ -3,8 +3,8 @@
 use http::{Response, StatusCode};
 use hyper::body::Incoming;
 
-use super::body::Body;
-use super::exchange::Exchange;
+use super::body::ResponseBody;
+use super::exchange::RequestContext;
 use super::request_info::RequestInfo;
 use super::send::{SendFailure, send};
 use super::{access, wildcard};
@@ -12,19 +12,19 @@ use crate::model::status::Status;
 use crate::sources::{Apis, Destination, Scope};
 
 pub async fn forward(
-    exchange: &mut Exchange<'_>,
+    context: &mut RequestContext<'_>,
     scope: &Scope<'_>,
     info: RequestInfo<'_>,
     body: Incoming,
-) -> Result<Response<Body>, Status> {
-    access::check_token_file(exchange, scope)?;
+) -> Result<Response<ResponseBody>, Status> {
+    access::check_token_file(context, scope)?;
     let outcome = match scope.wildcard(info.resource) {
-        Some(wildcard) => Box::pin(wildcard::answer(exchange, scope, wildcard, info, body)).await,
+        Some(wildcard) => Box::pin(wildcard::answer(context, scope, wildcard, info, body)).await,
         None => match scope.destination(info.resource) {
             Ok(upstream) if wildcard::is_passed_on(scope, info) => {
-                Box::pin(wildcard::pass_on(exchange, scope, &upstream, info, body)).await
+                Box::pin(wildcard::pass_on(context, scope, &upstream, info, body)).await
             }
-            Ok(destination) => match send(exchange, scope, &destination, info, None, body).await {
+            Ok(destination) => match send(context, scope, &destination, info, None, body).await {
                 Err(failure) if !destination.is_endpoint && scope.export.is_none() => return Err(failure.status),
                 outcome => outcome,
             },
@@ -34,35 +34,35 @@ pub async fn forward(
         },
     };
     match outcome {
-        Ok(response) if tells_of_export(scope, response.status()) => match access::authorize(exchange, scope).await {
+        Ok(response) if reveals_export(scope, response.status()) => match access::authorize(context, scope).await {
             Err(refusal) if refusal.is_denial() => Err(refusal),
             _ => Ok(response),
         },
         Ok(response) => Ok(response),
-        Err(failure) => Err(as_the_caller_may_hear(exchange, scope, failure).await),
+        Err(failure) => Err(redact_failure(context, scope, failure).await),
     }
 }
 
 /// Sends a request for a document where the scope would not by itself.
 pub async fn forward_to(
-    exchange: &mut Exchange<'_>,
+    context: &mut RequestContext<'_>,
     scope: &Scope<'_>,
     destination: &Destination<'_>,
     body: Incoming,
-) -> Result<Response<Body>, Status> {
-    access::check_token_file(exchange, scope)?;
-    send(exchange, scope, destination, RequestInfo::default(), None, body).await.map_err(|failure| failure.status)
+) -> Result<Response<ResponseBody>, Status> {
+    access::check_token_file(context, scope)?;
+    send(context, scope, destination, RequestInfo::default(), None, body).await.map_err(|failure| failure.status)
 }
 
 /// kcp refuses in other words where an export exists than where it does not.
-fn tells_of_export(scope: &Scope, code: StatusCode) -> bool {
+fn reveals_export(scope: &Scope, code: StatusCode) -> bool {
     let is_unknown = matches!(scope.apis, Apis::PassedOn | Apis::ReadAsCaller(..));
     scope.export.is_some() && (matches!(code.as_u16(), 401 | 403) || (is_unknown && code.as_u16() >= 400))
 }
 
 /// No upstream has checked this caller, and the failure tells what the workspace binds.
-async fn as_the_caller_may_hear(exchange: &Exchange<'_>, scope: &Scope<'_>, failure: SendFailure) -> Status {
-    match access::authorize(exchange, scope).await {
+async fn redact_failure(context: &RequestContext<'_>, scope: &Scope<'_>, failure: SendFailure) -> Status {
+    match access::authorize(context, scope).await {
         Ok(()) => failure.status,
         // The check's own answer would say that nothing has happened, and may invite a repeat.
         Err(_) if failure.may_have_written => {

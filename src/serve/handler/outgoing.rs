@@ -7,7 +7,7 @@ use http::uri::PathAndQuery;
 use http::{HeaderMap, HeaderValue, StatusCode};
 
 use super::address::Address;
-use super::exchange::Exchange;
+use super::exchange::RequestContext;
 use super::request_info::RequestInfo;
 use crate::model::status::Status;
 use crate::model::target::Target;
@@ -17,8 +17,8 @@ use crate::sources::{Addressing, Destination};
 /// An upstream that honours the client's `?timeout=` gets this long to say so itself.
 const TIMEOUT_MARGIN: Duration = Duration::from_secs(2);
 
-pub fn timeout(exchange: &Exchange, info: RequestInfo) -> Duration {
-    let longest = exchange.shared.settings.upstream_timeout;
+pub fn timeout(context: &RequestContext, info: RequestInfo) -> Duration {
+    let longest = context.shared.config.upstream_timeout;
     info.timeout.map_or(longest, |asked| longest.min(asked.saturating_add(TIMEOUT_MARGIN)))
 }
 
@@ -33,8 +33,8 @@ pub fn path(destination: &Destination, cluster: &str, address: &Address) -> Stri
 
 /// Where the destination has the request's workspace.
 fn workspace_path(destination: &Destination, cluster: &str, address: &Address) -> String {
-    const USUAL_LENGTH: usize = 256;
-    let mut path = String::with_capacity(USUAL_LENGTH);
+    const TYPICAL_LEN: usize = 256;
+    let mut path = String::with_capacity(TYPICAL_LEN);
     path.push_str(&destination.target.prefix);
     match destination.addressing {
         Addressing::Unchanged => path.push_str(address.raw_workspace),
@@ -49,7 +49,7 @@ pub fn public_location(
     location: &HeaderValue,
     destination: &Destination,
     cluster: &str,
-    exchange: &Exchange,
+    context: &RequestContext,
 ) -> Option<HeaderValue> {
     fn below<'a>(url: &'a str, base: &str) -> Option<&'a str> {
         url.strip_prefix(base).filter(|rest| rest.is_empty() || rest.starts_with(['/', '?', '#']))
@@ -61,13 +61,13 @@ pub fn public_location(
     let below_prefix = below(path, &target.prefix).unwrap_or(path);
     let names_its_workspace = !matches!(destination.addressing, Addressing::Dropped)
         && ["/clusters/", "/services/"].iter().any(|start| below_prefix.starts_with(start));
-    let (workspace, rest) = match below(path, &workspace_path(destination, cluster, exchange.address)) {
-        Some(rest) => (exchange.address.raw_workspace, rest),
+    let (workspace, rest) = match below(path, &workspace_path(destination, cluster, context.address)) {
+        Some(rest) => (context.address.raw_workspace, rest),
         None if names_its_workspace => ("", below_prefix),
         // kcp's own redirects leave the workspace out.
-        None => (exchange.address.raw_workspace, below_prefix),
+        None => (context.address.raw_workspace, below_prefix),
     };
-    let public = [&exchange.shared.settings.path_prefix, workspace, rest].concat();
+    let public = [&context.shared.config.path_prefix, workspace, rest].concat();
     let public = if public.starts_with('/') { public } else { format!("/{public}") };
     HeaderValue::try_from(&public).ok().filter(|_| !has_host(&public))
 }
@@ -84,15 +84,15 @@ pub fn with_query(mut path: String, query: Option<&str>) -> Result<PathAndQuery,
     path.try_into().map_err(|_| Status::new(StatusCode::URI_TOO_LONG, "the URL is too long to send on"))
 }
 
-pub fn headers(exchange: &Exchange, upgrade: Option<HeaderValue>) -> HeaderMap {
-    let mut forwarded = exchange.head.headers.clone();
-    let authority = || HeaderValue::from_str(exchange.head.uri.authority()?.as_str()).ok();
+pub fn headers(context: &RequestContext, upgrade: Option<HeaderValue>) -> HeaderMap {
+    let mut forwarded = context.head.headers.clone();
+    let authority = || HeaderValue::from_str(context.head.uri.authority()?.as_str()).ok();
     let host = forwarded.remove(HOST).or_else(authority);
     // The client is told to continue when its body is first read.
     forwarded.remove(EXPECT);
     // First, so that `Connection` cannot name, and so remove, what is added next.
     headers::remove_hop_by_hop(&mut forwarded, upgrade);
-    exchange.peer.hop.record(&mut forwarded, host);
-    exchange.caller.set_remote_headers(&mut forwarded);
+    context.peer.hop.record(&mut forwarded, host);
+    context.caller.set_remote_headers(&mut forwarded);
     forwarded
 }

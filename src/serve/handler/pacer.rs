@@ -10,18 +10,18 @@ use crate::util::budget::Owner;
 type Waiter = (Owner, oneshot::Sender<()>);
 
 #[derive(Clone)]
-pub struct Pacer(mpsc::UnboundedSender<Waiter>);
+pub struct FairScheduler(mpsc::UnboundedSender<Waiter>);
 
-impl Pacer {
+impl FairScheduler {
     /// It belongs to the runtime that this is called in.
     pub fn start() -> Self {
         let (sender, arrivals) = mpsc::unbounded_channel();
-        tokio::spawn(give_turns(arrivals));
+        tokio::spawn(run_rounds(arrivals));
         Self(sender)
     }
 
     /// A turn is not held, so one that is never used holds up nobody.
-    pub fn next_turn(&self, owner: Owner) -> oneshot::Receiver<()> {
+    pub fn schedule(&self, owner: Owner) -> oneshot::Receiver<()> {
         let (give, turn) = oneshot::channel();
         let _ = self.0.send((owner, give));
         turn
@@ -29,7 +29,7 @@ impl Pacer {
 }
 
 /// In each round, one response of each workspace goes on. Between rounds, the thread looks for new requests.
-async fn give_turns(mut arrivals: mpsc::UnboundedReceiver<Waiter>) {
+async fn run_rounds(mut arrivals: mpsc::UnboundedReceiver<Waiter>) {
     let mut queues: HashMap<Owner, VecDeque<oneshot::Sender<()>>> = HashMap::default();
     while let Some((owner, waiter)) = arrivals.recv().await {
         queues.entry(owner).or_default().push_back(waiter);
@@ -54,9 +54,9 @@ mod tests {
 
     #[tokio::test]
     async fn one_response_waits_for_one_of_anothers_however_many_that_has() {
-        let pacer = Pacer::start();
-        let mut greedy: Vec<_> = (0..10).map(|_| pacer.next_turn(Owner::of("greedy"))).collect();
-        pacer.next_turn(Owner::of("modest")).await.unwrap();
+        let scheduler = FairScheduler::start();
+        let mut greedy: Vec<_> = (0..10).map(|_| scheduler.schedule(Owner::of("greedy"))).collect();
+        scheduler.schedule(Owner::of("modest")).await.unwrap();
         assert_eq!(greedy.iter_mut().filter_map(|turn| turn.try_recv().ok()).count(), 1);
         greedy.pop().unwrap().await.unwrap();
     }

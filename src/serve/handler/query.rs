@@ -7,8 +7,8 @@ use clap::ValueEnum;
 use super::address::Address;
 use crate::documents::{BundleOptions, Document, Filter, ServerUrl, Title};
 
-const OF_A_BUNDLE: [&str; 8] = ["group", "kind", "version", "names", "patch", "title", "server", "format"];
-const OF_A_FILTER: &[&str] = &["group", "kind", "version"];
+const BUNDLE_PARAMETERS: [&str; 8] = ["group", "kind", "version", "names", "patch", "title", "server", "format"];
+const FILTER_PARAMETERS: &[&str] = &["group", "kind", "version"];
 /// client-go adds it to every request.
 const TIMEOUT: &str = "timeout";
 /// A proxy in front refuses an answer whose headers are large.
@@ -25,7 +25,7 @@ pub fn filter(address: &Address) -> Result<Filter, String> {
             "version" => filter.versions.extend(values),
             // A misspelt group or kind would select everything. Other parameters only get a warning.
             _ if ["group", "kind"].iter().any(|known| is_near(known, &name)) => {
-                return Err(format!("unknown parameter {name:?}; the filters are: {}", OF_A_FILTER.join(", ")));
+                return Err(format!("unknown parameter {name:?}; the filters are: {}", FILTER_PARAMETERS.join(", ")));
             }
             _ => {}
         }
@@ -61,18 +61,18 @@ fn one_of<T: ValueEnum>(noun: &str, value: &str) -> Result<T, String> {
 /// One for each parameter that is ignored. Kubernetes' own documents ignore them in silence, as Kubernetes does.
 pub fn warnings(address: &Address, document: &Document) -> Vec<String> {
     let known = match document {
-        Document::Bundle(_) => &OF_A_BUNDLE[..],
-        Document::Crds(_) => OF_A_FILTER,
+        Document::Bundle(_) => &BUNDLE_PARAMETERS[..],
+        Document::Crds(_) => FILTER_PARAMETERS,
         _ if document.is_standard() => return Vec::new(),
         _ => &[],
     };
     let warning = |name: Cow<str>| {
-        let advice = match known.iter().find(|known| is_near(known, &name)) {
+        let hint = match known.iter().find(|known| is_near(known, &name)) {
             Some(nearest) => format!("did you mean {nearest}?"),
             None if known.is_empty() => "this document takes none".to_owned(),
             None => format!("there are: {}", known.join(", ")),
         };
-        format!("the unknown parameter {} is ignored; {advice}", String::from_iter(name.chars().take(MAX_QUOTE_LEN)))
+        format!("the unknown parameter {} is ignored; {hint}", String::from_iter(name.chars().take(MAX_QUOTE_LEN)))
     };
     let names = address.parameters().map(|(name, _)| name);
     names.filter(|name| name != TIMEOUT && !known.contains(&name.as_ref())).take(MAX_WARNINGS).map(warning).collect()

@@ -8,15 +8,15 @@ use http_body::Body as _;
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
 
-use super::body::{Body, Holding, Relayed};
-use super::exchange::Exchange;
-use super::place::wait_for_place;
+use super::body::{ProxiedBody, ResponseBody, ResponsePermit};
+use super::exchange::RequestContext;
+use super::place::acquire_permit;
 use super::request_info::RequestInfo;
 use super::{outgoing, streams};
 use crate::catalog::EndpointWatch;
 use crate::model::status::Status;
 use crate::net::headers;
-use crate::net::proxy::{self, Outbound, Relay, RequestBody, SMALL_BODY, SendError};
+use crate::net::proxy::{self, Outbound, RequestBody, SMALL_BODY_BYTES, SendError, UpstreamBody};
 use crate::sources::{Destination, Scope};
 use crate::util::budget::Owner;
 
@@ -35,99 +35,105 @@ impl From<Status> for SendFailure {
 
 /// A watch ends when `endpoints` are outdated.
 pub async fn send(
-    exchange: &mut Exchange<'_>,
+    context: &mut RequestContext<'_>,
     scope: &Scope<'_>,
     destination: &Destination<'_>,
     info: RequestInfo<'_>,
     endpoints: Option<EndpointWatch>,
     body: Incoming,
-) -> Result<Response<Body>, SendFailure> {
-    exchange.require_means_to_identify(destination.trust)?;
-    let shared = exchange.shared;
-    let limit = if info.is_open_ended() { u64::MAX } else { shared.settings.max_body_size };
+) -> Result<Response<ResponseBody>, SendFailure> {
+    context.require_proxy_certificate(destination.trust)?;
+    let shared = context.shared;
+    let limit = if info.is_open_ended() { u64::MAX } else { shared.config.max_body_size };
     require_within(&body, limit)?;
-    let upgrade = match exchange.head.version {
-        Version::HTTP_11 => headers::requested_upgrade(&exchange.head.headers),
+    let upgrade = match context.head.version {
+        Version::HTTP_11 => headers::requested_upgrade(&context.head.headers),
         _ => None,
     };
     let is_stream = info.is_watch || info.is_open_ended() || upgrade.is_some();
     let owner = Owner::of(scope.tenant());
     if is_stream {
-        shared.streams.require_room(scope.tenant(), info.is_watch)?;
+        shared.streams.check_capacity(scope.tenant(), info.is_watch)?;
     }
     if upgrade.is_some() && !shared.budgets.stream_connections.share(owner).try_hold(1) {
-        return Err(streams::no_connection().into());
+        return Err(streams::connection_limit_reached().into());
     }
-    let place = wait_for_place(exchange, scope).await?;
-    let timeout = outgoing::timeout(exchange, info);
-    let path = outgoing::path(destination, scope.cluster(), exchange.address);
+    let permit = acquire_permit(context, scope).await?;
+    let timeout = outgoing::timeout(context, info);
+    let path = outgoing::path(destination, scope.cluster(), context.address);
 
     let outbound = Outbound {
         target: &destination.target,
         trust: destination.trust,
-        method: exchange.head.method.clone(),
-        path: outgoing::with_query(path, exchange.address.query)?,
-        headers: outgoing::headers(exchange, upgrade.clone()),
-        body: with_room_for_a_copy(body, limit, exchange, scope),
-        identified: exchange.caller.is_verified(),
+        method: context.head.method.clone(),
+        path: outgoing::with_query(path, context.address.query)?,
+        headers: outgoing::headers(context, upgrade.clone()),
+        body: replayable_body(body, limit, context, scope),
+        identified: context.caller.is_verified(),
         upgrade: upgrade.is_some(),
         timeout: if info.is_open_ended() { None } else { Some(timeout) },
     };
     let is_write = !outbound.is_read();
-    let waiting = exchange.upstream_time.start();
-    let response = exchange.proxy.send(outbound).await;
+    let waiting = context.upstream_time.start();
+    let response = context.proxy.send(outbound).await;
     let failure = |unanswered: SendError| SendFailure {
-        status: exchange.upstream_failure(&destination.target, &unanswered.error),
-        may_have_written: is_write && unanswered.may_be_processed,
+        status: context.upstream_failure(&destination.target, &unanswered.error),
+        may_have_written: is_write && unanswered.maybe_processed,
     };
     let response = response.and_then(|response| for_downstream(response, upgrade).map_err(SendError::sent));
     let mut response = response.map_err(failure)?;
     if let Some(location) = response.headers_mut().get_mut(LOCATION)
-        && let Some(public) = outgoing::public_location(location, destination, scope.cluster(), exchange)
+        && let Some(public) = outgoing::public_location(location, destination, scope.cluster(), context)
     {
         *location = public;
     }
-    if is_short_refusal(&response) {
+    if is_short_error(&response) {
         return Box::pin(collected(response, timeout)).await.map_err(|error| failure(SendError::sent(error)));
     }
     drop(waiting);
     if !is_stream || response.status().as_u16() >= 300 {
-        return Ok(response.map(|relay| Relayed::new(relay, Holding::Place(place), timeout, shared.clone()).into()));
+        return Ok(response.map(|upstream| {
+            ProxiedBody::new(upstream, ResponsePermit::Request(permit), timeout, shared.clone()).into()
+        }));
     }
 
-    let has_connection = response.body().has_connection_to_itself();
+    let has_connection = response.body().has_own_connection();
     let connection = has_connection.then(|| shared.budgets.stream_connections.share(owner));
     let permit = shared.streams.open(scope.tenant(), connection, is_write)?;
     if response.status() == StatusCode::SWITCHING_PROTOCOLS {
-        if let Some(downstream) = exchange.head.extensions.remove() {
+        if let Some(downstream) = context.head.extensions.remove() {
             permit.tunnel(downstream, hyper::upgrade::on(&mut response), info.is_watch);
         }
-        return Ok(response.map(|_| Body::default()));
+        return Ok(response.map(|_| ResponseBody::default()));
     }
-    let (head, relay) = response.into_parts();
-    let stream = Holding::Stream(permit.relay(&head, info.is_watch, endpoints));
-    Ok(Response::from_parts(head, Relayed::new(relay, stream, timeout, shared.clone()).into()))
+    let (head, upstream) = response.into_parts();
+    let stream = ResponsePermit::Stream(permit.relay(&head, info.is_watch, endpoints));
+    Ok(Response::from_parts(head, ProxiedBody::new(upstream, stream, timeout, shared.clone()).into()))
 }
 
 /// That is all that a stranger gets. It is read at once, so that leaving it unread holds nothing upstream.
-fn is_short_refusal(response: &Response<Relay>) -> bool {
-    const LONGEST: usize = 16 << 10;
+fn is_short_error(response: &Response<UpstreamBody>) -> bool {
+    const MAX_BYTES: usize = 16 << 10;
     let length = || response.headers().get(CONTENT_LENGTH)?.to_str().ok()?.parse::<usize>().ok();
-    response.status().as_u16() >= 400 && length().is_some_and(|length| length <= LONGEST)
+    response.status().as_u16() >= 400 && length().is_some_and(|length| length <= MAX_BYTES)
 }
 
-async fn collected(response: Response<Relay>, timeout: Duration) -> Result<Response<Body>, proxy::Error> {
-    let (head, relay) = response.into_parts();
-    let body = tokio::time::timeout(timeout, relay.collect()).await.map_err(|_| proxy::Error::Timeout(timeout))??;
+async fn collected(
+    response: Response<UpstreamBody>,
+    timeout: Duration,
+) -> Result<Response<ResponseBody>, proxy::Error> {
+    let (head, upstream) = response.into_parts();
+    let body =
+        tokio::time::timeout(timeout, upstream.collect()).await.map_err(|_| proxy::Error::Timeout(timeout))??;
     Ok(Response::from_parts(head, body.to_bytes().into()))
 }
 
 /// Copies are charged to their caller: a plain cluster is one workspace for all of its users.
-fn with_room_for_a_copy(body: Incoming, limit: u64, exchange: &Exchange, scope: &Scope) -> RequestBody {
-    let budgets = &exchange.shared.budgets;
-    let is_small = body.size_hint().upper().is_some_and(|size| size <= SMALL_BODY as u64);
+fn replayable_body(body: Incoming, limit: u64, context: &RequestContext, scope: &Scope) -> RequestBody {
+    let budgets = &context.shared.budgets;
+    let is_small = body.size_hint().upper().is_some_and(|size| size <= SMALL_BODY_BYTES as u64);
     let budget = if is_small { &budgets.small_copies } else { &budgets.large_copies };
-    RequestBody::new(body, limit, exchange.shared.settings.stall_timeout, || budget.share(exchange.caller_in(scope)))
+    RequestBody::new(body, limit, context.shared.config.stall_timeout, || budget.share(context.caller_in(scope)))
 }
 
 fn require_within(body: &Incoming, limit: u64) -> Result<(), Status> {
@@ -140,9 +146,9 @@ fn require_within(body: &Incoming, limit: u64) -> Result<(), Status> {
 
 /// Takes what belongs to the upstream's hop out of its response. `upgrade` is what the request asked for.
 fn for_downstream(
-    mut response: Response<Relay>,
+    mut response: Response<UpstreamBody>,
     upgrade: Option<HeaderValue>,
-) -> Result<Response<Relay>, proxy::Error> {
+) -> Result<Response<UpstreamBody>, proxy::Error> {
     let status = response.status();
     let has_switched = status == StatusCode::SWITCHING_PROTOCOLS;
     if has_switched != upgrade.is_some() && status.as_u16() < 400 {

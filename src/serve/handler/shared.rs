@@ -31,7 +31,7 @@ pub struct HandlerConfig {
 }
 
 pub struct Shared {
-    pub settings: HandlerConfig,
+    pub config: HandlerConfig,
     /// Set once it has loaded.
     pub source: SetOnce<Box<dyn Source>>,
     pub policy: Policy,

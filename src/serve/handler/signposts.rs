@@ -11,8 +11,8 @@ use tokio::sync::Semaphore;
 
 use super::access;
 use super::address::Address;
-use super::body::Body;
-use super::exchange::Exchange;
+use super::body::ResponseBody;
+use super::exchange::RequestContext;
 use super::shared::Shared;
 use crate::catalog::Workspace;
 use crate::documents::listing_of_documents;
@@ -25,19 +25,19 @@ const PAGE_SIZE: usize = 500;
 /// With more workspaces, a mistyped one gets no advice.
 const MAX_COMPARED: usize = 50_000;
 const MAX_COMPARED_LEN: usize = 128;
-const PATIENCE_FOR_ADVICE: Duration = Duration::from_millis(200);
+const SUGGESTION_TIMEOUT: Duration = Duration::from_millis(200);
 
 #[derive(Clone, Copy)]
-pub enum Signpost {
+pub enum IndexPage {
     Top,
     Workspaces,
     Workspace,
     Documents,
 }
 
-impl Signpost {
+impl IndexPage {
     pub fn at(source: &dyn Source, address: &Address) -> Option<Self> {
-        let signpost = match (&address.workspace, address.path()) {
+        let index_page = match (&address.workspace, address.path()) {
             _ if address.export.is_some() || address.repeated.is_some() => return None,
             // No upstream takes a workspace with no name.
             (None, "/clusters") if address.rest.ends_with('/') => return Some(Self::Workspaces),
@@ -48,43 +48,47 @@ impl Signpost {
             _ => return None,
         };
         // The workspace that is named has no say, or the answer would tell a stranger whether it exists.
-        let is_dead_end = match source.scope(None) {
+        let has_no_upstream = match source.scope(None) {
             Ok(root) => root.destination(ResourceName::default()).is_err(),
             Err(_) => address.workspace.is_none(),
         };
-        is_dead_end.then_some(signpost)
+        has_no_upstream.then_some(index_page)
     }
 
-    pub async fn answer(self, exchange: &Exchange<'_>, source: &dyn Source) -> Result<Response<Body>, Status> {
+    pub async fn answer(
+        self,
+        context: &RequestContext<'_>,
+        source: &dyn Source,
+    ) -> Result<Response<ResponseBody>, Status> {
         if let Self::Workspace | Self::Documents = self {
-            let scope = source.scope(exchange.address.workspace.as_deref())?;
-            access::admit(exchange, &scope, true).await?;
+            let scope = source.scope(context.address.workspace.as_deref())?;
+            access::admit(context, &scope, true).await?;
         }
-        exchange.require_read()?;
+        context.require_read()?;
         let content = match self {
             Self::Top => json!({
                 "paths": ["/clusters", "/healthz", "/livez", "/readyz"],
                 "message": "Each workspace is below /clusters/<workspace>, with its documents at /clusters/<workspace>/openapi/",
             }),
-            Self::Workspaces => workspaces(exchange).await?,
+            Self::Workspaces => workspaces(context).await?,
             Self::Workspace => json!({"paths": ["/api", "/apis", "/openapi/", "/version"]}),
             Self::Documents => listing_of_documents().into(),
         };
-        let mut response = Response::new(Body::from(Bytes::from(format!("{content:#}\n"))));
+        let mut response = Response::new(ResponseBody::from(Bytes::from(format!("{content:#}\n"))));
         response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(JSON));
         response.headers_mut().insert(CACHE_CONTROL, HeaderValue::from_static("no-cache, private"));
         Ok(response)
     }
 }
 
-async fn workspaces(exchange: &Exchange<'_>) -> Result<Value, Status> {
-    if !matches!(exchange.shared.policy, Policy::Open) {
+async fn workspaces(context: &RequestContext<'_>) -> Result<Value, Status> {
+    if !matches!(context.shared.policy, Policy::Open) {
         return Err(Status::not_found(
             "workspaces are listed only with --auth none; yours is at /clusters/<its path>, such as /clusters/root:team/openapi/",
         ));
     }
-    let after = exchange.address.parameter("continue").unwrap_or_default().into_owned();
-    let page = search(exchange.shared, move |source| source.workspaces(&after, PAGE_SIZE + 1)).await?;
+    let after = context.address.parameter("continue").unwrap_or_default().into_owned();
+    let page = search(context.shared, move |source| source.workspaces(&after, PAGE_SIZE + 1)).await?;
     let paths = page.iter().take(PAGE_SIZE).map(|workspace| format!("/clusters/{}", workspace.path));
     let mut listing = json!({"paths": Vec::from_iter(paths)});
     if page.len() > PAGE_SIZE {
@@ -94,8 +98,8 @@ async fn workspaces(exchange: &Exchange<'_>) -> Result<Value, Status> {
 }
 
 /// Only where anybody may read every workspace does this tell a stranger nothing.
-pub async fn advise(exchange: &Exchange<'_>, scope: &Scope<'_>, refusal: Status) -> Status {
-    let shared = exchange.shared;
+pub async fn suggest_workspace(context: &RequestContext<'_>, scope: &Scope<'_>, refusal: Status) -> Status {
+    let shared = context.shared;
     if !matches!(shared.policy, Policy::Open) || scope.export.is_some() || scope.name.len() > MAX_COMPARED_LEN {
         return refusal;
     }
@@ -104,11 +108,11 @@ pub async fn advise(exchange: &Exchange<'_>, scope: &Scope<'_>, refusal: Status)
         let is_small = source.workspace_count().is_some_and(|count| count <= MAX_COMPARED);
         nearest(&name, if is_small { source.workspaces("", MAX_COMPARED) } else { Vec::new() })
     });
-    let advice = match tokio::time::timeout(PATIENCE_FOR_ADVICE, searching).await {
+    let hint = match tokio::time::timeout(SUGGESTION_TIMEOUT, searching).await {
         Ok(Ok(Some(nearest))) => format!("; the nearest is {:?}", nearest.path),
         _ => String::new(),
     };
-    Status::new(refusal.code, format!("workspace access not permitted: there is no workspace {:?}{advice}", scope.name))
+    Status::new(refusal.code, format!("workspace access not permitted: there is no workspace {:?}{hint}", scope.name))
 }
 
 /// A path's last part, given alone, is nearer than any misspelling.
@@ -123,11 +127,11 @@ async fn search<T: Send + 'static>(
     shared: &Arc<Shared>,
     work: impl FnOnce(&dyn Source) -> T + Send + 'static,
 ) -> Result<T, Status> {
-    static TURN: Semaphore = Semaphore::const_new(1);
-    let turn = TURN.acquire().await;
+    static ONE_AT_A_TIME: Semaphore = Semaphore::const_new(1);
+    let permit = ONE_AT_A_TIME.acquire().await;
     let shared = shared.clone();
     let searching = tokio::task::spawn_blocking(move || {
-        let _turn = turn;
+        let _permit = permit;
         shared.loaded_source().map(work)
     });
     searching.await.map_err(|error| Status::internal(error.to_string()))?

@@ -15,14 +15,14 @@ struct Waits {
 }
 
 /// The stopwatch runs for as long as one of these lives.
-pub struct Waiting<'a>(&'a Stopwatch);
+pub struct StopwatchGuard<'a>(&'a Stopwatch);
 
 impl Stopwatch {
-    pub fn start(&self) -> Waiting<'_> {
+    pub fn start(&self) -> StopwatchGuard<'_> {
         let mut waits = self.0.lock();
         waits.open += 1;
         waits.since.get_or_insert_with(Instant::now);
-        Waiting(self)
+        StopwatchGuard(self)
     }
 
     /// `None` if it has never run.
@@ -31,7 +31,7 @@ impl Stopwatch {
     }
 }
 
-impl Drop for Waiting<'_> {
+impl Drop for StopwatchGuard<'_> {
     fn drop(&mut self) {
         let mut waits = self.0.0.lock();
         waits.open -= 1;

@@ -30,7 +30,7 @@ const MIN_WATCH_DURATION: Duration = Duration::from_millis(1200);
 
 pub struct Streams {
     open: DashMap<Name, usize>,
-    most_per_workspace: usize,
+    max_per_workspace: usize,
     gauge: Gauge,
     /// Cancelled when watches are to end.
     draining: CancellationToken,
@@ -39,40 +39,40 @@ pub struct Streams {
 }
 
 /// One of a workspace's streams.
-pub struct Permit {
+pub struct StreamPermit {
     streams: Arc<Streams>,
     tenant: Name,
     _connections: Option<Share>,
 }
 
 impl Streams {
-    pub fn new(most_per_workspace: usize, gauge: Gauge, draining: CancellationToken, tasks: TaskTracker) -> Arc<Self> {
-        Arc::new(Self { open: DashMap::new(), most_per_workspace, gauge, draining, tasks })
+    pub fn new(max_per_workspace: usize, gauge: Gauge, draining: CancellationToken, tasks: TaskTracker) -> Arc<Self> {
+        Arc::new(Self { open: DashMap::new(), max_per_workspace, gauge, draining, tasks })
     }
 
     /// Takes nothing: only the upstream's yes shows that the caller is the workspace's.
-    pub(super) fn require_room(&self, tenant: &str, is_watch: bool) -> Result<(), Status> {
+    pub(super) fn check_capacity(&self, tenant: &str, is_watch: bool) -> Result<(), Status> {
         if is_watch && self.draining.is_cancelled() {
             // 429 is the one status after which client-go resumes a watch without a list, however often it comes.
             return Err(Status::new(StatusCode::TOO_MANY_REQUESTS, "this replica is stopping").retry_soon());
         }
-        if self.open.get(tenant).is_some_and(|count| *count >= self.most_per_workspace) {
+        if self.open.get(tenant).is_some_and(|count| *count >= self.max_per_workspace) {
             return Err(self.refusal());
         }
         Ok(())
     }
 
-    /// `connection` is for a stream that has one to itself. A stream that `must_go_on` has had its effect upstream.
+    /// `connection` is for a stream that has one to itself. A stream that `ignore_limits` has had its effect upstream.
     pub(super) fn open(
         self: &Arc<Self>,
         tenant: &str,
         mut connection: Option<Share>,
-        must_go_on: bool,
-    ) -> Result<Permit, Status> {
-        if connection.as_mut().is_some_and(|connection| !connection.try_hold(1)) && !must_go_on {
-            return Err(no_connection());
+        ignore_limits: bool,
+    ) -> Result<StreamPermit, Status> {
+        if connection.as_mut().is_some_and(|connection| !connection.try_hold(1)) && !ignore_limits {
+            return Err(connection_limit_reached());
         }
-        self.open_holding(tenant, connection, must_go_on)
+        self.open_holding(tenant, connection, ignore_limits)
     }
 
     /// The same, for a stream that already holds its `connections`.
@@ -80,25 +80,25 @@ impl Streams {
         self: &Arc<Self>,
         tenant: &str,
         connections: Option<Share>,
-        must_go_on: bool,
-    ) -> Result<Permit, Status> {
+        ignore_limits: bool,
+    ) -> Result<StreamPermit, Status> {
         let mut count = self.open.entry(tenant.into()).or_default();
-        if *count >= self.most_per_workspace && !must_go_on {
+        if *count >= self.max_per_workspace && !ignore_limits {
             return Err(self.refusal());
         }
         *count += 1;
         self.gauge.inc();
-        Ok(Permit { streams: self.clone(), tenant: count.key().clone(), _connections: connections })
+        Ok(StreamPermit { streams: self.clone(), tenant: count.key().clone(), _connections: connections })
     }
 
     fn refusal(&self) -> Status {
         let message =
-            format!("this workspace has reached the limit of {} open watches and streams", self.most_per_workspace);
+            format!("this workspace has reached the limit of {} open watches and streams", self.max_per_workspace);
         Status::new(StatusCode::TOO_MANY_REQUESTS, message).retry_soon()
     }
 }
 
-pub(super) fn no_connection() -> Status {
+pub(super) fn connection_limit_reached() -> Status {
     let message = "this workspace's watches and streams have all the connections to the upstream that they may";
     Status::new(StatusCode::TOO_MANY_REQUESTS, message).retry_soon()
 }
@@ -113,7 +113,7 @@ pub(super) async fn until_outdated(endpoints: EndpointWatch) -> Status {
     }
 }
 
-impl Drop for Permit {
+impl Drop for StreamPermit {
     fn drop(&mut self) {
         self.streams.gauge.dec();
         self.streams.open.remove_if_mut(&self.tenant, |_, count| {
@@ -123,7 +123,7 @@ impl Drop for Permit {
     }
 }
 
-impl Permit {
+impl StreamPermit {
     /// Copies both ways until both sides have closed. A stop ends a watch at once, and lets a shell finish.
     pub(super) fn tunnel(self, downstream: OnUpgrade, upstream: OnUpgrade, is_watch: bool) {
         self.streams.tasks.clone().spawn(async move {
@@ -147,7 +147,12 @@ impl Permit {
         }
     }
 
-    pub(super) fn relay(self, head: &response::Parts, is_watch: bool, endpoints: Option<EndpointWatch>) -> OpenStream {
+    pub(super) fn relay(
+        self,
+        head: &response::Parts,
+        is_watch: bool,
+        endpoints: Option<EndpointWatch>,
+    ) -> ActiveStream {
         let content_type = head.headers.get(CONTENT_TYPE).and_then(|value| value.to_str().ok()).unwrap_or_default();
         let framing = if head.headers.contains_key(CONTENT_ENCODING) || content_type.contains("cbor") {
             Framing::Unknown
@@ -159,12 +164,12 @@ impl Permit {
         let is_watch = is_watch && head.status == StatusCode::OK;
         let draining = is_watch.then(|| self.draining().boxed());
         let outdated = endpoints.filter(|_| is_watch).map(|endpoints| until_outdated(endpoints).boxed());
-        OpenStream { _permit: self, draining, outdated, framing, has_ended: false }
+        ActiveStream { _permit: self, draining, outdated, framing, has_ended: false }
     }
 }
 
-pub struct OpenStream {
-    _permit: Permit,
+pub struct ActiveStream {
+    _permit: StreamPermit,
     /// Only a watch is ended early: its client resumes it, where a log would look complete.
     draining: Option<BoxFuture<'static, ()>>,
     /// For a watch of all an export's consumers, where kcp has a single shard.
@@ -180,11 +185,11 @@ enum Framing {
     Unknown,
 }
 
-impl OpenStream {
+impl ActiveStream {
     /// Ready if the stream is to end before its upstream's does: first with its last event, if it has one.
     pub fn poll_early_end(&mut self, context: &mut Context) -> Poll<Option<Bytes>> {
         if !self.framing.is_between_events() {
-            return Poll::Pending;
+            return Poll::CancelGuard;
         }
         if self.has_ended || self.draining.as_mut().is_some_and(|draining| draining.poll_unpin(context).is_ready()) {
             self.has_ended = true;
@@ -198,7 +203,7 @@ impl OpenStream {
         Poll::Ready(is_json.then(|| merge::error_event(&status)))
     }
 
-    pub fn passed(&mut self, data: &[u8]) {
+    pub fn advance(&mut self, data: &[u8]) {
         self.framing.advance(data);
     }
 }

@@ -16,7 +16,7 @@ use tokio::net::TcpStream;
 use tokio::time::Instant;
 use tower::BoxError;
 
-use super::stall::{self, BodyAnswer, StallTimer};
+use super::stall::{self, BodyPoll, StallTimer};
 use crate::serve::middleware::BoxedBody;
 
 /// Longer than nginx and client-go keep a connection, so that it is never specgate that closes under a request.
@@ -37,7 +37,7 @@ pub struct Activity {
 }
 
 #[derive(PartialEq)]
-pub enum Lapse {
+pub enum Timeout {
     SlowHeaders,
     Idle,
 }
@@ -62,7 +62,7 @@ impl Activity {
     }
 
     /// Looks now and then, which costs a request nothing, where a timer for each would.
-    pub async fn lapse(&self, header_timeout: Duration) -> Lapse {
+    pub async fn timed_out(&self, header_timeout: Duration) -> Timeout {
         let mut last_started = 0;
         let mut idle_since = Instant::now();
         let mut reading_since = Instant::now();
@@ -80,10 +80,10 @@ impl Activity {
                 reading_since = now;
             }
             if now - reading_since >= header_timeout {
-                return Lapse::SlowHeaders;
+                return Timeout::SlowHeaders;
             }
             if now - idle_since >= IDLE_TIMEOUT {
-                return Lapse::Idle;
+                return Timeout::Idle;
             }
         }
     }
@@ -125,7 +125,7 @@ impl Body for TrackedBody {
 
     fn poll_frame(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<Option<Result<Frame<Bytes>, BoxError>>> {
         let frame = self.poll_piece(context);
-        stall::note(if frame.is_ready() { BodyAnswer::Frame } else { BodyAnswer::NothingYet });
+        stall::record_poll(if frame.is_ready() { BodyPoll::Frame } else { BodyPoll::Pending });
         frame
     }
 
@@ -140,18 +140,18 @@ impl Body for TrackedBody {
 }
 
 /// How many times in one stall timeout a full socket is tried.
-const TRIES: u32 = 4;
+const STALL_PROBES: u32 = 4;
 
 pub struct TrackedSocket {
     socket: TcpStream,
     activity: Arc<Activity>,
-    next_try: StallTimer,
-    failed_tries: u32,
+    next_probe: StallTimer,
+    failed_probes: u32,
 }
 
 impl TrackedSocket {
     pub fn new(socket: TcpStream, activity: Arc<Activity>, stall_timeout: Duration) -> Self {
-        Self { socket, activity, next_try: StallTimer::new(stall_timeout / TRIES), failed_tries: 0 }
+        Self { socket, activity, next_probe: StallTimer::new(stall_timeout / STALL_PROBES), failed_probes: 0 }
     }
 
     /// Linux calls a socket writable only once a third of its buffer is free, which a slow reader takes minutes over.
@@ -163,23 +163,23 @@ impl TrackedSocket {
         context: &mut Context,
     ) -> Poll<io::Result<usize>> {
         while written.is_pending() && !self.activity.is_tunnel.load(Relaxed) {
-            if !self.next_try.has_run_out(context) {
+            if !self.next_probe.poll_expired(context) {
                 return Poll::Pending;
             }
-            self.next_try.stop();
+            self.next_probe.stop();
             let socket = SockRef::from(&self.socket);
             match socket.send_vectored(data) {
-                Err(error) if error.kind() == io::ErrorKind::WouldBlock => self.failed_tries += 1,
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => self.failed_probes += 1,
                 outcome => written = Poll::Ready(outcome),
             }
-            if self.failed_tries >= TRIES {
+            if self.failed_probes >= STALL_PROBES {
                 // Or the kernel would go on offering what it has buffered.
                 let _ = socket.set_linger(Some(Duration::ZERO));
                 written = Poll::Ready(Err(io::Error::new(io::ErrorKind::TimedOut, "the client has stopped reading")));
             }
         }
-        self.next_try.stop();
-        self.failed_tries = 0;
+        self.next_probe.stop();
+        self.failed_probes = 0;
         written
     }
 }

@@ -16,7 +16,7 @@ use super::activity::Activity;
 /// Four full TLS records, which is all that rustls takes at once.
 const MAX_BATCH_BYTES: usize = 64 << 10;
 
-/// hyper has one handle, and whoever polls hyper has the other, to call [`Self::end_turn`].
+/// hyper has one handle, and whoever polls hyper has the other, to call [`Self::poll_flush_batch`].
 pub struct BatchedSocket<S> {
     shared: Arc<Mutex<Batch<S>>>,
     activity: Arc<Activity>,
@@ -24,48 +24,48 @@ pub struct BatchedSocket<S> {
 
 struct Batch<S> {
     socket: S,
-    held: BytesMut,
+    buffer: BytesMut,
 }
 
 impl<S: AsyncWrite + Unpin> Batch<S> {
     fn poll_send(&mut self, context: &mut Context) -> Poll<io::Result<()>> {
-        while !self.held.is_empty() {
-            match ready!(Pin::new(&mut self.socket).poll_write(context, &self.held))? {
+        while !self.buffer.is_empty() {
+            match ready!(Pin::new(&mut self.socket).poll_write(context, &self.buffer))? {
                 0 => return Poll::Ready(Err(io::ErrorKind::WriteZero.into())),
-                sent => self.held.advance(sent),
+                sent => self.buffer.advance(sent),
             }
         }
         Poll::Ready(Ok(()))
     }
 
-    fn poll_hold(&mut self, context: &mut Context, data: &[IoSlice]) -> Poll<io::Result<usize>> {
-        if self.held.len() >= MAX_BATCH_BYTES {
+    fn poll_buffer(&mut self, context: &mut Context, data: &[IoSlice]) -> Poll<io::Result<usize>> {
+        if self.buffer.len() >= MAX_BATCH_BYTES {
             ready!(self.poll_send(context))?;
         }
-        let before = self.held.len();
+        let before = self.buffer.len();
         for part in data {
-            let room = MAX_BATCH_BYTES - self.held.len();
-            self.held.extend_from_slice(&part[..room.min(part.len())]);
+            let room = MAX_BATCH_BYTES - self.buffer.len();
+            self.buffer.extend_from_slice(&part[..room.min(part.len())]);
         }
-        Poll::Ready(Ok(self.held.len() - before))
+        Poll::Ready(Ok(self.buffer.len() - before))
     }
 }
 
 impl<S: AsyncWrite + Unpin> BatchedSocket<S> {
     pub fn pair(socket: S, activity: &Arc<Activity>) -> [Self; 2] {
-        let shared = Arc::new(Mutex::new(Batch { socket, held: BytesMut::new() }));
+        let shared = Arc::new(Mutex::new(Batch { socket, buffer: BytesMut::new() }));
         [shared.clone(), shared].map(|shared| Self { shared, activity: activity.clone() })
     }
 
     /// What the socket does not take now is sent at the end of a later turn, which the socket wakes.
-    pub fn end_turn(&self, context: &mut Context) -> Poll<io::Result<()>> {
+    pub fn poll_flush_batch(&self, context: &mut Context) -> Poll<io::Result<()>> {
         if !self.activity.is_http2() {
             return Poll::Ready(Ok(()));
         }
         let mut batch = self.shared.lock();
         ready!(batch.poll_send(context))?;
         // An idle connection keeps no buffer.
-        batch.held = BytesMut::new();
+        batch.buffer = BytesMut::new();
         Pin::new(&mut batch.socket).poll_flush(context)
     }
 }
@@ -84,7 +84,7 @@ impl<S: AsyncWrite + Unpin> AsyncWrite for BatchedSocket<S> {
     fn poll_write_vectored(self: Pin<&mut Self>, context: &mut Context, data: &[IoSlice]) -> Poll<io::Result<usize>> {
         let mut batch = self.shared.lock();
         if self.activity.is_http2() {
-            return batch.poll_hold(context, data);
+            return batch.poll_buffer(context, data);
         }
         Pin::new(&mut batch.socket).poll_write_vectored(context, data)
     }
@@ -118,20 +118,20 @@ mod tests {
     #[tokio::test]
     async fn the_peer_reads_what_was_written_however_it_is_cut() {
         for seed in 0..20 {
-            let mut chance = fastrand::Rng::with_seed(seed);
-            let (near, mut far) = tokio::io::duplex(chance.usize(100..100_000));
+            let mut random = fastrand::Rng::with_seed(seed);
+            let (near, mut far) = tokio::io::duplex(random.usize(100..100_000));
             let activity = Arc::<Activity>::default();
             let _request = activity.start_request(true);
-            let [mut socket, turns] = BatchedSocket::pair(near, &activity);
-            let mut written = vec![0; chance.usize(..400_000)];
-            chance.fill(&mut written);
+            let [mut socket, flusher] = BatchedSocket::pair(near, &activity);
+            let mut written = vec![0; random.usize(..400_000)];
+            random.fill(&mut written);
             let write = async {
-                for piece in written.chunks(chance.usize(50..100_000)) {
+                for piece in written.chunks(random.usize(50..100_000)) {
                     socket.write_all(piece).await.unwrap();
                     socket.flush().await.unwrap();
-                    assert!(turns.shared.lock().held.len() <= MAX_BATCH_BYTES);
-                    if chance.u8(..8) == 0 {
-                        poll_fn(|context| turns.end_turn(context)).await.unwrap();
+                    assert!(flusher.shared.lock().buffer.len() <= MAX_BATCH_BYTES);
+                    if random.u8(..8) == 0 {
+                        poll_fn(|context| flusher.poll_flush_batch(context)).await.unwrap();
                     }
                 }
                 socket.shutdown().await.unwrap();

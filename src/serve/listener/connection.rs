@@ -24,7 +24,7 @@ use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsAcceptor;
 use tower::{BoxError, ServiceExt};
 
-use super::activity::{Activity, Lapse, TrackedBody, TrackedSocket};
+use super::activity::{Activity, Timeout, TrackedBody, TrackedSocket};
 use super::batch::BatchedSocket;
 use super::settings::ListenerConfig;
 use super::stall::StreamExecutor;
@@ -38,42 +38,47 @@ const MAX_HEADERS_BYTES: usize = 256 << 10;
 const MAX_BUFFER_BYTES: usize = 2 * MAX_HEADERS_BYTES;
 const MAX_HEADERS: usize = 500;
 /// In a drain, how long an idle connection may still bring a request that was already on its way.
-const LAST_CALL: Duration = Duration::from_secs(1);
+const DRAIN_GRACE_PERIOD: Duration = Duration::from_secs(1);
 
 pub struct Accepted {
     pub socket: std::net::TcpStream,
     pub from: SocketAddr,
     /// Its requests are refused.
-    pub is_beyond_limit: bool,
+    pub is_over_limit: bool,
 }
 
 struct Downstream {
-    settings: Arc<ListenerConfig>,
+    config: Arc<ListenerConfig>,
     service: RequestService,
     peer: Arc<Peer>,
     activity: Arc<Activity>,
-    is_beyond_limit: bool,
+    is_over_limit: bool,
 }
 
-pub async fn serve(accepted: Accepted, settings: Arc<ListenerConfig>, service: RequestService) -> anyhow::Result<()> {
-    let Accepted { socket, from, is_beyond_limit } = accepted;
+pub async fn serve(accepted: Accepted, config: Arc<ListenerConfig>, service: RequestService) -> anyhow::Result<()> {
+    let Accepted { socket, from, is_over_limit } = accepted;
     socket.set_nodelay(true)?;
     let activity = Arc::<Activity>::default();
-    let socket = TrackedSocket::new(TcpStream::from_std(socket)?, activity.clone(), settings.stall_timeout);
+    let socket = TrackedSocket::new(TcpStream::from_std(socket)?, activity.clone(), config.stall_timeout);
     let address = from.ip().to_canonical();
-    let is_trusted = settings.trusted_proxies.iter().any(|proxies| proxies.contains(&address));
-    let hop = Hop { address, tls: settings.tls.is_some(), is_trusted };
-    let acceptor = settings.tls.as_ref().map(|tls| tls.load_full());
-    let header_timeout = settings.header_timeout;
-    let downstream =
-        |proof| Downstream { settings, service, peer: Arc::new(Peer { hop, proof }), activity, is_beyond_limit };
-    let Some(acceptor) = acceptor else { return Box::pin(downstream(None).speak_http(socket)).await };
+    let is_trusted = config.trusted_proxies.iter().any(|proxies| proxies.contains(&address));
+    let hop = Hop { address, tls: config.tls.is_some(), is_trusted };
+    let acceptor = config.tls.as_ref().map(|tls| tls.load_full());
+    let header_timeout = config.header_timeout;
+    let downstream = |certificate| Downstream {
+        config,
+        service,
+        peer: Arc::new(Peer { hop, certificate }),
+        activity,
+        is_over_limit,
+    };
+    let Some(acceptor) = acceptor else { return Box::pin(downstream(None).serve_http(socket)).await };
 
     let handshake = Box::pin(TlsAcceptor::from(acceptor.config.clone()).accept(socket));
     let socket = timeout(header_timeout, handshake).await.context("the TLS handshake is too slow")??;
     let (_, session) = socket.get_ref();
-    let proof = session.peer_certificates().and_then(|chain| acceptor.examine(chain));
-    Box::pin(downstream(proof).speak_http(socket)).await
+    let certificate = session.peer_certificates().and_then(|chain| acceptor.verify_client(chain));
+    Box::pin(downstream(certificate).serve_http(socket)).await
 }
 
 fn protocols(stall_timeout: Duration) -> Builder<StreamExecutor> {
@@ -89,7 +94,7 @@ fn protocols(stall_timeout: Duration) -> Builder<StreamExecutor> {
     builder
 }
 
-async fn in_turns(
+async fn drive_connection(
     mut served: Pin<&mut impl Future<Output = Result<(), BoxError>>>,
     socket: &BatchedSocket<impl AsyncWrite + Unpin>,
 ) -> anyhow::Result<()> {
@@ -97,45 +102,45 @@ async fn in_turns(
         if let Poll::Ready(ended) = served.as_mut().poll(context) {
             return Poll::Ready(ended.map_err(|error| anyhow!(error)));
         }
-        ready!(socket.end_turn(context))?;
+        ready!(socket.poll_flush_batch(context))?;
         Poll::Pending
     })
     .await
 }
 
 impl Downstream {
-    async fn speak_http(self, socket: impl AsyncRead + AsyncWrite + Unpin + Send + 'static) -> anyhow::Result<()> {
+    async fn serve_http(self, socket: impl AsyncRead + AsyncWrite + Unpin + Send + 'static) -> anyhow::Result<()> {
         let this = Arc::new(self);
         let answering = this.clone();
-        let protocols = protocols(this.settings.stall_timeout);
+        let protocols = protocols(this.config.stall_timeout);
         let service = service_fn(move |request| answering.clone().answer(request));
-        let [socket, turns] = BatchedSocket::pair(socket, &this.activity);
+        let [socket, flusher] = BatchedSocket::pair(socket, &this.activity);
         let mut served = pin!(protocols.serve_connection_with_upgrades(TokioIo::new(socket), service));
-        let header_timeout = this.settings.header_timeout;
+        let header_timeout = this.config.header_timeout;
         let drained = async {
-            if !this.is_beyond_limit {
-                this.settings.draining.cancelled().await;
+            if !this.is_over_limit {
+                this.config.draining.cancelled().await;
             }
-            sleep(LAST_CALL).await;
+            sleep(DRAIN_GRACE_PERIOD).await;
         };
         // These are polled apart from the connection, which wakes far more often than they do.
         let mut closing = FuturesUnordered::from_iter([async {
             tokio::select! {
-                lapse = this.activity.lapse(header_timeout) => lapse,
-                () = drained => Lapse::Idle,
+                timed_out = this.activity.timed_out(header_timeout) => timed_out,
+                () = drained => Timeout::Idle,
             }
         }]);
         tokio::select! {
             biased;
-            ended = in_turns(served.as_mut(), &turns) => return ended,
-            lapse = closing.next() => if lapse == Some(Lapse::SlowHeaders) {
+            ended = drive_connection(served.as_mut(), &flusher) => return ended,
+            timed_out = closing.next() => if timed_out == Some(Timeout::SlowHeaders) {
                 bail!("its headers took longer than {header_timeout:?}");
             },
         }
         served.as_mut().graceful_shutdown();
         tokio::select! {
-            ended = in_turns(served, &turns) => ended,
-            _ = this.activity.lapse(header_timeout) => bail!("it does not take its last response"),
+            ended = drive_connection(served, &flusher) => ended,
+            _ = this.activity.timed_out(header_timeout) => bail!("it does not take its last response"),
         }
     }
 
@@ -158,7 +163,7 @@ impl Downstream {
             *response.body_mut() = BoxedBody::default();
         }
         // Told in a response, a proxy in front stops using the connection before it is closed.
-        let is_last = is_refused || self.settings.stopping.is_cancelled();
+        let is_last = is_refused || self.config.stopping.is_cancelled();
         if response.status() == StatusCode::SWITCHING_PROTOCOLS {
             self.activity.start_tunnel();
         } else if is_last && !is_http2 {
@@ -168,8 +173,8 @@ impl Downstream {
     }
 
     fn refusal(&self, request: &Request<Incoming>) -> Option<Status> {
-        if self.is_beyond_limit {
-            let message = format!("specgate has reached its limit of {} connections", self.settings.max_connections);
+        if self.is_over_limit {
+            let message = format!("specgate has reached its limit of {} connections", self.config.max_connections);
             return Some(Status::new(StatusCode::TOO_MANY_REQUESTS, message).retry_soon());
         }
         let size: usize = request.headers().iter().map(|(name, value)| name.as_str().len() + value.len()).sum();

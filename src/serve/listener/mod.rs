@@ -21,13 +21,13 @@ pub use self::listen::{accept, bind};
 pub use self::settings::ListenerConfig;
 use crate::serve::handler::Shared;
 use crate::serve::middleware::{self, RequestService};
-use crate::util::metrics::Counted;
+use crate::util::metrics::GaugeGuard;
 
 /// Beyond the limit, this many more connections are told so. The rest are just closed.
-const REFUSALS_AT_ONCE: usize = 256;
+const MAX_REJECTED_CONNECTIONS: usize = 256;
 
 pub struct Server {
-    pub settings: Arc<ListenerConfig>,
+    pub config: Arc<ListenerConfig>,
     pub shared: Arc<Shared>,
     /// Connections and tunnels.
     pub tasks: TaskTracker,
@@ -46,12 +46,12 @@ impl Server {
     pub async fn run(self, listener: TcpListener) -> io::Result<()> {
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
         let workers = (0..cores).map(|_| self.start_worker()).collect::<io::Result<Vec<_>>>()?;
-        while let Some((socket, from)) = self.settings.draining.run_until_cancelled(accept(&listener)).await {
-            self.hand_over(socket, from, &workers);
+        while let Some((socket, from)) = self.config.draining.run_until_cancelled(accept(&listener)).await {
+            self.assign(socket, from, &workers);
         }
         // Closing the socket would reset the connections that the kernel has already accepted.
         while let Some(Ok((socket, from))) = listener.accept().now_or_never() {
-            self.hand_over(socket, from, &workers);
+            self.assign(socket, from, &workers);
         }
         drop(listener);
         self.tasks.close();
@@ -73,23 +73,23 @@ impl Server {
     }
 
     /// Gives a connection to the worker that has the fewest.
-    fn hand_over(&self, socket: TcpStream, from: SocketAddr, workers: &[Worker]) {
-        let excess = (self.tasks.len() + 1).saturating_sub(self.settings.max_connections);
-        if excess > REFUSALS_AT_ONCE {
+    fn assign(&self, socket: TcpStream, from: SocketAddr, workers: &[Worker]) {
+        let excess = (self.tasks.len() + 1).saturating_sub(self.config.max_connections);
+        if excess > MAX_REJECTED_CONNECTIONS {
             return;
         }
         let Some(worker) = workers.iter().min_by_key(|worker| worker.connections.len()) else { return };
         // A socket belongs to the runtime that it is registered with.
         let Ok(socket) = socket.into_std() else { return };
-        let accepted = Accepted { socket, from, is_beyond_limit: excess > 0 };
-        let settings = self.settings.clone();
+        let accepted = Accepted { socket, from, is_over_limit: excess > 0 };
+        let config = self.config.clone();
         let service = worker.service.clone();
-        let counted = Counted::new(&self.shared.metrics.open_connections);
+        let gauge_guard = GaugeGuard::new(&self.shared.metrics.open_connections);
         let serve = async move {
-            if let Err(error) = connection::serve(accepted, settings, service).await {
+            if let Err(error) = connection::serve(accepted, config, service).await {
                 tracing::debug!("the connection from {from} ended: {error}");
             }
-            drop(counted);
+            drop(gauge_guard);
         };
         self.tasks.spawn_on(worker.connections.track_future(serve), &worker.runtime);
     }

@@ -25,27 +25,27 @@ impl StallTimer {
     }
 
     /// Starts it, unless it is running.
-    pub fn has_run_out(&mut self, context: &mut Context) -> bool {
+    pub fn poll_expired(&mut self, context: &mut Context) -> bool {
         self.running.get_or_insert_with(|| Box::pin(sleep(self.timeout))).as_mut().poll(context).is_ready()
     }
 }
 
 /// What a response's body last answered to hyper.
 #[derive(Clone, Copy, PartialEq)]
-pub enum BodyAnswer {
+pub enum BodyPoll {
     /// hyper asks again once the client has room for it.
     Frame,
     /// As an idle watch does.
-    NothingYet,
+    Pending,
 }
 
 thread_local! {
     /// hyper shows nothing of a stream but its task, so this is how a body tells the task that is polling it.
-    static LAST_ANSWER: Cell<Option<BodyAnswer>> = const { Cell::new(None) };
+    static LAST_POLL: Cell<Option<BodyPoll>> = const { Cell::new(None) };
 }
 
-pub fn note(answer: BodyAnswer) {
-    LAST_ANSWER.set(Some(answer));
+pub fn record_poll(outcome: BodyPoll) {
+    LAST_POLL.set(Some(outcome));
 }
 
 /// Runs each HTTP/2 stream, and resets it once it has stalled or panicked. Its connection may carry other tenants' streams.
@@ -75,14 +75,14 @@ impl<F: Future + Unpin> Future for UntilStalled<F> {
     type Output = ();
 
     fn poll(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<()> {
-        LAST_ANSWER.set(None);
+        LAST_POLL.set(None);
         if self.stream.poll_unpin(context).is_ready() {
             return Poll::Ready(());
         }
-        if let Some(answer) = LAST_ANSWER.get() {
+        if let Some(outcome) = LAST_POLL.get() {
             self.timer.stop();
-            self.waits_for_client = answer == BodyAnswer::Frame;
+            self.waits_for_client = outcome == BodyPoll::Frame;
         }
-        if self.waits_for_client && self.timer.has_run_out(context) { Poll::Ready(()) } else { Poll::Pending }
+        if self.waits_for_client && self.timer.poll_expired(context) { Poll::Ready(()) } else { Poll::Pending }
     }
 }

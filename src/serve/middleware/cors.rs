@@ -20,7 +20,7 @@ use super::request_id::REQUEST_ID;
 use crate::serve::handler::Shared;
 use crate::util::metrics::RouteLabel;
 
-const PREFLIGHT_LIFE: Duration = Duration::from_secs(600);
+const PREFLIGHT_MAX_AGE: Duration = Duration::from_secs(600);
 
 type Answer = Response<UnsyncBoxBody<bytes::Bytes, tower::BoxError>>;
 type Service = BoxCloneSyncService<Request<Incoming>, Answer, Infallible>;
@@ -35,7 +35,7 @@ pub fn around(inner: Service, shared: &Arc<Shared>) -> Service {
 }
 
 fn layer(shared: &Shared) -> CorsLayer {
-    let allowed = shared.settings.cors_origins.clone();
+    let allowed = shared.config.cors_origins.clone();
     let is_allowed = move |origin: &HeaderValue, _: &_| {
         origin.to_str().is_ok_and(|origin| allowed.iter().any(|pattern| pattern.is_match(origin)))
     };
@@ -48,7 +48,7 @@ fn layer(shared: &Shared) -> CorsLayer {
         .allow_methods([Method::GET, Method::HEAD])
         .allow_headers(Vec::from_iter(headers))
         .expose_headers([ETAG, REQUEST_ID, RETRY_AFTER, WARNING])
-        .max_age(PREFLIGHT_LIFE)
+        .max_age(PREFLIGHT_MAX_AGE)
         .vary([ORIGIN])
 }
 

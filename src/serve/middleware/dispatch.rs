@@ -14,27 +14,27 @@ use crate::model::status::Status;
 use crate::net::headers;
 use crate::serve::auth::Peer;
 use crate::serve::handler::address::Address;
-use crate::serve::handler::{self, Gateway, Shared};
+use crate::serve::handler::{self, Handler, Shared};
 use crate::util::metrics::RouteLabel;
 
-type Body = Either<handler::Body, axum::body::Body>;
+type EitherBody = Either<handler::ResponseBody, axum::body::Body>;
 
 pub struct Dispatcher {
     path_prefix: String,
     router: Router,
-    gateway: Gateway,
+    handler: Handler,
 }
 
 impl Dispatcher {
     pub fn new(shared: &Arc<Shared>) -> Self {
         Self {
-            path_prefix: shared.settings.path_prefix.clone(),
+            path_prefix: shared.config.path_prefix.clone(),
             router: health::router().merge(pages::router()).with_state(shared.clone()),
-            gateway: Gateway::new(shared.clone()),
+            handler: Handler::new(shared.clone()),
         }
     }
 
-    pub async fn dispatch(self: Arc<Self>, mut request: Request<Incoming>) -> Result<Response<Body>, Infallible> {
+    pub async fn dispatch(self: Arc<Self>, mut request: Request<Incoming>) -> Result<Response<EitherBody>, Infallible> {
         let uri = request.uri().clone();
         let address = match Address::parse(&uri, &self.path_prefix) {
             Ok(address) => address,
@@ -49,13 +49,13 @@ impl Dispatcher {
         let Some(peer) = request.extensions_mut().remove::<Arc<Peer>>() else {
             return Ok(refusal(Status::internal("the request came from no connection")));
         };
-        Ok(self.gateway.handle(&peer, &address, request).await.map(Either::Left))
+        Ok(self.handler.handle(&peer, &address, request).await.map(Either::Left))
     }
 }
 
 /// Whether specgate answers it, and no upstream.
 pub fn is_own(shared: &Shared, request: &Request<Incoming>) -> bool {
-    let Ok(address) = Address::parse(request.uri(), &shared.settings.path_prefix) else { return true };
+    let Ok(address) = Address::parse(request.uri(), &shared.config.path_prefix) else { return true };
     routed_path(&address, request).is_some() || handler::is_own(shared, &address, request.method())
 }
 
@@ -70,6 +70,6 @@ fn routed_path(address: &Address, request: &Request<Incoming>) -> Option<(Uri, R
     if headers::loop_count(request.headers()) > 0 { None } else { Some(routed) }
 }
 
-fn refusal(status: Status) -> Response<Body> {
+fn refusal(status: Status) -> Response<EitherBody> {
     status.into_response().map(|body| Either::Left(body.into()))
 }

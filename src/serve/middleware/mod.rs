@@ -34,7 +34,7 @@ pub fn for_worker(shared: &Arc<Shared>) -> RequestService {
     let service = ServiceBuilder::new()
         .layer(catch_panic::layer())
         .service_fn(move |request| dispatcher.clone().dispatch(request));
-    if shared.settings.cors_origins.is_empty() {
+    if shared.config.cors_origins.is_empty() {
         return observed(service, shared);
     }
     observed(cors::around(BoxCloneSyncService::new(service), shared), shared)
@@ -46,10 +46,10 @@ where
     S: Clone + Send + Sync + 'static,
 {
     let service = measure::around(service, &shared.metrics);
-    if !shared.settings.access_log {
+    if !shared.config.access_log {
         return BoxCloneSyncService::new(service);
     }
-    let path_prefix: Arc<str> = shared.settings.path_prefix.as_str().into();
+    let path_prefix: Arc<str> = shared.config.path_prefix.as_str().into();
     let logged = ServiceBuilder::new()
         .layer(layer_fn(|inner| RequestId { inner }))
         .layer(layer_fn(|inner| AccessLog { inner, path_prefix: path_prefix.clone() }))

@@ -25,7 +25,7 @@ const HTML: &str = "text/html; charset=utf-8";
 const EXPLORER: &str = "/openapi/ui";
 /// The explorer's relative links would be one level off here.
 const EXPLORER_WITH_SLASH: &str = "/openapi/ui/";
-const ETAG_OF_FILES: &str = concat!("\"", env!("SPECGATE_SOURCE_DIGEST"), "\"");
+const FILES_ETAG: &str = concat!("\"", env!("SPECGATE_SOURCE_DIGEST"), "\"");
 
 pub fn router() -> Router<Arc<Shared>> {
     Router::new()
@@ -51,13 +51,13 @@ pub fn path_of(address: &Address, headers: &HeaderMap) -> Option<Uri> {
 }
 
 async fn landing(State(shared): State<Arc<Shared>>) -> impl IntoResponse {
-    ([(VARY, "Accept")], page(HTML, explorer::landing_page(&shared.settings.path_prefix)))
+    ([(VARY, "Accept")], page(HTML, explorer::landing_page(&shared.config.path_prefix)))
 }
 
 async fn file(Path(path): Path<String>, headers: HeaderMap) -> Response {
     let Some(content) = explorer::file(&path) else { return StatusCode::NOT_FOUND.into_response() };
-    let validator = [(ETAG, ETAG_OF_FILES)];
-    if negotiate::lists_etag(&headers, IF_NONE_MATCH, ETAG_OF_FILES.as_bytes()) {
+    let validator = [(ETAG, FILES_ETAG)];
+    if negotiate::lists_etag(&headers, IF_NONE_MATCH, FILES_ETAG.as_bytes()) {
         return (StatusCode::NOT_MODIFIED, validator).into_response();
     }
     let content_type =

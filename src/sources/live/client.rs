@@ -15,7 +15,7 @@ use super::credentials::{Credentials, Loaded};
 use super::plugin::{Credential, Plugin};
 use super::transport;
 use crate::model::target::Target;
-use crate::net::fetch::{Answer, Failure, Fetch};
+use crate::net::fetch::{BufferedResponse, Failure, Fetch};
 use crate::net::tls;
 
 const TIMEOUT: Duration = Duration::from_secs(75);
@@ -154,7 +154,7 @@ impl KubeClient {
         response.map_err(|error| Failure::Other(format!("{}: {}", self.url, error.root_cause())))
     }
 
-    pub async fn collect(&self, response: Response<Body>) -> Result<Answer, Failure> {
+    pub async fn collect(&self, response: Response<Body>) -> Result<BufferedResponse, Failure> {
         let (parts, body) = response.into_parts();
         let collected = tokio::time::timeout(TIMEOUT, Limited::new(body, MAX_ANSWER_BYTES).collect()).await;
         let collected = collected.unwrap_or_else(|elapsed| Err(elapsed.into()));
@@ -164,7 +164,7 @@ impl KubeClient {
 }
 
 impl Fetch for KubeClient {
-    async fn get(&self, path: &str, if_none_match: Option<&HeaderValue>) -> Result<Answer, Failure> {
+    async fn get(&self, path: &str, if_none_match: Option<&HeaderValue>) -> Result<BufferedResponse, Failure> {
         self.collect(self.open_stream(path, if_none_match).await?).await
     }
 }

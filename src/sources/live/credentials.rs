@@ -15,7 +15,7 @@ use serde_json::Value;
 use super::{plugin, transport};
 use crate::model::target::Target;
 use crate::net::tls;
-use crate::net::tls::client::{ClusterSettings, Trust};
+use crate::net::tls::client::{ClusterTlsConfig, Trust};
 use crate::net::tls::forward_proxy::ForwardProxy;
 
 /// A kubeconfig context, which is read again each time that it is needed.
@@ -39,7 +39,7 @@ enum Origin {
 
 pub(super) struct Loaded {
     pub server: Target,
-    pub cluster: ClusterSettings,
+    pub cluster: ClusterTlsConfig,
     pub user: AuthInfo,
     ca_file: Option<PathBuf>,
 }
@@ -181,9 +181,9 @@ impl Credentials {
 impl Loaded {
     fn of(config: kube::Config) -> anyhow::Result<Self> {
         let server = config.cluster_url.to_string().parse::<Target>().context("server")?;
-        let cluster = ClusterSettings {
+        let cluster = ClusterTlsConfig {
             roots: config.root_cert.map(|roots| roots.into_iter().map(Into::into).collect()),
-            trust_anything: config.accept_invalid_certs,
+            skip_verify: config.accept_invalid_certs,
             server_name: config.tls_server_name.map(|name| (server.host().to_owned(), name)),
             proxy: None,
         };

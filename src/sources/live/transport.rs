@@ -22,14 +22,14 @@ use tokio::net::TcpStream;
 use tower::{BoxError, ServiceBuilder, service_fn};
 
 use crate::model::target::Target;
-use crate::net::tls::client::ClusterSettings;
+use crate::net::tls::client::ClusterTlsConfig;
 use crate::net::{keepalive, tls};
 use crate::util::text;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// The caller must already have run any exec plugin of `user`.
-pub fn client(server: &Target, cluster: ClusterSettings, mut user: AuthInfo) -> anyhow::Result<kube::Client> {
+pub fn client(server: &Target, cluster: ClusterTlsConfig, mut user: AuthInfo) -> anyhow::Result<kube::Client> {
     let tls = cluster.client_config(client_certificate(&user)?)?;
     let name = cluster.server_name(server.host()).to_owned().try_into().context("tls-server-name")?;
     let (host, port) = (server.host().to_owned(), server.port());

@@ -19,7 +19,7 @@ use super::source::{Inspection, Source};
 use crate::model::path::{self, ExportName, PATH_RULE, WILDCARD};
 use crate::model::status::Status;
 use crate::model::target::Target;
-use crate::net::proxy::{Client, Proxy};
+use crate::net::proxy::{Proxy, UpstreamClient};
 use crate::net::tls::client::Trust;
 use crate::util::build_pool::BuildPool;
 
@@ -62,8 +62,8 @@ async fn keep_probing(upstream: Arc<Upstream>, upstream_health: Arc<UpstreamHeal
 }
 
 impl Upstream {
-    fn client<'a>(&'a self, root: &'a str, headers: HeaderMap, timeout: Duration) -> Client<'a> {
-        Client {
+    fn client<'a>(&'a self, root: &'a str, headers: HeaderMap, timeout: Duration) -> UpstreamClient<'a> {
+        UpstreamClient {
             proxy: &self.proxy,
             target: &self.target,
             trust: &self.trust,

@@ -8,7 +8,7 @@ use http::StatusCode;
 use serde_json::Value;
 
 use crate::model::status::Status;
-use crate::net::fetch::{self, Answer, Failure, Fetch};
+use crate::net::fetch::{self, BufferedResponse, Failure, Fetch};
 use crate::openapi::json::elements;
 use crate::sources::health::FeedHealth;
 
@@ -100,7 +100,7 @@ impl UpstreamHealth {
 }
 
 /// Go and nginx answer plain HTTP on a TLS port with a 400, and only its text gives the reason.
-fn asks_for_tls(answer: &Answer) -> bool {
+fn asks_for_tls(answer: &BufferedResponse) -> bool {
     answer.status() == StatusCode::BAD_REQUEST && String::from_utf8_lossy(answer.body()).contains("HTTPS")
 }
 

@@ -15,10 +15,10 @@ use crate::model::status::Status;
 use crate::model::target::Target;
 use crate::net::headers;
 use crate::net::merge::EndpointId;
-use crate::net::proxy::{self, Outbound, Proxy, Relay, RequestBody};
+use crate::net::proxy::{self, Outbound, Proxy, RequestBody, UpstreamBody};
 use crate::net::tls::client::Trust;
-use crate::serve::handler::body::Body;
-use crate::serve::handler::exchange::Exchange;
+use crate::serve::handler::body::ResponseBody;
+use crate::serve::handler::exchange::RequestContext;
 use crate::serve::handler::outgoing;
 use crate::serve::handler::request_info::RequestInfo;
 use crate::serve::handler::shared::Shared;
@@ -26,7 +26,7 @@ use crate::sources::Destination;
 use crate::util::text;
 
 const JSON: &str = "application/json";
-const LONGEST_REFUSAL: usize = 64 << 10;
+const MAX_ERROR_BYTES: usize = 64 << 10;
 
 pub struct Endpoint {
     pub id: EndpointId,
@@ -56,13 +56,13 @@ pub fn json_only(asked: &HeaderMap) -> Result<HeaderValue, Status> {
 }
 
 /// A merged response, with the headers that it takes over from the endpoints'.
-pub fn response(answers: &[&HeaderMap], body: Body) -> Response<Body> {
+pub fn response(responses: &[&HeaderMap], body: ResponseBody) -> Response<ResponseBody> {
     let mut response = Response::new(body);
     let headers = response.headers_mut();
-    let content_type = answers.first().and_then(|first| first.get(CONTENT_TYPE)).cloned();
+    let content_type = responses.first().and_then(|first| first.get(CONTENT_TYPE)).cloned();
     headers.insert(CONTENT_TYPE, content_type.unwrap_or(HeaderValue::from_static(JSON)));
     headers.insert(http::header::CACHE_CONTROL, HeaderValue::from_static("no-cache, private"));
-    for warning in answers.iter().flat_map(|answer| answer.get_all(WARNING)) {
+    for warning in responses.iter().flat_map(|upstream| upstream.get_all(WARNING)) {
         if !headers.get_all(WARNING).iter().any(|known| known == warning) {
             headers.append(WARNING, warning.clone());
         }
@@ -72,13 +72,13 @@ pub fn response(answers: &[&HeaderMap], body: Body) -> Response<Body> {
 
 impl Endpoint {
     pub fn new(
-        exchange: &Exchange,
+        context: &RequestContext,
         destination: &Destination,
         info: RequestInfo,
         accept: &HeaderValue,
     ) -> Result<Self, Status> {
-        exchange.require_means_to_identify(destination.trust)?;
-        let mut headers = outgoing::headers(exchange, None);
+        context.require_proxy_certificate(destination.trust)?;
+        let mut headers = outgoing::headers(context, None);
         headers.insert(ACCEPT, accept.clone());
         headers.remove(ACCEPT_ENCODING);
         headers.remove(CONTENT_LENGTH);
@@ -86,12 +86,12 @@ impl Endpoint {
             id: EndpointId::of(&destination.target),
             target: destination.target.clone(),
             trust: destination.trust.clone(),
-            proxy: exchange.proxy.clone(),
-            path: outgoing::path(destination, WILDCARD, exchange.address),
+            proxy: context.proxy.clone(),
+            path: outgoing::path(destination, WILDCARD, context.address),
             headers,
-            identified: exchange.caller.is_verified(),
-            timeout: outgoing::timeout(exchange, info),
-            shared: exchange.shared.clone(),
+            identified: context.caller.is_verified(),
+            timeout: outgoing::timeout(context, info),
+            shared: context.shared.clone(),
         })
     }
 
@@ -100,7 +100,7 @@ impl Endpoint {
     }
 
     /// Anything but a 200 is an error that names the endpoint.
-    pub async fn open(&self, query: String) -> Result<Response<Relay>, Status> {
+    pub async fn open(&self, query: String) -> Result<Response<UpstreamBody>, Status> {
         let outbound = Outbound {
             target: &self.target,
             trust: &self.trust,
@@ -117,20 +117,20 @@ impl Endpoint {
     }
 
     /// `None` at the body's end.
-    pub async fn next_chunk(&self, body: &mut Relay) -> Result<Option<Bytes>, Status> {
+    pub async fn next_chunk(&self, body: &mut UpstreamBody) -> Result<Option<Bytes>, Status> {
         let frame = body.frame().await.transpose().map_err(|error| self.failure(&error))?;
         Ok(frame.map(|frame| frame.into_data().unwrap_or_default()))
     }
 
     /// The same, of a body that may not pause.
-    pub async fn next_chunk_in_time(&self, body: &mut Relay) -> Result<Option<Bytes>, Status> {
+    pub async fn next_chunk_with_timeout(&self, body: &mut UpstreamBody) -> Result<Option<Bytes>, Status> {
         let chunk = tokio::time::timeout(self.timeout, self.next_chunk(body)).await;
         chunk.map_err(|_| self.failure(&proxy::Error::Timeout(self.timeout)))?
     }
 
-    async fn refusal(&self, response: Response<Relay>) -> Status {
+    async fn refusal(&self, response: Response<UpstreamBody>) -> Status {
         let (head, body) = response.into_parts();
-        let body = tokio::time::timeout(self.timeout, Limited::new(body, LONGEST_REFUSAL).collect()).await;
+        let body = tokio::time::timeout(self.timeout, Limited::new(body, MAX_ERROR_BYTES).collect()).await;
         let body = body.ok().and_then(Result::ok).map(|body| body.to_bytes()).unwrap_or_default();
         let mut status: Value = serde_json::from_slice(&body).unwrap_or_default();
         if status["kind"] != "Status" {
@@ -138,11 +138,11 @@ impl Endpoint {
             status = json!({"kind": "Status", "apiVersion": "v1", "status": "Failure", "message": message});
         }
         status["code"] = head.status.as_u16().into();
-        let status = self.says(status);
+        let status = self.relayed_status(status);
         if head.headers.contains_key(RETRY_AFTER) { status.retry_soon() } else { status }
     }
 
-    pub fn says(&self, status: Value) -> Status {
+    pub fn relayed_status(&self, status: Value) -> Status {
         Status::relay_from(&format!("the endpoint {}", self.target), status)
     }
 
@@ -153,7 +153,7 @@ impl Endpoint {
     }
 
     /// For an answer that no API server would give.
-    pub fn fault(&self, cause: impl Display) -> Status {
+    pub fn protocol_error(&self, cause: impl Display) -> Status {
         self.failure(&proxy::Error::Broken(cause.to_string()))
     }
 

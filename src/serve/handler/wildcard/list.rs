@@ -15,18 +15,18 @@ use super::endpoint::{self, Endpoint};
 use super::query::Query;
 use crate::model::status::Status;
 use crate::net::merge::{Continuation, Envelope, ListReader, ListWriter};
-use crate::net::proxy::Relay;
-use crate::serve::handler::body::Body;
-use crate::serve::handler::place::Place;
+use crate::net::proxy::UpstreamBody;
+use crate::serve::handler::body::ResponseBody;
+use crate::serve::handler::place::UpstreamPermit;
 
 /// This much is read before the headers are sent, so that what goes wrong in a short list can be named.
 const READ_AHEAD: usize = 32 << 10;
 
 /// One endpoint's answer, being read.
-struct Answer {
+struct EndpointList {
     index: usize,
     headers: HeaderMap,
-    body: Relay,
+    body: UpstreamBody,
     reader: ListReader,
     has_objects: bool,
 }
@@ -36,45 +36,47 @@ struct Page {
     query: Query,
     continuation: Continuation,
     /// Those of the first unread endpoints.
-    answers: VecDeque<Answer>,
+    responses: VecDeque<EndpointList>,
     /// How many more objects it may have.
-    room: Option<usize>,
+    remaining: Option<usize>,
     writer: ListWriter,
     /// Objects that wait for what had to be written before them.
     queued: Option<Bytes>,
-    _place: Place,
+    _permit: UpstreamPermit,
 }
 
 pub async fn answer(
     endpoints: Vec<Endpoint>,
     mut query: Query,
-    place: Place,
+    permit: UpstreamPermit,
     gzip: bool,
-) -> Result<Response<Body>, Status> {
-    let (continuation, answers) = match (query.continuation.take(), query.limit) {
+) -> Result<Response<ResponseBody>, Status> {
+    let (continuation, responses) = match (query.continuation.take(), query.limit) {
         (Some(continuation), limit) => {
-            let answer = open_next(&endpoints, &query, &continuation, limit).await?;
-            (continuation, Vec::from_iter(answer))
+            let upstream = open_next(&endpoints, &query, &continuation, limit).await?;
+            (continuation, Vec::from_iter(upstream))
         }
         (None, Some(limit)) => open_first_page(&endpoints, &query, limit).await?,
         (None, None) => {
             let open =
-                |(index, it): (usize, &Endpoint)| Answer::open(&endpoints, index, query.first_page(&it.id, None));
-            let answers = try_join_all(endpoints.iter().enumerate().map(open)).await?;
-            (Continuation { unread: Endpoint::ids(&endpoints).into(), ..Continuation::default() }, answers)
+                |(index, it): (usize, &Endpoint)| EndpointList::open(&endpoints, index, query.first_page(&it.id, None));
+            let responses = try_join_all(endpoints.iter().enumerate().map(open)).await?;
+            (Continuation { unread: Endpoint::ids(&endpoints).into(), ..Continuation::default() }, responses)
         }
     };
-    let mut response =
-        endpoint::response(&Vec::from_iter(answers.iter().map(|answer| &answer.headers)), Body::default());
+    let mut response = endpoint::response(
+        &Vec::from_iter(responses.iter().map(|upstream| &upstream.headers)),
+        ResponseBody::default(),
+    );
     let mut page = Page {
-        room: query.limit,
+        remaining: query.limit,
         endpoints,
         query,
         continuation,
-        answers: answers.into(),
+        responses: responses.into(),
         writer: ListWriter::default(),
         queued: None,
-        _place: place,
+        _permit: permit,
     };
     let mut start = Vec::new();
     while start.len() < READ_AHEAD {
@@ -88,10 +90,10 @@ pub async fn answer(
     let chunks = stream::iter([Ok(start.into())]).chain(rest);
     response.headers_mut().insert(VARY, HeaderValue::from_static("Accept-Encoding"));
     if !gzip {
-        return Ok(response.map(|_| Body::merged(chunks)));
+        return Ok(response.map(|_| ResponseBody::merged(chunks)));
     }
     response.headers_mut().insert(CONTENT_ENCODING, HeaderValue::from_static("gzip"));
-    Ok(response.map(|_| Body::merged(gzipped(chunks))))
+    Ok(response.map(|_| ResponseBody::merged(gzipped(chunks))))
 }
 
 /// At kube-apiserver's level. After an error the stream has no gzip trailer, so that it does not look whole either.
@@ -117,12 +119,12 @@ async fn open_first_page(
     endpoints: &[Endpoint],
     query: &Query,
     limit: usize,
-) -> Result<(Continuation, Vec<Answer>), Status> {
+) -> Result<(Continuation, Vec<EndpointList>), Status> {
     let mut continuation = Continuation::default();
     let Some(first) = endpoints.first() else { return Ok((continuation, Vec::new())) };
-    let first_answer = Answer::open(endpoints, 0, query.first_page(&first.id, Some(limit)));
+    let first_response = EndpointList::open(endpoints, 0, query.first_page(&first.id, Some(limit)));
     let samples = try_join_all((1..endpoints.len()).map(|index| sample(endpoints, index, query)));
-    let (first_answer, samples) = try_join(first_answer, samples).await?;
+    let (first_response, samples) = try_join(first_response, samples).await?;
     continuation.unread.push_back(first.id.clone());
     for (endpoint, (version, has_objects)) in endpoints[1..].iter().zip(samples) {
         continuation.versions.set(&endpoint.id, &version);
@@ -130,16 +132,16 @@ async fn open_first_page(
             continuation.unread.push_back(endpoint.id.clone());
         }
     }
-    Ok((continuation, vec![first_answer]))
+    Ok((continuation, vec![first_response]))
 }
 
 /// An endpoint's version, and whether it has any object.
 async fn sample(endpoints: &[Endpoint], index: usize, query: &Query) -> Result<(String, bool), Status> {
     let endpoint = &endpoints[index];
-    let mut answer = Answer::open(endpoints, index, query.first_page(&endpoint.id, Some(1))).await?;
-    while answer.next_objects(endpoint).await?.is_some() {}
-    let envelope = answer.finish(endpoint)?;
-    Ok((envelope.version, answer.reader.count() > 0 || envelope.token.is_some()))
+    let mut upstream = EndpointList::open(endpoints, index, query.first_page(&endpoint.id, Some(1))).await?;
+    while upstream.next_objects(endpoint).await?.is_some() {}
+    let envelope = upstream.finish(endpoint)?;
+    Ok((envelope.version, upstream.reader.count() > 0 || envelope.token.is_some()))
 }
 
 /// `None` if every endpoint has been read.
@@ -148,22 +150,22 @@ async fn open_next(
     query: &Query,
     continuation: &Continuation,
     limit: Option<usize>,
-) -> Result<Option<Answer>, Status> {
+) -> Result<Option<EndpointList>, Status> {
     let Some(id) = continuation.unread.front() else { return Ok(None) };
     let index = endpoints.iter().position(|endpoint| endpoint.id == *id);
     let index = index.ok_or_else(|| Status::internal("the list goes on at an unknown endpoint"))?;
-    Answer::open(endpoints, index, query.later_page(continuation, id, limit)).await.map(Some)
+    EndpointList::open(endpoints, index, query.later_page(continuation, id, limit)).await.map(Some)
 }
 
-impl Answer {
+impl EndpointList {
     async fn open(endpoints: &[Endpoint], index: usize, query: String) -> Result<Self, Status> {
         let (head, body) = endpoints[index].open(query).await?.into_parts();
         Ok(Self { index, headers: head.headers, body, reader: ListReader::default(), has_objects: false })
     }
 
     async fn next_objects(&mut self, endpoint: &Endpoint) -> Result<Option<Bytes>, Status> {
-        while let Some(chunk) = endpoint.next_chunk_in_time(&mut self.body).await? {
-            let objects = self.reader.read(chunk).map_err(|cause| endpoint.fault(cause))?;
+        while let Some(chunk) = endpoint.next_chunk_with_timeout(&mut self.body).await? {
+            let objects = self.reader.read(chunk).map_err(|cause| endpoint.protocol_error(cause))?;
             if !objects.is_empty() {
                 return Ok(Some(objects));
             }
@@ -172,7 +174,7 @@ impl Answer {
     }
 
     fn finish(&self, endpoint: &Endpoint) -> Result<Envelope, Status> {
-        self.reader.finish().map_err(|cause| endpoint.fault(cause))
+        self.reader.finish().map_err(|cause| endpoint.protocol_error(cause))
     }
 }
 
@@ -181,20 +183,20 @@ impl Page {
         if let Some(objects) = self.queued.take() {
             return Ok(Some(objects));
         }
-        while let Some(answer) = self.answers.front_mut() {
-            let endpoint = &self.endpoints[answer.index];
-            let Some(objects) = answer.next_objects(endpoint).await? else {
-                match self.go_on_from_answer().await? {
+        while let Some(upstream) = self.responses.front_mut() {
+            let endpoint = &self.endpoints[upstream.index];
+            let Some(objects) = upstream.next_objects(endpoint).await? else {
+                match self.finish_response().await? {
                     Some(end) => return Ok(Some(end)),
                     None => continue,
                 }
             };
-            if std::mem::replace(&mut answer.has_objects, true) {
+            if std::mem::replace(&mut upstream.has_objects, true) {
                 return Ok(Some(objects));
             }
             self.queued = Some(objects);
-            let array = answer.reader.array().unwrap_or_default();
-            return self.writer.before_objects(array).map(Some).map_err(|cause| endpoint.fault(cause));
+            let array = upstream.reader.array().unwrap_or_default();
+            return self.writer.before_objects(array).map(Some).map_err(|cause| endpoint.protocol_error(cause));
         }
         Ok(None)
     }
@@ -208,35 +210,35 @@ impl Page {
     }
 
     /// The first answer has ended. Returns the page's end, unless another answer follows.
-    async fn go_on_from_answer(&mut self) -> Result<Option<Bytes>, Status> {
-        let Some(answer) = self.answers.pop_front() else { return Ok(None) };
-        let endpoint = &self.endpoints[answer.index];
-        let mut envelope = answer.finish(endpoint)?;
+    async fn finish_response(&mut self) -> Result<Option<Bytes>, Status> {
+        let Some(upstream) = self.responses.pop_front() else { return Ok(None) };
+        let endpoint = &self.endpoints[upstream.index];
+        let mut envelope = upstream.finish(endpoint)?;
         if self.continuation.versions.get(&endpoint.id).is_none() {
             self.continuation.versions.set(&endpoint.id, &envelope.version);
         }
-        self.room = self.room.map(|room| room.saturating_sub(answer.reader.count()));
-        drop(answer);
+        self.remaining = self.remaining.map(|remaining| remaining.saturating_sub(upstream.reader.count()));
+        drop(upstream);
         self.continuation.token = envelope.token.take();
-        match (&self.continuation.token, self.room) {
-            (Some(_), None) => return Err(endpoint.fault("it gave a part of its list, and was asked for all")),
+        match (&self.continuation.token, self.remaining) {
+            (Some(_), None) => return Err(endpoint.protocol_error("it gave a part of its list, and was asked for all")),
             (Some(_), Some(_)) => {}
             (None, _) => {
                 self.continuation.unread.pop_front();
                 self.open_next().await?;
             }
         }
-        Ok(self.answers.is_empty().then(|| self.writer.end(envelope, &self.continuation)))
+        Ok(self.responses.is_empty().then(|| self.writer.end(envelope, &self.continuation)))
     }
 
     async fn open_next(&mut self) -> Result<(), Status> {
-        if !self.answers.is_empty() || self.room == Some(0) {
+        if !self.responses.is_empty() || self.remaining == Some(0) {
             return Ok(());
         }
-        match open_next(&self.endpoints, &self.query, &self.continuation, self.room).await {
-            Ok(answer) => self.answers.extend(answer),
+        match open_next(&self.endpoints, &self.query, &self.continuation, self.remaining).await {
+            Ok(upstream) => self.responses.extend(upstream),
             // The page ends with a token, and the next starts at that endpoint, where a failure can be named.
-            Err(_) if self.room.is_some() && self.writer.has_begun() => {}
+            Err(_) if self.remaining.is_some() && self.writer.has_begun() => {}
             Err(status) => return Err(status),
         }
         Ok(())

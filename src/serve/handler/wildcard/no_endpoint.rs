@@ -11,8 +11,8 @@ use crate::model::status::Status;
 use crate::net::merge::{ObjectType, Versions};
 use crate::openapi::json;
 use crate::serve::handler::access;
-use crate::serve::handler::body::Body;
-use crate::serve::handler::exchange::Exchange;
+use crate::serve::handler::body::ResponseBody;
+use crate::serve::handler::exchange::RequestContext;
 use crate::serve::handler::request_info::RequestInfo;
 use crate::sources::{ApiResult, Scope};
 
@@ -26,12 +26,12 @@ pub struct Types {
 }
 
 pub async fn types(
-    exchange: &Exchange<'_>,
+    context: &RequestContext<'_>,
     scope: &Scope<'_>,
     info: RequestInfo<'_>,
     accept: &HeaderValue,
 ) -> Result<Types, Status> {
-    let ApiResult::Current(workspace) = access::admit(exchange, scope, false).await? else {
+    let ApiResult::Current(workspace) = access::admit(context, scope, false).await? else {
         return Err(scope.forbidden());
     };
     let all = kinds(&workspace.apis.set);
@@ -55,7 +55,7 @@ pub async fn types(
     Ok(Types { object, list: ObjectType { api_version, kind: list } })
 }
 
-pub fn empty_list(ObjectType { api_version, kind }: &ObjectType) -> Response<Body> {
+pub fn empty_list(ObjectType { api_version, kind }: &ObjectType) -> Response<ResponseBody> {
     let metadata = json!({"resourceVersion": Versions::default().encode()});
     let mut list = json!({"apiVersion": api_version, "kind": kind, "metadata": metadata});
     let is_table = kind == TABLE && api_version.starts_with("meta.k8s.io/");

@@ -14,8 +14,8 @@ use crate::net::fetch;
 use crate::net::headers;
 use crate::openapi::json::{elements, text};
 use crate::serve::handler::as_caller::AsCaller;
-use crate::serve::handler::body::Body;
-use crate::serve::handler::exchange::Exchange;
+use crate::serve::handler::body::ResponseBody;
+use crate::serve::handler::exchange::RequestContext;
 use crate::serve::handler::request_info::RequestInfo;
 use crate::serve::handler::send::{SendFailure, send};
 use crate::sources::{ApiServer, Destination, Scope};
@@ -29,46 +29,46 @@ pub fn is_passed_on(scope: &Scope, info: RequestInfo) -> bool {
 
 /// Refuses if the export's slices show that the answer would be a part.
 pub async fn pass_on(
-    exchange: &mut Exchange<'_>,
+    context: &mut RequestContext<'_>,
     scope: &Scope<'_>,
     upstream: &Destination<'_>,
     info: RequestInfo<'_>,
     body: Incoming,
-) -> Result<Response<Body>, SendFailure> {
-    if let Some(listing) = read_listing(exchange, scope, upstream).await?
+) -> Result<Response<ResponseBody>, SendFailure> {
+    if let Some(published) = read_endpoints(context, scope, upstream).await?
         // A client that follows a slice's URL to this host means that one shard.
-        && !listing.endpoints.iter().any(|endpoint| is_requested_host(exchange, endpoint))
+        && !published.endpoints.iter().any(|endpoint| is_requested_host(context, endpoint))
     {
-        if listing.endpoints.len() > 1 {
-            let urls: Vec<String> = listing.endpoints.iter().map(ToString::to_string).collect();
+        if published.endpoints.len() > 1 {
+            let urls: Vec<String> = published.endpoints.iter().map(ToString::to_string).collect();
             let message = format!(
                 "the export has consumers on several shards, and the upstream would answer for one. Use a mirror or --apiexport-ref, which merge them, or ask each of {}",
                 urls.join(", ")
             );
             return Err(Status::unavailable(message).into());
         }
-        if !listing.is_complete {
+        if !published.is_complete {
             let message = "the upstream answers for one shard, and the export has no valid APIExportEndpointSlice without a Partition to show that its consumers are all there";
             return Err(Status::unavailable(message).into());
         }
     }
-    send(exchange, scope, upstream, info, None, body).await
+    send(context, scope, upstream, info, None, body).await
 }
 
-struct Listing {
+struct PublishedEndpoints {
     endpoints: Vec<Target>,
     is_complete: bool,
 }
 
 /// `None` if the caller may not read the slices.
-async fn read_listing(
-    exchange: &Exchange<'_>,
+async fn read_endpoints(
+    context: &RequestContext<'_>,
     scope: &Scope<'_>,
     upstream: &Destination<'_>,
-) -> Result<Option<Listing>, Status> {
+) -> Result<Option<PublishedEndpoints>, Status> {
     let Some(export) = &scope.export else { return Ok(None) };
     let workspace = ApiServer::at(&upstream.target, upstream.trust).in_cluster(&export.cluster);
-    let workspace = AsCaller::new(exchange, &workspace)?;
+    let workspace = AsCaller::new(context, &workspace)?;
     let mut list = fetch::json::<Value>(&workspace, SLICES).await;
     if list.as_ref().is_err_and(fetch::Failure::is_denial) {
         // A role may grant just the slice that is named after the export.
@@ -82,13 +82,13 @@ async fn read_listing(
         _ => return Ok(None),
     };
     let slices = || elements(&list["items"]).iter().filter(|slice| slice["spec"]["export"]["name"] == *export.name);
-    let is_whole = |slice: &Value| {
+    let is_unpartitioned = |slice: &Value| {
         let (conditions, endpoints) =
             (elements(&slice["status"]["conditions"]), elements(&slice["status"]["endpoints"]));
         let is_valid = conditions.iter().all(|condition| condition["status"] == "True");
         is_valid && !(conditions.is_empty() && endpoints.is_empty()) && text(&slice["spec"]["partition"]).is_empty()
     };
-    let mut is_complete = slices().any(is_whole);
+    let mut is_complete = slices().any(is_unpartitioned);
     let mut listed: Vec<Value> = slices().flat_map(|slice| elements(&slice["status"]["endpoints"])).cloned().collect();
     // Before kcp 0.28, an export has its endpoints in its status.
     if !is_complete && let Ok(object) = fetch::json::<Value>(&workspace, &format!("{EXPORTS}/{}", export.name)).await {
@@ -98,11 +98,14 @@ async fn read_listing(
     }
     let address = format!("/services/apiexport/{}/{}", export.cluster, export.name);
     let urls: BTreeSet<&str> = listed.iter().map(|it| text(&it["url"])).filter(|url| url.ends_with(&address)).collect();
-    Ok(Some(Listing { endpoints: urls.into_iter().filter_map(|url| url.parse().ok()).collect(), is_complete }))
+    Ok(Some(PublishedEndpoints {
+        endpoints: urls.into_iter().filter_map(|url| url.parse().ok()).collect(),
+        is_complete,
+    }))
 }
 
-fn is_requested_host(exchange: &Exchange, endpoint: &Target) -> bool {
-    let head = &exchange.head;
+fn is_requested_host(context: &RequestContext, endpoint: &Target) -> bool {
+    let head = &context.head;
     let mut hosts = headers::items(&head.headers, HOST)
         .chain(headers::items(&head.headers, headers::FORWARDED_HOST))
         .chain(head.uri.authority().map(|authority| authority.as_str()));

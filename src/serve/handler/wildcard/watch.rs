@@ -16,10 +16,10 @@ use super::endpoint::{self, Endpoint};
 use super::query::Query;
 use crate::model::status::Status;
 use crate::net::merge::{self, Event, EventMerger, LineReader, ObjectType};
-use crate::net::proxy::Relay;
-use crate::serve::handler::body::Body;
-use crate::serve::handler::exchange::Exchange;
-use crate::serve::handler::streams::{self, Permit};
+use crate::net::proxy::UpstreamBody;
+use crate::serve::handler::body::ResponseBody;
+use crate::serve::handler::exchange::RequestContext;
+use crate::serve::handler::streams::{self, StreamPermit};
 use crate::sources::{EndpointLookup, Scope, Wildcard};
 use crate::util::budget::Owner;
 
@@ -27,7 +27,7 @@ const MAX_BATCH_BYTES: usize = 64 << 10;
 /// This keeps what a watch remembers of its consumers to about 130 KiB.
 const MAX_REMEMBERED_CONSUMERS: usize = 7000;
 /// Once one endpoint has ended its watch, the others get this long to deliver what they have and end theirs.
-const LAST_CALL: Duration = Duration::from_millis(500);
+const END_GRACE_PERIOD: Duration = Duration::from_millis(500);
 
 /// A line of the endpoint with this index, or `None` for the end of its watch.
 type Line = (usize, Result<Option<Bytes>, String>);
@@ -35,7 +35,7 @@ type Line = (usize, Result<Option<Bytes>, String>);
 enum End {
     Clean,
     /// With an ERROR event, which the client acts on.
-    Announced(Status),
+    WithError(Status),
     /// The stream is reset, so that it does not look whole.
     Broken(Status),
 }
@@ -51,37 +51,38 @@ struct Watch {
     interruption: BoxFuture<'static, End>,
     deadline: Option<Instant>,
     end: Option<End>,
-    _permit: Permit,
+    _permit: StreamPermit,
 }
 
 pub async fn answer(
-    exchange: &Exchange<'_>,
+    context: &RequestContext<'_>,
     scope: &Scope<'_>,
     endpoints: Vec<Endpoint>,
     query: Query,
     Wildcard { watch, endpoint_of, .. }: Wildcard<'_>,
     object_type: ObjectType,
-) -> Result<Response<Body>, Status> {
-    let answers = try_join_all(endpoints.iter().map(|endpoint| endpoint.open(query.watch(&endpoint.id)))).await?;
-    let mut connections = exchange.shared.budgets.stream_connections.share(Owner::of(scope.tenant()));
-    if !connections.try_hold(answers.iter().filter(|answer| answer.body().has_connection_to_itself()).count()) {
-        return Err(streams::no_connection());
+) -> Result<Response<ResponseBody>, Status> {
+    let responses = try_join_all(endpoints.iter().map(|endpoint| endpoint.open(query.watch(&endpoint.id)))).await?;
+    let mut connections = context.shared.budgets.stream_connections.share(Owner::of(scope.tenant()));
+    if !connections.try_hold(responses.iter().filter(|upstream| upstream.body().has_own_connection()).count()) {
+        return Err(streams::connection_limit_reached());
     }
-    let permit = exchange.shared.streams.open_holding(scope.tenant(), Some(connections), false)?;
+    let permit = context.shared.streams.open_holding(scope.tenant(), Some(connections), false)?;
     let draining = permit.draining();
     let interruption = async {
         tokio::select! {
             () = draining => End::Clean,
-            status = streams::until_outdated(watch) => End::Announced(status),
+            status = streams::until_outdated(watch) => End::WithError(status),
         }
     };
-    let response = endpoint::response(&Vec::from_iter(answers.iter().map(Response::headers)), Body::default());
+    let response =
+        endpoint::response(&Vec::from_iter(responses.iter().map(Response::headers)), ResponseBody::default());
     let own_timeout = query.watch_timeout.filter(|_| endpoints.is_empty());
     let watch = Watch {
-        lines: answers
+        lines: responses
             .into_iter()
             .enumerate()
-            .map(|(index, answer)| lines(index, answer.into_body()).boxed())
+            .map(|(index, upstream)| lines(index, upstream.into_body()).boxed())
             .collect(),
         merger: EventMerger::new(Endpoint::ids(&endpoints), query.watch_start(), query.allows_bookmarks, object_type),
         endpoints,
@@ -93,26 +94,26 @@ pub async fn answer(
         _permit: permit,
     };
     let batches = stream::try_unfold(watch, |mut it| async { Ok(it.next_batch().await?.map(|batch| (batch, it))) });
-    Ok(response.map(|_| Body::merged(batches)))
+    Ok(response.map(|_| ResponseBody::merged(batches)))
 }
 
-fn lines(index: usize, body: Relay) -> impl Stream<Item = Line> {
+fn lines(index: usize, body: UpstreamBody) -> impl Stream<Item = Line> {
     stream::unfold(Some((body, LineReader::default())), move |reading| async move {
         let (mut body, mut reader) = reading?;
         let line = next_line(&mut body, &mut reader).await;
-        let goes_on = matches!(line, Ok(Some(_)));
-        Some(((index, line), goes_on.then_some((body, reader))))
+        let has_more = matches!(line, Ok(Some(_)));
+        Some(((index, line), has_more.then_some((body, reader))))
     })
 }
 
-async fn next_line(body: &mut Relay, reader: &mut LineReader) -> Result<Option<Bytes>, String> {
+async fn next_line(body: &mut UpstreamBody, reader: &mut LineReader) -> Result<Option<Bytes>, String> {
     loop {
         if let Some(line) = reader.next_line()? {
             return Ok(Some(line));
         }
         match http_body_util::BodyExt::frame(body).await {
             Some(frame) => reader.push(frame.map_err(|error| error.to_string())?.into_data().unwrap_or_default()),
-            None if reader.is_within_line() => return Err("it ended in the middle of an event".into()),
+            None if reader.has_partial_line() => return Err("it ended in the middle of an event".into()),
             None => return Ok(None),
         }
     }
@@ -129,7 +130,7 @@ impl Watch {
                 None => self.gather().await,
                 Some(End::Clean) => return Ok(None),
                 Some(End::Broken(status)) => return Err(status),
-                Some(End::Announced(status)) => {
+                Some(End::WithError(status)) => {
                     self.end = Some(End::Clean);
                     return Ok(Some(merge::error_event(&status)));
                 }
@@ -140,7 +141,7 @@ impl Watch {
     /// Waits for one line, and takes those with it that have already come.
     async fn gather(&mut self) {
         let deadline = self.deadline;
-        let last_call = async {
+        let timer = async {
             match deadline {
                 Some(deadline) => tokio::time::sleep_until(deadline).await,
                 None => pending().await,
@@ -149,7 +150,7 @@ impl Watch {
         tokio::select! {
             biased;
             end = &mut self.interruption => self.end = Some(end),
-            () = last_call => self.end = Some(End::Clean),
+            () = timer => self.end = Some(End::Clean),
             line = self.lines.next(), if !self.endpoints.is_empty() => self.add(line),
         }
         while self.end.is_none()
@@ -167,15 +168,15 @@ impl Watch {
         let outcome = match line {
             Ok(Some(line)) => self.add_event(index, &line),
             Ok(None) => {
-                self.deadline.get_or_insert(Instant::now() + LAST_CALL);
+                self.deadline.get_or_insert(Instant::now() + END_GRACE_PERIOD);
                 Ok(None)
             }
             Err(cause) => Err(cause),
         };
         self.end = match outcome {
-            Ok(last_event) => last_event.map(End::Announced),
+            Ok(last_event) => last_event.map(End::WithError),
             Err(cause) => {
-                let status = self.endpoints[index].fault(cause);
+                let status = self.endpoints[index].protocol_error(cause);
                 self.endpoints[index].report_broken_response(&status);
                 Some(End::Broken(status))
             }
@@ -190,7 +191,7 @@ impl Watch {
         {
             return Ok(Some(Status::expired("a consumer has migrated to another shard, so list again")));
         }
-        Ok(self.merger.add(index, event)?.map(|status| self.endpoints[index].says(status)))
+        Ok(self.merger.add(index, event)?.map(|status| self.endpoints[index].relayed_status(status)))
     }
 
     /// The old shard of a migrated workspace deletes objects that live on. The catalog may not know of the migration
