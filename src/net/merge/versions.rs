@@ -1,6 +1,6 @@
-//! A merged resource version. It carries each endpoint's own, so any replica can go on from it.
+//! Merged resource versions and continue tokens. They encode each endpoint's own, so any replica can resume from them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
@@ -61,13 +61,40 @@ pub fn is_merged(text: &str) -> bool {
     text.starts_with(PREFIX)
 }
 
-pub(super) fn encode(value: &impl Serialize) -> String {
+fn encode(value: &impl Serialize) -> String {
     format!("{PREFIX}{}", URL_SAFE_NO_PAD.encode(json::to_vec(value)))
 }
 
-pub(super) fn decode<T: DeserializeOwned>(text: &str) -> Option<T> {
+fn decode<T: DeserializeOwned>(text: &str) -> Option<T> {
     let json = URL_SAFE_NO_PAD.decode(text.strip_prefix(PREFIX)?).ok()?;
     serde_json::from_slice(&json).ok()
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Continuation {
+    /// As the first page fixed them.
+    pub versions: Versions,
+    /// The endpoints that have objects left, in order.
+    pub unread: VecDeque<EndpointId>,
+    /// The first of those's own token, if it has been read in part.
+    pub token: Option<String>,
+}
+
+impl Continuation {
+    /// `None` unless `text` continues a list of exactly these endpoints.
+    pub fn parse(text: &str, endpoints: &[EndpointId]) -> Option<Self> {
+        let continuation: Self = decode(text)?;
+        let unread = &continuation.unread;
+        let is_valid = (1..=endpoints.len()).contains(&unread.len())
+            && unread.iter().all(|endpoint| endpoints.contains(endpoint))
+            && continuation.versions.covers_exactly(endpoints);
+        is_valid.then_some(continuation)
+    }
+
+    /// `None` if nothing is left.
+    pub fn encode(&self) -> Option<String> {
+        (!self.unread.is_empty()).then(|| encode(self))
+    }
 }
 
 #[cfg(test)]

@@ -8,7 +8,7 @@ use std::time::Duration;
 use http::uri::Authority;
 
 use super::error::Error;
-use super::outbound::Outbound;
+use super::request::Outbound;
 use crate::model::services::{Replica, ServiceDirectory};
 use crate::model::target::Target;
 use crate::net::tls::client::Trust;

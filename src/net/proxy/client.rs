@@ -6,9 +6,8 @@ use http::header::{ACCEPT, IF_NONE_MATCH, USER_AGENT};
 use http::{HeaderMap, HeaderValue, Method, Response};
 use http_body_util::BodyExt;
 
-use super::body::RequestBody;
 use super::error::Error;
-use super::outbound::Outbound;
+use super::request::{Outbound, RequestBody};
 use super::send::Proxy;
 use crate::model::target::Target;
 use crate::net::fetch::{BufferedResponse, Failure, Fetch};

@@ -15,9 +15,8 @@ use hyper_util::rt::TokioIo;
 use parking_lot::Mutex;
 use tokio::io::{AsyncRead, AsyncWrite};
 
-use super::body::BodyReader;
 use super::error::{Error, SendError};
-use super::outbound::Outbound;
+use super::request::{BodyReader, Outbound};
 
 const MAX_IDLE: usize = 256;
 

@@ -3,7 +3,8 @@
 use std::future::poll_fn;
 use std::pin::Pin;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Context, Poll, Waker, ready};
 use std::time::{Duration, Instant};
 
@@ -19,9 +20,8 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::balancer::Candidate;
-use super::body::BodyReader;
 use super::error::{Error, SendError};
-use super::outbound::Outbound;
+use super::request::{BodyReader, Outbound};
 
 /// The most that is buffered for one stalled reader.
 const STREAM_WINDOW: u32 = 1 << 20;

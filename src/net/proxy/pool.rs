@@ -1,20 +1,28 @@
-//! Connections to upstreams: kept for reuse, and as many as their stream limits make necessary.
+//! Opens connections to upstreams and keeps them for reuse, as many as their stream limits require.
 
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::io;
+use std::pin::Pin;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Weak};
+use std::task::{Context, Poll};
 use std::time::Duration;
 
+use bytes::Bytes;
 use foldhash::HashMap;
 use http::Response;
+use http_body::{Body, Frame, SizeHint};
 use parking_lot::Mutex;
+use rustls::pki_types::ServerName;
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::TcpStream;
+use tokio_rustls::TlsConnector;
 
 use super::balancer::{Candidate, Protocol};
-use super::dial::{Dialled, dial};
 use super::error::{Error, SendError};
-use super::http1::{Http1Connection, IdleConnections};
-use super::http2::{Http2Connection, Stream};
-use super::outbound::Outbound;
-use super::relay::UpstreamBody;
+use super::http1::{Http1Body, Http1Connection, IdleConnections};
+use super::http2::{Http2Body, Http2Connection, Stream};
+use super::request::Outbound;
 use crate::model::target::Target;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
@@ -167,5 +175,85 @@ async fn close_idle_connections(pool: Weak<Pool>) {
             host.close_idle();
             !host.is_unused()
         });
+    }
+}
+
+enum Dialled {
+    Http1(Http1Connection),
+    Http2(Arc<Http2Connection>),
+}
+
+async fn dial(candidate: &Candidate, target: &Target) -> Result<Dialled, Error> {
+    let socket = connect(candidate, target).await.map_err(Error::Connect)?;
+    if !candidate.tls {
+        return start_http(socket, candidate.protocol == Protocol::Http2).await;
+    }
+    let tls = candidate.trust.current();
+    let name = tls.cluster.server_name(target.host()).to_owned();
+    let name = ServerName::try_from(name).map_err(|error| Error::Tls(io::Error::other(error)))?;
+    let config = tls.get(candidate.identified, candidate.protocol == Protocol::Negotiated);
+    let socket = TlsConnector::from(config).connect(name, socket).await.map_err(Error::Tls)?;
+    let (_, session) = socket.get_ref();
+    let is_http2 = session.alpn_protocol() == Some(b"h2");
+    start_http(socket, is_http2).await
+}
+
+async fn connect(candidate: &Candidate, target: &Target) -> io::Result<TcpStream> {
+    let socket = match (candidate.address, &candidate.trust.current().cluster.proxy) {
+        (Some(address), _) => TcpStream::connect(address).await?,
+        (None, Some(proxy)) => proxy.connect(target.to_string().parse().map_err(io::Error::other)?).await?,
+        (None, None) => TcpStream::connect((target.host(), target.port())).await?,
+    };
+    socket.set_nodelay(true)?;
+    enable_keepalive(&socket)?;
+    Ok(socket)
+}
+
+async fn start_http(
+    socket: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
+    is_http2: bool,
+) -> Result<Dialled, Error> {
+    if is_http2 {
+        Http2Connection::start(socket).await.map(Dialled::Http2)
+    } else {
+        Http1Connection::start(socket).await.map(Dialled::Http1)
+    }
+}
+
+/// Dropping it before its end cancels the request upstream.
+pub enum UpstreamBody {
+    Http1(Http1Body),
+    Http2(Http2Body),
+}
+
+impl UpstreamBody {
+    pub fn has_own_connection(&self) -> bool {
+        matches!(self, Self::Http1(_))
+    }
+}
+
+impl Body for UpstreamBody {
+    type Data = Bytes;
+    type Error = Error;
+
+    fn poll_frame(self: Pin<&mut Self>, context: &mut Context) -> Poll<Option<Result<Frame<Bytes>, Error>>> {
+        match self.get_mut() {
+            Self::Http1(body) => Pin::new(body).poll_frame(context),
+            Self::Http2(body) => Pin::new(body).poll_frame(context),
+        }
+    }
+
+    fn is_end_stream(&self) -> bool {
+        match self {
+            Self::Http1(body) => body.is_end_stream(),
+            Self::Http2(body) => body.is_end_stream(),
+        }
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        match self {
+            Self::Http1(body) => body.size_hint(),
+            Self::Http2(body) => body.size_hint(),
+        }
     }
 }

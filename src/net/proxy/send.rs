@@ -9,9 +9,8 @@ use prometheus_client::metrics::counter::Counter;
 
 use super::balancer::{Balancer, Candidate};
 use super::error::{Error, SendError};
-use super::outbound::Outbound;
-use super::pool::{FailedAttempt, Pool, Reuse};
-use super::relay::UpstreamBody;
+use super::pool::{FailedAttempt, Pool, Reuse, UpstreamBody};
+use super::request::Outbound;
 use crate::model::target::Target;
 
 /// How often one replica may turn a request away. A busy connection's GOAWAY hits every request that is on its way.

@@ -1,7 +1,6 @@
 //! TLS on both sides, from files that may change.
 
 pub mod client;
-pub mod forward_proxy;
 pub mod self_signed;
 pub mod server;
 

@@ -1,9 +1,6 @@
 //! The operators' port: metrics and the status API, kept off the tenants' port.
 
-mod exports;
-mod paging;
 mod prometheus;
-mod respond;
 mod status_api;
 mod status_types;
 
@@ -19,11 +16,11 @@ use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
 use tokio::net::TcpListener;
 
-use self::respond::PrettyJson;
+use self::status_api::PrettyJson;
 use crate::model::status::Status;
 use crate::serve::handler::Shared;
 use crate::serve::listener;
-use crate::serve::middleware::health;
+use crate::serve::middleware::pages;
 
 /// With hyper, and not `axum::serve`, for the timer that ends a connection whose headers never come.
 pub async fn serve(listener: TcpListener, shared: Arc<Shared>) {
@@ -41,7 +38,7 @@ fn router() -> Router<Arc<Shared>> {
     status_api
         .route("/openapi.json", get(move || async { PrettyJson(document) }))
         .route("/metrics", get(prometheus::metrics))
-        .merge(health::router())
+        .merge(pages::health_router())
         .fallback(not_found)
         .layer(map_request(require_read))
 }

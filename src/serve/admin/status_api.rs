@@ -6,26 +6,27 @@ use std::sync::Arc;
 
 use axum::extract::rejection::{PathRejection, QueryRejection};
 use axum::extract::{Path, Query, State};
+use axum::response::{IntoResponse, Response};
 use http::HeaderMap;
-use http::header::AUTHORIZATION;
-use serde::Deserialize;
+use http::header::{AUTHORIZATION, CONTENT_TYPE};
+use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, OpenApi};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-use super::respond::{PrettyJson, blocking};
 use super::status_types::{
-    Api, ExportReference, Feed, Overview, Problem, Replica, WorkspaceDetail, WorkspacePage, WorkspaceSummary,
+    Api, Export, ExportPage, ExportReference, Feed, Overview, Problem, Replica, Schema, WorkspaceDetail, WorkspacePage,
+    WorkspaceSummary,
 };
-use super::{exports, paging};
 use crate::catalog::routing::ExportId;
-use crate::catalog::{Explanation, Workspace};
+use crate::catalog::{Catalog, Explanation, PublishedExport, Workspace};
 use crate::documents::{Kind, kinds};
 use crate::model::path::ExportName;
 use crate::model::status::{Status, StatusBody};
 use crate::serve::handler::Shared;
 use crate::sources::health::FeedReport;
 use crate::sources::{Inspection, ResourceName, Scope, Source};
+use crate::util::text;
 
 #[derive(OpenApi)]
 #[openapi(info(title = "specgate status API", description = "Served on --admin-listen."))]
@@ -36,7 +37,7 @@ pub fn router() -> OpenApiRouter<Arc<Shared>> {
         .routes(routes!(status))
         .routes(routes!(workspaces))
         .routes(routes!(workspace))
-        .routes(routes!(exports::exports))
+        .routes(routes!(exports))
 }
 
 /// The state of the source.
@@ -86,7 +87,7 @@ async fn workspaces(
     query: Result<Query<WorkspacesQuery>, QueryRejection>,
 ) -> Result<PrettyJson<WorkspacePage>, Status> {
     let Query(query) = query.map_err(|rejection| Status::bad_request(rejection.body_text()))?;
-    let size = paging::page_size(query.limit.as_deref())?;
+    let size = page_size(query.limit.as_deref())?;
     let after = query.r#continue.unwrap_or_default();
     blocking(move || {
         let source = shared.loaded_source()?;
@@ -94,7 +95,7 @@ async fn workspaces(
             Some(export) => consumers(source, export, &after, size + 1)?,
             None => source.workspaces(&after, size + 1),
         };
-        let next = paging::cut(&mut found, size, |last| last.path.to_string());
+        let next = truncate_page(&mut found, size, |last| last.path.to_string());
         Ok(WorkspacePage { items: found.iter().map(|workspace| workspace.as_ref().into()).collect(), r#continue: next })
     })
     .await
@@ -195,4 +196,105 @@ fn reference_to(export: &ExportId, source: &dyn Source) -> ExportReference {
         Some(published) => published.as_ref().into(),
         None => ExportReference { workspace: export.workspace.to_string(), name: export.name.to_string() },
     }
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+#[serde(deny_unknown_fields)]
+struct ExportsQuery {
+    /// The size of a page; 100 by default.
+    #[param(value_type = Option<usize>, minimum = 1, maximum = 1000)]
+    limit: Option<String>,
+    /// From the previous page.
+    r#continue: Option<String>,
+}
+
+/// The exports, with their endpoints and schema revisions.
+///
+/// On demand, and in front of plain clusters, there are none.
+#[utoipa::path(
+    get,
+    path = "/exports",
+    params(ExportsQuery),
+    responses(
+        (status = 200, description = "One page.", body = ExportPage),
+        (status = 400, description = "A parameter is invalid.", body = StatusBody),
+        (status = 503, description = "The source is still loading.", body = StatusBody),
+    ),
+)]
+async fn exports(
+    State(shared): State<Arc<Shared>>,
+    query: Result<Query<ExportsQuery>, QueryRejection>,
+) -> Result<PrettyJson<ExportPage>, Status> {
+    let Query(query) = query.map_err(|rejection| Status::bad_request(rejection.body_text()))?;
+    let size = page_size(query.limit.as_deref())?;
+    let after = query.r#continue.as_deref().map(parse_token);
+    blocking(move || {
+        let Some(store) = shared.loaded_source()?.store() else { return Ok(ExportPage::default()) };
+        let catalog = store.catalog();
+        let mut found = catalog.exports.page(after.as_ref(), size + 1);
+        let next = truncate_page(&mut found, size, |last| format!("{}/{}", last.id.workspace, last.id.name));
+        Ok(ExportPage {
+            items: found.iter().map(|export| describe_export(export, catalog)).collect(),
+            r#continue: next,
+        })
+    })
+    .await
+}
+
+fn parse_token(token: &str) -> ExportId {
+    let (workspace, name) = token.split_once('/').unwrap_or((token, ""));
+    ExportId { workspace: workspace.into(), name: name.into() }
+}
+
+fn describe_export(export: &PublishedExport, catalog: &Catalog) -> Export {
+    let mut problems = export.gaps(&catalog.exports);
+    let endpoints = catalog.endpoint_sets.get(&export.id);
+    problems.extend(endpoints.gap.iter().map(ToString::to_string));
+    Export {
+        export: export.into(),
+        address: format!("/services/apiexport/{}/{}", export.cluster, export.id.name),
+        endpoints: endpoints.urls.iter().map(ToString::to_string).collect(),
+        schemas: export.revisions.iter().map(Schema::from).collect(),
+        consumers: catalog.exports.consumer_count(&export.id),
+        problems,
+    }
+}
+
+const DEFAULT_PAGE_SIZE: usize = 100;
+const MAX_PAGE_SIZE: usize = 1000;
+
+fn page_size(limit: Option<&str>) -> Result<usize, Status> {
+    match limit.map(str::parse) {
+        None => Ok(DEFAULT_PAGE_SIZE),
+        Some(Ok(limit @ 1..=MAX_PAGE_SIZE)) => Ok(limit),
+        Some(_) => Err(Status::bad_request(format!("limit must be a number from 1 to {MAX_PAGE_SIZE}"))),
+    }
+}
+
+/// `found` has one more than a page if the list goes on. Returns the `continue` token for that.
+fn truncate_page<T>(found: &mut Vec<T>, size: usize, token: impl FnOnce(&T) -> String) -> Option<String> {
+    let has_more = found.len() > size;
+    found.truncate(size);
+    if has_more { found.last().map(token) } else { None }
+}
+
+/// Indented, since people read it with curl.
+pub struct PrettyJson<T>(pub T);
+
+impl<T: Serialize> IntoResponse for PrettyJson<T> {
+    fn into_response(self) -> Response {
+        match serde_json::to_string_pretty(&self.0) {
+            Ok(json) => ([(CONTENT_TYPE, "application/json")], text::printable(&json) + "\n").into_response(),
+            Err(error) => IntoResponse::into_response(Status::internal(error.to_string())),
+        }
+    }
+}
+
+/// Off the async threads: a page of a million workspaces takes a while, and an explanation waits for the store.
+async fn blocking<T: Send + 'static>(
+    answer: impl FnOnce() -> Result<T, Status> + Send + 'static,
+) -> Result<PrettyJson<T>, Status> {
+    let answered = tokio::task::spawn_blocking(answer).await.map_err(|error| Status::internal(error.to_string()))?;
+    answered.map(PrettyJson)
 }

@@ -1,13 +1,17 @@
 //! Who a caller is, and whether they may see a workspace.
 
 mod caller;
-mod decisions;
 mod token_file;
 
-pub use self::caller::{Caller, Peer};
-pub use self::decisions::AccessCache;
-pub use self::token_file::Tokens;
+use std::time::Duration;
 
+use foldhash::fast::RandomState;
+use moka::future::Cache;
+
+pub use self::caller::{Caller, Peer};
+pub use self::token_file::Tokens;
+use crate::model::digest::Digest;
+use crate::model::status::Status;
 use crate::util::reload::Reloading;
 
 pub enum Policy {
@@ -15,4 +19,52 @@ pub enum Policy {
     TokenFile(Reloading<Tokens>),
     /// The upstream decides.
     Delegate(AccessCache),
+}
+
+const ALLOW_TTL: Duration = Duration::from_secs(10);
+const DENY_TTL: Duration = Duration::from_secs(1);
+
+/// Two caches, so that a flood of bad tokens pushes out no good one.
+pub struct AccessCache {
+    allowed: Cache<Digest, (), RandomState>,
+    refused: Cache<Digest, Status, RandomState>,
+}
+
+impl Default for AccessCache {
+    fn default() -> Self {
+        Self {
+            allowed: Cache::builder()
+                .max_capacity(100_000)
+                .time_to_live(ALLOW_TTL)
+                .build_with_hasher(RandomState::default()),
+            refused: Cache::builder()
+                .max_capacity(2_000)
+                .time_to_live(DENY_TTL)
+                .build_with_hasher(RandomState::default()),
+        }
+    }
+}
+
+impl AccessCache {
+    /// Runs `ask` unless the answer for `caller` is known. A failure to ask is a refusal that is not remembered.
+    pub async fn decide<F: Future<Output = Result<(), Status>>>(
+        &self,
+        caller: Digest,
+        ask: impl FnOnce() -> F,
+    ) -> Result<(), Status> {
+        if self.allowed.contains_key(&caller) {
+            return Ok(());
+        }
+        Box::pin(async {
+            if let Some(refusal) = self.refused.get(&caller).await {
+                return Err(refusal);
+            }
+            let Err(refusal) = self.allowed.try_get_with(caller, ask()).await else { return Ok(()) };
+            if refusal.is_denial() {
+                self.refused.insert(caller, Status::clone(&refusal)).await;
+            }
+            Err(Status::clone(&refusal))
+        })
+        .await
+    }
 }

@@ -7,7 +7,7 @@ use futures_util::stream::FuturesUnordered;
 use http::StatusCode;
 
 use super::as_caller::AsCaller;
-use super::exchange::RequestContext;
+use super::context::RequestContext;
 use crate::model::path::WILDCARD;
 use crate::model::status::Status;
 use crate::net::fetch::{self, Failure};

@@ -5,7 +5,7 @@ use std::time::Duration;
 use http::header::VIA;
 use http::{HeaderName, HeaderValue};
 
-use super::exchange::RequestContext;
+use super::context::RequestContext;
 use crate::model::status::Status;
 use crate::net::fetch::{BufferedResponse, Failure, Fetch};
 use crate::net::proxy::UpstreamClient;

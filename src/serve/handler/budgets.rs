@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::util::budget::{Budget, Owner};
+use crate::util::budget::{Budget, Owner, Share};
 use crate::util::weak_map::WeakMap;
 
 const LARGE_COPIES: usize = 192 << 20;
@@ -51,4 +51,10 @@ impl UpstreamBudgets {
     pub(super) fn checked_requests_of(&self, workspace: Owner) -> Arc<Budget> {
         self.checked_by_workspace.get_or_insert_with(workspace, || Budget::new(self.max_checked_per_workspace))
     }
+}
+
+pub struct UpstreamPermit {
+    pub _global: Share,
+    /// A plain cluster is one workspace for all of its users, and a virtual workspace may be for all tenants.
+    pub _workspace: Option<Share>,
 }

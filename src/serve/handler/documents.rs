@@ -10,10 +10,9 @@ use http::{HeaderMap, HeaderValue, Method, Response, StatusCode};
 use super::access;
 use super::address::Address;
 use super::body::ResponseBody;
-use super::exchange::RequestContext;
+use super::context::RequestContext;
 use super::negotiate::{self, Offer};
-use super::query;
-use super::route::RequestedDocument;
+use super::route::{self, RequestedDocument};
 use crate::documents::{self, Document, Encoding, Format, Missing, Requester};
 use crate::model::api_set::ApiSet;
 use crate::model::digest::Digest;
@@ -83,7 +82,7 @@ pub async fn serve(
     }
     let mut response = Response::new(ResponseBody::default());
     *response.headers_mut() = cache_headers(caching, access::is_public(context, scope), offer, &etag);
-    for warning in query::warnings(context.address, document) {
+    for warning in route::query_warnings(context.address, document) {
         headers::warn(response.headers_mut(), &warning);
     }
     if negotiate::lists_etag(asked, IF_NONE_MATCH, &etag) {

@@ -6,15 +6,14 @@ use hyper::body::Incoming;
 
 use super::as_caller::AsCaller;
 use super::body::ResponseBody;
-use super::exchange::RequestContext;
+use super::context::RequestContext;
 use super::request_info::RequestInfo;
 use super::route::RequestedDocument;
 use super::{documents, forward};
 use crate::catalog::Workspace;
 use crate::documents::Document;
 use crate::model::status::Status;
-use crate::net::fetch;
-use crate::net::headers;
+use crate::net::{fetch, headers};
 use crate::serve::auth::Policy;
 use crate::sources::{ReadFailure, Scope};
 

@@ -4,7 +4,7 @@ use http::{Response, StatusCode};
 use hyper::body::Incoming;
 
 use super::body::ResponseBody;
-use super::exchange::RequestContext;
+use super::context::RequestContext;
 use super::request_info::RequestInfo;
 use super::send::{SendFailure, send};
 use super::{access, wildcard};

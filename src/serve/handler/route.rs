@@ -1,11 +1,13 @@
-//! What a request asks for.
+//! Decides what a request asks for: a document with its query parameters, or something to proxy.
 
+use std::borrow::Cow;
+
+use clap::ValueEnum;
 use http::Method;
 
 use super::address::Address;
-use super::query;
 use super::request_info::RequestInfo;
-use crate::documents::{Document, Filter, KindName};
+use crate::documents::{BundleOptions, Document, Filter, KindName};
 
 pub enum Route<'a> {
     Document(RequestedDocument),
@@ -59,11 +61,11 @@ fn document(address: &Address) -> Option<RequestedDocument> {
         ("openapi", Some("v2"), None) => Document::V2,
         ("openapi", Some("v3"), None) => Document::V3Index,
         ("openapi", Some("v3"), Some(key)) => Document::V3(key.into()),
-        ("openapi", Some("bundle"), None) => match query::bundle_options(address) {
+        ("openapi", Some("bundle"), None) => match bundle_options(address) {
             Ok(options) => Document::Bundle(options),
             Err(cause) => return Some(Err(BadQuery { route: "bundle", cause })),
         },
-        ("openapi", Some("crds"), None) => match query::filter(address) {
+        ("openapi", Some("crds"), None) => match filter(address) {
             Ok(filter) => Document::Crds(filter),
             Err(cause) => return Some(Err(BadQuery { route: "crds", cause })),
         },
@@ -90,4 +92,79 @@ fn kind_name(file: &str) -> KindName {
     // kubeconform takes all of `apiVersion: v1` for the group.
     let group = if group == "core" || group == version { "" } else { group };
     KindName { group: group.into(), version: version.into(), kind: kind.to_lowercase() }
+}
+
+const BUNDLE_PARAMETERS: [&str; 8] = ["group", "kind", "version", "names", "patch", "title", "server", "format"];
+const FILTER_PARAMETERS: &[&str] = &["group", "kind", "version"];
+/// client-go adds it to every request.
+const TIMEOUT: &str = "timeout";
+/// A proxy in front refuses an answer whose headers are large.
+const MAX_WARNINGS: usize = 5;
+const MAX_QUOTE_LEN: usize = 60;
+
+pub fn filter(address: &Address) -> Result<Filter, String> {
+    let mut filter = Filter::default();
+    for (name, value) in address.parameters() {
+        let values = value.split(',').map(str::to_owned);
+        match name.as_ref() {
+            "group" => filter.groups.extend(values),
+            "kind" => filter.kinds.extend(values),
+            "version" => filter.versions.extend(values),
+            // A misspelt group or kind would select everything. Other parameters only get a warning.
+            _ if ["group", "kind"].iter().any(|known| is_near(known, &name)) => {
+                return Err(format!("unknown parameter {name:?}; the filters are: {}", FILTER_PARAMETERS.join(", ")));
+            }
+            _ => {}
+        }
+    }
+    Ok(filter)
+}
+
+pub fn bundle_options(address: &Address) -> Result<Box<BundleOptions>, String> {
+    let mut options = BundleOptions { filter: filter(address)?, ..BundleOptions::default() };
+    for (name, value) in address.parameters() {
+        match name.as_ref() {
+            "patch" => options.style.patch = one_of("patch type", &value)?,
+            "names" => options.style.naming = one_of("style of names", &value)?,
+            "title" => options.title = Some(value.parse()?),
+            "server" => options.server = Some(value.parse()?),
+            "format" if value != "json" && value != "yaml" => {
+                return Err(format!("unknown format {value:?}; there are: json, yaml"));
+            }
+            _ => {}
+        }
+    }
+    Ok(options.into())
+}
+
+fn one_of<T: ValueEnum>(noun: &str, value: &str) -> Result<T, String> {
+    T::from_str(value, true).map_err(|_| {
+        let known = T::value_variants().iter().filter_map(T::to_possible_value);
+        let known: Vec<String> = known.map(|value| value.get_name().to_owned()).collect();
+        format!("unknown {noun} {value:?}; there are: {}", known.join(", "))
+    })
+}
+
+/// One for each parameter that is ignored. Kubernetes' own documents ignore them in silence, as Kubernetes does.
+pub fn query_warnings(address: &Address, document: &Document) -> Vec<String> {
+    let known = match document {
+        Document::Bundle(_) => &BUNDLE_PARAMETERS[..],
+        Document::Crds(_) => FILTER_PARAMETERS,
+        _ if document.is_standard() => return Vec::new(),
+        _ => &[],
+    };
+    let warning = |name: Cow<str>| {
+        let hint = match known.iter().find(|known| is_near(known, &name)) {
+            Some(nearest) => format!("did you mean {nearest}?"),
+            None if known.is_empty() => "this document takes none".to_owned(),
+            None => format!("there are: {}", known.join(", ")),
+        };
+        format!("the unknown parameter {} is ignored; {hint}", String::from_iter(name.chars().take(MAX_QUOTE_LEN)))
+    };
+    let names = address.parameters().map(|(name, _)| name);
+    names.filter(|name| name != TIMEOUT && !known.contains(&name.as_ref())).take(MAX_WARNINGS).map(warning).collect()
+}
+
+fn is_near(known: &str, given: &str) -> bool {
+    given.len().abs_diff(known.len()) < 4 && strsim::osa_distance(known, &given.to_lowercase()) < 2
 }

@@ -1,23 +1,26 @@
-//! Sends a request to one destination: what happens to it and to its response on the way.
+//! Sends a request to one destination: takes a permit, rewrites the request, and passes the response back.
 
 use std::time::Duration;
 
-use http::header::{CONTENT_LENGTH, LOCATION, TRAILER, UPGRADE};
-use http::{HeaderValue, Response, StatusCode, Version};
+use http::header::{CONTENT_LENGTH, EXPECT, HOST, LOCATION, TRAILER, UPGRADE};
+use http::uri::PathAndQuery;
+use http::{HeaderMap, HeaderValue, Response, StatusCode, Version};
 use http_body::Body as _;
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
 
+use super::address::Address;
 use super::body::{ProxiedBody, ResponseBody, ResponsePermit};
-use super::exchange::RequestContext;
-use super::place::acquire_permit;
+use super::budgets::UpstreamPermit;
+use super::context::RequestContext;
 use super::request_info::RequestInfo;
-use super::{outgoing, streams};
+use super::{access, streams};
 use crate::catalog::EndpointWatch;
 use crate::model::status::Status;
+use crate::model::target::Target;
 use crate::net::headers;
 use crate::net::proxy::{self, Outbound, RequestBody, SMALL_BODY_BYTES, SendError, UpstreamBody};
-use crate::sources::{Destination, Scope};
+use crate::sources::{Addressing, Destination, Scope};
 use crate::util::budget::Owner;
 
 /// Why a request has no answer from upstream.
@@ -59,15 +62,15 @@ pub async fn send(
         return Err(streams::connection_limit_reached().into());
     }
     let permit = acquire_permit(context, scope).await?;
-    let timeout = outgoing::timeout(context, info);
-    let path = outgoing::path(destination, scope.cluster(), context.address);
+    let timeout = upstream_timeout(context, info);
+    let path = upstream_path(destination, scope.cluster(), context.address);
 
     let outbound = Outbound {
         target: &destination.target,
         trust: destination.trust,
         method: context.head.method.clone(),
-        path: outgoing::with_query(path, context.address.query)?,
-        headers: outgoing::headers(context, upgrade.clone()),
+        path: with_query(path, context.address.query)?,
+        headers: upstream_headers(context, upgrade.clone()),
         body: replayable_body(body, limit, context, scope),
         identified: context.caller.is_verified(),
         upgrade: upgrade.is_some(),
@@ -83,7 +86,7 @@ pub async fn send(
     let response = response.and_then(|response| for_downstream(response, upgrade).map_err(SendError::sent));
     let mut response = response.map_err(failure)?;
     if let Some(location) = response.headers_mut().get_mut(LOCATION)
-        && let Some(public) = outgoing::public_location(location, destination, scope.cluster(), context)
+        && let Some(public) = public_location(location, destination, scope.cluster(), context)
     {
         *location = public;
     }
@@ -164,4 +167,114 @@ fn for_downstream(
     }
     *response.version_mut() = Version::default();
     Ok(response)
+}
+
+const QUEUE_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// Only a busy workspace's callers are checked first, so most requests cost the upstream nothing more.
+pub async fn acquire_permit(context: &RequestContext<'_>, scope: &Scope<'_>) -> Result<UpstreamPermit, Status> {
+    let budgets = &context.shared.budgets;
+    let owner = context.owner_in(if scope.name.is_empty() { context.address.virtual_root() } else { scope.tenant() });
+    let mut unchecked = budgets.unchecked_requests.share(owner);
+    if unchecked.try_hold(1) {
+        return Ok(UpstreamPermit { _global: unchecked, _workspace: None });
+    }
+    let wait = async {
+        if access::authorize(context, scope).await.is_err() {
+            unchecked.hold(1).await;
+            return UpstreamPermit { _global: unchecked, _workspace: None };
+        }
+        let mut in_workspace = budgets.checked_requests_of(owner).share(context.caller_in(scope));
+        in_workspace.hold(1).await;
+        let mut global = budgets.checked_requests.share(owner);
+        global.hold(1).await;
+        UpstreamPermit { _global: global, _workspace: Some(in_workspace) }
+    };
+    Box::pin(tokio::time::timeout(QUEUE_TIMEOUT, wait)).await.map_err(|_| {
+        let message = "you, or this workspace's callers together, have too many requests waiting for the upstream";
+        Status::new(StatusCode::TOO_MANY_REQUESTS, message).retry_soon()
+    })
+}
+
+/// An upstream that honours the client's `?timeout=` gets this long to say so itself.
+const TIMEOUT_MARGIN: Duration = Duration::from_secs(2);
+
+pub fn upstream_timeout(context: &RequestContext, info: RequestInfo) -> Duration {
+    let longest = context.shared.config.upstream_timeout;
+    info.timeout.map_or(longest, |asked| longest.min(asked.saturating_add(TIMEOUT_MARGIN)))
+}
+
+pub fn upstream_path(destination: &Destination, cluster: &str, address: &Address) -> String {
+    let mut path = workspace_path(destination, cluster, address);
+    path.push_str(address.raw_rest);
+    if path.is_empty() {
+        path.push('/');
+    }
+    path
+}
+
+/// Where the destination has the request's workspace.
+fn workspace_path(destination: &Destination, cluster: &str, address: &Address) -> String {
+    const TYPICAL_LEN: usize = 256;
+    let mut path = String::with_capacity(TYPICAL_LEN);
+    path.push_str(&destination.target.prefix);
+    match destination.addressing {
+        Addressing::AsItCame => path.push_str(address.raw_workspace),
+        Addressing::ByClusterName => path.extend(["/clusters/", cluster]),
+        Addressing::Dropped => {}
+    }
+    path
+}
+
+/// The same place as an upstream's `Location`, at specgate. `None` if it is relative or on another server.
+pub fn public_location(
+    location: &HeaderValue,
+    destination: &Destination,
+    cluster: &str,
+    context: &RequestContext,
+) -> Option<HeaderValue> {
+    fn below<'a>(url: &'a str, base: &str) -> Option<&'a str> {
+        url.strip_prefix(base).filter(|rest| rest.is_empty() || rest.starts_with(['/', '?', '#']))
+    }
+    let (location, target) = (location.to_str().ok()?, &destination.target);
+    let origin = Target { prefix: String::new(), ..Target::clone(target) }.to_string();
+    let is_path = location.starts_with('/') && !has_host(location);
+    let path = below(location, &origin).or(is_path.then_some(location))?;
+    let below_prefix = below(path, &target.prefix).unwrap_or(path);
+    let names_its_workspace = !matches!(destination.addressing, Addressing::Dropped)
+        && ["/clusters/", "/services/"].iter().any(|start| below_prefix.starts_with(start));
+    let (workspace, rest) = match below(path, &workspace_path(destination, cluster, context.address)) {
+        Some(rest) => (context.address.raw_workspace, rest),
+        None if names_its_workspace => ("", below_prefix),
+        // kcp's own redirects leave the workspace out.
+        None => (context.address.raw_workspace, below_prefix),
+    };
+    let public = [&context.shared.config.path_prefix, workspace, rest].concat();
+    let public = if public.starts_with('/') { public } else { format!("/{public}") };
+    HeaderValue::try_from(&public).ok().filter(|_| !has_host(&public))
+}
+
+/// As a browser reads it.
+fn has_host(reference: &str) -> bool {
+    reference.starts_with("//") || reference.starts_with("/\\")
+}
+
+pub fn with_query(mut path: String, query: Option<&str>) -> Result<PathAndQuery, Status> {
+    if let Some(query) = query {
+        path.extend(["?", query]);
+    }
+    path.try_into().map_err(|_| Status::new(StatusCode::URI_TOO_LONG, "the URL is too long to send on"))
+}
+
+pub fn upstream_headers(context: &RequestContext, upgrade: Option<HeaderValue>) -> HeaderMap {
+    let mut forwarded = context.head.headers.clone();
+    let authority = || HeaderValue::from_str(context.head.uri.authority()?.as_str()).ok();
+    let host = forwarded.remove(HOST).or_else(authority);
+    // The client is told to continue when its body is first read.
+    forwarded.remove(EXPECT);
+    // First, so that `Connection` cannot name, and so remove, what is added next.
+    headers::remove_hop_by_hop(&mut forwarded, upgrade);
+    context.peer.hop.record(&mut forwarded, host);
+    context.caller.set_remote_headers(&mut forwarded);
+    forwarded
 }

@@ -18,20 +18,23 @@ use hyper::body::Incoming;
 use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
 use hyper_util::server::conn::auto::Builder;
+use ipnet::IpNet;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsAcceptor;
+use tokio_util::sync::CancellationToken;
 use tower::{BoxError, ServiceExt};
 
 use super::activity::{Activity, Timeout, TrackedBody, TrackedSocket};
 use super::batch::BatchedSocket;
-use super::settings::ListenerConfig;
 use super::stall::StreamExecutor;
 use crate::model::status::Status;
 use crate::net::headers::Hop;
+use crate::net::tls::server::Acceptor;
 use crate::serve::auth::Peer;
 use crate::serve::middleware::{BoxedBody, RequestService};
+use crate::util::reload::Reloading;
 
 const MAX_HEADERS_BYTES: usize = 256 << 10;
 /// Where hyper stops reading headers, and refuses with no Status.
@@ -39,6 +42,18 @@ const MAX_BUFFER_BYTES: usize = 2 * MAX_HEADERS_BYTES;
 const MAX_HEADERS: usize = 500;
 /// In a drain, how long an idle connection may still bring a request that was already on its way.
 const DRAIN_GRACE_PERIOD: Duration = Duration::from_secs(1);
+
+pub struct ListenerConfig {
+    pub tls: Option<Reloading<Acceptor>>,
+    pub trusted_proxies: Vec<IpNet>,
+    pub header_timeout: Duration,
+    pub stall_timeout: Duration,
+    pub max_connections: usize,
+    /// Cancelled when the process has been told to stop.
+    pub stopping: CancellationToken,
+    /// Cancelled some time later, when no more connections are to be taken.
+    pub draining: CancellationToken,
+}
 
 pub struct Accepted {
     pub socket: std::net::TcpStream,

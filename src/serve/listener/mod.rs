@@ -3,22 +3,21 @@
 mod activity;
 mod batch;
 mod connection;
-mod listen;
-mod settings;
 mod stall;
 
 use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures_util::FutureExt;
-use tokio::net::{TcpListener, TcpStream};
+use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::runtime::{self, Handle};
 use tokio_util::task::TaskTracker;
 
 use self::connection::Accepted;
-pub use self::listen::{accept, bind};
-pub use self::settings::ListenerConfig;
+pub use self::connection::ListenerConfig;
+use crate::net;
 use crate::serve::handler::Shared;
 use crate::serve::middleware::{self, RequestService};
 use crate::util::metrics::GaugeGuard;
@@ -92,5 +91,27 @@ impl Server {
             drop(gauge_guard);
         };
         self.tasks.spawn_on(worker.connections.track_future(serve), &worker.runtime);
+    }
+}
+
+pub fn bind(address: SocketAddr) -> io::Result<TcpListener> {
+    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+    socket.set_reuseaddr(true)?;
+    enable_keepalive(&socket)?;
+    socket.bind(address)?;
+    socket.listen(4096)
+}
+
+/// Waits out errors such as a full file table, which would otherwise repeat in a tight loop.
+pub async fn accept(listener: &TcpListener) -> (TcpStream, SocketAddr) {
+    loop {
+        match listener.accept().await {
+            Ok(accepted) => return accepted,
+            Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => {}
+            Err(error) => {
+                tracing::warn!("cannot accept a connection: {error}");
+                tokio::time::sleep(Duration::from_millis(200)).await;
+            }
+        }
     }
 }

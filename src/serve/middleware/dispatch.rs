@@ -9,7 +9,7 @@ use http_body_util::Either;
 use hyper::body::Incoming;
 use tower::ServiceExt;
 
-use super::{health, pages};
+use super::pages;
 use crate::model::status::Status;
 use crate::net::headers;
 use crate::serve::auth::Peer;
@@ -29,7 +29,7 @@ impl Dispatcher {
     pub fn new(shared: &Arc<Shared>) -> Self {
         Self {
             path_prefix: shared.config.path_prefix.clone(),
-            router: health::router().merge(pages::router()).with_state(shared.clone()),
+            router: pages::health_router().merge(pages::router()).with_state(shared.clone()),
             handler: Handler::new(shared.clone()),
         }
     }
@@ -62,7 +62,7 @@ pub fn is_own(shared: &Shared, request: &Request<Incoming>) -> bool {
 /// The router's own path for a request that is the router's. A page can be spelt in more ways than a route table
 /// holds: under a prefix, under a workspace or two, and encoded.
 fn routed_path(address: &Address, request: &Request<Incoming>) -> Option<(Uri, RouteLabel)> {
-    let routed = match health::path_of(address) {
+    let routed = match pages::health_path(address) {
         Some(path) => (Uri::from_static(path), RouteLabel("health")),
         None => (pages::path_of(address, request.headers())?, RouteLabel("ui")),
     };

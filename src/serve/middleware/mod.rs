@@ -1,29 +1,35 @@
 //! The tenants' port as a tower service. Each request comes with its `Arc<Peer>` as an extension.
 
 mod access_log;
-mod catch_panic;
-mod cors;
 mod dispatch;
-pub mod health;
-mod measure;
-mod pages;
-mod request_id;
+pub mod pages;
 
+use std::any::Any;
 use std::convert::Infallible;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
-use http::{Request, Response};
+use futures_util::TryFutureExt;
+use http::header::{
+    ACCEPT, AUTHORIZATION, CACHE_CONTROL, CONTENT_TYPE, ETAG, IF_MATCH, IF_MODIFIED_SINCE, IF_NONE_MATCH, ORIGIN,
+    RETRY_AFTER, WARNING,
+};
+use http::{HeaderName, HeaderValue, Method, Request, Response};
+use http_body_util::Full;
 use hyper::body::Incoming;
 use tower::layer::layer_fn;
 use tower::util::BoxCloneSyncService;
-use tower::{BoxError, Service, ServiceBuilder};
+use tower::{BoxError, Layer, Service, ServiceBuilder, ServiceExt, service_fn};
 use tower_http::body::UnsyncBoxBody;
+use tower_http::catch_panic::CatchPanicLayer;
+use tower_http::cors::{AllowOrigin, CorsLayer};
 
-use self::access_log::AccessLog;
+use self::access_log::{AccessLog, REQUEST_ID, RequestId};
 use self::dispatch::Dispatcher;
-use self::request_id::RequestId;
+use crate::model::status::Status;
 use crate::serve::handler::Shared;
+use crate::util::metrics::{Metrics, RouteLabel, UpstreamTime};
 
 pub type BoxedBody = UnsyncBoxBody<Bytes, BoxError>;
 pub type RequestService = BoxCloneSyncService<Request<Incoming>, Response<BoxedBody>, Infallible>;
@@ -32,12 +38,12 @@ pub type RequestService = BoxCloneSyncService<Request<Incoming>, Response<BoxedB
 pub fn for_worker(shared: &Arc<Shared>) -> RequestService {
     let dispatcher = Arc::new(Dispatcher::new(shared));
     let service = ServiceBuilder::new()
-        .layer(catch_panic::layer())
+        .layer(catch_panic_layer())
         .service_fn(move |request| dispatcher.clone().dispatch(request));
     if shared.config.cors_origins.is_empty() {
         return observed(service, shared);
     }
-    observed(cors::around(BoxCloneSyncService::new(service), shared), shared)
+    observed(with_cors(BoxCloneSyncService::new(service), shared), shared)
 }
 
 fn observed<S>(service: S, shared: &Shared) -> RequestService
@@ -45,7 +51,7 @@ where
     S: Service<Request<Incoming>, Response = Response<BoxedBody>, Error = Infallible, Future: Send>,
     S: Clone + Send + Sync + 'static,
 {
-    let service = measure::around(service, &shared.metrics);
+    let service = with_metrics(service, &shared.metrics);
     if !shared.config.access_log {
         return BoxCloneSyncService::new(service);
     }
@@ -55,4 +61,104 @@ where
         .layer(layer_fn(|inner| AccessLog { inner, path_prefix: path_prefix.clone() }))
         .service(service);
     BoxCloneSyncService::new(logged)
+}
+
+const PREFLIGHT_MAX_AGE: Duration = Duration::from_secs(600);
+
+/// Adds CORS to the responses that specgate makes itself. For proxied requests, the upstream decides.
+fn with_cors(inner: RequestService, shared: &Arc<Shared>) -> RequestService {
+    let cors = BoxCloneSyncService::new(cors_layer(shared).layer(inner.clone()).map_response(label_preflight));
+    let shared = shared.clone();
+    BoxCloneSyncService::new(service_fn(move |request| {
+        let chosen = if dispatch::is_own(&shared, &request) { &cors } else { &inner };
+        chosen.clone().oneshot(request)
+    }))
+}
+
+fn cors_layer(shared: &Shared) -> CorsLayer {
+    let allowed = shared.config.cors_origins.clone();
+    let is_allowed = move |origin: &HeaderValue, _: &_| {
+        origin.to_str().is_ok_and(|origin| allowed.iter().any(|pattern| pattern.is_match(origin)))
+    };
+    let requested_with = HeaderName::from_static("x-requested-with");
+    let conditions = [CACHE_CONTROL, IF_MATCH, IF_MODIFIED_SINCE, IF_NONE_MATCH];
+    let headers = [ACCEPT, AUTHORIZATION, CONTENT_TYPE, REQUEST_ID, requested_with].into_iter().chain(conditions);
+    CorsLayer::new()
+        .allow_origin(AllowOrigin::predicate(is_allowed))
+        .allow_credentials(true)
+        .allow_methods([Method::GET, Method::HEAD])
+        .allow_headers(Vec::from_iter(headers))
+        .expose_headers([ETAG, REQUEST_ID, RETRY_AFTER, WARNING])
+        .max_age(PREFLIGHT_MAX_AGE)
+        .vary([ORIGIN])
+}
+
+fn label_preflight(mut response: Response<BoxedBody>) -> Response<BoxedBody> {
+    response.extensions_mut().get_or_insert(RouteLabel("preflight"));
+    response
+}
+
+/// Counts and times each response by its route, when its headers are ready.
+fn with_metrics<S, In, Out>(
+    inner: S,
+    metrics: &Metrics,
+) -> impl Service<In, Response = S::Response, Error = S::Error, Future: Send> + Clone + use<S, In, Out>
+where
+    S: Service<In, Response = Response<Out>, Future: Send> + Clone,
+{
+    // The worker's own handle, so that cloning the service for each request touches nothing of another thread's.
+    let metrics = Arc::new(metrics.clone());
+    inner.map_future(move |response: S::Future| {
+        let started = Instant::now();
+        let metrics = metrics.clone();
+        response.inspect_ok(move |response| record(&metrics, response, started))
+    })
+}
+
+fn record<B>(metrics: &Metrics, response: &Response<B>, started: Instant) {
+    // A request whose path cannot be read has no route.
+    let route = response.extensions().get().map_or("invalid", |RouteLabel(label)| label);
+    let upstream_time = response.extensions().get().map(|UpstreamTime(waited)| *waited);
+    metrics.count_request(route, response.status().as_u16(), started.elapsed(), upstream_time);
+}
+
+type Respond = fn(Box<dyn Any + Send>) -> Response<Full<Bytes>>;
+
+/// A panic becomes a 500, so it fails one request and not the whole connection.
+fn catch_panic_layer() -> CatchPanicLayer<Respond> {
+    CatchPanicLayer::custom(respond)
+}
+
+/// The panic's message may tell of another tenant, so only the log has it.
+fn respond(_: Box<dyn Any + Send>) -> Response<Full<Bytes>> {
+    let mut response = Status::internal("specgate failed on this request; its log has the cause").into_response();
+    response.extensions_mut().insert(RouteLabel("panic"));
+    response.map(Full::new)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::convert::Infallible;
+
+    use http::Request;
+    use http_body_util::BodyExt;
+    use tower::{ServiceBuilder, ServiceExt};
+
+    use super::*;
+
+    async fn fail(_: Request<()>) -> Result<Response<Full<Bytes>>, Infallible> {
+        panic!("a secret")
+    }
+
+    #[tokio::test]
+    async fn a_panic_is_a_status_that_keeps_its_message_to_itself() {
+        let response =
+            ServiceBuilder::new().layer(catch_panic_layer()).service_fn(fail).oneshot(Request::new(())).await.unwrap();
+        assert_eq!(response.status(), 500);
+        assert_eq!(response.extensions().get::<RouteLabel>().unwrap().0, "panic");
+        let body = response.into_body().collect().await.unwrap().to_bytes();
+        let status: serde_json::Value = serde_json::from_slice(&body).unwrap();
+        assert_eq!(status["reason"], "InternalError");
+        assert!(!status.to_string().contains("secret"));
+    }
 }

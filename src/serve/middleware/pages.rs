@@ -1,11 +1,11 @@
-//! The explorer and the landing page. They hold nothing of any workspace, so they need no credentials.
+//! The axum routes: the explorer, the landing page and health checks. They hold no workspace's data, so need no credentials.
 
 use std::sync::Arc;
 
 use axum::Router;
 use axum::extract::{Path, State};
 use axum::response::{IntoResponse, Response};
-use axum::routing::get;
+use axum::routing::{any, get};
 use http::header::{
     ACCEPT, CACHE_CONTROL, CONTENT_SECURITY_POLICY, CONTENT_TYPE, ETAG, IF_NONE_MATCH, LOCATION, VARY,
     X_CONTENT_TYPE_OPTIONS,
@@ -77,4 +77,25 @@ fn page(content_type: &'static str, content: impl IntoResponse) -> Response {
         (CACHE_CONTROL, "no-cache"),
     ];
     (headers, content).into_response()
+}
+
+pub fn health_router() -> Router<Arc<Shared>> {
+    Router::new().route("/livez", any(live)).route("/readyz", any(ready)).route("/healthz", any(ready))
+}
+
+/// Below a workspace, these paths are the upstream's.
+pub(super) fn health_path(address: &Address) -> Option<&'static str> {
+    if address.workspace.is_some() {
+        return None;
+    }
+    ["/livez", "/readyz", "/healthz"].into_iter().find(|path| *path == address.path())
+}
+
+async fn live() -> Response {
+    text("ok")
+}
+
+async fn ready(State(shared): State<Arc<Shared>>) -> Result<Response, Status> {
+    shared.readiness()?;
+    Ok(text("ok"))
 }

@@ -15,8 +15,7 @@ use serde_json::Value;
 use super::{plugin, transport};
 use crate::model::target::Target;
 use crate::net::tls;
-use crate::net::tls::client::{ClusterTlsConfig, Trust};
-use crate::net::tls::forward_proxy::ForwardProxy;
+use crate::net::tls::client::{ClusterTlsConfig, ForwardProxy, Trust};
 
 /// A kubeconfig context, which is read again each time that it is needed.
 #[derive(Clone)]

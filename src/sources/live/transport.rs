@@ -22,8 +22,9 @@ use tokio::net::TcpStream;
 use tower::{BoxError, ServiceBuilder, service_fn};
 
 use crate::model::target::Target;
+use crate::net::enable_keepalive;
+use crate::net::tls;
 use crate::net::tls::client::ClusterTlsConfig;
-use crate::net::{keepalive, tls};
 use crate::util::text;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
@@ -40,7 +41,7 @@ pub fn client(server: &Target, cluster: ClusterTlsConfig, mut user: AuthInfo) ->
                 Some(proxy) => proxy.connect(url).await?,
                 None => TcpStream::connect((host, port)).await?,
             };
-            keepalive::enable(&socket)?;
+            enable_keepalive(&socket)?;
             io::Result::Ok(TokioIo::new(socket))
         };
         connect.boxed()

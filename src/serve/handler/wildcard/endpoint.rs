@@ -18,9 +18,9 @@ use crate::net::merge::EndpointId;
 use crate::net::proxy::{self, Outbound, Proxy, RequestBody, UpstreamBody};
 use crate::net::tls::client::Trust;
 use crate::serve::handler::body::ResponseBody;
-use crate::serve::handler::exchange::RequestContext;
-use crate::serve::handler::outgoing;
+use crate::serve::handler::context::RequestContext;
 use crate::serve::handler::request_info::RequestInfo;
+use crate::serve::handler::send;
 use crate::serve::handler::shared::Shared;
 use crate::sources::Destination;
 use crate::util::text;
@@ -78,7 +78,7 @@ impl Endpoint {
         accept: &HeaderValue,
     ) -> Result<Self, Status> {
         context.require_proxy_certificate(destination.trust)?;
-        let mut headers = outgoing::headers(context, None);
+        let mut headers = send::upstream_headers(context, None);
         headers.insert(ACCEPT, accept.clone());
         headers.remove(ACCEPT_ENCODING);
         headers.remove(CONTENT_LENGTH);
@@ -87,10 +87,10 @@ impl Endpoint {
             target: destination.target.clone(),
             trust: destination.trust.clone(),
             proxy: context.proxy.clone(),
-            path: outgoing::path(destination, WILDCARD, context.address),
+            path: send::upstream_path(destination, WILDCARD, context.address),
             headers,
             identified: context.caller.is_verified(),
-            timeout: outgoing::timeout(context, info),
+            timeout: send::upstream_timeout(context, info),
             shared: context.shared.clone(),
         })
     }
@@ -105,7 +105,7 @@ impl Endpoint {
             target: &self.target,
             trust: &self.trust,
             method: Method::GET,
-            path: outgoing::with_query(self.path.clone(), Some(query.as_str()).filter(|query| !query.is_empty()))?,
+            path: send::with_query(self.path.clone(), Some(query.as_str()).filter(|query| !query.is_empty()))?,
             headers: self.headers.clone(),
             body: RequestBody::default(),
             identified: self.identified,

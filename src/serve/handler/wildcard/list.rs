@@ -17,7 +17,7 @@ use crate::model::status::Status;
 use crate::net::merge::{Continuation, Envelope, ListReader, ListWriter};
 use crate::net::proxy::UpstreamBody;
 use crate::serve::handler::body::ResponseBody;
-use crate::serve::handler::place::UpstreamPermit;
+use crate::serve::handler::budgets::UpstreamPermit;
 
 /// This much is read before the headers are sent, so that what goes wrong in a short list can be named.
 const READ_AHEAD: usize = 32 << 10;

@@ -2,27 +2,30 @@
 
 mod endpoint;
 mod list;
-mod no_endpoint;
 mod passed_on;
 mod query;
 mod watch;
 
-use http::{Method, Response, StatusCode};
+use bytes::Bytes;
+use http::{HeaderValue, Method, Response, StatusCode};
 use hyper::body::Incoming;
+use serde_json::json;
 
 use self::endpoint::Endpoint;
 pub use self::passed_on::{is_passed_on, pass_on};
 use self::query::Query;
 use super::body::ResponseBody;
-use super::exchange::RequestContext;
-use super::negotiate;
-use super::place::acquire_permit;
+use super::context::RequestContext;
 use super::request_info::RequestInfo;
-use super::send::{SendFailure, send};
+use super::send::{SendFailure, acquire_permit, send};
+use super::{access, negotiate};
+use crate::documents::kinds;
+use crate::model::discovery::api_version;
 use crate::model::status::Status;
 use crate::net::headers;
-use crate::net::merge::ObjectType;
-use crate::sources::{Scope, Wildcard};
+use crate::net::merge::{ObjectType, Versions};
+use crate::openapi::json;
+use crate::sources::{ApiResult, Scope, Wildcard};
 
 pub async fn answer(
     context: &mut RequestContext<'_>,
@@ -70,9 +73,9 @@ async fn merge(
     let query = Query::of(context.address, &Endpoint::ids(&endpoints), wildcard.watch.set.has_had_several())?;
     let mut object_type = ObjectType::default();
     if endpoints.is_empty() {
-        let types = no_endpoint::types(context, scope, info, &accept).await?;
+        let types = types_without_endpoint(context, scope, info, &accept).await?;
         if !info.is_watch {
-            return Ok(no_endpoint::empty_list(&types.list));
+            return Ok(empty_list(&types.list));
         }
         object_type = types.object;
     }
@@ -86,4 +89,55 @@ async fn merge(
     } else {
         list::answer(endpoints, query, permit, negotiate::accepts_gzip(&context.head.headers)).await
     }
+}
+
+const TABLE: &str = "Table";
+const METADATA: &str = "PartialObjectMetadata";
+const METADATA_LIST: &str = "PartialObjectMetadataList";
+
+struct Types {
+    object: ObjectType,
+    list: ObjectType,
+}
+
+/// An export has no endpoint until it has a consumer, so specgate checks access and finds the types itself.
+async fn types_without_endpoint(
+    context: &RequestContext<'_>,
+    scope: &Scope<'_>,
+    info: RequestInfo<'_>,
+    accept: &HeaderValue,
+) -> Result<Types, Status> {
+    let ApiResult::Current(workspace) = access::admit(context, scope, false).await? else {
+        return Err(scope.forbidden());
+    };
+    let all = kinds(&workspace.apis.set);
+    let wanted = (info.resource.group, info.version, info.resource.plural);
+    let Some(kind) = all.iter().find(|kind| (kind.group, kind.version, kind.plural) == wanted) else {
+        let message = format!("the export neither offers nor claims {} in {}", info.resource.describe(), info.version);
+        return Err(Status::not_found(message));
+    };
+    let preferred = accept.to_str().unwrap_or_default().split(',').next().unwrap_or_default();
+    let parameter = |name: &str| preferred.split(';').find_map(|part| part.trim().strip_prefix(name));
+    let of_meta = || format!("meta.k8s.io/{}", parameter("v=").unwrap_or("v1"));
+    let (api_version, object, list) = match parameter("as=") {
+        Some(TABLE) => (of_meta(), TABLE, TABLE.to_owned()),
+        Some(METADATA | METADATA_LIST) => (of_meta(), METADATA, METADATA_LIST.to_owned()),
+        _ => {
+            let list = kind.custom.map_or(format!("{}List", kind.name), |(api, _)| api.names.list_kind.clone());
+            (api_version(kind.group, kind.version), kind.name, list)
+        }
+    };
+    let object = ObjectType { api_version: api_version.clone(), kind: object.to_owned() };
+    Ok(Types { object, list: ObjectType { api_version, kind: list } })
+}
+
+fn empty_list(ObjectType { api_version, kind }: &ObjectType) -> Response<ResponseBody> {
+    let metadata = json!({"resourceVersion": Versions::default().encode()});
+    let mut list = json!({"apiVersion": api_version, "kind": kind, "metadata": metadata});
+    let is_table = kind == TABLE && api_version.starts_with("meta.k8s.io/");
+    let arrays: &[&str] = if is_table { &["columnDefinitions", "rows"] } else { &["items"] };
+    for array in arrays {
+        list[array] = json!([]);
+    }
+    endpoint::response(&[], Bytes::from(json::to_vec(&list)).into())
 }

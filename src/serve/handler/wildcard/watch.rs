@@ -18,7 +18,7 @@ use crate::model::status::Status;
 use crate::net::merge::{self, Event, EventMerger, LineReader, ObjectType};
 use crate::net::proxy::UpstreamBody;
 use crate::serve::handler::body::ResponseBody;
-use crate::serve::handler::exchange::RequestContext;
+use crate::serve::handler::context::RequestContext;
 use crate::serve::handler::streams::{self, StreamPermit};
 use crate::sources::{EndpointLookup, Scope, Wildcard};
 use crate::util::budget::Owner;

@@ -12,7 +12,7 @@ use tokio::sync::Semaphore;
 use super::access;
 use super::address::Address;
 use super::body::ResponseBody;
-use super::exchange::RequestContext;
+use super::context::RequestContext;
 use super::shared::Shared;
 use crate::catalog::Workspace;
 use crate::documents::listing_of_documents;

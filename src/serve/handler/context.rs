@@ -1,0 +1,157 @@
+//! The state of one request: who sent it, what serves it, and how long it has waited for upstreams.
+
+use std::hash::Hash;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use http::{Method, Response, StatusCode, request};
+use parking_lot::Mutex;
+
+use super::address::Address;
+use super::scheduler::FairScheduler;
+use super::shared::Shared;
+use crate::model::status::Status;
+use crate::model::target::Target;
+use crate::net::proxy::{self, Proxy};
+use crate::net::tls::client::Trust;
+use crate::serve::auth::{Caller, Peer};
+use crate::sources::Scope;
+use crate::util::budget::Owner;
+use crate::util::metrics::{ABANDONED, RouteLabel, UpstreamTime};
+
+pub struct RequestContext<'a> {
+    pub shared: &'a Arc<Shared>,
+    pub proxy: &'a Proxy,
+    pub scheduler: &'a FairScheduler,
+    pub address: &'a Address<'a>,
+    pub head: request::Parts,
+    pub peer: &'a Peer,
+    pub caller: Caller,
+    pub upstream_time: Stopwatch,
+}
+
+impl RequestContext<'_> {
+    pub fn has_credentials(&self) -> bool {
+        self.caller.has_credentials(&self.head.headers)
+    }
+
+    pub fn require_read(&self) -> Result<(), Status> {
+        match self.head.method {
+            Method::GET | Method::HEAD => Ok(()),
+            _ => Err(Status::read_only(&self.head.method)),
+        }
+    }
+
+    /// Fails if the caller has a certificate, and an upstream with this trust cannot be told so.
+    pub fn require_proxy_certificate(&self, trust: &Trust) -> Result<(), Status> {
+        if self.caller.is_verified() && !trust.current().can_identify() {
+            let message = "specgate has verified who you are, but cannot tell the upstream: it has no --proxy-client-cert. A bearer token alone would work";
+            return Err(Status::new(StatusCode::FORBIDDEN, message));
+        }
+        Ok(())
+    }
+
+    /// Callers with no credentials are apart from a workspace's others, so the plainest stranger takes nothing of theirs.
+    pub fn owner_in(&self, workspace: impl Hash) -> Owner {
+        Owner::of((workspace, self.has_credentials()))
+    }
+
+    pub fn caller_in(&self, scope: &Scope) -> Owner {
+        Owner::of(self.caller.digest(&self.head.headers, scope.identity()))
+    }
+
+    /// Counts the failure, and words it for the caller.
+    pub fn upstream_failure(&self, target: &Target, error: &proxy::Error) -> Status {
+        self.shared.metrics.count_upstream_error(error.cause());
+        error.to_status(error.describe(target))
+    }
+}
+
+pub struct CancelGuard<'a> {
+    pub context: RequestContext<'a>,
+    route: &'static str,
+    started: Instant,
+    is_answered: bool,
+}
+
+impl<'a> CancelGuard<'a> {
+    pub fn new(context: RequestContext<'a>, route: &'static str) -> Self {
+        Self { context, route, started: Instant::now(), is_answered: false }
+    }
+
+    /// The service counts the request by these labels.
+    pub fn finish<B>(&mut self, response: &mut Response<B>) {
+        self.is_answered = true;
+        response.extensions_mut().insert(RouteLabel(self.route));
+        if let Some(waited) = self.context.upstream_time.total() {
+            response.extensions_mut().insert(UpstreamTime(waited));
+        }
+    }
+}
+
+impl Drop for CancelGuard<'_> {
+    fn drop(&mut self) {
+        // A panic becomes a response.
+        if self.is_answered || std::thread::panicking() {
+            return;
+        }
+        let RequestContext { shared, upstream_time, .. } = &self.context;
+        shared.metrics.count_request(self.route, ABANDONED, self.started.elapsed(), upstream_time.total());
+    }
+}
+
+#[derive(Default)]
+pub struct Stopwatch(Mutex<Waits>);
+
+#[derive(Default)]
+struct Waits {
+    open: usize,
+    since: Option<Instant>,
+    total: Option<Duration>,
+}
+
+/// The stopwatch runs for as long as one of these lives.
+pub struct StopwatchGuard<'a>(&'a Stopwatch);
+
+impl Stopwatch {
+    pub fn start(&self) -> StopwatchGuard<'_> {
+        let mut waits = self.0.lock();
+        waits.open += 1;
+        waits.since.get_or_insert_with(Instant::now);
+        StopwatchGuard(self)
+    }
+
+    /// `None` if it has never run.
+    pub fn total(&self) -> Option<Duration> {
+        self.0.lock().total
+    }
+}
+
+impl Drop for StopwatchGuard<'_> {
+    fn drop(&mut self) {
+        let mut waits = self.0.0.lock();
+        waits.open -= 1;
+        if waits.open == 0
+            && let Some(since) = waits.since.take()
+        {
+            *waits.total.get_or_insert_default() += since.elapsed();
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn overlapping_waits_count_once() {
+        const PAUSE: Duration = Duration::from_millis(20);
+        let stopwatch = Stopwatch::default();
+        assert_eq!(stopwatch.total(), None);
+        let started = Instant::now();
+        let waits = [stopwatch.start(), stopwatch.start()];
+        std::thread::sleep(PAUSE);
+        drop(waits);
+        assert!((PAUSE..=started.elapsed()).contains(&stopwatch.total().unwrap()));
+    }
+}
