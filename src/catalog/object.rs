@@ -115,10 +115,10 @@ pub enum ObjectData {
     },
     /// A live object that adds no API, with the reason.
     Excluded(Name),
-    /// `flaw` is why a live definition is published without its schema.
+    /// `schema_error` is why a live definition is published without its schema.
     Definition {
         api: Arc<Api>,
-        flaw: Option<Name>,
+        schema_error: Option<Name>,
     },
     Export(Box<Export>),
     Slice(Box<Slice>),

@@ -173,11 +173,11 @@ impl Resolver<'_> {
                     resolution.add_binding(&mut apis, &resolved, foundation, entry);
                     bindings.push(resolved);
                 }
-                ObjectData::Definition { api, flaw }
+                ObjectData::Definition { api, schema_error }
                     if entry.kind == Kind::Crd && !(in_manifests && self.foundations.contains(api)) =>
                 {
-                    if let Some(flaw) = flaw {
-                        resolution.report(entry, format_args!("{flaw}, so it is published without"));
+                    if let Some(schema_error) = schema_error {
+                        resolution.report(entry, format_args!("{schema_error}, so it is published without"));
                     }
                     resolution.add(&mut apis, api, entry);
                 }

@@ -73,7 +73,7 @@ pub async fn run(arguments: Serve) -> anyhow::Result<()> {
         stopping: shared.stopping.clone(),
         draining: draining.clone(),
     };
-    let url = format!("{}://{address}", if settings.tls.is_some() { "https" } else { "http" });
+    let url = format!("{}://{address}", if config.tls.is_some() { "https" } else { "http" });
     let mut greeting = format!("listening on {url}\n");
     if let Some((listener, address)) = arguments.admin_listen.map(bind).transpose()? {
         greeting += &format!("metrics and status on http://{address}\n");

@@ -30,7 +30,7 @@ pub fn decoded(bytes: impl Read) -> impl Read {
 }
 
 pub struct YamlError {
-    /// GaugeGuard from 1.
+    /// Counted from 1.
     pub line: usize,
     pub cause: String,
     pub is_repeated_key: bool,

@@ -205,7 +205,7 @@ async fn connect(candidate: &Candidate, target: &Target) -> io::Result<TcpStream
         (None, None) => TcpStream::connect((target.host(), target.port())).await?,
     };
     socket.set_nodelay(true)?;
-    enable_keepalive(&socket)?;
+    crate::net::enable_keepalive(&socket)?;
     Ok(socket)
 }
 

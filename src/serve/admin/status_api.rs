@@ -248,7 +248,7 @@ fn parse_token(token: &str) -> ExportId {
 }
 
 fn describe_export(export: &PublishedExport, catalog: &Catalog) -> Export {
-    let mut problems = export.gaps(&catalog.exports);
+    let mut problems = export.problems(&catalog.exports);
     let endpoints = catalog.endpoint_sets.get(&export.id);
     problems.extend(endpoints.gap.iter().map(ToString::to_string));
     Export {

@@ -1,6 +1,6 @@
 //! Splits a request's path into the ingress prefix, the export, the workspace and the rest.
 //!
-//! AccessCache use the decoded path, as the upstream's will. What is sent on is the path as it came.
+//! Decisions use the decoded path, as the upstream's will. What is sent on is the path as it came.
 
 use std::borrow::Cow;
 

@@ -13,8 +13,8 @@ use tokio::sync::oneshot;
 use tokio::time::{Instant, Sleep};
 use tower::BoxError;
 
+use super::budgets::UpstreamPermit;
 use super::scheduler::FairScheduler;
-use super::send::UpstreamPermit;
 use super::shared::Shared;
 use super::streams::ActiveStream;
 use crate::documents::Content;

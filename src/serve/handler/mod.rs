@@ -118,7 +118,7 @@ async fn answer(
     };
     match outcome {
         Err(refusal) if matches!(scope.apis, Apis::Missing) && refusal.code == StatusCode::FORBIDDEN => {
-            Err(Box::pin(signposts::suggest_workspace(context, &scope, refusal)).await)
+            Err(Box::pin(index_pages::suggest_workspace(context, &scope, refusal)).await)
         }
         outcome => outcome,
     }

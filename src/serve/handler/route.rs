@@ -126,8 +126,8 @@ pub fn bundle_options(address: &Address) -> Result<Box<BundleOptions>, String> {
         match name.as_ref() {
             "patch" => options.style.patch = one_of("patch type", &value)?,
             "names" => options.style.naming = one_of("style of names", &value)?,
-            "title" => options.title = Some(value.parse()?),
-            "server" => options.server = Some(value.parse()?),
+            "title" => options.title = Some(value.parse().map_err(|error: anyhow::Error| error.to_string())?),
+            "server" => options.server = Some(value.parse().map_err(|error: anyhow::Error| error.to_string())?),
             "format" if value != "json" && value != "yaml" => {
                 return Err(format!("unknown format {value:?}; there are: json, yaml"));
             }

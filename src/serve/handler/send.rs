@@ -219,7 +219,7 @@ fn workspace_path(destination: &Destination, cluster: &str, address: &Address) -
     let mut path = String::with_capacity(TYPICAL_LEN);
     path.push_str(&destination.target.prefix);
     match destination.addressing {
-        Addressing::AsItCame => path.push_str(address.raw_workspace),
+        Addressing::Unchanged => path.push_str(address.raw_workspace),
         Addressing::ByClusterName => path.extend(["/clusters/", cluster]),
         Addressing::Dropped => {}
     }

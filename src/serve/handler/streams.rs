@@ -189,7 +189,7 @@ impl ActiveStream {
     /// Ready if the stream is to end before its upstream's does: first with its last event, if it has one.
     pub fn poll_early_end(&mut self, context: &mut Context) -> Poll<Option<Bytes>> {
         if !self.framing.is_between_events() {
-            return Poll::CancelGuard;
+            return Poll::Pending;
         }
         if self.has_ended || self.draining.as_mut().is_some_and(|draining| draining.poll_unpin(context).is_ready()) {
             self.has_ended = true;

@@ -17,7 +17,7 @@ use tokio_util::task::TaskTracker;
 
 use self::connection::Accepted;
 pub use self::connection::ListenerConfig;
-use crate::net;
+use crate::net::enable_keepalive;
 use crate::serve::handler::Shared;
 use crate::serve::middleware::{self, RequestService};
 use crate::util::metrics::GaugeGuard;

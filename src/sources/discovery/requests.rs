@@ -10,7 +10,7 @@ use serde::de::IgnoredAny;
 use crate::model::builtins::Published;
 use crate::model::digest::Digest;
 use crate::model::discovery::{ApiResource, null_as_default};
-use crate::net::fetch::{Answer, Failure, Fetch, json, parse, successful};
+use crate::net::fetch::{BufferedResponse, Failure, Fetch, json, parse, successful};
 
 #[derive(Clone, Default)]
 pub struct Index {
@@ -105,7 +105,7 @@ async fn get_if_changed(
     server: &impl Fetch,
     path: &str,
     etag: Option<&HeaderValue>,
-) -> Result<Option<Answer>, Failure> {
+) -> Result<Option<BufferedResponse>, Failure> {
     let answer = server.get(path, etag).await?;
     if answer.status() == StatusCode::NOT_MODIFIED && etag.is_some() {
         return Ok(None);
