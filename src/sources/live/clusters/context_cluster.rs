@@ -15,7 +15,7 @@ use crate::net::tls::client::Trust;
 use crate::net::{fetch, tls};
 use crate::sources::health::{FeedHealth, Health};
 use crate::sources::live::client::KubeClient;
-use crate::sources::live::cluster as plain_cluster;
+use crate::sources::live::cluster;
 use crate::sources::live::credentials::Credentials;
 use crate::sources::live::feed::paths;
 use crate::sources::live::retry::Backoff;
@@ -108,7 +108,7 @@ impl ContextCluster {
         };
         let client = self.stop_blocking_after(CONNECT_TIMEOUT, connect, ()).await?;
         let permit = loader.permits.acquire().await?;
-        self.stop_blocking_after(LOAD_TIMEOUT, plain_cluster::load(&client, &self.store, health), permit).await?;
+        self.stop_blocking_after(LOAD_TIMEOUT, cluster::load(&client, &self.store, health), permit).await?;
         client.close_idle_connections().await;
         Ok(())
     }
