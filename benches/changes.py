@@ -9,7 +9,8 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from harness import CORPUS, PROTOBUF, Specgate, connect, eventually, fetch, make_fleet, resident_mib, specgate
+from fleet import make_fleet
+from harness import CORPUS, PROTOBUF, Specgate, connect, eventually, fetch, resident_mib, specgate
 from load import GZIP, Work, measure, row, table
 
 HEADINGS = ["Workspaces", "Write to new document, ms", "Others' p99 ms, quiet", "Others' p99 ms, meanwhile"]
@@ -50,7 +51,7 @@ def one_binding(server: Specgate, fleet: Path) -> list[str]:
 
 def churn(folder: Path) -> None:
     """Each round rewrites an export's schemas, replaces ten workspaces and reads documents in every form."""
-    fleet, draw = make_fleet(folder / "fleet", CORPUS / "crds"), random.Random(1)
+    fleet, draw = make_fleet(folder / "fleet", CORPUS / "crds").folder, random.Random(1)
     exports = {file: file.read_text() for file in sorted((fleet / "providers").iterdir())}
     forms: list[tuple[str, dict[str, str]]] = [
         ("openapi/v2", {}),

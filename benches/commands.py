@@ -12,10 +12,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from harness import TOOLS, kubectl, run, specgate, write_kubeconfig
+from harness import kubectl, specgate, write_kubeconfig
+from kcp import FRONT, sharded_with_tenants
 from load import cpu_seconds, row, table, tls_flags
 
-FRONT = "https://127.0.0.1:6443"
 ROUNDS = 9
 ROUND_TRIP_SECONDS = 0.03
 COMMANDS = {"api-resources": ["api-resources"], "explain": ["explain", "gadgets.spec"], "apply": ["apply", "-f=-"]}
@@ -70,16 +70,10 @@ def measure(config: Path, command: list[str], kcp: list[int]) -> tuple[float, fl
 
 def with_a_cold_cache(folder: Path) -> None:
     with contextlib.ExitStack() as running:
-        run(TOOLS / "kcp-oracle", "start-sharded", folder)
-        running.callback(run, TOOLS / "kcp-oracle", "stop", folder)
-        run("python3", TOOLS / "kcp-scenario", folder)
-        kcp = [int(pid) for pid in (folder / "children.pid").read_text().split()]
-        servers = {"directly": (FRONT, folder / "ca.crt")}
-        for mode, flag, file in [
-            ("on demand", "--upstream-ca", "ca.crt"),
-            ("mirrored", "--kubeconfig", "shards.kubeconfig"),
-        ]:
-            server = running.enter_context(specgate("--upstream", FRONT, flag, folder / file, *tls_flags(folder)))
+        kcp = running.enter_context(sharded_with_tenants(folder))
+        servers = {"directly": (FRONT, kcp.ca)}
+        for mode, flag, file in [("on demand", "--upstream-ca", kcp.ca), ("mirrored", "--kubeconfig", kcp.kubeconfig)]:
+            server = running.enter_context(specgate("--upstream", FRONT, flag, file, *tls_flags(folder)))
             servers[mode] = (server.url, folder / "tls.crt")
         table("Command", "Round trip", "Way", "ms", "Ratio", "Requests", "kcp's CPU ms", "After a pause, ms")
         for distance in ("loopback", "30 ms"):
@@ -88,7 +82,7 @@ def with_a_cold_cache(folder: Path) -> None:
                 reached = url if distance == "loopback" else running.enter_context(far_away(url))
                 configs[mode] = write_kubeconfig(folder, f"{reached}/clusters/root:beta", "user-2-token", ca)
             for name, command in COMMANDS.items():
-                report(name, distance, command, configs, kcp)
+                report(name, distance, command, configs, kcp.server_pids())
 
 
 def report(name: str, distance: str, command: list[str], configs: dict[str, Path], kcp: list[int]) -> None:

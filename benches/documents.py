@@ -12,7 +12,6 @@ from pathlib import Path
 from harness import (
     CORPUS,
     PROTOBUF,
-    TOOLS,
     Kube,
     eventually,
     fetch,
@@ -23,6 +22,7 @@ from harness import (
     run,
     specgate,
 )
+from kcp import ADMIN, single_shard
 from load import COLUMNS, GZIP, Work, measure, nginx_server, report_comparison, row, table, tls_flags, workers_of
 
 V3 = "/openapi/v3/apis/cert-manager.io/v1"
@@ -46,22 +46,11 @@ def corpus_in(folder: Path) -> Path:
 
 
 def start_kcp(folder: Path, running: contextlib.ExitStack) -> Work:
-    run(TOOLS / "kcp-oracle", "start", folder)
-    running.callback(run, TOOLS / "kcp-oracle", "stop", folder)
-    root = "https://127.0.0.1:6444/clusters/root"
-    run(
-        "kubectl",
-        "--kubeconfig",
-        folder / "shards.kubeconfig",
-        "-s",
-        root,
-        "apply",
-        "--server-side",
-        "-Rf",
-        CORPUS / "crds",
-    )
-    eventually(lambda: b"monitoring.coreos.com" in fetch(f"{root}/openapi/v3", "admin-token").body)
-    return Work([int((folder / "group.pid").read_text())], root, {"Authorization": "Bearer admin-token"})
+    kcp = running.enter_context(single_shard(folder))
+    root = f"{kcp.url}/clusters/root"
+    run("kubectl", "--kubeconfig", kcp.kubeconfig, "-s", root, "apply", "--server-side", "-Rf", CORPUS / "crds")
+    eventually(lambda: b"monitoring.coreos.com" in fetch(f"{root}/openapi/v3", ADMIN).body)
+    return Work([kcp.pid], root, {"Authorization": f"Bearer {ADMIN}"})
 
 
 def warm(folder: Path) -> None:
@@ -145,13 +134,11 @@ def large_workspace(folder: Path) -> None:
 
     with Kube(folder / "kube") as kube:
         run("kubectl", "--kubeconfig", kube.kubeconfig, "create", "--validate=false", "-f", crds)
-        command = Path(f"/proc/{kube.pid()}/cmdline").read_text().split("\0")[:-1]
         eventually(lambda: len(json.loads(fetch(f"{kube.url}/apis", "admin").body)["groups"]) > 16 * 9, 300, 1)
-        run("kill", "-9", kube.pid())
-        (kube.folder / "apiserver.pid").unlink()
+        kube.kill_apiserver()
         time.sleep(3)
         started = time.monotonic()
-        with (folder / "log").open("w") as log, process(*command, stderr=log) as restarted:
+        with (folder / "log").open("w") as log, process(*kube.command, stderr=log) as restarted:
             eventually(lambda: fetch(f"{kube.url}/readyz", "admin").status == 200, 600, 0.2)
             while True:
                 answer, answered = fetch(f"{kube.url}/openapi/v2", "admin", Accept_Encoding="gzip"), time.monotonic()

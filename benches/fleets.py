@@ -8,6 +8,7 @@ from pathlib import Path
 
 import changes
 import chart
+from fleet import make_fleet
 from harness import (
     CORPUS,
     PROJECT,
@@ -15,7 +16,6 @@ from harness import (
     Specgate,
     connect,
     fetch,
-    make_fleet,
     resident_mib,
     specgate,
 )
@@ -77,7 +77,7 @@ def time_to_start(fleet: Path) -> float:
 def from_folders(folder: Path) -> None:
     rows, changed = [], []
     for count in (1_000, 10_000, 100_000):
-        fleet = make_fleet(folder / str(count), CORPUS / "crds", f"--workspaces={count}")
+        fleet = make_fleet(folder / str(count), CORPUS / "crds", workspaces=count).folder
         start_seconds = statistics.median(time_to_start(fleet) for _ in range(ROUNDS))
         with specgate("--manifests", fleet, *tls_flags(folder)) as server:
             rows.append(sweep(server, count, "a folder each", start_seconds))

@@ -19,6 +19,7 @@ import proxying
 import scaling
 import tenants
 import validating
+from harness import CORPUS, require_corpus
 
 SECTIONS = {
     "documents": documents.warm,
@@ -51,6 +52,10 @@ def main() -> None:
     names = parser.parse_args().sections or list(SECTIONS)
     if unknown := set(names) - SECTIONS.keys():
         parser.error(f"unknown sections: {unknown}")
+    try:
+        require_corpus(CORPUS / "crds")
+    except FileNotFoundError as error:
+        parser.error(str(error))
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
     processor = Path("/proc/cpuinfo").read_text().split("model name")[-1].split(":")[1].splitlines()[0]

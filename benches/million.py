@@ -8,8 +8,9 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
+from fleet import make_fleet
 from fleets import HEADINGS, sweep
-from harness import CORPUS, Specgate, free_port, make_fleet, nginx, specgate, write_kubeconfig
+from harness import CORPUS, Specgate, free_port, nginx, specgate, write_kubeconfig
 from load import row, table, tls_flags
 
 MILLION = 1_000_000
@@ -41,7 +42,7 @@ def binding(export: int, annotation: str, status: str = "") -> str:
 
 
 def providers(folder: Path) -> list[Any]:
-    make_fleet(folder, CORPUS / "crds", "--workspaces=0")
+    make_fleet(folder, CORPUS / "crds", workspaces=0)
     files = sorted((folder / "providers").iterdir(), key=lambda file: int(file.stem.split("-")[1]))
     return [json.loads(file.read_text())["items"] for file in files]
 

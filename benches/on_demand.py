@@ -8,7 +8,8 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from harness import CORPUS, Specgate, connect, fetch, free_port, make_fleet, nginx, resident_mib, specgate
+from fleet import make_fleet
+from harness import CORPUS, Specgate, connect, fetch, free_port, nginx, resident_mib, specgate
 from load import row, table
 
 WORKSPACES = 10_000
@@ -58,7 +59,7 @@ def scripted_kcp(folder: Path, port: int, log: Path) -> str:
 
 def fleet(folder: Path) -> None:
     with specgate(
-        "--manifests", make_fleet(folder / "fleet", CORPUS / "crds", f"--workspaces={WORKSPACES + 1}")
+        "--manifests", make_fleet(folder / "fleet", CORPUS / "crds", workspaces=WORKSPACES + 1).folder
     ) as stock:
         write_kcp(folder / "kcp", stock)
     port, log = free_port(), folder / "asked"

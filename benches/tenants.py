@@ -13,7 +13,8 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from documents import corpus_in
-from harness import CORPUS, PROTOBUF, Specgate, connect, fetch, make_fleet, process, resident_mib, specgate
+from fleet import make_fleet
+from harness import CORPUS, PROTOBUF, Specgate, connect, fetch, process, resident_mib, specgate
 from load import GZIP, Work, cpu_seconds, measure, row, table, tls_flags
 
 CACHE_MIB = 128
@@ -40,7 +41,7 @@ def write(file: Path, objects: list[dict[str, Any]]) -> None:
 
 def new_bundles(folder: Path) -> None:
     """Each request is for an API set that was never served before."""
-    fleet = make_fleet(folder / "fleet", CORPUS / "crds", "--workspaces=6300")
+    fleet = make_fleet(folder / "fleet", CORPUS / "crds", workspaces=6300).folder
     table("Form", "v2, CPU µs", "Bundle, CPU µs", "Ratio", "v2, bytes", "Bundle, bytes")
     with specgate("--manifests", fleet, *tls_flags(folder)) as server:
         via = connect(server.url)
@@ -81,7 +82,7 @@ def stalled_readers(folder: Path) -> None:
         crd = definition(f"Kind{number}", {"type": "object", "properties": fields}, f"g{number}.example.com")
         (folder / f"{number}.yaml").write_text(json.dumps(crd))
     sources = sorted(folder.glob("*.yaml"))
-    fleet = make_fleet(folder / "fleet", *sources, f"--workspaces={STALLED}", "--bindings=8", "--per-export=1")
+    fleet = make_fleet(folder / "fleet", *sources, workspaces=STALLED, bindings=8, per_export=1).folder
     table("Stalled readers", "MiB idle", "MiB, most", "Growth / cache size", "A healthy reader meanwhile, ms")
     with specgate("--manifests", fleet, "--stall-timeout=1h") as server, contextlib.ExitStack() as readers:
         idle = most = resident_mib(server.child.pid)

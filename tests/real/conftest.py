@@ -4,19 +4,24 @@ import shutil
 import pytest
 
 from explorer import browser_page
-from harness import CORPUS, Kube, certificate, free_port, make_fleet, nginx, specgate
+from fleet import make_fleet
+from harness import CORPUS, Kube, certificate, free_port, nginx, require_corpus, specgate
 
 ALL_CRDS = (CORPUS / "crds", CORPUS / "edge")
 collect_ignore = ["clients"] if os.environ.get("KCP_BIN") else ["clients", "test_kcp.py"]
 
 
 def pytest_configure():
-    if not CORPUS.is_dir():
-        raise pytest.UsageError(f"{CORPUS} is missing: set SPECGATE_SHARED to the folder with corpus/ and tools/")
+    """The parts without a public source are checked where they are read, so that the other tests run without them."""
+    try:
+        require_corpus(*(CORPUS / part for part in ("crds", "evolution", "objects", "kcp/v0.27.1", "kcp/v0.32.3")))
+    except FileNotFoundError as error:
+        raise pytest.UsageError(str(error)) from None
 
 
 @pytest.fixture(scope="session")
 def kube(tmp_path_factory):
+    require_corpus(*ALL_CRDS)
     with Kube(tmp_path_factory.mktemp("kube")) as server:
         server.install(*ALL_CRDS)
         yield server
@@ -30,6 +35,7 @@ def tls(tmp_path_factory):
 @pytest.fixture(scope="session")
 def as_crds(tmp_path_factory):
     """Serves the corpus as the CRDs of `root`."""
+    require_corpus(*ALL_CRDS)
     folder = tmp_path_factory.mktemp("crds")
     for file in (file for source in ALL_CRDS for file in source.rglob("*.yaml")):
         shutil.copyfile(file, folder / file.name)
@@ -42,7 +48,7 @@ def bound(tmp_path_factory, kube):
     """The URL of a workspace that binds the corpus, whose slices lead through nginx to the real server as admin."""
     port = free_port()
     fleet = tmp_path_factory.mktemp("bound")
-    make_fleet(fleet, *ALL_CRDS, "--workspaces=1", "--bindings=999", f"--endpoint=http://127.0.0.1:{port}")
+    make_fleet(fleet, *ALL_CRDS, workspaces=1, bindings=None, endpoint=f"http://127.0.0.1:{port}")
     endpoint = f"""server {{ listen 127.0.0.1:{port}; location /services/apiexport/ {{
         rewrite ^.*/clusters/root:tenants:w0(/.*)$ $1 break;
         proxy_pass {kube.url}; proxy_buffering off; proxy_set_header Authorization "Bearer admin";

@@ -17,8 +17,7 @@ from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
 PROJECT = Path(__file__).resolve().parents[2]
-SHARED = Path(os.environ.get("SPECGATE_SHARED", PROJECT.parent / "shared"))
-CORPUS, TOOLS = SHARED / "corpus", SHARED / "tools"
+CORPUS = Path(os.environ.get("SPECGATE_CORPUS", PROJECT.parent / "shared/corpus")).resolve()
 TARGET = Path(os.environ.get("CARGO_TARGET_DIR", PROJECT / "target")).resolve()
 BINARY = Path(os.environ.get("SPECGATE_BINARY", TARGET / "release" / "specgate"))
 GVK = "x-kubernetes-group-version-kind"
@@ -29,6 +28,16 @@ UNVERIFIED.check_hostname = False
 UNVERIFIED.verify_mode = ssl.CERT_NONE
 
 T = TypeVar("T")
+
+
+def require_corpus(*paths: Path) -> None:
+    """Without this, a test that reads every file of a missing folder would pass."""
+    for path in (CORPUS, *paths):
+        if not path.exists():
+            raise FileNotFoundError(
+                f"{path} is missing. SPECGATE_CORPUS names the folder of the test data, "
+                'and "The corpus" in docs/development.md says what it must contain.'
+            )
 
 
 def run(*command: object, check: bool = True, **options: Any) -> str:
@@ -47,12 +56,15 @@ def run(*command: object, check: bool = True, **options: Any) -> str:
 
 def eventually(probe: Callable[[], T], seconds: float = 60, pause: float = 0.02) -> T:
     """The first true value of `probe`."""
-    deadline = time.monotonic() + seconds
+    deadline, failure = time.monotonic() + seconds, ""
     while True:
-        with contextlib.suppress(OSError, http.client.HTTPException):
+        try:
             if value := probe():
                 return value
-        assert time.monotonic() < deadline, f"it did not happen within {seconds} s"
+            failure = ""
+        except (OSError, http.client.HTTPException) as error:
+            failure = f": {error}"
+        assert time.monotonic() < deadline, f"it did not happen within {seconds} s{failure}"
         time.sleep(pause)
 
 
@@ -131,6 +143,15 @@ def process(*command: object, **options: Any) -> Iterator["subprocess.Popen[str]
             child.kill()
 
 
+def await_start(server: "subprocess.Popen[Any]", log: Path, is_ready: Callable[[], bool]) -> None:
+    """Shows the end of the log if the server exits or does not get ready."""
+    try:
+        eventually(lambda: server.poll() is not None or is_ready(), 240, 0.25)
+        assert server.poll() is None, f"it exited with {server.returncode}"
+    except AssertionError as error:
+        raise AssertionError(f"{server.args!r} did not start: {error}\n{log.read_text()[-4000:]}") from None
+
+
 @dataclass
 class Specgate:
     url: str
@@ -185,21 +206,73 @@ def nginx(port: int, http_block: str, workers: int = 1) -> Iterator["subprocess.
 
 
 class Kube:
-    """A real kube-apiserver, with the tokens `admin`, `alice` and `bob`."""
+    """A real kube-apiserver and its etcd. The token `admin` may do anything, and `alice` and `bob` have no roles."""
 
     def __init__(self, folder: Path, *flags: str) -> None:
         self.folder, self.port, self.flags = folder, free_port(3), flags
-        self.url, self.kubeconfig, self.ca = f"https://127.0.0.1:{self.port}", folder / "kubeconfig", folder / "ca.crt"
+        self.url, self.ca = f"https://127.0.0.1:{self.port}", folder / "certs/apiserver.crt"
 
     def __enter__(self) -> "Kube":
-        run(TOOLS / "kube-oracle", "start", self.folder, self.port, *self.flags)
+        self.folder.mkdir(parents=True, exist_ok=True)
+        with contextlib.ExitStack() as running:
+
+            def start(*command: str) -> "subprocess.Popen[str]":
+                with (self.folder / f"{command[0]}.log").open("w") as log:
+                    return running.enter_context(process(*command, stdout=log, stderr=log))
+
+            storage, peers = (f"http://127.0.0.1:{self.port + offset}" for offset in (1, 2))
+            etcd = start(
+                "etcd",
+                f"--data-dir={self.folder}/etcd",
+                f"--listen-client-urls={storage}",
+                f"--advertise-client-urls={storage}",
+                f"--listen-peer-urls={peers}",
+                f"--quota-backend-bytes={4 * 10**9}",
+            )
+            await_start(etcd, self.folder / "etcd.log", lambda: fetch(f"{storage}/health").status == 200)
+            self.command = self.prepare_apiserver(storage)
+            self.apiserver = start(*self.command)
+            log = self.folder / "kube-apiserver.log"
+            await_start(self.apiserver, log, lambda: fetch(f"{self.url}/readyz", "admin").status == 200)
+            self.kubeconfig = write_kubeconfig(self.folder, self.url, "admin", self.ca)
+            self.running = running.pop_all()
         return self
 
     def __exit__(self, *_: object) -> None:
-        run(TOOLS / "kube-oracle", "stop", self.folder)
+        self.running.close()
+
+    def prepare_apiserver(self, storage: str) -> list[str]:
+        """Writes the files that kube-apiserver needs, and returns its command line."""
+        tokens, key = self.folder / "tokens.csv", self.folder / "service-accounts.key"
+        users = enumerate([("admin", "system:masters"), ("alice", "team-a"), ("bob", "team-b")], 1)
+        tokens.write_text("".join(f"{user},{user},{uid},{group}\n" for uid, (user, group) in users))
+        run("openssl", "genrsa", "-out", key, 2048)
+        settings = {
+            "etcd-servers": storage,
+            "secure-port": self.port,
+            "cert-dir": self.ca.parent,
+            "bind-address": "127.0.0.1",
+            "advertise-address": "127.0.0.1",
+            # The reconciler refuses to advertise a loopback address.
+            "endpoint-reconciler-type": "none",
+            "service-cluster-ip-range": "10.0.0.0/24",
+            "authorization-mode": "RBAC",
+            "token-auth-file": tokens,
+            "service-account-issuer": "https://127.0.0.1",
+            "service-account-key-file": key,
+            "service-account-signing-key-file": key,
+            # No controller creates the default ServiceAccount, which this plugin demands for a Pod.
+            "disable-admission-plugins": "ServiceAccount",
+        }
+        return ["kube-apiserver", *(f"--{name}={value}" for name, value in settings.items()), *self.flags]
 
     def pid(self) -> int:
-        return int((self.folder / "apiserver.pid").read_text())
+        return self.apiserver.pid
+
+    def kill_apiserver(self) -> None:
+        """etcd keeps running, so `command` starts a server with the same objects."""
+        self.apiserver.kill()
+        self.apiserver.wait()
 
     def install(self, *manifests: Path) -> None:
         kubectl(self.kubeconfig, "apply", "--server-side", "-R", *(f"-f={path}" for path in manifests))
@@ -250,8 +323,3 @@ def certificate(
     request = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -addext subjectAltName=IP:127.0.0.1"
     run(*request.split(), "-subj", subject, "-out", cert, "-keyout", key, *signing)
     return cert, key
-
-
-def make_fleet(out: Path, *arguments: object) -> Path:
-    run("python3", TOOLS / "make-fleet", out, *arguments)
-    return out

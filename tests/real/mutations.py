@@ -1,4 +1,4 @@
-"""Seeded changes to CRDs, some of which the server refuses."""
+"""Seeded changes to CRDs and objects, some of which the server refuses."""
 
 import copy
 import functools
@@ -7,14 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import yaml
-
-
-class Loader(yaml.CSafeLoader):
-    """To PyYAML, a lone `=` is no string."""
-
-
-Loader.add_constructor("tag:yaml.org,2002:value", lambda _, __: "=")
+from manifests import crds_in
 
 ODD_VALUES: list[Any] = [
     None,
@@ -34,6 +27,8 @@ ODD_VALUES: list[Any] = [
     {},
     ["x"],
 ]
+# For objects, also values that fit the formats and ranges of some fields and not those of others.
+ODD_FIELD_VALUES: list[Any] = [*ODD_VALUES, "192.0.2.1", "30s", "2Mi", 1, 65536]
 KEYWORDS: dict[str, list[Any]] = {
     "type": ["object", "array", "string", "integer", "null"],
     "default": ["x", 1, {}, [], {"nope": 1}, [1, 1]],
@@ -86,9 +81,7 @@ CONVERSIONS = [
 
 @functools.cache
 def corpus_crds(corpus: Path) -> list[Any]:
-    files = sorted([*(corpus / "crds").rglob("*.yaml"), *(corpus / "edge").glob("*.yaml")])
-    documents = (document for file in files for document in yaml.load_all(file.read_text(), Loader))
-    return [document for document in documents if document and document["kind"] == "CustomResourceDefinition"]
+    return crds_in(corpus / "crds", corpus / "edge")
 
 
 def nodes(value: Any) -> Iterator[Any]:
@@ -141,3 +134,22 @@ def mutated(definition: Any, chance: random.Random) -> Any:
     else:
         container[key] = chance.choice(ODD_VALUES)
     return definition
+
+
+def mutated_object(original: Any, chance: random.Random) -> Any:
+    """A copy with one change to its name or its spec: a part is replaced, left out, repeated or misspelt."""
+    changed = copy.deepcopy(original)
+    names: list[tuple[Any, Any]] = [
+        (changed["metadata"], key) for key in ("name", "generateName") if key in changed["metadata"]
+    ]
+    parent, key = chance.choice([*places(changed.get("spec")), *names])
+    (change,) = chance.choices(["replace", "remove", "add"], weights=[3, 1, 1])
+    if change == "replace":
+        parent[key] = chance.choice(ODD_FIELD_VALUES)
+    elif change == "remove":
+        del parent[key]
+    elif isinstance(parent, list):
+        parent.append(parent[key])
+    else:
+        parent[key + "x"] = parent.pop(key)
+    return changed

@@ -7,13 +7,14 @@ import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qs, urlsplit
 
-from harness import CORPUS
+from harness import CORPUS, require_corpus
 
 
 class Replay(contextlib.ExitStack):
     def __init__(self, release):
         super().__init__()
         self.folder = CORPUS / "kcp/recorded" / release
+        require_corpus(self.folder)
         names = json.loads((self.folder / "names.json").read_text())
         self.clusters, self.recorded_front = names["clusters"], names["front"]
         self.rows = [json.loads(line) for line in (self.folder / "exchanges.jsonl").read_text().splitlines()]

@@ -1,17 +1,13 @@
 """A plain cluster as the workspace `root`."""
 
 import json
-import os
-import signal
 import statistics
 import time
-from pathlib import Path
 
 from conftest import ALL_CRDS
 from harness import (
     AGGREGATED,
     GVK,
-    TOOLS,
     Kube,
     connect,
     eventually,
@@ -19,10 +15,10 @@ from harness import (
     free_port,
     kubectl,
     process,
-    run,
     specgate,
     write_kubeconfig,
 )
+from parity import Server, assert_same_built_ins, assert_same_custom_apis
 from samples import CRDS, crd, with_field
 
 
@@ -67,7 +63,9 @@ def test_v2_and_every_v3_document_are_the_clusters_own(kube, mirrored, tmp_path)
     ]:
         ours, real = both(path, **headers)
         assert ours == real, path
-    run("python3", TOOLS / "parity", kube.url, mirrored.url, *ALL_CRDS, "--builtins", "--candidate-token=admin")
+    servers = Server(kube.url, "admin"), Server(mirrored.url, "admin")
+    assert_same_custom_apis(*servers, *ALL_CRDS)
+    assert_same_built_ins(*servers)
     with specgate("--kubeconfig", kube.kubeconfig, "--auth=none") as server:
         explain = ("explain", "service.spec.ports.appProtocol")
         assert kubectl(write_kubeconfig(tmp_path, server.url), *explain) == kubectl(kube.kubeconfig, *explain)
@@ -107,20 +105,18 @@ def test_it_converges_after_the_server_is_killed_and_changed_meanwhile(tmp_path)
 
         fetch(kube.url + CRDS, "admin", "POST", crd("Old", with_field("oldField"))).json()
         eventually(lambda: has(b"oldField"))
-        command = Path(f"/proc/{kube.pid()}/cmdline").read_text().split("\0")[:-1]
-        os.kill(kube.pid(), signal.SIGKILL)
-        (tmp_path / "apiserver.pid").unlink()
+        kube.kill_apiserver()
         eventually(lambda: server.metric("source_staleness_seconds") > 0)
         assert has(b"oldField")
 
         # The same storage, served where specgate does not look.
         aside, log = f"https://127.0.0.1:{(port := free_port())}", (tmp_path / "restart.log").open("w")
-        with process(*command, f"--secure-port={port}", stderr=log):
+        with process(*kube.command, f"--secure-port={port}", stderr=log):
             eventually(lambda: fetch(f"{aside}/readyz", "admin").status == 200)
             fetch(aside + CRDS, "admin", "POST", crd("New", with_field("newField"))).json()
             fetch(f"{aside}{CRDS}/olds.probe.example.com", "admin", "DELETE").json()
             eventually(lambda: fetch(f"{aside}{CRDS}/olds.probe.example.com", "admin").status == 404)
-        with process(*command, stderr=log):
+        with process(*kube.command, stderr=log):
             eventually(
                 lambda: has(b"newField") and not has(b"oldField") and server.metric("source_staleness_seconds") == 0
             )

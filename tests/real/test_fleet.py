@@ -6,14 +6,14 @@ import time
 
 import pytest
 
-from harness import AGGREGATED, CORPUS, PROTOBUF, connect, eventually, fetch, make_fleet, resident_mib, specgate
+from fleet import make_fleet
+from harness import AGGREGATED, CORPUS, PROTOBUF, connect, eventually, fetch, resident_mib, specgate
 
 
 @pytest.fixture(scope="module")
 def fleet(tmp_path_factory):
-    folder = make_fleet(tmp_path_factory.mktemp("fleet"), CORPUS / "crds")
-    rows = (line.split("\t") for line in (folder / "expected.tsv").read_text().splitlines())
-    return folder, {workspace: set(resources.split(",")) for workspace, resources in rows}
+    made = make_fleet(tmp_path_factory.mktemp("fleet"), CORPUS / "crds")
+    return made.folder, made.bound_resources()
 
 
 def discovered(root, via):

@@ -7,7 +7,6 @@ import signal
 import ssl
 import subprocess
 import time
-from pathlib import Path
 
 import pytest
 import yaml
@@ -16,7 +15,6 @@ from definitions import assert_check_agrees
 from harness import (
     BINARY,
     CORPUS,
-    TOOLS,
     certificate,
     connect,
     eventually,
@@ -25,7 +23,6 @@ from harness import (
     kinds_in,
     kubectl,
     kubectl_command,
-    make_fleet,
     process,
     resident_mib,
     run,
@@ -34,36 +31,32 @@ from harness import (
 )
 from informer import informer
 from installers import assert_helm_manages_a_gadget, assert_opentofu_manages_a_gadget, tofu
+from kcp import FRONT, ROOT_SHARD, environment, sharded_with_tenants
+from manifests import as_resource_schema, crds_in
 from samples import CRDS, GADGETS, crd, gadget, sample, with_field
 
-FRONT, APIS = "https://127.0.0.1:6443", "apis/apis.kcp.io"
-ROOT_SHARD = "https://127.0.0.1:6444"
+APIS = "apis/apis.kcp.io"
 EXPORT = "/services/apiexport/root:provider/shapes"
 SLICES = f"{FRONT}/clusters/root:provider/{APIS}/v1alpha1/apiexportendpointslices"
 ALL_GADGETS = "/apis/shapes.example.com/v1/gadgets"
 GADGET = ("shapes.example.com", "v1", "Gadget")
-PLUGINS = {**os.environ, "PATH": f"{os.environ.get('KCP_BIN')}:{os.environ['PATH']}"}
 
 
 @pytest.fixture(scope="module")
 def kcp(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("kcp")
-    run(TOOLS / "kcp-oracle", "start-sharded", folder)
-    try:
-        yield folder, json.loads(run("python3", TOOLS / "kcp-scenario", folder).splitlines()[-1])
-    finally:
-        run(TOOLS / "kcp-oracle", "stop", folder)
+    with sharded_with_tenants(tmp_path_factory.mktemp("kcp")) as running:
+        yield running
 
 
 @pytest.fixture(scope="module")
 def servers(kcp, tls):
-    folder, _ = kcp
-    provider = write_kubeconfig(folder, f"{FRONT}/clusters/root:provider", "user-3-token", folder / "ca.crt")
+    folder = kcp.folder
+    provider = write_kubeconfig(folder, f"{FRONT}/clusters/root:provider", "user-3-token", kcp.ca)
     sources = {
-        "on demand": ["--upstream", FRONT, "--upstream-ca", folder / "ca.crt"],
-        "mirror": ["--kubeconfig", folder / "shards.kubeconfig", "--upstream", FRONT],
+        "on demand": ["--upstream", FRONT, "--upstream-ca", kcp.ca],
+        "mirror": ["--kubeconfig", kcp.kubeconfig, "--upstream", FRONT],
         # The test installation's front-proxy has no mapping for /services/.
-        "on demand, at a shard": ["--upstream", ROOT_SHARD, "--upstream-ca", folder / "ca.crt"],
+        "on demand, at a shard": ["--upstream", ROOT_SHARD, "--upstream-ca", kcp.ca],
         "export": ["--kubeconfig", provider, "--apiexportendpointslice-ref=shapes"],
     }
     with contextlib.ExitStack() as running:
@@ -76,16 +69,8 @@ def servers(kcp, tls):
 @pytest.fixture(params=["on demand", "mirror", "export"])
 def tenant(request, servers, kcp):
     """The URL of root:beta, which is on the second shard, and a token that may use it."""
-    workspace, user = (kcp[1]["beta"], "user-3") if request.param == "export" else ("root:beta", "user-2")
+    workspace, user = (kcp.clusters["beta"], "user-3") if request.param == "export" else ("root:beta", "user-2")
     return f"{servers[request.param].url}/clusters/{workspace}", f"{user}-token"
-
-
-def command_line(folder, word):
-    """The process of the installation that has `word` among its arguments."""
-    for pid in (folder / "children.pid").read_text().split():
-        if word in (line := Path(f"/proc/{pid}/cmdline").read_text()):
-            return int(pid), line.split("\0")[:-1]
-    raise AssertionError(word)
 
 
 def test_kubectl_applies_and_explains_and_a_stranger_is_refused(tenant, tls, tmp_path):
@@ -105,7 +90,7 @@ def test_kubectl_applies_and_explains_and_a_stranger_is_refused(tenant, tls, tmp
 
 
 def test_opentofu_cannot_plan_a_bound_kind_against_kcp_itself(kcp, tmp_path):
-    directly = write_kubeconfig(tmp_path, f"{FRONT}/clusters/root:beta", "user-2-token", kcp[0] / "ca.crt")
+    directly = write_kubeconfig(tmp_path, f"{FRONT}/clusters/root:beta", "user-2-token", kcp.ca)
     assert "resource not found in OpenAPI index" in " ".join(tofu(directly, tmp_path, "plan").split())
 
 
@@ -120,7 +105,7 @@ def test_opentofu_and_helm_manage_a_bound_kind(mode, servers, tls, tmp_path):
 def test_one_address_has_the_objects_of_both_shards(mode, servers, kcp, tls, tmp_path):
     address = f"{servers[mode].url}/services/apiexport/root:provider/shapes/clusters"
     config = write_kubeconfig(tmp_path, f"{address}/*", "user-3-token", tls[0])
-    clusters = {f"{mode}-{name}": kcp[1][name] for name in ("alpha", "beta")}
+    clusters = {f"{mode}-{name}": kcp.clusters[name] for name in ("alpha", "beta")}
     with process(*kubectl_command(config, "get", "gadgets", "-A", "-w"), stdout=subprocess.PIPE) as watch:
         watch.stdout.readline()
         for name, cluster in clusters.items():
@@ -142,14 +127,14 @@ def test_one_address_has_the_objects_of_both_shards(mode, servers, kcp, tls, tmp
 
 @pytest.mark.parametrize("mode", ["on demand, at a shard", "mirror", "export"])
 def test_an_exports_address_has_what_its_endpoint_has_and_hides_from_a_tenant(mode, servers, kcp, tls, tmp_path):
-    path = f"/services/apiexport/{kcp[1]['provider']}/shapes/clusters/*"
+    path = f"/services/apiexport/{kcp.clusters['provider']}/shapes/clusters/*"
 
     def resources(server, ca):
         config = write_kubeconfig(tmp_path, server + path, "user-3-token", ca)
         return [sorted(kubectl(config, *asked).split()) for asked in (["api-resources", "-o=name"], ["api-versions"])]
 
     url = servers[mode].url
-    assert resources(url, tls[0]) == resources(ROOT_SHARD, kcp[0] / "ca.crt")
+    assert resources(url, tls[0]) == resources(ROOT_SHARD, kcp.ca)
     assert {GADGET, ("", "v1", "ConfigMap")} <= kinds_in(fetch(f"{url}{path}/openapi/v2", "user-3-token").json()).keys()
     config = write_kubeconfig(tmp_path, url + path, "user-3-token", tls[0])
     for field, member in [("gadgets.spec", "colour"), ("configmaps", "binaryData")]:
@@ -161,9 +146,7 @@ def test_an_exports_address_has_what_its_endpoint_has_and_hides_from_a_tenant(mo
 
 
 def test_check_agrees_with_kcp_on_mutated_schemas(kcp, tmp_path):
-    fleet = make_fleet(tmp_path / "fleet", CORPUS / "crds", CORPUS / "edge", "--workspaces=1")
-    objects = [one for file in sorted(fleet.glob("providers/*")) for one in json.loads(file.read_text())["items"]]
-    schemas = [one for one in objects if one["kind"] == "APIResourceSchema"]
+    schemas = [as_resource_schema(one) for one in crds_in(CORPUS / "crds", CORPUS / "edge")]
     for version in (version for schema in schemas for version in schema["spec"]["versions"]):
         version.pop("selectableFields", None)
     (mutations := tmp_path / "mutations").mkdir()
@@ -172,7 +155,7 @@ def test_check_agrees_with_kcp_on_mutated_schemas(kcp, tmp_path):
 
 
 def test_the_commands_read_a_workspaces_apis_from_kcp_and_through_specgate(tenant, kcp, tls, tmp_path):
-    directly = write_kubeconfig(tmp_path, f"{FRONT}/clusters/root:beta", "user-2-token", kcp[0] / "ca.crt")
+    directly = write_kubeconfig(tmp_path, f"{FRONT}/clusters/root:beta", "user-2-token", kcp.ca)
     objects = "\n".join(json.dumps(gadget("a", colour=colour)) for colour in ("red", "mauve"))
     for config in (directly, write_kubeconfig(tmp_path, *tenant, tls[0])):
         verdict = run(BINARY, "validate", f"--kubeconfig={config}", "-", input=objects, check=False)
@@ -184,14 +167,14 @@ def test_the_commands_read_a_workspaces_apis_from_kcp_and_through_specgate(tenan
 
 
 def test_an_informer_runs_from_before_the_first_consumer_and_gets_each_shards_objects(servers, kcp, tls, tmp_path):
-    folder, _ = kcp
+    folder = kcp.folder
     workspaces = f"{FRONT}/clusters/root/apis/tenancy.kcp.io/v1alpha1/workspaces"
     exports = f"{FRONT}/clusters/root:provider/{APIS}/v1alpha2/apiexports"
     resources = fetch(f"{exports}/shapes", "user-3-token").json()["spec"]["resources"]
     fetch(
         exports, "user-3-token", "POST", sample("apis.kcp.io/v1alpha2", "APIExport", "later", resources=resources)
     ).json()
-    provider = write_kubeconfig(folder, f"{FRONT}/clusters/root:provider", "user-3-token", folder / "ca.crt")
+    provider = write_kubeconfig(folder, f"{FRONT}/clusters/root:provider", "user-3-token", kcp.ca)
     with contextlib.ExitStack() as running:
         flags = ["--kubeconfig", provider, "--apiexport-ref=later", "--tls-self-signed", tmp_path / "try"]
         one_export = running.enter_context(specgate(*flags))
@@ -257,8 +240,8 @@ def test_workspaces_are_created_entered_and_deleted(mode, servers, tls, tmp_path
         write_kubeconfig(tmp_path, f"{server.url}/clusters/root", "user-5-token", tls[0]),
         server.metric("workspaces"),
     )
-    environment = {**PLUGINS, "KUBECONFIG": str(config), "HOME": str(tmp_path)}
-    assert f"root:{name}" in run("kubectl", "ws", "create", name, "--enter", env=environment)
+    variables = {**environment(), "KUBECONFIG": str(config), "HOME": str(tmp_path)}
+    assert f"root:{name}" in run("kubectl", "ws", "create", name, "--enter", env=variables)
     assert f"{server.url}/clusters/root:{name}" in config.read_text() and "workspacetypes" in kubectl(
         config, "api-resources"
     )
@@ -288,7 +271,7 @@ def test_a_home_workspace_is_found_by_its_user_path(servers):
 
 
 def test_a_stuck_crd_is_named_and_can_be_deleted_through_a_gateway_that_never_read_the_workspace(kcp, servers, tls):
-    folder, _ = kcp
+    folder = kcp.folder
     alpha = "/clusters/root:alpha"
     for kind in ("First", "Stuck"):
         definition = crd(kind, with_field("a"))
@@ -296,7 +279,7 @@ def test_a_stuck_crd_is_named_and_can_be_deleted_through_a_gateway_that_never_re
         fetch(FRONT + alpha + CRDS, "user-1-token", "POST", definition).json()
         eventually(lambda: b"firsts" in fetch(f"{FRONT}{alpha}/apis/probe.example.com/v1", "user-1-token").body)
     eventually(lambda: fetch(f"{FRONT}{alpha}/openapi/v3", "user-1-token").status == 500)
-    flags = ["--upstream", FRONT, "--upstream-ca", folder / "ca.crt", "--tls-cert", tls[0], "--tls-key", tls[1]]
+    flags = ["--upstream", FRONT, "--upstream-ca", kcp.ca, "--tls-cert", tls[0], "--tls-key", tls[1]]
     with specgate(*flags) as fresh:
         for server in (fresh, servers["mirror"]):
             status = f"{server.admin}/workspaces/root:alpha"
@@ -309,7 +292,7 @@ def test_a_stuck_crd_is_named_and_can_be_deleted_through_a_gateway_that_never_re
 
 
 def test_front_proxy_maps_only_openapi_to_specgate(kcp, tls, tmp_path):
-    folder, _ = kcp
+    folder = kcp.folder
     state = folder / ".kcp"
     mappings = yaml.safe_load((folder / ".kcp-front-proxy/mapping.yaml").read_text())
     proxy_cert, proxy_key = (folder / mappings[0][key] for key in ("proxy_client_cert", "proxy_client_key"))
@@ -325,13 +308,13 @@ def test_front_proxy_maps_only_openapi_to_specgate(kcp, tls, tmp_path):
     (tmp_path / "mapping.yaml").write_text(yaml.safe_dump(mappings))
     front = f"https://127.0.0.1:{port}"
     second_proxy = [
-        *command_line(folder, "--mapping-file")[1],
+        *kcp.server_with("--mapping-file")[1],
         f"--mapping-file={tmp_path / 'mapping.yaml'}",
         f"--secure-port={port}",
     ]
     flags = [
         "--kubeconfig",
-        folder / "shards.kubeconfig",
+        kcp.kubeconfig,
         "--upstream",
         front,
         "--tls-cert",
@@ -349,13 +332,16 @@ def test_front_proxy_maps_only_openapi_to_specgate(kcp, tls, tmp_path):
     ]
 
     def as_certificate_user(name):
-        context = ssl.create_default_context(cafile=folder / "ca.crt")
+        context = ssl.create_default_context(cafile=kcp.ca)
         context.load_cert_chain(
             *certificate(tmp_path, name, f"/CN={name}", (state / "client-ca.crt", state / "client-ca.key"))
         )
         return fetch(v2, via=connect(front, context))
 
-    with process(*second_proxy, cwd=folder, env=PLUGINS, stderr=subprocess.DEVNULL), specgate(*flags, port=own_port):
+    with (
+        process(*second_proxy, cwd=folder, env=environment(), stderr=subprocess.DEVNULL),
+        specgate(*flags, port=own_port),
+    ):
         v2 = f"{front}/clusters/root:alpha/openapi/v2"
         by_token = eventually(lambda: (answer := fetch(v2, "user-1-token")).status == 200 and answer)
         assert GADGET in kinds_in(by_token.json()) and as_certificate_user("user-1").body == by_token.body
@@ -365,7 +351,7 @@ def test_front_proxy_maps_only_openapi_to_specgate(kcp, tls, tmp_path):
             401,
         ]
         assert "colour" in kubectl(
-            write_kubeconfig(tmp_path, v2.removesuffix("/openapi/v2"), "user-1-token", folder / "ca.crt"),
+            write_kubeconfig(tmp_path, v2.removesuffix("/openapi/v2"), "user-1-token", kcp.ca),
             "explain",
             "gadgets.spec",
         )
@@ -411,7 +397,7 @@ def test_a_slice_that_is_deleted_or_loses_its_partition_never_shortens_a_list(kc
     partitions = f"{FRONT}/clusters/root:provider/apis/topology.kcp.io/v1alpha1/partitions"
     fetch(partitions, "admin-token", "POST", sample("topology.kcp.io/v1alpha1", "Partition", "all", selector={})).json()
     patch(f"{SLICES}/shapes", {"spec": {"partition": "all"}})
-    provider = write_kubeconfig(kcp[0], f"{FRONT}/clusters/root:provider", "user-3-token", kcp[0] / "ca.crt")
+    provider = write_kubeconfig(kcp.folder, f"{FRONT}/clusters/root:provider", "user-3-token", kcp.ca)
     with specgate("--kubeconfig", provider, "--apiexport-ref=shapes") as by_export:
         until_refused(by_export, "only the Partition")
     until_complete(export)
@@ -439,7 +425,7 @@ def test_a_slice_that_specgate_may_not_read_is_named(kcp):
     eventually(
         lambda: fetch(f"{FRONT}/clusters/root:provider/{APIS}/v1alpha1/apiexports", "user-4-token").status == 200
     )
-    config = write_kubeconfig(kcp[0], f"{FRONT}/clusters/root:provider", "user-4-token", kcp[0] / "ca.crt")
+    config = write_kubeconfig(kcp.folder, f"{FRONT}/clusters/root:provider", "user-4-token", kcp.ca)
     with specgate("--kubeconfig", config, "--apiexport-ref=shapes") as server:
         assert "cannot read the APIExportEndpointSlice: 403" in refusal_of_all(server)
 
@@ -458,7 +444,7 @@ def test_a_deleted_shard_is_noticed_without_a_slice(kcp, servers):
     shards = f"{FRONT}/clusters/root/apis/core.kcp.io/v1alpha1/shards"
     shard = fetch(f"{shards}/shard-1", "admin-token").json()
     fetch(f"{shards}/shard-1", "admin-token", "DELETE").json()
-    with specgate("--kubeconfig", kcp[0] / "shards.kubeconfig", "--upstream", FRONT) as started_meanwhile:
+    with specgate("--kubeconfig", kcp.kubeconfig, "--upstream", FRONT) as started_meanwhile:
         for server in (servers["mirror"], started_meanwhile):
             until_refused(server, "a Workspace is scheduled on a shard that has no Shard object")
         shard["metadata"] = {key: shard["metadata"][key] for key in ("name", "labels")}
@@ -481,7 +467,7 @@ def test_a_consumer_with_a_naming_conflict_does_not_take_the_list_away(kcp, serv
     bindings = f"{FRONT}/clusters/root:beta/{APIS}/v1alpha2/apibindings"
     eventually(lambda: fetch(bindings, "admin-token", "POST", binding).status == 201, pause=0.5)
     eventually(lambda: b"NamingConflicts" in fetch(f"{bindings}/rival", "admin-token").body)
-    provider = write_kubeconfig(kcp[0], f"{FRONT}/clusters/root:provider", "user-3-token", kcp[0] / "ca.crt")
+    provider = write_kubeconfig(kcp.folder, f"{FRONT}/clusters/root:provider", "user-3-token", kcp.ca)
     with specgate("--kubeconfig", provider, "--apiexport-ref=rival") as one_export:
         for server in (servers["mirror"], one_export):
             url = f"{server.url}/services/apiexport/root:provider/rival/clusters/*"
@@ -490,17 +476,17 @@ def test_a_consumer_with_a_naming_conflict_does_not_take_the_list_away(kcp, serv
 
 
 def test_on_demand_does_not_pass_one_shards_objects_off_as_all(kcp, servers):
-    address = f"{servers['on demand, at a shard'].url}/services/apiexport/{kcp[1]['provider']}/shapes"
+    address = f"{servers['on demand, at a shard'].url}/services/apiexport/{kcp.clusters['provider']}/shapes"
     refusal = fetch(f"{address}/clusters/*{ALL_GADGETS}", "user-3-token")
     assert refusal.status == 503 and b"several shards" in refusal.body
 
 
 def test_one_shard_down_leaves_the_others_workspaces_served(kcp, servers):
-    folder, names = kcp
+    names = kcp.clusters
     # Stopped and not killed: the test server would take the whole installation down with it.
-    shard, _ = command_line(folder, "--shard-name=shard-1")
+    shard, _ = kcp.server_with("--shard-name=shard-1")
     os.kill(shard, signal.SIGSTOP)
-    with specgate("--kubeconfig", folder / "shards.kubeconfig", "--upstream", FRONT) as started_meanwhile:
+    with specgate("--kubeconfig", kcp.kubeconfig, "--upstream", FRONT) as started_meanwhile:
         for server in (servers["on demand"], servers["mirror"], started_meanwhile):
             assert GADGET in kinds_in(fetch(f"{server.url}/clusters/root:alpha/openapi/v2", "user-1-token").json())
             assert fetch(f"{server.url}/clusters/root:alpha{GADGETS}", "user-1-token").status == 200

@@ -6,7 +6,8 @@ import pytest
 import yaml
 
 from conftest import ALL_CRDS
-from harness import BINARY, CORPUS, TOOLS, eventually, fetch, kinds_in, run, specgate, write_kubeconfig
+from harness import BINARY, CORPUS, eventually, fetch, kinds_in, run, specgate, write_kubeconfig
+from parity import Server, assert_same_built_ins, assert_same_custom_apis, without
 from samples import CRDS, crd, with_field
 
 STRING, OPEN = {"type": "string"}, {"x-kubernetes-preserve-unknown-fields": True}
@@ -47,16 +48,45 @@ PROBES = [
 ]
 
 
-def parity(kube, candidate, *arguments):
-    print(run("python3", TOOLS / "parity", kube.url, candidate, *arguments))
-
-
 def test_crds_are_published_as_kube_apiserver_publishes_them(kube, as_crds):
-    parity(kube, f"{as_crds.url}/clusters/root", *ALL_CRDS, "--builtins")
+    servers = Server(kube.url, "admin"), Server(f"{as_crds.url}/clusters/root")
+    assert_same_custom_apis(*servers, *ALL_CRDS)
+    assert_same_built_ins(*servers)
 
 
 def test_bound_schemas_are_too(kube, bound):
-    parity(kube, bound, *ALL_CRDS)
+    assert_same_custom_apis(Server(kube.url, "admin"), Server(bound), *ALL_CRDS)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "parts"),
+    [
+        ("first words", "other words", ["v2 > kinds", "v3 > apis/probe.example.com/v1 > kinds"]),
+        ("Namespaced", "Cluster", ["v2 > paths", "v3 > apis/probe.example.com/v1 > paths", "resources", "aggregated"]),
+        ('"name": "v1"', '"name": "v2"', ["groups"]),
+    ],
+)
+def test_the_comparison_notices_a_changed_crd(old, new, parts, tmp_path):
+    manifest = json.dumps(crd("Probe", with_field("description", {**STRING, "description": "first words"})))
+    for workspace, text in [("before", manifest), ("after", manifest.replace(old, new))]:
+        (tmp_path / workspace).mkdir()
+        (tmp_path / workspace / "crd.yaml").write_text(text)
+    with specgate("--manifests", tmp_path) as server, pytest.raises(AssertionError) as failure:
+        assert_same_custom_apis(*(Server(f"{server.url}/clusters/root:{it}") for it in ("before", "after")), tmp_path)
+    assert [part for part in parts if f"\n > {part}" not in str(failure.value)] == []
+
+
+def test_the_comparison_notices_a_changed_or_missing_built_in(tmp_path):
+    secret, path = "io.k8s.api.core.v1.Secret", "/api/v1/secrets"
+    with specgate("--manifests", tmp_path) as server:
+        for change in (
+            lambda v2: v2["definitions"].pop(secret),
+            lambda v2: v2["definitions"][secret]["properties"].pop("data"),
+            lambda v2: v2["paths"][path]["get"].update(operationId="other"),
+        ):
+            change((changed := Server(server.url)).v2)
+            with pytest.raises(AssertionError, match=r"^1 differences"):
+                assert_same_built_ins(Server(server.url), changed)
 
 
 def test_protobuf_decodes_to_the_json_and_kubectls_models_load(bound, tmp_path):
@@ -78,17 +108,11 @@ def test_unusual_schemas_are_refused_or_published_as_the_real_server_does(kube, 
     assert 15 < len(list(accepted.iterdir())) < len(PROBES) - 5
     kube.await_crds()
     with specgate("--manifests", accepted) as server:
-        parity(kube, server.url, accepted)
+        assert_same_custom_apis(Server(kube.url, "admin"), Server(server.url), accepted)
         run("goclient", "documents", write_kubeconfig(tmp_path, server.url))
     for file in accepted.iterdir():
         fetch(f"{kube.url}{CRDS}/{json.loads(file.read_text())['metadata']['name']}", "admin", "DELETE")
     eventually(lambda: b"probe.example.com" not in fetch(f"{kube.url}/openapi/v3", "admin").body)
-
-
-def without(node, *keys):
-    if isinstance(node, dict):
-        return {key: without(value, *keys) for key, value in node.items() if key not in keys or isinstance(value, dict)}
-    return [without(value, *keys) for value in node] if isinstance(node, list) else node
 
 
 def test_built_in_enums_operations_and_discovery_are_those_of_kubernetes(kube, as_crds):

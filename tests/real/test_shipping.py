@@ -10,7 +10,20 @@ from pathlib import Path
 import pytest
 import yaml
 
-from harness import BINARY, PROJECT, TARGET, certificate, eventually, fetch, free_port, kubectl, process, run, specgate
+from harness import (
+    BINARY,
+    PROJECT,
+    TARGET,
+    certificate,
+    eventually,
+    fetch,
+    free_port,
+    kubectl,
+    process,
+    run,
+    specgate,
+    write_kubeconfig,
+)
 from image import CHROOT, Buildah
 from samples import crd, with_field
 
@@ -64,9 +77,7 @@ def test_the_image_builds_and_serves_the_demo_as_its_own_user(tmp_path):
 def test_a_real_server_accepts_the_deployment_and_its_rights_suffice(kube, tmp_path):
     assert "Warning" not in kubectl(kube.kubeconfig, "apply", "-k", PROJECT / "config/deploy")
     token = kubectl(kube.kubeconfig, "create", "token", "specgate", "-n", "specgate").strip()
-    (config := tmp_path / "kubeconfig").write_text(
-        kube.kubeconfig.read_text().replace("token: admin", f"token: {token}")
-    )
+    config = write_kubeconfig(tmp_path, kube.url, token, kube.ca)
     assert "no" in kubectl(config, "auth", "can-i", "get", "secrets", "-n", "specgate", check=False)
     settings = yaml.safe_load((PROJECT / "config/deploy/specgate.yaml").read_text())
     assert settings.pop("kubeconfig") == "in-cluster"

@@ -1,22 +1,56 @@
 """What the real server and `specgate validate` each make of the same objects. The benchmarks use this too."""
 
+import contextlib
+import functools
 import json
+import random
 import subprocess
 from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
-from harness import BINARY, TOOLS, Kube, run
+from harness import BINARY, Kube, connect, fetch
+from manifests import documents_in
+from mutations import mutated_object
 
 # Where kubeconform finds a kind's schema.
 LAYOUT = "{{.Group}}/{{.ResourceKind}}_{{.ResourceAPIVersion}}.json"
 
 
 def ask_server(kube: Kube, out: Path, *samples: Path, mutations: int, seed: int = 1) -> dict[str, str | None]:
-    """Writes the samples and their mutations to `out`. By file name, why the server refuses each, or None."""
-    run("python3", TOOLS / "verdicts", kube.folder, out, *samples, f"--mutations={mutations}", f"--seed={seed}")
-    verdicts: dict[str, str | None] = json.loads((out / "verdicts.json").read_text())
-    (out / "verdicts.json").unlink()
+    """By file name in `out`, why the server refuses each sample and each mutation of a valid sample, or None.
+
+    Only custom kinds that the server has are asked about.
+    """
+    via, chance = connect(kube.url), random.Random(seed)
+    verdicts: dict[str, str | None] = {}
+
+    @functools.cache
+    def collection(api_version: str, kind: str) -> str | None:
+        discovery = fetch(root := f"{kube.url}/apis/{api_version}", "admin", via=via)
+        for resource in [] if discovery.status == 404 else discovery.json()["resources"]:
+            if resource["kind"] == kind and "/" not in resource["name"]:
+                return f"{root}/{'namespaces/default/' if resource['namespaced'] else ''}{resource['name']}"
+        return None
+
+    def is_accepted(url: str, manifest: Any) -> bool:
+        answer = fetch(f"{url}?dryRun=All&fieldValidation=Strict", "admin", "POST", manifest, via=via)
+        # A conflict with a stored object is only found after validation.
+        accepted = answer.status in (201, 409)
+        (file := out / f"{len(verdicts):05}.yaml").write_text(json.dumps(manifest, indent=1))
+        verdicts[file.name] = None if accepted else json.loads(answer.body)["message"]
+        return accepted
+
+    out.mkdir(parents=True, exist_ok=True)
+    with contextlib.closing(via):
+        for sample in documents_in(*samples):
+            if "." not in sample.get("apiVersion", ""):
+                continue
+            sample.setdefault("metadata", {}).pop("namespace", None)
+            if (url := collection(sample["apiVersion"], sample["kind"])) and is_accepted(url, sample):
+                for _ in range(mutations):
+                    is_accepted(url, mutated_object(sample, chance))
+    assert verdicts, f"the server has none of the kinds in {samples}"
     return verdicts
 
 
