@@ -53,7 +53,7 @@ def main() -> None:
     if unknown := set(names) - SECTIONS.keys():
         parser.error(f"unknown sections: {unknown}")
     try:
-        require_corpus(CORPUS / "crds")
+        require_corpus(CORPUS / "crds", CORPUS / "objects")
     except FileNotFoundError as error:
         parser.error(str(error))
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)

@@ -13,10 +13,18 @@ collect_ignore = ["clients"] if os.environ.get("KCP_BIN") else ["clients", "test
 
 def pytest_configure():
     """The parts without a public source are checked where they are read, so that the other tests run without them."""
+    releases = [f"kcp/{release}/{part}" for release in ("v0.27.1", "v0.32.3") for part in ("crds", "root")]
     try:
-        require_corpus(*(CORPUS / part for part in ("crds", "evolution", "objects", "kcp/v0.27.1", "kcp/v0.32.3")))
+        require_corpus(*(CORPUS / part for part in ("crds", "evolution", "objects", *releases)))
     except FileNotFoundError as error:
         raise pytest.UsageError(str(error)) from None
+
+
+def pytest_report_header():
+    return [
+        f"corpus: {CORPUS}",
+        f"kcp: {os.environ.get('KCP_BIN') or 'KCP_BIN is not set, so test_kcp.py is left out'}",
+    ]
 
 
 @pytest.fixture(scope="session")

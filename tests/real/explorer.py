@@ -1,10 +1,11 @@
 """The explorer in headless Chromium, as a user drives it."""
 
 import contextlib
-import shutil
 from pathlib import Path
 
 from playwright.sync_api import expect, sync_playwright
+
+from harness import require_program
 
 DESKTOP, PHONE = {"width": 1360, "height": 820}, {"width": 390, "height": 800}
 GADGET = "shapes.example.com/v1/Gadget"
@@ -23,7 +24,7 @@ expect.set_options(timeout=30_000)
 def browser_page():
     """Fails at the end if a script has thrown, or anything was loaded from elsewhere."""
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=OFFLINE)
+        browser = playwright.chromium.launch(executable_path=require_program("chromium"), args=OFFLINE)
         page, errors = browser.new_page(viewport=DESKTOP, ignore_https_errors=True), []
         here = ("http://127.0.0.1:", "https://127.0.0.1:", "blob:")
         page.on("pageerror", lambda error: errors.append(error))
@@ -89,7 +90,7 @@ def send(page, operation, status, **boxes):
 
 
 def serious_accessibility_faults(page):
-    page.evaluate((Path(shutil.which("tsc")).parents[1] / "axe-core/axe.min.js").read_text())
+    page.evaluate((Path(require_program("tsc")).parents[1] / "axe-core/axe.min.js").read_text())
     violations = page.evaluate("axe.run()")["violations"]
     serious = [each for each in violations if each["impact"] in ("serious", "critical")]
     return [(each["id"], node["html"], node["failureSummary"]) for each in serious for node in each["nodes"]]

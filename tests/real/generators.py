@@ -3,7 +3,7 @@
 import shutil
 from pathlib import Path
 
-from harness import fetch, run
+from harness import fetch, require_program, run
 
 CLIENTS = Path(__file__).parent / "clients"
 TSC = ["tsc", "--strict", "--noEmit", "--skipLibCheck", "--target", "es2022", "--module", "preserve"]
@@ -24,7 +24,7 @@ def generate_python(bundle):
 
 
 def openapi_generator(language, bundle, out, *options):
-    jar = Path(shutil.which("goclient")).with_name("openapi-generator-cli.jar")
+    jar = Path(require_program("goclient")).with_name("openapi-generator-cli.jar")
     only_code = "--global-property=apiTests=false,modelTests=false,apiDocs=false,modelDocs=false"
     run(
         "java",
@@ -44,7 +44,7 @@ def openapi_generator(language, bundle, out, *options):
 
 
 def prepare_node(folder):
-    (folder / "node_modules").symlink_to(Path(shutil.which("tsx")).parents[1])
+    (folder / "node_modules").symlink_to(Path(require_program("tsx")).parents[1])
     (folder / "package.json").write_text('{"type": "module"}')
 
 

@@ -5,6 +5,7 @@ import gzip
 import http.client
 import json
 import os
+import shutil
 import socket
 import ssl
 import subprocess
@@ -33,17 +34,35 @@ T = TypeVar("T")
 def require_corpus(*paths: Path) -> None:
     """Without this, a test that reads every file of a missing folder would pass."""
     for path in (CORPUS, *paths):
-        if not path.exists():
+        if not path.exists() or (path.is_dir() and not any(path.iterdir())):
             raise FileNotFoundError(
-                f"{path} is missing. SPECGATE_CORPUS names the folder of the test data, "
+                f"{path} is missing or empty. SPECGATE_CORPUS names the folder of the test data, "
                 'and "The corpus" in docs/development.md says what it must contain.'
             )
+
+
+def require_program(name: object, path: str | None = None) -> str:
+    """Where the program is, on `path` or else on PATH."""
+    if found := shutil.which(str(name), path=path):
+        return found
+    raise AssertionError(
+        f"{name} is missing. tests/real/run and benches/run build specgate and install the programs that they need, "
+        "except kcp's, which must be in the folder that KCP_BIN names."
+    )
+
+
+def command_line(command: tuple[object, ...], options: dict[str, Any]) -> list[str]:
+    """The arguments for `subprocess`. A relative path is not checked, because it depends on the child's folder."""
+    words = [str(word) for word in command]
+    if "/" not in words[0] or words[0].startswith("/"):
+        require_program(words[0], (options.get("env") or {}).get("PATH"))
+    return words
 
 
 def run(*command: object, check: bool = True, **options: Any) -> str:
     """Standard output and error together."""
     done = subprocess.run(
-        [str(word) for word in command],
+        command_line(command, options),
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         text=True,
@@ -136,7 +155,7 @@ def resident_mib(pid: int, field: str = "VmRSS") -> float:
 
 @contextlib.contextmanager
 def process(*command: object, **options: Any) -> Iterator["subprocess.Popen[str]"]:
-    with subprocess.Popen([str(word) for word in command], text=True, **options) as child:
+    with subprocess.Popen(command_line(command, options), text=True, **options) as child:
         try:
             yield child
         finally:
@@ -275,6 +294,7 @@ class Kube:
         self.apiserver.wait()
 
     def install(self, *manifests: Path) -> None:
+        require_corpus(*manifests)
         kubectl(self.kubeconfig, "apply", "--server-side", "-R", *(f"-f={path}" for path in manifests))
         self.await_crds()
 

@@ -2,10 +2,9 @@
 
 import json
 import os
-import shutil
 from pathlib import Path
 
-from harness import kubectl, run
+from harness import kubectl, require_program, run
 from samples import gadget
 
 SOURCE = "registry.terraform.io/hashicorp/kubernetes"
@@ -13,7 +12,7 @@ SOURCE = "registry.terraform.io/hashicorp/kubernetes"
 
 def tofu(kubeconfig, folder, *command, **spec):
     """With the provider that lies beside it, so that it asks no registry."""
-    plugins = Path(shutil.which("tofu")).resolve().parents[1] / "plugins"
+    plugins = Path(require_program("tofu")).resolve().parents[1] / "plugins"
     (provider,) = plugins.glob(f"{SOURCE}/*/*")
     (folder / "tofurc").write_text(f'provider_installation {{\n dev_overrides {{\n "{SOURCE}" = "{provider}"\n }}\n}}')
     manifest = gadget("planned", **spec)

@@ -11,13 +11,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from harness import CORPUS, await_start, eventually, fetch, write_kubeconfig
+from harness import CORPUS, await_start, eventually, fetch, require_program, write_kubeconfig
 from manifests import api_binding, as_resource_schema, crds_in, export_entry, kcp_object
 from samples import gadget
 
 # kcp's sharded-test-server fixes these ports, the name of the second shard, and the tokens.
 FRONT, ROOT_SHARD = "https://127.0.0.1:6443", "https://127.0.0.1:6444"
-PORTS = (6443, 6444, 6445)
+SHARDED_PORTS = (*range(6443, 6446), *range(2379, 2383), *range(8010, 8013))
+SINGLE_SHARD_PORTS = (6444, 2379, 2380)
 SECOND_SHARD = "shard-1"
 ADMIN = "admin-token"
 # A workspace that a member of system:masters creates has no owner, and kcp never finishes initializing it.
@@ -27,11 +28,12 @@ CLAIM = {"resource": "configmaps", "verbs": ["*"]}
 
 def environment() -> dict[str, str]:
     """Finds kcp's programs and its plugins for kubectl."""
+    assert os.environ.get("KCP_BIN"), "KCP_BIN must name the folder of kcp's binaries: see docs/development.md"
     return {**os.environ, "PATH": f"{Path(os.environ['KCP_BIN']).resolve()}:{os.environ['PATH']}"}
 
 
 def processes_of(session: int) -> list[int]:
-    """sharded-test-server gives each server a process group of its own, but they all stay in its session."""
+    """`launch` gives kcp a session of its own, so these are the program that it started and all its descendants."""
     members = []
     for entry in Path("/proc").glob("[0-9]*"):
         with contextlib.suppress(ProcessLookupError, PermissionError):
@@ -112,8 +114,8 @@ def await_phase(url: str, phase: str) -> Any:
 
 
 @contextlib.contextmanager
-def launch(folder: Path, command: list[str], url: str, ca: str) -> Iterator[Kcp]:
-    for port in PORTS:
+def launch(folder: Path, command: list[str], url: str, ca: str, ports: tuple[int, ...]) -> Iterator[Kcp]:
+    for port in ports:
         # Otherwise the requests would go to a kcp that someone else has started.
         try:
             socket.create_server(("127.0.0.1", port)).close()
@@ -123,6 +125,7 @@ def launch(folder: Path, command: list[str], url: str, ca: str) -> Iterator[Kcp]
     log = folder / "kcp.log"
     # Without NO_GORUN, sharded-test-server looks for kcp's source and not for its binaries.
     variables = environment() | {"NO_GORUN": "1"}
+    require_program(command[0], variables["PATH"])
     with log.open("w") as output:
         child = subprocess.Popen(
             command, cwd=folder, env=variables, stdout=output, stderr=output, start_new_session=True
@@ -148,7 +151,7 @@ def single_shard(folder: Path) -> Iterator[Kcp]:
     command = ["kcp", "start", "--token-auth-file=tokens.csv", "--secure-port=6444"]
     command += [f"--{flag}=127.0.0.1" for flag in ("bind-address", "external-hostname")]
     command += [f"--shard-{flag}-url={ROOT_SHARD}" for flag in ("base", "external", "virtual-workspace")]
-    with launch(folder, command, ROOT_SHARD, ".kcp/apiserver.crt") as kcp:
+    with launch(folder, command, ROOT_SHARD, ".kcp/apiserver.crt", SINGLE_SHARD_PORTS) as kcp:
         yield kcp
 
 
@@ -166,8 +169,10 @@ def sharded_with_tenants(folder: Path) -> Iterator[Kcp]:
     """
     schemas = [as_resource_schema(crd) for crd in crds_in(CORPUS / "edge/shapes.yaml")]
     (orders,) = crds_in(CORPUS / "crds/cert-manager/acme.cert-manager.io_orders.yaml")
+    for program in ("kcp", "kcp-front-proxy", "cache-server"):
+        require_program(program, environment()["PATH"])
     command = ["sharded-test-server", "--quiet", "--number-of-shards=2"]
-    with launch(folder, command, FRONT, ".kcp/serving-ca.crt") as kcp:
+    with launch(folder, command, FRONT, ".kcp/serving-ca.crt", SHARDED_PORTS) as kcp:
         kcp.add_admin("root", OWNER)
         add_provider(kcp, schemas)
         add_tenant(kcp, "root:alpha", "root", "user-1")
@@ -184,7 +189,7 @@ def add_provider(kcp: Kcp, schemas: list[Any]) -> None:
     kcp.add_admin("root:provider", "user-3")
     for schema in schemas:
         kcp.create("root:provider", "apiresourceschemas", schema)
-    resources = [dict(export_entry(schema), storage={"crd": {}}) for schema in schemas]
+    resources = [export_entry(schema) | {"storage": {"crd": {}}} for schema in schemas]
     export = kcp_object("v1alpha2", "APIExport", "shapes", resources=resources, permissionClaims=[CLAIM])
     kcp.create("root:provider", "apiexports", export)
 

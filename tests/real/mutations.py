@@ -126,7 +126,8 @@ def mutated(definition: Any, chance: random.Random) -> Any:
     if move == 5:
         spec["conversion"] = copy.deepcopy(chance.choice(CONVERSIONS))
     parts = {5: [spec.get("conversion")], 6: [spec], 7: [spec, spec, definition["metadata"]]}.get(move, [schema])
-    container, key = chance.choice([*places(chance.choice(parts))] or [(spec, "scope")])
+    candidates: list[tuple[Any, Any]] = [*places(chance.choice(parts))] or [(spec, "scope")]
+    container, key = chance.choice(candidates)
     if chance.random() < 0.25:
         del container[key]
     elif isinstance(container, list) and chance.random() < 0.5:

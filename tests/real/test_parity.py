@@ -7,7 +7,7 @@ import yaml
 
 from conftest import ALL_CRDS
 from harness import BINARY, CORPUS, eventually, fetch, kinds_in, run, specgate, write_kubeconfig
-from parity import Server, assert_same_built_ins, assert_same_custom_apis, without
+from parity import Server, assert_same_built_ins, assert_same_custom_apis, differences, without
 from samples import CRDS, crd, with_field
 
 STRING, OPEN = {"type": "string"}, {"x-kubernetes-preserve-unknown-fields": True}
@@ -71,9 +71,12 @@ def test_the_comparison_notices_a_changed_crd(old, new, parts, tmp_path):
     for workspace, text in [("before", manifest), ("after", manifest.replace(old, new))]:
         (tmp_path / workspace).mkdir()
         (tmp_path / workspace / "crd.yaml").write_text(text)
-    with specgate("--manifests", tmp_path) as server, pytest.raises(AssertionError) as failure:
-        assert_same_custom_apis(*(Server(f"{server.url}/clusters/root:{it}") for it in ("before", "after")), tmp_path)
-    assert [part for part in parts if f"\n > {part}" not in str(failure.value)] == []
+    with specgate("--manifests", tmp_path) as server:
+        servers = [Server(f"{server.url}/clusters/root:{workspace}") for workspace in ("before", "after")]
+        with pytest.raises(AssertionError, match=r"^\d+ differences"):
+            assert_same_custom_apis(*servers, tmp_path)
+        found = list(differences(*(one.custom_apis({"probe.example.com"}) for one in servers)))
+    assert [part for part in parts if not any(line.startswith(f" > {part}") for line in found)] == []
 
 
 def test_the_comparison_notices_a_changed_or_missing_built_in(tmp_path):

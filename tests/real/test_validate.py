@@ -4,14 +4,13 @@ import copy
 import json
 import os
 import re
-import shutil
 from pathlib import Path
 
 import pytest
 import yaml
 
 from conftest import ALL_CRDS
-from harness import BINARY, CORPUS, connect, fetch, kinds_in, kubectl, run, specgate, write_kubeconfig
+from harness import BINARY, CORPUS, connect, fetch, kinds_in, kubectl, require_program, run, specgate, write_kubeconfig
 from mutations import ODD_VALUES, corpus_crds, places
 from verdicts import LAYOUT, ask_server, disagreements, validate
 
@@ -41,7 +40,7 @@ def json_schemas(tmp_path_factory):
 
 
 def refused_by_validators(schemas, objects):
-    modules = Path(shutil.which("tsc")).parents[1]
+    modules = Path(require_program("tsc")).parents[1]
     by_ajv = json.loads(
         run("node", HERE / "node/ajv.mjs", schemas, objects, env=os.environ | {"NODE_MODULES": str(modules)})
     )
