@@ -189,7 +189,7 @@ def add_provider(kcp: Kcp, schemas: list[Any]) -> None:
     kcp.add_admin("root:provider", "user-3")
     for schema in schemas:
         kcp.create("root:provider", "apiresourceschemas", schema)
-    resources = [export_entry(schema) | {"storage": {"crd": {}}} for schema in schemas]
+    resources: list[Any] = [export_entry(schema) | {"storage": {"crd": {}}} for schema in schemas]
     export = kcp_object("v1alpha2", "APIExport", "shapes", resources=resources, permissionClaims=[CLAIM])
     kcp.create("root:provider", "apiexports", export)
 
