@@ -6,7 +6,7 @@ use crate::catalog::SourceKind;
 use crate::catalog::object::{Kind, ObjectData};
 use crate::catalog::read::Reader;
 use crate::documents::{BundleOptions, Document, Naming, Style, build_unspliced};
-use crate::manifests::documents;
+use crate::manifests::parse;
 use crate::model::api_set::ApiSet;
 use crate::model::builtins::Builtins;
 use crate::model::embedded::BUILTINS;
@@ -16,7 +16,7 @@ use crate::openapi::{protobuf, schema};
 /// A manifest file. Whatever is accepted as a CRD must give documents with no dangling reference.
 pub fn manifest(data: &[u8]) {
     let Ok(text) = str::from_utf8(data) else { return };
-    let split = if text.starts_with('{') { documents::json } else { documents::yaml };
+    let split = if text.starts_with('{') { parse::json } else { parse::yaml };
     let reader = Reader::new(SourceKind::Manifests);
     split(text, &mut |_, found| {
         let Ok(manifest) = found else { return };

@@ -2,8 +2,8 @@ use std::sync::LazyLock;
 
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
-use crate::manifests::documents::{self, Found, Manifest};
 use crate::manifests::outline::{self, Outline};
+use crate::manifests::parse::{self, Found, Manifest};
 use crate::manifests::tree;
 use crate::model::embedded::BUILTINS;
 use crate::schema::validation::{self, Validator, Verdict};
@@ -32,10 +32,10 @@ pub fn objects(data: &[u8]) {
 
 fn for_each_manifest(text: &str, mut visit: impl FnMut(usize, Manifest)) {
     let visit = &mut |line, found: Found| found.map(|manifest| visit(line, manifest)).unwrap_or_default();
-    if documents::is_json(text) {
-        return documents::json(text, visit);
+    if parse::is_json(text) {
+        return parse::json(text, visit);
     }
     outline::for_each_as_kubectl_reads(text, &mut |_, _| {}, |written, first_line| {
-        documents::yaml_document(written, first_line, visit);
+        parse::yaml_document(written, first_line, visit);
     });
 }

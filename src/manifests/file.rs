@@ -5,8 +5,8 @@ use std::io;
 use std::path::Path;
 use std::sync::{Arc, LazyLock};
 
-use super::documents::{self, Found, Manifest};
 use super::outline::Outline;
+use super::parse::{self, Found, Manifest};
 use crate::catalog::object::{Kind, Object, ObjectData};
 use crate::catalog::read::{ParsedObject, Reader};
 use crate::catalog::{Entry, Key, Line, Origin, Position, Problem, SourceKind};
@@ -85,8 +85,8 @@ pub fn read(file: &Path, origin: Origin, home: Home, text: io::Result<String>) -
     let mut collector =
         Collector::new(file, origin, Reader { default_workspace: home, ..Reader::new(SourceKind::Manifests) });
     match text {
-        Ok(text) if is_json(file) => documents::json(&text, &mut |line, found| collector.add(line, found)),
-        Ok(text) => documents::yaml(&text, &mut |line, found| collector.add(line, found)),
+        Ok(text) if is_json(file) => parse::json(&text, &mut |line, found| collector.add(line, found)),
+        Ok(text) => parse::yaml(&text, &mut |line, found| collector.add(line, found)),
         Err(error) => {
             collector.contents.is_unread = may_pass(&error);
             collector.add(1, Err(format!("cannot be read: {error}")));
@@ -130,7 +130,7 @@ impl<'a> Collector<'a> {
     fn read(&mut self, kind: Kind, manifest: &Manifest) -> anyhow::Result<ParsedObject> {
         let reading = self.reader.read(kind, manifest.json);
         let cause = reading.as_ref().map_or_else(Some, |reading| reading.object.as_ref().err());
-        let is_repeated_key = cause.is_some_and(|cause| documents::is_repeated_key(&cause.to_string()));
+        let is_repeated_key = cause.is_some_and(|cause| parse::is_repeated_key(&cause.to_string()));
         let written = manifest.written;
         if (is_repeated_key || written.has_repeated_key)
             && self.warned_of.replace(written.lines_before) != Some(written.lines_before)
@@ -142,7 +142,7 @@ impl<'a> Collector<'a> {
             self.contents.warnings.extend(warnings);
         }
         if is_repeated_key {
-            self.reader.read(kind, &documents::without_repeated_keys(manifest.json).map_err(anyhow::Error::msg)?)
+            self.reader.read(kind, &parse::without_repeated_keys(manifest.json).map_err(anyhow::Error::msg)?)
         } else {
             reading
         }

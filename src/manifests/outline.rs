@@ -6,7 +6,7 @@ use std::ops::Range;
 
 use serde_saphyr::granit_parser::{Event, Parser, ScalarStyle, Span};
 
-use super::documents::Written;
+use super::parse::Written;
 use crate::gocompat::go::is_match;
 use crate::schema::structural::{FieldPath, Step};
 
@@ -175,7 +175,7 @@ pub fn for_each_as_kubectl_reads(
     warn: &mut dyn FnMut(usize, String),
     mut read: impl FnMut(Written, usize),
 ) {
-    for (lines_before, first_line, text) in super::documents::split(text) {
+    for (lines_before, first_line, text) in super::parse::split(text) {
         let written = Written { text, lines_before, ..Written::default() };
         let may_be_misread = may_have_boolean_key(text) || may_have_odd_number(text);
         let outline = if may_be_misread { Outline::of(written) } else { Outline::default() };

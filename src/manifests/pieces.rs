@@ -110,11 +110,11 @@ mod tests {
     use serde_json::{Serializer, Value, json};
 
     use super::*;
-    use crate::manifests::documents;
+    use crate::manifests::parse;
 
     fn objects_in(text: &str, lines_before: usize) -> Vec<(usize, String)> {
         let mut objects = Vec::new();
-        let read = if documents::is_json(text) { documents::json } else { documents::yaml };
+        let read = if parse::is_json(text) { parse::json } else { parse::yaml };
         read(text, &mut |line, found| objects.push((lines_before + line, found.unwrap().json.to_owned())));
         objects
     }

@@ -2,7 +2,6 @@
 
 mod objects;
 mod report;
-mod stream;
 
 use std::collections::BTreeMap;
 use std::process::ExitCode;
@@ -16,6 +15,7 @@ use super::arguments::Validate;
 use super::builtin_set::BuiltinSet;
 use super::process::complain;
 use crate::manifests::input::Given;
+use crate::manifests::stream;
 use crate::manifests::tree::Purpose;
 use crate::model::api::Api;
 use crate::model::embedded::KCP_APIS;

@@ -6,9 +6,9 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::report::{Located, Outcome, Subject};
-use super::stream::Part;
-use crate::manifests::documents::{self, Found, Manifest};
 use crate::manifests::outline::{self, Outline};
+use crate::manifests::parse::{self, Found, Manifest};
+use crate::manifests::stream::Part;
 use crate::manifests::tree;
 use crate::model::api::Api;
 use crate::openapi::json::{elements, text};
@@ -22,7 +22,7 @@ fn is_template(part: &Part) -> bool {
 }
 
 fn is_json(part: &Part, text: &str) -> bool {
-    part.input.name.extension().is_some_and(|extension| extension == "json") || documents::is_json(text)
+    part.input.name.extension().is_some_and(|extension| extension == "json") || parse::is_json(text)
 }
 
 pub fn definitions(part: Part) -> Vec<Arc<Api>> {
@@ -33,11 +33,11 @@ pub fn definitions(part: Part) -> Vec<Arc<Api>> {
     };
     let add = &mut |_, found: Found| apis.extend(found.ok().and_then(|manifest| tree::api_of(&manifest)));
     if is_json(&part, &piece.text) {
-        documents::json(&piece.text, add);
+        parse::json(&piece.text, add);
     } else {
         outline::for_each_as_kubectl_reads(&piece.text, &mut |_, _| {}, |written, first_line| {
             if may_define(written.text) {
-                documents::yaml_document(written, first_line, add);
+                parse::yaml_document(written, first_line, add);
             }
         });
     }
@@ -55,7 +55,7 @@ pub fn judge(part: Part, judge: &Validator) -> Vec<Outcome> {
     };
     let mut judging = Judging { file, lines_before: piece.lines_before, judge, outline: None, outcomes: Vec::new() };
     if is_json(&part, &piece.text) {
-        documents::json(&piece.text, &mut |line, found| {
+        parse::json(&piece.text, &mut |line, found| {
             judging.outline = None;
             judging.add(line, found);
         });
@@ -67,7 +67,7 @@ pub fn judge(part: Part, judge: &Validator) -> Vec<Outcome> {
         &mut |line, warning| warnings.push((line, warning)),
         |written, first_line| {
             judging.outline = None;
-            documents::yaml_document(written, first_line, &mut |line, found| judging.add(line, found));
+            parse::yaml_document(written, first_line, &mut |line, found| judging.add(line, found));
         },
     );
     warnings.into_iter().for_each(|(line, warning)| judging.note(line, warning));

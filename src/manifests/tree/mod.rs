@@ -12,9 +12,9 @@ use rayon::prelude::*;
 
 pub use self::parsed::Purpose;
 use self::parsed::{Object, Parsed};
-use super::documents::Manifest;
 use super::file::{self, Collector, Home};
 use super::input::{Content, Input};
+use super::parse::Manifest;
 use crate::catalog::object::Kind;
 use crate::catalog::read::{Envelope, Reader};
 use crate::catalog::{Catalog, Problem, SourceKind, Store};

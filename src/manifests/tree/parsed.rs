@@ -4,10 +4,10 @@ use serde_json::Value;
 
 use crate::catalog::Problem;
 use crate::catalog::object::Kind;
-use crate::manifests::documents::{self, Found, Manifest, Written};
 use crate::manifests::file::{self, problem};
 use crate::manifests::input::Input;
 use crate::manifests::outline::{self, Outline};
+use crate::manifests::parse::{self, Found, Manifest, Written};
 use crate::model::definition::Form;
 use crate::openapi::json::text;
 use crate::schema::validation::{self, Findings};
@@ -70,18 +70,18 @@ impl Parsed {
         match &text {
             Err(error) => parsed.add(1, Err(format!("cannot be read: {error}"))),
             Ok(_) if is_template && purpose != Purpose::Publish => {}
-            Ok(text) if file::is_json(&name) || documents::is_json(text) => {
-                documents::json(text, &mut |line, found| parsed.add(line, found))
+            Ok(text) if file::is_json(&name) || parse::is_json(text) => {
+                parse::json(text, &mut |line, found| parsed.add(line, found))
             }
             Ok(text) if purpose == Purpose::Validate => {
                 let mut warnings = Vec::new();
                 let warn = &mut |line, message| warnings.push(problem(&name, line, message));
                 outline::for_each_as_kubectl_reads(text, warn, |written, first_line| {
-                    documents::yaml_document(written, first_line, &mut |line, found| parsed.add(line, found))
+                    parse::yaml_document(written, first_line, &mut |line, found| parsed.add(line, found))
                 });
                 parsed.notes.append(&mut warnings);
             }
-            Ok(text) => documents::yaml(text, &mut |line, found| parsed.add(line, found)),
+            Ok(text) => parse::yaml(text, &mut |line, found| parsed.add(line, found)),
         }
         parsed
     }
