@@ -1,4 +1,4 @@
-//! A folder of manifests that is followed, or the embedded demo.
+//! The source for a folder of manifests, which is watched for changes, and for the embedded demo.
 
 mod finished;
 mod scan;
@@ -57,7 +57,7 @@ fn store_with(builtins: Arc<Builtins>) -> SharedStore {
     store
 }
 
-/// What [`follow`] would find wrong at its start.
+/// The problems that [`follow`] would report at startup.
 pub fn problems(root: &Path, builtins: Arc<Builtins>) -> anyhow::Result<Vec<Problem>> {
     Ok(Folder::open(root, store_with(builtins), Arc::default())?.problems())
 }
@@ -76,8 +76,7 @@ pub async fn follow(
     std::thread::Builder::new().name("manifests".into()).spawn(move || {
         // Watching starts first, so that no change falls between the load and the watch.
         let mut watcher = FolderWatcher::start(&root);
-        folder
-            .update(std::slice::from_ref(&root), Scan::First { has_stood_still: &mut || watcher.has_seen_no_change() });
+        folder.update(std::slice::from_ref(&root), Scan::First { is_unchanged: &mut || watcher.has_seen_no_change() });
         let _ = loaded.send(());
         watcher.run(folder);
     })?;

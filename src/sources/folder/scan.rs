@@ -1,4 +1,4 @@
-//! Keeps a store in step with a tree of files, reading only those that have changed.
+//! Keeps a store in sync with a tree of files, and reads only the files that have changed.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::ops::Bound;
@@ -21,7 +21,7 @@ use crate::sources::health::{FeedHealth, Health, Progress};
 use crate::sources::shared_store::{ProblemLog, SharedStore};
 use crate::util::text;
 
-/// How often one scan reads what has changed. A tree that never stands still is published as it then is.
+/// How often one scan reads changed files again. After that, a tree that is still changing is published as it is.
 const MAX_READS: usize = 10;
 /// The YAML parser recurses once for each level of nesting.
 const PARSER_STACK: usize = 32 << 20;
@@ -29,9 +29,9 @@ const PARSER_STACK: usize = 32 << 20;
 type Report<'a> = &'a mut (dyn FnMut(Problem) + Send);
 
 pub enum Scan<'a> {
-    /// Every file counts as finished. A tree that is known to have stood still needs no second look.
+    /// Every file counts as completely written. If the watcher has seen no change, the tree is not scanned twice.
     First {
-        has_stood_still: &'a mut dyn FnMut() -> bool,
+        is_unchanged: &'a mut dyn FnMut() -> bool,
     },
     Later(&'a Writers),
 }
@@ -39,9 +39,9 @@ pub enum Scan<'a> {
 struct Tracked {
     stamp: Stamp,
     origin: Origin,
-    /// What its entries are kept under.
+    /// The workspaces in which the store has entries from this file.
     cluster_paths: Box<[Name]>,
-    /// The last reading failed through no fault of the file, as when the process had no descriptor left.
+    /// The last read failed for a transient reason, such as running out of file descriptors.
     is_unread: bool,
 }
 
@@ -79,7 +79,7 @@ impl Folder {
         })
     }
 
-    /// The paths that are worth another try although they have not changed.
+    /// The paths to retry even though they have not changed.
     pub fn unread(&self) -> impl Iterator<Item = PathBuf> {
         self.unread.iter().map(|path| path.to_path_buf())
     }
@@ -91,10 +91,10 @@ impl Folder {
         self.store.lock().commit(&mut |problem| log.report(problem));
     }
 
-    /// Reads the whole tree once. What costs no object is logged, and not returned.
+    /// Reads the whole tree once. Warnings are logged and not returned.
     pub fn problems(mut self) -> Vec<Problem> {
         let mut reported = Vec::new();
-        let scan = Scan::First { has_stood_still: &mut || true };
+        let scan = Scan::First { is_unchanged: &mut || true };
         self.rescan(&[self.root.clone()], scan, &mut |problem| reported.push(problem));
         let mut problems = Vec::from_iter(self.health.file_problems().into_iter().map(|in_file| in_file.problem));
         let serious: HashSet<String> = problems.iter().map(Problem::to_string).collect();
@@ -107,8 +107,8 @@ impl Folder {
 
     /// Brings the store up to date with everything at and below the sorted `paths`, but does not commit.
     ///
-    /// It looks again until nothing has changed, so that a swap of the whole tree, as a ConfigMap
-    /// does it, cannot leave it with files of both.
+    /// It scans until nothing has changed. Otherwise a ConfigMap volume, which swaps the whole tree, could leave the
+    /// store with both old and new files.
     fn rescan(&mut self, paths: &[PathBuf], mut scan: Scan, report: Report) {
         let mut reads = 0;
         let mut waits = 0;
@@ -142,9 +142,9 @@ impl Folder {
                 return self.own_health.failed(error);
             }
             reads += 1;
-            if let Scan::First { has_stood_still } = &mut scan
+            if let Scan::First { is_unchanged } = &mut scan
                 && !self.has_links
-                && has_stood_still()
+                && is_unchanged()
             {
                 break;
             }
@@ -170,7 +170,7 @@ impl Folder {
                 Err(error) => {
                     let Some((path, cause)) = unreadable(&error, &self.root) else { continue };
                     self.has_links |= is_manifest_link(path);
-                    // What cannot be looked at is not gone.
+                    // Files below an unreadable folder must not count as deleted.
                     unseen.retain(|known| !known.starts_with(path));
                     // A folder that cannot be listed has just been reported as a folder too.
                     difference.changed.remove(path);
@@ -207,7 +207,7 @@ impl Folder {
     ) -> Result<(), rayon::ThreadPoolBuildError> {
         let total = changed.len();
         let threads = thread::available_parallelism().map_or(1, usize::from).min(total.max(1));
-        // A pool for each reading, so that the parser's stacks and heaps are given back after it.
+        // A new pool each time, so that the parser's stacks and heaps are freed afterwards.
         let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).stack_size(PARSER_STACK).build()?;
         let mut jobs: Vec<(Arc<Path>, Tracked)> = Vec::with_capacity(total);
         for (path, stamp) in changed {
@@ -220,7 +220,7 @@ impl Folder {
             };
             jobs.push((path, tracked));
         }
-        let log = Mutex::new(ReadingLog { report, progress: Progress::start(), done: 0, total });
+        let log = Mutex::new(ReadLog { report, progress: Progress::start(), done: 0, total });
         pool.install(|| jobs.par_iter_mut().for_each(|(path, tracked)| self.read(path, tracked, &log)));
         for (path, tracked) in jobs {
             if tracked.is_unread {
@@ -233,7 +233,7 @@ impl Folder {
         Ok(())
     }
 
-    fn read(&self, path: &Arc<Path>, tracked: &mut Tracked, log: &Mutex<ReadingLog>) {
+    fn read(&self, path: &Arc<Path>, tracked: &mut Tracked, log: &Mutex<ReadLog>) {
         let mut contents = self.contents(path, tracked);
         let was_unread = std::mem::replace(&mut tracked.is_unread, contents.is_unread);
         let entries = std::mem::take(&mut contents.entries);
@@ -263,14 +263,14 @@ impl Folder {
     }
 }
 
-struct ReadingLog<'a> {
+struct ReadLog<'a> {
     report: Report<'a>,
     progress: Progress,
     done: usize,
     total: usize,
 }
 
-impl ReadingLog<'_> {
+impl ReadLog<'_> {
     fn add(&mut self, contents: &Contents) {
         for in_file in &contents.problems {
             (self.report)(in_file.problem.clone());
@@ -281,7 +281,7 @@ impl ReadingLog<'_> {
     }
 }
 
-/// `None` for what is not read.
+/// `None` for an entry that is not a folder or a manifest.
 fn stamp_of(entry: &DirEntry, root: &Path) -> Option<Stamp> {
     if entry.file_type().is_dir() {
         return Some(Stamp::Folder);
