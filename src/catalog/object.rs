@@ -40,22 +40,23 @@ pub enum Kind {
 }
 
 impl Kind {
-    /// The kind of a manifest, if it is one that the catalog reads.
-    pub fn of(group: &str, kind: &str) -> Option<Self> {
-        Some(match (group, kind) {
-            ("apis.kcp.io", "APIBinding") => Self::Binding,
-            ("apis.kcp.io", "APIResourceSchema") => Self::Schema,
-            ("apis.kcp.io", "APIExport") => Self::Export,
-            ("apis.kcp.io", "APIExportEndpointSlice") => Self::Slice,
-            ("core.kcp.io", "LogicalCluster") => Self::LogicalCluster,
-            ("core.kcp.io", "Shard") => Self::Shard,
-            ("tenancy.kcp.io", "Workspace") => Self::Workspace,
-            ("apiextensions.k8s.io", "CustomResourceDefinition") => Self::Crd,
-            ("discovery.k8s.io", "EndpointSlice") => Self::EndpointSlice,
-            ("", "Service") => Self::Service,
-            ("", "Endpoints") => Self::Endpoints,
-            _ => return None,
-        })
+    /// The kinds that the catalog reads from manifests, with their API groups.
+    pub const MANIFESTS: [(&str, Self); 11] = [
+        ("apis.kcp.io", Self::Binding),
+        ("apis.kcp.io", Self::Schema),
+        ("apis.kcp.io", Self::Export),
+        ("apis.kcp.io", Self::Slice),
+        ("core.kcp.io", Self::LogicalCluster),
+        ("core.kcp.io", Self::Shard),
+        ("tenancy.kcp.io", Self::Workspace),
+        ("apiextensions.k8s.io", Self::Crd),
+        ("discovery.k8s.io", Self::EndpointSlice),
+        ("", Self::Service),
+        ("", Self::Endpoints),
+    ];
+
+    pub fn of(group: &str, name: &str) -> Option<Self> {
+        Self::MANIFESTS.iter().find(|(own, kind)| *own == group && kind.name() == name).map(|(_, kind)| *kind)
     }
 
     pub fn name(self) -> &'static str {

@@ -8,17 +8,17 @@ use super::arguments::{ApiSource, Selection};
 use super::builtin_set::BuiltinSet;
 use super::process::{block_on, complain};
 use crate::catalog::{Catalog, PublishedExport};
-use crate::manifests::input::{Given, Input};
+use crate::manifests::input::{self, Input};
 use crate::manifests::tree::{Purpose, Subfolders, Tree};
 use crate::model::api_set::ApiSet;
 use crate::sources::live::{self, Credentials};
 use crate::util::text;
 
-/// How many names an error offers instead of one that is not there.
-const MAX_OFFERED: usize = 20;
+/// How many existing names an error lists for a name that is not found.
+const MAX_LISTED_NAMES: usize = 20;
 
 pub fn inputs(paths: &[PathBuf]) -> anyhow::Result<Vec<Input>> {
-    Ok(Given::open_all(paths)?.iter().flat_map(Given::inputs).collect())
+    Ok(input::open_all(paths, text::MAX_FILE_BYTES)?.iter().flat_map(input::walk).collect())
 }
 
 pub fn print_notes(tree: &Tree) {
@@ -26,7 +26,7 @@ pub fn print_notes(tree: &Tree) {
 }
 
 impl Selection {
-    /// Tells of the notes and the problems.
+    /// Also prints the notes and the problems.
     pub fn read(&self, inputs: Vec<Input>, purpose: Purpose) -> Tree {
         let subfolders = match (&self.workspace, &self.apiexport, purpose) {
             (Some(_), ..) => Subfolders::Workspaces,
@@ -78,8 +78,8 @@ pub fn of_server(credentials: Credentials) -> anyhow::Result<ApiSet> {
 
 fn of_workspace(catalog: &Catalog, name: &str) -> anyhow::Result<ApiSet> {
     let Some(workspace) = catalog.workspace(name) else {
-        let known = catalog.page("", MAX_OFFERED + 1).into_iter().map(|workspace| workspace.path.to_string());
-        bail!("there is no workspace {name:?}; there are: {}", offer(known));
+        let known = catalog.page("", MAX_LISTED_NAMES + 1).into_iter().map(|workspace| workspace.path.to_string());
+        bail!("there is no workspace {name:?}; there are: {}", list_names(known));
     };
     let apis = &workspace.apis.set;
     if apis.own.is_empty() && catalog.len() > 1 {
@@ -100,8 +100,8 @@ fn of_export(catalog: &Catalog, workspace: Option<&str>, name: &str) -> anyhow::
     let export = match wanted.as_slice() {
         [only] => only,
         [] if all.is_empty() => bail!("there is no APIExport {name:?}, nor any other"),
-        [] => bail!("there is no APIExport {name:?} there; there are: {}", offer(all.iter().map(|it| place(it)))),
-        several => bail!("choose one with --workspace: {}", offer(several.iter().map(|it| place(it)))),
+        [] => bail!("there is no APIExport {name:?} there; there are: {}", list_names(all.iter().map(|it| place(it)))),
+        several => bail!("choose one with --workspace: {}", list_names(several.iter().map(|it| place(it)))),
     };
     if !export.missing_schemas.is_empty() && catalog.len() > 1 {
         complain(
@@ -115,9 +115,9 @@ fn of_export(catalog: &Catalog, workspace: Option<&str>, name: &str) -> anyhow::
     Ok(served.api_set(served.builtins()))
 }
 
-fn offer(names: impl Iterator<Item = String>) -> String {
-    let mut names: Vec<String> = names.take(MAX_OFFERED + 1).collect();
-    if let Some(one_too_many) = names.get_mut(MAX_OFFERED) {
+fn list_names(names: impl Iterator<Item = String>) -> String {
+    let mut names: Vec<String> = names.take(MAX_LISTED_NAMES + 1).collect();
+    if let Some(one_too_many) = names.get_mut(MAX_LISTED_NAMES) {
         *one_too_many = "...".into();
     }
     names.join(", ")

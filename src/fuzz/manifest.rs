@@ -2,11 +2,9 @@ use std::sync::{Arc, LazyLock};
 
 use serde_json::Value;
 
-use crate::catalog::SourceKind;
-use crate::catalog::object::{Kind, ObjectData};
-use crate::catalog::read::Reader;
 use crate::documents::{BundleOptions, Document, Naming, Style, build_unspliced};
-use crate::manifests::parse;
+use crate::manifests::parse::{BooleanKeys, Item, parse};
+use crate::manifests::tree;
 use crate::model::api_set::ApiSet;
 use crate::model::builtins::Builtins;
 use crate::model::embedded::BUILTINS;
@@ -16,17 +14,11 @@ use crate::openapi::{protobuf, schema};
 /// A manifest file. Whatever is accepted as a CRD must give documents with no dangling reference.
 pub fn manifest(data: &[u8]) {
     let Ok(text) = str::from_utf8(data) else { return };
-    let split = if text.starts_with('{') { parse::json } else { parse::yaml };
-    let reader = Reader::new(SourceKind::Manifests);
-    split(text, &mut |_, found| {
-        let Ok(manifest) = found else { return };
-        let Some(kind) = Kind::of(manifest.api_version.split_once('/').unwrap_or_default().0, manifest.kind) else {
-            return;
-        };
-        if let Ok(Ok(Some(object))) = reader.read(kind, manifest.json).map(|reading| reading.object)
-            && let ObjectData::Definition { api, .. } = &object.body
+    parse("-".as_ref(), text, 0, BooleanKeys::AsWritten, &mut |_, item| {
+        if let Item::Object(manifest) = item
+            && let Some(api) = tree::api_of(&manifest)
         {
-            publish(&ApiSet::of(BARE.clone(), std::slice::from_ref(api)));
+            publish(&ApiSet::of(BARE.clone(), &[api]));
         }
     });
 }

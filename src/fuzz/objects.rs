@@ -2,11 +2,10 @@ use std::sync::LazyLock;
 
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
-use crate::manifests::outline::{self, Outline};
-use crate::manifests::parse::{self, Found, Manifest};
+use crate::manifests::parse::{BooleanKeys, Item, Manifest, parse};
 use crate::manifests::tree;
 use crate::model::embedded::BUILTINS;
-use crate::schema::validation::{self, Validator, Verdict};
+use crate::schema::validation::{Validator, Verdict};
 
 /// With as deep a stack as `validate` has.
 static THREAD: LazyLock<ThreadPool> =
@@ -20,22 +19,19 @@ pub fn objects(data: &[u8]) {
         for_each_manifest(text, |_, manifest| apis.extend(tree::api_of(&manifest)));
         let judge = Validator::new(apis, Box::new(|| BUILTINS.clone()));
         for_each_manifest(text, |line, manifest| {
-            let Ok(mut object) = validation::parse(manifest.json, &mut false) else { return };
+            let Ok(mut object) = manifest.value() else { return };
             let Verdict::Judged(findings) = judge.judge(&mut object) else { return };
-            let outline = Outline::of(manifest.written);
             for fault in findings.faults {
-                assert!(outline.line_of(line, &fault.path) > 0 && !fault.cause.is_empty());
+                assert!(manifest.document.line_of(line, &fault.path) > 0 && !fault.cause.is_empty());
             }
         });
     });
 }
 
 fn for_each_manifest(text: &str, mut visit: impl FnMut(usize, Manifest)) {
-    let visit = &mut |line, found: Found| found.map(|manifest| visit(line, manifest)).unwrap_or_default();
-    if parse::is_json(text) {
-        return parse::json(text, visit);
-    }
-    outline::for_each_as_kubectl_reads(text, &mut |_, _| {}, |written, first_line| {
-        parse::yaml_document(written, first_line, visit);
+    parse("-".as_ref(), text, 0, BooleanKeys::AsKubectl, &mut |line, item| {
+        if let Item::Object(manifest) = item {
+            visit(line, manifest);
+        }
     });
 }

@@ -1,16 +1,18 @@
-//! Turns one file into entries for the store, and problems.
+//! Turns the objects of one file into entries for the store, and problems.
 
 use std::collections::HashSet;
 use std::io;
 use std::path::Path;
 use std::sync::{Arc, LazyLock};
 
-use super::outline::Outline;
-use super::parse::{self, Found, Manifest};
+use anyhow::{bail, ensure};
+
+use super::parse::{BooleanKeys, Item, Manifest, parse};
 use crate::catalog::object::{Kind, Object, ObjectData};
 use crate::catalog::read::{ParsedObject, Reader};
 use crate::catalog::{Entry, Key, Line, Origin, Position, Problem, SourceKind};
 use crate::model::path::{self, Name, ROOT, SEGMENT_RULE};
+use crate::schema::validation;
 
 /// The workspace of a folder, or why it has none.
 pub type Home = Result<Name, Arc<str>>;
@@ -26,25 +28,25 @@ pub struct FileProblem {
 pub struct Contents {
     pub entries: Vec<(Name, Entry)>,
     pub problems: Vec<FileProblem>,
-    /// These cost no object.
+    /// Problems that leave every object in service.
     pub warnings: Vec<Problem>,
-    broken: HashSet<Key>,
-    /// Some part could not be told apart, so any of the file's old objects may be in it.
-    damaged: bool,
-    /// The same file may well be read at the next try.
+    invalid: HashSet<Key>,
+    /// A part of the file could not be parsed, so any of its earlier objects may be in that part.
+    is_incomplete: bool,
+    /// The file could not be read, but a retry may succeed.
     pub is_unread: bool,
 }
 
 impl Contents {
-    /// Keeps all that the file last held.
+    /// Keeps every entry from the file's last read.
     pub fn as_before() -> Self {
-        Self { damaged: true, ..Self::default() }
+        Self { is_incomplete: true, ..Self::default() }
     }
 
-    /// Whether an entry from the file's last reading stays in service.
+    /// Whether an entry from the file's last read stays in service.
     pub fn keeps(&self, cluster_path: &Name, old: &Entry) -> bool {
-        self.damaged
-            || self.broken.contains(&Key {
+        self.is_incomplete
+            || self.invalid.contains(&Key {
                 cluster_path: cluster_path.clone(),
                 kind: old.kind,
                 name: old.object.name.clone(),
@@ -53,11 +55,7 @@ impl Contents {
 }
 
 pub fn is_manifest(path: &Path) -> bool {
-    ["yaml", "yml", "json"].iter().any(|known| has_extension(path, known))
-}
-
-fn has_extension(path: &Path, extension: &str) -> bool {
-    path.extension().is_some_and(|own| own.eq_ignore_ascii_case(extension))
+    path.extension().is_some_and(|own| ["yaml", "yml", "json"].iter().any(|known| own.eq_ignore_ascii_case(known)))
 }
 
 /// `folder` is relative to the root.
@@ -85,76 +83,64 @@ pub fn read(file: &Path, origin: Origin, home: Home, text: io::Result<String>) -
     let mut collector =
         Collector::new(file, origin, Reader { default_workspace: home, ..Reader::new(SourceKind::Manifests) });
     match text {
-        Ok(text) if is_json(file) => parse::json(&text, &mut |line, found| collector.add(line, found)),
-        Ok(text) => parse::yaml(&text, &mut |line, found| collector.add(line, found)),
+        Ok(text) => parse(file, &text, 0, BooleanKeys::AsWritten, &mut |line, item| collector.add_item(line, item)),
         Err(error) => {
-            collector.contents.is_unread = may_pass(&error);
-            collector.add(1, Err(format!("cannot be read: {error}")));
+            collector.contents.is_unread = is_transient(&error);
+            collector.add_error(1, format!("cannot be read: {error}"));
         }
     }
     collector.contents
 }
 
-pub fn is_json(file: &Path) -> bool {
-    has_extension(file, "json")
-}
-
-/// Anything but what only a change to the file would mend.
-fn may_pass(error: &io::Error) -> bool {
+fn is_transient(error: &io::Error) -> bool {
     use io::ErrorKind::{InvalidData, NotADirectory, NotFound, Other, PermissionDenied};
     !matches!(error.kind(), InvalidData | NotADirectory | NotFound | Other | PermissionDenied)
 }
 
+/// Builds the [`Contents`] of one file.
 pub struct Collector<'a> {
     file: &'a Path,
     origin: Origin,
     reader: Reader,
     links: HashSet<(Name, Name)>,
-    /// Where the last document starts whose repeated keys have been told of.
-    warned_of: Option<usize>,
     pub contents: Contents,
 }
 
 impl<'a> Collector<'a> {
     pub fn new(file: &'a Path, origin: Origin, reader: Reader) -> Self {
-        Self { file, origin, reader, links: HashSet::new(), warned_of: None, contents: Contents::default() }
+        Self { file, origin, reader, links: HashSet::new(), contents: Contents::default() }
     }
 
-    pub fn add(&mut self, line: usize, found: Found) {
-        if let Err(message) = found.and_then(|manifest| self.add_object(line, &manifest)) {
-            self.contents.damaged = true;
-            self.report(self.reader.default_workspace.clone().ok(), line, message);
+    fn add_item(&mut self, line: usize, item: Item) {
+        let manifest = match item {
+            Item::Object(manifest) => manifest,
+            Item::Error(message) => return self.add_error(line, message),
+            Item::Other | Item::Warning(_) => return,
+        };
+        let kind = match kind_of(&manifest) {
+            Ok(Some(kind)) => kind,
+            Ok(None) => return,
+            Err(error) => return self.add_error(line, error.to_string()),
+        };
+        let mut has_repeated_key = false;
+        self.add_object(line, kind, manifest.json, &mut has_repeated_key);
+        if has_repeated_key {
+            manifest.document.found_repeated_key();
+        }
+        for (line, message) in manifest.document.take_repeated_keys() {
+            self.contents.warnings.push(problem(self.file, line, message));
         }
     }
 
-    fn read(&mut self, kind: Kind, manifest: &Manifest) -> anyhow::Result<ParsedObject> {
-        let reading = self.reader.read(kind, manifest.json);
-        let cause = reading.as_ref().map_or_else(Some, |reading| reading.object.as_ref().err());
-        let is_repeated_key = cause.is_some_and(|cause| parse::is_repeated_key(&cause.to_string()));
-        let written = manifest.written;
-        if (is_repeated_key || written.has_repeated_key)
-            && self.warned_of.replace(written.lines_before) != Some(written.lines_before)
-        {
-            let warnings = Outline::of(written)
-                .repeated_keys()
-                .map(|(line, message)| problem(self.file, line, message))
-                .collect::<Vec<_>>();
-            self.contents.warnings.extend(warnings);
-        }
-        if is_repeated_key {
-            self.reader.read(kind, &parse::without_repeated_keys(manifest.json).map_err(anyhow::Error::msg)?)
-        } else {
-            reading
-        }
-    }
-
-    fn add_object(&mut self, line: usize, manifest: &Manifest) -> Result<(), String> {
-        let Some(kind) = kind_of(manifest)? else { return Ok(()) };
-        let reading = self.read(kind, manifest).map_err(|cause| format!("{}: {cause}", kind.name()))?;
+    pub fn add_object(&mut self, line: usize, kind: Kind, json: &str, has_repeated_key: &mut bool) {
+        let ParsedObject { key, created, object, implied_link } =
+            match read_object(&self.reader, kind, json, has_repeated_key) {
+                Ok(parsed) => parsed,
+                Err(cause) => return self.add_error(line, format!("{}: {cause}", kind.name())),
+            };
         let origin = self.origin;
         let position = Position::File(Line(line as u32));
-        let created = reading.created;
-        if let Some((path, cluster)) = reading.implied_link
+        if let Some((path, cluster)) = implied_link
             && self.links.insert((path.clone(), cluster.clone()))
         {
             let object =
@@ -163,18 +149,21 @@ impl<'a> Collector<'a> {
                 .entries
                 .push((path, Entry { kind: Kind::PathAnnotation, object, origin, position, created: 0 }));
         }
-        let key = reading.key;
-        match reading.object {
+        match object {
             Ok(Some(object)) => {
                 self.contents.entries.push((key.cluster_path, Entry { kind, object, origin, position, created }))
             }
             Ok(None) => {}
             Err(cause) => {
                 self.report(Some(key.cluster_path.clone()), line, format!("{} {:?}: {cause}", kind.name(), key.name));
-                self.contents.broken.insert(key);
+                self.contents.invalid.insert(key);
             }
         }
-        Ok(())
+    }
+
+    fn add_error(&mut self, line: usize, message: String) {
+        self.contents.is_incomplete = true;
+        self.report(self.reader.default_workspace.clone().ok(), line, message);
     }
 
     fn report(&mut self, workspace: Option<Name>, line: usize, message: String) {
@@ -182,24 +171,48 @@ impl<'a> Collector<'a> {
     }
 }
 
+/// The reader refuses a repeated key, whereas kubectl takes the last. Only an object that fails pays for the check.
+pub fn read_object(
+    reader: &Reader,
+    kind: Kind,
+    json: &str,
+    has_repeated_key: &mut bool,
+) -> anyhow::Result<ParsedObject> {
+    let parsed = reader.read(kind, json);
+    if !parsed.as_ref().is_ok_and(|parsed| parsed.object.is_ok())
+        && let Ok(object) = validation::parse(json, has_repeated_key)
+        && *has_repeated_key
+    {
+        return reader.read(kind, &object.to_string());
+    }
+    parsed
+}
+
 pub fn problem(file: &Path, line: usize, message: String) -> Problem {
     Problem { location: format!("{}:{line}", file.display()), message }
 }
 
-/// `None` for what the catalog does not read.
-pub fn kind_of(&Manifest { api_version, kind, .. }: &Manifest) -> Result<Option<Kind>, String> {
+/// `None` for a kind that the catalog does not read. A misspelt one is an error, or its object would vanish silently.
+pub fn kind_of(&Manifest { api_version, kind, .. }: &Manifest) -> anyhow::Result<Option<Kind>> {
     const API_GROUPS: [&str; 2] = ["apis.kcp.io", "apiextensions.k8s.io"];
     let group = api_version.split_once('/').map_or("", |(group, _)| group);
-    match Kind::of(group, kind) {
-        Some(Kind::Crd) if api_version != "apiextensions.k8s.io/v1" => {
-            Err(format!("{kind}: only apiextensions.k8s.io/v1 is read, not {api_version}"))
-        }
-        None if kind.is_empty() && API_GROUPS.contains(&group) => {
-            Err(format!("an object of {api_version} has no `kind`"))
-        }
-        None if api_version.is_empty() && API_GROUPS.iter().any(|group| Kind::of(group, kind).is_some()) => {
-            Err(format!("{kind}: `apiVersion` is missing"))
-        }
-        known => Ok(known),
+    let is_in_api_groups = |kind| API_GROUPS.iter().any(|group| Kind::of(group, kind).is_some());
+    ensure!(!(api_version.is_empty() && is_in_api_groups(kind)), "{kind}: `apiVersion` is missing");
+    ensure!(!(kind.is_empty() && API_GROUPS.contains(&group)), "an object of {api_version} has no `kind`");
+    if kind == Kind::Crd.name() && api_version != "apiextensions.k8s.io/v1" {
+        bail!("{kind}: only apiextensions.k8s.io/v1 is read, not {api_version}");
     }
+    if let Some(known) = Kind::of(group, kind) {
+        return Ok(Some(known));
+    }
+    let is_near = |a: &str, b: &str| strsim::osa_distance(&a.to_lowercase(), &b.to_lowercase()) <= 2;
+    let written_group = api_version.split('/').next().unwrap_or_default();
+    for (known_group, known) in Kind::MANIFESTS.into_iter().filter(|(group, _)| !group.is_empty()) {
+        // The CRD's group has only one other kind.
+        let must_be_crd = known == Kind::Crd && group == known_group && kind != "ConversionReview";
+        if must_be_crd || (is_near(written_group, known_group) && is_near(kind, known.name())) {
+            bail!("there is no {kind} in {api_version}; the nearest is {} in the group {known_group}", known.name());
+        }
+    }
+    Ok(None)
 }

@@ -1,4 +1,4 @@
-//! The manifests at a path of a commit, read with the user's `git`.
+//! Reads the manifests at a path of a commit, with the user's `git`.
 
 use std::collections::HashSet;
 use std::io::{Seek, Write};
@@ -11,73 +11,118 @@ use super::file::is_manifest;
 use super::input::{Content, Input, templates_above};
 use crate::util::text;
 
-const LINK: &str = "120000 ";
-const LINKED_FOLDER: &str = "it is a link to a folder, which is not followed in git: name its target instead";
+const LINK_MODE: &str = "120000";
+const SUBMODULE_MODE: &str = "160000";
 
-/// `path` is taken from the current folder, as a path on disk would be.
+/// `path` is relative to the current folder, as a path on disk would be.
 pub fn in_git(reference: &str, path: &str) -> anyhow::Result<Vec<Input>> {
-    let tree = git(&["rev-parse", "--verify", "--end-of-options", &format!("{reference}^{{tree}}")], Stdio::null());
+    let here = Path::new("");
+    let tree =
+        git(here, &["rev-parse", "--verify", "--end-of-options", &format!("{reference}^{{tree}}")], Stdio::null());
     let tree = String::from_utf8(tree.with_context(|| format!("git does not know {reference:?}"))?)?;
     let path = if path.is_empty() { "." } else { path };
-    let list = |options: &[&str]| -> anyhow::Result<Vec<String>> {
-        let command = [&["--literal-pathspecs", "ls-tree", "-r", "-z"], options, &[tree.trim(), "--", path]];
-        let listing = git(&command.concat(), Stdio::null())?;
-        Ok(String::from_utf8_lossy(&listing).split_terminator('\0').map(str::to_owned).collect())
-    };
-    let [files, entries] = [list(&["--name-only"])?, list(&["--full-name"])?];
-    ensure!(!files.is_empty(), "there is no {path} in {reference}");
+    let reader = TreeReader { reference, start_depth: depth_of(Path::new(path))? };
+    reader.read(here, tree.trim(), path)
+}
 
-    let start = std::path::absolute(path)?;
-    let known: HashSet<&Path> = files.iter().map(Path::new).collect();
-    let mut inputs = Vec::new();
-    let mut requests = tempfile::tempfile()?;
-    for (file, entry) in files.iter().zip(entries).filter(|(file, _)| !file.contains('\n')) {
-        let from_top = entry.split_once('\t').unwrap_or_default().1;
-        let depth = parts_of(&std::path::absolute(file)?).saturating_sub(parts_of(&start));
-        let is_hidden = file.rsplit('/').take(depth).any(|part| part.starts_with('.'));
-        if depth == 0 || ((is_manifest(Path::new(file)) || entry.starts_with(LINK)) && !is_hidden) {
-            writeln!(requests, "{}:{from_top}", tree.trim())?;
-            let name = PathBuf::from(format!("git:{reference}:./{file}"));
-            let templates = templates_above(Path::new(file), |chart| known.contains(chart));
-            inputs.push(Input { name: name.into(), depth, content: Content::Folder, templates });
+struct TreeReader<'a> {
+    reference: &'a str,
+    start_depth: usize,
+}
+
+impl TreeReader<'_> {
+    /// Reads `path` of `tree`, in the repository that `folder` belongs to.
+    fn read(&self, folder: &Path, tree: &str, path: &str) -> anyhow::Result<Vec<Input>> {
+        let list = |option| -> anyhow::Result<Vec<String>> {
+            let command = ["--literal-pathspecs", "ls-tree", "-r", "-z", option, tree, "--", path];
+            let listing = git(folder, &command, Stdio::null())?;
+            Ok(String::from_utf8_lossy(&listing).split_terminator('\0').map(str::to_owned).collect())
+        };
+        let files = Vec::from_iter(list("--name-only")?.into_iter().map(|file| folder.join(file)));
+        ensure!(!files.is_empty(), "there is no {path} in {}", self.reference);
+
+        let known: HashSet<&Path> = files.iter().map(PathBuf::as_path).collect();
+        let (mut inputs, mut requested) = (Vec::new(), Vec::new());
+        let mut requests = tempfile::tempfile()?;
+        for (file, entry) in files.iter().zip(list("--full-name")?) {
+            let (mode, rest) = entry.split_once(' ').unwrap_or_default();
+            let (type_and_id, full_name) = rest.split_once('\t').unwrap_or_default();
+            let id = type_and_id.rsplit(' ').next().unwrap_or_default();
+            let depth = depth_of(file)?.saturating_sub(self.start_depth);
+            let input = |content| Input {
+                name: PathBuf::from(format!("git:{}:./{}", self.reference, file.display())).into(),
+                depth,
+                content,
+                templates: templates_above(file, |chart| known.contains(chart)),
+            };
+            let unreadable = |cause: &str| input(Content::Unreadable(cause.into()));
+            let request = match mode {
+                _ if file.iter().rev().take(depth).any(|part| part.as_encoded_bytes().starts_with(b".")) => continue,
+                SUBMODULE_MODE => {
+                    let cause =
+                        format!("it is a submodule whose commit {id} is missing: run `git submodule update --init`");
+                    inputs.extend(self.read(file, id, ".").unwrap_or_else(|_| vec![unreadable(&cause)]));
+                    continue;
+                }
+                LINK_MODE if full_name.contains('\n') => {
+                    inputs.push(unreadable("git cannot follow a link with a newline in its name"));
+                    continue;
+                }
+                LINK_MODE => format!("{tree}:{full_name}"),
+                _ if depth == 0 || is_manifest(file) => id.to_owned(),
+                _ => continue,
+            };
+            writeln!(requests, "{request}")?;
+            requested.push(input(Content::Folder));
         }
+        requests.rewind()?;
+        let output = git(folder, &["cat-file", "--batch", "--follow-symlinks"], requests.into())?;
+        let mut rest = output.as_slice();
+        for input in requested {
+            let content = match next_object(&mut rest).context("git's output cannot be read")? {
+                GitObject::Tree => Content::Unreadable(
+                    "it is a link to a folder, which is not followed in git: name its target instead".into(),
+                ),
+                _ if input.depth > 0 && !is_manifest(&input.name) => continue,
+                GitObject::Blob(bytes) => Content::Bytes(bytes.into()),
+                GitObject::Missing => Content::Unreadable("it is not a file of this repository".into()),
+            };
+            inputs.push(Input { content, ..input });
+        }
+        inputs.sort_by(|a, b| a.name.cmp(&b.name));
+        Ok(inputs)
     }
-    requests.rewind()?;
-    let answers = git(&["cat-file", "--batch", "--follow-symlinks"], requests.into())?;
-    let mut rest = answers.as_slice();
-    for input in &mut inputs {
-        input.content = next_answer(&mut rest).context("git's answer cannot be read")?;
-    }
-    let is_linked_folder =
-        |input: &Input| matches!(&input.content, Content::Unreadable(cause) if cause == LINKED_FOLDER);
-    inputs.retain(|input| input.depth == 0 || is_manifest(&input.name) || is_linked_folder(input));
-    Ok(inputs)
 }
 
-/// How deep an absolute path is, once each `..` is taken back.
-fn parts_of(path: &Path) -> usize {
-    path.iter().fold(0, |depth, part| if part == ".." { depth.saturating_sub(1) } else { depth + 1 })
+/// The number of components of the absolute path, with each `..` resolved.
+fn depth_of(path: &Path) -> std::io::Result<usize> {
+    let step = |depth: usize, part| if part == ".." { depth.saturating_sub(1) } else { depth + 1 };
+    Ok(std::path::absolute(path)?.iter().fold(0, step))
 }
 
-/// A line that ends in a size, and that many bytes; or a line that says `missing`.
-fn next_answer(rest: &mut &[u8]) -> Option<Content> {
+enum GitObject<'a> {
+    Blob(&'a [u8]),
+    Tree,
+    Missing,
+}
+
+/// `cat-file --batch` prints a line that ends in a size and then that many bytes, or a line that ends in `missing`.
+fn next_object<'a>(rest: &mut &'a [u8]) -> Option<GitObject<'a>> {
     let (head, after) = rest.split_at(memchr::memchr(b'\n', rest)? + 1);
     let head = str::from_utf8(head).ok()?.trim_end();
     *rest = after;
-    if let Ok(size) = head.rsplit(' ').next()?.parse() {
-        *rest = after.get(size + 1..)?;
-        if head.contains(" blob ") {
-            return Some(Content::Bytes(after[..size].into()));
-        }
-        if head.contains(" tree ") {
-            return Some(Content::Unreadable(LINKED_FOLDER.into()));
-        }
-    }
-    Some(Content::Unreadable("it is no file of this repository".into()))
+    let Ok(size) = head.rsplit(' ').next()?.parse() else { return Some(GitObject::Missing) };
+    *rest = after.get(size + 1..)?;
+    Some(match head.split(' ').nth(1)? {
+        "blob" => GitObject::Blob(&after[..size]),
+        "tree" => GitObject::Tree,
+        _ => GitObject::Missing,
+    })
 }
 
-fn git(arguments: &[&str], input: Stdio) -> anyhow::Result<Vec<u8>> {
-    let output = Command::new("git").args(arguments).stdin(input).output().context("cannot run git")?;
+fn git(folder: &Path, arguments: &[&str], input: Stdio) -> anyhow::Result<Vec<u8>> {
+    let output = Command::new("git").arg("-C").arg(folder).args(arguments).stdin(input).output();
+    let output = output.context("cannot run git")?;
     ensure!(output.status.success(), "{}", text::excerpt(&String::from_utf8_lossy(&output.stderr)));
     Ok(output.stdout)
 }

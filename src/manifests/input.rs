@@ -1,4 +1,4 @@
-//! What a command is given to read: files, folders and pipes.
+//! Finds and opens the files, folders and pipes that a command is given.
 
 use std::fs::File;
 use std::io::{self, Read, Seek};
@@ -13,8 +13,8 @@ use walkdir::WalkDir;
 use super::file::is_manifest;
 use crate::util::text;
 
-/// How much of a pipe is kept in memory. It is read twice, so the rest goes to a temporary file.
-const SPOOLED_IN_MEMORY: usize = 1 << 20;
+/// A pipe is read twice, so it is spooled: this much in memory, and the rest in a temporary file.
+const MAX_SPOOL_MEMORY: usize = 1 << 20;
 
 #[derive(Clone)]
 pub enum Content {
@@ -27,9 +27,9 @@ pub enum Content {
 
 #[derive(Clone)]
 pub struct Input {
-    /// As messages give it.
+    /// The name that messages show.
     pub name: Arc<Path>,
-    /// How many parts of the name are below the path that was given.
+    /// How many components of `name` are below the path that was given.
     pub depth: usize,
     pub content: Content,
     /// The `templates` folder of a Helm chart, if it is in one.
@@ -37,7 +37,7 @@ pub struct Input {
 }
 
 impl Input {
-    /// The folder that it is, or is in, from the path that was given.
+    /// The folder itself, or the folder of a file, relative to the path that was given.
     pub fn folder(&self) -> PathBuf {
         let parts = self.name.iter().skip(self.name.iter().count().saturating_sub(self.depth));
         let is_folder = matches!(self.content, Content::Folder);
@@ -58,7 +58,6 @@ impl Input {
         self.has_name(&["kustomization.yaml", "kustomization.yml"])
     }
 
-    /// Its text, from the start.
     pub fn open(&self) -> io::Result<impl Read + Send + use<>> {
         let bytes: Box<dyn Read + Send> = match &self.content {
             Content::Folder => Box::new(io::empty()),
@@ -91,50 +90,47 @@ impl Read for SpoolReader {
     }
 }
 
-/// A path from the command line. A folder is walked anew each time, so that its files are never all in memory.
-pub struct Given(Input);
-
-impl Given {
-    pub fn open_all(paths: &[PathBuf]) -> anyhow::Result<Vec<Self>> {
-        let open = |path: &PathBuf| Self::open(path).with_context(|| format!("cannot read {}", path.display()));
-        paths.iter().map(open).collect()
-    }
-
-    fn open(path: &Path) -> io::Result<Self> {
+/// Opens the paths from a command line. `-` is standard input.
+pub fn open_all(paths: &[PathBuf], max_pipe_bytes: u64) -> anyhow::Result<Vec<Input>> {
+    let open = |path: &Path| -> io::Result<Input> {
         let content = match (path != Path::new("-")).then(|| path.metadata()).transpose()? {
-            None => spool(io::stdin().lock())?,
+            None => spool(io::stdin().lock(), max_pipe_bytes)?,
             Some(metadata) if metadata.is_dir() => Content::Folder,
             Some(metadata) if metadata.is_file() => Content::File,
-            Some(_) => spool(File::open(path)?)?,
+            Some(_) => spool(File::open(path)?, max_pipe_bytes)?,
         };
-        Ok(Self(Input { name: path.into(), depth: 0, content, templates: None }))
-    }
-
-    /// In the order of their names.
-    pub fn inputs(&self) -> Box<dyn Iterator<Item = Input> + Send + '_> {
-        let Content::Folder = self.0.content else { return Box::new(std::iter::once(self.0.clone())) };
-        let root = &*self.0.name;
-        let walk = WalkDir::new(root).follow_links(true).sort_by_file_name().into_iter();
-        Box::new(walk.filter_entry(|entry| is_visible(entry.path(), root)).filter_map(move |entry| {
-            let (name, depth, content) = match &entry {
-                Ok(entry) if entry.file_type().is_dir() => (entry.path(), entry.depth(), Content::Folder),
-                Ok(entry) if entry.file_type().is_file() && is_manifest(entry.path()) => {
-                    (entry.path(), entry.depth(), Content::File)
-                }
-                Ok(_) => return None,
-                Err(error) => {
-                    (unreadable(error, root)?.0, error.depth(), Content::Unreadable(error.io_error()?.to_string()))
-                }
-            };
-            Some(Input { name: name.into(), depth, content, templates: templates_above(name, Path::is_file) })
-        }))
-    }
+        Ok(Input { name: path.into(), depth: 0, content, templates: None })
+    };
+    paths.iter().map(|path| open(path).with_context(|| format!("cannot read {}", path.display()))).collect()
 }
 
-fn spool(mut pipe: impl Read) -> io::Result<Content> {
-    let mut spool = SpooledTempFile::new(SPOOLED_IN_MEMORY);
-    io::copy(&mut pipe, &mut spool)?;
+fn spool(pipe: impl Read, max_bytes: u64) -> io::Result<Content> {
+    let mut spool = SpooledTempFile::new(MAX_SPOOL_MEMORY);
+    if io::copy(&mut pipe.take(max_bytes + 1), &mut spool)? > max_bytes {
+        return Err(io::Error::other(format!("the pipe has more than the limit of {} MiB", max_bytes >> 20)));
+    }
     Ok(Content::Spooled(Arc::new(Mutex::new(spool))))
+}
+
+/// The input itself and, for a folder, each folder and manifest below it, sorted by name.
+pub fn walk(input: &Input) -> Box<dyn Iterator<Item = Input> + Send + '_> {
+    let Content::Folder = input.content else { return Box::new(std::iter::once(input.clone())) };
+    let root = &*input.name;
+    let entries = WalkDir::new(root).follow_links(true).sort_by_file_name().into_iter();
+    Box::new(entries.filter_entry(|entry| is_visible(entry.path(), root)).filter_map(move |entry| {
+        let (name, depth, content) = match &entry {
+            Ok(entry) if entry.file_type().is_dir() => (entry.path(), entry.depth(), Content::Folder),
+            Ok(entry) if entry.file_type().is_file() && is_manifest(entry.path()) => {
+                (entry.path(), entry.depth(), Content::File)
+            }
+            Ok(_) => return None,
+            Err(error) => {
+                let (path, cause) = unreadable(error, root)?;
+                (path, error.depth(), Content::Unreadable(cause.to_string()))
+            }
+        };
+        Some(Input { name: name.into(), depth, content, templates: templates_above(name, Path::is_file) })
+    }))
 }
 
 pub(super) fn templates_above(file: &Path, exists: impl Fn(&Path) -> bool) -> Option<Arc<Path>> {
@@ -158,7 +154,7 @@ pub fn is_manifest_link(path: &Path) -> bool {
     path.is_symlink() && is_manifest(path)
 }
 
-/// The path that is there but cannot be looked at, and why. `None` for one that is gone, hidden or a loop of links.
+/// The path that exists but cannot be read, and the cause. `None` if it is gone, hidden or a loop of links.
 pub fn unreadable<'a>(error: &'a walkdir::Error, root: &Path) -> Option<(&'a Path, &'a io::Error)> {
     let path = error.path()?;
     let cause = error.io_error()?;

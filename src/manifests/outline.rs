@@ -1,94 +1,44 @@
-//! Where each field of a document is written, and the words that kubectl reads otherwise than the parser here.
+//! Finds the line of a field in a document, and the words that kubectl's YAML parser reads differently from ours.
 
 use std::borrow::Cow;
+use std::cell::{Cell, OnceCell};
 use std::collections::HashMap;
 use std::ops::Range;
 
 use serde_saphyr::granit_parser::{Event, Parser, ScalarStyle, Span};
 
-use super::parse::Written;
 use crate::gocompat::go::is_match;
 use crate::schema::structural::{FieldPath, Step};
 
-/// More than the parser of the values takes.
+/// Above the nesting limit of the parser that reads the values.
 const MAX_DEPTH: usize = 200;
 
-#[derive(Default)]
-struct Node {
-    /// Of its key, if it has one.
-    line: usize,
-    fields: HashMap<String, Node>,
-    items: Vec<Node>,
+/// The text of one YAML document or JSON object. It is parsed for its outline at most once, and only if that is needed.
+pub struct Document<'a> {
+    pub text: &'a str,
+    pub lines_before: usize,
+    outline: OnceCell<Outline>,
+    has_repeated_key: Cell<bool>,
+    repeated_keys_taken: Cell<bool>,
+    boolean_keys_taken: Cell<bool>,
 }
 
-struct OddKey {
-    line: usize,
-    key: String,
-}
-
-#[derive(Default)]
-pub struct Outline {
-    root: Node,
-    lines_before: usize,
-    repeated: Vec<OddKey>,
-    booleans: Vec<OddKey>,
-    /// Where each of those keys and each such value stands, in characters, and what kubectl takes it for.
-    respellings: Vec<(Range<usize>, String)>,
-}
-
-type Events<'a, 'text> = &'a mut dyn Iterator<Item = (Event<'text>, Span)>;
-
-impl Outline {
-    /// Of as much as can be parsed.
-    pub fn of(written: Written) -> Self {
-        let mut outline = Self { lines_before: written.lines_before, ..Self::default() };
-        let is_structure = |(event, _): &(Event, Span)| event.is_node() || is_end(event);
-        let mut events = Parser::new_from_str(written.text).map_while(Result::ok).filter(is_structure);
-        if let Some(first) = events.next() {
-            outline.root = outline.node(first, &mut events, 0);
-        }
-        outline
+impl<'a> Document<'a> {
+    pub fn new(text: &'a str, lines_before: usize) -> Self {
+        let [has_repeated_key, repeated_keys_taken, boolean_keys_taken] = Default::default();
+        Self { text, lines_before, outline: OnceCell::new(), has_repeated_key, repeated_keys_taken, boolean_keys_taken }
     }
 
-    fn node<'text>(&mut self, (event, span): (Event<'text>, Span), events: Events<'_, 'text>, depth: usize) -> Node {
-        let mut node = Node { line: self.lines_before + span.start.line(), ..Node::default() };
-        if let Some((value, ScalarStyle::Plain { .. })) = event.scalar().filter(|_| event.tag().is_none()) {
-            self.respellings.extend(respelt(value).map(|meant| (span.start.index()..span.end.index(), meant)));
-        }
-        let is_map = matches!(event, Event::MappingStart { .. });
-        if depth == MAX_DEPTH || !(is_map || matches!(event, Event::SequenceStart { .. })) {
-            return node;
-        }
-        while let Some(next) = events.next().filter(|(event, _)| !is_end(event)) {
-            if !is_map {
-                node.items.push(self.node(next, events, depth + 1));
-                continue;
-            }
-            let (key, style) =
-                next.0.scalar().map_or((String::new(), None), |(key, style)| (key.to_owned(), Some(style)));
-            let extent = next.1.start.index()..next.1.end.index();
-            let line = self.node(next, events, depth + 1).line;
-            let odd = || OddKey { line, key: key.clone() };
-            if let (Some(ScalarStyle::Plain { .. }), Some(truth)) =
-                (style, truth_of(&key).filter(|truth| *truth != key))
-            {
-                self.respellings.push((extent, truth.to_owned()));
-                self.booleans.push(odd());
-            }
-            if key != "<<" && node.fields.contains_key(&key) {
-                self.repeated.push(odd());
-            }
-            let value = events.next().map(|value| self.node(value, events, depth + 1)).unwrap_or_default();
-            node.fields.insert(key, Node { line, ..value });
-        }
-        node
+    fn outline(&self) -> &Outline {
+        self.outline.get_or_init(|| Outline::of(self.text, self.lines_before))
     }
 
-    /// For the object that starts at `start`. A field that is not written gets the line of the nearest above it.
+    /// The line of a field in the object that starts on line `start`. A missing field gets the line of its parent.
     pub fn line_of(&self, start: usize, path: &FieldPath) -> usize {
-        let items = self.root.fields.get("items").map_or(&[][..], |list| &list.items);
-        let item = items.binary_search_by_key(&start, |item| item.line).ok().filter(|_| start > self.root.line);
-        let mut node = item.map_or(&self.root, |position| &items[position]);
+        let root = &self.outline().root;
+        let items = root.fields.get("items").map_or(&[][..], |list| &list.items);
+        let item = items.binary_search_by_key(&start, |item| item.line).ok().filter(|_| start > root.line);
+        let mut node = item.map_or(root, |position| &items[position]);
         let mut line = start;
         for step in &path.0 {
             let child = match step {
@@ -103,43 +53,133 @@ impl Outline {
         line
     }
 
-    pub fn repeated_keys(&self) -> impl Iterator<Item = (usize, String)> {
-        let warning =
-            |odd: &OddKey| (odd.line, format!("warning: the key {:?} is repeated, and the last one counts", odd.key));
-        self.repeated.iter().map(warning)
+    pub fn found_repeated_key(&self) {
+        self.has_repeated_key.set(true);
     }
 
-    pub fn boolean_keys(&self) -> impl Iterator<Item = (usize, String)> {
-        self.booleans.iter().map(|OddKey { line, key, .. }| {
-            let truth = truth_of(key).unwrap_or_default();
-            (*line, format!("kubectl reads the key `{key}` as a boolean, and sends \"{truth}\": put it in quotes"))
-        })
-    }
-
-    /// The text with those words as kubectl sends them. Every line stays where it is.
-    pub fn as_kubectl_reads<'a>(&self, text: &'a str) -> Cow<'a, str> {
-        if self.respellings.is_empty() {
-            return text.into();
+    /// A warning for each repeated key, with its line. Only one of the document's objects gets them.
+    pub fn take_repeated_keys(&self) -> Vec<(usize, String)> {
+        if !self.has_repeated_key.get() || self.repeated_keys_taken.replace(true) {
+            return Vec::new();
         }
-        let mut letters = text.chars();
+        let warning = |key| format!("warning: the key {key:?} is repeated, and the last one counts");
+        self.outline().repeated_keys.iter().map(|(line, key)| (*line, warning(key))).collect()
+    }
+
+    /// The same for each key that kubectl reads as a boolean.
+    pub fn take_boolean_keys(&self) -> Vec<(usize, String)> {
+        if self.boolean_keys_taken.replace(true) || !may_have_boolean_key(self.text) {
+            return Vec::new();
+        }
+        let message = |key| {
+            let boolean = as_boolean(key).unwrap_or_default();
+            format!("kubectl reads the key `{key}` as a boolean, and sends \"{boolean}\": put it in quotes")
+        };
+        self.outline().boolean_keys.iter().map(|(line, key)| (*line, message(key))).collect()
+    }
+
+    /// The text with odd numbers, and optionally boolean keys, replaced by what kubectl sends. No line moves.
+    pub fn as_kubectl_reads(&self, with_keys: bool) -> Cow<'a, str> {
+        let may_differ = may_have_odd_number(self.text) || (with_keys && may_have_boolean_key(self.text));
+        if !may_differ {
+            return self.text.into();
+        }
+        let mut characters = self.text.chars();
         let mut position = 0;
-        let mut rewritten = String::with_capacity(text.len());
-        for (extent, meant) in &self.respellings {
-            rewritten.extend(letters.by_ref().take(extent.start.saturating_sub(position)));
-            rewritten += meant;
-            letters.nth(extent.len().saturating_sub(1));
-            position = extent.end;
+        let mut rewritten = String::with_capacity(self.text.len());
+        for Replacement { range, text, .. } in self.outline().replacements.iter().filter(|it| with_keys || !it.is_key) {
+            rewritten.extend(characters.by_ref().take(range.start.saturating_sub(position)));
+            rewritten += text;
+            characters.nth(range.len().saturating_sub(1));
+            position = range.end;
         }
-        rewritten.extend(letters);
+        rewritten.extend(characters);
         rewritten.into()
     }
+}
+
+#[derive(Default)]
+struct Node {
+    /// The line of its key, if it has one.
+    line: usize,
+    fields: HashMap<String, Node>,
+    items: Vec<Node>,
+}
+
+struct Replacement {
+    /// In characters.
+    range: Range<usize>,
+    text: String,
+    is_key: bool,
+}
+
+#[derive(Default)]
+struct Outline {
+    root: Node,
+    lines_before: usize,
+    repeated_keys: Vec<(usize, String)>,
+    boolean_keys: Vec<(usize, String)>,
+    replacements: Vec<Replacement>,
+}
+
+type Events<'a, 'text> = &'a mut dyn Iterator<Item = (Event<'text>, Span)>;
+
+impl Outline {
+    /// Covers the text up to its first syntax error.
+    fn of(text: &str, lines_before: usize) -> Self {
+        let mut outline = Self { lines_before, ..Self::default() };
+        let is_structure = |(event, _): &(Event, Span)| event.is_node() || is_end(event);
+        let mut events = Parser::new_from_str(text).map_while(Result::ok).filter(is_structure);
+        if let Some(first) = events.next() {
+            outline.root = outline.node(first, &mut events, 0);
+        }
+        outline
+    }
+
+    fn node<'text>(&mut self, (event, span): (Event<'text>, Span), events: Events<'_, 'text>, depth: usize) -> Node {
+        let mut node = Node { line: self.lines_before + span.start.line(), ..Node::default() };
+        if let Some((value, ScalarStyle::Plain { .. })) = event.scalar().filter(|_| event.tag().is_none()) {
+            let range = span.start.index()..span.end.index();
+            self.replacements.extend(odd_number(value).map(|text| Replacement { range, text, is_key: false }));
+        }
+        let is_map = matches!(event, Event::MappingStart { .. });
+        if depth == MAX_DEPTH || !(is_map || matches!(event, Event::SequenceStart { .. })) {
+            return node;
+        }
+        while let Some(next) = events.next().filter(|(event, _)| !is_end(event)) {
+            if !is_map {
+                node.items.push(self.node(next, events, depth + 1));
+                continue;
+            }
+            let (key, style) =
+                next.0.scalar().map_or((String::new(), None), |(key, style)| (key.to_owned(), Some(style)));
+            let range = next.1.start.index()..next.1.end.index();
+            let line = self.node(next, events, depth + 1).line;
+            let is_plain = matches!(style, Some(ScalarStyle::Plain { .. }));
+            if let Some(boolean) = as_boolean(&key).filter(|boolean| is_plain && *boolean != key) {
+                self.replacements.push(Replacement { range, text: boolean.into(), is_key: true });
+                self.boolean_keys.push((line, key.clone()));
+            }
+            if key != "<<" && node.fields.contains_key(&key) {
+                self.repeated_keys.push((line, key.clone()));
+            }
+            let value = events.next().map(|value| self.node(value, events, depth + 1)).unwrap_or_default();
+            node.fields.insert(key, Node { line, ..value });
+        }
+        node
+    }
+}
+
+pub fn has_anchor(yaml: &str) -> bool {
+    let mut events = Parser::new_from_str(yaml).map_while(Result::ok);
+    yaml.contains('&') && is_match!(yaml, r"[\s\[{,]&[^\s&]") && events.any(|(event, _)| event.anchor_id().is_some())
 }
 
 fn is_end(event: &Event) -> bool {
     matches!(event, Event::MappingEnd { .. } | Event::SequenceEnd { .. })
 }
 
-fn truth_of(key: &str) -> Option<&'static str> {
+fn as_boolean(key: &str) -> Option<&'static str> {
     match key {
         "y" | "Y" | "yes" | "Yes" | "YES" | "on" | "On" | "ON" | "true" | "True" | "TRUE" => Some("true"),
         "n" | "N" | "no" | "No" | "NO" | "off" | "Off" | "OFF" | "false" | "False" | "FALSE" => Some("false"),
@@ -147,8 +187,8 @@ fn truth_of(key: &str) -> Option<&'static str> {
     }
 }
 
-/// To kubectl, digits such as 0189 are a number though no octal one, and a number too large to hold is a string.
-fn respelt(plain: &str) -> Option<String> {
+/// kubectl reads 0189 as a decimal number, and a number that overflows, such as 12e3456, as a string.
+fn odd_number(plain: &str) -> Option<String> {
     if is_match!(plain, r"^[-+]?0[0-9]*[89][0-9]*$") {
         let sign = if plain.starts_with('-') { "-" } else { "" };
         return Some(format!("{sign}{}", plain.trim_start_matches(['-', '+', '0'])));
@@ -162,24 +202,9 @@ fn may_have_odd_number(text: &str) -> bool {
 }
 
 /// Far quicker than an outline, which only a few documents need.
-pub fn may_have_boolean_key(text: &str) -> bool {
+fn may_have_boolean_key(text: &str) -> bool {
     is_match!(
         text,
         r"(?m)(^[ \t-]*|[{,]\s*)([yYnN]|[yY]es|YES|[nN]o|NO|[oO]n|ON|[oO]ff|OFF|True|TRUE|False|FALSE)[ \t]*:"
     )
-}
-
-/// Calls `read` for each document of a text, with those words as kubectl sends them.
-pub fn for_each_as_kubectl_reads(
-    text: &str,
-    warn: &mut dyn FnMut(usize, String),
-    mut read: impl FnMut(Written, usize),
-) {
-    for (lines_before, first_line, text) in super::parse::split(text) {
-        let written = Written { text, lines_before, ..Written::default() };
-        let may_be_misread = may_have_boolean_key(text) || may_have_odd_number(text);
-        let outline = if may_be_misread { Outline::of(written) } else { Outline::default() };
-        outline.boolean_keys().for_each(|(line, message)| warn(line, format!("warning: {message}")));
-        read(Written { text: &outline.as_kubectl_reads(text), ..written }, first_line);
-    }
 }

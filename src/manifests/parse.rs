@@ -1,278 +1,238 @@
-//! Splits the text of a file into objects, each as JSON with its line. A fault costs only its own document.
+//! Parses text into objects, each as JSON with its line. An error affects only its own document.
 
-use std::borrow::Cow;
-use std::fmt;
+use std::collections::BTreeMap;
+use std::path::Path;
 
-use serde::de::{DeserializeOwned, IgnoredAny, MapAccess, Visitor};
-use serde::{Deserialize, Deserializer};
+use serde::Deserialize;
+use serde::de::IgnoredAny;
 use serde_json::Value;
 use serde_json::value::RawValue;
-use serde_saphyr::{DuplicateKeyPolicy, Spanned};
 
-use crate::model::definition::MAX_DEFINITION_BYTES;
-use crate::openapi::json::{Object, to_string};
-use crate::util::text::{self, YamlError};
+use super::outline::Document;
+use super::yaml::{self, Converted};
+use crate::model::definition::MAX_DEFINITION_BYTES as MAX_OBJECT_BYTES;
+use crate::schema::validation;
 
-/// One object, or with `Err` why a document cannot be read.
-pub type Found<'a> = Result<Manifest<'a>, String>;
-type Sink<'s> = &'s mut dyn FnMut(usize, Found);
+const MAX_LIST_DEPTH: usize = 8;
+
+pub enum Item<'a> {
+    Object(Manifest<'a>),
+    /// Valid JSON or YAML that is not for Kubernetes, such as another program's settings.
+    Other,
+    Warning(String),
+    Error(String),
+}
 
 #[derive(Clone, Copy)]
 pub struct Manifest<'a> {
-    /// Empty if it has none, as is `kind`.
+    /// Empty if the object has none, as is `kind`.
     pub api_version: &'a str,
     pub kind: &'a str,
     pub json: &'a str,
-    pub written: Written<'a>,
+    /// The text that it was read from. The items of a YAML list share one document.
+    pub document: &'a Document<'a>,
 }
 
-/// The text that an object was read from. In YAML, that of an item is its whole list.
-#[derive(Clone, Copy, Default)]
-pub struct Written<'a> {
-    pub text: &'a str,
-    pub lines_before: usize,
-    /// ParsedObject it has come across one. In JSON, only some are seen.
-    pub has_repeated_key: bool,
+impl Manifest<'_> {
+    /// The object as kubectl would send it.
+    pub fn value(&self) -> serde_json::Result<Value> {
+        let mut has_repeated_key = false;
+        let mut object = validation::parse(self.json, &mut has_repeated_key)?;
+        if has_repeated_key {
+            self.document.found_repeated_key();
+        }
+        // The items of a typed list need not repeat these.
+        for (field, value) in [("apiVersion", self.api_version), ("kind", self.kind)] {
+            if object[field].is_null() && !value.is_empty() && !self.kind.is_empty() {
+                object[field] = value.into();
+            }
+        }
+        Ok(object)
+    }
 }
 
+/// How to read an unquoted YAML key such as `y` or `on`.
+#[derive(Clone, Copy, PartialEq)]
+pub enum BooleanKeys {
+    AsWritten,
+    /// As `true` or `false`, with a warning.
+    AsKubectl,
+}
+
+type Sink<'s> = &'s mut dyn FnMut(usize, Item);
+
+/// Calls `sink` with each item of `text` and its line. `text` is the part of `file` that follows `lines_before` lines.
+pub fn parse(file: &Path, text: &str, lines_before: usize, keys: BooleanKeys, sink: Sink) {
+    if file.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("json")) {
+        return JsonValues::of(text).visit(lines_before + 1, sink);
+    }
+    for part in yaml::split(text) {
+        let line = lines_before + part.content_line;
+        // The YAML parser would read JSON too, but slowly, and not several values in a row.
+        let json = part.content.starts_with(['{', '[']).then(|| JsonValues::of(part.content));
+        match json.filter(|json| json.error.is_none() || json.values.len() > 1) {
+            Some(json) => json.visit(line, sink),
+            None => parse_yaml(&Document::new(part.text, lines_before + part.lines_before), line, keys, sink),
+        }
+    }
+}
+
+fn parse_yaml(original: &Document, line: usize, keys: BooleanKeys, sink: Sink) {
+    let text = original.as_kubectl_reads(keys == BooleanKeys::AsKubectl);
+    let document = Document::new(&text, original.lines_before);
+    let parent = Parent { document: Some(&document), ..Parent::default() };
+    match yaml::to_json(&document) {
+        Converted::Value(json) => visit(&json, parent, &mut |_| line, sink),
+        Converted::List { api_version, kind, items } => {
+            let parent = Parent { api_version: &api_version, kind: &kind, depth: 1, ..parent };
+            items.iter().for_each(|(line, json)| visit(json, parent, &mut |_| *line, sink));
+        }
+        Converted::TooLarge => sink(line, too_large()),
+        Converted::Invalid { line, cause } => sink(line, Item::Error(cause)),
+    }
+    if keys == BooleanKeys::AsKubectl {
+        for (line, message) in original.take_boolean_keys() {
+            sink(line, Item::Warning(format!("warning: {message}")));
+        }
+    }
+}
+
+/// The values of a JSON stream, up to its first error.
+struct JsonValues<'a> {
+    text: &'a str,
+    values: Vec<&'a RawValue>,
+    error: Option<serde_json::Error>,
+}
+
+impl<'a> JsonValues<'a> {
+    fn of(text: &'a str) -> Self {
+        let mut error = None;
+        let stream = serde_json::Deserializer::from_str(text).into_iter();
+        let values = stream.map_while(|value| value.map_err(|cause| error = Some(cause)).ok()).collect();
+        Self { text, values, error }
+    }
+
+    fn visit(self, first_line: usize, sink: Sink) {
+        let (mut counted, mut line) = (0, first_line);
+        let mut line_of = |part: &str| {
+            let offset = part.as_ptr().addr() - self.text.as_ptr().addr();
+            line += memchr::memchr_iter(b'\n', &self.text.as_bytes()[counted..offset]).count();
+            counted = offset;
+            line
+        };
+        for value in &self.values {
+            visit(value.get(), Parent::default(), &mut line_of, sink);
+        }
+        if let Some(error) = self.error {
+            // The message's own position counts from the start of `text`, which may not be that of the file.
+            let position = format!(" at line {} column", error.line());
+            let cause = error.to_string().replace(&position, " at column");
+            sink(first_line + error.line().saturating_sub(1), Item::Error(format!("invalid JSON: {cause}")));
+        }
+    }
+}
+
+/// The fields that tell a Kubernetes object or list from other JSON.
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 struct Header<'a> {
     #[serde(borrow)]
-    api_version: Cow<'a, str>,
+    api_version: Option<&'a RawValue>,
     #[serde(borrow)]
-    kind: Cow<'a, str>,
+    kind: Option<&'a RawValue>,
     #[serde(borrow)]
     items: Option<&'a RawValue>,
+    metadata: Option<IgnoredAny>,
+    spec: Option<IgnoredAny>,
 }
 
-/// What the items of a typed list, such as an `APIBindingList`, need not repeat.
+impl Header<'_> {
+    fn object_field_count(&self) -> usize {
+        let fields = [self.api_version.is_some(), self.kind.is_some(), self.metadata.is_some(), self.spec.is_some()];
+        fields.into_iter().filter(|is_present| *is_present).count()
+    }
+}
+
+/// What a value takes from the list and the document that it is in.
 #[derive(Clone, Copy, Default)]
-struct Inherited<'a> {
+struct Parent<'a> {
     api_version: &'a str,
+    /// The items' kind, such as `APIBinding` in an `APIBindingList`.
     kind: &'a str,
     depth: usize,
-    /// `None` while each object is a part of the file's own text.
-    written: Option<Written<'a>>,
+    /// `None` while the value is a slice of the file's own text, and so is its own document.
+    document: Option<&'a Document<'a>>,
 }
 
-/// Calls `found` for `json` or, if it is a list, for its items. `line_of` tells where a part of it starts.
-fn visit(json: &str, inherited: Inherited, line_of: &mut dyn FnMut(&str) -> usize, found: Sink) {
-    const MAX_LIST_DEPTH: usize = 8;
+/// Calls `sink` for `json` or, if it is a list, for its items. `line_of` gives the line of a slice of `json`.
+fn visit(json: &str, parent: Parent, line_of: &mut dyn FnMut(&str) -> usize, sink: Sink) {
     if json == "null" {
         return;
     }
     let line = line_of(json);
-    let own_text = Written { text: json, lines_before: line - 1, has_repeated_key: false };
-    let written = inherited.written.unwrap_or(own_text);
+    if has_objects(json) {
+        let cause = "is a bare list, which kubectl refuses: make each object a document, or the items of a List";
+        return sink(line, Item::Error(cause.into()));
+    }
     if !json.starts_with('{') {
-        return found(line, Ok(Manifest { api_version: "", kind: "", json, written }));
+        return sink(line, Item::Other);
     }
-    let header = match serde_json::from_str::<Header>(json) {
-        Ok(header) => header,
-        Err(error) if is_repeated_key(&error.to_string()) => {
-            let written = Some(Written { has_repeated_key: true, ..written });
-            return match without_repeated_keys(json) {
-                Ok(json) => visit(&json, Inherited { written, ..inherited }, &mut |_| line, found),
-                Err(cause) => found(line, Err(cause)),
-            };
-        }
-        Err(_) => return found(line, Ok(Manifest { api_version: "", kind: "", json, written })),
+    let own_document = Document::new(json, line - 1);
+    let document = parent.document.unwrap_or(&own_document);
+    // Only a repeated key can fail here. The last one counts, as it does for kubectl.
+    let Ok(header) = serde_json::from_str::<Header>(json) else {
+        document.found_repeated_key();
+        let fields = serde_json::from_str::<BTreeMap<String, &RawValue>>(json);
+        return match fields.and_then(|fields| serde_json::to_string(&fields)) {
+            Ok(json) => visit(&json, Parent { document: Some(document), ..parent }, &mut |_| line, sink),
+            Err(error) => sink(line, Item::Error(format!("invalid JSON: {error}"))),
+        };
     };
-    let api_version = if header.api_version.is_empty() { inherited.api_version } else { &header.api_version };
-    let kind = if header.kind.is_empty() { inherited.kind } else { &header.kind };
-    let Some((kind, items)) = kind.strip_suffix("List").zip(header.items) else {
-        return found(line, Ok(Manifest { api_version, kind, json, written }));
+    let [api_version, kind] = [header.api_version, header.kind].map(string);
+    let api_version = api_version.as_deref().unwrap_or(parent.api_version);
+    let kind = kind.as_deref().unwrap_or(parent.kind);
+    let item = match (kind.strip_suffix("List"), header.items.map(RawValue::get)) {
+        (Some(_), Some(_)) if parent.depth == MAX_LIST_DEPTH => {
+            Item::Error(format!("lists are nested more than {MAX_LIST_DEPTH} deep"))
+        }
+        (Some(kind), Some(items)) => match serde_json::from_str::<Vec<&RawValue>>(items) {
+            Ok(items) => {
+                let parent = Parent { api_version, kind, depth: parent.depth + 1, ..parent };
+                return items.iter().for_each(|item| visit(item.get(), parent, line_of, sink));
+            }
+            Err(_) => Item::Error("`items` must be a list".into()),
+        },
+        (Some(""), None) if !json.contains("\"items\"") => Item::Error("a List has no `items`".into()),
+        // Go writes an empty list as `"items": null`.
+        (Some(""), None) => return,
+        (None, Some(items)) if kind.is_empty() && has_objects(items) => {
+            Item::Error("has `items` but no `kind`: the list may have been cut off".into())
+        }
+        _ if kind.is_empty() && header.object_field_count() == 0 => Item::Other,
+        _ if json.len() > MAX_OBJECT_BYTES && compact_len(json) > MAX_OBJECT_BYTES => too_large(),
+        _ => Item::Object(Manifest { api_version, kind, json, document }),
     };
-    match serde_json::from_str::<Vec<&RawValue>>(items.get()) {
-        _ if inherited.depth == MAX_LIST_DEPTH => {
-            found(line, Err(format!("lists are nested more than {MAX_LIST_DEPTH} deep")))
-        }
-        Ok(items) => {
-            let inherited = Inherited { api_version, kind, depth: inherited.depth + 1, ..inherited };
-            for item in items {
-                visit(item.get(), inherited, line_of, found);
-            }
-        }
-        Err(_) => found(line, Err("`items` must be a list".into())),
-    }
+    sink(line, item);
 }
 
-/// Whether this is why JSON could not be read into a struct.
-pub fn is_repeated_key(cause: &str) -> bool {
-    cause.contains("duplicate field `")
+fn string(json: Option<&RawValue>) -> Option<String> {
+    serde_json::from_str(json?.get()).ok().filter(|text: &String| !text.is_empty())
 }
 
-/// The last one counts, as it does for kubectl.
-pub fn without_repeated_keys(json: &str) -> Result<String, String> {
-    serde_json::from_str::<Value>(json).map(|value| to_string(&value)).map_err(|error| format!("invalid JSON: {error}"))
-}
-
-/// YAML would read JSON too, but slowly, and not several values in a row.
-pub fn is_json(text: &str) -> bool {
-    let mut values = serde_json::Deserializer::from_str(text).into_iter::<IgnoredAny>();
-    text.trim_start().starts_with('{') && values.all(|value| value.is_ok())
-}
-
-pub fn json(text: &str, found: Sink) {
-    let mut counted = 0;
-    let mut line = 1;
-    let mut line_of = |part: &str| {
-        let offset = part.as_ptr().addr() - text.as_ptr().addr();
-        line += memchr::memchr_iter(b'\n', &text.as_bytes()[counted..offset]).count();
-        counted = offset;
-        line
+/// Whether `json` is an array with a Kubernetes object in it. A `kind` alone, as an RBAC subject has, is not enough.
+fn has_objects(json: &str) -> bool {
+    let is_object = |item: &&RawValue| {
+        let json = item.get();
+        json.starts_with('{') && serde_json::from_str::<Header>(json).is_ok_and(|it| it.object_field_count() > 1)
     };
-    for document in serde_json::Deserializer::from_str(text).into_iter::<&RawValue>() {
-        match document {
-            Ok(document) => visit(document.get(), Inherited::default(), &mut line_of, found),
-            Err(error) => found(error.line(), Err(format!("invalid JSON: {error}"))),
-        }
-    }
+    json.starts_with('[') && serde_json::from_str::<Vec<&RawValue>>(json).is_ok_and(|items| items.iter().any(is_object))
 }
 
-pub fn yaml(text: &str, found: Sink) {
-    for (lines_before, first_line, text) in split(text) {
-        yaml_document(Written { text, lines_before, ..Written::default() }, first_line, found);
-    }
+/// The length without the white space between tokens. Parsing would take up to 80 times the length in memory.
+fn compact_len(json: &str) -> usize {
+    json.len() - validation::bytes_outside_strings(json).filter(u8::is_ascii_whitespace).count()
 }
 
-pub fn yaml_document(mut written: Written, first_line: usize, found: Sink) {
-    let Written { text: document, lines_before, .. } = written;
-    let is_small = document.len() <= MAX_DEFINITION_BYTES;
-    if !is_small && !lines(document).any(|line| line.starts_with("items:") || line.contains("\"items\"")) {
-        let cause = format!("the document is larger than the limit of {} MiB", MAX_DEFINITION_BYTES >> 20);
-        return found(first_line, Err(cause));
-    }
-    let parsed = parse::<Option<YamlDocument>>(&mut written);
-    let whole = |written| Inherited { written: Some(written), ..Inherited::default() };
-    match parsed {
-        Ok(Some(YamlDocument { rest, items })) => {
-            let [api_version, kind] =
-                ["apiVersion", "kind"].map(|key| rest.get(key).and_then(Value::as_str).unwrap_or_default());
-            match (kind.strip_suffix("List"), items) {
-                (Some(kind), Some(items)) => {
-                    for item in items {
-                        let line = lines_before + item.referenced.line() as usize;
-                        let inherited = Inherited { api_version, kind, depth: 1, written: Some(written) };
-                        visit(&item.value.0, inherited, &mut |_| line, found);
-                    }
-                }
-                (_, None) => visit(&to_string(&rest), whole(written), &mut |_| first_line, found),
-                (None, Some(_)) => {
-                    let object = parse::<Value>(&mut written).unwrap_or_default();
-                    visit(&to_string(&object), whole(written), &mut |_| first_line, found);
-                }
-            }
-        }
-        Ok(None) => {}
-        // Valid YAML of another shape may be another program's file, or an object with `items` of its own.
-        Err(_) if is_small && let Ok(other) = parse::<Value>(&mut written) => {
-            visit(&to_string(&other), whole(written), &mut |_| first_line, found);
-        }
-        Err(YamlError { line, cause, .. }) => {
-            found(lines_before + line, Err(format!("invalid YAML: {cause}{}", template_hint(document, line))));
-        }
-    }
-}
-
-fn parse<T: DeserializeOwned>(written: &mut Written) -> Result<T, YamlError> {
-    match text::from_yaml(written.text) {
-        Err(error) if error.is_repeated_key => {
-            written.has_repeated_key = true;
-            text::from_yaml_with(written.text, DuplicateKeyPolicy::LastWins)
-        }
-        parsed => parsed,
-    }
-}
-
-fn template_hint(document: &str, faulty_line: usize) -> &'static str {
-    let is_template = |(index, line): (usize, &str)| {
-        line.trim_start().starts_with("{{") || (index + 1 == faulty_line && line.contains("{{"))
-    };
-    if lines(document).enumerate().any(is_template) {
-        "; this looks like an unrendered Helm template, which `helm template` turns into manifests"
-    } else {
-        ""
-    }
-}
-
-/// Each document that has content: the number of lines before it, the line where its content starts, and its text.
-pub fn split(text: &str) -> Vec<(usize, usize, &str)> {
-    let mut documents = Vec::new();
-    let mut start = 0;
-    let mut offset = 0;
-    let mut lines_before = 0;
-    let mut content_line = None;
-    for (index, line) in lines(text).enumerate() {
-        let after_marker = line.strip_prefix("---").filter(|rest| rest.chars().next().is_none_or(char::is_whitespace));
-        // A directive belongs to the document after it.
-        if after_marker.is_some() && (content_line.is_some() || !text[start..offset].contains("%YAML")) {
-            documents.extend(content_line.take().map(|line| (lines_before, line, &text[start..offset])));
-            start = offset;
-            lines_before = index;
-        }
-        if content_line.is_none() {
-            let content = after_marker.unwrap_or(line).trim();
-            if !content.is_empty() && !content.starts_with(['#', '%']) && content != "..." {
-                content_line = Some(index + 1);
-            }
-        }
-        offset += line.len();
-    }
-    documents.extend(content_line.map(|line| (lines_before, line, &text[start..])));
-    documents
-}
-
-/// With their endings, which in YAML are LF, CRLF or a lone CR.
-fn lines(text: &str) -> impl Iterator<Item = &str> {
-    let mut rest = text;
-    std::iter::from_fn(move || {
-        let ending = memchr::memchr2(b'\r', b'\n', rest.as_bytes());
-        let length = ending.map_or(rest.len(), |at| at + if rest[at..].starts_with("\r\n") { 2 } else { 1 });
-        let line;
-        (line, rest) = rest.split_at(length);
-        (length > 0).then_some(line)
-    })
-}
-
-/// A map whose `items` are compacted one by one, so that a long list is never held as one tree.
-struct YamlDocument {
-    rest: Object,
-    items: Option<Vec<Spanned<Compact>>>,
-}
-
-#[derive(Deserialize)]
-#[serde(from = "Value")]
-struct Compact(String);
-
-impl From<Value> for Compact {
-    fn from(value: Value) -> Self {
-        Self(to_string(&value))
-    }
-}
-
-impl<'de> Deserialize<'de> for YamlDocument {
-    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
-        input.deserialize_map(YamlDocument { rest: Object::new(), items: None })
-    }
-}
-
-impl<'de> Visitor<'de> for YamlDocument {
-    type Value = Self;
-
-    fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        formatter.write_str("a Kubernetes object")
-    }
-
-    fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
-        while let Some(key) = map.next_key::<String>()? {
-            if key == "items" {
-                self.items = Some(map.next_value::<Option<_>>()?.unwrap_or_default());
-            } else {
-                self.rest.insert(key, map.next_value()?);
-            }
-        }
-        Ok(self)
-    }
+fn too_large() -> Item<'static> {
+    Item::Error(format!("the object is larger than the limit of {} MiB", MAX_OBJECT_BYTES >> 20))
 }

@@ -2,10 +2,11 @@
 
 use std::io::{self, BufRead, BufReader, Read};
 
+use super::outline::has_anchor;
 use crate::util::text;
 
-/// A piece ends at the first chance after this many bytes.
-const PIECE: usize = 32 << 10;
+/// A piece ends at the first document or list item that starts after this many bytes.
+const MIN_PIECE_BYTES: usize = 32 << 10;
 
 pub struct Piece {
     pub text: String,
@@ -14,10 +15,10 @@ pub struct Piece {
 
 /// How `kubectl get` prints a list, which is one document however long it is.
 struct ListForm {
-    /// Its first lines. One that ends in a space may go on.
+    /// Its first lines. One that ends in a space is only a prefix.
     head: &'static [&'static str],
     item_start: &'static str,
-    /// What makes the items so far a whole list, and what starts the next.
+    /// The text that ends one piece as a complete list, and the text that starts the next piece as one.
     closing: &'static str,
     opening: &'static str,
 }
@@ -45,12 +46,14 @@ pub struct Pieces<R> {
     /// Where the current document starts in the pending text.
     document_start: usize,
     list: Option<&'static ListForm>,
+    /// The current document has a YAML anchor. A later item may refer to it, so the list is not cut.
+    has_anchor: bool,
 }
 
 impl<R: Read> Pieces<R> {
     pub fn new(text: R) -> Self {
         let pending = Piece { text: String::new(), lines_before: 0 };
-        Self { reader: BufReader::new(text), pending, lines_read: 0, document_start: 0, list: None }
+        Self { reader: BufReader::new(text), pending, lines_read: 0, document_start: 0, list: None, has_anchor: false }
     }
 
     pub fn next_piece(&mut self) -> io::Result<Option<Piece>> {
@@ -68,8 +71,8 @@ impl<R: Read> Pieces<R> {
             let is_marker = line.trim_end() == "---";
             let is_next_json = line.starts_with('{') && before.starts_with('{') && before.trim_end().ends_with('}');
             if is_marker || is_next_json {
-                self.list = None;
-                let piece = (end >= PIECE).then(|| self.cut(end, "", ""));
+                (self.list, self.has_anchor) = (None, false);
+                let piece = (end >= MIN_PIECE_BYTES).then(|| self.cut(end, "", ""));
                 let line_start = if piece.is_some() { 0 } else { end };
                 self.document_start = if is_marker { self.pending.text.len() } else { line_start };
                 match piece {
@@ -82,9 +85,11 @@ impl<R: Read> Pieces<R> {
                 let fits = |line: &str, head: &str| line == head || (head.ends_with(' ') && line.starts_with(head));
                 form.head.iter().all(|head| lines.next().is_some_and(|line| fits(line, head)))
             };
-            let starts_item = |form: &&ListForm| end >= PIECE && line.starts_with(form.item_start);
+            let starts_item =
+                |form: &&ListForm| end >= MIN_PIECE_BYTES && !self.has_anchor && line.starts_with(form.item_start);
             let list = self.list.filter(starts_item).or_else(|| LIST_FORMS.iter().filter(starts_item).find(has_head));
-            if let Some(form) = list {
+            self.has_anchor |= list.is_some() && has_anchor(&before[self.document_start..]);
+            if let Some(form) = list.filter(|_| !self.has_anchor) {
                 self.list = list;
                 self.document_start = 0;
                 return Ok(Some(self.cut(end, form.closing, form.opening)));
@@ -110,12 +115,14 @@ mod tests {
     use serde_json::{Serializer, Value, json};
 
     use super::*;
-    use crate::manifests::parse;
+    use crate::manifests::parse::{BooleanKeys, Item, parse};
 
     fn objects_in(text: &str, lines_before: usize) -> Vec<(usize, String)> {
         let mut objects = Vec::new();
-        let read = if parse::is_json(text) { parse::json } else { parse::yaml };
-        read(text, &mut |line, found| objects.push((lines_before + line, found.unwrap().json.to_owned())));
+        parse("-".as_ref(), text, lines_before, BooleanKeys::AsWritten, &mut |line, item| {
+            let Item::Object(manifest) = item else { panic!("no object on line {line}") };
+            objects.push((line, manifest.json.to_owned()));
+        });
         objects
     }
 
@@ -140,7 +147,7 @@ mod tests {
             let mut pieces = Pieces::new(whole.as_bytes());
             let mut objects = Vec::new();
             while let Some(piece) = pieces.next_piece().unwrap() {
-                assert!(piece.text.len() < PIECE + 2000);
+                assert!(piece.text.len() < MIN_PIECE_BYTES + 2000);
                 objects.extend(objects_in(&piece.text, piece.lines_before));
             }
             assert!(objects.len() >= 300 && objects == objects_in(&whole, 0));

@@ -1,33 +1,56 @@
-//! Works through the objects' files on all cores, with only a batch of them in memory.
+//! Parses inputs of any size on all cores, with only one batch of pieces in memory.
 
 use std::io;
+use std::path::Path;
+use std::sync::Arc;
 
 use rayon::prelude::*;
 
-use crate::manifests::input::{Content, Given, Input};
-use crate::manifests::pieces::{Piece, Pieces};
+use super::input::{self, Content, Input};
+use super::parse::{BooleanKeys, Item, parse};
+use super::pieces::{Piece, Pieces};
 
-/// For each core.
-const BYTES_OF_A_BATCH: usize = 256 << 10;
-const LEAST_BYTES_OF_A_PIECE: usize = 512;
+pub const MAX_PIPE_BYTES: u64 = 4 << 30;
+const BATCH_BYTES_PER_CORE: usize = 256 << 10;
+/// A smaller piece counts as this much of a batch.
+const MIN_PIECE_WEIGHT: usize = 512;
 
+/// One piece of an input, or the error that ended it.
 pub struct Part {
     pub input: Input,
     pub piece: io::Result<Piece>,
 }
 
-/// `finish` gets the results in the order of the input.
+impl Part {
+    pub fn contains(&self, text: &str) -> bool {
+        self.piece.as_ref().is_ok_and(|piece| piece.text.contains(text))
+    }
+
+    /// The `templates` folder, if this is a Helm template and so not what a server would get.
+    pub fn template_folder(&self) -> Option<Arc<Path>> {
+        self.input.templates.clone().filter(|_| self.contains("{{"))
+    }
+
+    pub fn parse(&self, sink: &mut dyn FnMut(usize, Item)) {
+        if let Ok(piece) = &self.piece {
+            parse(&self.input.name, &piece.text, piece.lines_before, BooleanKeys::AsKubectl, sink);
+        }
+    }
+}
+
+/// Runs `work` on the parts in parallel, and gives its results to `finish` in the order of the input.
 pub fn map_in_order<T: Send>(
-    given: &[Given],
+    given: &[Input],
     work: impl Fn(Part) -> T + Sync,
     mut finish: impl FnMut(T) -> anyhow::Result<()> + Send,
 ) -> anyhow::Result<()> {
-    // These are YAML too, but a tool's and not the server's.
-    let is_of_a_tool = |input: &Input| input.depth > 0 && (input.is_kustomization() || input.has_name(&["Chart.yaml"]));
+    // These are YAML too, but are never sent to a server.
+    let is_tool_config =
+        |input: &Input| input.depth > 0 && (input.is_kustomization() || input.has_name(&["Chart.yaml"]));
     let files = given
         .iter()
-        .flat_map(Given::inputs)
-        .filter(|input| !matches!(input.content, Content::Folder) && !is_of_a_tool(input));
+        .flat_map(input::walk)
+        .filter(|input| !matches!(input.content, Content::Folder) && !is_tool_config(input));
     let mut parts = files.flat_map(parts_of);
     let mut batch = Vec::new();
     let mut results = Vec::new();
@@ -47,16 +70,15 @@ fn next_batch(parts: &mut impl Iterator<Item = Part>) -> Vec<Part> {
     let mut batch = Vec::new();
     let mut bytes = 0;
     let cores = rayon::current_num_threads();
-    while (bytes < BYTES_OF_A_BATCH * cores || batch.len() < cores)
+    while (bytes < BATCH_BYTES_PER_CORE * cores || batch.len() < cores)
         && let Some(part) = parts.next()
     {
-        bytes += part.piece.as_ref().map_or(0, |piece| piece.text.len()).max(LEAST_BYTES_OF_A_PIECE);
+        bytes += part.piece.as_ref().map_or(0, |piece| piece.text.len()).max(MIN_PIECE_WEIGHT);
         batch.push(part);
     }
     batch
 }
 
-/// An error is an input's last part.
 fn parts_of(input: Input) -> impl Iterator<Item = Part> + Send {
     let mut rest = Some(input.open().map(Pieces::new));
     std::iter::from_fn(move || {

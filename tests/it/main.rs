@@ -21,6 +21,7 @@ mod front_door;
 mod identity;
 mod layers;
 mod lists;
+mod loader;
 mod manifests;
 mod merged_lists;
 mod merged_watches;

@@ -45,6 +45,21 @@ def test_a_linked_folder_in_git_is_not_passed_over(repository):
     assert said.endswith("status 2\n")
 
 
+def test_a_submodule_and_a_name_with_a_newline_are_read_from_git(repository):
+    commit = "git add . && git commit -qm more"
+    shell("git checkout -q . && mkdir ../vendor && cp crds/widgets.yaml ../vendor", repository)
+    shell(f"git init && {commit}", repository.parent / "vendor")
+    shell("git -c protocol.file.allow=always submodule add ../vendor all/vendor", repository)
+    shell(f"mkdir odd && cp crds/widgets.yaml odd/$'a\\nb.yaml' && {commit}", repository)
+    for folder in ["all", "all/vendor", "odd"]:
+        edit = f"find {folder} -name '*.yaml' -exec sed -i 's/scope: .*/scope: Cluster/' {{}} +"
+        said = shell(f"{edit} && specgate diff git:HEAD:{folder} {folder}; echo status $?", repository)
+        assert "1 change: 1 breaking" in said and said.endswith("status 1\n"), said
+    shell("git submodule deinit -f all/vendor", repository)
+    said = shell("specgate diff git:HEAD:all crds; echo status $?", repository)
+    assert "all/vendor:1: cannot be read: it is a submodule" in said and said.endswith("status 2\n")
+
+
 def test_what_helm_renders_is_judged_with_the_charts_own_crds(repository):
     shell("helm create chart && cp -r crds chart && cp samples/large.yaml chart/templates", repository)
     pipeline = "helm template chart --include-crds --set ingress.enabled=true,replicaCount=x | specgate validate -"

@@ -14,7 +14,7 @@ use super::apis;
 use super::arguments::Validate;
 use super::builtin_set::BuiltinSet;
 use super::process::complain;
-use crate::manifests::input::Given;
+use crate::manifests::input::{self, Input};
 use crate::manifests::stream;
 use crate::manifests::tree::Purpose;
 use crate::model::api::Api;
@@ -33,7 +33,7 @@ struct Known {
 pub fn run(arguments: &Validate) -> anyhow::Result<ExitCode> {
     let from_standard_input = arguments.schemas.iter().chain(&arguments.objects).filter(|path| path.as_os_str() == "-");
     ensure!(from_standard_input.count() < 2, "standard input can be read only once");
-    let given = Given::open_all(&arguments.objects)?;
+    let given = input::open_all(&arguments.objects, stream::MAX_PIPE_BYTES)?;
     let (known, among_objects) = rayon::join(|| known(arguments), || definitions_among(&given));
     let known = known?;
     for api in &among_objects {
@@ -46,11 +46,11 @@ pub fn run(arguments: &Validate) -> anyhow::Result<ExitCode> {
         }
     }
     let mut apis = among_objects;
-    add_lacking(&mut apis, known.apis.iter());
-    let judge = Validator::new(apis, known.builtins);
+    add_missing(&mut apis, known.apis.iter());
+    let validator = Validator::new(apis, known.builtins);
 
     let mut report = Report::start(arguments.output, arguments.ignore_missing_schemas)?;
-    stream::map_in_order(&given, |piece| objects::judge(piece, &judge), |outcomes| report.add(outcomes))?;
+    stream::map_in_order(&given, |piece| objects::validate(piece, &validator), |outcomes| report.add(outcomes))?;
     let summary = report.finish()?;
     ensure!(!known.is_incomplete, "not all of --schemas can be read");
     ensure!(summary.unreadable == 0, "not all of the objects' files can be read");
@@ -71,32 +71,32 @@ fn known(Validate { schemas, source, .. }: &Validate) -> anyhow::Result<Known> {
     }
     let Some(credentials) = source.credentials() else {
         if selection.builtins != Some(BuiltinSet::Kubernetes) {
-            add_lacking(&mut apis, KCP_APIS.iter());
+            add_missing(&mut apis, KCP_APIS.iter());
         }
         let set = selection.builtins.unwrap_or(BuiltinSet::Kubernetes);
         return Ok(Known { apis, builtins: Box::new(move || set.load()), is_incomplete });
     };
     let served = apis::of_server(credentials)?;
     apis.retain(|api| api.details.is_some());
-    add_lacking(&mut apis, served.apis());
+    add_missing(&mut apis, served.apis());
     Ok(Known { apis, builtins: Box::new(move || served.builtins().clone()), is_incomplete })
 }
 
-/// A server shows each version as an API of its own, so those of `others` do not hide each other.
-fn add_lacking<'a>(apis: &mut Vec<Arc<Api>>, others: impl Iterator<Item = &'a Arc<Api>>) {
-    let is_had = |other: &Api| apis.iter().any(|api| api.is(&other.group, &other.names.plural));
-    let lacking: Vec<Arc<Api>> = others.filter(|other| !is_had(other)).cloned().collect();
-    apis.extend(lacking);
+/// Compares only with `apis`, because a server reports each version of a resource as a separate entry of `others`.
+fn add_missing<'a>(apis: &mut Vec<Arc<Api>>, others: impl Iterator<Item = &'a Arc<Api>>) {
+    let is_present = |other: &Api| apis.iter().any(|api| api.is(&other.group, &other.names.plural));
+    let missing: Vec<Arc<Api>> = others.filter(|other| !is_present(other)).cloned().collect();
+    apis.extend(missing);
 }
 
-/// They count for all objects, those before them too. Of two for one resource, the last would stay on a server.
-fn definitions_among(given: &[Given]) -> Vec<Arc<Api>> {
+/// A definition applies to all objects, also to earlier ones. Of two for one resource the last counts, as on a server.
+fn definitions_among(given: &[Input]) -> Vec<Arc<Api>> {
     let mut by_name = BTreeMap::new();
     let keep = |apis: Vec<Arc<Api>>| {
         by_name.extend(apis.into_iter().map(|api| (api.qualified_name(), api)));
         Ok(())
     };
-    // What cannot be read is reported when the objects are judged.
+    // What cannot be read is reported when the objects are validated.
     let _ = stream::map_in_order(given, objects::definitions, keep);
     by_name.into_values().collect()
 }

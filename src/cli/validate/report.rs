@@ -14,7 +14,7 @@ use crate::schema::structural::FieldPath;
 use crate::schema::validation::Finding;
 use crate::util::text::{counted, one_line};
 
-/// An object, as far as it says what it is.
+/// Identifies an object. A field that the object lacks is empty.
 pub struct Subject {
     pub file: Arc<Path>,
     pub line: usize,
@@ -30,7 +30,7 @@ pub struct Located {
 }
 
 pub enum Outcome {
-    Judged { subject: Subject, faults: Vec<Located>, notes: Vec<Located> },
+    Validated { subject: Subject, faults: Vec<Located>, notes: Vec<Located> },
     NoSchema { subject: Subject, other_versions: Vec<String> },
     Note(String),
     Templates(Arc<Path>),
@@ -43,11 +43,11 @@ pub struct Summary {
     pub objects: usize,
     pub valid: usize,
     pub invalid: usize,
-    /// For want of a schema.
+    /// Objects that have no schema.
     pub skipped: usize,
-    /// Valid or not, with something left unchecked.
+    /// Objects, valid or not, in which something could not be checked.
     pub partly_checked: usize,
-    /// Files.
+    /// Counts files, not objects.
     pub unreadable: usize,
 }
 
@@ -56,7 +56,7 @@ pub struct Report {
     ignores_missing_schemas: bool,
     summary: Summary,
     has_printed_fault: bool,
-    told_once: HashSet<String>,
+    printed_notes: HashSet<String>,
     pending: String,
 }
 
@@ -71,7 +71,7 @@ impl Report {
             ignores_missing_schemas,
             summary,
             has_printed_fault: false,
-            told_once: HashSet::new(),
+            printed_notes: HashSet::new(),
             pending: String::new(),
         })
     }
@@ -79,10 +79,10 @@ impl Report {
     pub fn add(&mut self, outcomes: Vec<Outcome>) -> anyhow::Result<()> {
         for outcome in outcomes {
             match outcome {
-                Outcome::Judged { subject, faults, notes } => self.add_object(&subject, &faults, &notes),
+                Outcome::Validated { subject, faults, notes } => self.add_object(&subject, &faults, &notes),
                 Outcome::NoSchema { subject, other_versions } => self.add_without_schema(&subject, &other_versions),
                 Outcome::Note(note) => complain(one_line(&note)),
-                Outcome::Templates(folder) => self.tell_once(note_on_templates(&folder)),
+                Outcome::Templates(folder) => self.note_once(note_on_templates(&folder)),
                 Outcome::Unreadable(cause) => {
                     self.summary.unreadable += 1;
                     complain(one_line(&cause));
@@ -92,8 +92,8 @@ impl Report {
         print(std::mem::take(&mut self.pending))
     }
 
-    fn tell_once(&mut self, note: String) {
-        if self.told_once.insert(note.clone()) {
+    fn note_once(&mut self, note: String) {
+        if self.printed_notes.insert(note.clone()) {
             complain(one_line(&note));
         }
     }
@@ -106,7 +106,7 @@ impl Report {
         if self.ignores_missing_schemas {
             self.summary.objects += 1;
             self.summary.skipped += 1;
-            return self.tell_once(format!("note: not checked: {cause}"));
+            return self.note_once(format!("note: not checked: {cause}"));
         }
         if other_versions.is_empty() {
             cause += "; give --schemas, --kubeconfig or --ignore-missing-schemas";

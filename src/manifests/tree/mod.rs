@@ -1,4 +1,4 @@
-//! Reads manifests once, for a command. Unlike `serve`, it knows that a repository is not always a tree of workspaces.
+//! Reads a repository of manifests once, for a command. Unlike in `serve`, its subfolders need not be workspaces.
 
 mod parsed;
 mod repository;
@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use rayon::prelude::*;
 
 pub use self::parsed::Purpose;
-use self::parsed::{Object, Parsed};
+use self::parsed::{Object, ParsedFile};
 use super::file::{self, Collector, Home};
 use super::input::{Content, Input};
 use super::parse::Manifest;
@@ -23,7 +23,7 @@ use crate::model::api_set::{ApiSet, ApiSetBuilder};
 use crate::model::builtins::Builtins;
 use crate::model::path::ROOT;
 
-/// What the subfolders of a bare tree are: one with no APIBinding, Workspace or LogicalCluster.
+/// How to treat the subfolders of a bare tree, which is one with no APIBinding, Workspace or LogicalCluster.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Subfolders {
     Workspaces,
@@ -44,17 +44,17 @@ pub struct Tree {
     /// Some file or object could not be read, so APIs may be missing.
     pub is_incomplete: bool,
     pub notes: Vec<String>,
-    /// Of the kinds that make workspaces and their APIs.
+    /// Counts only the kinds that define workspaces and their APIs.
     pub object_count: usize,
 }
 
-/// A store for each folder that is read by itself, and under `None` the one for all else.
+/// The main store is under `None`. `check` adds one for each folder whose name is not a valid workspace name.
 type Stores = BTreeMap<Option<PathBuf>, Store>;
 
 struct Loader {
     subfolders: Subfolders,
-    /// The given folders whose subfolders are workspaces all the same.
-    kept_apart: HashSet<PathBuf>,
+    /// The given folders whose subfolders are workspaces, whatever `subfolders` says.
+    workspace_roots: HashSet<PathBuf>,
     reads_misnamed_folders: bool,
     builtins: Arc<Builtins>,
     stores: Mutex<Stores>,
@@ -70,28 +70,28 @@ impl Tree {
         builtins: impl FnOnce() -> Arc<Builtins> + Send,
     ) -> Self {
         let parse =
-            || inputs.into_par_iter().with_max_len(1).map(|input| Parsed::of(input, purpose)).collect::<Vec<_>>();
+            || inputs.into_par_iter().with_max_len(1).map(|input| ParsedFile::of(input, purpose)).collect::<Vec<_>>();
         let (builtins, mut files) = rayon::join(builtins, parse);
-        let mut notes = repository::pass_over_what_is_no_manifest(&mut files);
+        let mut notes = repository::skip_patches_and_templates(&mut files);
         let is_bare = repository::is_bare(&files);
         let subfolders = if is_bare { subfolders } else { Subfolders::Workspaces };
-        let mut kept_apart = HashSet::new();
+        let mut workspace_roots = HashSet::new();
         if subfolders == Subfolders::OneWorkspaceIfTopIsEmpty {
-            kept_apart = repository::with_crd_at_top(&files);
-            notes.extend(repository::notes_on_subfolders(&files, &kept_apart));
+            workspace_roots = repository::with_crd_at_top(&files);
+            notes.extend(repository::notes_on_subfolders(&files, &workspace_roots));
         }
         notes.extend(files.iter().flat_map(|file| &file.notes).map(Problem::to_string));
         let object_count =
             files.iter().flat_map(|file| &file.objects).filter(|object| object.kind.affects_apis()).count();
         let loader = Loader {
             subfolders,
-            kept_apart,
+            workspace_roots,
             reads_misnamed_folders: is_bare && purpose == Purpose::Check,
             builtins,
             stores: Mutex::default(),
             tree: Mutex::new(Self { notes, object_count, ..Self::default() }),
         };
-        let is_in_one = |file: &Parsed| loader.subfolders_of(&file.input) == Subfolders::OneWorkspace;
+        let is_in_one = |file: &ParsedFile| loader.subfolders_of(&file.input) == Subfolders::OneWorkspace;
         let is_one = subfolders == Subfolders::OneWorkspace
             || files.iter().any(|file| !file.objects.is_empty() && is_in_one(file));
         loader.with_store(&None, |_| {});
@@ -112,13 +112,13 @@ impl Loader {
 
     fn subfolders_of(&self, input: &Input) -> Subfolders {
         match self.subfolders {
-            _ if self.kept_apart.contains(input.top()) => Subfolders::Workspaces,
+            _ if self.workspace_roots.contains(input.top()) => Subfolders::Workspaces,
             Subfolders::OneWorkspaceIfTopIsEmpty => Subfolders::OneWorkspace,
             asked => asked,
         }
     }
 
-    fn add(&self, mut file: Parsed) {
+    fn add(&self, mut file: ParsedFile) {
         let home = if self.subfolders_of(&file.input) == Subfolders::Workspaces {
             file::workspace_of(&file.input.folder())
         } else {
@@ -130,22 +130,23 @@ impl Loader {
                 store.replace_origin(origin, &[], file::folder(origin, home).entries, |_, _| false);
             });
         }
-        let is_homeless = |object: &Object| {
+        let has_no_workspace = |object: &Object| {
             self.reads_misnamed_folders
                 && home.is_err()
                 && !Envelope::of(&object.json).is_ok_and(|it| it.names_its_workspace())
         };
-        let (homeless, others): (Vec<_>, Vec<_>) = std::mem::take(&mut file.objects).into_iter().partition(is_homeless);
-        self.add_objects(&file, homeless, file.input.name.parent().map(PathBuf::from), Ok(ROOT));
+        let (without_workspace, others): (Vec<_>, Vec<_>) =
+            std::mem::take(&mut file.objects).into_iter().partition(has_no_workspace);
+        self.add_objects(&file, without_workspace, file.input.name.parent().map(PathBuf::from), Ok(ROOT));
         self.add_objects(&file, others, None, home);
         if !file.is_template {
             let mut tree = self.tree.lock();
-            tree.is_incomplete |= !file.unreadable.is_empty();
-            tree.problems.append(&mut file.unreadable);
+            tree.is_incomplete |= !file.errors.is_empty();
+            tree.problems.append(&mut file.errors);
         }
     }
 
-    fn add_objects(&self, file: &Parsed, objects: Vec<Object>, folder: Option<PathBuf>, home: Home) {
+    fn add_objects(&self, file: &ParsedFile, objects: Vec<Object>, folder: Option<PathBuf>, home: Home) {
         if objects.is_empty() {
             return;
         }
@@ -159,13 +160,13 @@ impl Loader {
         let mut problems = Vec::new();
         for mut object in objects {
             let earlier = collector.contents.problems.len();
-            collector.add(object.line, Ok(object.manifest()));
-            // A lone fault is what has just kept the object from being read.
+            collector.add_object(object.line, object.kind, &object.json, &mut false);
+            // If the object could not be read and has a single fault, the two problems are the same.
             let is_reported = collector.contents.problems.len() > earlier && object.faults.len() == 1;
             if !is_reported {
                 problems.append(&mut object.faults);
             }
-            problems.append(&mut object.misread);
+            problems.append(&mut object.boolean_keys);
         }
         let contents = collector.contents;
         self.with_store(&folder, |store| store.replace_origin(origin, &[], contents.entries, |_, _| false));
@@ -217,7 +218,6 @@ fn with_schemas(store: &Store) -> Option<ApiSet> {
 pub fn api_of(manifest: &Manifest) -> Option<Arc<Api>> {
     let kind = file::kind_of(manifest).ok()?.filter(|kind| matches!(kind, Kind::Crd | Kind::Schema))?;
     let reader = Reader { is_one_workspace: true, ..Reader::new(SourceKind::Manifests) };
-    let reading = reader.read(kind, manifest.json).ok()?;
-    let object = reading.object.ok()??;
+    let object = file::read_object(&reader, kind, manifest.json, &mut false).ok()?.object.ok()??;
     object.body.api().cloned()
 }

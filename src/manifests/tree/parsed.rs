@@ -1,155 +1,128 @@
-//! One input, parsed before it is known which workspace its objects are in.
+//! Parses one file, before the workspace of its objects is known.
 
+use std::collections::HashMap;
+
+use serde::de::IgnoredAny;
 use serde_json::Value;
 
 use crate::catalog::Problem;
 use crate::catalog::object::Kind;
 use crate::manifests::file::{self, problem};
 use crate::manifests::input::Input;
-use crate::manifests::outline::{self, Outline};
-use crate::manifests::parse::{self, Found, Manifest, Written};
+use crate::manifests::parse::{BooleanKeys, Item, Manifest, parse};
 use crate::model::definition::Form;
 use crate::openapi::json::text;
 use crate::schema::validation::{self, Findings};
 
-const CORE_OF_A_SPEC: [&str; 4] = ["group", "names", "scope", "versions"];
+const REQUIRED_SPEC_FIELDS: [&str; 4] = ["group", "names", "scope", "versions"];
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Purpose {
     /// Objects are read as `serve` reads them.
     Publish,
-    /// The same, and definitions are judged as a server would judge them.
+    /// The same, and definitions are validated as a server would validate them.
     Check,
-    /// Only what decides the APIs is read, and as kubectl reads it.
+    /// Only the objects that decide the APIs are read, and boolean keys as kubectl reads them.
     Validate,
 }
 
 pub struct Object {
     pub line: usize,
     pub kind: Kind,
-    api_version: String,
     pub json: String,
-    /// Of a definition.
+    /// Set only for a definition.
     pub name: String,
-    /// A CRD with so little in it may be a kustomize patch.
-    pub is_fragment: bool,
-    /// What a server would refuse, if that was asked.
+    /// A CRD that lacks most of its spec, as a kustomize patch does.
+    pub is_partial: bool,
+    /// What a server would refuse. Only `check` asks for these.
     pub faults: Vec<Problem>,
-    /// The keys that kubectl would misread.
-    pub misread: Vec<Problem>,
+    pub boolean_keys: Vec<Problem>,
 }
 
-impl Object {
-    pub fn manifest(&self) -> Manifest<'_> {
-        Manifest {
-            api_version: &self.api_version,
-            kind: self.kind.name(),
-            json: &self.json,
-            written: Written::default(),
-        }
-    }
-}
-
-pub struct Parsed {
+pub struct ParsedFile {
     pub input: Input,
     pub objects: Vec<Object>,
-    pub unreadable: Vec<Problem>,
+    pub errors: Vec<Problem>,
     pub notes: Vec<Problem>,
-    /// It is in a chart, and is not what a server will get.
+    /// A Helm template, which is not what a server would get.
     pub is_template: bool,
     purpose: Purpose,
 }
 
-impl Parsed {
+impl ParsedFile {
     pub fn of(input: Input, purpose: Purpose) -> Self {
         let text = input.text();
         let is_template = input.templates.is_some() && text.as_ref().is_ok_and(|text| text.contains("{{"));
-        let mut parsed =
-            Self { input, objects: Vec::new(), unreadable: Vec::new(), notes: Vec::new(), is_template, purpose };
-        let name = parsed.input.name.clone();
+        let name = input.name.clone();
+        let mut file = Self { input, objects: Vec::new(), errors: Vec::new(), notes: Vec::new(), is_template, purpose };
+        let keys = if purpose == Purpose::Validate { BooleanKeys::AsKubectl } else { BooleanKeys::AsWritten };
         match &text {
-            Err(error) => parsed.add(1, Err(format!("cannot be read: {error}"))),
+            Err(error) => file.add(1, Item::Error(format!("cannot be read: {error}"))),
             Ok(_) if is_template && purpose != Purpose::Publish => {}
-            Ok(text) if file::is_json(&name) || parse::is_json(text) => {
-                parse::json(text, &mut |line, found| parsed.add(line, found))
-            }
-            Ok(text) if purpose == Purpose::Validate => {
-                let mut warnings = Vec::new();
-                let warn = &mut |line, message| warnings.push(problem(&name, line, message));
-                outline::for_each_as_kubectl_reads(text, warn, |written, first_line| {
-                    parse::yaml_document(written, first_line, &mut |line, found| parsed.add(line, found))
-                });
-                parsed.notes.append(&mut warnings);
-            }
-            Ok(text) => parse::yaml(text, &mut |line, found| parsed.add(line, found)),
+            Ok(text) => parse(&name, text, 0, keys, &mut |line, item| file.add(line, item)),
         }
-        parsed
+        file
     }
 
-    fn add(&mut self, line: usize, found: Found) {
-        match found.and_then(|manifest| Ok(file::kind_of(&manifest)?.map(|kind| (kind, manifest)))) {
-            Ok(Some((kind, _))) if self.purpose == Purpose::Validate && !kind.affects_apis() => {}
-            Ok(Some((kind, manifest))) => self.add_object(line, kind, manifest),
-            Ok(None) => {}
-            Err(message) => self.unreadable.push(problem(&self.input.name, line, message)),
+    fn add(&mut self, line: usize, item: Item) {
+        match item {
+            Item::Object(manifest) => match file::kind_of(&manifest) {
+                Ok(Some(kind)) if self.purpose != Purpose::Validate || kind.affects_apis() => {
+                    self.add_object(line, kind, manifest)
+                }
+                Ok(_) => {}
+                Err(error) => self.add(line, Item::Error(error.to_string())),
+            },
+            Item::Other => {}
+            Item::Warning(message) => self.notes.push(problem(&self.input.name, line, message)),
+            Item::Error(message) => self.errors.push(problem(&self.input.name, line, message)),
         }
     }
 
     fn add_object(&mut self, line: usize, kind: Kind, manifest: Manifest) {
-        let mut object = Object {
-            line,
-            kind,
-            api_version: manifest.api_version.to_owned(),
-            json: manifest.json.to_owned(),
-            name: String::new(),
-            is_fragment: false,
-            faults: Vec::new(),
-            misread: Vec::new(),
-        };
+        let (mut name, mut is_partial, mut boolean_keys) = (String::new(), false, Vec::new());
         let mut findings = Findings::default();
-        let mut written = manifest.written;
-        let form = Form::of(manifest.api_version, manifest.kind);
-        if let Some(form) = form {
-            let mut definition = match self.purpose {
-                Purpose::Check => validation::parse(manifest.json, &mut written.has_repeated_key).unwrap_or_default(),
-                _ => shallow(manifest.json),
-            };
-            object.name = text(&definition["metadata"]["name"]).to_owned();
-            let given = CORE_OF_A_SPEC.iter().filter(|field| definition["spec"].get(field).is_some());
-            object.is_fragment = form == Form::Crd && given.count() <= 2;
-            if self.purpose == Purpose::Check && definition.is_object() {
+        let document = manifest.document;
+        let at = |(line, message)| problem(&self.input.name, line, message);
+        if let Some(form) = Form::of(manifest.api_version, manifest.kind) {
+            let is_check = self.purpose == Purpose::Check;
+            let mut definition = if is_check { manifest.value().unwrap_or_default() } else { summary(manifest.json) };
+            name = text(&definition["metadata"]["name"]).to_owned();
+            let given = REQUIRED_SPEC_FIELDS.iter().filter(|field| definition["spec"].get(field).is_some());
+            is_partial = form == Form::Crd && given.count() <= 2;
+            if is_check && definition.is_object() {
                 validation::definition::check(&mut definition, form, &mut findings);
+                boolean_keys.extend(document.take_boolean_keys().into_iter().map(at));
             }
         }
-        let may_be_misread =
-            self.purpose == Purpose::Check && form.is_some() && outline::may_have_boolean_key(written.text);
-        if may_be_misread || written.has_repeated_key || !findings.faults.is_empty() || !findings.notes.is_empty() {
-            self.locate(&mut object, findings, &Outline::of(written), may_be_misread);
-        }
-        self.objects.push(object);
-    }
-
-    fn locate(&mut self, object: &mut Object, findings: Findings, outline: &Outline, may_be_misread: bool) {
-        let at = |(line, message)| problem(&self.input.name, line, message);
-        let subject = format!("{} {:?}", object.kind.name(), object.name);
+        let mut faults = Vec::new();
         for fault in findings.faults {
-            object.faults.push(at((outline.line_of(object.line, &fault.path), format!("{subject}: {fault}"))));
+            faults.push(at((document.line_of(line, &fault.path), format!("{} {name:?}: {fault}", kind.name()))));
         }
         for note in findings.notes {
-            self.notes.push(at((outline.line_of(object.line, &note.path), format!("note: {subject}: {note}"))));
+            self.notes
+                .push(at((document.line_of(line, &note.path), format!("note: {} {name:?}: {note}", kind.name()))));
         }
-        self.notes.extend(outline.repeated_keys().map(at));
-        object.misread.extend(outline.boolean_keys().filter(|_| may_be_misread).map(at));
+        self.notes.extend(document.take_repeated_keys().into_iter().map(at));
+        self.objects.push(Object {
+            line,
+            kind,
+            json: manifest.json.to_owned(),
+            name,
+            is_partial,
+            faults,
+            boolean_keys,
+        });
     }
 }
 
-/// Only the name, and the keys of the spec.
-fn shallow(json: &str) -> Value {
+/// A definition's metadata and the keys of its spec, which is much less work than parsing its schemas.
+fn summary(json: &str) -> Value {
     #[derive(serde::Deserialize)]
     struct Definition {
         #[serde(default)]
         metadata: Value,
-        spec: Option<std::collections::HashMap<String, serde::de::IgnoredAny>>,
+        spec: Option<HashMap<String, IgnoredAny>>,
     }
     let Ok(Definition { metadata, spec }) = serde_json::from_str(json) else {
         return serde_json::from_str(json).unwrap_or_default();

@@ -17,7 +17,7 @@ pub use self::custom::CustomKind;
 pub use self::custom::accepts_alone;
 pub use self::findings::{Finding, Findings, quoted};
 pub use self::judge::{LazyBuiltins, Validator, Verdict};
-pub use self::parse::parse;
+pub use self::parse::{bytes_outside_strings, parse};
 
 #[cfg(test)]
 mod tests;
