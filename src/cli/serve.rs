@@ -4,6 +4,7 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 
 use anyhow::{Context, ensure};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
@@ -23,15 +24,17 @@ use crate::sources::{ExportApis, folder, on_demand};
 use crate::util::build_pool::BuildPool;
 use crate::util::metrics::Metrics;
 
-/// Where the system does not say.
-const USUAL_DESCRIPTORS: u64 = 1024;
+/// Raises the limit on open files as far as allowed, and returns it. Each connection takes a file.
+fn raise_open_file_limit() -> usize {
+    let maximum = getrlimit(Resource::Nofile).maximum;
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
+    getrlimit(Resource::Nofile).current.and_then(|limit| limit.try_into().ok()).unwrap_or(usize::MAX)
+}
 
 pub async fn run(arguments: Serve) -> anyhow::Result<()> {
     let faults = arguments.faults();
     ensure!(faults.is_empty(), "{}", faults.join("\nspecgate: "));
-    // Each connection takes a file, and the usual soft limit is 1024.
-    let descriptors = rlimit::increase_nofile_limit(u64::MAX).unwrap_or(USUAL_DESCRIPTORS);
-    let descriptors = usize::try_from(descriptors).unwrap_or(usize::MAX);
+    let descriptors = raise_open_file_limit();
     let build_pool = BuildPool::new();
     let plan = arguments.source()?;
     let draining = CancellationToken::new();

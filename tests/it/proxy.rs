@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use http_body::Frame;
 use parking_lot::Mutex;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
 
@@ -129,7 +130,8 @@ async fn trailers_pass_in_every_combination_of_protocols() {
 
 #[tokio::test]
 async fn five_hundred_watches_and_five_stalled_readers_hold_up_no_get() {
-    let _ = rlimit::increase_nofile_limit(4096);
+    let limit = getrlimit(Resource::Nofile);
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: limit.current.map(|current| current.max(4096)), ..limit });
     let (senders, script) = watchable();
     let (_upstream, server, _folder) = in_front(true, script, &[]).await;
     let mut watches = Vec::new();

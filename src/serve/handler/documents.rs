@@ -1,11 +1,13 @@
 //! The HTTP side of a document: its form, its validators and how long it may be cached.
 
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use http::header::{
     CACHE_CONTROL, CONTENT_ENCODING, CONTENT_TYPE, ETAG, EXPIRES, IF_MATCH, IF_NONE_MATCH, LOCATION, USER_AGENT, VARY,
 };
 use http::{HeaderMap, HeaderValue, Method, Response, StatusCode};
+use k8s_openapi::jiff::Timestamp;
+use k8s_openapi::jiff::fmt::rfc2822::DateTimePrinter;
 
 use super::access;
 use super::address::Address;
@@ -137,7 +139,8 @@ fn cache_headers(caching: Caching, is_public: bool, offer: &Offer, etag: &[u8]) 
         headers.insert(ETAG, etag);
     }
     if caching == Caching::Forever
-        && let Ok(date) = httpdate::fmt_http_date(SystemTime::now() + YEAR).try_into()
+        && let Ok(date) = DateTimePrinter::new().timestamp_to_rfc9110_string(&(Timestamp::now() + YEAR))
+        && let Ok(date) = date.try_into()
     {
         headers.insert(EXPIRES, date);
     }
