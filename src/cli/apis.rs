@@ -4,8 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{bail, ensure};
 
-use super::arguments::{ApiSource, Selection};
-use super::builtin_set::BuiltinSet;
+use super::arguments::{ApiSource, BuiltinSet, Selection};
 use super::process::{block_on, complain};
 use crate::catalog::{Catalog, PublishedExport};
 use crate::manifests::input::{self, Input};

@@ -3,8 +3,7 @@
 use std::process::ExitCode;
 
 use super::apis;
-use super::arguments::Check;
-use super::builtin_set::BuiltinSet;
+use super::arguments::{BuiltinSet, Check};
 use super::process::{complain, print};
 use crate::manifests::tree::{Purpose, Subfolders, Tree};
 use crate::util::text::counted;

@@ -2,7 +2,6 @@
 
 mod apis;
 mod arguments;
-mod builtin_set;
 mod check;
 mod configuration;
 mod conflicts;
@@ -17,12 +16,9 @@ mod validate;
 use std::process::ExitCode;
 
 use clap::CommandFactory;
-use tracing::Level;
-use tracing_subscriber::filter::Targets;
-use tracing_subscriber::prelude::*;
 
-use self::arguments::{Cli, Command, LogFormat, Serve};
-use self::process::{LogWriter, block_on, complain, on_all_cores, print};
+use self::arguments::{Cli, Command};
+use self::process::{block_on, complain, on_all_cores, print, start_logging};
 use crate::util::text;
 
 /// Runs `specgate` with the process's arguments and environment.
@@ -55,15 +51,4 @@ pub fn run() -> ExitCode {
 fn undecided(error: anyhow::Error) -> ExitCode {
     complain(format_args!("specgate: {}", text::one_line(&format!("{error:#}"))));
     ExitCode::from(2)
-}
-
-fn start_logging(arguments: &Serve) -> anyhow::Result<()> {
-    // Only specgate's own events: at their finer levels, libraries log headers and so credentials.
-    let own = Targets::new().with_target("specgate", arguments.log_level).with_target("access", Level::INFO);
-    let lines = tracing_subscriber::fmt::layer().with_writer(|| LogWriter).with_ansi(false).log_internal_errors(false);
-    let lines = match arguments.log_format {
-        LogFormat::Text => lines.with_target(false).boxed(),
-        LogFormat::Json => lines.json().flatten_event(true).boxed(),
-    };
-    Ok(tracing_subscriber::registry().with(lines).with(own).try_init()?)
 }

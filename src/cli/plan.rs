@@ -4,8 +4,7 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::arguments::{AuthMode, RouteMode, Serve};
-use super::builtin_set::BuiltinSet;
+use super::arguments::{AuthMode, BuiltinSet, RouteMode, Serve};
 use crate::model::builtins::Builtins;
 use crate::model::path::{Name, ROOT, WILDCARD};
 use crate::model::target::Target;

@@ -3,6 +3,11 @@
 use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
 
+use tracing::Level;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
+
+use super::arguments::{LogFormat, Serve};
 use crate::util::text;
 
 /// The parsers of YAML and CEL recurse once for each level of nesting. A stack costs only what is used of it.
@@ -23,8 +28,19 @@ pub fn complain(message: impl Display) {
     let _ = writeln!(io::stderr(), "{}", text::printable(&message.to_string()));
 }
 
+pub fn start_logging(arguments: &Serve) -> anyhow::Result<()> {
+    // Only specgate's own events: at their finer levels, libraries log headers and so credentials.
+    let own = Targets::new().with_target("specgate", arguments.log_level).with_target("access", Level::INFO);
+    let lines = tracing_subscriber::fmt::layer().with_writer(|| LogWriter).with_ansi(false).log_internal_errors(false);
+    let lines = match arguments.log_format {
+        LogFormat::Text => lines.with_target(false).boxed(),
+        LogFormat::Json => lines.json().flatten_event(true).boxed(),
+    };
+    Ok(tracing_subscriber::registry().with(lines).with(own).try_init()?)
+}
+
 /// Standard error, for the log. Each write is one event, and stays on one line.
-pub struct LogWriter;
+struct LogWriter;
 
 impl Write for LogWriter {
     fn write(&mut self, event: &[u8]) -> io::Result<usize> {

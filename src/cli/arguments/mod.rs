@@ -7,8 +7,7 @@ use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
-pub use self::serve::{AuthMode, LogFormat, RouteMode, Serve};
-use super::builtin_set::BuiltinSet;
+pub use self::serve::{AuthMode, BuiltinSet, LogFormat, RouteMode, Serve};
 use crate::documents::{Naming, PatchType, ServerUrl, Title};
 
 const EXAMPLES: &str = "Examples:

@@ -2,6 +2,7 @@
 
 use std::net::{IpAddr, SocketAddr};
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytesize::ByteSize;
@@ -10,7 +11,8 @@ use clap::{ArgAction, Args, ValueEnum};
 use ipnet::IpNet;
 use regex::Regex;
 
-use crate::cli::builtin_set::BuiltinSet;
+use crate::model::builtins::Builtins;
+use crate::model::embedded::{BUILTINS, KUBERNETES};
 use crate::model::target::Target;
 
 #[derive(Args)]
@@ -180,6 +182,23 @@ pub enum AuthMode {
 pub enum LogFormat {
     Text,
     Json,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum BuiltinSet {
+    /// The kinds of Kubernetes that kcp serves, and kcp's own
+    Kcp,
+    /// Every kind of Kubernetes 1.34, such as Deployment
+    Kubernetes,
+}
+
+impl BuiltinSet {
+    pub fn load(self) -> Arc<Builtins> {
+        match self {
+            Self::Kcp => BUILTINS.clone(),
+            Self::Kubernetes => KUBERNETES.clone(),
+        }
+    }
 }
 
 fn count() -> RangedU64ValueParser<usize> {

@@ -11,8 +11,7 @@ use anyhow::ensure;
 
 use self::report::Report;
 use super::apis;
-use super::arguments::Validate;
-use super::builtin_set::BuiltinSet;
+use super::arguments::{BuiltinSet, Validate};
 use super::process::complain;
 use crate::manifests::input::{self, Input};
 use crate::manifests::stream;

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::openapi::json::{Object, ObjectExt, elements};
 use crate::openapi::schema;
-use crate::schema::structural::{GoType, enforced};
+use crate::schema::structural::{GoType, built_in};
 
 /// The packages whose optional fields [`is_optional_but_written`] knows.
 const OF_KUBERNETES: [&str; 4] =
@@ -28,7 +28,7 @@ pub fn mark(name: &str, definition: &mut Object) {
             _ if field == "items" && type_name.ends_with("List") => false,
             false => is_collection,
             true if required.contains(&field.as_str().into()) && property.at("type") == "array" => {
-                !enforced::is_required(name, field) && !is_refused_if_empty(type_name, field)
+                !built_in::is_required(name, field) && !is_refused_if_empty(type_name, field)
             }
             true => is_optional_but_written(type_name, field),
         };

@@ -7,11 +7,11 @@ use crate::gocompat::go;
 use crate::openapi::json::{Object, ObjectExt, text};
 use crate::openapi::schema;
 use crate::schema::structural::GoType;
-use crate::schema::structural::enforced;
+use crate::schema::structural::built_in;
 
 pub fn convert(name: &str, definition: &mut Object, optional: bool) {
     if let Some(Value::Array(required)) = definition.get_mut("required") {
-        required.retain(|field| enforced::is_required(name, text(field)));
+        required.retain(|field| built_in::is_required(name, text(field)));
     }
     let is_of_a_status = name.ends_with("Status") || name.ends_with("Condition");
     schema::walk(definition, &mut |node| {

@@ -1,11 +1,14 @@
 //! Parses an expression, and turns the parser's tree into [`Node`]s.
 
+use std::sync::LazyLock;
+
 use cel::common::ast::{CallExpr, ComprehensionExpr, EntryExpr, Expr, LiteralValue, operators as symbol};
 use cel::parser::Parser;
 use cel::{IdedExpr, Value};
+use regex::{Captures, Regex};
 
 use super::tree::{Access, CompileError, Element, Loop, LoopKind, Node, OLD_SELF, Operator, Program};
-use super::{functions, spelling, values};
+use super::{functions, values};
 
 /// The limits of Go's parser.
 const MAX_SOURCE_LEN: usize = 100_000;
@@ -39,7 +42,7 @@ pub fn compile(source: &str) -> Lowered<Program> {
         return invalid(format!("it is longer than {MAX_SOURCE_LEN} characters"));
     }
     let parser = Parser::new().enable_optional_syntax(true).max_recursion_depth(MAX_DEPTH);
-    let parsed = parser.parse(&spelling::plain(source)).map_err(|errors| {
+    let parsed = parser.parse(&normalize(source)).map_err(|errors| {
         let first = errors.errors.first().map_or("", |error| &error.msg);
         CompileError::Invalid(first.split(" expecting ").next().unwrap_or_default().to_owned())
     })?;
@@ -254,4 +257,51 @@ fn unescape(name: &str) -> String {
         rest = &rest[spelled.len()..];
     }
     unescaped + rest
+}
+
+const TOKENS: &str = concat!(
+    r#"(?s)//[^\n]*|([bB])?(?:"#,
+    r#"[rR](?:"""(.*?)"""|'''(.*?)'''|"([^"\n\r]*)"|'([^'\n\r]*)')|"#,
+    r#""""((?:\\.|[^\\])*?)"""|'''((?:\\.|[^\\])*?)'''|"((?:\\.|[^\\"\n\r])*)"|'((?:\\.|[^\\'\n\r])*)')|"#,
+    r"!\s*!|(^|[-+*/%(,?:<>=\[&|])\s*-\s*-",
+);
+const BYTES_PREFIX: usize = 1;
+const RAW_TEXTS: [usize; 4] = [2, 3, 4, 5];
+const ESCAPED_TEXTS: [usize; 4] = [6, 7, 8, 9];
+const BEFORE_MINUSES: usize = 10;
+
+/// It takes `!!` and `--` for one, and keeps the quotes of a triple-quoted string and the backslash of `'\"'`.
+fn normalize(source: &str) -> String {
+    static PATTERN: LazyLock<Result<Regex, regex::Error>> = LazyLock::new(|| Regex::new(TOKENS));
+    match &*PATTERN {
+        Ok(tokens) => tokens.replace_all(source, respell).into_owned(),
+        Err(_) => source.to_owned(),
+    }
+}
+
+fn respell(token: &Captures) -> String {
+    let group = |number: usize| token.get(number).map(|found| found.as_str());
+    let text = match (RAW_TEXTS.into_iter().find_map(group), ESCAPED_TEXTS.into_iter().find_map(group)) {
+        (Some(raw), _) => raw.chars().map(in_double_quotes).collect(),
+        (_, Some(escaped)) => requote(escaped),
+        _ => return group(BEFORE_MINUSES).unwrap_or_default().to_owned(),
+    };
+    format!("{}\"{text}\"", group(BYTES_PREFIX).unwrap_or_default())
+}
+
+fn requote(escaped: &str) -> String {
+    let mut text = String::new();
+    let mut letters = escaped.chars();
+    while let Some(letter) = letters.next() {
+        match (letter == '\\').then(|| letters.next()).flatten() {
+            Some(quoted @ ('"' | '\'' | '\\' | '`' | '?')) => text += &in_double_quotes(quoted),
+            Some(escape) => text.extend(['\\', escape]),
+            None => text += &in_double_quotes(letter),
+        }
+    }
+    text
+}
+
+fn in_double_quotes(letter: char) -> String {
+    if "\"'\\\n\r".contains(letter) { format!("\\x{:02x}", u32::from(letter)) } else { letter.to_string() }
 }

@@ -4,14 +4,11 @@
 //! here, as the crate's own walk has no limit on its work, copies a value at each field, and differs from Go's on errors
 //! and optional fields.
 
-mod budget;
 mod evaluate;
 mod functions;
-mod loops;
 mod lower;
 mod operators;
 mod outcome;
-mod spelling;
 pub mod tree;
 mod values;
 
@@ -19,8 +16,7 @@ use std::sync::{Arc, LazyLock, OnceLock};
 
 use dashmap::DashMap;
 
-pub use self::budget::Budget;
-pub use self::outcome::Stop;
+pub use self::outcome::{Budget, Stop};
 pub use self::tree::{CompileError, Program};
 pub use self::values::{Unordered, absent, field_of, items_of, map, present};
 

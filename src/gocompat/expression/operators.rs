@@ -6,8 +6,7 @@ use std::sync::Arc;
 use cel::{ExecutionError, Value};
 use chrono::TimeDelta;
 
-use super::budget::Budget;
-use super::outcome::{Outcome, as_key, fail, unfit};
+use super::outcome::{Budget, Outcome, as_key, fail, unfit};
 use super::tree::Operator;
 use super::values::{Unordered, field_of, items_of, opaque, optional, type_name};
 

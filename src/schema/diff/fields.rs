@@ -3,8 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::change::Grade;
-use super::observers::Ancestor;
-use super::schema::{Comparison, Pair};
+use super::schema::{Ancestor, Comparison, Pair};
 use crate::schema::structural::{Additional, FieldCursor, Schema};
 use crate::schema::validation::{accepts_alone, quoted};
 

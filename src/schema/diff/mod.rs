@@ -1,15 +1,90 @@
-//! What has changed between two sets of APIs, and whom it breaks.
+//! Compares two sets of APIs, workspace by workspace, and says which changes break users.
 
 mod change;
 mod constraints;
 mod fields;
-mod fleet;
-mod observers;
 mod resource;
 mod schema;
 
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::Arc;
+
+use rayon::prelude::*;
+
 pub use self::change::{Change, Grade};
-pub use self::fleet::{Affected, Side, compare};
+use crate::model::api::Api;
+use crate::model::digest::Digest;
+
+/// The APIs of each workspace, and of each export, by its name. Those that have the same share them.
+#[derive(Default)]
+pub struct Side {
+    pub workspaces: BTreeMap<String, Arc<[Arc<Api>]>>,
+    pub exports: BTreeMap<String, Arc<[Arc<Api>]>>,
+}
+
+impl Side {
+    pub fn all_apis(&self) -> impl Iterator<Item = &Arc<Api>> {
+        self.workspaces.values().chain(self.exports.values()).flat_map(|apis| apis.iter())
+    }
+}
+
+/// The workspaces that had the API, or for one that is new, have it.
+pub type Affected<'a> = BTreeSet<&'a str>;
+
+type States<'a> = [Option<&'a Arc<Api>>; 2];
+
+pub fn compare<'a>(old: &'a Side, new: &'a Side) -> BTreeMap<Change, Affected<'a>> {
+    let (states, affected): (Vec<States>, Vec<Affected>) = distinct_pairs(old, new).into_iter().unzip();
+    let found: Vec<Vec<Change>> = states.into_par_iter().map(compare_states).collect();
+    let mut changes = BTreeMap::<Change, Affected>::new();
+    for (found, affected) in found.into_iter().zip(affected) {
+        for change in found {
+            changes.entry(change).or_default().extend(&affected);
+        }
+    }
+    changes
+}
+
+fn compare_states([old, new]: States) -> Vec<Change> {
+    resource::compare(old.map(AsRef::as_ref), new.map(AsRef::as_ref))
+}
+
+/// Each pair of states once, however many workspaces and exports have it.
+fn distinct_pairs<'a>(old: &'a Side, new: &'a Side) -> Vec<(States<'a>, Affected<'a>)> {
+    let mut by_digests = HashMap::<[Option<Digest>; 2], (States, Affected)>::new();
+    for (old, new, is_workspace) in [(&old.workspaces, &new.workspaces, true), (&old.exports, &new.exports, false)] {
+        for name in old.keys().chain(new.keys().filter(|name| !old.contains_key(*name))) {
+            let [before, after] = [old, new].map(|side| side.get(name).map_or(&[][..], AsRef::as_ref));
+            for states in pairs(before, after) {
+                let digests = states.map(|api| Some(api?.digest));
+                let (_, affected) = by_digests.entry(digests).or_insert((states, Affected::new()));
+                if is_workspace {
+                    affected.insert(name.as_str());
+                }
+            }
+        }
+    }
+    by_digests.into_values().collect()
+}
+
+/// Those that differ. A resource is known by its plural or, if that has changed, by its kind.
+fn pairs<'a>(old: &'a [Arc<Api>], new: &'a [Arc<Api>]) -> Vec<States<'a>> {
+    if old == new {
+        return Vec::new();
+    }
+    let key = |api: &'a Arc<Api>| (api.group.as_str(), api.names.plural.as_str());
+    let mut unpaired: BTreeMap<_, _> = new.iter().map(|api| (key(api), api)).collect();
+    let mut pairs: Vec<States> = old.iter().map(|api| [Some(api), unpaired.remove(&key(api))]).collect();
+    for added in unpaired.into_values() {
+        let has_its_kind = |old: &Arc<Api>| old.group == added.group && old.names.kind == added.names.kind;
+        match pairs.iter_mut().find(|[old, new]| new.is_none() && old.is_some_and(has_its_kind)) {
+            Some([_, new]) => *new = Some(added),
+            None => pairs.push([None, Some(added)]),
+        }
+    }
+    pairs.retain(|[old, new]| old != new);
+    pairs
+}
 
 #[cfg(test)]
 mod tests;

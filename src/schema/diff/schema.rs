@@ -1,8 +1,8 @@
-//! Compares two schemas of one version, place by place.
+//! Compares the old and new schema of one version, field by field.
 
 use super::change::{Changes, Grade, lacking, wording};
-use super::observers::{self, Ancestor};
-use crate::schema::structural::{FieldCursor, FieldPath, ListType, Schema, Step, Type};
+use crate::schema::structural::reach::Reach;
+use crate::schema::structural::{FieldCursor, FieldPath, ListType, Rule, Schema, Step, Type};
 use crate::schema::validation::{accepts_alone, quoted};
 
 /// The old and the new schema of one place.
@@ -39,7 +39,7 @@ impl<'a> Comparison<'a, '_> {
     pub fn report_seen(&mut self, grade: Grade, field: Option<&Schema>, place: &FieldCursor, what: String) {
         let path = place.path();
         let is_scaled = self.scaled.iter().any(|fields| leads_to(&path, fields));
-        match observers::observer(&self.ancestors, field).or(is_scaled.then_some("the scale subresource")) {
+        match observer(&self.ancestors, field).or(is_scaled.then_some("the scale subresource")) {
             Some(observer) => {
                 self.report(Grade::Breaking, place, format!("{what}, and {observer} depends on the field"))
             }
@@ -49,7 +49,7 @@ impl<'a> Comparison<'a, '_> {
 
     /// For a change to the type that rules see.
     pub fn report_retyped(&mut self, grade: Grade, new: &Schema, place: &FieldCursor, what: String) {
-        if new.rules.is_empty() && !observers::is_read_by_rule(&self.ancestors, new) {
+        if new.rules.is_empty() && !is_read_by_rule(&self.ancestors, new) {
             self.report(grade, place, what);
         } else {
             self.report(Grade::Breaking, place, format!("{what}, and a rule depends on the field"));
@@ -123,7 +123,7 @@ impl<'a> Comparison<'a, '_> {
             None if is_required => self.report(Grade::Breaking, place, format!("{what}, and the field is required")),
             None if is_item => self.report(Grade::Breaking, place, format!("{what}, so a null item is refused")),
             // Stored objects have the old one.
-            _ if old.default.is_some() && observers::is_compared_with_stored(&self.ancestors, new) => self.report(
+            _ if old.default.is_some() && is_compared_with_stored(&self.ancestors, new) => self.report(
                 Grade::Breaking,
                 place,
                 format!("{what}, and a rule compares the field with the stored one"),
@@ -179,4 +179,63 @@ impl<'a> Comparison<'a, '_> {
 fn leads_to(path: &FieldPath, fields: &[String]) -> bool {
     let is_field = |(step, field): (&Step, &String)| *step == Step::Each || *step == Step::Field(field.clone());
     path.0.len() <= fields.len() && path.0.iter().zip(fields).all(is_field)
+}
+
+/// A schema above the field, and the key that leads on from it. `None` stands for each item or value.
+#[derive(Clone, Copy)]
+pub struct Ancestor<'a> {
+    pub schema: &'a Schema,
+    pub key: Option<&'a str>,
+}
+
+/// In words. `field` is `None` if the schema does not declare it.
+fn observer(ancestors: &[Ancestor], field: Option<&Schema>) -> Option<&'static str> {
+    for (depth, ancestor) in ancestors.iter().enumerate() {
+        let schema = ancestor.schema;
+        let below = &ancestors[depth..];
+        let is_list_key = matches!(below, [_, Ancestor { key: Some(key), .. }] if schema.list_keys.iter().any(|listed| listed == key));
+        if schema.list_type == ListType::Set || is_list_key {
+            return Some("the uniqueness of a list");
+        }
+        if !schema.allowed.is_empty() {
+            return Some("an enum");
+        }
+        if below.len() == 1 && schema.property_count.is_limited() {
+            return Some("a limit on the number of fields");
+        }
+        if schema.branches().any(|branch| constrains(branch, below)) {
+            return Some("allOf, anyOf, oneOf or not");
+        }
+    }
+    field.is_some_and(|field| is_read_by_rule(ancestors, field)).then_some("a rule")
+}
+
+fn constrains(branch: &Schema, path: &[Ancestor]) -> bool {
+    let Some((Ancestor { key, .. }, rest)) = path.split_first() else { return true };
+    let is_it = |name: &String| key.is_none_or(|key| key == name);
+    let is_counted = rest.is_empty() && (branch.property_count.is_limited() || branch.required.iter().any(is_it));
+    let properties = branch.properties.iter().filter(|(name, _)| is_it(name)).map(|(_, property)| property);
+    is_counted
+        || !branch.allowed.is_empty()
+        || properties.chain(&branch.items).any(|child| constrains(child, rest))
+        || branch.branches().any(|inner| constrains(inner, path))
+}
+
+/// A rule that compares with the stored object does not count, as that is read with the new schema too.
+fn is_read_by_rule(ancestors: &[Ancestor], field: &Schema) -> bool {
+    is_read_by(ancestors, field, |rule| !rule.uses_old_self() || rule.is_old_self_optional())
+}
+
+/// By a rule above it, or by its own.
+fn is_compared_with_stored(ancestors: &[Ancestor], field: &Schema) -> bool {
+    field.rules.iter().any(Rule::uses_old_self) || is_read_by(ancestors, field, Rule::uses_old_self)
+}
+
+fn is_read_by(ancestors: &[Ancestor], field: &Schema, counts: impl Fn(&Rule) -> bool) -> bool {
+    let above: Vec<&Schema> = ancestors.iter().map(|ancestor| ancestor.schema).collect();
+    let reads = |rule: &Rule, depth: usize| match rule.condition.program() {
+        Ok(program) => Reach::of(program, above[depth], depth == 0).covers(field, &above),
+        Err(_) => true,
+    };
+    above.iter().enumerate().any(|(depth, schema)| schema.rules.iter().any(|rule| counts(rule) && reads(rule, depth)))
 }

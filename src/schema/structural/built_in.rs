@@ -1,13 +1,12 @@
-//! The schemas of built-in kinds, which are Go types that refer to each other.
+//! The schemas of built-in kinds, and the fields and names that kube-apiserver is known to require in them.
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::enforced;
-use super::go_type::GoType;
-use super::schema::{Additional, Schema};
+use super::{Additional, GoType, Schema};
+use crate::gocompat::names::NameRule;
 use crate::openapi::json::{Object, ObjectExt};
 use crate::openapi::schema::referent;
 
@@ -37,7 +36,7 @@ impl<'a> BuiltInTypes<'a> {
         if name.ends_with(".CustomResourceSubresourceStatus") {
             schema.additional = Additional::Allowed(false);
         }
-        schema.required.retain(|field| enforced::is_required(name, field));
+        schema.required.retain(|field| is_required(name, field));
         let schema = Arc::new(schema);
         self.read.insert(name.to_owned(), schema.clone());
         schema
@@ -55,4 +54,58 @@ impl<'a> BuiltInTypes<'a> {
         self.depth -= 1;
         schema
     }
+}
+
+/// Whether an object is refused without this field, which its definition calls required.
+pub fn is_required(definition: &str, field: &str) -> bool {
+    let Some((package, type_name)) = definition.rsplit_once('.') else { return false };
+    let fields: &[&str] = match type_name {
+        _ if !package.starts_with("io.k8s.") => &[],
+        "Container" | "EnvVar" | "Volume" | "IngressServiceBackend" => &["name"],
+        "ContainerPort" => &["containerPort"],
+        "VolumeMount" => &["name", "mountPath"],
+        "PodSpec" => &["containers"],
+        "ConfigMapKeySelector" | "SecretKeySelector" => &["key"],
+        "ObjectFieldSelector" => &["fieldPath"],
+        "KeyToPath" => &["key", "path"],
+        "HostPathVolumeSource" => &["path"],
+        "PersistentVolumeClaimVolumeSource" => &["claimName"],
+        "ServicePort" | "HTTPGetAction" | "TCPSocketAction" => &["port"],
+        "DeploymentSpec" | "DaemonSetSpec" | "StatefulSetSpec" | "ReplicaSetSpec" => &["selector", "template"],
+        "JobSpec" => &["template"],
+        "CronJobSpec" => &["schedule", "jobTemplate"],
+        "HorizontalPodAutoscalerSpec" => &["scaleTargetRef", "maxReplicas"],
+        "HTTPIngressRuleValue" => &["paths"],
+        "HTTPIngressPath" => &["pathType", "backend"],
+        "StorageClass" => &["provisioner"],
+        "RoleBinding" | "ClusterRoleBinding" => &["roleRef"],
+        "RoleRef" => &["kind", "name"],
+        "Subject" if package.contains(".rbac.") => &["kind", "name"],
+        "PolicyRule" => &["verbs"],
+        "MutatingWebhook" | "ValidatingWebhook" => &["name", "clientConfig", "sideEffects", "admissionReviewVersions"],
+        "CertificateSigningRequest" | "CustomResourceDefinition" => &["spec"],
+        "CertificateSigningRequestSpec" => &["request", "signerName"],
+        "CustomResourceDefinitionSpec" => &["group", "names", "scope", "versions"],
+        _ => &[],
+    };
+    fields.contains(&field)
+}
+
+/// `None` for a kind that is a question to the server, and needs no name.
+pub fn name_rule(group: &str, kind: &str) -> Option<NameRule> {
+    Some(match (group, kind) {
+        ("authentication.k8s.io" | "authorization.k8s.io", _) => return None,
+        ("", "Namespace" | "Service") | ("apps", "StatefulSet") => NameRule::Label,
+        ("", "Event" | "Binding" | "ComponentStatus") => NameRule::PathSegment,
+        ("" | "apps" | "batch" | "autoscaling", _)
+        | ("admissionregistration.k8s.io" | "apiextensions.k8s.io" | "discovery.k8s.io" | "events.k8s.io", _)
+        | ("flowcontrol.apiserver.k8s.io" | "node.k8s.io" | "resource.k8s.io" | "scheduling.k8s.io", _)
+        | ("coordination.k8s.io", "Lease")
+        | ("networking.k8s.io", "Ingress" | "IngressClass" | "NetworkPolicy" | "ServiceCIDR")
+        | (
+            "storage.k8s.io",
+            "StorageClass" | "VolumeAttributesClass" | "VolumeAttachment" | "CSINode" | "CSIStorageCapacity",
+        ) => NameRule::Subdomain,
+        _ => NameRule::PathSegment,
+    })
 }

@@ -2,7 +2,7 @@
 
 use cel::Value;
 
-use super::schema::{Schema, Type};
+use super::{Schema, Type};
 use crate::gocompat::expression::tree::{Access, Function, Loop, LoopKind, Node, OLD_SELF, Program, SELF};
 use crate::openapi::schema::RESOURCE_FIELDS;
 

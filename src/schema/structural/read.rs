@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::schema::{Additional, Bound, Count, ListType, Rule, Schema, Type};
+use super::{Additional, Bound, Count, ListType, Rule, Schema, Type};
 use crate::gocompat::Pattern;
 use crate::gocompat::expression::Expression;
 use crate::openapi::json::{elements, members, text};

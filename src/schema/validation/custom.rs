@@ -1,14 +1,16 @@
-//! The steps that a custom object goes through, in the server's order.
+//! Validates a custom object in the API server's order: prune, apply defaults, check values, run rules.
 
 use serde_json::Value;
 
 use super::findings::Findings;
-use super::{decode, lists, metadata, rules, values};
+use super::{metadata, rules, values};
 use crate::gocompat::names::NameRule;
 use crate::model::api::{Api, Version};
+use crate::model::definition::MAX_DEFINITION_BYTES;
 use crate::model::details::ScalePaths;
 use crate::openapi::json::{elements, members};
-use crate::schema::structural::{FieldCursor, Schema};
+use crate::openapi::schema::RESOURCE_FIELDS;
+use crate::schema::structural::{Additional, FieldCursor, Schema, Type};
 
 /// One version of a custom kind.
 pub struct CustomKind {
@@ -39,9 +41,9 @@ impl CustomKind {
         metadata::decode(&object["metadata"], &root.field("metadata"), findings);
         if let Some(schema) = &self.schema {
             if !self.keeps_unknown {
-                decode::prune(object, schema, true, root, findings);
+                prune(object, schema, true, root, findings);
             }
-            if !decode::apply_defaults(object, schema, findings) {
+            if !apply_defaults(object, schema, findings) {
                 return;
             }
         }
@@ -66,7 +68,7 @@ fn check_value(value: &Value, schema: &Schema, place: &FieldCursor, findings: &m
     check_as_default(value, schema, place, findings);
     visit(value, schema, place, &mut |value, schema, place| {
         if let Value::Array(items) = value {
-            lists::check(items, schema, place, findings);
+            values::check_unique(items, schema, place, findings);
         }
     });
 }
@@ -85,8 +87,8 @@ pub fn check_as_default(value: &Value, schema: &Schema, place: &FieldCursor, fin
 pub fn accepts_alone(value: &Value, schema: &Schema) -> bool {
     let mut value = value.clone();
     let mut findings = Findings::default();
-    decode::prune(&mut value, schema, false, &FieldCursor::Root, &mut findings);
-    if !decode::apply_defaults(&mut value, schema, &mut findings) {
+    prune(&mut value, schema, false, &FieldCursor::Root, &mut findings);
+    if !apply_defaults(&mut value, schema, &mut findings) {
         return false;
     }
     check_value(&value, schema, &FieldCursor::Root, &mut findings);
@@ -124,5 +126,99 @@ fn check_scale(object: &Value, scale: &ScalePaths, findings: &mut Findings) {
             let expected = if is_replicas { "an integer from 0 to 2147483647" } else { "a string" };
             findings.fault_at(path, format!("must be {expected}, for the scale subresource"));
         }
+    }
+}
+
+/// Reports and removes the fields that the schema does not declare.
+pub fn prune(value: &mut Value, schema: &Schema, is_resource: bool, place: &FieldCursor, findings: &mut Findings) {
+    Pruning { is_resource, keeps_unknown: false }.prune(value, schema, place, findings);
+}
+
+#[derive(Clone, Copy, Default)]
+struct Pruning {
+    is_resource: bool,
+    /// A list that preserves unknown fields does so in its items too.
+    keeps_unknown: bool,
+}
+
+impl Pruning {
+    fn prune(self, value: &mut Value, schema: &Schema, place: &FieldCursor, findings: &mut Findings) {
+        let keeps_unknown = self.keeps_unknown || schema.preserves_unknown;
+        let is_resource = self.is_resource || schema.is_embedded;
+        match value {
+            Value::Object(fields) => Self { is_resource, keeps_unknown }.prune_fields(fields, schema, place, findings),
+            Value::Array(items) => {
+                let undeclared = Schema::default();
+                let of_items = schema.items.as_deref().unwrap_or(&undeclared);
+                for (index, item) in items.iter_mut().enumerate() {
+                    Self { is_resource: false, keeps_unknown }.prune(item, of_items, &place.index(index), findings);
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn prune_fields(self, fields: &mut Object, schema: &Schema, place: &FieldCursor, findings: &mut Findings) {
+        // A map where something else belongs gets one fault, for its type, and not one for each key.
+        if !schema.types().is_empty() && schema.types() != [Type::Object] {
+            return;
+        }
+        fields.retain(|name, value| {
+            match schema.field(name) {
+                _ if self.is_resource && RESOURCE_FIELDS.contains(&name.as_str()) => {}
+                Some(declared) => Self::default().prune(value, declared, &place.field(name), findings),
+                None if schema.additional != Additional::Unsaid => {
+                    Self::default().prune(value, &Schema::default(), &place.field(name), findings)
+                }
+                None if self.keeps_unknown => {}
+                None => {
+                    findings.unknown(place, name, schema.properties.keys());
+                    return false;
+                }
+            }
+            true
+        });
+    }
+}
+
+/// Applies defaults, unless the value would become too large. Returns whether it did.
+pub fn apply_defaults(value: &mut Value, schema: &Schema, findings: &mut Findings) -> bool {
+    let fits = check_size(schema.len_with_defaults(value), &FieldCursor::Root, findings);
+    if fits {
+        complete(value, schema);
+    }
+    fits
+}
+
+/// Returns whether a value of `len` bytes, with its defaults, is within the limit on an object's size.
+pub fn check_size(len: usize, place: &FieldCursor, findings: &mut Findings) -> bool {
+    let fits = len <= MAX_DEFINITION_BYTES;
+    if !fits {
+        let limit = MAX_DEFINITION_BYTES >> 20;
+        findings.fault(place, format!("is larger than the limit of {limit} MiB once defaults are applied"));
+    }
+    fits
+}
+
+/// A null that the schema does not allow is replaced by the default. A field with no default is then removed.
+fn complete(value: &mut Value, schema: &Schema) {
+    if let Some(default) = schema.default.as_ref().filter(|_| value.is_null() && !schema.is_nullable) {
+        *value = default.clone();
+    }
+    match (value, &schema.items) {
+        (Value::Object(fields), _) => {
+            for (name, property) in &schema.properties {
+                if let Some(default) = &property.default {
+                    fields.entry(name).or_insert_with(|| default.clone());
+                }
+            }
+            fields.retain(|name, value| {
+                let Some(declared) = schema.field(name) else { return true };
+                complete(value, declared);
+                declared.is_nullable || !value.is_null()
+            });
+        }
+        (Value::Array(items), Some(of_items)) => items.iter_mut().for_each(|item| complete(item, of_items)),
+        _ => {}
     }
 }

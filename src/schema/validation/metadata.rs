@@ -10,7 +10,8 @@ use crate::gocompat::names::NameRule;
 use crate::model::embedded;
 use crate::openapi::json::{Object, ObjectExt, elements, members, text};
 use crate::openapi::schema::meta;
-use crate::schema::structural::{BuiltInTypes, FieldCursor, Schema};
+use crate::schema::structural::built_in::BuiltInTypes;
+use crate::schema::structural::{FieldCursor, Schema};
 
 const MAX_ANNOTATIONS_BYTES: usize = 256 << 10;
 /// The server appends five letters to `generateName`, cut to this length.

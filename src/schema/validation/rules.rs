@@ -1,15 +1,20 @@
-//! Runs the CEL rules of a schema over an object.
+//! Runs the CEL rules of a schema on an object.
+
+use std::sync::Arc;
 
 use cel::Value;
 use cel::objects::Key;
+use chrono::NaiveTime;
+use serde_json::Value as Json;
 
 use super::findings::Findings;
-use crate::gocompat::expression::{self, Budget, Stop};
-use crate::schema::structural::{FieldCursor, Rule, Schema, rule_value};
+use crate::gocompat::expression::{self, Budget, Stop, Unordered, map};
+use crate::gocompat::{format, go};
+use crate::schema::structural::{FieldCursor, ListType, Rule, Schema, Type};
 
 const MAX_MESSAGE_LEN: usize = 5 << 10;
 
-pub fn check(json: &serde_json::Value, schema: &Schema, place: &FieldCursor, findings: &mut Findings) {
+pub fn check(json: &Json, schema: &Schema, place: &FieldCursor, findings: &mut Findings) {
     if schema.has_rules && !findings.is_malformed {
         let value = rule_value(json, Some(schema));
         Run { budget: Budget::default(), findings }.walk(&value, schema, place);
@@ -17,7 +22,7 @@ pub fn check(json: &serde_json::Value, schema: &Schema, place: &FieldCursor, fin
 }
 
 /// The server also tries a default as an update that changes nothing.
-pub fn check_unchanged(json: &serde_json::Value, schema: &Schema, place: &FieldCursor, findings: &mut Findings) {
+pub fn check_unchanged(json: &Json, schema: &Schema, place: &FieldCursor, findings: &mut Findings) {
     let value = rule_value(json, Some(schema));
     let mut run = Run { budget: Budget::default(), findings };
     for rule in schema.rules.iter().filter(|rule| rule.uses_old_self()) {
@@ -94,5 +99,45 @@ impl Run<'_> {
             _ if rule.message.is_empty() => format!("breaks the rule {}", rule.condition.source()),
             _ => rule.message.clone(),
         }
+    }
+}
+
+/// The schema tells which strings are times, durations or bytes, and which whole numbers are doubles.
+fn rule_value(json: &Json, schema: Option<&Schema>) -> Value {
+    match json {
+        Json::Null => Value::Null,
+        Json::Bool(truth) => Value::Bool(*truth),
+        Json::Number(number) => match number.as_i64() {
+            Some(whole) if schema.is_none_or(|schema| schema.types() != [Type::Number]) => Value::Int(whole),
+            _ => Value::Float(number.as_f64().unwrap_or_default()),
+        },
+        Json::String(text) => schema.and_then(|schema| formatted(text, schema)).unwrap_or_else(|| text.as_str().into()),
+        Json::Array(items) => {
+            let of_items = schema.and_then(|schema| schema.items.as_deref());
+            let items = Arc::new(items.iter().map(|item| rule_value(item, of_items)).collect());
+            match schema.filter(|schema| schema.list_type != ListType::Atomic) {
+                Some(schema) => Value::Opaque(Arc::new(Unordered { items, keys: schema.list_keys.clone() })),
+                None => Value::List(items),
+            }
+        }
+        Json::Object(fields) => {
+            let is_map = schema.is_none_or(|schema| schema.properties.is_empty());
+            let set = fields.iter().filter(|(_, value)| is_map || !value.is_null());
+            let field = |(name, value): (&String, _)| {
+                (name.clone().into(), rule_value(value, schema.and_then(|schema| schema.field(name))))
+            };
+            map(set.map(field).collect())
+        }
+    }
+}
+
+fn formatted(text: &str, schema: &Schema) -> Option<Value> {
+    match schema.format.as_str() {
+        _ if schema.is_int_or_string => None,
+        "duration" => format::duration(text).map(Value::Duration),
+        "date" => Some(Value::Timestamp(go::date(text)?.and_time(NaiveTime::MIN).and_utc().into())),
+        "date-time" => go::time(text).map(Value::Timestamp),
+        "byte" => go::base64(text).map(|bytes| Value::Bytes(bytes.into())),
+        _ => None,
     }
 }

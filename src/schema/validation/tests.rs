@@ -3,8 +3,6 @@
 use serde_json::{Value, json};
 
 use super::*;
-use crate::model::definition::Form;
-use crate::schema::structural::Schema;
 
 fn faults_of(schema: &str, object: &str) -> Vec<String> {
     let root = json!({"type": "object", "properties": yaml(schema)});
@@ -146,6 +144,6 @@ fn the_size_with_defaults_is_that_of_the_defaulted_json() {
     ));
     let mut value = json!({"d": [], "e": {"f": 1.5}});
     let predicted = schema.len_with_defaults(&value);
-    assert!(decode::apply_defaults(&mut value, &schema, &mut Findings::default()));
+    assert!(custom::apply_defaults(&mut value, &schema, &mut Findings::default()));
     assert_eq!(predicted, value.to_string().len());
 }

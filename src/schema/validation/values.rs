@@ -1,13 +1,14 @@
 //! The keywords of OpenAPI, as kube-apiserver 1.34 applies them.
 
 use std::cmp::Ordering;
+use std::collections::HashMap;
 
 use serde_json::{Number, Value};
 
 use super::findings::{Findings, quoted};
 use crate::gocompat::format;
 use crate::openapi::json::Object;
-use crate::schema::structural::{Additional, Bound, Count, FieldCursor, Schema, Type};
+use crate::schema::structural::{Additional, Bound, Count, FieldCursor, ListType, Schema, Type};
 
 pub fn check(value: &Value, schema: &Schema, place: &FieldCursor, findings: &mut Findings) {
     if !has_fitting_type(value, schema) {
@@ -166,5 +167,30 @@ fn check_branches(value: &Value, schema: &Schema, place: &FieldCursor, findings:
             _ => continue,
         };
         findings.fault(place, cause);
+    }
+}
+
+/// The items of a `set` list, and the keys of a `map` list, must be unique.
+pub fn check_unique(items: &[Value], schema: &Schema, place: &FieldCursor, findings: &mut Findings) {
+    if schema.list_type == ListType::Atomic || items.len() < 2 {
+        return;
+    }
+    let mut seen = HashMap::new();
+    for (index, item) in items.iter().enumerate() {
+        let identity: Vec<Option<&Value>> = match schema.list_type {
+            ListType::Map => schema.list_keys.iter().map(|key| item.get(key)).collect(),
+            _ => vec![Some(item)],
+        };
+        let first = *seen.entry(identity).or_insert(index);
+        if first == index {
+            continue;
+        }
+        let shared = match schema.list_type {
+            ListType::Map => {
+                Vec::from_iter(schema.list_keys.iter().map(|key| format!("{key} {}", quoted(&item[key])))).join(", ")
+            }
+            _ => quoted(item),
+        };
+        findings.fault(&place.index(index), format!("is a duplicate of item {first}: {shared}"));
     }
 }

@@ -1,16 +1,16 @@
-//! The functions that come from `cel` and `kube-cel`.
+//! Calls the functions of `cel` and `kube-cel`, and corrects them where they differ from Go.
 
 use std::sync::LazyLock;
 
 use cel::common::ast::{CallExpr, Expr};
 use cel::{Context, IdedExpr, Value};
+use chrono::FixedOffset;
 use kube_cel::KubeCelExt;
 
-use super::{adapt, strings};
-use crate::gocompat::expression::budget::Budget;
 use crate::gocompat::expression::operators::explain;
-use crate::gocompat::expression::outcome::{Outcome, fail};
+use crate::gocompat::expression::outcome::{Budget, Outcome, fail, undecided};
 use crate::gocompat::expression::values::items_of;
+use crate::gocompat::go::{self, is_match};
 
 pub const NAMES: &str = "
     bytes double uint optional.none optional.of optional.ofNonZeroValue
@@ -37,11 +37,11 @@ pub fn call(call: &IdedExpr, mut arguments: Vec<Value>, budget: &mut Budget) -> 
     let Expr::Call(CallExpr { func_name: name, .. }) = &call.expr else { return fail("it is no call") };
     let steps = steps_of(name, &arguments, budget)?;
     budget.spend(steps)?;
-    if let Some(outcome) = strings::call(name, &arguments) {
+    if let Some(outcome) = call_string_edge_case(name, &arguments) {
         return outcome;
     }
     let given = arguments.len();
-    adapt::arguments(name, &mut arguments)?;
+    adapt_arguments(name, &mut arguments)?;
     let shortened = (arguments.len() < given).then(|| call_of(name, true, arguments.len()));
     let mut scope = FUNCTIONS.new_inner_scope();
     for (position, argument) in arguments.into_iter().enumerate() {
@@ -71,4 +71,92 @@ fn steps_of(name: &str, arguments: &[Value], budget: &mut Budget) -> Outcome<u64
         _ => 0,
     };
     Ok(steps.saturating_add(OF_ANY_CALL))
+}
+
+/// `None` if the call is for the library.
+fn call_string_edge_case(name: &str, arguments: &[Value]) -> Option<Outcome> {
+    Some(match (name, arguments) {
+        ("indexOf" | "lastIndexOf", [Value::String(_), _, Value::Int(..0)]) => {
+            fail(format!("{name} has a negative index"))
+        }
+        ("indexOf" | "lastIndexOf", [Value::String(text), Value::String(part), Value::Int(offset)]) => {
+            let length = text.chars().count() as i64;
+            if *offset < length {
+                return None;
+            }
+            Ok(Value::Int(if part.is_empty() { length } else { -1 }))
+        }
+        ("replace", [Value::String(text), Value::String(old), Value::String(new), Value::Int(..0)]) => {
+            Ok(text.replace(&**old, new).into())
+        }
+        ("split", [Value::String(text), Value::String(separator), limit @ ..]) if separator.is_empty() => {
+            let most = match limit {
+                [Value::Int(most @ 0..)] => *most as usize,
+                _ => usize::MAX,
+            };
+            let starts = Vec::from_iter(text.char_indices().map(|(start, _)| start).take(most));
+            let ends = starts.iter().copied().skip(1).chain([text.len()]);
+            Ok(Value::List(Vec::from_iter(starts.iter().zip(ends).map(|(start, end)| text[*start..end].into())).into()))
+        }
+        _ => return None,
+    })
+}
+
+/// kube-cel holds a quantity in 38 digits.
+const MAX_WHOLE_DIGITS: i64 = 27;
+const MAX_DECIMALS: i64 = 9;
+
+fn adapt_arguments(name: &str, arguments: &mut Vec<Value>) -> Outcome<()> {
+    match (name, arguments.as_mut_slice()) {
+        (_, [Value::Timestamp(time), zone @ ..]) if name.starts_with("get") => {
+            *time = time.with_timezone(&offset(zone.first())?);
+            arguments.truncate(1);
+        }
+        ("quantity", [Value::String(text), ..]) => *text = quantity(text)?.into(),
+        // The build does not count in a comparison.
+        ("semver", [Value::String(text), ..]) if is_match!(text, r"^[^+]*\+[0-9A-Za-z-]+(\.[0-9A-Za-z-]+)*$") => {
+            *text = text.split('+').next().unwrap_or_default().to_owned().into()
+        }
+        ("cidr" | "isCIDR" | "containsCIDR", [.., Value::String(text)]) if is_match!(text, r"/0\d|\b0\d+\.|\.0\d") => {
+            *text = String::new().into()
+        }
+        ("format", [Value::String(text), ..]) if is_match!(text, r"%\.\d{4}") => {
+            return undecided("its precision is too high");
+        }
+        _ => {}
+    }
+    Ok(())
+}
+
+fn offset(zone: Option<&Value>) -> Outcome<FixedOffset> {
+    let offset = match zone {
+        Some(Value::String(zone)) if zone.contains(':') && zone.starts_with(['+', '-']) => zone.parse(),
+        Some(Value::String(zone)) if zone.contains(':') => format!("+{zone}").parse(),
+        Some(zone) if *zone != "UTC".into() => return undecided("specgate knows no time zone by name"),
+        _ => "+00:00".parse(),
+    };
+    offset.or_else(|_| fail("a string is no time zone"))
+}
+
+fn quantity(text: &str) -> Outcome<String> {
+    if !is_quantity(text) {
+        return fail("a string is no quantity");
+    }
+    let (number, suffix) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
+    let (whole, decimals) = number.split_once('.').unwrap_or((number, ""));
+    let exponent = match "num kMGTPE".find(suffix.trim_end_matches('i').replace('K', "k").as_str()) {
+        _ if suffix.is_empty() => 0,
+        Some(position) => 3 * (position as i64 - 3),
+        None => suffix[1..].parse::<i32>().map_or(i64::from(i32::MAX), i64::from),
+    };
+    let decimals_at_scale = decimals.len() as i64 - if suffix.ends_with('i') { 0 } else { exponent };
+    if whole.len() as i64 + exponent.max(0) > MAX_WHOLE_DIGITS || decimals_at_scale > MAX_DECIMALS {
+        return undecided("a quantity is too large or too precise");
+    }
+    Ok(if number.contains(|letter: char| letter.is_ascii_digit()) { text.to_owned() } else { "0".to_owned() })
+}
+
+/// Unlike a field's decoder, a rule's trims no space.
+pub fn is_quantity(text: &str) -> bool {
+    text.trim() == text && go::is_quantity(text)
 }

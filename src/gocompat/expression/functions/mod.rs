@@ -1,16 +1,11 @@
 //! Finds and calls the functions that Kubernetes gives to rules.
 
-mod adapt;
-mod formats;
 mod library;
 mod own;
-mod strings;
-mod urls;
 
 use cel::Value;
 
-use super::budget::Budget;
-use super::outcome::{Outcome, fail, undecided, unfit};
+use super::outcome::{Budget, Outcome, fail, undecided, unfit};
 use super::tree::{CompileError, Function, Node};
 use crate::gocompat::{Pattern, PatternError, go};
 
@@ -35,7 +30,7 @@ pub fn find(name: &str, is_method: bool, arguments: &[Node]) -> Result<Function,
     {
         return Err(CompileError::Invalid(format!("{text:?} is no {name}")));
     }
-    if let Some(name) = [own::NAMES, urls::NAMES, formats::NAMES, LAZY].into_iter().find_map(among) {
+    if let Some(name) = [own::NAMES, LAZY].into_iter().find_map(among) {
         return Ok(Function::Own(name));
     }
     match among(library::NAMES) {
@@ -49,10 +44,7 @@ pub fn call(function: &Function, arguments: Vec<Value>, budget: &mut Budget) -> 
         budget.spend_on(text)?;
     }
     match function {
-        Function::Own(name) => {
-            let special = urls::call(name, &arguments).or_else(|| formats::call(name, &arguments));
-            special.unwrap_or_else(|| own::call(name, &arguments, budget))
-        }
+        Function::Own(name) => own::call(name, &arguments, budget),
         Function::Search(name, Some(pattern)) => search(name, pattern, &arguments),
         Function::Search(name, None) => {
             const STEPS_OF_COMPILING: u64 = 1000;
@@ -88,7 +80,5 @@ fn search(name: &str, pattern: &Pattern, arguments: &[Value]) -> Outcome {
 
 #[cfg(test)]
 pub fn names() -> impl Iterator<Item = &'static str> {
-    [SEARCHES, LAZY, own::NAMES, urls::NAMES, formats::NAMES, library::NAMES]
-        .into_iter()
-        .flat_map(str::split_whitespace)
+    [SEARCHES, LAZY, own::NAMES, library::NAMES].into_iter().flat_map(str::split_whitespace)
 }

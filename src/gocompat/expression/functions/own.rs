@@ -1,27 +1,37 @@
-//! The functions that the crates lack or answer otherwise than Go, and the few that nearly every rule calls.
+//! The functions that specgate implements: those that the crates lack or get wrong, and the most common ones, for speed.
+
+use std::collections::HashMap;
 
 use cel::Value;
 use chrono::{DateTime, Datelike, FixedOffset, SecondsFormat, TimeDelta};
+use percent_encoding::{percent_decode_str, percent_encode_byte};
 
-use super::{adapt, library};
-use crate::gocompat::expression::budget::Budget;
+use super::library;
 use crate::gocompat::expression::operators;
-use crate::gocompat::expression::outcome::{Outcome, Stop, fail, unfit};
+use crate::gocompat::expression::outcome::{Budget, Outcome, Stop, fail, unfit};
 use crate::gocompat::expression::tree::Operator;
-use crate::gocompat::expression::values::{absent, items_of, optional, present, type_of};
-use crate::gocompat::go;
+use crate::gocompat::expression::values::{absent, items_of, optional, present, tagged, tagged_text, type_name};
+use crate::gocompat::names::NameRule;
+use crate::gocompat::{format, go};
 
 pub const NAMES: &str = "
     size contains startsWith endsWith dyn type bool int string duration timestamp isQuantity sum sort
-    hasValue value first last optional.unwrap unwrapOpt";
+    hasValue value first last optional.unwrap unwrapOpt
+    url isURL getScheme getHost getHostname getPort getEscapedPath getQuery
+    validate format.named format.dns1123Label format.dns1123Subdomain format.dns1035Label format.qualifiedName
+    format.labelValue format.dns1123LabelPrefix format.dns1123SubdomainPrefix format.dns1035LabelPrefix
+    format.uri format.uuid format.byte format.date format.datetime";
 
 pub fn call(name: &str, arguments: &[Value], budget: &mut Budget) -> Outcome {
+    if let Some(result) = call_url(name, arguments).or_else(|| call_format(name, arguments)) {
+        return result;
+    }
     let unfitting = || unfit(name, &Vec::from_iter(arguments));
     match (name, arguments) {
         ("contains", [Value::String(text), Value::String(part)]) => Ok(text.contains(&**part).into()),
         ("startsWith", [Value::String(text), Value::String(part)]) => Ok(text.starts_with(&**part).into()),
         ("endsWith", [Value::String(text), Value::String(part)]) => Ok(text.ends_with(&**part).into()),
-        ("isQuantity", [Value::String(text)]) => Ok(adapt::is_quantity(text).into()),
+        ("isQuantity", [Value::String(text)]) => Ok(library::is_quantity(text).into()),
         ("size", [sized]) => size(sized).map_or_else(unfitting, |size| Ok(Value::Int(size as i64))),
         ("dyn", [value]) => Ok(value.clone()),
         ("type", [value]) => Ok(type_of(value)),
@@ -100,4 +110,109 @@ fn rfc3339(time: &DateTime<FixedOffset>) -> String {
     let full = time.to_rfc3339_opts(SecondsFormat::Nanos, true);
     let (local, zone) = full.split_at(full.rfind(['Z', '+', '-']).unwrap_or(full.len()));
     format!("{}{zone}", local.trim_end_matches('0').trim_end_matches('.'))
+}
+
+/// Without its fragment.
+#[derive(Debug, PartialEq, Eq)]
+struct Url(String);
+
+impl Opaque for Url {
+    fn runtime_type_name(&self) -> &str {
+        "kubernetes.URL"
+    }
+}
+
+/// `kube-cel` parses URLs as a browser does, which unlike Go drops a default port and resolves `..`.
+fn call_url(name: &str, arguments: &[Value]) -> Option<Outcome> {
+    let uri = match (name, arguments) {
+        ("isURL", [Value::String(text)]) => return Some(Ok(go::request_uri(text).is_some().into())),
+        ("url", [Value::String(text)]) if go::request_uri(text).is_none() => return Some(fail("a string is no URL")),
+        ("url", [Value::String(text)]) => {
+            return Some(Ok(Value::Opaque(Arc::new(Url(text.split('#').next()?.to_owned())))));
+        }
+        (_, [url]) => go::request_uri(&opaque::<Url>(url)?.0)?,
+        _ => return None,
+    };
+    let (hostname, port) = uri.host.rsplit_once(':').filter(|(_, port)| !port.contains(']')).unwrap_or((uri.host, ""));
+    Some(Ok(match name {
+        "getScheme" => uri.scheme.to_ascii_lowercase().into(),
+        "getHost" => uri.host.into(),
+        "getHostname" => hostname.trim_matches(['[', ']']).into(),
+        "getPort" => port.into(),
+        "getEscapedPath" => escaped(uri.path).into(),
+        "getQuery" => {
+            let mut query = HashMap::<String, Vec<String>>::new();
+            let pairs = uri.query.split('&').filter(|pair| !pair.contains(';'));
+            for (key, value) in pairs.flat_map(|pair| form_urlencoded::parse(pair.as_bytes())) {
+                query.entry(key.into()).or_default().push(value.into());
+            }
+            query.into()
+        }
+        _ => return None,
+    }))
+}
+
+/// A path that is properly escaped stays as it is written.
+fn escaped(path: &str) -> String {
+    const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC
+        .remove(b'-')
+        .remove(b'_')
+        .remove(b'.')
+        .remove(b'~')
+        .remove(b'$')
+        .remove(b'&')
+        .remove(b'+')
+        .remove(b',')
+        .remove(b'/')
+        .remove(b':')
+        .remove(b';')
+        .remove(b'=')
+        .remove(b'@');
+    if path.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.~$&+,/:;=@!'()*[]%".contains(&byte)) {
+        return path.to_owned();
+    }
+    percent_encode(&Vec::from_iter(percent_decode_str(path)), ESCAPED).to_string()
+}
+
+#[derive(Debug, PartialEq, Eq)]
+struct NamedFormat(String);
+
+impl Opaque for NamedFormat {
+    fn runtime_type_name(&self) -> &str {
+        "kubernetes.NamedFormat"
+    }
+}
+
+/// `format.dns1123Label().validate(text)` and the like, with the same checks as a schema's formats.
+fn call_format(name: &str, arguments: &[Value]) -> Option<Outcome> {
+    let named = |name: &str| Value::Opaque(Arc::new(NamedFormat(name.to_owned())));
+    Some(Ok(match (name, arguments) {
+        ("format.named", [Value::String(name)]) => admits(name, "").map_or_else(absent, |_| present(named(name))),
+        ("validate", [format, Value::String(text)]) => {
+            let NamedFormat(name) = opaque(format)?;
+            if admits(name, text)? {
+                absent()
+            } else {
+                present(vec![format!("does not have the format {name}")].into())
+            }
+        }
+        (_, []) => named(name.strip_prefix("format.")?),
+        _ => return None,
+    }))
+}
+
+/// `None` if there is no such format.
+fn admits(name: &str, text: &str) -> Option<bool> {
+    let rule = match name.strip_suffix("Prefix").filter(|_| name.starts_with("dns")).unwrap_or(name) {
+        "dns1123Label" => NameRule::Label,
+        "dns1123Subdomain" => NameRule::Subdomain,
+        "dns1035Label" => NameRule::Identifier,
+        "qualifiedName" => NameRule::Qualified,
+        "labelValue" => NameRule::LabelValue,
+        "uri" | "uuid" | "byte" | "date" | "datetime" => {
+            return format::checker(name).map(|has_format| has_format(text));
+        }
+        _ => return None,
+    };
+    Some(if name.ends_with("Prefix") { rule.admits(&rule.complete(text)) } else { rule.admits(text) })
 }

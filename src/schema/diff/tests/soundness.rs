@@ -8,7 +8,8 @@ use crate::model::api::Api;
 use crate::model::definition::Form;
 use crate::openapi::json::{elements, members};
 use crate::schema::diff::{Grade, resource};
-use crate::schema::validation::{CustomKind, Findings, definition};
+use crate::schema::validation::custom::CustomKind;
+use crate::schema::validation::{Findings, definition};
 
 const NAMES: [&str; 3] = ["a", "b", "c"];
 /// By the type that they suit: a keyword, and values for it.

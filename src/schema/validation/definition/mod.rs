@@ -1,10 +1,7 @@
 //! What kube-apiserver refuses in a CustomResourceDefinition, and kcp in an APIResourceSchema.
 
 mod conversion;
-mod defaults;
 mod keywords;
-mod position;
-mod rules;
 mod structure;
 mod version;
 
@@ -22,7 +19,8 @@ use crate::model::definition::{Form, UNDOTTED_GROUPS};
 use crate::model::details::{APPROVAL, needs_approval};
 use crate::model::embedded::{self, KCP_APIS};
 use crate::openapi::json::{Object, elements, text};
-use crate::schema::structural::{BuiltInTypes, FieldCursor, Schema};
+use crate::schema::structural::built_in::BuiltInTypes;
+use crate::schema::structural::{FieldCursor, Schema};
 
 /// The Go type of one of apiextensions' own.
 fn go_type(name: &str) -> Arc<Schema> {

@@ -1,12 +1,22 @@
-//! The server's rules for a schema beyond the structural ones: on `metadata`, on defaults and on list types.
+//! What the API server requires of a schema besides being structural: of `metadata`, list types and CEL rules.
 
 use std::collections::HashSet;
 
-use super::position::Position;
-use super::rules;
+use crate::gocompat::expression::{Expression, Program};
 use crate::openapi::schema::{EMBEDDED, LIST_MAP_KEYS, RESOURCE_FIELDS};
-use crate::schema::structural::{FieldCursor, ListType, Schema, Type};
-use crate::schema::validation::{Findings, decode};
+use crate::schema::structural::reach::Reach;
+use crate::schema::structural::{FieldCursor, ListType, Rule, Schema, Type};
+use crate::schema::validation::{Findings, custom};
+
+/// What the schemas above a node mean for it.
+#[derive(Clone, Copy, Default)]
+struct Position {
+    is_root: bool,
+    /// In a list that has no keys, an item has no earlier self.
+    is_uncorrelated: bool,
+    is_in_resource_fields: bool,
+    forbids_defaults: bool,
+}
 
 pub fn check(root: &Schema, place: &FieldCursor, findings: &mut Findings) {
     if let Some(metadata) = root.properties.get("metadata") {
@@ -29,11 +39,11 @@ pub fn check(root: &Schema, place: &FieldCursor, findings: &mut Findings) {
 fn check_node(schema: &Schema, position: Position, place: &FieldCursor, findings: &mut Findings) {
     let is_forbidden_default = position.forbids_defaults && schema.default.is_some();
     findings.require(!is_forbidden_default, &place.field("default"), "cannot be given in this part of a resource");
-    decode::check_size(schema.default_len, &place.field("default"), findings);
+    custom::check_size(schema.default_len, &place.field("default"), findings);
     let is_misplaced = schema.is_embedded && position.is_in_resource_fields;
     findings.require(!is_misplaced, &place.field(EMBEDDED), "is not allowed in a resource's metadata");
     check_list(schema, place, findings);
-    rules::check(schema, position, &place.field("x-kubernetes-validations"), findings);
+    check_rules(schema, position, &place.field("x-kubernetes-validations"), findings);
 
     let below = Position { is_root: false, ..position };
     for (name, property) in &schema.properties {
@@ -86,4 +96,56 @@ fn check_list(list: &Schema, place: &FieldCursor, findings: &mut Findings) {
         };
         findings.fault(&in_keys.index(index), format!("the key {name:?} {cause}"));
     }
+}
+
+/// Checks `x-kubernetes-validations` as far as that is possible without a CEL type checker.
+fn check_rules(schema: &Schema, position: Position, place: &FieldCursor, findings: &mut Findings) {
+    if !schema.rules.is_empty() && schema.types().is_empty() {
+        return findings.fault(place, "a rule needs a schema with a type");
+    }
+    for (index, rule) in schema.rules.iter().enumerate() {
+        check_rule(rule, schema, position, &place.index(index), findings);
+    }
+}
+
+fn check_rule(rule: &Rule, schema: &Schema, position: Position, place: &FieldCursor, findings: &mut Findings) {
+    let has_lines = |text: &str| text.contains(['\n', '\r']);
+    findings.require(!has_lines(&rule.message), &place.field("message"), "must be one line");
+    let lacks_message = rule.message.is_empty() && has_lines(rule.condition.source());
+    findings.require(!lacks_message, &place.field("message"), "is required for a rule of several lines");
+    let is_field = schema.follow(&rule.field_path).is_some() && !has_lines(&rule.field_path);
+    findings.require(is_field, &place.field("fieldPath"), "must lead to a field below the rule, as in `.a.b`");
+    if let Some(message) = &rule.message_expression {
+        compile(message, schema, position, &place.field("messageExpression"), findings);
+    }
+    let Some(program) = compile(&rule.condition, schema, position, &place.field("rule"), findings) else { return };
+    if program.uses_old_self {
+        let cause = "cannot use oldSelf inside a list that is not of the type map";
+        findings.require(!position.is_uncorrelated, &place.field("rule"), cause);
+    } else {
+        let cause = "can only be given for a rule that uses oldSelf";
+        findings.require(rule.optional_old_self.is_none(), &place.field("optionalOldSelf"), cause);
+    }
+}
+
+fn compile<'a>(
+    expression: &'a Expression,
+    schema: &Schema,
+    position: Position,
+    place: &FieldCursor,
+    findings: &mut Findings,
+) -> Option<&'a Program> {
+    if expression.source().is_empty() {
+        findings.fault(place, "cannot be empty");
+        return None;
+    }
+    let program =
+        expression.program().inspect_err(|error| findings.fault(place, format!("does not compile: {error}"))).ok()?;
+    if let Some(field) = Reach::of(program, schema, position.is_root).undeclared.first() {
+        findings.fault(place, format!("does not compile: a rule can see no field `{field}` there"));
+    }
+    if let Some(function) = program.later_function {
+        findings.note(place, format!("Kubernetes 1.34 refuses `{function}` in a new rule, and later ones take it"));
+    }
+    Some(program)
 }

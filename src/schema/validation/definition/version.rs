@@ -2,15 +2,16 @@
 
 use std::collections::HashSet;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use super::{defaults, keywords, structure};
+use super::{keywords, structure};
 use crate::gocompat::Pattern;
 use crate::model::definition::Form;
-use crate::openapi::json::{elements, text};
+use crate::openapi::json::{elements, into_object, text};
+use crate::openapi::schema::RESOURCE_FIELDS;
 use crate::openapi::structural::StructuralCheck;
 use crate::schema::structural::{FieldCursor, Schema, Type};
-use crate::schema::validation::Findings;
+use crate::schema::validation::{Findings, custom, metadata, rules};
 
 const MAX_SELECTABLE_FIELDS: usize = 8;
 const MAX_WARNING_LEN: usize = 256;
@@ -71,7 +72,7 @@ fn check_schema(
     if findings.faults.len() > earlier_faults {
         return None;
     }
-    defaults::check(&schema, place, findings);
+    check_defaults(&schema, place, findings);
     Some(schema)
 }
 
@@ -118,4 +119,51 @@ fn check_selectable(selectable: &[Value], schema: &Schema, place: &FieldCursor, 
         findings.require(seen.insert(path), place, "is listed twice");
     }
     findings.require(seen.len() <= MAX_SELECTABLE_FIELDS, place, "there can be 8 at most");
+}
+
+/// A default must pass its own schema as written, before the defaults of its fields are applied.
+fn check_defaults(root: &Schema, place: &FieldCursor, findings: &mut Findings) {
+    if let Some(Value::Object(resource)) = &root.default {
+        metadata::check_embedded(resource, &place.field("default"), findings);
+    }
+    check_defaults_below(root, &[], place, findings);
+}
+
+/// `in_resource` is the path from an embedded resource, for a schema in its `apiVersion`, `kind` or `metadata`.
+fn check_defaults_below(schema: &Schema, in_resource: &[&str], place: &FieldCursor, findings: &mut Findings) {
+    if let Some(default) = &schema.default {
+        let mut own = Findings::default();
+        check_default(default, schema, in_resource, &place.field("default"), &mut own);
+        findings.faults.append(&mut own.faults);
+        findings.notes.append(&mut own.notes);
+    }
+    // The server does not look below `additionalProperties`.
+    if let Some(items) = &schema.items {
+        check_defaults_below(items, &[], &place.field("items"), findings);
+    }
+    for (name, property) in &schema.properties {
+        let is_resource_field =
+            !in_resource.is_empty() || (schema.is_embedded && RESOURCE_FIELDS.contains(&name.as_str()));
+        let path = if is_resource_field { [in_resource, &[name]].concat() } else { Vec::new() };
+        check_defaults_below(property, &path, &place.field("properties").field(name), findings);
+    }
+}
+
+fn check_default(default: &Value, schema: &Schema, in_resource: &[&str], place: &FieldCursor, findings: &mut Findings) {
+    if in_resource.is_empty() {
+        custom::prune(&mut default.clone(), schema, false, place, findings);
+    } else {
+        let mut resource = into_object(json!({"apiVersion": "v1", "kind": "Any"}));
+        resource.extend(into_object(in_resource.iter().rfold(default.clone(), |inner, name| json!({*name: inner}))));
+        let mut own = Findings::default();
+        metadata::check_embedded(&resource, &FieldCursor::Root, &mut own);
+        for fault in own.faults.iter().filter(|fault| !fault.is_unknown_field()) {
+            findings.fault(place, fault.to_string());
+        }
+    }
+    custom::check_as_default(default, schema, place, findings);
+    if findings.faults.is_empty() {
+        rules::check(default, schema, place, findings);
+        rules::check_unchanged(default, schema, place, findings);
+    }
 }
