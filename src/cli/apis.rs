@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::{bail, ensure};
 
 use super::arguments::{ApiSource, BuiltinSet, Selection};
-use super::process::{block_on, complain};
+use super::process::{block_on, print_stderr};
 use crate::catalog::{Catalog, PublishedExport};
 use crate::manifests::input::{self, Input};
 use crate::manifests::tree::{Purpose, Subfolders, Tree};
@@ -21,7 +21,7 @@ pub fn inputs(paths: &[PathBuf]) -> anyhow::Result<Vec<Input>> {
 }
 
 pub fn print_notes(tree: &Tree) {
-    tree.notes.iter().for_each(|note| complain(text::one_line(note)));
+    tree.notes.iter().for_each(|note| print_stderr(text::one_line(note)));
 }
 
 impl Selection {
@@ -35,7 +35,7 @@ impl Selection {
         };
         let tree = Tree::read(inputs, purpose, subfolders, || self.builtins.unwrap_or(BuiltinSet::Kcp).load());
         print_notes(&tree);
-        tree.problems.iter().for_each(complain);
+        tree.problems.iter().for_each(print_stderr);
         tree
     }
 
@@ -70,7 +70,7 @@ impl ApiSource {
 pub fn of_server(credentials: Credentials) -> anyhow::Result<ApiSet> {
     let (apis, left_out) = block_on(live::snapshot(credentials))?;
     for path in left_out {
-        complain(text::one_line(&format!("note: the server cannot answer for /{path}, which is left out")));
+        print_stderr(text::one_line(&format!("note: the server cannot answer for /{path}, which is left out")));
     }
     Ok(apis)
 }
@@ -83,7 +83,7 @@ fn of_workspace(catalog: &Catalog, name: &str) -> anyhow::Result<ApiSet> {
     let apis = &workspace.apis.set;
     if apis.own.is_empty() && catalog.len() > 1 {
         let path = &workspace.path;
-        complain(format_args!("note: {path} has no APIs of its own, and each subfolder is another --workspace"));
+        print_stderr(format_args!("note: {path} has no APIs of its own, and each subfolder is another --workspace"));
     }
     Ok(apis.clone())
 }
@@ -103,12 +103,14 @@ fn of_export(catalog: &Catalog, workspace: Option<&str>, name: &str) -> anyhow::
         several => bail!("choose one with --workspace: {}", list_names(several.iter().map(|it| place(it)))),
     };
     if !export.missing_schemas.is_empty() && catalog.len() > 1 {
-        complain(
+        print_stderr(
             "note: with --workspace, or an APIBinding, Workspace or LogicalCluster among the files, each subfolder is another workspace. Name only the folders of the export and its schemas",
         );
     }
     for claim in export.unknown_claims(&catalog.exports) {
-        complain(format_args!("note: the claimed {claim:?} is left out: no export here has it and its identityHash"));
+        print_stderr(format_args!(
+            "note: the claimed {claim:?} is left out: no export here has it and its identityHash"
+        ));
     }
     let served = export.served(&catalog.exports);
     Ok(served.api_set(served.builtins()))

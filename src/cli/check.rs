@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use super::apis;
 use super::arguments::{BuiltinSet, Check};
-use super::process::{complain, print};
+use super::process::{print, print_stderr};
 use crate::manifests::tree::{Purpose, Subfolders, Tree};
 use crate::util::text::counted;
 
@@ -14,7 +14,9 @@ pub fn run(arguments: &Check) -> anyhow::Result<ExitCode> {
     apis::print_notes(&tree);
     let problems = &tree.problems;
     if tree.object_count == 0 && problems.is_empty() {
-        complain("note: found nothing to check: no CRD, and no APIResourceSchema, APIExport, APIBinding or Workspace");
+        print_stderr(
+            "note: found nothing to check: no CRD, and no APIResourceSchema, APIExport, APIBinding or Workspace",
+        );
     }
     let mut report: String = problems.iter().map(|problem| format!("{problem}\n")).collect();
     report += &format!("{} in {}\n", counted(problems.len(), "problem"), counted(tree.catalog.len(), "workspace"));

@@ -31,13 +31,13 @@ pub fn parse(mut arguments: Vec<OsString>) -> anyhow::Result<Cli> {
     };
     // As defaults, the file's values yield to variables and flags.
     let serve = command.find_subcommand(SERVE).context("there is no `serve` command")?;
-    let ConfigFile { values, faults } = read(file, serve).unwrap_or_else(ConfigFile::unreadable);
+    let ConfigFile { values, errors } = read(file, serve).unwrap_or_else(ConfigFile::unreadable);
     for (flag, values) in values {
         command = command.mut_subcommand(SERVE, |serve| serve.mut_arg(flag, |flag| flag.default_values(values)));
     }
     let mut cli = Cli::from_arg_matches(&command.get_matches_from(arguments))?;
     if let arguments::Command::Serve(serve) = &mut cli.command {
-        serve.config_faults = faults.iter().map(|fault| format!("{}: {fault:#}", file.display())).collect();
+        serve.config_errors = errors.iter().map(|error| format!("{}: {error:#}", file.display())).collect();
     }
     Ok(cli)
 }
@@ -46,12 +46,12 @@ pub fn parse(mut arguments: Vec<OsString>) -> anyhow::Result<Cli> {
 struct ConfigFile {
     /// By the ID of their flag.
     values: Vec<(String, Vec<OsString>)>,
-    faults: Vec<anyhow::Error>,
+    errors: Vec<anyhow::Error>,
 }
 
 impl ConfigFile {
-    fn unreadable(fault: anyhow::Error) -> Self {
-        Self { values: Vec::new(), faults: vec![fault] }
+    fn unreadable(error: anyhow::Error) -> Self {
+        Self { values: Vec::new(), errors: vec![error] }
     }
 }
 
@@ -62,7 +62,7 @@ fn read(file: &Path, serve: &Command) -> anyhow::Result<ConfigFile> {
     for (key, value) in keys.unwrap_or_default() {
         match setting(serve, &key, value, file) {
             Ok(values) => settings.values.extend(values),
-            Err(fault) => settings.faults.push(fault),
+            Err(error) => settings.errors.push(error),
         }
     }
     Ok(settings)
@@ -94,9 +94,9 @@ fn value_of(flag: &Arg, value: &Value, file: &Path) -> anyhow::Result<OsString> 
         Value::Number(_) | Value::Bool(_) => value.to_string(),
         _ => bail!("expected a single value"),
     };
-    let alone =
+    let argument =
         Arg::new("value").value_parser(flag.get_value_parser().clone()).value_delimiter(flag.get_value_delimiter());
-    if let Err(error) = Command::new("").arg(alone).try_get_matches_from(["", "--", &text]) {
+    if let Err(error) = Command::new("").arg(argument).try_get_matches_from(["", "--", &text]) {
         let message = error.to_string();
         let cause = message.split("\n\n").next().unwrap_or_default().split_whitespace().collect::<Vec<_>>().join(" ");
         bail!("{}", cause.trim_start_matches("error: ").replace(" for '[value]'", ""));

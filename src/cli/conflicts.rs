@@ -9,12 +9,12 @@ type Rule = (bool, &'static str);
 
 impl Serve {
     /// All that is wrong before any file but that of `--config` is read.
-    pub fn faults(&self) -> Vec<String> {
+    pub fn errors(&self) -> Vec<String> {
         let rules = [self.source_rules(), self.identity_rules(), self.serving_rules()].concat();
-        let mut faults = self.config_faults.clone();
-        faults.extend(self.upstream().err().map(|fault| fault.to_string()));
-        faults.extend(rules.into_iter().filter(|(is_broken, _)| *is_broken).map(|(_, fault)| fault.to_owned()));
-        faults
+        let mut errors = self.config_errors.clone();
+        errors.extend(self.upstream().err().map(|error| error.to_string()));
+        errors.extend(rules.into_iter().filter(|(is_broken, _)| *is_broken).map(|(_, error)| error.to_owned()));
+        errors
     }
 
     fn source_rules(&self) -> Vec<Rule> {
@@ -35,7 +35,7 @@ impl Serve {
             ),
             (has_export && !has_kubeconfig, "--apiexportendpointslice-ref and --apiexport-ref need --kubeconfig"),
             (
-                !export_names.all(|name| NameRule::Subdomain.admits(name)),
+                !export_names.all(|name| NameRule::Subdomain.accepts(name)),
                 "an export's or slice's name must be a lower-case domain name",
             ),
             (has_export && has_upstream, "one export is served from its endpoints, so --upstream has no use"),
@@ -54,7 +54,7 @@ impl Serve {
     fn identity_rules(&self) -> Vec<Rule> {
         let mode = self.auth_mode();
         let has_tokens = self.token_file.is_some();
-        let has_nobody_to_ask = self.kubeconfig.is_none() && self.upstream.is_none();
+        let has_no_upstream = self.kubeconfig.is_none() && self.upstream.is_none();
         vec![
             (
                 mode.is_none(),
@@ -62,7 +62,7 @@ impl Serve {
             ),
             (has_tokens && mode != Some(AuthMode::TokenFile), "--token-file has no use without --auth token-file"),
             (!has_tokens && mode == Some(AuthMode::TokenFile), "--auth token-file needs --token-file"),
-            (has_nobody_to_ask && mode == Some(AuthMode::Delegate), "--auth delegate needs an --upstream to ask"),
+            (has_no_upstream && mode == Some(AuthMode::Delegate), "--auth delegate needs an --upstream to ask"),
             (
                 self.proxy_client_cert.is_some() != self.proxy_client_key.is_some(),
                 "--proxy-client-cert and --proxy-client-key go together",

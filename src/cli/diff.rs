@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::apis;
 use super::arguments::{Diff, ReportFormat};
-use super::process::{complain, print};
+use super::process::{print, print_stderr};
 use crate::catalog::Problem;
 use crate::manifests::git;
 use crate::manifests::tree::{Purpose, Tree};
@@ -33,21 +33,21 @@ pub fn run(arguments: &Diff) -> anyhow::Result<ExitCode> {
     let names = [arguments.old.as_path(), &arguments.new];
     ensure!(names != [Path::new("-"); 2], "standard input can be read only once");
     let loaded = [load(names[0], arguments)?, load(names[1], arguments)?];
-    let is_fleet = |loaded: &Loaded| matches!(loaded, Loaded::Files(tree) if tree.as_one.is_none());
-    let are_fleets = loaded.iter().all(is_fleet) && !arguments.selection.is_given();
+    let is_tree = |loaded: &Loaded| matches!(loaded, Loaded::Files(tree) if tree.as_one.is_none());
+    let are_trees = loaded.iter().all(is_tree) && !arguments.selection.is_given();
     if loaded.iter().all(|loaded| matches!(loaded, Loaded::Server(_))) {
         arguments.selection.refuse_without_files()?;
     }
     for (loaded, name) in loaded.iter().zip(names) {
         let has_several = matches!(loaded, Loaded::Files(tree) if tree.catalog.len() > 1);
-        if is_fleet(loaded) && has_several && !are_fleets && !arguments.selection.is_given() {
-            complain(format_args!(
+        if is_tree(loaded) && has_several && !are_trees && !arguments.selection.is_given() {
+            print_stderr(format_args!(
                 "note: only {} is a tree of workspaces, so only its root is compared",
                 name.display()
             ));
         }
     }
-    let [mut old, mut new] = [side(&loaded[0], are_fleets, arguments)?, side(&loaded[1], are_fleets, arguments)?];
+    let [mut old, mut new] = [side(&loaded[0], are_trees, arguments)?, side(&loaded[1], are_trees, arguments)?];
     match &loaded {
         [Loaded::Server(_), Loaded::Files(_)] => leave_out_kcp_apis(&mut old, &new),
         [Loaded::Files(_), Loaded::Server(_)] => leave_out_kcp_apis(&mut new, &old),
@@ -58,11 +58,11 @@ pub fn run(arguments: &Diff) -> anyhow::Result<ExitCode> {
     }
     let changes = diff::compare(&old, &new);
     print(match arguments.output {
-        ReportFormat::Text => changes.iter().map(|(change, affected)| line(change, affected, are_fleets)).collect(),
-        ReportFormat::Json => format!("{:#}\n", report(&changes, are_fleets)),
+        ReportFormat::Text => changes.iter().map(|(change, affected)| line(change, affected, are_trees)).collect(),
+        ReportFormat::Json => format!("{:#}\n", report(&changes, are_trees)),
     })?;
     let [breaking, warnings, safe] = [Grade::Breaking, Grade::Warning, Grade::Safe].map(|grade| count(&changes, grade));
-    complain(format_args!(
+    print_stderr(format_args!(
         "{}: {breaking} breaking, {}, {safe} safe",
         counted(changes.len(), "change"),
         counted(warnings, "warning")
@@ -80,8 +80,8 @@ fn load(name: &Path, arguments: &Diff) -> anyhow::Result<Loaded> {
             };
             return apis::of_server(credentials).map(Loaded::Server);
         }
-        Some(("git", place)) => {
-            let (reference, path) = place.split_once(':').context("a tree in git is given as git:REF:PATH")?;
+        Some(("git", location)) => {
+            let (reference, path) = location.split_once(':').context("a tree in git is given as git:REF:PATH")?;
             git::in_git(reference, path)?
         }
         _ => apis::inputs(&[name.to_owned()])?,
@@ -109,7 +109,7 @@ fn is_wanted(api: &Arc<Api>, arguments: &Diff) -> bool {
     has_group && has_kind && !is_embedded
 }
 
-fn side(loaded: &Loaded, is_fleet: bool, arguments: &Diff) -> anyhow::Result<Side> {
+fn side(loaded: &Loaded, is_tree: bool, arguments: &Diff) -> anyhow::Result<Side> {
     let mut by_digest = HashMap::new();
     let mut resources = |set: &ApiSet| {
         let wanted = || whole_resources(set.apis().filter(|api| is_wanted(api, arguments)));
@@ -117,7 +117,7 @@ fn side(loaded: &Loaded, is_fleet: bool, arguments: &Diff) -> anyhow::Result<Sid
     };
     let mut side = Side::default();
     match loaded {
-        Loaded::Files(tree) if is_fleet => {
+        Loaded::Files(tree) if is_tree => {
             for workspace in tree.catalog.page("", usize::MAX) {
                 side.workspaces.insert(workspace.path.to_string(), resources(&workspace.apis.set));
             }
@@ -163,23 +163,23 @@ fn count(changes: &BTreeMap<Change, Affected>, grade: Grade) -> usize {
     changes.keys().filter(|change| change.grade == grade).count()
 }
 
-fn line(change: &Change, affected: &Affected, are_fleets: bool) -> String {
+fn line(change: &Change, affected: &Affected, are_trees: bool) -> String {
     let mut named = Vec::from_iter(affected.iter().copied().take(MAX_NAMED));
     named.extend((affected.len() > MAX_NAMED).then_some("..."));
-    let reach = match affected.len() {
-        _ if !are_fleets => String::new(),
+    let suffix = match affected.len() {
+        _ if !are_trees => String::new(),
         0 => " (in 0 workspaces: only an export has it)".to_owned(),
         number => format!(" (in {}: {})", counted(number, "workspace"), named.join(", ")),
     };
-    one_line(&format!("{change}{reach}")) + "\n"
+    one_line(&format!("{change}{suffix}")) + "\n"
 }
 
-fn report(changes: &BTreeMap<Change, Affected>, are_fleets: bool) -> Value {
+fn report(changes: &BTreeMap<Change, Affected>, are_trees: bool) -> Value {
     let entry = |(change, affected): (&Change, &Affected)| {
         let Change { grade, api_version, kind, path, what } = change;
         let mut entry =
             json!({"grade": grade, "apiVersion": api_version, "kind": kind, "field": path.to_string(), "change": what});
-        if are_fleets {
+        if are_trees {
             entry["workspaceCount"] = affected.len().into();
             entry["workspaces"] = affected.iter().copied().take(MAX_NAMED_IN_JSON).collect();
         }

@@ -27,11 +27,11 @@ impl Problems {
 }
 
 pub async fn run(arguments: &Serve) -> anyhow::Result<ExitCode> {
-    let mut problems = Problems(arguments.faults());
+    let mut problems = Problems(arguments.errors());
     read_certificates(arguments, &mut problems);
     read_kubeconfigs(arguments, &mut problems);
-    if let Some((_, faults)) = arguments.token_file.as_ref().and_then(|file| problems.note(Tokens::read(file))) {
-        problems.0.extend(faults);
+    if let Some((_, errors)) = arguments.token_file.as_ref().and_then(|file| problems.note(Tokens::read(file))) {
+        problems.0.extend(errors);
     }
     if let Some(folder) = &arguments.manifests {
         let found = problems.note(folder::problems(folder, arguments.builtins()));

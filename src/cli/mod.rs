@@ -18,7 +18,7 @@ use std::process::ExitCode;
 use clap::CommandFactory;
 
 use self::arguments::{Cli, Command};
-use self::process::{block_on, complain, on_all_cores, print, start_logging};
+use self::process::{block_on, on_all_cores, print, print_stderr, start_logging};
 use crate::util::text;
 
 /// Runs `specgate` with the process's arguments and environment.
@@ -33,8 +33,8 @@ pub fn run() -> ExitCode {
         }
         Command::Check(arguments) => on_all_cores(|| check::run(&arguments)),
         Command::Export(arguments) => export::run(arguments),
-        Command::Validate(arguments) => Ok(on_all_cores(|| validate::run(&arguments)).unwrap_or_else(undecided)),
-        Command::Diff(arguments) => Ok(on_all_cores(|| diff::run(&arguments)).unwrap_or_else(undecided)),
+        Command::Validate(arguments) => Ok(on_all_cores(|| validate::run(&arguments)).unwrap_or_else(exit_with_2)),
+        Command::Diff(arguments) => Ok(on_all_cores(|| diff::run(&arguments)).unwrap_or_else(exit_with_2)),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "specgate", &mut script);
@@ -42,13 +42,13 @@ pub fn run() -> ExitCode {
         }
     });
     outcome.unwrap_or_else(|error| {
-        complain(format_args!("specgate: {error:#}"));
+        print_stderr(format_args!("specgate: {error:#}"));
         ExitCode::FAILURE
     })
 }
 
 /// For a command whose status 1 is a verdict.
-fn undecided(error: anyhow::Error) -> ExitCode {
-    complain(format_args!("specgate: {}", text::one_line(&format!("{error:#}"))));
+fn exit_with_2(error: anyhow::Error) -> ExitCode {
+    print_stderr(format_args!("specgate: {}", text::one_line(&format!("{error:#}"))));
     ExitCode::from(2)
 }

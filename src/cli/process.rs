@@ -24,7 +24,7 @@ pub fn block_on<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Res
 }
 
 /// Unlike `eprintln!`, does not panic if standard error is closed.
-pub fn complain(message: impl Display) {
+pub fn print_stderr(message: impl Display) {
     let _ = writeln!(io::stderr(), "{}", text::printable(&message.to_string()));
 }
 

@@ -32,8 +32,8 @@ fn raise_open_file_limit() -> usize {
 }
 
 pub async fn run(arguments: Serve) -> anyhow::Result<()> {
-    let faults = arguments.faults();
-    ensure!(faults.is_empty(), "{}", faults.join("\nspecgate: "));
+    let errors = arguments.errors();
+    ensure!(errors.is_empty(), "{}", errors.join("\nspecgate: "));
     let descriptors = raise_open_file_limit();
     let build_pool = BuildPool::new();
     let plan = arguments.source()?;
@@ -77,16 +77,16 @@ pub async fn run(arguments: Serve) -> anyhow::Result<()> {
         draining: draining.clone(),
     };
     let url = format!("{}://{address}", if config.tls.is_some() { "https" } else { "http" });
-    let mut greeting = format!("listening on {url}\n");
+    let mut banner = format!("listening on {url}\n");
     if let Some((listener, address)) = arguments.admin_listen.map(bind).transpose()? {
-        greeting += &format!("metrics and status on http://{address}\n");
+        banner += &format!("metrics and status on http://{address}\n");
         tokio::spawn(admin::serve(listener, shared.clone()));
     }
     if matches!(plan, SourcePlan::Demo) {
-        greeting += &include_str!("demo.txt").replace("$URL", &url);
+        banner += &include_str!("demo.txt").replace("$URL", &url);
     }
     let stop = stop_on_signal(&arguments, &shared, &draining)?;
-    print(greeting)?;
+    print(banner)?;
 
     let load = async {
         load(plan, trust, &arguments, &shared, build_pool).await?;

@@ -22,10 +22,10 @@ pub fn checker(format: &str) -> Option<Check> {
         "ipv6" => |text| text.parse::<Ipv6Addr>().is_ok(),
         "cidr" => is_cidr,
         "mac" => is_mac,
-        "uuid" => |text| uuid_marks(text).is_some(),
-        "uuid3" => |text| matches!(uuid_marks(text), Some(('3', _))),
-        "uuid4" => |text| matches!(uuid_marks(text), Some(('4', '8' | '9' | 'a' | 'b'))),
-        "uuid5" => |text| matches!(uuid_marks(text), Some(('5', '8' | '9' | 'a' | 'b'))),
+        "uuid" => |text| uuid_version_and_variant(text).is_some(),
+        "uuid3" => |text| matches!(uuid_version_and_variant(text), Some(('3', _))),
+        "uuid4" => |text| matches!(uuid_version_and_variant(text), Some(('4', '8' | '9' | 'a' | 'b'))),
+        "uuid5" => |text| matches!(uuid_version_and_variant(text), Some(('5', '8' | '9' | 'a' | 'b'))),
         "isbn" => |text| is_isbn10(text) || is_isbn13(text),
         "isbn10" => is_isbn10,
         "isbn13" => is_isbn13,
@@ -60,11 +60,11 @@ fn is_hostname(text: &str) -> bool {
     let is_label = |label: &str| {
         !label.is_empty() && !label.starts_with('-') && !label.ends_with('-') && label.split('-').all(is_letter)
     };
-    let is_shaped = match text.rsplit_once('.') {
+    let has_syntax = match text.rsplit_once('.') {
         Some((labels, top)) => labels.split('.').all(is_label) && is_match!(top, r"^\pL\pL+$"),
         None => is_match!(text, r"^[0-9\pL\pS]-?[0-9\pL\pS]*$"),
     };
-    is_shaped && text.len() <= 255 && text.split('.').all(|label| label.len() <= 63)
+    has_syntax && text.len() <= 255 && text.split('.').all(|label| label.len() <= 63)
 }
 
 fn is_cidr(text: &str) -> bool {
@@ -82,7 +82,7 @@ fn is_mac(text: &str) -> bool {
 }
 
 /// The digits that give its version and its variant.
-fn uuid_marks(text: &str) -> Option<(char, char)> {
+fn uuid_version_and_variant(text: &str) -> Option<(char, char)> {
     if !is_match!(text, "^[[:xdigit:]]{8}(-?[[:xdigit:]]{4}){3}-?[[:xdigit:]]{12}$") {
         return None;
     }
@@ -142,11 +142,11 @@ pub fn duration(text: &str) -> Option<TimeDelta> {
     }
     let mut total = None;
     let mut rest = text;
-    while let Some(start) = rest.find(|letter: char| letter.is_ascii_digit()) {
-        let after_number = rest[start..].trim_start_matches(|letter: char| letter.is_ascii_digit());
+    while let Some(start) = rest.find(|ch: char| ch.is_ascii_digit()) {
+        let after_number = rest[start..].trim_start_matches(|ch: char| ch.is_ascii_digit());
         let number = &rest[start..rest.len() - after_number.len()];
         let word = after_number.trim_ascii_start();
-        rest = word.trim_start_matches(|letter: char| letter.is_ascii_alphabetic() || letter == 'µ');
+        rest = word.trim_start_matches(|ch: char| ch.is_ascii_alphabetic() || ch == 'µ');
         if let Some(unit) = unit(&word[..word.len() - rest.len()].to_lowercase()) {
             let nanoseconds = number.parse::<i64>().ok()?.wrapping_mul(unit.num_nanoseconds()?);
             total = Some(nanoseconds.wrapping_add(total.unwrap_or(0)));

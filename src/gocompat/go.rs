@@ -37,8 +37,8 @@ pub fn date(text: &str) -> Option<NaiveDate> {
 
 /// RFC 3339, in upper case and with no leap second.
 pub fn time(text: &str) -> Option<DateTime<FixedOffset>> {
-    let is_shaped = is_match!(text, r"^\d{4}-\d\d-\d\dT\d?\d:\d\d:[0-5]\d([.,]\d+)?(Z|[+-]\d\d:\d\d)$");
-    is_shaped.then(|| text.replace(',', ".").parse().ok())?
+    let has_syntax = is_match!(text, r"^\d{4}-\d\d-\d\dT\d?\d:\d\d:[0-5]\d([.,]\d+)?(Z|[+-]\d\d:\d\d)$");
+    has_syntax.then(|| text.replace(',', ".").parse().ok())?
 }
 
 /// Such as `1h30m` or `-1.5s`.
@@ -47,10 +47,10 @@ pub fn duration(text: &str) -> Option<TimeDelta> {
     if rest == "0" {
         return Some(TimeDelta::zero());
     }
-    let is_numeric = |letter: char| letter.is_ascii_digit() || letter == '.';
+    let is_numeric = |ch: char| ch.is_ascii_digit() || ch == '.';
     let mut total: i64 = 0;
     loop {
-        let (number, after) = rest.split_at(rest.find(|letter| !is_numeric(letter))?);
+        let (number, after) = rest.split_at(rest.find(|ch| !is_numeric(ch))?);
         let unit;
         (unit, rest) = after.split_at(after.find(is_numeric).unwrap_or(after.len()));
         total = total.checked_add(nanoseconds(number, unit)?)?;
@@ -102,7 +102,7 @@ pub fn request_uri(text: &str) -> Option<Uri<'_>> {
     if text == "*" {
         return Some(Uri::default());
     }
-    if text.contains(|letter: char| letter.is_ascii_control()) {
+    if text.contains(|ch: char| ch.is_ascii_control()) {
         return None;
     }
     let with_scheme = text.split_once(':').filter(|(scheme, _)| is_match!(scheme, "^[A-Za-z][A-Za-z0-9+.-]*$"));

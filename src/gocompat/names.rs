@@ -13,14 +13,14 @@ pub enum NameRule {
 }
 
 impl NameRule {
-    pub fn admits(self, name: &str) -> bool {
+    pub fn accepts(self, name: &str) -> bool {
         match self {
             Self::Subdomain => name.len() <= 253 && name.split('.').all(is_lower_case_word),
             Self::Label => name.len() <= 63 && is_lower_case_word(name),
-            Self::Identifier => Self::Label.admits(name) && name.starts_with(|first: char| first.is_ascii_lowercase()),
+            Self::Identifier => Self::Label.accepts(name) && name.starts_with(|first: char| first.is_ascii_lowercase()),
             Self::PathSegment => name != "." && name != ".." && !name.contains(['/', '%']),
             Self::Qualified => match name.split_once('/') {
-                Some((prefix, name)) => Self::Subdomain.admits(prefix) && is_mixed_case_word(name),
+                Some((prefix, name)) => Self::Subdomain.accepts(prefix) && is_mixed_case_word(name),
                 None => is_mixed_case_word(name),
             },
             Self::LabelValue => name.is_empty() || is_mixed_case_word(name),
@@ -29,7 +29,7 @@ impl NameRule {
 
     /// A name that passes if this prefix does. A prefix may end in a hyphen, and the server then overlooks the
     /// character before it too.
-    pub fn complete(self, prefix: &str) -> String {
+    pub fn complete_prefix(self, prefix: &str) -> String {
         let mut name = prefix.to_owned();
         if self == Self::PathSegment {
             name.push('a');
@@ -42,7 +42,7 @@ impl NameRule {
     }
 
     /// To follow "must be".
-    pub fn wording(self) -> &'static str {
+    pub fn description(self) -> &'static str {
         match self {
             Self::Subdomain => "lower-case letters, digits, and inner hyphens and dots, 253 at most",
             Self::Label => "lower-case letters, digits and inner hyphens, 63 at most",

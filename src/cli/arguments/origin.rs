@@ -10,7 +10,7 @@ const MAX_SHAPES: usize = 4096;
 pub fn parse(text: &str) -> Result<Regex, String> {
     let pattern = Pattern::new(text);
     let regex = pattern.regex().map_err(ToString::to_string)?.clone();
-    let shapes = shapes(&pattern.meaning().map_err(|error| error.to_string())?);
+    let shapes = shapes(&pattern.to_hir().map_err(|error| error.to_string())?);
     if !shapes.ok_or("it has too many alternatives: give several patterns")?.iter().all(|shape| pins_host(shape)) {
         let advice = r"put `^https://` or `//` before the host and `$` or `(:|$)` after it, as in ^https://portal\.example\.com$, and `\.` after a wildcard";
         return Err(format!("it would also let in a longer host of somebody else's: {advice}"));
@@ -65,7 +65,7 @@ fn pins_host(shape: &str) -> bool {
     }
     let pinned_start = shape.split_once("//").map(|(_, from_host)| from_host).or(shape.strip_prefix('^'));
     let Some((host, _)) = pinned_start.unwrap_or(shape).split_once([':', '/', '$']) else { return false };
-    let is_address = !host.contains(|letter: char| letter == '*' || letter.is_ascii_alphabetic());
+    let is_address = !host.contains(|ch: char| ch == '*' || ch.is_ascii_alphabetic());
     match host.rsplit_once(['*', '#']).filter(|_| !is_address) {
         _ if pinned_start.is_none() && !host.starts_with(['.', '*']) => false,
         // A wildcard must end at a dot, or lie within a name that is spelled out at both ends.

@@ -28,7 +28,7 @@ pub struct Serve {
     pub dry_run: bool,
     /// What is wrong in the file of `--config`. Its other keys count.
     #[arg(skip)]
-    pub config_faults: Vec<String>,
+    pub config_errors: Vec<String>,
 
     /// Serve the manifests in this folder, which is the workspace `root`
     #[arg(long, value_name = "DIR", help_heading = "Source")]
@@ -219,7 +219,7 @@ fn network(text: &str) -> Result<IpNet, String> {
 
 fn duration(text: &str) -> Result<Duration, String> {
     // humantime panics on a sum near 2^64 seconds, which takes more digits than this allows.
-    let has_huge_number = text.split(|letter: char| !letter.is_ascii_digit()).any(|number| number.len() > 11);
+    let has_huge_number = text.split(|ch: char| !ch.is_ascii_digit()).any(|number| number.len() > 11);
     if has_huge_number || text.len() > 60 {
         return Err("is too long".into());
     }
@@ -228,6 +228,6 @@ fn duration(text: &str) -> Result<Duration, String> {
 
 fn timeout(text: &str) -> Result<Duration, String> {
     let duration = duration(text)?;
-    let is_sane = (Duration::from_millis(10)..=Duration::from_secs(365 * 24 * 3600)).contains(&duration);
-    if is_sane { Ok(duration) } else { Err("must be between 10ms and a year".into()) }
+    let is_in_range = (Duration::from_millis(10)..=Duration::from_secs(365 * 24 * 3600)).contains(&duration);
+    if is_in_range { Ok(duration) } else { Err("must be between 10ms and a year".into()) }
 }

@@ -29,7 +29,7 @@ pub fn compose(wish: &TextWish) -> String {
     let mut plain = format!("{:x<shortest$}", format!("example{number}"));
     plain.truncate(*wish.length.end());
     let is_readable = (1..=LONGEST).contains(&wish.pattern.len());
-    let Some(meaning) = is_readable.then(|| Pattern::new(wish.pattern).meaning().ok()).flatten() else { return plain };
+    let Some(meaning) = is_readable.then(|| Pattern::new(wish.pattern).to_hir().ok()).flatten() else { return plain };
 
     // Not the shared cache of patterns, whose programs a tenant could make large.
     let regex = RegexBuilder::new(&meaning.to_string()).size_limit(MAX_PROGRAM_BYTES).build();

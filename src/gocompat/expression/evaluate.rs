@@ -4,15 +4,15 @@ use std::collections::HashMap;
 
 use cel::Value;
 
-use super::outcome::{Budget, Outcome, Stop, as_key, fail, unfit};
-use super::tree::{Access, Element, Function, Loop, LoopKind, Node};
-use super::values::{self, absent, field_of, items_of, optional, present};
+use super::ast::{Access, Element, Function, Loop, LoopKind, Node};
+use super::error::{Budget, EvalError, EvalResult, as_key, fail, wrong_types};
+use super::values::{self, field_of, items_of, none, optional, some};
 use super::{functions, operators};
 
 /// An index or a key, and what is there.
 type Entry = (Value, Value);
 
-pub fn run(root: &Node, variables: Vec<Value>, budget: &mut Budget) -> Outcome {
+pub fn run(root: &Node, variables: Vec<Value>, budget: &mut Budget) -> EvalResult {
     budget.start_rule();
     Evaluator { variables, budget }.evaluate(root)
 }
@@ -23,7 +23,7 @@ pub struct Evaluator<'a> {
 }
 
 impl Evaluator<'_> {
-    pub fn evaluate(&mut self, node: &Node) -> Outcome {
+    pub fn evaluate(&mut self, node: &Node) -> EvalResult {
         self.budget.spend(1)?;
         match node {
             Node::Literal(value) => Ok(value.clone()),
@@ -34,15 +34,15 @@ impl Evaluator<'_> {
             }
             Node::List(elements) => {
                 let items = elements.iter().filter_map(|element| self.element(element).transpose());
-                Ok(Value::List(items.collect::<Outcome<Vec<_>>>()?.into()))
+                Ok(Value::List(items.collect::<EvalResult<Vec<_>>>()?.into()))
             }
             Node::Map(entries) => self.map(entries),
-            Node::Not(operand) => Ok(Value::Bool(!self.truth(operand)?)),
+            Node::Not(operand) => Ok(Value::Bool(!self.boolean(operand)?)),
             Node::Negate(operand) => operators::negate(self.evaluate(operand)?),
             Node::Logical { sides, decisive } => self.logical(sides, *decisive).map(Value::Bool),
             Node::Conditional(parts) => {
                 let [condition, then, otherwise] = &**parts;
-                let chosen = if self.truth(condition)? { then } else { otherwise };
+                let chosen = if self.boolean(condition)? { then } else { otherwise };
                 self.evaluate(chosen)
             }
             Node::Binary(operator, sides) => {
@@ -50,45 +50,45 @@ impl Evaluator<'_> {
                 let right = self.evaluate(&sides[1])?;
                 operators::apply(*operator, left, right, self.budget)
             }
-            Node::Loop(repeated) => self.repeat(repeated),
+            Node::Loop(looped) => self.run_loop(looped),
             Node::Call { function, arguments } => self.call(function, arguments),
         }
     }
 
-    fn call(&mut self, function: &Function, arguments: &[Node]) -> Outcome {
-        if let (Function::Own(name @ ("or" | "orValue")), [receiver, alternative]) = (function, arguments) {
+    fn call(&mut self, function: &Function, arguments: &[Node]) -> EvalResult {
+        if let (Function::Native(name @ ("or" | "orValue")), [receiver, alternative]) = (function, arguments) {
             let receiver = self.evaluate(receiver)?;
             return match optional(&receiver) {
                 Some(Some(_)) if *name == "or" => Ok(receiver),
                 Some(Some(value)) => Ok(value.clone()),
                 Some(None) => self.evaluate(alternative),
-                None => unfit(name, &[&receiver]),
+                None => wrong_types(name, &[&receiver]),
             };
         }
-        let arguments = arguments.iter().map(|argument| self.evaluate(argument)).collect::<Outcome<_>>()?;
+        let arguments = arguments.iter().map(|argument| self.evaluate(argument)).collect::<EvalResult<_>>()?;
         functions::call(function, arguments, self.budget)
     }
 
-    pub fn truth(&mut self, node: &Node) -> Outcome<bool> {
+    pub fn boolean(&mut self, node: &Node) -> EvalResult<bool> {
         match self.evaluate(node)? {
-            Value::Bool(truth) => Ok(truth),
-            other => unfit("a condition", &[&other]),
+            Value::Bool(boolean) => Ok(boolean),
+            other => wrong_types("a condition", &[&other]),
         }
     }
 
     /// An error on one side does not count if the other decides.
-    fn logical(&mut self, [left, right]: &[Node; 2], decisive: bool) -> Outcome<bool> {
-        let left = self.truth(left);
-        if left == Ok(decisive) || matches!(left, Err(Stop::Undecided(_))) {
+    fn logical(&mut self, [left, right]: &[Node; 2], decisive: bool) -> EvalResult<bool> {
+        let left = self.boolean(left);
+        if left == Ok(decisive) || matches!(left, Err(EvalError::Unsupported(_))) {
             return left;
         }
-        match self.truth(right) {
-            Ok(truth) if truth != decisive => left,
+        match self.boolean(right) {
+            Ok(boolean) if boolean != decisive => left,
             right => right,
         }
     }
 
-    fn element(&mut self, element: &Element) -> Outcome<Option<Value>> {
+    fn element(&mut self, element: &Element) -> EvalResult<Option<Value>> {
         let value = self.evaluate(&element.value)?;
         match optional(&value) {
             Some(inner) if element.is_optional => Ok(inner.cloned()),
@@ -96,7 +96,7 @@ impl Evaluator<'_> {
         }
     }
 
-    fn map(&mut self, entries: &[(Node, Element)]) -> Outcome {
+    fn map(&mut self, entries: &[(Node, Element)]) -> EvalResult {
         let mut map = HashMap::new();
         for (key, element) in entries {
             let key = as_key(self.evaluate(key)?)?;
@@ -105,50 +105,50 @@ impl Evaluator<'_> {
         Ok(values::map(map))
     }
 
-    pub fn repeat(&mut self, repeated: &Loop) -> Outcome {
-        let range = self.evaluate(&repeated.range)?;
-        let entries = entries(&range, repeated)?;
+    pub fn run_loop(&mut self, looped: &Loop) -> EvalResult {
+        let range = self.evaluate(&looped.range)?;
+        let entries = entries(&range, looped)?;
         self.budget.spend(entries.len() as u64)?;
-        if let LoopKind::All | LoopKind::Exists = repeated.kind {
-            return self.quantify(repeated, &entries).map(Value::Bool);
+        if let LoopKind::All | LoopKind::Exists = looped.kind {
+            return self.quantify(looped, &entries).map(Value::Bool);
         }
         let mut results = Vec::new();
         for entry in entries {
-            results.extend(self.step(repeated, &entry)?.map(|result| (entry, result)));
+            results.extend(self.step(looped, &entry)?.map(|result| (entry, result)));
         }
-        gather(repeated.kind, results)
+        collect_results(looped.kind, results)
     }
 
     /// `None` if the filter leaves the entry out.
-    fn step(&mut self, repeated: &Loop, (key, value): &Entry) -> Outcome<Option<Value>> {
+    fn step(&mut self, looped: &Loop, (key, value): &Entry) -> EvalResult<Option<Value>> {
         let outer_variables = self.variables.len();
-        if repeated.has_two_variables {
+        if looped.has_two_variables {
             self.variables.push(key.clone());
         }
         self.variables.push(value.clone());
-        let is_kept = repeated.filter.as_ref().map_or(Ok(true), |filter| self.truth(filter));
-        let result = is_kept.and_then(|is_kept| is_kept.then(|| self.evaluate(&repeated.body)).transpose());
+        let is_kept = looped.filter.as_ref().map_or(Ok(true), |filter| self.boolean(filter));
+        let result = is_kept.and_then(|is_kept| is_kept.then(|| self.evaluate(&looped.body)).transpose());
         self.variables.truncate(outer_variables);
         result
     }
 
     /// An error for one entry does not count if another decides.
-    fn quantify(&mut self, repeated: &Loop, entries: &[Entry]) -> Outcome<bool> {
-        let decisive = repeated.kind == LoopKind::Exists;
-        let mut outcome = Ok(!decisive);
+    fn quantify(&mut self, looped: &Loop, entries: &[Entry]) -> EvalResult<bool> {
+        let decisive = looped.kind == LoopKind::Exists;
+        let mut result = Ok(!decisive);
         for entry in entries {
-            match self.step(repeated, entry) {
-                Ok(Some(Value::Bool(truth))) if truth == decisive => return Ok(decisive),
+            match self.step(looped, entry) {
+                Ok(Some(Value::Bool(boolean))) if boolean == decisive => return Ok(decisive),
                 Ok(_) => {}
-                Err(error @ Stop::Error(_)) => outcome = outcome.and(Err(error)),
-                Err(stop) => return Err(stop),
+                Err(error @ EvalError::Failed(_)) => result = result.and(Err(error)),
+                Err(error) => return Err(error),
             }
         }
-        outcome
+        result
     }
 }
 
-fn select(operand: &Value, field: &str, access: Access) -> Outcome {
+fn select(operand: &Value, field: &str, access: Access) -> EvalResult {
     // Once a path has an optional step, all that follow are optional.
     let (holder, is_optional) = match optional(operand) {
         Some(inner) => (inner, true),
@@ -157,65 +157,65 @@ fn select(operand: &Value, field: &str, access: Access) -> Outcome {
     let found = holder.and_then(|holder| field_of(holder, field));
     match found {
         _ if access == Access::Presence => Ok(Value::Bool(found.is_some())),
-        _ if is_optional => Ok(found.cloned().map_or_else(absent, present)),
+        _ if is_optional => Ok(found.cloned().map_or_else(none, some)),
         Some(value) => Ok(value.clone()),
         None => fail(format!("`{field}` is not set")),
     }
 }
 
-fn index(operand: &Value, key: &Value, is_optional: bool) -> Outcome {
+fn index(operand: &Value, key: &Value, is_optional: bool) -> EvalResult {
     match optional(operand) {
         Some(Some(inner)) => return index(inner, key, true),
-        Some(None) => return Ok(absent()),
+        Some(None) => return Ok(none()),
         None => {}
     }
     let found = match (operand, items_of(operand), key) {
         (Value::Map(entries), ..) => entries.get(&as_key(key.clone())?),
         (_, Some(items), Value::Int(position)) => usize::try_from(*position).ok().and_then(|at| items.get(at)),
         (_, Some(items), Value::UInt(position)) => usize::try_from(*position).ok().and_then(|at| items.get(at)),
-        _ => return unfit("an index", &[operand, key]),
+        _ => return wrong_types("an index", &[operand, key]),
     };
     match (found, key) {
-        _ if is_optional => Ok(found.cloned().map_or_else(absent, present)),
+        _ if is_optional => Ok(found.cloned().map_or_else(none, some)),
         (Some(value), _) => Ok(value.clone()),
         (None, Value::String(key)) => fail(format!("there is no key {key:?}")),
         (None, _) => fail("there is nothing at that index"),
     }
 }
 
-fn entries(range: &Value, repeated: &Loop) -> Outcome<Vec<Entry>> {
+fn entries(range: &Value, looped: &Loop) -> EvalResult<Vec<Entry>> {
     if let Some(items) = items_of(range) {
         return Ok((0..).map(Value::Int).zip(items.iter().cloned()).collect());
     }
     if let Some(inner) = optional(range) {
         return Ok(Vec::from_iter(inner.map(|inner| (Value::Null, inner.clone()))));
     }
-    let Value::Map(map) = range else { return unfit("a loop", &[range]) };
+    let Value::Map(map) = range else { return wrong_types("a loop", &[range]) };
     // Sorted, so that the same object always gets the same message.
     let mut entries: Vec<_> = map.map.iter().collect();
     entries.sort_by_key(|(key, _)| *key);
     let entry = |(key, value): (&_, &Value)| {
         let key = Value::from(key);
-        (key.clone(), if repeated.has_two_variables { value.clone() } else { key })
+        (key.clone(), if looped.has_two_variables { value.clone() } else { key })
     };
     Ok(entries.into_iter().map(entry).collect())
 }
 
-fn gather(kind: LoopKind, mut results: Vec<(Entry, Value)>) -> Outcome {
+fn collect_results(kind: LoopKind, mut results: Vec<(Entry, Value)>) -> EvalResult {
     Ok(match kind {
         LoopKind::ExistsOne => {
-            Value::Bool(results.iter().filter(|(_, truth)| *truth == Value::Bool(true)).count() == 1)
+            Value::Bool(results.iter().filter(|(_, boolean)| *boolean == Value::Bool(true)).count() == 1)
         }
-        LoopKind::OptionalMap => results.pop().map_or_else(absent, |(_, result)| present(result)),
-        LoopKind::OptionalFlatMap => results.pop().map_or_else(absent, |(_, result)| result),
+        LoopKind::OptionalMap => results.pop().map_or_else(none, |(_, result)| some(result)),
+        LoopKind::OptionalFlatMap => results.pop().map_or_else(none, |(_, result)| result),
         LoopKind::ToMap => {
             let entries = results.into_iter().map(|((key, _), result)| Ok((as_key(key)?, result)));
-            values::map(entries.collect::<Outcome<_>>()?)
+            values::map(entries.collect::<EvalResult<_>>()?)
         }
         LoopKind::ToMapEntries => {
             let mut merged = HashMap::new();
             for (_, result) in results {
-                let Value::Map(entries) = result else { return unfit("transformMapEntry", &[&result]) };
+                let Value::Map(entries) = result else { return wrong_types("transformMapEntry", &[&result]) };
                 if entries.map.iter().any(|(key, value)| merged.insert(key.clone(), value.clone()).is_some()) {
                     return fail("transformMapEntry makes a key twice");
                 }

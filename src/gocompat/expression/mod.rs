@@ -4,21 +4,21 @@
 //! here, as the crate's own walk has no limit on its work, copies a value at each field, and differs from Go's on errors
 //! and optional fields.
 
+pub mod ast;
+mod compile;
+mod error;
 mod evaluate;
 mod functions;
-mod lower;
 mod operators;
-mod outcome;
-pub mod tree;
 mod values;
 
 use std::sync::{Arc, LazyLock, OnceLock};
 
 use dashmap::DashMap;
 
-pub use self::outcome::{Budget, Stop};
-pub use self::tree::{CompileError, Program};
-pub use self::values::{Unordered, absent, field_of, items_of, map, present};
+pub use self::ast::{CompileError, Program};
+pub use self::error::{Budget, EvalError};
+pub use self::values::{UnorderedList, field_of, items_of, map, none, some};
 
 type Compiled = OnceLock<Result<Program, CompileError>>;
 
@@ -31,7 +31,8 @@ pub struct Expression {
 
 impl PartialEq for Expression {
     fn eq(&self, other: &Self) -> bool {
-        self.source == other.source || matches!((self.program(), other.program()), (Ok(own), Ok(other)) if own == other)
+        self.source == other.source
+            || matches!((self.program(), other.program()), (Ok(value), Ok(other)) if value == other)
     }
 }
 
@@ -48,13 +49,13 @@ impl Expression {
     }
 
     pub fn program(&self) -> Result<&Program, &CompileError> {
-        self.compiled.get_or_init(|| lower::compile(&self.source)).as_ref()
+        self.compiled.get_or_init(|| compile::compile(&self.source)).as_ref()
     }
 }
 
 impl Program {
-    pub fn evaluate(&self, own: &cel::Value, old: &cel::Value, budget: &mut Budget) -> Result<cel::Value, Stop> {
-        evaluate::run(&self.root, vec![own.clone(), old.clone()], budget)
+    pub fn evaluate(&self, value: &cel::Value, old: &cel::Value, budget: &mut Budget) -> Result<cel::Value, EvalError> {
+        evaluate::run(&self.root, vec![value.clone(), old.clone()], budget)
     }
 }
 

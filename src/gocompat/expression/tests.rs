@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::*;
+use super::{Budget, EvalError, Expression, compile, functions, none};
 
 fn value_of(json: &serde_json::Value) -> cel::Value {
     match json {
@@ -15,15 +15,15 @@ fn value_of(json: &serde_json::Value) -> cel::Value {
     }
 }
 
-fn outcome(source: &str, own: &serde_json::Value) -> Result<cel::Value, Stop> {
+fn evaluate(source: &str, value: &serde_json::Value) -> Result<cel::Value, EvalError> {
     let expression = Expression::new(source);
-    let program = expression.program().map_err(|error| Stop::Undecided(error.to_string()))?;
-    program.evaluate(&value_of(own), &absent(), &mut Budget::default())
+    let program = expression.program().map_err(|error| EvalError::Unsupported(error.to_string()))?;
+    program.evaluate(&value_of(value), &none(), &mut Budget::default())
 }
 
 #[test]
-fn what_the_crates_get_wrong_is_right() {
-    let own = json!({"a_b": 1, "c-d": 2, "text": "héllo", "numbers": [3, 1, 2]});
+fn results_match_go_where_the_crates_differ() {
+    let value = json!({"a_b": 1, "c-d": 2, "text": "héllo", "numbers": [3, 1, 2]});
     for source in [
         "self.a_b == 1 && self.c__dash__d == 2 && self.text.size() == 5",
         "self.?gone.further.orValue(7) == 7 && !!true && --1 == 1",
@@ -34,14 +34,14 @@ fn what_the_crates_get_wrong_is_right() {
         "self.numbers.sort() == [1, 2, 3] && self.numbers.sortBy(n, -n) == [3, 2, 1] && lists.range(2) == [0, 1]",
         "self.numbers.slice(1, 2) == [1] && [[1], [1]].flatten().distinct() == [1] && self.numbers.reverse()[0] == 2",
     ] {
-        assert_eq!(outcome(source, &own), Ok(true.into()), "{source}");
+        assert_eq!(evaluate(source, &value), Ok(true.into()), "{source}");
     }
 }
 
 #[test]
-fn an_error_of_the_rule_is_told_from_a_limit_of_specgate() {
-    let own = json!({"many": Vec::from_iter(0..400)});
-    assert_eq!(outcome("self.gone == 1", &own), Err(Stop::Error("`gone` is not set".into())));
+fn rule_errors_differ_from_unsupported_rules() {
+    let value = json!({"many": Vec::from_iter(0..400)});
+    assert_eq!(evaluate("self.gone == 1", &value), Err(EvalError::Failed("`gone` is not set".into())));
     let doubling = format!("[1]{}.size() > 0 && [1]{0}.distinct() == []", ".map(a, [a, a])".repeat(40));
     for source in [
         "self.many.all(a, self.many.all(b, self.many.all(c, a + b + c >= 0)))",
@@ -51,7 +51,7 @@ fn an_error_of_the_rule_is_told_from_a_limit_of_specgate() {
         "self.many.nope()",
         &doubling,
     ] {
-        assert!(matches!(outcome(source, &own), Err(Stop::Undecided(_))), "{source}");
+        assert!(matches!(evaluate(source, &value), Err(EvalError::Unsupported(_))), "{source}");
     }
 }
 
@@ -61,7 +61,7 @@ fn no_function_panics_whatever_its_arguments() {
         r"0;-1;2;9223372036854775807;-9223372036854775807-1;1u;1e308;0.0/0.0;true;null;'';'é';'%.99999f%';'%s%d%e%x%b%o';b'';b'\xff';[];[1,2];[[1],'a'];['a'];[1.5];{'a':1};optional.none();duration('2562047h');timestamp('9999-12-31T23:59:59Z');timestamp(-62135596800);'-23:59';'1e-2147483648';'99999999Ei';quantity('99999999Ei');quantity('1n');semver('1.0.0');'v.';'1.99999999999999999999';ip('::');cidr('::/0');'1.2.3.4/32';url('/');format.uri();[9223372036854775807,1]".split(';'),
     );
     let operators = ["+", "-", "*", "/", "%", "<", "==", " in "];
-    let values = Vec::from_iter(arguments.iter().map(|source| outcome(source, &json!({})).unwrap()));
+    let values = Vec::from_iter(arguments.iter().map(|source| evaluate(source, &json!({})).unwrap()));
     let mut sources = Vec::from_iter(operators.map(|operator| format!("self[0]{operator}self[1]")));
     for name in functions::names() {
         for count in 0..4 {
@@ -75,8 +75,8 @@ fn no_function_panics_whatever_its_arguments() {
         let Ok(program) = expression.program() else { continue };
         for pair in 0..values.len().pow(2) {
             let chosen = [pair / values.len(), pair % values.len(), random.usize(..values.len()), random.usize(..4)];
-            let own = cel::Value::List(chosen.map(|position| values[position].clone()).to_vec().into());
-            answered += usize::from(program.evaluate(&own, &absent(), &mut Budget::default()).is_ok());
+            let value = cel::Value::List(chosen.map(|position| values[position].clone()).to_vec().into());
+            answered += usize::from(program.evaluate(&value, &none(), &mut Budget::default()).is_ok());
         }
     }
     assert!(answered > 10_000);
@@ -90,6 +90,6 @@ fn no_text_makes_the_parser_panic() {
     );
     let mut random = fastrand::Rng::with_seed(15);
     let mut source = || String::from_iter((0..random.usize(1..9)).map(|_| tokens[random.usize(..tokens.len())]));
-    let compiled = (0..20_000).filter(|_| lower::compile(&source()).is_ok()).count();
+    let compiled = (0..20_000).filter(|_| compile::compile(&source()).is_ok()).count();
     assert!(compiled > 100);
 }

@@ -8,13 +8,13 @@ use cel::objects::{Key, KeyRef, Map, Opaque, OptionalValue};
 
 /// A list of the type `set` or `map`, whose order does not count when it is compared.
 #[derive(Debug, PartialEq, Eq)]
-pub struct Unordered {
+pub struct UnorderedList {
     pub items: Arc<Vec<Value>>,
     /// None in a set.
     pub keys: Vec<String>,
 }
 
-impl Opaque for Unordered {
+impl Opaque for UnorderedList {
     fn runtime_type_name(&self) -> &str {
         "list"
     }
@@ -43,7 +43,7 @@ pub fn field_of<'a>(value: &'a Value, name: &str) -> Option<&'a Value> {
 pub fn items_of(value: &Value) -> Option<&Arc<Vec<Value>>> {
     match value {
         Value::List(items) => Some(items),
-        _ => Some(&opaque::<Unordered>(value)?.items),
+        _ => Some(&opaque::<UnorderedList>(value)?.items),
     }
 }
 
@@ -59,11 +59,11 @@ pub fn optional(value: &Value) -> Option<Option<&Value>> {
     opaque::<OptionalValue>(value).map(OptionalValue::value)
 }
 
-pub fn present(value: Value) -> Value {
+pub fn some(value: Value) -> Value {
     Value::Opaque(Arc::new(OptionalValue::of(value)))
 }
 
-pub fn absent() -> Value {
+pub fn none() -> Value {
     Value::Opaque(Arc::new(OptionalValue::none()))
 }
 

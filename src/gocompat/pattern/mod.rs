@@ -13,7 +13,7 @@ pub use self::translate::{is_portable, to_ecmascript};
 
 const MAX_PROGRAM_BYTES: usize = 64 << 20;
 /// A rule can take its pattern from the object, so there is no end to them.
-const MAX_KEPT: u64 = 1024;
+const MAX_CACHED: u64 = 1024;
 
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum PatternError {
@@ -58,12 +58,12 @@ impl Pattern {
     }
 
     pub fn regex(&self) -> Result<&Regex, &PatternError> {
-        static SHARED: LazyLock<Cache<String, Compiled>> = LazyLock::new(|| Cache::new(MAX_KEPT));
+        static SHARED: LazyLock<Cache<String, Compiled>> = LazyLock::new(|| Cache::new(MAX_CACHED));
         self.compiled.get_or_init(|| SHARED.get_with_by_ref(&self.source, || self.compile())).as_deref()
     }
 
     /// What it matches, in a form that is equal for spellings such as `\d` and `[0-9]`. Cheaper than compiling.
-    pub fn meaning(&self) -> Result<regex_syntax::hir::Hir, PatternError> {
+    pub fn to_hir(&self) -> Result<regex_syntax::hir::Hir, PatternError> {
         regex_syntax::ParserBuilder::new().nest_limit(1000).build().parse(&self.translated()?).map_err(|error| {
             PatternError::Invalid(match error {
                 regex_syntax::Error::Parse(error) => error.kind().to_string(),
@@ -80,7 +80,7 @@ impl Pattern {
     fn compile(&self) -> Compiled {
         match RegexBuilder::new(&self.translated()?).nest_limit(1000).size_limit(MAX_PROGRAM_BYTES).build() {
             Ok(regex) => Ok(regex.into()),
-            Err(_) => Err(self.meaning().err().unwrap_or(PatternError::TooLarge)),
+            Err(_) => Err(self.to_hir().err().unwrap_or(PatternError::TooLarge)),
         }
     }
 }
@@ -90,7 +90,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_pattern_means_what_it_means_to_go() {
+    fn patterns_match_as_in_go() {
         for (pattern, matched, unmatched) in [
             (r"^\d+$", "12", "١٢"),
             (r"^\w+$", "a_1", "é"),
@@ -118,7 +118,7 @@ mod tests {
     }
 
     #[test]
-    fn what_go_refuses_is_invalid() {
+    fn patterns_that_go_refuses_are_invalid() {
         let refused = r"(?!a) (?<=a) (?x)a \1 \e \Z \u0041 a** a*+ *a (|*) a{1001} (a{100}){100} a{2,1} [b-a] [a (a a) [a-\d] [[:nope:]] \p{Nope} \";
         for pattern in refused.split(' ') {
             assert!(matches!(Pattern::new(pattern).regex(), Err(PatternError::Invalid(_))), "{pattern}");

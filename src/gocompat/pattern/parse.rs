@@ -202,8 +202,8 @@ impl<'a> Parser<'a> {
             return self.escaped_char().map(TokenKind::Char);
         }
         let mut is_negated = match self.next() {
-            Some(letter) if letter != 'p' && letter != 'P' => return Ok(TokenKind::PerlClass(letter)),
-            letter => letter == Some('P'),
+            Some(ch) if ch != 'p' && ch != 'P' => return Ok(TokenKind::PerlClass(ch)),
+            ch => ch == Some('P'),
         };
         let name = if self.skip("{") {
             is_negated ^= self.skip("^");

@@ -15,9 +15,9 @@ pub fn to_rust(tokens: &[Token]) -> String {
         TokenKind::UnicodeClass { name, is_negated } => class(&format!(r"\p{{{name}}}"), is_negated),
         // Go's word boundaries and Perl classes are ASCII only.
         TokenKind::Assertion if [r"\b", r"\B"].contains(&token.source) => format!("(?-u:{})", token.source),
-        TokenKind::PerlClass(letter @ ('d' | 'D')) => class("0-9", letter == 'D'),
-        TokenKind::PerlClass(letter @ ('s' | 'S')) => class(r"\t\n\f\r\x20", letter == 'S'),
-        TokenKind::PerlClass(letter) => class("0-9A-Za-z_", letter == 'W'),
+        TokenKind::PerlClass(ch @ ('d' | 'D')) => class("0-9", ch == 'D'),
+        TokenKind::PerlClass(ch @ ('s' | 'S')) => class(r"\t\n\f\r\x20", ch == 'S'),
+        TokenKind::PerlClass(ch) => class("0-9A-Za-z_", ch == 'W'),
         _ => token.source.to_owned(),
     };
     tokens.iter().map(translate).collect()

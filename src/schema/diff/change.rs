@@ -57,18 +57,18 @@ pub struct Changes<'a> {
 }
 
 impl Changes<'_> {
-    pub fn add(&mut self, grade: Grade, path: FieldPath, what: impl Into<String>) {
+    pub fn add_at(&mut self, grade: Grade, path: FieldPath, what: impl Into<String>) {
         let (api_version, kind) = (self.api_version.clone(), self.kind.to_owned());
         self.all.push(Change { grade, api_version, kind, path, what: what.into() });
     }
 
-    pub fn add_to_whole(&mut self, grade: Grade, what: impl Into<String>) {
-        self.add(grade, FieldPath::default(), what);
+    pub fn add(&mut self, grade: Grade, what: impl Into<String>) {
+        self.add_at(grade, FieldPath::default(), what);
     }
 }
 
 /// In words, how a setting that may be absent has changed.
-pub fn wording(setting: &str, old: Option<impl Display>, new: Option<impl Display>) -> String {
+pub fn describe(setting: &str, old: Option<impl Display>, new: Option<impl Display>) -> String {
     match (old, new) {
         (Some(old), Some(new)) => format!("{setting} changed from {old} to {new}"),
         (None, Some(new)) => format!("{setting} {new} was added"),
@@ -78,6 +78,6 @@ pub fn wording(setting: &str, old: Option<impl Display>, new: Option<impl Displa
 }
 
 /// Those of `items` that `others` lacks.
-pub fn lacking<'a, T: PartialEq>(items: &'a [T], others: &[T]) -> Vec<&'a T> {
+pub fn missing_from<'a, T: PartialEq>(items: &'a [T], others: &[T]) -> Vec<&'a T> {
     items.iter().filter(|item| !others.contains(item)).collect()
 }

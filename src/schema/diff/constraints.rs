@@ -2,17 +2,17 @@
 
 use serde_json::Value;
 
-use super::change::{Grade, lacking, wording};
+use super::change::{Grade, describe, missing_from};
 use super::schema::Comparison;
 use crate::gocompat::{Pattern, format};
 use crate::schema::structural::{Bound, Count, FieldCursor, Rule, Schema, Type};
-use crate::schema::validation::{accepts_alone, quoted};
+use crate::schema::validation::{accepts, quoted};
 
 /// A change in words, and whether it may refuse what passed.
 type Found = Vec<(bool, String)>;
 
 impl Comparison<'_, '_> {
-    pub fn compare_constraints(&mut self, old: &Schema, new: &Schema, place: &FieldCursor) {
+    pub fn compare_constraints(&mut self, old: &Schema, new: &Schema, path: &FieldCursor) {
         let mut found = Found::new();
         compare_numbers(old, new, &mut found);
         compare_counts("Length", old.length, new.length, &mut found);
@@ -20,56 +20,56 @@ impl Comparison<'_, '_> {
         compare_counts("Properties", old.property_count, new.property_count, &mut found);
         compare_patterns(old.pattern.as_ref(), new.pattern.as_ref(), &mut found);
         compare_branches(old, new, &mut found);
-        let is_shown_harmless = !found.is_empty() && takes_every_old_value(old, new);
+        let is_harmless = !found.is_empty() && accepts_old_enum(old, new);
         for (is_tighter, what) in found {
-            self.report(Grade::breaking_if(is_tighter && !is_shown_harmless, Grade::Safe), place, what);
+            self.report(Grade::breaking_if(is_tighter && !is_harmless, Grade::Safe), path, what);
         }
-        self.compare_enums(&old.allowed, &new.allowed, place);
-        self.compare_formats(old, new, place);
-        self.compare_rules(old, new, place);
+        self.compare_enums(&old.allowed, &new.allowed, path);
+        self.compare_formats(old, new, path);
+        self.compare_rules(old, new, path);
     }
 
-    fn compare_enums(&mut self, old: &[Value], new: &[Value], place: &FieldCursor) {
+    fn compare_enums(&mut self, old: &[Value], new: &[Value], path: &FieldCursor) {
         let listed = |values: Vec<&Value>| Vec::from_iter(values.into_iter().map(quoted)).join(", ");
-        let [removed, added] = [lacking(old, new), lacking(new, old)].map(listed);
+        let [removed, added] = [missing_from(old, new), missing_from(new, old)].map(listed);
         match (old, new) {
             ([], []) => {}
-            ([], _) => self.report(Grade::Breaking, place, format!("an enum was added: {added}")),
-            (_, []) => self.report(Grade::Warning, place, "the enum was removed"),
+            ([], _) => self.report(Grade::Breaking, path, format!("an enum was added: {added}")),
+            (_, []) => self.report(Grade::Warning, path, "the enum was removed"),
             _ => {
                 if !removed.is_empty() {
-                    self.report(Grade::Breaking, place, format!("the enum lost {removed}"));
+                    self.report(Grade::Breaking, path, format!("the enum lost {removed}"));
                 }
                 if !added.is_empty() {
-                    self.report(Grade::Warning, place, format!("the enum gained {added}"));
+                    self.report(Grade::Warning, path, format!("the enum gained {added}"));
                 }
             }
         }
     }
 
-    fn compare_formats(&mut self, old: &Schema, new: &Schema, place: &FieldCursor) {
+    fn compare_formats(&mut self, old: &Schema, new: &Schema, path: &FieldCursor) {
         if old.format == new.format {
             return;
         }
         let named = |schema: &Schema| Some(schema.format.clone()).filter(|name| !name.is_empty());
-        let what = wording("the format", named(old), named(new));
-        let is_respelled = old.format.replace('-', "") == new.format.replace('-', "");
+        let what = describe("the format", named(old), named(new));
+        let is_same_format = old.format.replace('-', "") == new.format.replace('-', "");
         // Servers after 1.34 check the `k8s-` formats too.
         let is_checked =
             (format::checker(&new.format).is_some() && new.format != "password") || new.format.starts_with("k8s-");
         // The server lets a larger number into an int32, but a client that is made from the schema cannot read it.
-        let is_tighter = (is_checked && !is_respelled) || ["int32", "float"].contains(&new.format.as_str());
-        let grade = Grade::breaking_if(is_tighter && !takes_every_old_value(old, new), Grade::Warning);
+        let is_tighter = (is_checked && !is_same_format) || ["int32", "float"].contains(&new.format.as_str());
+        let grade = Grade::breaking_if(is_tighter && !accepts_old_enum(old, new), Grade::Warning);
         let is_converted =
             |schema: &Schema| ["byte", "date", "date-time", "duration"].contains(&schema.format.as_str());
         if is_converted(old) || is_converted(new) {
-            self.report_retyped(grade, new, place, what);
+            self.report_type_change(grade, new, path, what);
         } else {
-            self.report(grade, place, what);
+            self.report(grade, path, what);
         }
     }
 
-    fn compare_rules(&mut self, old: &Schema, new: &Schema, place: &FieldCursor) {
+    fn compare_rules(&mut self, old: &Schema, new: &Schema, path: &FieldCursor) {
         let is_same = |one: &Rule, other: &Rule| {
             one.condition == other.condition && one.is_old_self_optional() == other.is_old_self_optional()
         };
@@ -79,31 +79,31 @@ impl Comparison<'_, '_> {
             let source = rule.condition.source();
             if old.rules.iter().any(|before| is_same(before, rule)) {
                 if !old.rules.contains(rule) {
-                    self.report(Grade::Safe, place, format!("the message or reason of the rule `{source}` changed"));
+                    self.report(Grade::Safe, path, format!("the message or reason of the rule `{source}` changed"));
                 }
                 continue;
             }
             let is_for_creates = rule.condition.program().is_ok_and(|program| !program.uses_old_self);
-            let grade = Grade::breaking_if(!(is_for_creates && takes_every_old_value(old, new)), Grade::Safe);
+            let grade = Grade::breaking_if(!(is_for_creates && accepts_old_enum(old, new)), Grade::Safe);
             let is_one_for_one = removed.len() == 1 && old.rules.len() == new.rules.len();
             let replaced = removed
                 .iter()
                 .position(|before| is_one_for_one || (before.message == rule.message && !rule.message.is_empty()));
             let before = replaced.map(|position| format!("`{}`", removed.remove(position).condition.source()));
-            self.report(grade, place, wording("the rule", before, Some(format!("`{source}`"))));
+            self.report(grade, path, describe("the rule", before, Some(format!("`{source}`"))));
         }
         for rule in removed {
-            self.report(Grade::Safe, place, format!("the rule `{}` was removed", rule.condition.source()));
+            self.report(Grade::Safe, path, format!("the rule `{}` was removed", rule.condition.source()));
         }
     }
 }
 
 /// With an enum, there are few enough values to try them all. Those that the new enum drops are reported as that.
-fn takes_every_old_value(old: &Schema, new: &Schema) -> bool {
+fn accepts_old_enum(old: &Schema, new: &Schema) -> bool {
     let is_enumerated =
         !old.allowed.is_empty() && matches!(old.types(), [Type::String | Type::Integer | Type::Boolean]);
     let is_dropped = |value: &Value| !new.allowed.is_empty() && !new.allowed.contains(value);
-    is_enumerated && old.allowed.iter().all(|value| is_dropped(value) || accepts_alone(value, new))
+    is_enumerated && old.allowed.iter().all(|value| is_dropped(value) || accepts(value, new))
 }
 
 fn compare_numbers(old: &Schema, new: &Schema, found: &mut Found) {
@@ -119,25 +119,27 @@ fn compare_numbers(old: &Schema, new: &Schema, found: &mut Found) {
         let for_wholes = |bound: Bound| bound.limit.trunc() * inward + f64::from(u8::from(bound.is_exclusive));
         let is_tighter = after.map(for_wholes) > before.map(for_wholes)
             || (!is_whole && after.map(for_reals) > before.map(for_reals));
-        found.push((is_tighter, wording(keyword, before, after)));
+        found.push((is_tighter, describe(keyword, before, after)));
     }
     if old.multiple_of != new.multiple_of {
         let step = old.multiple_of.or(is_whole.then_some(1.0)).filter(|step| step.fract() == 0.0);
         let divides_step =
             |factor: f64| factor >= 1.0 && factor.fract() == 0.0 && step.is_some_and(|step| step % factor == 0.0);
-        found
-            .push((!new.multiple_of.is_none_or(divides_step), wording("multipleOf", old.multiple_of, new.multiple_of)));
+        found.push((
+            !new.multiple_of.is_none_or(divides_step),
+            describe("multipleOf", old.multiple_of, new.multiple_of),
+        ));
     }
 }
 
 fn compare_counts(noun: &str, old: Count, new: Count, found: &mut Found) {
-    if old.least != new.least {
-        let is_tighter = new.least.unwrap_or(0) > old.least.unwrap_or(0);
-        found.push((is_tighter, wording(&format!("min{noun}"), old.least, new.least)));
+    if old.min != new.min {
+        let is_tighter = new.min.unwrap_or(0) > old.min.unwrap_or(0);
+        found.push((is_tighter, describe(&format!("min{noun}"), old.min, new.min)));
     }
-    if old.most != new.most {
-        let is_tighter = new.most.unwrap_or(i64::MAX) < old.most.unwrap_or(i64::MAX);
-        found.push((is_tighter, wording(&format!("max{noun}"), old.most, new.most)));
+    if old.max != new.max {
+        let is_tighter = new.max.unwrap_or(i64::MAX) < old.max.unwrap_or(i64::MAX);
+        found.push((is_tighter, describe(&format!("max{noun}"), old.max, new.max)));
     }
 }
 
@@ -145,36 +147,36 @@ fn compare_patterns(old: Option<&Pattern>, new: Option<&Pattern>, found: &mut Fo
     if old == new {
         return;
     }
-    let meaning = |pattern: Option<&Pattern>| pattern?.meaning().ok();
-    let is_harmless = meaning(new).is_some_and(|now| {
+    let hir = |pattern: Option<&Pattern>| pattern?.to_hir().ok();
+    let is_harmless = hir(new).is_some_and(|now| {
         let matches_anything = now.properties().minimum_len() == Some(0) && now.properties().look_set().is_empty();
-        matches_anything || meaning(old) == Some(now)
+        matches_anything || hir(old) == Some(now)
     });
     found.push((
         new.is_some() && !is_harmless,
-        wording("the pattern", old.map(Pattern::source), new.map(Pattern::source)),
+        describe("the pattern", old.map(Pattern::source), new.map(Pattern::source)),
     ));
 }
 
 fn compare_branches(old: &Schema, new: &Schema, found: &mut Found) {
     let sides =
         [("allOf", &old.all_of, &new.all_of), ("anyOf", &old.any_of, &new.any_of), ("oneOf", &old.one_of, &new.one_of)];
-    for (junctor, before, after) in sides {
+    for (keyword, before, after) in sides {
         let [has_lost, has_gained] =
-            [lacking(before, after), lacking(after, before)].map(|branches| !branches.is_empty());
+            [missing_from(before, after), missing_from(after, before)].map(|branches| !branches.is_empty());
         let count_in =
             |branches: &[Schema], wanted: &Schema| branches.iter().filter(|branch| *branch == wanted).count();
         let has_other_repeats = before.iter().any(|branch| count_in(before, branch) != count_in(after, branch));
-        let (is_tighter, verb) = match (junctor, has_lost, has_gained) {
+        let (is_tighter, verb) = match (keyword, has_lost, has_gained) {
             ("oneOf", false, false) if has_other_repeats => (true, "changed"),
             (_, false, false) => continue,
             _ if after.is_empty() => (false, "was removed"),
             _ if before.is_empty() => (true, "was added"),
             (_, true, true) => (true, "changed"),
-            (_, true, false) => (junctor != "allOf", "lost a branch"),
-            (_, false, true) => (junctor != "anyOf", "gained a branch"),
+            (_, true, false) => (keyword != "allOf", "lost a branch"),
+            (_, false, true) => (keyword != "anyOf", "gained a branch"),
         };
-        found.push((is_tighter, format!("{junctor} {verb}")));
+        found.push((is_tighter, format!("{keyword} {verb}")));
     }
     match (&old.not, &new.not) {
         (before, after) if before == after => {}

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::change::Grade;
 use super::schema::{Ancestor, Comparison, Pair};
 use crate::schema::structural::{Additional, FieldCursor, Schema};
-use crate::schema::validation::{accepts_alone, quoted};
+use crate::schema::validation::{accepts, quoted};
 
 /// What becomes of a field that is not among the properties.
 #[derive(Clone, Copy)]
@@ -22,12 +22,12 @@ impl<'a> Undeclared<'a> {
         match &schema.additional {
             Additional::Values(values) => Self::Checked(values),
             Additional::Allowed(true) => Self::KeptWithoutItsFields,
-            Additional::Unsaid if keeps_unknown => Self::Kept,
-            Additional::Unsaid | Additional::Allowed(false) => Self::Refused,
+            Additional::Unset if keeps_unknown => Self::Kept,
+            Additional::Unset | Additional::Allowed(false) => Self::Refused,
         }
     }
 
-    fn wording(self) -> &'static str {
+    fn describe(self) -> &'static str {
         match self {
             Self::Refused => "pruned",
             Self::Kept => "preserved",
@@ -38,71 +38,71 @@ impl<'a> Undeclared<'a> {
 }
 
 impl<'a> Comparison<'a, '_> {
-    pub fn compare_fields(&mut self, pair: Pair<'a>, place: &FieldCursor) {
+    pub fn compare_fields(&mut self, pair: Pair<'a>, path: &FieldCursor) {
         let Pair { old, new, keeps_unknown, .. } = pair;
         if old.is_embedded != new.is_embedded {
             let is_kept = old.is_embedded && keeps_unknown[1];
             let what =
                 if new.is_embedded { "is now an embedded resource" } else { "is no longer an embedded resource" };
-            self.report_retyped(Grade::breaking_if(!is_kept, Grade::Warning), new, place, what.into());
+            self.report_type_change(Grade::breaking_if(!is_kept, Grade::Warning), new, path, what.into());
         }
         let undeclared = [Undeclared::of(old, keeps_unknown[0]), Undeclared::of(new, keeps_unknown[1])];
         let names = [old, new].into_iter().flat_map(|side| side.properties.keys().chain(&side.required));
         for name in BTreeSet::from_iter(names) {
             self.ancestors.push(Ancestor { schema: new, key: Some(name) });
-            self.compare_field(pair, name, undeclared, &place.field(name));
+            self.compare_field(pair, name, undeclared, &path.field(name));
             self.ancestors.pop();
         }
         self.ancestors.push(Ancestor { schema: new, key: None });
-        self.compare_undeclared(undeclared, place);
+        self.compare_undeclared(undeclared, path);
         self.ancestors.pop();
     }
 
-    fn compare_field(&mut self, holders: Pair<'a>, name: &String, undeclared: [Undeclared; 2], place: &FieldCursor) {
+    fn compare_field(&mut self, holders: Pair<'a>, name: &String, undeclared: [Undeclared; 2], path: &FieldCursor) {
         let [old, new] = [holders.old, holders.new].map(|holder| holder.properties.get(name).map(AsRef::as_ref));
         let [was_required, is_required] = [holders.old, holders.new].map(|holder| holder.required.contains(name));
         let has_default = |field: Option<&Schema>| field.is_some_and(|field| field.default.is_some());
         let must_now_be_given = is_required && !has_default(new) && (!was_required || has_default(old));
         match (old, new) {
             (Some(old), Some(new)) => {
-                self.compare(Pair { is_required: was_required && is_required, ..Pair::new(old, new) }, place)
+                self.compare(Pair { is_required: was_required && is_required, ..Pair::new(old, new) }, path)
             }
-            (None, Some(new)) => return self.add_field(new, must_now_be_given, undeclared[0], place),
-            (Some(old), None) => return self.remove_field(old, must_now_be_given, undeclared[1], place),
+            (None, Some(new)) => return self.add_field(new, must_now_be_given, undeclared[0], path),
+            (Some(old), None) => return self.remove_field(old, must_now_be_given, undeclared[1], path),
             (None, None) => {}
         }
         match (was_required, is_required) {
-            (false, true) if must_now_be_given => self.report(Grade::Breaking, place, "is now required"),
-            (false, true) => self.report(Grade::Safe, place, "is now required, and has a default"),
-            (true, false) => self.report(Grade::Warning, place, "is no longer required"),
+            (false, true) if must_now_be_given => self.report(Grade::Breaking, path, "is now required"),
+            (false, true) => self.report(Grade::Safe, path, "is now required, and has a default"),
+            (true, false) => self.report(Grade::Warning, path, "is no longer required"),
             _ => {}
         }
     }
 
-    fn add_field(&mut self, new: &Schema, must_be_given: bool, before: Undeclared, place: &FieldCursor) {
-        let takes_what_it_took = match before {
+    fn add_field(&mut self, new: &Schema, must_be_given: bool, before: Undeclared, path: &FieldCursor) {
+        let accepts_old_values = match before {
             Undeclared::Refused => true,
             Undeclared::Checked(values) => values == new,
-            Undeclared::Kept | Undeclared::KeptWithoutItsFields => takes_anything(new),
+            Undeclared::Kept | Undeclared::KeptWithoutItsFields => accepts_anything(new),
         };
         match &new.default {
-            _ if must_be_given => self.report(Grade::Breaking, place, "the field was added, and is required"),
-            _ if !takes_what_it_took => {
-                let what = format!("the field was added, and constrains what was {}", before.wording());
-                self.report(Grade::Breaking, place, what)
+            _ if must_be_given => self.report(Grade::Breaking, path, "the field was added, and is required"),
+            _ if !accepts_old_values => {
+                let what = format!("the field was added, and constrains what was {}", before.describe());
+                self.report(Grade::Breaking, path, what)
             }
-            Some(default) if !accepts_alone(default, new) => {
-                self.report(Grade::Breaking, place, "the field was added, with a default that it refuses")
+            Some(default) if !accepts(default, new) => {
+                self.report(Grade::Breaking, path, "the field was added, with a default that it refuses")
             }
             Some(default) => {
                 let what = format!("the field was added, with the default {}", quoted(default));
-                self.report_seen(Grade::Safe, Some(new), place, what)
+                self.report_unless_depended_on(Grade::Safe, Some(new), path, what)
             }
-            None => self.report(Grade::Safe, place, "the field was added"),
+            None => self.report(Grade::Safe, path, "the field was added"),
         }
     }
 
-    fn remove_field(&mut self, old: &Schema, must_be_given: bool, now: Undeclared, place: &FieldCursor) {
+    fn remove_field(&mut self, old: &Schema, must_be_given: bool, now: Undeclared, path: &FieldCursor) {
         let is_kept = match now {
             Undeclared::Refused => false,
             Undeclared::Kept => true,
@@ -110,33 +110,41 @@ impl<'a> Comparison<'a, '_> {
             Undeclared::Checked(values) => values == old,
         };
         if is_kept && !must_be_given {
-            self.report_seen(
+            self.report_unless_depended_on(
                 Grade::Warning,
                 None,
-                place,
+                path,
                 "the field was removed, and is kept as an unknown one".into(),
             );
         } else {
-            self.report(Grade::Breaking, place, "the field was removed");
+            self.report(Grade::Breaking, path, "the field was removed");
         }
     }
 
-    fn compare_undeclared(&mut self, [old, new]: [Undeclared<'a>; 2], place: &FieldCursor) {
-        let what = format!("unknown fields were {}, and are now {}", old.wording(), new.wording());
+    fn compare_undeclared(&mut self, [old, new]: [Undeclared<'a>; 2], path: &FieldCursor) {
+        let what = format!("unknown fields were {}, and are now {}", old.describe(), new.describe());
         match (old, new) {
-            (Undeclared::Checked(old), Undeclared::Checked(new)) => self.compare(Pair::new(old, new), &place.each()),
-            _ if old.wording() == new.wording() => {}
+            (Undeclared::Checked(old), Undeclared::Checked(new)) => self.compare(Pair::new(old, new), &path.each()),
+            _ if old.describe() == new.describe() => {}
             (Undeclared::Refused, _) | (Undeclared::KeptWithoutItsFields, Undeclared::Kept) => {
-                self.report(Grade::Safe, place, what)
+                self.report(Grade::Safe, path, what)
             }
-            (Undeclared::Checked(_), Undeclared::Kept) => self.report_seen(Grade::Warning, None, place, what),
-            _ => self.report(Grade::Breaking, place, what),
+            (Undeclared::Checked(_), Undeclared::Kept) => {
+                self.report_unless_depended_on(Grade::Warning, None, path, what)
+            }
+            _ => self.report(Grade::Breaking, path, what),
         }
     }
 }
 
-fn takes_anything(schema: &Schema) -> bool {
-    *schema == Schema { preserves_unknown: true, is_nullable: true, prose: schema.prose.clone(), ..Schema::default() }
+fn accepts_anything(schema: &Schema) -> bool {
+    *schema
+        == Schema {
+            preserves_unknown: true,
+            is_nullable: true,
+            annotations: schema.annotations.clone(),
+            ..Schema::default()
+        }
 }
 
 fn is_scalar(schema: &Schema) -> bool {

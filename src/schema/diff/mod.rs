@@ -31,11 +31,11 @@ impl Side {
 /// The workspaces that had the API, or for one that is new, have it.
 pub type Affected<'a> = BTreeSet<&'a str>;
 
-type States<'a> = [Option<&'a Arc<Api>>; 2];
+type ApiPair<'a> = [Option<&'a Arc<Api>>; 2];
 
 pub fn compare<'a>(old: &'a Side, new: &'a Side) -> BTreeMap<Change, Affected<'a>> {
-    let (states, affected): (Vec<States>, Vec<Affected>) = distinct_pairs(old, new).into_iter().unzip();
-    let found: Vec<Vec<Change>> = states.into_par_iter().map(compare_states).collect();
+    let (pair, affected): (Vec<ApiPair>, Vec<Affected>) = distinct_pairs(old, new).into_iter().unzip();
+    let found: Vec<Vec<Change>> = pair.into_par_iter().map(compare_states).collect();
     let mut changes = BTreeMap::<Change, Affected>::new();
     for (found, affected) in found.into_iter().zip(affected) {
         for change in found {
@@ -45,19 +45,19 @@ pub fn compare<'a>(old: &'a Side, new: &'a Side) -> BTreeMap<Change, Affected<'a
     changes
 }
 
-fn compare_states([old, new]: States) -> Vec<Change> {
+fn compare_states([old, new]: ApiPair) -> Vec<Change> {
     resource::compare(old.map(AsRef::as_ref), new.map(AsRef::as_ref))
 }
 
 /// Each pair of states once, however many workspaces and exports have it.
-fn distinct_pairs<'a>(old: &'a Side, new: &'a Side) -> Vec<(States<'a>, Affected<'a>)> {
-    let mut by_digests = HashMap::<[Option<Digest>; 2], (States, Affected)>::new();
+fn distinct_pairs<'a>(old: &'a Side, new: &'a Side) -> Vec<(ApiPair<'a>, Affected<'a>)> {
+    let mut by_digests = HashMap::<[Option<Digest>; 2], (ApiPair, Affected)>::new();
     for (old, new, is_workspace) in [(&old.workspaces, &new.workspaces, true), (&old.exports, &new.exports, false)] {
         for name in old.keys().chain(new.keys().filter(|name| !old.contains_key(*name))) {
             let [before, after] = [old, new].map(|side| side.get(name).map_or(&[][..], AsRef::as_ref));
-            for states in pairs(before, after) {
-                let digests = states.map(|api| Some(api?.digest));
-                let (_, affected) = by_digests.entry(digests).or_insert((states, Affected::new()));
+            for pair in pairs(before, after) {
+                let digests = pair.map(|api| Some(api?.digest));
+                let (_, affected) = by_digests.entry(digests).or_insert((pair, Affected::new()));
                 if is_workspace {
                     affected.insert(name.as_str());
                 }
@@ -68,13 +68,13 @@ fn distinct_pairs<'a>(old: &'a Side, new: &'a Side) -> Vec<(States<'a>, Affected
 }
 
 /// Those that differ. A resource is known by its plural or, if that has changed, by its kind.
-fn pairs<'a>(old: &'a [Arc<Api>], new: &'a [Arc<Api>]) -> Vec<States<'a>> {
+fn pairs<'a>(old: &'a [Arc<Api>], new: &'a [Arc<Api>]) -> Vec<ApiPair<'a>> {
     if old == new {
         return Vec::new();
     }
     let key = |api: &'a Arc<Api>| (api.group.as_str(), api.names.plural.as_str());
     let mut unpaired: BTreeMap<_, _> = new.iter().map(|api| (key(api), api)).collect();
-    let mut pairs: Vec<States> = old.iter().map(|api| [Some(api), unpaired.remove(&key(api))]).collect();
+    let mut pairs: Vec<ApiPair> = old.iter().map(|api| [Some(api), unpaired.remove(&key(api))]).collect();
     for added in unpaired.into_values() {
         let has_its_kind = |old: &Arc<Api>| old.group == added.group && old.names.kind == added.names.kind;
         match pairs.iter_mut().find(|[old, new]| new.is_none() && old.is_some_and(has_its_kind)) {

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
-use super::change::{Change, Changes, Grade, lacking, wording};
+use super::change::{Change, Changes, Grade, describe, missing_from};
 use super::schema::{Comparison, Pair};
 use crate::model::api::{Api, Version};
 use crate::model::details::{ScalePaths, VersionDetails};
@@ -19,15 +19,15 @@ pub fn compare(old: Option<&Api>, new: Option<&Api>) -> Vec<Change> {
     let mut all = Vec::new();
     match (old, new) {
         (Some(old), Some(new)) => {
-            compare_names(old, new, &mut of_whole(old, &mut all));
-            compare_storage(old, new, &mut of_whole(old, &mut all));
+            compare_names(old, new, &mut of_resource(old, &mut all));
+            compare_storage(old, new, &mut of_resource(old, &mut all));
             compare_versions(old, new, &mut all);
         }
         (Some(old), None) => {
             let grade = Grade::breaking_if(!old.versions.is_empty(), Grade::Safe);
-            of_whole(old, &mut all).add_to_whole(grade, "the resource was removed");
+            of_resource(old, &mut all).add(grade, "the resource was removed");
         }
-        (None, Some(new)) => of_whole(new, &mut all).add_to_whole(Grade::Safe, "the resource was added"),
+        (None, Some(new)) => of_resource(new, &mut all).add(Grade::Safe, "the resource was added"),
         (None, None) => {}
     }
     all
@@ -38,7 +38,7 @@ fn of_version<'a>(api: &'a Api, version: &str, all: &'a mut Vec<Change>) -> Chan
 }
 
 /// A change to all versions is told once, under the preferred one.
-fn of_whole<'a>(api: &'a Api, all: &'a mut Vec<Change>) -> Changes<'a> {
+fn of_resource<'a>(api: &'a Api, all: &'a mut Vec<Change>) -> Changes<'a> {
     let preferred = api.versions.iter().map(|version| version.name.as_str()).min_by_key(|name| version_rank(name));
     of_version(api, preferred.unwrap_or_default(), all)
 }
@@ -61,7 +61,7 @@ fn compare_names(old_api: &Api, new_api: &Api, changes: &mut Changes) {
         settings.push(("the list kind", &old.list_kind, &new.list_kind));
     }
     for (setting, before, after) in settings.into_iter().filter(|(_, before, after)| before != after) {
-        changes.add_to_whole(Grade::Breaking, wording(setting, Some(before), Some(after)));
+        changes.add(Grade::Breaking, describe(setting, Some(before), Some(after)));
     }
     compare_listed("the short name", &old.short_names, &new.short_names, changes);
     compare_listed("the category", &old.categories, &new.categories, changes);
@@ -69,11 +69,11 @@ fn compare_names(old_api: &Api, new_api: &Api, changes: &mut Changes) {
 
 /// Names that a request can use.
 fn compare_listed(noun: &str, old: &[String], new: &[String], changes: &mut Changes) {
-    for name in lacking(old, new) {
-        changes.add_to_whole(Grade::Breaking, format!("{noun} {name} was removed"));
+    for name in missing_from(old, new) {
+        changes.add(Grade::Breaking, format!("{noun} {name} was removed"));
     }
-    for name in lacking(new, old) {
-        changes.add_to_whole(Grade::Safe, format!("{noun} {name} was added"));
+    for name in missing_from(new, old) {
+        changes.add(Grade::Safe, format!("{noun} {name} was added"));
     }
 }
 
@@ -82,17 +82,17 @@ fn compare_storage(old_api: &Api, new_api: &Api, changes: &mut Changes) {
     let [was_stored, is_stored] =
         [old, new].map(|side| side.versions.iter().find(|version| version.is_stored).map(|version| &version.name));
     if was_stored != is_stored {
-        changes.add_to_whole(Grade::Warning, wording("the storage version", was_stored, is_stored));
+        changes.add(Grade::Warning, describe("the storage version", was_stored, is_stored));
     }
     let [before, after] = [old, new].map(|side| side.conversion["strategy"].as_str().unwrap_or("None"));
     if before != after {
-        changes.add_to_whole(Grade::Warning, wording("the conversion strategy", Some(before), Some(after)));
+        changes.add(Grade::Warning, describe("the conversion strategy", Some(before), Some(after)));
     } else if old.conversion["webhook"] != new.conversion["webhook"] {
-        changes.add_to_whole(Grade::Safe, "the conversion webhook changed");
+        changes.add(Grade::Safe, "the conversion webhook changed");
     }
     match (old_api.preserves_unknown_fields, new_api.preserves_unknown_fields) {
-        (true, false) => changes.add_to_whole(Grade::Breaking, "preserveUnknownFields was turned off"),
-        (false, true) => changes.add_to_whole(Grade::Safe, "preserveUnknownFields was turned on"),
+        (true, false) => changes.add(Grade::Breaking, "preserveUnknownFields was turned off"),
+        (false, true) => changes.add(Grade::Safe, "preserveUnknownFields was turned on"),
         _ => {}
     }
 }
@@ -122,16 +122,14 @@ fn compare_versions(old_api: &Api, new_api: &Api, all: &mut Vec<Change>) {
         let mut changes = of_version(old_api, name, all);
         match (old.served, new.served, old.details, new.details) {
             (Some(before), Some(after), ..) => compare_served([before, after], old.details.zip(new.details), changes),
-            (Some(_), None, _, Some(_)) => changes.add_to_whole(Grade::Breaking, "the version is no longer served"),
-            (Some(_), None, _, None) => changes.add_to_whole(Grade::Breaking, "the version was removed"),
-            (None, Some(_), Some(_), _) => changes.add_to_whole(Grade::Safe, "the version is now served"),
-            (None, _, None, _) => changes.add_to_whole(Grade::Safe, "the version was added"),
+            (Some(_), None, _, Some(_)) => changes.add(Grade::Breaking, "the version is no longer served"),
+            (Some(_), None, _, None) => changes.add(Grade::Breaking, "the version was removed"),
+            (None, Some(_), Some(_), _) => changes.add(Grade::Safe, "the version is now served"),
+            (None, _, None, _) => changes.add(Grade::Safe, "the version was added"),
             (None, None, Some(before), None) => {
                 let grade = Grade::breaking_if(before.is_stored, Grade::Warning);
-                changes.add_to_whole(
-                    grade,
-                    "the version, which was not served, was removed: no object may still be stored in it",
-                );
+                changes
+                    .add(grade, "the version, which was not served, was removed: no object may still be stored in it");
             }
             (None, None, Some(_), Some(_)) => {}
         }
@@ -146,29 +144,27 @@ fn compare_served(
     let [old_schema, new_schema] = [old, new].map(|version| schema_of(version, details.is_some()));
     let scale = details.and_then(|(_, new)| new.scale.as_ref());
     if let Some((before, after)) = details {
-        compare_notices(before, after, &mut changes);
+        compare_display(before, after, &mut changes);
         compare_listed("the selectable field", &old.selectable_fields, &new.selectable_fields, &mut changes);
         if before.scale.is_some() && after.scale.is_some() && before.scale != after.scale {
             let is_harmless = fits_scale(&old_schema, scale, new.has_status);
-            changes.add_to_whole(
-                Grade::breaking_if(!is_harmless, Grade::Warning),
-                "the paths of the scale subresource changed",
-            );
+            changes.add(Grade::breaking_if(!is_harmless, Grade::Warning), "the paths of the scale subresource changed");
         }
     }
     match (old.has_status, new.has_status) {
-        (true, false) => changes.add_to_whole(Grade::Breaking, "the status subresource was removed"),
-        (false, true) if old_schema.field("status").is_some() || old_schema.preserves_unknown => changes
-            .add_to_whole(Grade::Breaking, "the status subresource was added, so a create or an update loses `status`"),
-        (false, true) => changes.add_to_whole(Grade::Safe, "the status subresource was added"),
+        (true, false) => changes.add(Grade::Breaking, "the status subresource was removed"),
+        (false, true) if old_schema.field("status").is_some() || old_schema.preserves_unknown => {
+            changes.add(Grade::Breaking, "the status subresource was added, so a create or an update loses `status`")
+        }
+        (false, true) => changes.add(Grade::Safe, "the status subresource was added"),
         _ => {}
     }
     match (old.has_scale, new.has_scale) {
-        (true, false) => changes.add_to_whole(Grade::Breaking, "the scale subresource was removed"),
+        (true, false) => changes.add(Grade::Breaking, "the scale subresource was removed"),
         (false, true) if fits_scale(&old_schema, scale, new.has_status) => {
-            changes.add_to_whole(Grade::Safe, "the scale subresource was added")
+            changes.add(Grade::Safe, "the scale subresource was added")
         }
-        (false, true) => changes.add_to_whole(
+        (false, true) => changes.add(
             Grade::Breaking,
             "the scale subresource was added, which refuses replicas that are no count, such as -1",
         ),
@@ -179,17 +175,17 @@ fn compare_served(
     comparison.compare(Pair::new(&old_schema, &new_schema), &FieldCursor::Root);
 }
 
-fn compare_notices(old: &VersionDetails, new: &VersionDetails, changes: &mut Changes) {
+fn compare_display(old: &VersionDetails, new: &VersionDetails, changes: &mut Changes) {
     match (old.is_deprecated, new.is_deprecated) {
-        (false, true) => changes.add_to_whole(Grade::Warning, "the version is now deprecated"),
-        (true, false) => changes.add_to_whole(Grade::Safe, "the version is no longer deprecated"),
+        (false, true) => changes.add(Grade::Warning, "the version is now deprecated"),
+        (true, false) => changes.add(Grade::Safe, "the version is no longer deprecated"),
         _ if old.deprecation_warning != new.deprecation_warning => {
-            changes.add_to_whole(Grade::Safe, "the deprecation warning changed")
+            changes.add(Grade::Safe, "the deprecation warning changed")
         }
         _ => {}
     }
     if elements(&old.printer_columns) != elements(&new.printer_columns) {
-        changes.add_to_whole(Grade::Safe, "the printer columns changed");
+        changes.add(Grade::Safe, "the printer columns changed");
     }
 }
 
@@ -220,16 +216,16 @@ fn schema_of(version: &Version, has_details: bool) -> Schema {
         root = publish::recover(publish::kind(root, Dialect::V3, &BUILTINS.common));
     }
     let mut root = root.unwrap_or_else(|| into_object(json!({"type": "object", PRESERVE_UNKNOWN: true})));
-    spell_out_resource(&mut root);
+    declare_resource_fields(&mut root);
     schema::walk(&mut root, &mut |node| {
         if node.at(EMBEDDED) == true {
-            spell_out_resource(node);
+            declare_resource_fields(node);
         }
     });
     Schema::read(&root.into())
 }
 
-fn spell_out_resource(resource: &mut Object) {
+fn declare_resource_fields(resource: &mut Object) {
     let declare = |holder: &mut Value, name: &str, type_name: &str| {
         if holder["properties"][name].is_null() {
             holder["properties"][name] = json!({"type": type_name});

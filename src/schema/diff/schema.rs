@@ -1,9 +1,9 @@
 //! Compares the old and new schema of one version, field by field.
 
-use super::change::{Changes, Grade, lacking, wording};
-use crate::schema::structural::reach::Reach;
+use super::change::{Changes, Grade, describe, missing_from};
+use crate::schema::structural::field_usage::FieldUsage;
 use crate::schema::structural::{FieldCursor, FieldPath, ListType, Rule, Schema, Step, Type};
-use crate::schema::validation::{accepts_alone, quoted};
+use crate::schema::validation::{accepts, quoted};
 
 /// The old and the new schema of one place.
 #[derive(Clone, Copy)]
@@ -31,144 +31,150 @@ pub struct Comparison<'a, 'b> {
 }
 
 impl<'a> Comparison<'a, '_> {
-    pub fn report(&mut self, grade: Grade, place: &FieldCursor, what: impl Into<String>) {
-        self.changes.add(grade, place.path(), what);
+    pub fn report(&mut self, grade: Grade, path: &FieldCursor, what: impl Into<String>) {
+        self.changes.add_at(grade, path.path(), what);
     }
 
     /// For a change that is harmless to the field itself, but changes what the rest of the schema sees of it.
-    pub fn report_seen(&mut self, grade: Grade, field: Option<&Schema>, place: &FieldCursor, what: String) {
-        let path = place.path();
-        let is_scaled = self.scaled.iter().any(|fields| leads_to(&path, fields));
-        match observer(&self.ancestors, field).or(is_scaled.then_some("the scale subresource")) {
-            Some(observer) => {
-                self.report(Grade::Breaking, place, format!("{what}, and {observer} depends on the field"))
+    pub fn report_unless_depended_on(
+        &mut self,
+        grade: Grade,
+        field: Option<&Schema>,
+        path: &FieldCursor,
+        what: String,
+    ) {
+        let is_scaled = self.scaled.iter().any(|fields| leads_to(&path.path(), fields));
+        match dependent(&self.ancestors, field).or(is_scaled.then_some("the scale subresource")) {
+            Some(dependent) => {
+                self.report(Grade::Breaking, path, format!("{what}, and {dependent} depends on the field"))
             }
-            None => self.report(grade, place, what),
+            None => self.report(grade, path, what),
         }
     }
 
     /// For a change to the type that rules see.
-    pub fn report_retyped(&mut self, grade: Grade, new: &Schema, place: &FieldCursor, what: String) {
+    pub fn report_type_change(&mut self, grade: Grade, new: &Schema, path: &FieldCursor, what: String) {
         if new.rules.is_empty() && !is_read_by_rule(&self.ancestors, new) {
-            self.report(grade, place, what);
+            self.report(grade, path, what);
         } else {
-            self.report(Grade::Breaking, place, format!("{what}, and a rule depends on the field"));
+            self.report(Grade::Breaking, path, format!("{what}, and a rule depends on the field"));
         }
     }
 
-    pub fn compare(&mut self, pair: Pair<'a>, place: &FieldCursor) {
+    pub fn compare(&mut self, pair: Pair<'a>, path: &FieldCursor) {
         let Pair { old, new, .. } = pair;
         if old == new && pair.keeps_unknown[0] == pair.keeps_unknown[1] {
             return;
         }
-        if !self.compare_types(old, new, place) {
+        if !self.compare_types(old, new, path) {
             return;
         }
-        self.compare_prose(old, new, place);
-        self.compare_nullable(old, new, place);
-        self.compare_defaults(pair, place);
-        self.compare_constraints(old, new, place);
-        self.compare_merging(old, new, place);
+        self.compare_annotations(old, new, path);
+        self.compare_nullable(old, new, path);
+        self.compare_defaults(pair, path);
+        self.compare_constraints(old, new, path);
+        self.compare_merging(old, new, path);
         if old.types().is_empty() || old.types() == [Type::Object] {
-            self.compare_fields(pair, place);
+            self.compare_fields(pair, path);
         }
-        self.compare_items(pair, place);
+        self.compare_items(pair, path);
     }
 
     /// Whether the two are worth comparing further.
-    fn compare_types(&mut self, old: &Schema, new: &Schema, place: &FieldCursor) -> bool {
+    fn compare_types(&mut self, old: &Schema, new: &Schema, path: &FieldCursor) -> bool {
         if old.types() == new.types() {
             return true;
         }
         let fits = |own: &Type| new.types().contains(own) || (*own == Type::Integer && new.types() == [Type::Number]);
         let is_wider = new.types().is_empty() || (!old.types().is_empty() && old.types().iter().all(fits));
-        let what = wording("type", Some(old.type_name()), Some(new.type_name()));
-        self.report_retyped(Grade::breaking_if(!is_wider, Grade::Warning), new, place, what);
+        let what = describe("type", Some(old.type_name()), Some(new.type_name()));
+        self.report_type_change(Grade::breaking_if(!is_wider, Grade::Warning), new, path, what);
         is_wider
     }
 
-    fn compare_prose(&mut self, old: &Schema, new: &Schema, place: &FieldCursor) {
-        let added = new.prose.keys().filter(|keyword| !old.prose.contains_key(*keyword));
-        for keyword in old.prose.keys().chain(added) {
-            let verb = match (old.prose.get(keyword), new.prose.get(keyword)) {
+    fn compare_annotations(&mut self, old: &Schema, new: &Schema, path: &FieldCursor) {
+        let added = new.annotations.keys().filter(|keyword| !old.annotations.contains_key(*keyword));
+        for keyword in old.annotations.keys().chain(added) {
+            let verb = match (old.annotations.get(keyword), new.annotations.get(keyword)) {
                 (before, after) if before == after => continue,
                 (None, _) => "was added",
                 (_, None) => "was removed",
                 _ => "changed",
             };
-            self.report(Grade::Safe, place, format!("the {keyword} {verb}"));
+            self.report(Grade::Safe, path, format!("the {keyword} {verb}"));
         }
     }
 
-    fn compare_nullable(&mut self, old: &Schema, new: &Schema, place: &FieldCursor) {
+    fn compare_nullable(&mut self, old: &Schema, new: &Schema, path: &FieldCursor) {
         match (old.is_nullable, new.is_nullable) {
-            (true, false) => self.report(Grade::Breaking, place, "is no longer nullable, so a null is lost or refused"),
+            (true, false) => self.report(Grade::Breaking, path, "is no longer nullable, so a null is lost or refused"),
             (false, true) if !new.allowed.is_empty() => {
-                self.report(Grade::Breaking, place, "is now nullable, so a null is kept, and its enum refuses that")
+                self.report(Grade::Breaking, path, "is now nullable, so a null is kept, and its enum refuses that")
             }
-            (false, true) => {
-                self.report_seen(Grade::Warning, Some(new), place, "is now nullable, so a null is kept".into())
-            }
+            (false, true) => self.report_unless_depended_on(
+                Grade::Warning,
+                Some(new),
+                path,
+                "is now nullable, so a null is kept".into(),
+            ),
             _ => {}
         }
     }
 
-    fn compare_defaults(&mut self, Pair { old, new, is_required, .. }: Pair, place: &FieldCursor) {
+    fn compare_defaults(&mut self, Pair { old, new, is_required, .. }: Pair, path: &FieldCursor) {
         if old.default == new.default {
             return;
         }
-        let what = wording("the default", old.default.as_ref().map(quoted), new.default.as_ref().map(quoted));
+        let what = describe("the default", old.default.as_ref().map(quoted), new.default.as_ref().map(quoted));
         let is_item = self.ancestors.last().is_some_and(|parent| parent.schema.items.is_some());
         match &new.default {
-            None if is_required => self.report(Grade::Breaking, place, format!("{what}, and the field is required")),
-            None if is_item => self.report(Grade::Breaking, place, format!("{what}, so a null item is refused")),
+            None if is_required => self.report(Grade::Breaking, path, format!("{what}, and the field is required")),
+            None if is_item => self.report(Grade::Breaking, path, format!("{what}, so a null item is refused")),
             // Stored objects have the old one.
-            _ if old.default.is_some() && is_compared_with_stored(&self.ancestors, new) => self.report(
-                Grade::Breaking,
-                place,
-                format!("{what}, and a rule compares the field with the stored one"),
-            ),
-            Some(default) if !accepts_alone(default, new) => {
-                self.report(Grade::Breaking, place, format!("{what}, and the field refuses it"))
+            _ if old.default.is_some() && is_compared_with_stored(&self.ancestors, new) => {
+                self.report(Grade::Breaking, path, format!("{what}, and a rule compares the field with the stored one"))
             }
-            _ => self.report_seen(Grade::Warning, Some(new), place, what),
+            Some(default) if !accepts(default, new) => {
+                self.report(Grade::Breaking, path, format!("{what}, and the field refuses it"))
+            }
+            _ => self.report_unless_depended_on(Grade::Warning, Some(new), path, what),
         }
     }
 
-    fn compare_merging(&mut self, old: &Schema, new: &Schema, place: &FieldCursor) {
+    fn compare_merging(&mut self, old: &Schema, new: &Schema, path: &FieldCursor) {
         let name = |list: &Schema| match list.list_type {
             ListType::Atomic => "atomic".to_owned(),
             ListType::Set => "set".to_owned(),
             ListType::Map => format!("map by {}", list.list_keys.join(", ")),
         };
-        let has_lost_key = !lacking(&old.list_keys, &new.list_keys).is_empty();
+        let has_lost_key = !missing_from(&old.list_keys, &new.list_keys).is_empty();
         if old.list_type != new.list_type || has_lost_key || old.list_keys.len() != new.list_keys.len() {
             let stays_unique = match (old.list_type, new.list_type) {
                 (_, ListType::Atomic) | (ListType::Map, ListType::Set) => true,
                 (ListType::Map, ListType::Map) => !has_lost_key,
-                _ => old.item_count.most.is_some_and(|most| most <= 1),
+                _ => old.item_count.max.is_some_and(|max| max <= 1),
             };
-            let what = wording("the list type", Some(name(old)), Some(name(new)));
-            self.report_retyped(Grade::breaking_if(!stays_unique, Grade::Warning), new, place, what);
+            let what = describe("the list type", Some(name(old)), Some(name(new)));
+            self.report_type_change(Grade::breaking_if(!stays_unique, Grade::Warning), new, path, what);
         }
         if old.is_atomic_map != new.is_atomic_map {
             let name = |map: &Schema| Some(if map.is_atomic_map { "atomic" } else { "granular" });
-            self.report(Grade::Warning, place, wording("the map type", name(old), name(new)));
+            self.report(Grade::Warning, path, describe("the map type", name(old), name(new)));
         }
     }
 
-    fn compare_items(&mut self, Pair { old, new, keeps_unknown, .. }: Pair<'a>, place: &FieldCursor) {
-        let place = &place.each();
+    fn compare_items(&mut self, Pair { old, new, keeps_unknown, .. }: Pair<'a>, path: &FieldCursor) {
+        let path = &path.each();
         self.ancestors.push(Ancestor { schema: new, key: None });
         match (old.items.as_deref(), new.items.as_deref()) {
             (Some(old), Some(new)) => {
                 let keeps_unknown =
                     [keeps_unknown[0] || old.preserves_unknown, keeps_unknown[1] || new.preserves_unknown];
-                self.compare(Pair { keeps_unknown, ..Pair::new(old, new) }, place);
+                self.compare(Pair { keeps_unknown, ..Pair::new(old, new) }, path);
             }
-            (None, Some(_)) if old.types().is_empty() => self.report(Grade::Breaking, place, "items now have a schema"),
+            (None, Some(_)) if old.types().is_empty() => self.report(Grade::Breaking, path, "items now have a schema"),
             (Some(_), None) if new.types().is_empty() => {
-                self.report_seen(Grade::Warning, None, place, "items no longer have a schema".into())
+                self.report_unless_depended_on(Grade::Warning, None, path, "items no longer have a schema".into())
             }
             _ => {}
         }
@@ -189,7 +195,7 @@ pub struct Ancestor<'a> {
 }
 
 /// In words. `field` is `None` if the schema does not declare it.
-fn observer(ancestors: &[Ancestor], field: Option<&Schema>) -> Option<&'static str> {
+fn dependent(ancestors: &[Ancestor], field: Option<&Schema>) -> Option<&'static str> {
     for (depth, ancestor) in ancestors.iter().enumerate() {
         let schema = ancestor.schema;
         let below = &ancestors[depth..];
@@ -212,9 +218,9 @@ fn observer(ancestors: &[Ancestor], field: Option<&Schema>) -> Option<&'static s
 
 fn constrains(branch: &Schema, path: &[Ancestor]) -> bool {
     let Some((Ancestor { key, .. }, rest)) = path.split_first() else { return true };
-    let is_it = |name: &String| key.is_none_or(|key| key == name);
-    let is_counted = rest.is_empty() && (branch.property_count.is_limited() || branch.required.iter().any(is_it));
-    let properties = branch.properties.iter().filter(|(name, _)| is_it(name)).map(|(_, property)| property);
+    let is_match = |name: &String| key.is_none_or(|key| key == name);
+    let is_counted = rest.is_empty() && (branch.property_count.is_limited() || branch.required.iter().any(is_match));
+    let properties = branch.properties.iter().filter(|(name, _)| is_match(name)).map(|(_, property)| property);
     is_counted
         || !branch.allowed.is_empty()
         || properties.chain(&branch.items).any(|child| constrains(child, rest))
@@ -234,7 +240,7 @@ fn is_compared_with_stored(ancestors: &[Ancestor], field: &Schema) -> bool {
 fn is_read_by(ancestors: &[Ancestor], field: &Schema, counts: impl Fn(&Rule) -> bool) -> bool {
     let above: Vec<&Schema> = ancestors.iter().map(|ancestor| ancestor.schema).collect();
     let reads = |rule: &Rule, depth: usize| match rule.condition.program() {
-        Ok(program) => Reach::of(program, above[depth], depth == 0).covers(field, &above),
+        Ok(program) => FieldUsage::of(program, above[depth], depth == 0).covers(field, &above),
         Err(_) => true,
     };
     above.iter().enumerate().any(|(depth, schema)| schema.rules.iter().any(|rule| counts(rule) && reads(rule, depth)))

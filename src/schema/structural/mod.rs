@@ -1,7 +1,7 @@
 //! The typed schema that `validate`, `check` and `diff` share.
 
 pub mod built_in;
-pub mod reach;
+pub mod field_usage;
 mod read;
 
 use std::collections::BTreeMap;
@@ -68,15 +68,15 @@ impl fmt::Display for Bound {
 /// How many characters, items or fields there may be.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Count {
-    pub least: Option<i64>,
-    pub most: Option<i64>,
+    pub min: Option<i64>,
+    pub max: Option<i64>,
 }
 
 /// What `additionalProperties` says.
 #[derive(Debug, Default, PartialEq)]
 pub enum Additional {
     #[default]
-    Unsaid,
+    Unset,
     /// `true` lets any key in, but declares no field below it.
     Allowed(bool),
     Values(Arc<Schema>),
@@ -150,7 +150,7 @@ pub struct Schema {
     /// Here, or anywhere below.
     pub has_rules: bool,
     /// What is only there to be read, such as `description`, by keyword.
-    pub prose: BTreeMap<&'static str, Value>,
+    pub annotations: BTreeMap<&'static str, Value>,
 }
 
 impl Schema {

@@ -11,7 +11,7 @@ use crate::openapi::json::{elements, members, text};
 use crate::openapi::schema::{EMBEDDED, INT_OR_STRING, LIST_MAP_KEYS, LIST_TYPE, MAP_TYPE, PRESERVE_UNKNOWN};
 use crate::openapi::structural::int_or_string_branches;
 
-const PROSE: [&str; 4] = ["description", "title", "example", "externalDocs"];
+const ANNOTATIONS: [&str; 4] = ["description", "title", "example", "externalDocs"];
 
 impl Schema {
     pub fn read(json: &Value) -> Self {
@@ -43,7 +43,7 @@ impl Schema {
             }
         }
         if schema.is_int_or_string {
-            schema.forget_spelled_out_types(json);
+            schema.drop_redundant_types(json);
         }
         schema.default_len = schema.default.as_ref().map_or(0, |default| schema.len_with_defaults(default));
         schema.has_rules = !schema.rules.is_empty() || schema.children().any(|child| child.has_rules);
@@ -56,12 +56,12 @@ impl Schema {
         let count = |limit: &mut Option<i64>| *limit = value.as_i64();
         let Self { length, item_count, property_count, .. } = self;
         match keyword {
-            "minLength" => count(&mut length.least),
-            "maxLength" => count(&mut length.most),
-            "minItems" => count(&mut item_count.least),
-            "maxItems" => count(&mut item_count.most),
-            "minProperties" => count(&mut property_count.least),
-            "maxProperties" => count(&mut property_count.most),
+            "minLength" => count(&mut length.min),
+            "maxLength" => count(&mut length.max),
+            "minItems" => count(&mut item_count.min),
+            "maxItems" => count(&mut item_count.max),
+            "minProperties" => count(&mut property_count.min),
+            "maxProperties" => count(&mut property_count.max),
             "type" => self.declared_type = Type::ALL.into_iter().find(|known| value == known.name()),
             "format" => self.format = text(value).to_owned(),
             "nullable" => self.is_nullable = value == true,
@@ -82,12 +82,14 @@ impl Schema {
             LIST_MAP_KEYS => self.list_keys = names(),
             MAP_TYPE => self.is_atomic_map = value == "atomic",
             "x-kubernetes-validations" => self.rules = elements(value).iter().map(rule).collect(),
-            _ => self.prose.extend(PROSE.into_iter().find(|known| *known == keyword).map(|key| (key, value.clone()))),
+            _ => self
+                .annotations
+                .extend(ANNOTATIONS.into_iter().find(|known| *known == keyword).map(|key| (key, value.clone()))),
         }
     }
 
     /// They say no more than the extension does.
-    fn forget_spelled_out_types(&mut self, json: &Value) {
+    fn drop_redundant_types(&mut self, json: &Value) {
         if json["anyOf"] == int_or_string_branches() {
             self.any_of.clear();
         }

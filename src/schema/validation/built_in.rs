@@ -7,8 +7,8 @@ use crate::gocompat::go;
 use crate::openapi::json::Object;
 use crate::schema::structural::{Additional, FieldCursor, GoType, Schema, Type};
 
-pub fn check(value: &Value, schema: &Schema, place: &FieldCursor, findings: &mut Findings) {
-    Walk { is_dropped: false }.check(value, schema, place, findings);
+pub fn check(value: &Value, schema: &Schema, path: &FieldCursor, findings: &mut Findings) {
+    Walk { is_dropped: false }.check(value, schema, path, findings);
 }
 
 #[derive(Clone, Copy)]
@@ -18,57 +18,57 @@ struct Walk {
 }
 
 impl Walk {
-    fn check(self, value: &Value, schema: &Schema, place: &FieldCursor, findings: &mut Findings) {
+    fn check(self, value: &Value, schema: &Schema, path: &FieldCursor, findings: &mut Findings) {
         match (value, schema.go_type, schema.declared_type) {
             // To Go, a null is the zero value of any type.
             (Value::Null, ..) => {}
-            (_, Some(go_type), _) => check_self_decoding(value, go_type, place, findings),
+            (_, Some(go_type), _) => check_self_decoding(value, go_type, path, findings),
             (_, _, None) => {}
-            (Value::Object(fields), _, Some(Type::Object)) => self.check_fields(fields, schema, place, findings),
+            (Value::Object(fields), _, Some(Type::Object)) => self.check_fields(fields, schema, path, findings),
             (Value::Array(items), _, Some(Type::Array)) => {
-                let Some(of_items) = &schema.items else { return };
+                let Some(item_schema) = &schema.items else { return };
                 for (index, item) in items.iter().enumerate() {
-                    self.check(item, of_items, &place.index(index), findings);
+                    self.check(item, item_schema, &path.index(index), findings);
                 }
             }
             (Value::String(text), _, Some(Type::String)) if schema.format == "byte" => {
-                findings.require(go::base64(text).is_some(), place, "is not base64")
+                findings.require(go::base64(text).is_some(), path, "is not base64")
             }
             (Value::Array(bytes), _, Some(Type::String)) if schema.format == "byte" && bytes.iter().all(is_byte) => {}
             (Value::String(text), _, Some(Type::String)) => {
                 let is_free = schema.allowed.is_empty() || text.is_empty() || self.is_dropped;
                 if !is_free && !schema.allowed.contains(value) {
-                    findings.not_among(place, &schema.allowed, value);
+                    findings.not_one_of(path, &schema.allowed, value);
                 }
             }
             (Value::Number(number), _, Some(Type::Integer)) if number.is_i64() => {
-                findings.require(schema.format != "int32" || is_int32(value), place, "does not fit in 32 bits")
+                findings.require(schema.format != "int32" || is_int32(value), path, "does not fit in 32 bits")
             }
             (Value::Number(_), _, Some(Type::Number)) | (Value::Bool(_), _, Some(Type::Boolean)) => {}
-            _ => findings.wrong_type(place, schema.type_name(), value),
+            _ => findings.wrong_type(path, schema.type_name(), value),
         }
     }
 
-    fn check_fields(self, fields: &Object, schema: &Schema, place: &FieldCursor, findings: &mut Findings) {
+    fn check_fields(self, fields: &Object, schema: &Schema, path: &FieldCursor, findings: &mut Findings) {
         for name in &schema.required {
             let is_unset = fields.get(name).is_none_or(Value::is_null);
             if is_unset && !self.is_dropped {
-                findings.missing(&place.field(name));
+                findings.missing(&path.field(name));
             }
         }
         for (name, value) in fields {
             let is_dropped = self.is_dropped || name == "status";
             match schema.field(name) {
-                Some(declared) => Self { is_dropped }.check(value, declared, &place.field(name), findings),
+                Some(declared) => Self { is_dropped }.check(value, declared, &path.field(name), findings),
                 None if is_free_form(schema) || schema.preserves_unknown => {}
-                None => findings.unknown(place, name, schema.properties.keys()),
+                None => findings.unknown(path, name, schema.properties.keys()),
             }
         }
     }
 }
 
 fn is_free_form(schema: &Schema) -> bool {
-    schema.properties.is_empty() && schema.additional == Additional::Unsaid
+    schema.properties.is_empty() && schema.additional == Additional::Unset
 }
 
 fn is_byte(value: &Value) -> bool {
@@ -79,11 +79,11 @@ fn is_int32(value: &Value) -> bool {
     value.as_i64().is_some_and(|number| i32::try_from(number).is_ok())
 }
 
-fn check_self_decoding(value: &Value, go_type: GoType, place: &FieldCursor, findings: &mut Findings) {
+fn check_self_decoding(value: &Value, go_type: GoType, path: &FieldCursor, findings: &mut Findings) {
     let text = value.as_str();
     let has_microseconds =
         |text: &str| text.split(['.', ',']).nth(1).and_then(|rest| rest.find(['Z', '+', '-'])) == Some(6);
-    let (is_fit, expected) = match go_type {
+    let (is_valid, expected) = match go_type {
         GoType::Raw => return,
         GoType::Quantity => (value.is_number() || text.is_some_and(go::is_quantity), "a quantity, such as 250m or 1Gi"),
         GoType::IntOrString => (value.is_string() || is_int32(value), "a string or an integer of 32 bits"),
@@ -93,7 +93,7 @@ fn check_self_decoding(value: &Value, go_type: GoType, place: &FieldCursor, find
             "a time with microseconds, such as 2024-12-31T23:59:00.000000Z",
         ),
     };
-    if !is_fit {
-        findings.malformed(place, format!("{} is not {expected}", quoted(value)));
+    if !is_valid {
+        findings.malformed(path, format!("{} is not {expected}", quoted(value)));
     }
 }

@@ -64,27 +64,27 @@ impl CustomKind {
 }
 
 /// All that is asked of a complete value, but for the rules.
-fn check_value(value: &Value, schema: &Schema, place: &FieldCursor, findings: &mut Findings) {
-    check_as_default(value, schema, place, findings);
-    visit(value, schema, place, &mut |value, schema, place| {
+fn check_value(value: &Value, schema: &Schema, path: &FieldCursor, findings: &mut Findings) {
+    check_as_default(value, schema, path, findings);
+    visit(value, schema, path, &mut |value, schema, path| {
         if let Value::Array(items) = value {
-            values::check_unique(items, schema, place, findings);
+            values::check_unique(items, schema, path, findings);
         }
     });
 }
 
 /// The same without list types, which the server forgets in a default.
-pub fn check_as_default(value: &Value, schema: &Schema, place: &FieldCursor, findings: &mut Findings) {
-    values::check(value, schema, place, findings);
-    visit(value, schema, place, &mut |value, schema, place| {
+pub fn check_as_default(value: &Value, schema: &Schema, path: &FieldCursor, findings: &mut Findings) {
+    values::check(value, schema, path, findings);
+    visit(value, schema, path, &mut |value, schema, path| {
         if let Some(resource) = value.as_object().filter(|_| schema.is_embedded) {
-            metadata::check_embedded(resource, place, findings);
+            metadata::check_embedded(resource, path, findings);
         }
     });
 }
 
 /// Whether a field passes with this value, whatever the rest of its object.
-pub fn accepts_alone(value: &Value, schema: &Schema) -> bool {
+pub fn accepts(value: &Value, schema: &Schema) -> bool {
     let mut value = value.clone();
     let mut findings = Findings::default();
     prune(&mut value, schema, false, &FieldCursor::Root, &mut findings);
@@ -93,45 +93,45 @@ pub fn accepts_alone(value: &Value, schema: &Schema) -> bool {
     }
     check_value(&value, schema, &FieldCursor::Root, &mut findings);
     rules::check(&value, schema, &FieldCursor::Root, &mut findings);
-    findings.faults.is_empty() && findings.notes.is_empty()
+    findings.errors.is_empty() && findings.notes.is_empty()
 }
 
 /// Visits each object and list that has a schema.
-fn visit(value: &Value, schema: &Schema, place: &FieldCursor, visitor: &mut impl FnMut(&Value, &Schema, &FieldCursor)) {
-    visitor(value, schema, place);
+fn visit(value: &Value, schema: &Schema, path: &FieldCursor, visitor: &mut impl FnMut(&Value, &Schema, &FieldCursor)) {
+    visitor(value, schema, path);
     let is_compound = |value: &Value| value.is_object() || value.is_array();
     for (name, value) in members(value).filter(|(_, value)| is_compound(value)) {
         if let Some(declared) = schema.field(name) {
-            visit(value, declared, &place.field(name), visitor);
+            visit(value, declared, &path.field(name), visitor);
         }
     }
-    let Some(of_items) = &schema.items else { return };
+    let Some(item_schema) = &schema.items else { return };
     for (index, item) in elements(value).iter().enumerate().filter(|(_, item)| is_compound(item)) {
-        visit(item, of_items, &place.index(index), visitor);
+        visit(item, item_schema, &path.index(index), visitor);
     }
 }
 
 fn check_scale(object: &Value, scale: &ScalePaths, findings: &mut Findings) {
     for (fields, is_replicas) in scale.fields() {
         let mut found = Some(object);
-        let mut is_reachable = true;
+        let mut has_parents = true;
         for field in &fields {
-            is_reachable &= found.is_none_or(|holder| holder.is_object() || holder.is_null());
+            has_parents &= found.is_none_or(|holder| holder.is_object() || holder.is_null());
             found = found.and_then(|holder| holder.get(field));
         }
         let is_count = |value: &Value| value.as_i64().is_some_and(|count| (0..=i64::from(i32::MAX)).contains(&count));
-        let is_fit = found.is_none_or(|value| if is_replicas { is_count(value) } else { value.is_string() });
+        let is_valid = found.is_none_or(|value| if is_replicas { is_count(value) } else { value.is_string() });
         let path = FieldCursor::Root.path_to(&fields);
-        if (!is_reachable || !is_fit) && findings.faults.iter().all(|fault| fault.path != path) {
+        if (!has_parents || !is_valid) && findings.errors.iter().all(|error| error.path != path) {
             let expected = if is_replicas { "an integer from 0 to 2147483647" } else { "a string" };
-            findings.fault_at(path, format!("must be {expected}, for the scale subresource"));
+            findings.error_at(path, format!("must be {expected}, for the scale subresource"));
         }
     }
 }
 
 /// Reports and removes the fields that the schema does not declare.
-pub fn prune(value: &mut Value, schema: &Schema, is_resource: bool, place: &FieldCursor, findings: &mut Findings) {
-    Pruning { is_resource, keeps_unknown: false }.prune(value, schema, place, findings);
+pub fn prune(value: &mut Value, schema: &Schema, is_resource: bool, path: &FieldCursor, findings: &mut Findings) {
+    Pruning { is_resource, keeps_unknown: false }.prune(value, schema, path, findings);
 }
 
 #[derive(Clone, Copy, Default)]
@@ -142,23 +142,23 @@ struct Pruning {
 }
 
 impl Pruning {
-    fn prune(self, value: &mut Value, schema: &Schema, place: &FieldCursor, findings: &mut Findings) {
+    fn prune(self, value: &mut Value, schema: &Schema, path: &FieldCursor, findings: &mut Findings) {
         let keeps_unknown = self.keeps_unknown || schema.preserves_unknown;
         let is_resource = self.is_resource || schema.is_embedded;
         match value {
-            Value::Object(fields) => Self { is_resource, keeps_unknown }.prune_fields(fields, schema, place, findings),
+            Value::Object(fields) => Self { is_resource, keeps_unknown }.prune_fields(fields, schema, path, findings),
             Value::Array(items) => {
                 let undeclared = Schema::default();
-                let of_items = schema.items.as_deref().unwrap_or(&undeclared);
+                let item_schema = schema.items.as_deref().unwrap_or(&undeclared);
                 for (index, item) in items.iter_mut().enumerate() {
-                    Self { is_resource: false, keeps_unknown }.prune(item, of_items, &place.index(index), findings);
+                    Self { is_resource: false, keeps_unknown }.prune(item, item_schema, &path.index(index), findings);
                 }
             }
             _ => {}
         }
     }
 
-    fn prune_fields(self, fields: &mut Object, schema: &Schema, place: &FieldCursor, findings: &mut Findings) {
+    fn prune_fields(self, fields: &mut Object, schema: &Schema, path: &FieldCursor, findings: &mut Findings) {
         // A map where something else belongs gets one fault, for its type, and not one for each key.
         if !schema.types().is_empty() && schema.types() != [Type::Object] {
             return;
@@ -166,13 +166,13 @@ impl Pruning {
         fields.retain(|name, value| {
             match schema.field(name) {
                 _ if self.is_resource && RESOURCE_FIELDS.contains(&name.as_str()) => {}
-                Some(declared) => Self::default().prune(value, declared, &place.field(name), findings),
-                None if schema.additional != Additional::Unsaid => {
-                    Self::default().prune(value, &Schema::default(), &place.field(name), findings)
+                Some(declared) => Self::default().prune(value, declared, &path.field(name), findings),
+                None if schema.additional != Additional::Unset => {
+                    Self::default().prune(value, &Schema::default(), &path.field(name), findings)
                 }
                 None if self.keeps_unknown => {}
                 None => {
-                    findings.unknown(place, name, schema.properties.keys());
+                    findings.unknown(path, name, schema.properties.keys());
                     return false;
                 }
             }
@@ -185,23 +185,23 @@ impl Pruning {
 pub fn apply_defaults(value: &mut Value, schema: &Schema, findings: &mut Findings) -> bool {
     let fits = check_size(schema.len_with_defaults(value), &FieldCursor::Root, findings);
     if fits {
-        complete(value, schema);
+        fill_defaults(value, schema);
     }
     fits
 }
 
 /// Returns whether a value of `len` bytes, with its defaults, is within the limit on an object's size.
-pub fn check_size(len: usize, place: &FieldCursor, findings: &mut Findings) -> bool {
+pub fn check_size(len: usize, path: &FieldCursor, findings: &mut Findings) -> bool {
     let fits = len <= MAX_DEFINITION_BYTES;
     if !fits {
         let limit = MAX_DEFINITION_BYTES >> 20;
-        findings.fault(place, format!("is larger than the limit of {limit} MiB once defaults are applied"));
+        findings.error(path, format!("is larger than the limit of {limit} MiB once defaults are applied"));
     }
     fits
 }
 
 /// A null that the schema does not allow is replaced by the default. A field with no default is then removed.
-fn complete(value: &mut Value, schema: &Schema) {
+fn fill_defaults(value: &mut Value, schema: &Schema) {
     if let Some(default) = schema.default.as_ref().filter(|_| value.is_null() && !schema.is_nullable) {
         *value = default.clone();
     }
@@ -214,11 +214,11 @@ fn complete(value: &mut Value, schema: &Schema) {
             }
             fields.retain(|name, value| {
                 let Some(declared) = schema.field(name) else { return true };
-                complete(value, declared);
+                fill_defaults(value, declared);
                 declared.is_nullable || !value.is_null()
             });
         }
-        (Value::Array(items), Some(of_items)) => items.iter_mut().for_each(|item| complete(item, of_items)),
+        (Value::Array(items), Some(item_schema)) => items.iter_mut().for_each(|item| fill_defaults(item, item_schema)),
         _ => {}
     }
 }

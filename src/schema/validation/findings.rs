@@ -37,7 +37,7 @@ impl fmt::Display for Finding {
 #[derive(Debug, Default)]
 pub struct Findings {
     /// The server refuses the object for each of these.
-    pub faults: Vec<Finding>,
+    pub errors: Vec<Finding>,
     /// These decide nothing, but must not go unsaid.
     pub notes: Vec<Finding>,
     /// Rules may count on types, required fields and sizes, so after a fault in those the server runs none.
@@ -45,49 +45,49 @@ pub struct Findings {
 }
 
 impl Findings {
-    pub fn fault(&mut self, place: &FieldCursor, cause: impl Into<String>) {
-        self.fault_at(place.path(), cause);
+    pub fn error(&mut self, cursor: &FieldCursor, cause: impl Into<String>) {
+        self.error_at(cursor.path(), cause);
     }
 
-    pub fn fault_at(&mut self, path: FieldPath, cause: impl Into<String>) {
-        self.faults.push(Finding { path, cause: cause.into() });
+    pub fn error_at(&mut self, path: FieldPath, cause: impl Into<String>) {
+        self.errors.push(Finding { path, cause: cause.into() });
     }
 
-    pub fn require(&mut self, holds: bool, place: &FieldCursor, cause: &str) {
+    pub fn require(&mut self, holds: bool, cursor: &FieldCursor, cause: &str) {
         if !holds {
-            self.fault(place, cause);
+            self.error(cursor, cause);
         }
     }
 
-    pub fn malformed(&mut self, place: &FieldCursor, cause: impl Into<String>) {
+    pub fn malformed(&mut self, cursor: &FieldCursor, cause: impl Into<String>) {
         self.is_malformed = true;
-        self.fault(place, cause);
+        self.error(cursor, cause);
     }
 
-    pub fn missing(&mut self, place: &FieldCursor) {
-        self.malformed(place, "is required");
+    pub fn missing(&mut self, cursor: &FieldCursor) {
+        self.malformed(cursor, "is required");
     }
 
-    pub fn wrong_type(&mut self, place: &FieldCursor, expected: &str, value: &Value) {
+    pub fn wrong_type(&mut self, cursor: &FieldCursor, expected: &str, value: &Value) {
         self.malformed(
-            place,
+            cursor,
             format!("must be of type {expected}, not {}", Type::of(value).map_or("null", Type::name)),
         );
     }
 
-    pub fn not_among(&mut self, place: &FieldCursor, allowed: &[Value], value: &Value) {
+    pub fn not_one_of(&mut self, cursor: &FieldCursor, allowed: &[Value], value: &Value) {
         const MAX_LISTED: usize = 20;
         let mut listed: Vec<String> = allowed.iter().take(MAX_LISTED).map(quoted).collect();
         if allowed.len() > MAX_LISTED {
             listed.push("...".into());
         }
-        self.malformed(place, format!("{} is not one of {}", quoted(value), listed.join(", ")));
+        self.malformed(cursor, format!("{} is not one of {}", quoted(value), listed.join(", ")));
     }
 
-    pub fn unknown<'a>(&mut self, place: &FieldCursor, name: &str, known: impl Iterator<Item = &'a String>) {
-        const LONGEST_GUESSED: usize = 64;
+    pub fn unknown<'a>(&mut self, cursor: &FieldCursor, name: &str, known: impl Iterator<Item = &'a String>) {
+        const MAX_SUGGESTED_LEN: usize = 64;
         let distance = |known: &String| strsim::osa_distance(&known.to_lowercase(), &name.to_lowercase());
-        let candidates = known.filter(|known| name.len().max(known.len()) <= LONGEST_GUESSED);
+        let candidates = known.filter(|known| name.len().max(known.len()) <= MAX_SUGGESTED_LEN);
         let nearest = candidates.map(|known| (distance(known), known)).min();
         let cause = match nearest {
             Some((distance, known)) if distance <= (name.len() / 3).min(2) => {
@@ -95,23 +95,23 @@ impl Findings {
             }
             _ => UNKNOWN_FIELD.to_owned(),
         };
-        self.fault(&place.field(name), cause);
+        self.error(&cursor.field(name), cause);
     }
 
-    pub fn note(&mut self, place: &FieldCursor, cause: impl Into<String>) {
-        self.notes.push(Finding { path: place.path(), cause: cause.into() });
+    pub fn note(&mut self, cursor: &FieldCursor, cause: impl Into<String>) {
+        self.notes.push(Finding { path: cursor.path(), cause: cause.into() });
     }
 
-    pub fn not_checked(&mut self, place: &FieldCursor, what: impl fmt::Display) {
-        self.note(place, format!("{NOT_CHECKED}: {what}"));
+    pub fn not_checked(&mut self, cursor: &FieldCursor, what: impl fmt::Display) {
+        self.note(cursor, format!("{NOT_CHECKED}: {what}"));
     }
 }
 
 /// A value as JSON, cut to a length that suits a message.
 pub fn quoted(value: &Value) -> String {
-    const LONGEST: usize = 80;
+    const MAX_CHARS: usize = 80;
     let json = value.to_string();
-    match json.char_indices().nth(LONGEST) {
+    match json.char_indices().nth(MAX_CHARS) {
         Some((end, _)) => format!("{}...", &json[..end]),
         None => json,
     }

@@ -16,7 +16,7 @@ use dashmap::DashMap;
 use serde_json::Value;
 
 use self::custom::CustomKind;
-pub use self::custom::accepts_alone;
+pub use self::custom::accepts;
 pub use self::findings::{Finding, Findings, quoted};
 pub use self::parse::{bytes_outside_strings, parse};
 use crate::model::api::Api;
@@ -33,7 +33,7 @@ use crate::schema::structural::{FieldCursor, Schema};
 pub type LazyBuiltins = Box<dyn Fn() -> Arc<Builtins> + Send + Sync>;
 
 pub enum Verdict {
-    Judged(Findings),
+    Validated(Findings),
     /// With the versions that the kind does have.
     NoSchema(Vec<String>),
 }
@@ -62,7 +62,7 @@ impl Validator {
         Self { custom, builtins, kinds: DashMap::new() }
     }
 
-    pub fn judge(&self, object: &mut Value) -> Verdict {
+    pub fn validate(&self, object: &mut Value) -> Verdict {
         let mut findings = Findings::default();
         for field in ["apiVersion", "kind"] {
             match &object[field] {
@@ -72,7 +72,7 @@ impl Validator {
             }
         }
         if findings.is_malformed {
-            return Verdict::Judged(findings);
+            return Verdict::Validated(findings);
         }
         let [api_version, name] = ["apiVersion", "kind"].map(|field| text(&object[field]).to_owned());
         let (group, version) = api_version.rsplit_once('/').unwrap_or(("", &api_version));
@@ -88,7 +88,7 @@ impl Validator {
                 }
             }
         }
-        Verdict::Judged(findings)
+        Verdict::Validated(findings)
     }
 
     fn find(&self, group: &str, version: &str, name: &str) -> Kind {
@@ -101,8 +101,8 @@ impl Validator {
         let mut others: Vec<String> = served().map(|(api, served)| api_version(&api.group, &served.name)).collect();
         for listed in &builtins.groups {
             for served in &listed.versions {
-                let is_it = |resource: &&ApiResource| resource.kind == name && resource.subresource().is_none();
-                let Some(resource) = served.resources.iter().find(is_it) else { continue };
+                let is_match = |resource: &&ApiResource| resource.kind == name && resource.subresource().is_none();
+                let Some(resource) = served.resources.iter().find(is_match) else { continue };
                 if listed.name == group && served.version == version {
                     let schema = built_in_schema(&builtins, group, version, name);
                     let is_namespaced = resource.namespaced;

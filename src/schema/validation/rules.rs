@@ -8,26 +8,26 @@ use chrono::NaiveTime;
 use serde_json::Value as Json;
 
 use super::findings::Findings;
-use crate::gocompat::expression::{self, Budget, Stop, Unordered, map};
+use crate::gocompat::expression::{self, Budget, EvalError, UnorderedList, map};
 use crate::gocompat::{format, go};
 use crate::schema::structural::{FieldCursor, ListType, Rule, Schema, Type};
 
 const MAX_MESSAGE_LEN: usize = 5 << 10;
 
-pub fn check(json: &Json, schema: &Schema, place: &FieldCursor, findings: &mut Findings) {
+pub fn check(json: &Json, schema: &Schema, path: &FieldCursor, findings: &mut Findings) {
     if schema.has_rules && !findings.is_malformed {
         let value = rule_value(json, Some(schema));
-        Run { budget: Budget::default(), findings }.walk(&value, schema, place);
+        Run { budget: Budget::default(), findings }.walk(&value, schema, path);
     }
 }
 
 /// The server also tries a default as an update that changes nothing.
-pub fn check_unchanged(json: &Json, schema: &Schema, place: &FieldCursor, findings: &mut Findings) {
+pub fn check_unchanged(json: &Json, schema: &Schema, path: &FieldCursor, findings: &mut Findings) {
     let value = rule_value(json, Some(schema));
     let mut run = Run { budget: Budget::default(), findings };
     for rule in schema.rules.iter().filter(|rule| rule.uses_old_self()) {
-        let old = if rule.is_old_self_optional() { expression::present(value.clone()) } else { value.clone() };
-        run.apply(rule, &value, Some(old), schema, place);
+        let old = if rule.is_old_self_optional() { expression::some(value.clone()) } else { value.clone() };
+        run.apply(rule, &value, Some(old), schema, path);
     }
 }
 
@@ -37,38 +37,38 @@ struct Run<'a> {
 }
 
 impl Run<'_> {
-    fn walk(&mut self, value: &Value, schema: &Schema, place: &FieldCursor) {
+    fn walk(&mut self, value: &Value, schema: &Schema, path: &FieldCursor) {
         if !schema.has_rules || *value == Value::Null {
             return;
         }
         for rule in &schema.rules {
-            let old = rule.is_old_self_optional().then(expression::absent);
-            self.apply(rule, value, old, schema, place);
+            let old = rule.is_old_self_optional().then(expression::none);
+            self.apply(rule, value, old, schema, path);
         }
-        if let Some((items, of_items)) = expression::items_of(value).zip(schema.items.as_ref()) {
+        if let Some((items, item_schema)) = expression::items_of(value).zip(schema.items.as_ref()) {
             for (index, item) in items.iter().enumerate() {
-                self.walk(item, of_items, &place.index(index));
+                self.walk(item, item_schema, &path.index(index));
             }
         }
         for (name, property) in schema.properties.iter().filter(|(_, property)| property.has_rules) {
             if let Some(field) = expression::field_of(value, name) {
-                self.walk(field, property, &place.field(name));
+                self.walk(field, property, &path.field(name));
             }
         }
-        if let (Value::Map(entries), Some(of_values)) = (value, schema.values()) {
+        if let (Value::Map(entries), Some(value_schema)) = (value, schema.values()) {
             let mut entries = Vec::from_iter(entries.map.iter());
             entries.sort_by_key(|(key, _)| *key);
             for (key, entry) in entries {
                 let Key::String(key) = key else { continue };
-                self.walk(entry, of_values, &place.field(key));
+                self.walk(entry, value_schema, &path.field(key));
             }
         }
     }
 
-    fn apply(&mut self, rule: &Rule, value: &Value, old: Option<Value>, schema: &Schema, place: &FieldCursor) {
+    fn apply(&mut self, rule: &Rule, value: &Value, old: Option<Value>, schema: &Schema, path: &FieldCursor) {
         let source = rule.condition.source();
         let outcome = match (rule.condition.program(), old) {
-            (Err(error), _) => Err(Stop::Undecided(error.to_string())),
+            (Err(error), _) => Err(EvalError::Unsupported(error.to_string())),
             (Ok(program), None) if program.uses_old_self => return,
             (Ok(program), old) => program.evaluate(value, &old.unwrap_or(Value::Null), &mut self.budget),
         };
@@ -77,22 +77,21 @@ impl Run<'_> {
             Ok(_) => {
                 let (fields, _) = schema.follow(&rule.field_path).unzip();
                 let message = self.message(rule, value);
-                self.findings.fault_at(place.path_to(&fields.unwrap_or_default()), message);
+                self.findings.error_at(path.path_to(&fields.unwrap_or_default()), message);
             }
-            Err(Stop::Error(cause)) => {
+            Err(EvalError::Failed(cause)) => {
                 let name = if rule.message.is_empty() { source } else { &rule.message };
-                self.findings.fault(place, format!("a rule cannot be evaluated, as {cause}: {name}"));
+                self.findings.error(path, format!("a rule cannot be evaluated, as {cause}: {name}"));
             }
-            Err(Stop::Undecided(cause)) => {
-                self.findings.not_checked(place, format_args!("the rule `{source}`: {cause}"))
+            Err(EvalError::Unsupported(cause)) => {
+                self.findings.not_checked(path, format_args!("the rule `{source}`: {cause}"))
             }
         }
     }
 
     fn message(&mut self, rule: &Rule, value: &Value) -> String {
         let program = rule.message_expression.as_ref().and_then(|expression| expression.program().ok());
-        let computed =
-            program.and_then(|program| program.evaluate(value, &expression::absent(), &mut self.budget).ok());
+        let computed = program.and_then(|program| program.evaluate(value, &expression::none(), &mut self.budget).ok());
         let is_usable = |text: &str| (1..=MAX_MESSAGE_LEN).contains(&text.len()) && !text.contains('\n');
         match computed {
             Some(Value::String(text)) if is_usable(text.trim()) => text.trim().to_owned(),
@@ -113,10 +112,10 @@ fn rule_value(json: &Json, schema: Option<&Schema>) -> Value {
         },
         Json::String(text) => schema.and_then(|schema| formatted(text, schema)).unwrap_or_else(|| text.as_str().into()),
         Json::Array(items) => {
-            let of_items = schema.and_then(|schema| schema.items.as_deref());
-            let items = Arc::new(items.iter().map(|item| rule_value(item, of_items)).collect());
+            let item_schema = schema.and_then(|schema| schema.items.as_deref());
+            let items = Arc::new(items.iter().map(|item| rule_value(item, item_schema)).collect());
             match schema.filter(|schema| schema.list_type != ListType::Atomic) {
-                Some(schema) => Value::Opaque(Arc::new(Unordered { items, keys: schema.list_keys.clone() })),
+                Some(schema) => Value::Opaque(Arc::new(UnorderedList { items, keys: schema.list_keys.clone() })),
                 None => Value::List(items),
             }
         }

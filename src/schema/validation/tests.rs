@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::*;
 
-fn faults_of(schema: &str, object: &str) -> Vec<String> {
+fn errors_of(schema: &str, object: &str) -> Vec<String> {
     let root = json!({"type": "object", "properties": yaml(schema)});
     let kind = CustomKind {
         schema: Some(Schema::read(&root)),
@@ -17,25 +17,25 @@ fn faults_of(schema: &str, object: &str) -> Vec<String> {
     object.as_object_mut().unwrap().entry("metadata").or_insert(json!({"name": "a"}));
     let mut findings = Findings::default();
     kind.create(&mut object, &mut findings);
-    findings.faults.iter().map(Finding::to_string).collect()
+    findings.errors.iter().map(Finding::to_string).collect()
 }
 
 /// The faults of a CRD that has one field with this schema.
-fn definition_faults(field: &str) -> Vec<String> {
+fn definition_errors(field: &str) -> Vec<String> {
     let at_field = "spec.versions[0].schema.openAPIV3Schema.properties.a.";
     let version = json!({"name": "v1", "storage": true, "schema": {"openAPIV3Schema": {"type": "object", "properties": {"a": yaml(field)}}}});
     let spec =
         json!({"group": "a.io", "scope": "Cluster", "names": {"plural": "bs", "kind": "B"}, "versions": [version]});
     let mut findings = Findings::default();
     definition::check(&mut json!({"metadata": {"name": "bs.a.io"}, "spec": spec}), Form::Crd, &mut findings);
-    Vec::from_iter(findings.faults.iter().map(|fault| fault.to_string().replace(at_field, "")))
+    Vec::from_iter(findings.errors.iter().map(|error| error.to_string().replace(at_field, "")))
 }
 
 fn yaml(text: &str) -> Value {
     crate::util::text::from_yaml(text).ok().unwrap()
 }
 
-fn assert_faults(found: &[String], expected: &[&str], case: &str) {
+fn assert_errors(found: &[String], expected: &[&str], case: &str) {
     let fits =
         found.len() == expected.len() && found.iter().zip(expected).all(|(found, start)| found.starts_with(start));
     assert!(fits, "{case}: {found:#?}");
@@ -78,12 +78,12 @@ fn an_object_goes_through_the_steps_in_the_servers_order() {
             ],
         ),
     ] {
-        assert_faults(&faults_of(schema, object), expected, object);
+        assert_errors(&errors_of(schema, object), expected, object);
     }
 }
 
 #[test]
-fn each_fault_of_a_definition_is_named_at_its_field() {
+fn each_error_in_a_definition_names_its_field() {
     for (field, expected) in [
         ("{type: array, items: {type: string, typo: 1}}", ""),
         ("{type: string, typo: 1}", "typo: unknown field"),
@@ -110,9 +110,9 @@ fn each_fault_of_a_definition_is_named_at_its_field() {
         ),
         ("{type: string, anyOf: [description: a]}", "anyOf[0].description: is not allowed inside"),
     ] {
-        assert_faults(
-            &definition_faults(field),
-            &Vec::from_iter(Some(expected).filter(|fault| !fault.is_empty())),
+        assert_errors(
+            &definition_errors(field),
+            &Vec::from_iter(Some(expected).filter(|error| !error.is_empty())),
             field,
         );
     }
@@ -125,7 +125,7 @@ fn defaults_cannot_multiply_an_object_beyond_the_size_limit() {
     let list = json!({"spec": {"type": "array", "items": item}}).to_string();
     for (count, expected) in [(127, &[][..]), (128, &[too_large])] {
         let object = json!({"spec": vec![json!({}); count]}).to_string();
-        assert_faults(&faults_of(&list, &object), expected, "a default in each item");
+        assert_errors(&errors_of(&list, &object), expected, "a default in each item");
     }
 
     // Each level has a hundred copies of the one below it, so the total does not fit in 64 bits.
@@ -133,8 +133,8 @@ fn defaults_cannot_multiply_an_object_beyond_the_size_limit() {
         json!({"type": "string", "default": "x"}),
         |inner, _| json!({"type": "array", "default": vec![Value::Null; 100], "items": inner}),
     );
-    assert_faults(&faults_of(&json!({"spec": nested}).to_string(), "{}"), &[too_large], "nested defaults");
-    assert!(definition_faults(&nested.to_string())[0].starts_with(&format!("default: {too_large}")));
+    assert_errors(&errors_of(&json!({"spec": nested}).to_string(), "{}"), &[too_large], "nested defaults");
+    assert!(definition_errors(&nested.to_string())[0].starts_with(&format!("default: {too_large}")));
 }
 
 #[test]

@@ -10,30 +10,30 @@ use crate::gocompat::format;
 use crate::openapi::json::Object;
 use crate::schema::structural::{Additional, Bound, Count, FieldCursor, ListType, Schema, Type};
 
-pub fn check(value: &Value, schema: &Schema, place: &FieldCursor, findings: &mut Findings) {
-    if !has_fitting_type(value, schema) {
-        return findings.wrong_type(place, schema.type_name(), value);
+pub fn check(value: &Value, schema: &Schema, path: &FieldCursor, findings: &mut Findings) {
+    if !has_allowed_type(value, schema) {
+        return findings.wrong_type(path, schema.type_name(), value);
     }
     if !schema.allowed.is_empty() && !schema.allowed.iter().any(|allowed| is_same(value, allowed)) {
-        findings.not_among(place, &schema.allowed, value);
+        findings.not_one_of(path, &schema.allowed, value);
     }
     match value {
         Value::Null => return,
         Value::Bool(_) => {}
-        Value::Number(number) => check_number(number, schema, place, findings),
-        Value::String(text) => check_text(value, text, schema, place, findings),
-        Value::Array(items) => check_items(items, schema, place, findings),
-        Value::Object(fields) => check_fields(fields, schema, place, findings),
+        Value::Number(number) => check_number(number, schema, path, findings),
+        Value::String(text) => check_text(value, text, schema, path, findings),
+        Value::Array(items) => check_items(items, schema, path, findings),
+        Value::Object(fields) => check_fields(fields, schema, path, findings),
     }
-    check_branches(value, schema, place, findings);
+    check_branches(value, schema, path, findings);
 }
 
-fn has_fitting_type(value: &Value, schema: &Schema) -> bool {
+fn has_allowed_type(value: &Value, schema: &Schema) -> bool {
     let types = schema.types();
     let has_format = || format::checker(&schema.format).is_some();
     match Type::of(value) {
         None => types.is_empty() || schema.is_nullable,
-        Some(own) if types.contains(&own) => true,
+        Some(inner) if types.contains(&inner) => true,
         // Where there is a format, the server does not tell strings from lists.
         Some(Type::String | Type::Array) => {
             types.is_empty() || (has_format() && !types.contains(&Type::Integer) && !types.contains(&Type::Number))
@@ -45,10 +45,10 @@ fn has_fitting_type(value: &Value, schema: &Schema) -> bool {
 }
 
 fn is_nearly_whole(number: f64) -> bool {
-    const LARGEST_EXACT: f64 = ((1_u64 << 53) - 1) as f64;
+    const MAX_EXACT: f64 = ((1_u64 << 53) - 1) as f64;
     let whole = number.trunc();
     let is_near = number == whole || (whole > 0.0 && (number - whole) / (number + whole) < 1e-9);
-    number.abs() <= LARGEST_EXACT && is_near
+    number.abs() <= MAX_EXACT && is_near
 }
 
 /// Go converts the value to the type of the allowed one first, which cuts off a fraction.
@@ -61,7 +61,7 @@ fn is_same(value: &Value, allowed: &Value) -> bool {
 }
 
 /// For a whole number, the server cuts the fraction off a bound or a factor.
-fn check_number(number: &Number, schema: &Schema, place: &FieldCursor, findings: &mut Findings) {
+fn check_number(number: &Number, schema: &Schema, path: &FieldCursor, findings: &mut Findings) {
     let real = number.as_f64().unwrap_or_default();
     let compare = |Bound { limit, .. }: Bound| match number.as_i64() {
         Some(whole) if limit.abs() < i64::MAX as f64 => whole.cmp(&(limit as i64)),
@@ -73,105 +73,105 @@ fn check_number(number: &Number, schema: &Schema, place: &FieldCursor, findings:
         let Some(bound) = bound else { continue };
         if compare(bound) == beyond || (bound.is_exclusive && compare(bound).is_eq()) {
             let relation = if bound.is_exclusive { exclusive } else { inclusive };
-            findings.fault(place, format!("must be {relation} {}, and is {number}", bound.limit));
+            findings.error(path, format!("must be {relation} {}, and is {number}", bound.limit));
         }
     }
     let Some(factor) = schema.multiple_of else { return };
     match number.as_i64() {
-        _ if factor <= 0.0 => findings.fault(place, "no number passes, as multipleOf is not positive"),
+        _ if factor <= 0.0 => findings.error(path, "no number passes, as multipleOf is not positive"),
         Some(_) if factor < 1.0 => {
-            findings.fault(place, format!("the server refuses a whole number where multipleOf is {factor}"))
+            findings.error(path, format!("the server refuses a whole number where multipleOf is {factor}"))
         }
         Some(whole) if whole % factor as i64 == 0 => {}
         None if is_nearly_whole(if factor < 1.0 { 1.0 / factor * real } else { real / factor }) => {}
-        _ => findings.fault(place, format!("must be a multiple of {factor}, and is {number}")),
+        _ => findings.error(path, format!("must be a multiple of {factor}, and is {number}")),
     }
 }
 
-fn check_count(count: usize, limits: Count, noun: &str, place: &FieldCursor, findings: &mut Findings) {
+fn check_count(count: usize, limits: Count, noun: &str, path: &FieldCursor, findings: &mut Findings) {
     let count = count as i64;
     let cause = |relation, limit| {
         format!("must have {relation} {limit} {noun}{}, and has {count}", if limit == 1 { "" } else { "s" })
     };
-    if let Some(most) = limits.most.filter(|most| count > *most) {
-        findings.malformed(place, cause("at most", most));
+    if let Some(max) = limits.max.filter(|max| count > *max) {
+        findings.malformed(path, cause("at most", max));
     }
-    if let Some(least) = limits.least.filter(|least| count < *least) {
-        findings.fault(place, cause("at least", least));
+    if let Some(min) = limits.min.filter(|min| count < *min) {
+        findings.error(path, cause("at least", min));
     }
 }
 
-fn check_text(value: &Value, text: &str, schema: &Schema, place: &FieldCursor, findings: &mut Findings) {
-    let earlier_faults = findings.faults.len();
+fn check_text(value: &Value, text: &str, schema: &Schema, path: &FieldCursor, findings: &mut Findings) {
+    let earlier_errors = findings.errors.len();
     if schema.length.is_limited() {
-        check_count(text.chars().count(), schema.length, "character", place, findings);
+        check_count(text.chars().count(), schema.length, "character", path, findings);
     }
-    if let Some(pattern) = schema.pattern.as_ref().filter(|_| findings.faults.len() == earlier_faults) {
+    if let Some(pattern) = schema.pattern.as_ref().filter(|_| findings.errors.len() == earlier_errors) {
         match pattern.regex() {
             Ok(regex) if regex.is_match(text) => {}
-            Ok(_) => findings.fault(place, format!("{} does not match {}", quoted(value), pattern.source())),
-            Err(error) => findings.not_checked(place, format_args!("the pattern {}, as {error}", pattern.source())),
+            Ok(_) => findings.error(path, format!("{} does not match {}", quoted(value), pattern.source())),
+            Err(error) => findings.not_checked(path, format_args!("the pattern {}, as {error}", pattern.source())),
         }
     }
     if format::checker(&schema.format).is_some_and(|has_format| !has_format(text)) {
-        findings.malformed(place, format!("does not have the format {}", schema.format));
+        findings.malformed(path, format!("does not have the format {}", schema.format));
     }
 }
 
-fn check_items(items: &[Value], schema: &Schema, place: &FieldCursor, findings: &mut Findings) {
-    check_count(items.len(), schema.item_count, "item", place, findings);
-    if let Some(of_items) = &schema.items {
+fn check_items(items: &[Value], schema: &Schema, path: &FieldCursor, findings: &mut Findings) {
+    check_count(items.len(), schema.item_count, "item", path, findings);
+    if let Some(item_schema) = &schema.items {
         for (index, item) in items.iter().enumerate() {
-            check(item, of_items, &place.index(index), findings);
+            check(item, item_schema, &path.index(index), findings);
         }
     }
 }
 
-fn check_fields(fields: &Object, schema: &Schema, place: &FieldCursor, findings: &mut Findings) {
-    check_count(fields.len(), schema.property_count, "field", place, findings);
+fn check_fields(fields: &Object, schema: &Schema, path: &FieldCursor, findings: &mut Findings) {
+    check_count(fields.len(), schema.property_count, "field", path, findings);
     for name in schema.required.iter().filter(|name| !fields.contains_key(*name)) {
-        findings.missing(&place.field(name));
+        findings.missing(&path.field(name));
     }
     for (name, value) in fields {
         match schema.field(name) {
-            Some(declared) => check(value, declared, &place.field(name), findings),
-            None if schema.additional == Additional::Allowed(false) => findings.unknown(place, name, [].iter()),
+            Some(declared) => check(value, declared, &path.field(name), findings),
+            None if schema.additional == Additional::Allowed(false) => findings.unknown(path, name, [].iter()),
             None => {}
         }
     }
 }
 
-fn check_branches(value: &Value, schema: &Schema, place: &FieldCursor, findings: &mut Findings) {
+fn check_branches(value: &Value, schema: &Schema, path: &FieldCursor, findings: &mut Findings) {
     for branch in &schema.all_of {
-        check(value, branch, place, findings);
+        check(value, branch, path, findings);
     }
     let not = schema.not.as_deref().map_or(&[][..], std::slice::from_ref);
-    for (junctor, branches) in [("anyOf", schema.any_of.as_slice()), ("oneOf", &schema.one_of), ("not", not)] {
+    for (keyword, branches) in [("anyOf", schema.any_of.as_slice()), ("oneOf", &schema.one_of), ("not", not)] {
         if branches.is_empty() {
             continue;
         }
         let mut failures = Vec::new();
         let mut is_decided = true;
         for branch in branches {
-            let mut own = Findings::default();
-            check(value, branch, &FieldCursor::Root, &mut own);
-            is_decided &= own.notes.is_empty();
-            own.notes.into_iter().for_each(|note| findings.note(place, note.to_string()));
-            failures.extend(own.faults.first().map(ToString::to_string));
+            let mut inner = Findings::default();
+            check(value, branch, &FieldCursor::Root, &mut inner);
+            is_decided &= inner.notes.is_empty();
+            inner.notes.into_iter().for_each(|note| findings.note(path, note.to_string()));
+            failures.extend(inner.errors.first().map(ToString::to_string));
         }
-        let cause = match (junctor, branches.len() - failures.len()) {
+        let cause = match (keyword, branches.len() - failures.len()) {
             _ if !is_decided => continue,
             ("not", 1) => "fits the schema under `not`".to_owned(),
-            ("anyOf" | "oneOf", 0) => format!("fits no branch of {junctor} ({})", failures.join("; ")),
+            ("anyOf" | "oneOf", 0) => format!("fits no branch of {keyword} ({})", failures.join("; ")),
             ("oneOf", fitting @ 2..) => format!("fits {fitting} branches of oneOf, and must fit one"),
             _ => continue,
         };
-        findings.fault(place, cause);
+        findings.error(path, cause);
     }
 }
 
 /// The items of a `set` list, and the keys of a `map` list, must be unique.
-pub fn check_unique(items: &[Value], schema: &Schema, place: &FieldCursor, findings: &mut Findings) {
+pub fn check_unique(items: &[Value], schema: &Schema, path: &FieldCursor, findings: &mut Findings) {
     if schema.list_type == ListType::Atomic || items.len() < 2 {
         return;
     }
@@ -191,6 +191,6 @@ pub fn check_unique(items: &[Value], schema: &Schema, place: &FieldCursor, findi
             }
             _ => quoted(item),
         };
-        findings.fault(&place.index(index), format!("is a duplicate of item {first}: {shared}"));
+        findings.error(&path.index(index), format!("is a duplicate of item {first}: {shared}"));
     }
 }

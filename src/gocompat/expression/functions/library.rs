@@ -7,8 +7,8 @@ use cel::{Context, IdedExpr, Value};
 use chrono::FixedOffset;
 use kube_cel::KubeCelExt;
 
-use crate::gocompat::expression::operators::explain;
-use crate::gocompat::expression::outcome::{Budget, Outcome, fail, undecided};
+use crate::gocompat::expression::error::{Budget, EvalResult, fail, unsupported};
+use crate::gocompat::expression::operators::convert_error;
 use crate::gocompat::expression::values::items_of;
 use crate::gocompat::go::{self, is_match};
 
@@ -32,13 +32,13 @@ pub fn call_of(name: &str, is_method: bool, argument_count: usize) -> IdedExpr {
     IdedExpr { id: 0, expr: Expr::Call(CallExpr { func_name: name.to_owned(), target, args: arguments.collect() }) }
 }
 
-pub fn call(call: &IdedExpr, mut arguments: Vec<Value>, budget: &mut Budget) -> Outcome {
+pub fn call(call: &IdedExpr, mut arguments: Vec<Value>, budget: &mut Budget) -> EvalResult {
     static FUNCTIONS: LazyLock<Context<'static>> = LazyLock::new(|| Context::default().with_all());
     let Expr::Call(CallExpr { func_name: name, .. }) = &call.expr else { return fail("it is no call") };
     let steps = steps_of(name, &arguments, budget)?;
     budget.spend(steps)?;
-    if let Some(outcome) = call_string_edge_case(name, &arguments) {
-        return outcome;
+    if let Some(result) = call_string_edge_case(name, &arguments) {
+        return result;
     }
     let given = arguments.len();
     adapt_arguments(name, &mut arguments)?;
@@ -48,12 +48,12 @@ pub fn call(call: &IdedExpr, mut arguments: Vec<Value>, budget: &mut Budget) -> 
         let plain = items_of(&argument).cloned().map_or(argument, Value::List);
         scope.add_variable_from_value(position.to_string(), plain);
     }
-    scope.resolve(shortened.as_ref().unwrap_or(call)).or_else(explain)
+    scope.resolve(shortened.as_ref().unwrap_or(call)).or_else(convert_error)
 }
 
 /// The crates have no limit of their own, so a call is paid for before it is made.
-fn steps_of(name: &str, arguments: &[Value], budget: &mut Budget) -> Outcome<u64> {
-    const OF_ANY_CALL: u64 = 5;
+fn steps_of(name: &str, arguments: &[Value], budget: &mut Budget) -> EvalResult<u64> {
+    const STEPS_PER_CALL: u64 = 5;
     let mut weights = Vec::new();
     for argument in arguments {
         weights.push(budget.spend_on(argument)?);
@@ -70,11 +70,11 @@ fn steps_of(name: &str, arguments: &[Value], budget: &mut Budget) -> Outcome<u64
         }
         _ => 0,
     };
-    Ok(steps.saturating_add(OF_ANY_CALL))
+    Ok(steps.saturating_add(STEPS_PER_CALL))
 }
 
 /// `None` if the call is for the library.
-fn call_string_edge_case(name: &str, arguments: &[Value]) -> Option<Outcome> {
+fn call_string_edge_case(name: &str, arguments: &[Value]) -> Option<EvalResult> {
     Some(match (name, arguments) {
         ("indexOf" | "lastIndexOf", [Value::String(_), _, Value::Int(..0)]) => {
             fail(format!("{name} has a negative index"))
@@ -90,11 +90,11 @@ fn call_string_edge_case(name: &str, arguments: &[Value]) -> Option<Outcome> {
             Ok(text.replace(&**old, new).into())
         }
         ("split", [Value::String(text), Value::String(separator), limit @ ..]) if separator.is_empty() => {
-            let most = match limit {
-                [Value::Int(most @ 0..)] => *most as usize,
+            let limit = match limit {
+                [Value::Int(limit @ 0..)] => *limit as usize,
                 _ => usize::MAX,
             };
-            let starts = Vec::from_iter(text.char_indices().map(|(start, _)| start).take(most));
+            let starts = Vec::from_iter(text.char_indices().map(|(start, _)| start).take(limit));
             let ends = starts.iter().copied().skip(1).chain([text.len()]);
             Ok(Value::List(Vec::from_iter(starts.iter().zip(ends).map(|(start, end)| text[*start..end].into())).into()))
         }
@@ -106,7 +106,7 @@ fn call_string_edge_case(name: &str, arguments: &[Value]) -> Option<Outcome> {
 const MAX_WHOLE_DIGITS: i64 = 27;
 const MAX_DECIMALS: i64 = 9;
 
-fn adapt_arguments(name: &str, arguments: &mut Vec<Value>) -> Outcome<()> {
+fn adapt_arguments(name: &str, arguments: &mut Vec<Value>) -> EvalResult<()> {
     match (name, arguments.as_mut_slice()) {
         (_, [Value::Timestamp(time), zone @ ..]) if name.starts_with("get") => {
             *time = time.with_timezone(&offset(zone.first())?);
@@ -121,24 +121,24 @@ fn adapt_arguments(name: &str, arguments: &mut Vec<Value>) -> Outcome<()> {
             *text = String::new().into()
         }
         ("format", [Value::String(text), ..]) if is_match!(text, r"%\.\d{4}") => {
-            return undecided("its precision is too high");
+            return unsupported("its precision is too high");
         }
         _ => {}
     }
     Ok(())
 }
 
-fn offset(zone: Option<&Value>) -> Outcome<FixedOffset> {
+fn offset(zone: Option<&Value>) -> EvalResult<FixedOffset> {
     let offset = match zone {
         Some(Value::String(zone)) if zone.contains(':') && zone.starts_with(['+', '-']) => zone.parse(),
         Some(Value::String(zone)) if zone.contains(':') => format!("+{zone}").parse(),
-        Some(zone) if *zone != "UTC".into() => return undecided("specgate knows no time zone by name"),
+        Some(zone) if *zone != "UTC".into() => return unsupported("specgate knows no time zone by name"),
         _ => "+00:00".parse(),
     };
     offset.or_else(|_| fail("a string is no time zone"))
 }
 
-fn quantity(text: &str) -> Outcome<String> {
+fn quantity(text: &str) -> EvalResult<String> {
     if !is_quantity(text) {
         return fail("a string is no quantity");
     }
@@ -151,9 +151,9 @@ fn quantity(text: &str) -> Outcome<String> {
     };
     let decimals_at_scale = decimals.len() as i64 - if suffix.ends_with('i') { 0 } else { exponent };
     if whole.len() as i64 + exponent.max(0) > MAX_WHOLE_DIGITS || decimals_at_scale > MAX_DECIMALS {
-        return undecided("a quantity is too large or too precise");
+        return unsupported("a quantity is too large or too precise");
     }
-    Ok(if number.contains(|letter: char| letter.is_ascii_digit()) { text.to_owned() } else { "0".to_owned() })
+    Ok(if number.contains(|ch: char| ch.is_ascii_digit()) { text.to_owned() } else { "0".to_owned() })
 }
 
 /// Unlike a field's decoder, a rule's trims no space.

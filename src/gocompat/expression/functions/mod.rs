@@ -1,12 +1,12 @@
 //! Finds and calls the functions that Kubernetes gives to rules.
 
 mod library;
-mod own;
+mod native;
 
 use cel::Value;
 
-use super::outcome::{Budget, Outcome, fail, undecided, unfit};
-use super::tree::{CompileError, Function, Node};
+use super::ast::{CompileError, Function, Node};
+use super::error::{Budget, EvalResult, fail, unsupported, wrong_types};
 use crate::gocompat::{Pattern, PatternError, go};
 
 const SEARCHES: &str = "matches find findAll";
@@ -14,13 +14,13 @@ const SEARCHES: &str = "matches find findAll";
 const LAZY: &str = "or orValue";
 
 pub fn find(name: &str, is_method: bool, arguments: &[Node]) -> Result<Function, CompileError> {
-    let among = |names: &'static str| names.split_whitespace().find(|known| *known == name);
-    if let Some(name) = among(SEARCHES) {
+    let find_in = |names: &'static str| names.split_whitespace().find(|known| *known == name);
+    if let Some(name) = find_in(SEARCHES) {
         let pattern = match arguments.get(1) {
             Some(Node::Literal(Value::String(source))) => Some(Pattern::new(source)),
             _ => None,
         };
-        if let Some(Err(error)) = pattern.as_ref().map(Pattern::meaning) {
+        if let Some(Err(error)) = pattern.as_ref().map(Pattern::to_hir) {
             return Err(CompileError::Invalid(format!("the pattern of `{name}`: {error}")));
         }
         return Ok(Function::Search(name, pattern));
@@ -30,55 +30,55 @@ pub fn find(name: &str, is_method: bool, arguments: &[Node]) -> Result<Function,
     {
         return Err(CompileError::Invalid(format!("{text:?} is no {name}")));
     }
-    if let Some(name) = [own::NAMES, LAZY].into_iter().find_map(among) {
-        return Ok(Function::Own(name));
+    if let Some(name) = [native::NAMES, LAZY].into_iter().find_map(find_in) {
+        return Ok(Function::Native(name));
     }
-    match among(library::NAMES) {
+    match find_in(library::NAMES) {
         Some(name) => Ok(Function::Library(library::call_of(name, is_method, arguments.len()).into())),
         None => Err(CompileError::Unknown(format!("function `{name}`"))),
     }
 }
 
-pub fn call(function: &Function, arguments: Vec<Value>, budget: &mut Budget) -> Outcome {
+pub fn call(function: &Function, arguments: Vec<Value>, budget: &mut Budget) -> EvalResult {
     for text in arguments.iter().filter(|argument| matches!(argument, Value::String(_))) {
         budget.spend_on(text)?;
     }
     match function {
-        Function::Own(name) => own::call(name, &arguments, budget),
+        Function::Native(name) => native::call(name, &arguments, budget),
         Function::Search(name, Some(pattern)) => search(name, pattern, &arguments),
         Function::Search(name, None) => {
-            const STEPS_OF_COMPILING: u64 = 1000;
-            budget.spend(STEPS_OF_COMPILING)?;
+            const COMPILE_STEPS: u64 = 1000;
+            budget.spend(COMPILE_STEPS)?;
             match arguments.get(1) {
                 Some(Value::String(source)) => search(name, &Pattern::new(source), &arguments),
-                _ => unfit(name, &Vec::from_iter(&arguments)),
+                _ => wrong_types(name, &Vec::from_iter(&arguments)),
             }
         }
         Function::Library(call) => library::call(call, arguments, budget),
     }
 }
 
-fn search(name: &str, pattern: &Pattern, arguments: &[Value]) -> Outcome {
+fn search(name: &str, pattern: &Pattern, arguments: &[Value]) -> EvalResult {
     let regex = match pattern.regex() {
         Ok(regex) => regex,
-        Err(error @ PatternError::TooLarge) => return undecided(format!("its pattern: {error}")),
+        Err(error @ PatternError::TooLarge) => return unsupported(format!("its pattern: {error}")),
         Err(error) => return fail(format!("its pattern: {error}")),
     };
-    let find_all = |text: &str, most: usize| {
-        Value::List(Vec::from_iter(regex.find_iter(text).take(most).map(|found| found.as_str().into())).into())
+    let find_all = |text: &str, limit: usize| {
+        Value::List(Vec::from_iter(regex.find_iter(text).take(limit).map(|found| found.as_str().into())).into())
     };
     Ok(match (name, arguments) {
         ("matches", [Value::String(text), _]) => Value::Bool(regex.is_match(text)),
         ("find", [Value::String(text), _]) => regex.find(text).map_or("", |found| found.as_str()).into(),
         ("findAll", [Value::String(text), _]) => find_all(text, usize::MAX),
-        ("findAll", [Value::String(text), _, Value::Int(most)]) => {
-            find_all(text, usize::try_from(*most).unwrap_or(usize::MAX))
+        ("findAll", [Value::String(text), _, Value::Int(limit)]) => {
+            find_all(text, usize::try_from(*limit).unwrap_or(usize::MAX))
         }
-        _ => return unfit(name, &Vec::from_iter(arguments)),
+        _ => return wrong_types(name, &Vec::from_iter(arguments)),
     })
 }
 
 #[cfg(test)]
 pub fn names() -> impl Iterator<Item = &'static str> {
-    [SEARCHES, LAZY, own::NAMES, library::NAMES].into_iter().flat_map(str::split_whitespace)
+    [SEARCHES, LAZY, native::NAMES, library::NAMES].into_iter().flat_map(str::split_whitespace)
 }

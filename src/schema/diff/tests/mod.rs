@@ -64,7 +64,7 @@ type: integer, x-validations: [rule: self>1] | type: integer, x-validations: [{r
 x-int-or-string: true | x-int-or-string: true, anyOf: [type: integer, type: string] | ";
 
 #[test]
-fn each_change_to_a_schema_is_told_once_with_its_grade() {
+fn each_schema_change_is_reported_once_with_its_grade() {
     for case in SCHEMA_CHANGES.lines().skip(1) {
         let [old, new, expected] = Vec::from_iter(case.split(" | "))[..] else { panic!("{case}") };
         let [old, new] =
@@ -74,7 +74,7 @@ fn each_change_to_a_schema_is_told_once_with_its_grade() {
 }
 
 #[test]
-fn each_change_to_a_resource_is_told_once_with_its_grade() {
+fn each_resource_change_is_reported_once_with_its_grade() {
     let mut old = spec_with(&json!({"type": "object"}));
     old["names"]["shortNames"] = json!(["b"]);
     old["versions"][0]["subresources"] = json!({"status": {}});

@@ -92,7 +92,7 @@ impl Generator {
                 Form::Crd,
                 &mut findings,
             );
-            if findings.faults.is_empty() && changed != *schema {
+            if findings.errors.is_empty() && changed != *schema {
                 return changed;
             }
         }
@@ -144,7 +144,7 @@ fn stored(kind: &CustomKind, spec: &Value) -> Option<Value> {
     let mut object = json!({"metadata": {"name": "a"}, "spec": spec});
     let mut findings = Findings::default();
     kind.create(&mut object, &mut findings);
-    findings.faults.is_empty().then(|| object["spec"].take())
+    findings.errors.is_empty().then(|| object["spec"].take())
 }
 
 /// Whether something that was sent, and was stored, is stored no longer.

@@ -10,36 +10,36 @@ use crate::openapi::json::{elements, text};
 use crate::schema::structural::FieldCursor;
 use crate::schema::validation::{Findings, metadata};
 
-pub fn check(conversion: &Value, place: &FieldCursor, findings: &mut Findings) {
+pub fn check(conversion: &Value, path: &FieldCursor, findings: &mut Findings) {
     let client = &conversion["webhook"]["clientConfig"];
     let reviews = elements(&conversion["webhook"]["conversionReviewVersions"]);
-    let in_webhook = &place.field("webhook");
+    let in_webhook = &path.field("webhook");
     match text(&conversion["strategy"]) {
         "None" => findings.require(client.is_null() && reviews.is_empty(), in_webhook, "needs the strategy Webhook"),
         "Webhook" => {
             check_client(client, &in_webhook.field("clientConfig"), findings);
             check_reviews(reviews, &in_webhook.field("conversionReviewVersions"), findings);
         }
-        _ => findings.not_among(&place.field("strategy"), &["None".into(), "Webhook".into()], &conversion["strategy"]),
+        _ => findings.not_one_of(&path.field("strategy"), &["None".into(), "Webhook".into()], &conversion["strategy"]),
     }
 }
 
 /// kcp asks less of a webhook, but wants to be told even if there is no conversion.
-pub fn check_for_kcp(conversion: &Value, versions: usize, place: &FieldCursor, findings: &mut Findings) {
+pub fn check_for_kcp(conversion: &Value, versions: usize, path: &FieldCursor, findings: &mut Findings) {
     if conversion.is_null() {
-        return findings.require(versions < 2, place, "is required with several versions, if only as `strategy: None`");
+        return findings.require(versions < 2, path, "is required with several versions, if only as `strategy: None`");
     }
     let is_consistent = (conversion["strategy"] == "Webhook") != conversion["webhook"].is_null();
-    findings.require(is_consistent, &place.field("webhook"), "must be there with the strategy Webhook, and only then");
+    findings.require(is_consistent, &path.field("webhook"), "must be there with the strategy Webhook, and only then");
     // The schema lets a list pass for a formatted string, and kcp's Go type then refuses it.
     for field in ["url", "caBundle"] {
         if let list @ Value::Array(_) = &conversion["webhook"]["clientConfig"][field] {
-            findings.wrong_type(&place.field("webhook").field("clientConfig").field(field), "string", list);
+            findings.wrong_type(&path.field("webhook").field("clientConfig").field(field), "string", list);
         }
     }
 }
 
-fn check_client(client: &Value, place: &FieldCursor, findings: &mut Findings) {
+fn check_client(client: &Value, path: &FieldCursor, findings: &mut Findings) {
     match (client["url"].as_str(), &client["service"]) {
         (Some(url), Value::Null) => {
             let (address, fragment) = url.split_once('#').unwrap_or((url, ""));
@@ -50,35 +50,35 @@ fn check_client(client: &Value, place: &FieldCursor, findings: &mut Findings) {
                     && uri.query.is_empty()
             });
             let cause = "must be an https URL with no user, query or fragment";
-            findings.require(is_plain && fragment.is_empty(), &place.field("url"), cause);
+            findings.require(is_plain && fragment.is_empty(), &path.field("url"), cause);
         }
-        (None, service @ Value::Object(_)) => check_service(service, &place.field("service"), findings),
-        _ => findings.fault(place, "must have either `url` or `service`"),
+        (None, service @ Value::Object(_)) => check_service(service, &path.field("service"), findings),
+        _ => findings.error(path, "must have either `url` or `service`"),
     }
 }
 
-fn check_service(service: &Value, place: &FieldCursor, findings: &mut Findings) {
+fn check_service(service: &Value, path: &FieldCursor, findings: &mut Findings) {
     for field in ["name", "namespace"] {
-        findings.require(!text(&service[field]).is_empty(), &place.field(field), "is required");
+        findings.require(!text(&service[field]).is_empty(), &path.field(field), "is required");
     }
     let is_port = service["port"].as_i64().is_none_or(|port| (1..=65535).contains(&port));
-    findings.require(is_port, &place.field("port"), "must be from 1 to 65535");
-    let path = text(&service["path"]);
+    findings.require(is_port, &path.field("port"), "must be from 1 to 65535");
+    let url_path = text(&service["path"]);
     let has_proper_segments =
-        |rest: &str| rest.split_terminator('/').all(|segment| NameRule::Subdomain.admits(segment));
+        |rest: &str| rest.split_terminator('/').all(|segment| NameRule::Subdomain.accepts(segment));
     let cause = "must start with `/`, and each segment be a lower-case domain name";
     findings.require(
-        path.is_empty() || path.strip_prefix('/').is_some_and(has_proper_segments),
-        &place.field("path"),
+        url_path.is_empty() || url_path.strip_prefix('/').is_some_and(has_proper_segments),
+        &path.field("path"),
         cause,
     );
 }
 
-fn check_reviews(versions: &[Value], place: &FieldCursor, findings: &mut Findings) {
+fn check_reviews(versions: &[Value], path: &FieldCursor, findings: &mut Findings) {
     let mut seen = HashSet::new();
     for (index, version) in versions.iter().map(text).enumerate() {
-        metadata::check_name(version, NameRule::Identifier, &place.index(index), findings);
-        findings.require(seen.insert(version), &place.index(index), "is listed twice");
+        metadata::check_name(version, NameRule::Identifier, &path.index(index), findings);
+        findings.require(seen.insert(version), &path.index(index), "is listed twice");
     }
-    findings.require(seen.contains("v1") || seen.contains("v1beta1"), place, "must have v1 or v1beta1");
+    findings.require(seen.contains("v1") || seen.contains("v1beta1"), path, "must have v1 or v1beta1");
 }

@@ -13,12 +13,12 @@ use crate::openapi::structural::is_empty;
 use crate::schema::structural::{FieldCursor, Schema, Type};
 use crate::schema::validation::{Findings, built_in};
 
-pub fn check(schema: &Value, form: Form, place: &FieldCursor, findings: &mut Findings) {
-    Reading { is_strict: form == Form::Crd }.check(schema, place, findings);
+pub fn check(schema: &Value, form: Form, path: &FieldCursor, findings: &mut Findings) {
+    Reading { is_strict: form == Form::Crd }.check(schema, path, findings);
 }
 
 /// `/status` is checked against its own part of the schema, so nothing at the root may span the parts.
-pub fn check_root_with_status(root: &Value, place: &FieldCursor, findings: &mut Findings) {
+pub fn check_root_with_status(root: &Value, path: &FieldCursor, findings: &mut Findings) {
     const SPANNING: &str = "allOf anyOf oneOf not enum default minProperties maxProperties x-kubernetes-map-type \
         x-kubernetes-embedded-resource x-kubernetes-int-or-string definitions dependencies patternProperties";
     let is_set = |keyword: &&str| match &root[*keyword] {
@@ -26,7 +26,7 @@ pub fn check_root_with_status(root: &Value, place: &FieldCursor, findings: &mut 
         value => !value.is_null() && *value != false,
     };
     for keyword in SPANNING.split(' ').filter(is_set) {
-        findings.fault(&place.field(keyword), "is not allowed at the root of a version with the status subresource");
+        findings.error(&path.field(keyword), "is not allowed at the root of a version with the status subresource");
     }
 }
 
@@ -37,78 +37,78 @@ struct Reading {
 }
 
 impl Reading {
-    fn check(self, schema: &Value, place: &FieldCursor, findings: &mut Findings) {
+    fn check(self, schema: &Value, path: &FieldCursor, findings: &mut Findings) {
         if !schema.is_object() && !schema.is_null() {
-            return findings.wrong_type(place, "object", schema);
+            return findings.wrong_type(path, "object", schema);
         }
         for (keyword, value) in members(schema) {
-            if self.decode(keyword, value, place, findings) && !value.is_null() {
-                self.check_keyword(keyword, schema, &place.field(keyword), findings);
+            if self.decode(keyword, value, path, findings) && !value.is_null() {
+                self.check_keyword(keyword, schema, &path.field(keyword), findings);
             }
         }
     }
 
     /// Whether the keyword is known, and its value has the right type.
-    fn decode(self, keyword: &str, value: &Value, place: &FieldCursor, findings: &mut Findings) -> bool {
+    fn decode(self, keyword: &str, value: &Value, path: &FieldCursor, findings: &mut Findings) -> bool {
         static KEYWORDS: LazyLock<Arc<Schema>> = LazyLock::new(|| go_type("JSONSchemaProps"));
-        let mut own = Findings::default();
+        let mut inner = Findings::default();
         match KEYWORDS.properties.get(keyword) {
-            Some(declared) => built_in::check(value, declared, &place.field(keyword), &mut own),
-            None => own.unknown(place, keyword, KEYWORDS.properties.keys()),
+            Some(declared) => built_in::check(value, declared, &path.field(keyword), &mut inner),
+            None => inner.unknown(path, keyword, KEYWORDS.properties.keys()),
         }
-        let is_decoded = own.faults.is_empty();
-        for mut fault in own.faults {
-            if self.is_strict || !fault.is_unknown_field() {
-                findings.faults.push(fault);
+        let is_decoded = inner.errors.is_empty();
+        for mut error in inner.errors {
+            if self.is_strict || !error.is_unknown_field() {
+                findings.errors.push(error);
             } else {
-                fault.cause = format!("the server passes over this {}", fault.cause);
-                findings.notes.push(fault);
+                error.cause = format!("the server passes over this {}", error.cause);
+                findings.notes.push(error);
             }
         }
         is_decoded
     }
 
-    fn check_keyword(self, keyword: &str, schema: &Value, place: &FieldCursor, findings: &mut Findings) {
+    fn check_keyword(self, keyword: &str, schema: &Value, path: &FieldCursor, findings: &mut Findings) {
         let value = &schema[keyword];
         let lenient = Self { is_strict: false };
         let mut choose = |names: &[&str], needed_type: &str| {
             if !names.contains(&text(value)) {
-                findings.not_among(place, &Vec::from_iter(names.iter().map(|name| Value::from(*name))), value);
+                findings.not_one_of(path, &Vec::from_iter(names.iter().map(|name| Value::from(*name))), value);
             } else if !needed_type.is_empty() && schema["type"] != needed_type {
-                findings.fault(place, format!("needs `type: {needed_type}`"));
+                findings.error(path, format!("needs `type: {needed_type}`"));
             }
         };
         match keyword {
             "type" if value != "" => choose(&Type::ALL.map(Type::name), ""),
             LIST_TYPE => choose(&["atomic", "set", "map"], "array"),
             MAP_TYPE => choose(&["atomic", "granular"], "object"),
-            PRESERVE_UNKNOWN => findings.require(value == true, place, "must be true, or left out"),
+            PRESERVE_UNKNOWN => findings.require(value == true, path, "must be true, or left out"),
             "uniqueItems" => {
-                findings.require(value == false, place, "cannot be true: use `x-kubernetes-list-type: set`")
+                findings.require(value == false, path, "cannot be true: use `x-kubernetes-list-type: set`")
             }
-            "properties" => members(value).for_each(|(name, child)| self.check(child, &place.field(name), findings)),
-            "items" if value.is_object() => lenient.check(value, place, findings),
-            "items" => findings.require(elements(value).is_empty(), place, "must be one schema, and not a list"),
-            "additionalProperties" if !value.is_boolean() => lenient.check(value, place, findings),
-            "not" => self.check(value, place, findings),
+            "properties" => members(value).for_each(|(name, child)| self.check(child, &path.field(name), findings)),
+            "items" if value.is_object() => lenient.check(value, path, findings),
+            "items" => findings.require(elements(value).is_empty(), path, "must be one schema, and not a list"),
+            "additionalProperties" if !value.is_boolean() => lenient.check(value, path, findings),
+            "not" => self.check(value, path, findings),
             "allOf" | "anyOf" | "oneOf" => {
                 for (index, branch) in elements(value).iter().enumerate() {
-                    self.check(branch, &place.index(index), findings);
+                    self.check(branch, &path.index(index), findings);
                 }
             }
             "x-kubernetes-validations" => {
                 for (index, rule) in elements(value).iter().enumerate() {
                     let message = text(&rule["message"]);
                     let is_blank = !message.is_empty() && message.trim().is_empty();
-                    findings.require(!is_blank, &place.index(index).field("message"), "cannot be blank");
-                    findings.require(rule["reason"] != "", &place.index(index).field("reason"), "cannot be empty");
+                    findings.require(!is_blank, &path.index(index).field("message"), "cannot be blank");
+                    findings.require(rule["reason"] != "", &path.index(index).field("reason"), "cannot be empty");
                 }
             }
             _ if UNSUPPORTED_KEYWORDS.contains(&keyword) => {
                 let counts_when_empty = ["$ref", "dependencies", "additionalItems"].contains(&keyword);
                 findings.require(
                     is_empty(value) && !counts_when_empty,
-                    place,
+                    path,
                     "Kubernetes does not support this keyword",
                 );
             }

@@ -40,13 +40,13 @@ pub fn check(definition: &mut Value, form: Form, findings: &mut Findings) {
     let in_spec = &root.field("spec");
     check_group(definition, form, findings);
     check_names(&spec["names"], form, &in_spec.field("names"), findings);
-    check_own_name(definition, form, findings);
+    check_metadata_name(definition, form, findings);
     if spec["scope"] != "Cluster" && spec["scope"] != "Namespaced" {
-        findings.not_among(&in_spec.field("scope"), &["Cluster".into(), "Namespaced".into()], &spec["scope"]);
+        findings.not_one_of(&in_spec.field("scope"), &["Cluster".into(), "Namespaced".into()], &spec["scope"]);
     }
     if spec["preserveUnknownFields"] == true {
         let cause = "cannot be true: put x-kubernetes-preserve-unknown-fields in the schema";
-        findings.fault(&in_spec.field("preserveUnknownFields"), cause);
+        findings.error(&in_spec.field("preserveUnknownFields"), cause);
     }
     let versions = elements(&spec["versions"]);
     let in_versions = &in_spec.field("versions");
@@ -85,7 +85,7 @@ fn decode(definition: &mut Value, form: Form, findings: &mut Findings) {
     });
     if form == Form::ResourceSchema {
         RESOURCE_SCHEMA.iter().for_each(|kind| kind.create(definition, findings));
-        return excuse_selectable_fields(findings);
+        return downgrade_selectable_fields(findings);
     }
     built_in::check(definition, &CRD, &FieldCursor::Root, findings);
     if let Some(fields) = definition.as_object_mut() {
@@ -94,30 +94,30 @@ fn decode(definition: &mut Value, form: Form, findings: &mut Findings) {
 }
 
 /// kcp has them only after the release whose types are embedded.
-fn excuse_selectable_fields(findings: &mut Findings) {
+fn downgrade_selectable_fields(findings: &mut Findings) {
     let is_one =
-        |fault: &mut Finding| fault.is_unknown_field() && fault.path.to_string().ends_with("].selectableFields");
-    for Finding { path, .. } in findings.faults.extract_if(.., is_one) {
+        |error: &mut Finding| error.is_unknown_field() && error.path.to_string().ends_with("].selectableFields");
+    for Finding { path, .. } in findings.errors.extract_if(.., is_one) {
         findings.notes.push(Finding { path, cause: "kcp 0.32 drops this field, or refuses it from kubectl".into() });
     }
 }
 
 fn check_group(definition: &Value, form: Form, findings: &mut Findings) {
     let group = text(&definition["spec"]["group"]);
-    let is_domain = NameRule::Subdomain.admits(group) && group.contains('.');
+    let is_domain = NameRule::Subdomain.accepts(group) && group.contains('.');
     let may_lack_a_dot = form == Form::ResourceSchema && UNDOTTED_GROUPS.contains(&group);
     if !is_domain && !may_lack_a_dot {
-        findings.fault_at(FieldCursor::Root.path_to(&["spec", "group"]), "must be a lower-case domain name with a dot");
+        findings.error_at(FieldCursor::Root.path_to(&["spec", "group"]), "must be a lower-case domain name with a dot");
     }
     let approval = text(&definition["metadata"]["annotations"][APPROVAL]);
     let is_link = go::request_uri(approval).is_some_and(|uri| !uri.scheme.is_empty() && !uri.host.is_empty());
     if needs_approval(group) && !is_link && !approval.starts_with("unapproved") {
         let cause = format!("the group {group} is Kubernetes', so this must be a URL or start with `unapproved`");
-        findings.fault_at(FieldCursor::Root.path_to(&["metadata", "annotations", APPROVAL]), cause);
+        findings.error_at(FieldCursor::Root.path_to(&["metadata", "annotations", APPROVAL]), cause);
     }
 }
 
-fn check_names(names: &Value, form: Form, place: &FieldCursor, findings: &mut Findings) {
+fn check_names(names: &Value, form: Form, path: &FieldCursor, findings: &mut Findings) {
     let kind = text(&names["kind"]);
     for field in ["plural", "singular", "kind", "listKind"] {
         let is_kind = field == "kind" || field == "listKind";
@@ -125,30 +125,30 @@ fn check_names(names: &Value, form: Form, place: &FieldCursor, findings: &mut Fi
             ("", "singular", Form::Crd) => continue,
             ("", "listKind", Form::Crd) if kind.len() + "List".len() <= 63 => continue,
             ("", ..) => {
-                findings.missing(&place.field(field));
+                findings.missing(&path.field(field));
                 continue;
             }
             (name, ..) if is_kind => name.to_lowercase(),
             (name, ..) => name.to_owned(),
         };
-        if !NameRule::Identifier.admits(&name) {
+        if !NameRule::Identifier.accepts(&name) {
             let case = if is_kind { "but for its capitals, it " } else { "" };
-            findings.fault(&place.field(field), format!("{case}must be {}", NameRule::Identifier.wording()));
+            findings.error(&path.field(field), format!("{case}must be {}", NameRule::Identifier.description()));
         }
     }
     findings.require(
         kind.is_empty() || names["listKind"] != kind,
-        &place.field("listKind"),
+        &path.field("listKind"),
         "must differ from the kind",
     );
     for field in ["shortNames", "categories"] {
         for (index, name) in elements(&names[field]).iter().enumerate() {
-            metadata::check_name(text(name), NameRule::Identifier, &place.field(field).index(index), findings);
+            metadata::check_name(text(name), NameRule::Identifier, &path.field(field).index(index), findings);
         }
     }
 }
 
-fn check_own_name(definition: &Value, form: Form, findings: &mut Findings) {
+fn check_metadata_name(definition: &Value, form: Form, findings: &mut Findings) {
     let name = text(&definition["metadata"]["name"]);
     let plural = text(&definition["spec"]["names"]["plural"]);
     let group = text(&definition["spec"]["group"]);
@@ -156,7 +156,7 @@ fn check_own_name(definition: &Value, form: Form, findings: &mut Findings) {
     if form == Form::Crd {
         let expected = format!("{plural}.{group}");
         if name != expected {
-            findings.fault_at(path, format!("must be the plural and the group: {expected}"));
+            findings.error_at(path, format!("must be the plural and the group: {expected}"));
         }
         return;
     }
@@ -164,27 +164,27 @@ fn check_own_name(definition: &Value, form: Form, findings: &mut Findings) {
     let is_prefix =
         |prefix: &str| !prefix.contains('.') && prefix.starts_with(|first: char| first.is_ascii_lowercase());
     if !name.strip_suffix(&ending).is_some_and(is_prefix) {
-        findings.fault_at(path, format!("must be one word that starts with a letter, and then {ending}"));
+        findings.error_at(path, format!("must be one word that starts with a letter, and then {ending}"));
     }
 }
 
 /// The server keeps one copy of a schema that all versions share, and then finds none for a version's own selectable fields.
-fn check_shared_schema(versions: &[Value], schemas: &[Value], place: &FieldCursor, findings: &mut Findings) {
+fn check_shared_schema(versions: &[Value], schemas: &[Value], path: &FieldCursor, findings: &mut Findings) {
     let selectable = Vec::from_iter(versions.iter().map(|version| elements(&version["selectableFields"])));
     let differ = selectable.windows(2).any(|pair| pair[0] != pair[1]);
     let cause = "versions that all have the same schema must all have the same selectableFields";
-    findings.require(!differ || schemas.windows(2).any(|pair| pair[0] != pair[1]), place, cause);
+    findings.require(!differ || schemas.windows(2).any(|pair| pair[0] != pair[1]), path, cause);
 }
 
-fn check_version_list(versions: &[Value], place: &FieldCursor, findings: &mut Findings) {
+fn check_version_list(versions: &[Value], path: &FieldCursor, findings: &mut Findings) {
     let stored = versions.iter().filter(|version| version["storage"] == true).count();
     if stored != 1 {
-        findings.fault(place, format!("one version must have `storage: true`, and {stored} have"));
+        findings.error(path, format!("one version must have `storage: true`, and {stored} have"));
     }
     let mut seen = HashSet::new();
     for (index, version) in versions.iter().enumerate() {
         let name = text(&version["name"]);
-        let in_version = place.index(index);
+        let in_version = path.index(index);
         metadata::check_name(name, NameRule::Identifier, &in_version.field("name"), findings);
         findings.require(seen.insert(name), &in_version.field("name"), "an earlier version has the same name");
     }

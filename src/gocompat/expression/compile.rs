@@ -7,14 +7,14 @@ use cel::parser::Parser;
 use cel::{IdedExpr, Value};
 use regex::{Captures, Regex};
 
-use super::tree::{Access, CompileError, Element, Loop, LoopKind, Node, OLD_SELF, Operator, Program};
+use super::ast::{Access, CompileError, Element, Loop, LoopKind, Node, OLD_SELF, Operator, Program};
 use super::{functions, values};
 
 /// The limits of Go's parser.
 const MAX_SOURCE_LEN: usize = 100_000;
 const MAX_DEPTH: u16 = 250;
 
-const LATER_FUNCTIONS: [&str; 7] = ["distinct", "flatten", "range", "reverse", "slice", "sort", "sortBy"];
+const NEWER_FUNCTIONS: [&str; 7] = ["distinct", "flatten", "range", "reverse", "slice", "sort", "sortBy"];
 
 const OPERATORS: [(&str, Operator); 12] = [
     (symbol::ADD, Operator::Add),
@@ -23,11 +23,11 @@ const OPERATORS: [(&str, Operator); 12] = [
     (symbol::DIVIDE, Operator::Divide),
     (symbol::MODULO, Operator::Remainder),
     (symbol::EQUALS, Operator::Equal),
-    (symbol::NOT_EQUALS, Operator::Unequal),
+    (symbol::NOT_EQUALS, Operator::NotEqual),
     (symbol::LESS, Operator::Less),
-    (symbol::LESS_EQUALS, Operator::AtMost),
+    (symbol::LESS_EQUALS, Operator::LessOrEqual),
     (symbol::GREATER, Operator::Greater),
-    (symbol::GREATER_EQUALS, Operator::AtLeast),
+    (symbol::GREATER_EQUALS, Operator::GreaterOrEqual),
     (symbol::IN, Operator::In),
 ];
 
@@ -46,16 +46,16 @@ pub fn compile(source: &str) -> Lowered<Program> {
         let first = errors.errors.first().map_or("", |error| &error.msg);
         CompileError::Invalid(first.split(" expecting ").next().unwrap_or_default().to_owned())
     })?;
-    let mut lowering =
-        Lowering { variables: vec!["self", "oldSelf"], uses_old_self: false, later_function: None, depth: 0 };
-    let root = lowering.node(&parsed)?;
-    Ok(Program { root, uses_old_self: lowering.uses_old_self, later_function: lowering.later_function })
+    let mut compiler =
+        Compiler { variables: vec!["self", "oldSelf"], uses_old_self: false, newer_function: None, depth: 0 };
+    let root = compiler.node(&parsed)?;
+    Ok(Program { root, uses_old_self: compiler.uses_old_self, newer_function: compiler.newer_function })
 }
 
-struct Lowering<'a> {
+struct Compiler<'a> {
     variables: Vec<&'a str>,
     uses_old_self: bool,
-    later_function: Option<&'static str>,
+    newer_function: Option<&'static str>,
     depth: u16,
 }
 
@@ -68,7 +68,7 @@ struct Macro<'a> {
     body: &'a IdedExpr,
 }
 
-impl<'a> Lowering<'a> {
+impl<'a> Compiler<'a> {
     fn node(&mut self, parsed: &'a IdedExpr) -> Lowered {
         if self.depth > 2 * MAX_DEPTH {
             return invalid("it is nested too deep");
@@ -140,8 +140,8 @@ impl<'a> Lowering<'a> {
     }
 
     fn call(&mut self, call: &'a CallExpr) -> Lowered {
-        self.later_function =
-            self.later_function.or(LATER_FUNCTIONS.into_iter().find(|later| *later == call.func_name));
+        self.newer_function =
+            self.newer_function.or(NEWER_FUNCTIONS.into_iter().find(|later| *later == call.func_name));
         if let Some(found) = unexpanded_macro(call) {
             return self.macro_node(found);
         }
@@ -251,10 +251,10 @@ fn unescape(name: &str) -> String {
     let mut unescaped = String::new();
     let mut rest = name;
     while let Some((first, _)) = rest.split_at_checked(1) {
-        let (spelled, meant) =
+        let (escape, replacement) =
             escapes.into_iter().find(|(escape, _)| rest.starts_with(escape)).unwrap_or((first, first));
-        unescaped += meant;
-        rest = &rest[spelled.len()..];
+        unescaped += replacement;
+        rest = &rest[escape.len()..];
     }
     unescaped + rest
 }
@@ -274,12 +274,12 @@ const BEFORE_MINUSES: usize = 10;
 fn normalize(source: &str) -> String {
     static PATTERN: LazyLock<Result<Regex, regex::Error>> = LazyLock::new(|| Regex::new(TOKENS));
     match &*PATTERN {
-        Ok(tokens) => tokens.replace_all(source, respell).into_owned(),
+        Ok(tokens) => tokens.replace_all(source, normalize_token).into_owned(),
         Err(_) => source.to_owned(),
     }
 }
 
-fn respell(token: &Captures) -> String {
+fn normalize_token(token: &Captures) -> String {
     let group = |number: usize| token.get(number).map(|found| found.as_str());
     let text = match (RAW_TEXTS.into_iter().find_map(group), ESCAPED_TEXTS.into_iter().find_map(group)) {
         (Some(raw), _) => raw.chars().map(in_double_quotes).collect(),
@@ -291,17 +291,17 @@ fn respell(token: &Captures) -> String {
 
 fn requote(escaped: &str) -> String {
     let mut text = String::new();
-    let mut letters = escaped.chars();
-    while let Some(letter) = letters.next() {
-        match (letter == '\\').then(|| letters.next()).flatten() {
+    let mut chars = escaped.chars();
+    while let Some(ch) = chars.next() {
+        match (ch == '\\').then(|| chars.next()).flatten() {
             Some(quoted @ ('"' | '\'' | '\\' | '`' | '?')) => text += &in_double_quotes(quoted),
             Some(escape) => text.extend(['\\', escape]),
-            None => text += &in_double_quotes(letter),
+            None => text += &in_double_quotes(ch),
         }
     }
     text
 }
 
-fn in_double_quotes(letter: char) -> String {
-    if "\"'\\\n\r".contains(letter) { format!("\\x{:02x}", u32::from(letter)) } else { letter.to_string() }
+fn in_double_quotes(ch: char) -> String {
+    if "\"'\\\n\r".contains(ch) { format!("\\x{:02x}", u32::from(ch)) } else { ch.to_string() }
 }

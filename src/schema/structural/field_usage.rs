@@ -3,11 +3,11 @@
 use cel::Value;
 
 use super::{Schema, Type};
-use crate::gocompat::expression::tree::{Access, Function, Loop, LoopKind, Node, OLD_SELF, Program, SELF};
+use crate::gocompat::expression::ast::{Access, Function, Loop, LoopKind, Node, OLD_SELF, Program, SELF};
 use crate::openapi::schema::RESOURCE_FIELDS;
 
 #[derive(Default)]
-pub struct Reach<'a> {
+pub struct FieldUsage<'a> {
     /// Those whose presence may change the result.
     named: Vec<&'a Schema>,
     /// Those that it takes as a whole, with all below them.
@@ -16,13 +16,13 @@ pub struct Reach<'a> {
     pub undeclared: Vec<String>,
 }
 
-impl<'a> Reach<'a> {
+impl<'a> FieldUsage<'a> {
     /// What a program reads of a value of this schema.
     pub fn of(program: &Program, schema: &'a Schema, is_resource: bool) -> Self {
-        let reach = Reach { named: vec![schema], ..Reach::default() };
-        let mut tracer = Tracer { reach, variables: vec![Some(schema); 2], is_resource };
+        let usage = FieldUsage { named: vec![schema], ..FieldUsage::default() };
+        let mut tracer = Tracer { usage, variables: vec![Some(schema); 2], is_resource };
         tracer.consume(&program.root);
-        tracer.reach
+        tracer.usage
     }
 
     /// `ancestors` are the schemas above `field`.
@@ -38,7 +38,7 @@ fn is_visible(schema: &Schema) -> bool {
 }
 
 struct Tracer<'a> {
-    reach: Reach<'a>,
+    usage: FieldUsage<'a>,
     variables: Vec<Option<&'a Schema>>,
     /// `self` has `apiVersion`, `kind` and `metadata`, declared or not.
     is_resource: bool,
@@ -47,11 +47,11 @@ struct Tracer<'a> {
 impl<'a> Tracer<'a> {
     fn consume(&mut self, node: &Node) {
         let schema = self.follow(node);
-        self.reach.consumed.extend(schema);
+        self.usage.consumed.extend(schema);
     }
 
     fn name(&mut self, schema: Option<&'a Schema>) -> Option<&'a Schema> {
-        self.reach.named.extend(schema);
+        self.usage.named.extend(schema);
         schema
     }
 
@@ -66,7 +66,7 @@ impl<'a> Tracer<'a> {
             Node::Variable(position) => return self.variables[*position],
             Node::Select { operand, field, access } => {
                 if self.is_own_metadata(operand) && field != "name" && field != "generateName" {
-                    self.reach.undeclared.push(format!("metadata.{field}"));
+                    self.usage.undeclared.push(format!("metadata.{field}"));
                 }
                 let holder = self.follow(operand)?;
                 return self.select(holder, field).filter(|_| *access != Access::Presence);
@@ -79,8 +79,8 @@ impl<'a> Tracer<'a> {
                     _ => self.member(container),
                 };
             }
-            Node::Loop(repeated) => return self.repeat(repeated),
-            Node::Call { function: Function::Own("size" | "hasValue"), arguments } => {
+            Node::Loop(looped) => return self.run_loop(looped),
+            Node::Call { function: Function::Native("size" | "hasValue"), arguments } => {
                 for argument in arguments {
                     let counted = self.follow(argument);
                     self.member(counted);
@@ -107,35 +107,35 @@ impl<'a> Tracer<'a> {
         let is_self = self.variables[SELF].is_some_and(|own| std::ptr::eq(own, holder));
         let is_resource = holder.is_embedded || (is_self && self.is_resource);
         if is_resource && RESOURCE_FIELDS.contains(&field) {
-            self.reach.consumed.extend(holder.field(field));
+            self.usage.consumed.extend(holder.field(field));
             self.name(holder.field(field));
             return None;
         }
         if !holder.field(field).is_some_and(is_visible) && holder.types() == [Type::Object] {
-            self.reach.undeclared.push(field.to_owned());
+            self.usage.undeclared.push(field.to_owned());
         }
         self.name(holder.field(field))
     }
 
-    fn repeat(&mut self, repeated: &Loop) -> Option<&'a Schema> {
-        let range = self.follow(&repeated.range);
+    fn run_loop(&mut self, looped: &Loop) -> Option<&'a Schema> {
+        let range = self.follow(&looped.range);
         let outer_variables = self.variables.len();
-        let member = match repeated.kind {
+        let member = match looped.kind {
             LoopKind::OptionalMap | LoopKind::OptionalFlatMap => range,
             _ => self.member(range),
         };
-        let is_over_keys = range.is_some_and(|range| range.values().is_some()) && !repeated.has_two_variables;
-        let is_over_keys = is_over_keys && !matches!(repeated.kind, LoopKind::OptionalMap | LoopKind::OptionalFlatMap);
-        if repeated.has_two_variables {
+        let is_over_keys = range.is_some_and(|range| range.values().is_some()) && !looped.has_two_variables;
+        let is_over_keys = is_over_keys && !matches!(looped.kind, LoopKind::OptionalMap | LoopKind::OptionalFlatMap);
+        if looped.has_two_variables {
             self.variables.push(None);
         }
         self.variables.push(member.filter(|_| !is_over_keys));
-        repeated.filter.iter().for_each(|filter| self.consume(filter));
-        let is_filter = repeated.kind == LoopKind::ToList && repeated.body == Node::Variable(self.variables.len() - 1);
+        looped.filter.iter().for_each(|filter| self.consume(filter));
+        let is_filter = looped.kind == LoopKind::ToList && looped.body == Node::Variable(self.variables.len() - 1);
         if !is_filter {
-            self.consume(&repeated.body);
+            self.consume(&looped.body);
         }
         self.variables.truncate(outer_variables);
-        range.filter(|range| range.items.is_some() && (is_filter || repeated.kind == LoopKind::SortBy))
+        range.filter(|range| range.items.is_some() && (is_filter || looped.kind == LoopKind::SortBy))
     }
 }

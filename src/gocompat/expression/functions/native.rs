@@ -7,10 +7,10 @@ use chrono::{DateTime, Datelike, FixedOffset, SecondsFormat, TimeDelta};
 use percent_encoding::{percent_decode_str, percent_encode_byte};
 
 use super::library;
+use crate::gocompat::expression::ast::Operator;
+use crate::gocompat::expression::error::{Budget, EvalError, EvalResult, fail, wrong_types};
 use crate::gocompat::expression::operators;
-use crate::gocompat::expression::outcome::{Budget, Outcome, Stop, fail, unfit};
-use crate::gocompat::expression::tree::Operator;
-use crate::gocompat::expression::values::{absent, items_of, optional, present, tagged, tagged_text, type_name};
+use crate::gocompat::expression::values::{items_of, none, optional, some, tagged, tagged_text, type_name};
 use crate::gocompat::names::NameRule;
 use crate::gocompat::{format, go};
 
@@ -22,24 +22,24 @@ pub const NAMES: &str = "
     format.labelValue format.dns1123LabelPrefix format.dns1123SubdomainPrefix format.dns1035LabelPrefix
     format.uri format.uuid format.byte format.date format.datetime";
 
-pub fn call(name: &str, arguments: &[Value], budget: &mut Budget) -> Outcome {
+pub fn call(name: &str, arguments: &[Value], budget: &mut Budget) -> EvalResult {
     if let Some(result) = call_url(name, arguments).or_else(|| call_format(name, arguments)) {
         return result;
     }
-    let unfitting = || unfit(name, &Vec::from_iter(arguments));
+    let mismatch = || wrong_types(name, &Vec::from_iter(arguments));
     match (name, arguments) {
         ("contains", [Value::String(text), Value::String(part)]) => Ok(text.contains(&**part).into()),
         ("startsWith", [Value::String(text), Value::String(part)]) => Ok(text.starts_with(&**part).into()),
         ("endsWith", [Value::String(text), Value::String(part)]) => Ok(text.ends_with(&**part).into()),
         ("isQuantity", [Value::String(text)]) => Ok(library::is_quantity(text).into()),
-        ("size", [sized]) => size(sized).map_or_else(unfitting, |size| Ok(Value::Int(size as i64))),
+        ("size", [sized]) => size(sized).map_or_else(mismatch, |size| Ok(Value::Int(size as i64))),
         ("dyn", [value]) => Ok(value.clone()),
         ("type", [value]) => Ok(type_of(value)),
-        ("hasValue", [value]) => optional(value).map_or_else(unfitting, |inner| Ok(inner.is_some().into())),
+        ("hasValue", [value]) => optional(value).map_or_else(mismatch, |inner| Ok(inner.is_some().into())),
         ("value", [value]) => optional(value).flatten().cloned().map_or_else(|| fail("an optional has no value"), Ok),
         (_, [list]) if let Some(items) = items_of(list) => match name {
-            "first" => Ok(items.first().cloned().map_or_else(absent, present)),
-            "last" => Ok(items.last().cloned().map_or_else(absent, present)),
+            "first" => Ok(items.first().cloned().map_or_else(none, some)),
+            "last" => Ok(items.last().cloned().map_or_else(none, some)),
             "sum" => {
                 let mut rest = items.iter().cloned();
                 let first = rest.next().unwrap_or(Value::Int(0));
@@ -53,10 +53,10 @@ pub fn call(name: &str, arguments: &[Value], budget: &mut Budget) -> Outcome {
                 budget.spend(items.len() as u64)?;
                 Ok(Value::List(Vec::from_iter(items.iter().filter_map(|item| optional(item)?.cloned())).into()))
             }
-            _ => unfitting(),
+            _ => mismatch(),
         },
         (_, [value]) => convert(name, value, budget),
-        _ => unfitting(),
+        _ => mismatch(),
     }
 }
 
@@ -69,7 +69,7 @@ fn size(value: &Value) -> Option<usize> {
     })
 }
 
-fn convert(to: &str, value: &Value, budget: &mut Budget) -> Outcome {
+fn convert(to: &str, value: &Value, budget: &mut Budget) -> EvalResult {
     let converted = match (to, value) {
         ("bool", Value::Bool(_)) | ("duration", Value::Duration(_)) | ("timestamp", Value::Timestamp(_)) => {
             Some(value.clone())
@@ -86,18 +86,18 @@ fn convert(to: &str, value: &Value, budget: &mut Budget) -> Outcome {
             .map(|time| Value::Timestamp(time.into())),
         ("int", Value::Timestamp(time)) => Some(Value::Int(time.timestamp())),
         ("int", Value::Duration(duration)) => duration.num_nanoseconds().map(Value::Int),
-        ("string", Value::Bool(truth)) => Some(truth.to_string().into()),
-        ("string", Value::Float(number)) if number.is_finite() => Some(shortest(*number).into()),
+        ("string", Value::Bool(boolean)) => Some(boolean.to_string().into()),
+        ("string", Value::Float(number)) if number.is_finite() => Some(format_float(*number).into()),
         ("string", Value::Timestamp(time)) => Some(rfc3339(time).into()),
         ("string", Value::Duration(duration)) => Some(format!("{}s", TimeDelta::as_seconds_f64(*duration)).into()),
         ("int" | "string", _) => return library::call(&library::call_of(to, false, 1), vec![value.clone()], budget),
         _ => None,
     };
-    converted.ok_or_else(|| Stop::Error(format!("`{to}` cannot convert its argument")))
+    converted.ok_or_else(|| EvalError::Failed(format!("`{to}` cannot convert its argument")))
 }
 
 /// Go's `%g`.
-fn shortest(number: f64) -> String {
+fn format_float(number: f64) -> String {
     let scientific = format!("{number:e}");
     match scientific.split_once('e').and_then(|(digits, exponent)| Some((digits, exponent.parse::<i32>().ok()?))) {
         Some((digits, exponent)) if !(-4..6).contains(&exponent) => format!("{digits}e{exponent:+03}"),
@@ -123,7 +123,7 @@ impl Opaque for Url {
 }
 
 /// `kube-cel` parses URLs as a browser does, which unlike Go drops a default port and resolves `..`.
-fn call_url(name: &str, arguments: &[Value]) -> Option<Outcome> {
+fn call_url(name: &str, arguments: &[Value]) -> Option<EvalResult> {
     let uri = match (name, arguments) {
         ("isURL", [Value::String(text)]) => return Some(Ok(go::request_uri(text).is_some().into())),
         ("url", [Value::String(text)]) if go::request_uri(text).is_none() => return Some(fail("a string is no URL")),
@@ -184,17 +184,13 @@ impl Opaque for NamedFormat {
 }
 
 /// `format.dns1123Label().validate(text)` and the like, with the same checks as a schema's formats.
-fn call_format(name: &str, arguments: &[Value]) -> Option<Outcome> {
+fn call_format(name: &str, arguments: &[Value]) -> Option<EvalResult> {
     let named = |name: &str| Value::Opaque(Arc::new(NamedFormat(name.to_owned())));
     Some(Ok(match (name, arguments) {
-        ("format.named", [Value::String(name)]) => admits(name, "").map_or_else(absent, |_| present(named(name))),
+        ("format.named", [Value::String(name)]) => accepts(name, "").map_or_else(none, |_| some(named(name))),
         ("validate", [format, Value::String(text)]) => {
             let NamedFormat(name) = opaque(format)?;
-            if admits(name, text)? {
-                absent()
-            } else {
-                present(vec![format!("does not have the format {name}")].into())
-            }
+            if accepts(name, text)? { none() } else { some(vec![format!("does not have the format {name}")].into()) }
         }
         (_, []) => named(name.strip_prefix("format.")?),
         _ => return None,
@@ -202,7 +198,7 @@ fn call_format(name: &str, arguments: &[Value]) -> Option<Outcome> {
 }
 
 /// `None` if there is no such format.
-fn admits(name: &str, text: &str) -> Option<bool> {
+fn accepts(name: &str, text: &str) -> Option<bool> {
     let rule = match name.strip_suffix("Prefix").filter(|_| name.starts_with("dns")).unwrap_or(name) {
         "dns1123Label" => NameRule::Label,
         "dns1123Subdomain" => NameRule::Subdomain,
@@ -214,5 +210,5 @@ fn admits(name: &str, text: &str) -> Option<bool> {
         }
         _ => return None,
     };
-    Some(if name.ends_with("Prefix") { rule.admits(&rule.complete(text)) } else { rule.admits(text) })
+    Some(if name.ends_with("Prefix") { rule.accepts(&rule.complete_prefix(text)) } else { rule.accepts(text) })
 }

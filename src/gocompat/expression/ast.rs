@@ -19,7 +19,7 @@ pub struct Program {
     /// It compares with the stored object, so a create has nothing to ask it.
     pub uses_old_self: bool,
     /// One that it calls, and that Kubernetes 1.34 runs only in a rule that is stored already.
-    pub later_function: Option<&'static str>,
+    pub newer_function: Option<&'static str>,
 }
 
 /// The positions of `self` and `oldSelf` among the variables. Those of loops follow.
@@ -83,11 +83,11 @@ pub enum Operator {
     Divide,
     Remainder,
     Equal,
-    Unequal,
+    NotEqual,
     Less,
-    AtMost,
+    LessOrEqual,
     Greater,
-    AtLeast,
+    GreaterOrEqual,
     In,
 }
 
@@ -116,7 +116,7 @@ pub enum LoopKind {
 
 #[derive(Debug, PartialEq)]
 pub enum Function {
-    Own(&'static str),
+    Native(&'static str),
     /// `matches`, `find` or `findAll`, with the pattern if that is a literal.
     Search(&'static str, Option<Pattern>),
     /// A call whose arguments are variables named by their positions.
