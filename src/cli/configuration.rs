@@ -8,7 +8,7 @@ use anyhow::{Context, anyhow, bail};
 use clap::{Arg, ArgAction, Command, CommandFactory, FromArgMatches, ValueHint};
 use serde_json::Value;
 
-use super::arguments::{self, Cli};
+use super::arguments::Command as Cli;
 use crate::sources::live::Credentials;
 use crate::util::text;
 
@@ -30,53 +30,38 @@ pub fn parse(mut arguments: Vec<OsString>) -> anyhow::Result<Cli> {
         return Ok(Cli::from_arg_matches(&matches)?);
     };
     // As defaults, the file's values yield to variables and flags.
-    let serve = command.find_subcommand(SERVE).context("there is no `serve` command")?;
-    let ConfigFile { values, errors } = read(file, serve).unwrap_or_else(ConfigFile::unreadable);
-    for (flag, values) in values {
-        command = command.mut_subcommand(SERVE, |serve| serve.mut_arg(flag, |flag| flag.default_values(values)));
+    let serve = command.find_subcommand(SERVE).context("there is no `serve` command")?.clone();
+    let mut errors = Vec::new();
+    let keys = read(file).map_err(|error| errors.push(error)).unwrap_or_default();
+    for (key, value) in keys {
+        match flag_named(&serve, &key).and_then(|flag| Ok((flag.get_id(), values_of(flag, &key, value, file)?))) {
+            Ok((_, None)) => {}
+            Ok((id, Some(values))) => {
+                command = command.mut_subcommand(SERVE, |serve| serve.mut_arg(id, |flag| flag.default_values(values)))
+            }
+            Err(error) => errors.push(error),
+        }
     }
     let mut cli = Cli::from_arg_matches(&command.get_matches_from(arguments))?;
-    if let arguments::Command::Serve(serve) = &mut cli.command {
+    if let Cli::Serve(serve) = &mut cli {
         serve.config_errors = errors.iter().map(|error| format!("{}: {error:#}", file.display())).collect();
     }
     Ok(cli)
 }
 
-#[derive(Default)]
-struct ConfigFile {
-    /// By the ID of their flag.
-    values: Vec<(String, Vec<OsString>)>,
-    errors: Vec<anyhow::Error>,
-}
-
-impl ConfigFile {
-    fn unreadable(error: anyhow::Error) -> Self {
-        Self { values: Vec::new(), errors: vec![error] }
-    }
-}
-
-fn read(file: &Path, serve: &Command) -> anyhow::Result<ConfigFile> {
-    let keys: Option<BTreeMap<String, Value>> =
+fn read(file: &Path) -> anyhow::Result<BTreeMap<String, Value>> {
+    let keys: Option<_> =
         text::from_yaml(&text::read(file)?).map_err(|error| anyhow!("line {}: {}", error.line, error.cause))?;
-    let mut settings = ConfigFile::default();
-    for (key, value) in keys.unwrap_or_default() {
-        match setting(serve, &key, value, file) {
-            Ok(values) => settings.values.extend(values),
-            Err(error) => settings.errors.push(error),
-        }
-    }
-    Ok(settings)
+    Ok(keys.unwrap_or_default())
 }
 
-fn setting(serve: &Command, key: &str, value: Value, file: &Path) -> anyhow::Result<Option<(String, Vec<OsString>)>> {
-    let flag = flag_named(serve, key)?;
+fn values_of(flag: &Arg, key: &str, value: Value, file: &Path) -> anyhow::Result<Option<Vec<OsString>>> {
     let values = match value {
         Value::Null => return Ok(None),
         Value::Array(values) if matches!(flag.get_action(), ArgAction::Append) => values,
         single => vec![single],
     };
-    let values = values.iter().map(|value| value_of(flag, value, file).with_context(|| key.to_owned()));
-    Ok(Some((flag.get_id().to_string(), values.collect::<anyhow::Result<_>>()?)))
+    values.iter().map(|value| value_of(flag, value, file).with_context(|| key.to_owned()).map(Some)).collect()
 }
 
 fn flag_named<'a>(serve: &'a Command, key: &str) -> anyhow::Result<&'a Arg> {

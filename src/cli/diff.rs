@@ -41,10 +41,8 @@ pub fn run(arguments: &Diff) -> anyhow::Result<ExitCode> {
     for (loaded, name) in loaded.iter().zip(names) {
         let has_several = matches!(loaded, Loaded::Files(tree) if tree.catalog.len() > 1);
         if is_tree(loaded) && has_several && !are_trees && !arguments.selection.is_given() {
-            print_stderr(format_args!(
-                "note: only {} is a tree of workspaces, so only its root is compared",
-                name.display()
-            ));
+            let name = name.display();
+            print_stderr(format_args!("note: only {name} is a tree of workspaces, so only its root is compared"));
         }
     }
     let [mut old, mut new] = [side(&loaded[0], are_trees, arguments)?, side(&loaded[1], are_trees, arguments)?];
@@ -62,11 +60,8 @@ pub fn run(arguments: &Diff) -> anyhow::Result<ExitCode> {
         ReportFormat::Json => format!("{:#}\n", report(&changes, are_trees)),
     })?;
     let [breaking, warnings, safe] = [Grade::Breaking, Grade::Warning, Grade::Safe].map(|grade| count(&changes, grade));
-    print_stderr(format_args!(
-        "{}: {breaking} breaking, {}, {safe} safe",
-        counted(changes.len(), "change"),
-        counted(warnings, "warning")
-    ));
+    let [total, warnings] = [counted(changes.len(), "change"), counted(warnings, "warning")];
+    print_stderr(format_args!("{total}: {breaking} breaking, {warnings}, {safe} safe"));
     Ok(if breaking > 0 { ExitCode::FAILURE } else { ExitCode::SUCCESS })
 }
 
@@ -87,15 +82,11 @@ fn load(name: &Path, arguments: &Diff) -> anyhow::Result<Loaded> {
         _ => apis::inputs(&[name.to_owned()])?,
     };
     let tree = arguments.selection.read(inputs, Purpose::Validate);
-    ensure!(
-        !tree.is_incomplete,
-        "not all of {} can be read, and what is left out would look removed or added",
-        name.display()
-    );
+    let name = name.display();
+    ensure!(!tree.is_incomplete, "not all of {name} can be read, and what is left out would look removed or added");
     ensure!(
         !tree.problems.iter().any(Problem::is_of_a_rival),
-        "{} has differing copies of an object, and a change to the one left out would be missed: name a narrower path",
-        name.display()
+        "{name} has differing copies of an object, and a change to the one left out would be missed: name a narrower path"
     );
     Ok(Loaded::Files(tree.into()))
 }
@@ -128,12 +119,9 @@ fn side(loaded: &Loaded, is_tree: bool, arguments: &Diff) -> anyhow::Result<Side
             }
         }
         Loaded::Files(tree) => {
-            let set = arguments.selection.choose(tree)?;
-            side.workspaces.insert(String::new(), resources(&set));
+            side.workspaces = [(String::new(), resources(&arguments.selection.choose(tree)?))].into()
         }
-        Loaded::Server(set) => {
-            side.workspaces.insert(String::new(), resources(set));
-        }
+        Loaded::Server(set) => side.workspaces = [(String::new(), resources(set))].into(),
     }
     Ok(side)
 }
@@ -177,8 +165,7 @@ fn line(change: &Change, affected: &Affected, are_trees: bool) -> String {
 fn report(changes: &BTreeMap<Change, Affected>, are_trees: bool) -> Value {
     let entry = |(change, affected): (&Change, &Affected)| {
         let Change { grade, api_version, kind, path, what } = change;
-        let mut entry =
-            json!({"grade": grade, "apiVersion": api_version, "kind": kind, "field": path.to_string(), "change": what});
+        let mut entry = json!({"grade": grade.to_string(), "apiVersion": api_version, "kind": kind, "field": path.to_string(), "change": what});
         if are_trees {
             entry["workspaceCount"] = affected.len().into();
             entry["workspaces"] = affected.iter().copied().take(MAX_NAMED_IN_JSON).collect();

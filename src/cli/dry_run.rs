@@ -14,15 +14,10 @@ struct Problems(Vec<String>);
 
 impl Problems {
     /// A file can be read for several flags, and is complained of once.
-    fn note<T>(&mut self, outcome: anyhow::Result<T>) -> Option<T> {
-        let problem = match outcome {
-            Ok(value) => return Some(value),
-            Err(error) => format!("{error:#}"),
-        };
-        if !self.0.contains(&problem) {
-            self.0.push(problem);
-        }
-        None
+    fn record<T>(&mut self, result: anyhow::Result<T>) -> Option<T> {
+        let problem = result.as_ref().err().map(|error| format!("{error:#}"));
+        self.0.extend(problem.filter(|problem| !self.0.contains(problem)));
+        result.ok()
     }
 }
 
@@ -30,11 +25,11 @@ pub async fn run(arguments: &Serve) -> anyhow::Result<ExitCode> {
     let mut problems = Problems(arguments.errors());
     read_certificates(arguments, &mut problems);
     read_kubeconfigs(arguments, &mut problems);
-    if let Some((_, errors)) = arguments.token_file.as_ref().and_then(|file| problems.note(Tokens::read(file))) {
+    if let Some((_, errors)) = arguments.token_file.as_ref().and_then(|file| problems.record(Tokens::read(file))) {
         problems.0.extend(errors);
     }
     if let Some(folder) = &arguments.manifests {
-        let found = problems.note(folder::problems(folder, arguments.builtins()));
+        let found = problems.record(folder::problems(folder, arguments.builtins()));
         problems.0.extend(found.iter().flatten().map(ToString::to_string));
     }
 
@@ -48,37 +43,37 @@ pub async fn run(arguments: &Serve) -> anyhow::Result<ExitCode> {
 fn read_certificates(arguments: &Serve, problems: &mut Problems) {
     for file in [&arguments.upstream_ca, &arguments.client_ca, &arguments.requestheader_client_ca].into_iter().flatten()
     {
-        problems.note(tls::require_authorities(file));
+        problems.record(tls::require_authorities(file));
     }
     for file in [&arguments.tls_cert, &arguments.proxy_client_cert].into_iter().flatten() {
-        problems.note(tls::require_current(file));
+        problems.record(tls::require_current(file));
     }
     for file in [&arguments.tls_key, &arguments.proxy_client_key].into_iter().flatten() {
-        problems.note(tls::private_key(file));
+        problems.record(tls::private_key(file));
     }
     for pair in [arguments.server_key_pair(), arguments.client_tls().proxy_certificate].into_iter().flatten() {
-        problems.note(pair.load());
+        problems.record(pair.load());
     }
-    problems.note(arguments.client_authorities().load());
+    problems.record(arguments.client_authorities().load());
     if let Some(file) = &arguments.tls_self_signed {
-        problems.note(tls::self_signed::require_writable(file));
+        problems.record(tls::self_signed::require_writable(file));
     }
 }
 
 fn read_kubeconfigs(arguments: &Serve, problems: &mut Problems) {
     if let Some(file) = arguments.services_kubeconfig.clone() {
-        problems.note(Credentials::new(file, None).dry_run());
+        problems.record(Credentials::new(file, None).dry_run());
     }
     let Some(file) = arguments.kubeconfig.clone() else { return };
     if !arguments.serves_many_clusters() {
-        let server = problems.note(Credentials::new(file, arguments.context.first().cloned()).dry_run());
+        let server = problems.record(Credentials::new(file, arguments.context.first().cloned()).dry_run());
         if let Some(server) = server.filter(|_| arguments.export().is_some()) {
-            problems.note(split_providers_server(&server));
+            problems.record(split_providers_server(&server));
         }
         return;
     }
-    let Some(contexts) = problems.note(Contexts::read(file, &arguments.context)) else { return };
+    let Some(contexts) = problems.record(Contexts::read(file, &arguments.context)) else { return };
     for (workspace, credentials) in contexts.credentials() {
-        problems.note(credentials.dry_run().map_err(|error| error.context(workspace.to_string())));
+        problems.record(credentials.dry_run().map_err(|error| error.context(workspace.to_string())));
     }
 }

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use anyhow::{Context, bail};
+use anyhow::{Context, bail, ensure};
 
 use super::apis;
 use super::arguments::{BundleFormat, DocumentKind, Export};
@@ -26,22 +26,8 @@ const WRITTEN_BY_DEFAULT: [DocumentKind; 7] = {
     [V2, V3, Bundle, Jsonschema, AllJsonSchemas, Crds, Kustomize]
 };
 
-/// A document and its file, which is its path below `/openapi/` with an extension.
-struct Output {
-    file: String,
-    document: Document,
-    format: Format,
-}
-
-impl Output {
-    fn json(path: &str, document: Document) -> Self {
-        Self { file: format!("{path}.json"), document, format: Format::Json }
-    }
-
-    fn yaml(path: &str, document: Document) -> Self {
-        Self { file: format!("{path}.yaml"), document, format: Format::Yaml }
-    }
-}
+/// A file name, which is the document's path below `/openapi/` with the extension of its format, and the document.
+type Output = (String, Document);
 
 /// Writes what it can, and exits with 1 if the manifests have a problem.
 pub fn run(arguments: Export) -> anyhow::Result<ExitCode> {
@@ -61,18 +47,23 @@ fn load(Export { paths, source, .. }: &Export) -> anyhow::Result<(ApiSet, bool)>
 
 async fn write_all(arguments: &Export, apis: &ApiSet) -> anyhow::Result<()> {
     let outputs = outputs(arguments, apis)?;
-    if arguments.out.is_none() && outputs.len() > 1 {
-        bail!("that is {} files, so give a folder with --out", outputs.len());
-    }
-    if let Some(Output { file, .. }) = outputs.iter().find(|output| !is_safe_file_name(&output.file)) {
+    ensure!(
+        arguments.out.is_some() || outputs.len() < 2,
+        "that is {} files, so give a folder with --out",
+        outputs.len()
+    );
+    if let Some((file, _)) = outputs.iter().find(|(file, _)| !is_safe_file_name(file)) {
         bail!("the source has an API whose file would be {file:?}, which is no plain path below --out");
     }
     if let Some(folder) = arguments.out.as_ref().filter(|_| arguments.document.contains(&DocumentKind::Site)) {
-        write_explorer(folder, arguments.title.as_ref())?;
+        let page = explorer::site_page(arguments.title.as_ref().map_or("API reference", Title::as_str));
+        write(&folder.join("index.html"), page.as_bytes())?;
+        explorer::files().try_for_each(|(path, content)| write(&folder.join(path), content))?;
     }
     let documents = Documents::new(256 << 20, Duration::MAX, &BuildPool::new());
     let requester = Requester { owner: Owner::of(&arguments.source.selection.workspace), needs_length: false };
-    for Output { file, document, format } in outputs {
+    for (file, document) in outputs {
+        let format = if file.ends_with(".yaml") { Format::Yaml } else { Format::Json };
         let digest = document.digest(apis)?;
         let content = documents.render(apis, &document, digest, Encoding { format, gzip: false }, requester).await?;
         let bytes = content.collect().await?;
@@ -87,7 +78,7 @@ async fn write_all(arguments: &Export, apis: &ApiSet) -> anyhow::Result<()> {
 fn outputs(arguments: &Export, apis: &ApiSet) -> anyhow::Result<Vec<Output>> {
     let options = bundle_options(arguments);
     let filter = &options.filter;
-    let chosen = filter.select(apis).map_err(anyhow::Error::msg)?;
+    let chosen = filter.select(apis)?;
     let is_for_a_bundle = options != BundleOptions::default() || arguments.format == BundleFormat::Yaml;
     let wanted: &[DocumentKind] = match (arguments.document.as_slice(), &arguments.out) {
         ([], Some(_)) => &WRITTEN_BY_DEFAULT,
@@ -95,19 +86,19 @@ fn outputs(arguments: &Export, apis: &ApiSet) -> anyhow::Result<Vec<Output>> {
         ([], None) => &[DocumentKind::V2],
         (named, _) => named,
     };
-    let all_json_schemas = || Output::json("jsonschema/all", Document::AllJsonSchemas);
+    let all_json_schemas = || ("jsonschema/all.json".to_owned(), Document::AllJsonSchemas);
     let mut outputs = Vec::new();
     for kind in wanted {
         match kind {
-            DocumentKind::V2 => outputs.push(Output::json("v2", Document::V2)),
+            DocumentKind::V2 => outputs.push(("v2.json".to_owned(), Document::V2)),
             DocumentKind::V3 => {
-                outputs.push(Output::json("v3", Document::V3Index));
+                outputs.push(("v3.json".to_owned(), Document::V3Index));
                 let documents = v3_keys(apis).into_iter();
-                outputs.extend(documents.map(|key| Output::json(&format!("v3/{key}"), Document::V3(key))));
+                outputs.extend(documents.map(|key| (format!("v3/{key}.json"), Document::V3(key))));
             }
             DocumentKind::Bundle => {
-                let output = if arguments.format == BundleFormat::Yaml { Output::yaml } else { Output::json };
-                outputs.push(output("bundle", Document::Bundle(options.clone().into())));
+                let file = if arguments.format == BundleFormat::Yaml { "bundle.yaml" } else { "bundle.json" };
+                outputs.push((file.to_owned(), Document::Bundle(options.clone().into())));
             }
             DocumentKind::Jsonschema => {
                 outputs.extend(chosen.iter().flat_map(|kind| json_schemas(kind, arguments.out.is_some())));
@@ -116,8 +107,8 @@ fn outputs(arguments: &Export, apis: &ApiSet) -> anyhow::Result<Vec<Output>> {
                 }
             }
             DocumentKind::AllJsonSchemas => outputs.push(all_json_schemas()),
-            DocumentKind::Crds => outputs.push(Output::yaml("crds", Document::Crds(filter.clone()))),
-            DocumentKind::Kustomize => outputs.push(Output::json("kustomize", Document::Kustomize)),
+            DocumentKind::Crds => outputs.push(("crds.yaml".to_owned(), Document::Crds(filter.clone()))),
+            DocumentKind::Kustomize => outputs.push(("kustomize.json".to_owned(), Document::Kustomize)),
             DocumentKind::Site => outputs.extend(site_documents(&options, apis)?),
         }
     }
@@ -129,13 +120,12 @@ fn site_documents(options: &BundleOptions, apis: &ApiSet) -> anyhow::Result<Vec<
     let filter = site_filter(&options.filter, apis)?;
     let bundle = BundleOptions { filter: filter.clone(), ..options.clone() };
     let mut outputs = vec![
-        Output::json("ui/kinds", Document::ReferenceIndex(filter.clone())),
-        Output::json("ui/bundle", Document::Bundle(bundle.into())),
-        Output::yaml("ui/crds", Document::Crds(filter.clone())),
+        ("ui/kinds.json".to_owned(), Document::ReferenceIndex(filter.clone())),
+        ("ui/bundle.json".to_owned(), Document::Bundle(bundle.into())),
+        ("ui/crds.yaml".to_owned(), Document::Crds(filter.clone())),
     ];
-    for kind in filter.select(apis).map_err(anyhow::Error::msg)? {
-        let document = Document::ReferencePage((&kind).into());
-        outputs.push(Output { file: format!("ui/kinds/{}", file_of(&kind)), document, format: Format::Json });
+    for kind in filter.select(apis)? {
+        outputs.push((format!("ui/kinds/{}", file_of(&kind)), Document::ReferencePage((&kind).into())));
         outputs.extend(json_schemas(&kind, false));
     }
     Ok(outputs)
@@ -146,22 +136,14 @@ fn site_filter(given: &Filter, apis: &ApiSet) -> anyhow::Result<Filter> {
     if !given.groups.is_empty() || !given.kinds.is_empty() {
         return Ok(given.clone());
     }
-    let mut own = given.select(apis).map_err(anyhow::Error::msg)?;
+    let mut own = given.select(apis)?;
     own.retain(is_user_defined);
-    if own.is_empty() {
-        bail!("there is no custom API to make a site of; name built-in ones with --group or --kind");
-    }
+    ensure!(!own.is_empty(), "there is no custom API to make a site of; name built-in ones with --group or --kind");
     Ok(Filter {
         groups: own.iter().map(|kind| kind.group_name().to_owned()).collect(),
         kinds: own.iter().map(|kind| kind.name.to_owned()).collect(),
         versions: given.versions.clone(),
     })
-}
-
-fn write_explorer(folder: &Path, title: Option<&Title>) -> anyhow::Result<()> {
-    let page = explorer::site_page(title.map_or("API reference", Title::as_str));
-    write(&folder.join("index.html"), page.as_bytes())?;
-    explorer::files().try_for_each(|(path, content)| write(&folder.join(path), content))
 }
 
 fn bundle_options(arguments: &Export) -> BundleOptions {
@@ -183,9 +165,7 @@ fn json_schemas(kind: &Kind, is_to_a_folder: bool) -> Vec<Output> {
     if kind.group.is_empty() && is_to_a_folder {
         files.push(files[0].replacen(kind.group_name(), kind.version, 1));
     }
-    let document = Document::JsonSchema(kind.into());
-    let output = |file| Output { file: format!("jsonschema/{file}"), document: document.clone(), format: Format::Json };
-    files.into_iter().map(output).collect()
+    files.iter().map(|file| (format!("jsonschema/{file}"), Document::JsonSchema(kind.into()))).collect()
 }
 
 /// A server chooses the names of groups, versions, kinds and documents.

@@ -17,13 +17,13 @@ use std::process::ExitCode;
 
 use clap::CommandFactory;
 
-use self::arguments::{Cli, Command};
+use self::arguments::Command;
 use self::process::{block_on, on_all_cores, print, print_stderr, start_logging};
 use crate::util::text;
 
 /// Runs `specgate` with the process's arguments and environment.
 pub fn run() -> ExitCode {
-    let outcome = configuration::parse(std::env::args_os().collect()).and_then(|cli| match cli.command {
+    let outcome = configuration::parse(std::env::args_os().collect()).and_then(|command| match command {
         Command::Serve(arguments) => {
             start_logging(&arguments)?;
             if arguments.dry_run {
@@ -37,7 +37,7 @@ pub fn run() -> ExitCode {
         Command::Diff(arguments) => Ok(on_all_cores(|| diff::run(&arguments)).unwrap_or_else(exit_with_2)),
         Command::Completions { shell } => {
             let mut script = Vec::new();
-            clap_complete::generate(shell, &mut Cli::command(), "specgate", &mut script);
+            clap_complete::generate(shell, &mut Command::command(), "specgate", &mut script);
             print(&script).map(|()| ExitCode::SUCCESS)
         }
     });

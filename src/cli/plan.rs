@@ -8,8 +8,8 @@ use super::arguments::{AuthMode, BuiltinSet, RouteMode, Serve};
 use crate::model::builtins::Builtins;
 use crate::model::path::{Name, ROOT, WILDCARD};
 use crate::model::target::Target;
-use crate::net::tls::client::Trust;
-use crate::net::tls::server::{Certificate, ClientAuthorities};
+use crate::net::tls::client::{Trust, UpstreamTlsConfig};
+use crate::net::tls::server::{Certificate, ClientAuthorities, ServerTlsConfig};
 use crate::net::tls::{self, KeyPair};
 use crate::serve::auth::{AccessCache, Policy, Tokens};
 use crate::sources::live::{self, Contexts, Credentials, ExportRef};
@@ -92,11 +92,7 @@ impl Serve {
         if trimmed.is_empty() { String::new() } else { format!("/{trimmed}") }
     }
 
-    pub fn server_tls(
-        &self,
-        bound: SocketAddr,
-        source: &SourcePlan,
-    ) -> anyhow::Result<Option<tls::server::ServerTlsConfig>> {
+    pub fn server_tls(&self, bound: SocketAddr, source: &SourcePlan) -> anyhow::Result<Option<ServerTlsConfig>> {
         let certificate = match (self.server_key_pair(), &self.tls_self_signed) {
             (Some(pair), _) => Certificate::Files(pair),
             (None, Some(kubeconfig)) => {
@@ -105,7 +101,7 @@ impl Serve {
             }
             (None, None) => return Ok(None),
         };
-        Ok(Some(tls::server::ServerTlsConfig { certificate, clients: self.client_authorities() }))
+        Ok(Some(ServerTlsConfig { certificate, clients: self.client_authorities() }))
     }
 
     pub fn server_key_pair(&self) -> Option<KeyPair> {
@@ -120,9 +116,9 @@ impl Serve {
         }
     }
 
-    pub fn client_tls(&self) -> tls::client::UpstreamTlsConfig {
+    pub fn client_tls(&self) -> UpstreamTlsConfig {
         let proxy_certificate = key_pair(&self.proxy_client_cert, &self.proxy_client_key);
-        tls::client::UpstreamTlsConfig { ca_file: self.upstream_ca.clone(), proxy_certificate }
+        UpstreamTlsConfig { ca_file: self.upstream_ca.clone(), proxy_certificate }
     }
 
     pub fn trust(&self, source: &SourcePlan) -> anyhow::Result<Trust> {

@@ -7,7 +7,7 @@ use tracing::Level;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
-use super::arguments::{LogFormat, Serve};
+use super::arguments::{ReportFormat, Serve};
 use crate::util::text;
 
 /// The parsers of YAML and CEL recurse once for each level of nesting. A stack costs only what is used of it.
@@ -33,8 +33,8 @@ pub fn start_logging(arguments: &Serve) -> anyhow::Result<()> {
     let own = Targets::new().with_target("specgate", arguments.log_level).with_target("access", Level::INFO);
     let lines = tracing_subscriber::fmt::layer().with_writer(|| LogWriter).with_ansi(false).log_internal_errors(false);
     let lines = match arguments.log_format {
-        LogFormat::Text => lines.with_target(false).boxed(),
-        LogFormat::Json => lines.json().flatten_event(true).boxed(),
+        ReportFormat::Text => lines.with_target(false).boxed(),
+        ReportFormat::Json => lines.json().flatten_event(true).boxed(),
     };
     Ok(tracing_subscriber::registry().with(lines).with(own).try_init()?)
 }

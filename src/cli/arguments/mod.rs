@@ -5,9 +5,9 @@ mod serve;
 
 use std::path::PathBuf;
 
-use clap::{Args, Parser, Subcommand, ValueEnum};
+use clap::{Args, Parser, ValueEnum};
 
-pub use self::serve::{AuthMode, BuiltinSet, LogFormat, RouteMode, Serve};
+pub use self::serve::{AuthMode, BuiltinSet, ReportFormat, RouteMode, Serve};
 use crate::documents::{Naming, PatchType, ServerUrl, Title};
 
 const EXAMPLES: &str = "Examples:
@@ -23,12 +23,6 @@ const EXAMPLES: &str = "Examples:
 /// OpenAPI, discovery and a proxy for every workspace of kcp or Kubernetes.
 #[derive(Parser)]
 #[command(name = "specgate", version, after_help = EXAMPLES)]
-pub struct Cli {
-    #[command(subcommand)]
-    pub command: Command,
-}
-
-#[derive(Subcommand)]
 pub enum Command {
     /// Serve workspaces. This is the default command, and with no source it serves a demo
     #[command(after_help = EXAMPLES)]
@@ -138,12 +132,6 @@ pub struct Diff {
     /// The form of the report on standard output
     #[arg(short, long, default_value = "text")]
     pub output: ReportFormat,
-}
-
-#[derive(Clone, Copy, PartialEq, ValueEnum)]
-pub enum ReportFormat {
-    Text,
-    Json,
 }
 
 #[derive(Args)]

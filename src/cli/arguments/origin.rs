@@ -1,5 +1,6 @@
 //! Reads a pattern of `--cors-allowed-origins`, and refuses one that lets in a longer host than it spells.
 
+use anyhow::{Context, ensure};
 use regex::Regex;
 use regex_syntax::hir::{Class, Hir, HirKind, Look};
 
@@ -7,14 +8,15 @@ use crate::gocompat::Pattern;
 
 const MAX_SHAPES: usize = 4096;
 
-pub fn parse(text: &str) -> Result<Regex, String> {
+pub fn parse(text: &str) -> anyhow::Result<Regex> {
     let pattern = Pattern::new(text);
-    let regex = pattern.regex().map_err(ToString::to_string)?.clone();
-    let shapes = shapes(&pattern.to_hir().map_err(|error| error.to_string())?);
-    if !shapes.ok_or("it has too many alternatives: give several patterns")?.iter().all(|shape| pins_host(shape)) {
-        let advice = r"put `^https://` or `//` before the host and `$` or `(:|$)` after it, as in ^https://portal\.example\.com$, and `\.` after a wildcard";
-        return Err(format!("it would also let in a longer host of somebody else's: {advice}"));
-    }
+    let regex = pattern.regex().map_err(Clone::clone)?.clone();
+    let shapes = shapes(&pattern.to_hir()?).context("it has too many alternatives: give several patterns")?;
+    let advice = r"put `^https://` or `//` before the host and `$` or `(:|$)` after it, as in ^https://portal\.example\.com$, and `\.` after a wildcard";
+    ensure!(
+        shapes.iter().all(|shape| pins_host(shape)),
+        "it also matches a longer host, which anyone could own: {advice}"
+    );
     Ok(regex)
 }
 
@@ -95,7 +97,7 @@ mod tests {
             ^https://a\.example(\.[a-z]+)*$ [^/]a\.example$ ^https://.*.a.example$ localhost:3000 ^https:
             ^https://.*a\.co\.uk$ ^https://.*\.?a\.com\.au$ ^https://\d+a\.example$ ^https://a\.co.?$";
         for pattern in refused.split_whitespace().chain([""]) {
-            assert!(parse(pattern).is_err_and(|error| error.contains("longer host")), "{pattern}");
+            assert!(parse(pattern).is_err_and(|error| error.to_string().contains("longer host")), "{pattern}");
         }
     }
 }

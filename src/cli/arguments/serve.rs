@@ -5,9 +5,10 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use anyhow::{Context, anyhow, ensure};
 use bytesize::ByteSize;
 use clap::builder::{BoolishValueParser, RangedU64ValueParser};
-use clap::{ArgAction, Args, ValueEnum};
+use clap::{Arg, ArgAction, Args, ValueEnum};
 use ipnet::IpNet;
 use regex::Regex;
 
@@ -16,15 +17,13 @@ use crate::model::embedded::{BUILTINS, KUBERNETES};
 use crate::model::target::Target;
 
 #[derive(Args)]
+#[command(mut_args = allow_switch_value)]
 pub struct Serve {
     /// A YAML file with any of these flags as keys. A flag beats its variable, which beats the file
     #[arg(long, value_name = "FILE")]
     pub config: Option<PathBuf>,
     /// Load the configuration and the files that it names, report every problem, and exit
-    #[arg(
-        long, value_name = "BOOL", action = ArgAction::Set, value_parser = BoolishValueParser::new(), num_args = 0..=1,
-        require_equals = true, default_value = "false", default_missing_value = "true"
-    )]
+    #[arg(long)]
     pub dry_run: bool,
     /// What is wrong in the file of `--config`. Its other keys count.
     #[arg(skip)]
@@ -46,10 +45,7 @@ pub struct Serve {
     #[arg(long, value_name = "NAME", help_heading = "Source")]
     pub context: Vec<String>,
     /// Serve every context of the kubeconfig, each a plain cluster, as the workspace root:<its name>
-    #[arg(
-        long, value_name = "BOOL", action = ArgAction::Set, value_parser = BoolishValueParser::new(), num_args = 0..=1,
-        require_equals = true, default_value = "false", default_missing_value = "true", help_heading = "Source"
-    )]
+    #[arg(long, help_heading = "Source")]
     pub all_contexts: bool,
     /// Serve only the export of this APIExportEndpointSlice in the kubeconfig's workspace
     #[arg(long, value_name = "NAME", help_heading = "Source")]
@@ -139,16 +135,14 @@ pub struct Serve {
     /// Serve metrics and the status API on this address, with no authentication
     #[arg(long, value_name = "ADDR", value_parser = address, help_heading = "Operations")]
     pub admin_listen: Option<SocketAddr>,
-    #[arg(long, default_value = "text", help = "The form of log lines", help_heading = "Operations")]
-    pub log_format: LogFormat,
+    /// The format of log lines
+    #[arg(long, default_value = "text", help_heading = "Operations")]
+    pub log_format: ReportFormat,
     /// The least severe events to log: error, warn, info or debug
     #[arg(long, value_name = "LEVEL", default_value = "info", help_heading = "Operations")]
     pub log_level: tracing::Level,
     /// Log each request with its ID, user and workspace
-    #[arg(
-        long, value_name = "BOOL", action = ArgAction::Set, value_parser = BoolishValueParser::new(), num_args = 0..=1,
-        require_equals = true, default_value = "false", default_missing_value = "true", help_heading = "Operations"
-    )]
+    #[arg(long, help_heading = "Operations")]
     pub access_log: bool,
     /// After SIGTERM, how long to keep serving with /readyz off, for load balancers to notice
     #[arg(long, value_name = "DURATION", default_value = "1s", value_parser = duration, help_heading = "Operations")]
@@ -161,7 +155,7 @@ pub struct Serve {
 impl Serve {
     /// Parsed here and not by clap, whose error would repeat a password in the URL.
     pub fn upstream(&self) -> anyhow::Result<Option<Target>> {
-        self.upstream.as_deref().map(str::parse).transpose().map_err(|cause| anyhow::anyhow!("--upstream: {cause}"))
+        self.upstream.as_deref().map(str::parse).transpose().map_err(|cause| anyhow!("--upstream: {cause}"))
     }
 }
 
@@ -178,8 +172,8 @@ pub enum AuthMode {
     None,
 }
 
-#[derive(Clone, Copy, ValueEnum)]
-pub enum LogFormat {
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum ReportFormat {
     Text,
     Json,
 }
@@ -201,33 +195,37 @@ impl BuiltinSet {
     }
 }
 
+/// Lets a switch take `=false`, so that the command line can override a variable or the file.
+fn allow_switch_value(flag: Arg) -> Arg {
+    if !matches!(flag.get_action(), ArgAction::SetTrue) {
+        return flag;
+    }
+    let flag = flag.action(ArgAction::Set).value_name("BOOL").value_parser(BoolishValueParser::new());
+    flag.num_args(0..=1).require_equals(true).default_value("false").default_missing_value("true")
+}
+
 fn count() -> RangedU64ValueParser<usize> {
     RangedU64ValueParser::new().range(1..)
 }
 
-fn address(text: &str) -> Result<SocketAddr, String> {
+fn address(text: &str) -> anyhow::Result<SocketAddr> {
     let text = text.strip_prefix("localhost:").map_or(text.to_owned(), |port| format!("127.0.0.1:{port}"));
-    text.parse()
-        .map_err(|_| "expected an IP address and a port, such as 127.0.0.1:8080, 0.0.0.0:8443 or [::]:8443".into())
+    text.parse().context("expected an IP address and a port, such as 127.0.0.1:8080, 0.0.0.0:8443 or [::]:8443")
 }
 
-fn network(text: &str) -> Result<IpNet, String> {
-    text.parse()
-        .or_else(|_| text.parse::<IpAddr>().map(IpNet::from))
-        .map_err(|_| "expected an IP address or a range such as 10.0.0.0/8".into())
+fn network(text: &str) -> anyhow::Result<IpNet> {
+    let network = text.parse().or_else(|_| text.parse::<IpAddr>().map(IpNet::from));
+    network.context("expected an IP address or a range such as 10.0.0.0/8")
 }
 
-fn duration(text: &str) -> Result<Duration, String> {
+fn duration(text: &str) -> anyhow::Result<Duration> {
     // humantime panics on a sum near 2^64 seconds, which takes more digits than this allows.
     let has_huge_number = text.split(|ch: char| !ch.is_ascii_digit()).any(|number| number.len() > 11);
-    if has_huge_number || text.len() > 60 {
-        return Err("is too long".into());
-    }
-    humantime::parse_duration(text).map_err(|error| error.to_string())
+    ensure!(!has_huge_number && text.len() <= 60, "is too long");
+    Ok(humantime::parse_duration(text)?)
 }
 
-fn timeout(text: &str) -> Result<Duration, String> {
-    let duration = duration(text)?;
-    let is_in_range = (Duration::from_millis(10)..=Duration::from_secs(365 * 24 * 3600)).contains(&duration);
-    if is_in_range { Ok(duration) } else { Err("must be between 10ms and a year".into()) }
+fn timeout(text: &str) -> anyhow::Result<Duration> {
+    let allowed = Duration::from_millis(10)..=Duration::from_secs(365 * 24 * 3600);
+    Some(duration(text)?).filter(|timeout| allowed.contains(timeout)).context("must be between 10ms and a year")
 }

@@ -9,7 +9,7 @@ use crate::gocompat::names::NameRule;
 use crate::model::discovery::api_version;
 use crate::openapi::json::{Object, ObjectExt, elements, into_object, object};
 use crate::openapi::schema;
-use crate::schema::structural::built_in;
+use crate::schema::structural::built_in::name_rule;
 
 pub const DRAFT: &str = "http://json-schema.org/draft-07/schema#";
 
@@ -40,8 +40,7 @@ pub fn root(kind: &Kind, name: &str, mut root: Object) -> Object {
         required.retain(|name| name != field);
         required.push(field.into());
     }
-    let name_rule =
-        if custom.is_some() { Some(NameRule::Subdomain) } else { built_in::name_rule(kind.group, kind.name) };
+    let name_rule = if custom.is_some() { Some(NameRule::Subdomain) } else { name_rule(kind.group, kind.name) };
     if let Some(rule) = name_rule {
         keywords::also(&mut root, metadata::constraints(rule));
     }

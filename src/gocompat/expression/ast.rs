@@ -4,15 +4,6 @@ use cel::{IdedExpr, Value};
 
 use crate::gocompat::Pattern;
 
-#[derive(Clone, Debug, thiserror::Error)]
-pub enum CompileError {
-    #[error("{0}")]
-    Invalid(String),
-    /// A later Kubernetes may have it.
-    #[error("there is no {0}")]
-    Unknown(String),
-}
-
 #[derive(Debug, PartialEq)]
 pub struct Program {
     pub root: Node,
@@ -30,33 +21,19 @@ pub const OLD_SELF: usize = 1;
 pub enum Node {
     Literal(Value),
     Variable(usize),
-    Select {
-        operand: Box<Node>,
-        field: String,
-        access: Access,
-    },
-    Index {
-        operand: Box<Node>,
-        key: Box<Node>,
-        is_optional: bool,
-    },
+    Select { operand: Box<Node>, field: String, access: Access },
+    Index { operand: Box<Node>, key: Box<Node>, is_optional: bool },
     List(Vec<Element>),
     Map(Vec<(Node, Element)>),
     Not(Box<Node>),
     Negate(Box<Node>),
-    /// `decisive` is the value of one side that makes the other needless: true for `||`.
-    Logical {
-        sides: Box<[Node; 2]>,
-        decisive: bool,
-    },
+    And(Box<[Node; 2]>),
+    Or(Box<[Node; 2]>),
     Conditional(Box<[Node; 3]>),
     Binary(Operator, Box<[Node; 2]>),
     Loop(Box<Loop>),
-    /// A method's receiver is its first argument.
-    Call {
-        function: Function,
-        arguments: Vec<Node>,
-    },
+
+    Call { function: Function, arguments: Vec<Node> },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -114,6 +91,7 @@ pub enum LoopKind {
     OptionalFlatMap,
 }
 
+/// A method gets its receiver as the first argument.
 #[derive(Debug, PartialEq)]
 pub enum Function {
     Native(&'static str),

@@ -2,12 +2,13 @@
 
 use std::sync::LazyLock;
 
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use cel::common::ast::{CallExpr, ComprehensionExpr, EntryExpr, Expr, LiteralValue, operators as symbol};
 use cel::parser::Parser;
 use cel::{IdedExpr, Value};
 use regex::{Captures, Regex};
 
-use super::ast::{Access, CompileError, Element, Loop, LoopKind, Node, OLD_SELF, Operator, Program};
+use super::ast::{Access, Element, Loop, LoopKind, Node, OLD_SELF, Operator, Program};
 use super::{functions, values};
 
 /// The limits of Go's parser.
@@ -31,20 +32,12 @@ const OPERATORS: [(&str, Operator); 12] = [
     (symbol::IN, Operator::In),
 ];
 
-type Lowered<T = Node> = Result<T, CompileError>;
-
-fn invalid<T>(cause: impl Into<String>) -> Lowered<T> {
-    Err(CompileError::Invalid(cause.into()))
-}
-
-pub fn compile(source: &str) -> Lowered<Program> {
-    if source.chars().count() > MAX_SOURCE_LEN {
-        return invalid(format!("it is longer than {MAX_SOURCE_LEN} characters"));
-    }
+pub fn compile(source: &str) -> Result<Program> {
+    ensure!(source.chars().count() <= MAX_SOURCE_LEN, "it is longer than {MAX_SOURCE_LEN} characters");
     let parser = Parser::new().enable_optional_syntax(true).max_recursion_depth(MAX_DEPTH);
     let parsed = parser.parse(&normalize(source)).map_err(|errors| {
         let first = errors.errors.first().map_or("", |error| &error.msg);
-        CompileError::Invalid(first.split(" expecting ").next().unwrap_or_default().to_owned())
+        anyhow!("{}", first.split(" expecting ").next().unwrap_or_default())
     })?;
     let mut compiler =
         Compiler { variables: vec!["self", "oldSelf"], uses_old_self: false, newer_function: None, depth: 0 };
@@ -69,28 +62,24 @@ struct Macro<'a> {
 }
 
 impl<'a> Compiler<'a> {
-    fn node(&mut self, parsed: &'a IdedExpr) -> Lowered {
-        if self.depth > 2 * MAX_DEPTH {
-            return invalid("it is nested too deep");
-        }
+    fn node(&mut self, parsed: &'a IdedExpr) -> Result<Node> {
+        ensure!(self.depth <= 2 * MAX_DEPTH, "it is nested too deep");
         self.depth += 1;
         let node = self.node_of(parsed);
         self.depth -= 1;
         node
     }
 
-    fn boxed(&mut self, parsed: &'a IdedExpr) -> Lowered<Box<Node>> {
+    fn boxed(&mut self, parsed: &'a IdedExpr) -> Result<Box<Node>> {
         self.node(parsed).map(Box::new)
     }
 
-    fn node_of(&mut self, parsed: &'a IdedExpr) -> Lowered {
+    fn node_of(&mut self, parsed: &'a IdedExpr) -> Result<Node> {
         if let Some(type_value) = self.free_name(parsed).and_then(|name| values::type_named(&name)) {
             return Ok(Node::Literal(type_value));
         }
         match &parsed.expr {
-            Expr::Literal(literal) => Value::try_from(literal.to_val().as_ref())
-                .map(Node::Literal)
-                .map_err(|error| CompileError::Invalid(error.to_string())),
+            Expr::Literal(literal) => Ok(Node::Literal(Value::try_from(literal.to_val().as_ref())?)),
             Expr::Ident(name) => self.variable(name),
             Expr::Select(select) => {
                 let access = if select.test { Access::Presence } else { Access::Value };
@@ -100,30 +89,28 @@ impl<'a> Compiler<'a> {
                 let element = |(position, value)| {
                     Ok(Element { value: self.node(value)?, is_optional: list.optional_indices.contains(&position) })
                 };
-                list.elements.iter().enumerate().map(element).collect::<Lowered<_>>().map(Node::List)
+                list.elements.iter().enumerate().map(element).collect::<Result<_>>().map(Node::List)
             }
             Expr::Map(map) => {
-                map.entries.iter().map(|entry| self.entry(&entry.expr)).collect::<Lowered<_>>().map(Node::Map)
+                map.entries.iter().map(|entry| self.entry(&entry.expr)).collect::<Result<_>>().map(Node::Map)
             }
-            Expr::Comprehension(expanded) => match recover_macro(expanded) {
-                Some(recovered) => self.macro_node(recovered),
-                None => Err(CompileError::Unknown("such macro".into())),
-            },
+            Expr::Comprehension(expanded) => {
+                self.macro_node(recover_macro(expanded).context("there is no such macro")?)
+            }
             Expr::Call(call) => self.call(call),
-            Expr::Struct(literal) => Err(CompileError::Unknown(format!("type `{}`", literal.type_name))),
-            Expr::Unspecified => invalid("it is incomplete"),
+            Expr::Struct(literal) => bail!("there is no type `{}`", literal.type_name),
+            Expr::Unspecified => bail!("it is incomplete"),
         }
     }
 
-    fn entry(&mut self, entry: &'a EntryExpr) -> Lowered<(Node, Element)> {
-        let EntryExpr::MapEntry(entry) = entry else { return invalid("a map has a field") };
+    fn entry(&mut self, entry: &'a EntryExpr) -> Result<(Node, Element)> {
+        let EntryExpr::MapEntry(entry) = entry else { bail!("a map has a field") };
         Ok((self.node(&entry.key)?, Element { value: self.node(&entry.value)?, is_optional: entry.optional }))
     }
 
-    fn variable(&mut self, name: &str) -> Lowered {
-        let Some(position) = self.variables.iter().rposition(|variable| *variable == name) else {
-            return Err(CompileError::Unknown(format!("variable `{name}`")));
-        };
+    fn variable(&mut self, name: &str) -> Result<Node> {
+        let position = self.variables.iter().rposition(|variable| *variable == name);
+        let position = position.with_context(|| format!("there is no variable `{name}`"))?;
         self.uses_old_self |= position == OLD_SELF;
         Ok(Node::Variable(position))
     }
@@ -139,7 +126,7 @@ impl<'a> Compiler<'a> {
         }
     }
 
-    fn call(&mut self, call: &'a CallExpr) -> Lowered {
+    fn call(&mut self, call: &'a CallExpr) -> Result<Node> {
         self.newer_function =
             self.newer_function.or(NEWER_FUNCTIONS.into_iter().find(|later| *later == call.func_name));
         if let Some(found) = unexpanded_macro(call) {
@@ -149,10 +136,8 @@ impl<'a> Compiler<'a> {
         Ok(match (name, call.args.as_slice()) {
             (symbol::LOGICAL_NOT, [operand]) => Node::Not(self.boxed(operand)?),
             (symbol::NEGATE, [operand]) => Node::Negate(self.boxed(operand)?),
-            (symbol::LOGICAL_AND | symbol::LOGICAL_OR, [left, right]) => Node::Logical {
-                sides: [self.node(left)?, self.node(right)?].into(),
-                decisive: name == symbol::LOGICAL_OR,
-            },
+            (symbol::LOGICAL_AND, [left, right]) => Node::And([self.node(left)?, self.node(right)?].into()),
+            (symbol::LOGICAL_OR, [left, right]) => Node::Or([self.node(left)?, self.node(right)?].into()),
             (symbol::CONDITIONAL, [condition, then, otherwise]) => {
                 Node::Conditional([self.node(condition)?, self.node(then)?, self.node(otherwise)?].into())
             }
@@ -171,17 +156,17 @@ impl<'a> Compiler<'a> {
         })
     }
 
-    fn function_call(&mut self, call: &'a CallExpr) -> Lowered {
+    fn function_call(&mut self, call: &'a CallExpr) -> Result<Node> {
         let package = call.target.as_deref().and_then(|target| self.free_name(target));
         let receiver = call.target.as_deref().filter(|_| package.is_none());
         let name = package.map_or_else(|| call.func_name.clone(), |package| format!("{package}.{}", call.func_name));
         let arguments = receiver.into_iter().chain(&call.args).map(|argument| self.node(argument));
-        let arguments: Vec<Node> = arguments.collect::<Lowered<_>>()?;
+        let arguments: Vec<Node> = arguments.collect::<Result<_>>()?;
         let function = functions::find(&name, receiver.is_some(), &arguments)?;
         Ok(Node::Call { function, arguments })
     }
 
-    fn macro_node(&mut self, Macro { kind, range, variables, filter, body }: Macro<'a>) -> Lowered {
+    fn macro_node(&mut self, Macro { kind, range, variables, filter, body }: Macro<'a>) -> Result<Node> {
         let range = self.node(range)?;
         let outer_variables = self.variables.len();
         self.variables.extend(&variables);
@@ -273,10 +258,7 @@ const BEFORE_MINUSES: usize = 10;
 /// It takes `!!` and `--` for one, and keeps the quotes of a triple-quoted string and the backslash of `'\"'`.
 fn normalize(source: &str) -> String {
     static PATTERN: LazyLock<Result<Regex, regex::Error>> = LazyLock::new(|| Regex::new(TOKENS));
-    match &*PATTERN {
-        Ok(tokens) => tokens.replace_all(source, normalize_token).into_owned(),
-        Err(_) => source.to_owned(),
-    }
+    PATTERN.as_ref().map_or(source.into(), |tokens| tokens.replace_all(source, normalize_token)).into_owned()
 }
 
 fn normalize_token(token: &Captures) -> String {

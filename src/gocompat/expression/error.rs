@@ -37,34 +37,29 @@ const MAX_RULE_STEPS: u64 = 10_000_000;
 const MAX_OBJECT_STEPS: u64 = 100_000_000;
 
 /// The work that is left for the rules of one object.
+#[derive(Default)]
 pub struct Budget {
-    object_steps: u64,
-    rule_steps: u64,
-}
-
-impl Default for Budget {
-    fn default() -> Self {
-        Self { object_steps: MAX_OBJECT_STEPS, rule_steps: 0 }
-    }
+    spent: u64,
+    /// The value of `spent` at which the current rule must stop.
+    limit: u64,
 }
 
 impl Budget {
     pub(super) fn start_rule(&mut self) {
-        self.rule_steps = MAX_RULE_STEPS.min(self.object_steps);
+        self.limit = MAX_OBJECT_STEPS.min(self.spent + MAX_RULE_STEPS);
     }
 
     pub fn spend(&mut self, steps: u64) -> EvalResult<()> {
-        if steps > self.rule_steps {
+        if steps > self.limit - self.spent {
             return unsupported("it takes more work than specgate allows");
         }
-        self.rule_steps -= steps;
-        self.object_steps -= steps;
+        self.spent += steps;
         Ok(())
     }
 
     /// For going through a whole value. One that is made of copies of itself can be far larger than its memory.
     pub fn spend_on(&mut self, value: &Value) -> EvalResult<u64> {
-        let before = self.rule_steps;
+        let before = self.spent;
         match value {
             Value::String(text) => self.spend(text.len() as u64 / 32)?,
             Value::Bytes(bytes) => self.spend(bytes.len() as u64 / 32)?,
@@ -75,6 +70,6 @@ impl Budget {
             _ => optional(value).flatten().map_or(Ok(0), |inner| self.spend_on(inner)).map(drop)?,
         }
         self.spend(1)?;
-        Ok(before - self.rule_steps)
+        Ok(self.spent - before)
     }
 }

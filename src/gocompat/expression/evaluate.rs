@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use cel::Value;
 
-use super::ast::{Access, Element, Function, Loop, LoopKind, Node};
+use super::ast::{Access, Element, Function, Loop, LoopKind, Node, Program};
 use super::error::{Budget, EvalError, EvalResult, as_key, fail, wrong_types};
 use super::values::{self, field_of, items_of, none, optional, some};
 use super::{functions, operators};
@@ -12,18 +12,20 @@ use super::{functions, operators};
 /// An index or a key, and what is there.
 type Entry = (Value, Value);
 
-pub fn run(root: &Node, variables: Vec<Value>, budget: &mut Budget) -> EvalResult {
-    budget.start_rule();
-    Evaluator { variables, budget }.evaluate(root)
+impl Program {
+    pub fn evaluate(&self, value: &Value, old_value: &Value, budget: &mut Budget) -> EvalResult {
+        budget.start_rule();
+        Evaluator { variables: vec![value.clone(), old_value.clone()], budget }.evaluate(&self.root)
+    }
 }
 
-pub struct Evaluator<'a> {
-    pub variables: Vec<Value>,
-    pub budget: &'a mut Budget,
+struct Evaluator<'a> {
+    variables: Vec<Value>,
+    budget: &'a mut Budget,
 }
 
 impl Evaluator<'_> {
-    pub fn evaluate(&mut self, node: &Node) -> EvalResult {
+    fn evaluate(&mut self, node: &Node) -> EvalResult {
         self.budget.spend(1)?;
         match node {
             Node::Literal(value) => Ok(value.clone()),
@@ -39,7 +41,8 @@ impl Evaluator<'_> {
             Node::Map(entries) => self.map(entries),
             Node::Not(operand) => Ok(Value::Bool(!self.boolean(operand)?)),
             Node::Negate(operand) => operators::negate(self.evaluate(operand)?),
-            Node::Logical { sides, decisive } => self.logical(sides, *decisive).map(Value::Bool),
+            Node::And(sides) => self.logical(sides, false).map(Value::Bool),
+            Node::Or(sides) => self.logical(sides, true).map(Value::Bool),
             Node::Conditional(parts) => {
                 let [condition, then, otherwise] = &**parts;
                 let chosen = if self.boolean(condition)? { then } else { otherwise };
@@ -69,7 +72,7 @@ impl Evaluator<'_> {
         functions::call(function, arguments, self.budget)
     }
 
-    pub fn boolean(&mut self, node: &Node) -> EvalResult<bool> {
+    fn boolean(&mut self, node: &Node) -> EvalResult<bool> {
         match self.evaluate(node)? {
             Value::Bool(boolean) => Ok(boolean),
             other => wrong_types("a condition", &[&other]),
@@ -105,7 +108,7 @@ impl Evaluator<'_> {
         Ok(values::map(map))
     }
 
-    pub fn run_loop(&mut self, looped: &Loop) -> EvalResult {
+    fn run_loop(&mut self, looped: &Loop) -> EvalResult {
         let range = self.evaluate(&looped.range)?;
         let entries = entries(&range, looped)?;
         self.budget.spend(entries.len() as u64)?;

@@ -16,11 +16,11 @@ use std::sync::{Arc, LazyLock, OnceLock};
 
 use dashmap::DashMap;
 
-pub use self::ast::{CompileError, Program};
+pub use self::ast::Program;
 pub use self::error::{Budget, EvalError};
 pub use self::values::{UnorderedList, field_of, items_of, map, none, some};
 
-type Compiled = OnceLock<Result<Program, CompileError>>;
+type Compiled = OnceLock<anyhow::Result<Program>>;
 
 /// Parsed at its first use, and once for all schemas that have the same text.
 #[derive(Debug)]
@@ -48,14 +48,8 @@ impl Expression {
         &self.source
     }
 
-    pub fn program(&self) -> Result<&Program, &CompileError> {
+    pub fn program(&self) -> Result<&Program, &anyhow::Error> {
         self.compiled.get_or_init(|| compile::compile(&self.source)).as_ref()
-    }
-}
-
-impl Program {
-    pub fn evaluate(&self, value: &cel::Value, old: &cel::Value, budget: &mut Budget) -> Result<cel::Value, EvalError> {
-        evaluate::run(&self.root, vec![value.clone(), old.clone()], budget)
     }
 }
 

@@ -1,29 +1,20 @@
 //! `tests/real/probes/rules.cel` has the meaning of each function, with a real server as the judge.
 
-use serde_json::json;
-
 use super::{Budget, EvalError, Expression, compile, functions, none};
 
-fn value_of(json: &serde_json::Value) -> cel::Value {
-    match json {
-        serde_json::Value::Number(number) => number.as_i64().unwrap().into(),
-        serde_json::Value::Array(items) => Vec::from_iter(items.iter().map(value_of)).into(),
-        serde_json::Value::Object(fields) => {
-            map(fields.iter().map(|(name, field)| (name.clone().into(), value_of(field))).collect())
-        }
-        other => cel::to_value(other).unwrap(),
-    }
-}
-
-fn evaluate(source: &str, value: &serde_json::Value) -> Result<cel::Value, EvalError> {
+fn evaluate(source: &str, value: &cel::Value) -> Result<cel::Value, EvalError> {
     let expression = Expression::new(source);
     let program = expression.program().map_err(|error| EvalError::Unsupported(error.to_string()))?;
-    program.evaluate(&value_of(value), &none(), &mut Budget::default())
+    program.evaluate(value, &none(), &mut Budget::default())
+}
+
+fn literal(source: &str) -> cel::Value {
+    evaluate(source, &none()).unwrap()
 }
 
 #[test]
 fn results_match_go_where_the_crates_differ() {
-    let value = json!({"a_b": 1, "c-d": 2, "text": "héllo", "numbers": [3, 1, 2]});
+    let value = literal("{'a_b': 1, 'c-d': 2, 'text': 'héllo', 'numbers': [3, 1, 2]}");
     for source in [
         "self.a_b == 1 && self.c__dash__d == 2 && self.text.size() == 5",
         "self.?gone.further.orValue(7) == 7 && !!true && --1 == 1",
@@ -40,7 +31,7 @@ fn results_match_go_where_the_crates_differ() {
 
 #[test]
 fn rule_errors_differ_from_unsupported_rules() {
-    let value = json!({"many": Vec::from_iter(0..400)});
+    let value = literal("{'many': lists.range(400)}");
     assert_eq!(evaluate("self.gone == 1", &value), Err(EvalError::Failed("`gone` is not set".into())));
     let doubling = format!("[1]{}.size() > 0 && [1]{0}.distinct() == []", ".map(a, [a, a])".repeat(40));
     for source in [
@@ -61,7 +52,7 @@ fn no_function_panics_whatever_its_arguments() {
         r"0;-1;2;9223372036854775807;-9223372036854775807-1;1u;1e308;0.0/0.0;true;null;'';'é';'%.99999f%';'%s%d%e%x%b%o';b'';b'\xff';[];[1,2];[[1],'a'];['a'];[1.5];{'a':1};optional.none();duration('2562047h');timestamp('9999-12-31T23:59:59Z');timestamp(-62135596800);'-23:59';'1e-2147483648';'99999999Ei';quantity('99999999Ei');quantity('1n');semver('1.0.0');'v.';'1.99999999999999999999';ip('::');cidr('::/0');'1.2.3.4/32';url('/');format.uri();[9223372036854775807,1]".split(';'),
     );
     let operators = ["+", "-", "*", "/", "%", "<", "==", " in "];
-    let values = Vec::from_iter(arguments.iter().map(|source| evaluate(source, &json!({})).unwrap()));
+    let values = Vec::from_iter(arguments.into_iter().map(literal));
     let mut sources = Vec::from_iter(operators.map(|operator| format!("self[0]{operator}self[1]")));
     for name in functions::names() {
         for count in 0..4 {

@@ -20,13 +20,25 @@ impl Opaque for UnorderedList {
     }
 }
 
+/// A value that is fully described by its type and a string: a type, a URL or a named format.
 #[derive(Debug, PartialEq, Eq)]
-struct TypeValue(String);
+struct Tagged {
+    type_name: &'static str,
+    text: String,
+}
 
-impl Opaque for TypeValue {
+impl Opaque for Tagged {
     fn runtime_type_name(&self) -> &str {
-        "type"
+        self.type_name
     }
+}
+
+pub fn tagged(type_name: &'static str, text: &str) -> Value {
+    Value::Opaque(Arc::new(Tagged { type_name, text: text.to_owned() }))
+}
+
+pub fn tagged_text<'a>(type_name: &str, value: &'a Value) -> Option<&'a str> {
+    opaque::<Tagged>(value).filter(|tagged| tagged.type_name == type_name).map(|tagged| &*tagged.text)
 }
 
 pub fn map(entries: HashMap<Key, Value>) -> Value {
@@ -85,12 +97,8 @@ pub fn type_name(value: &Value) -> &str {
     }
 }
 
-pub fn type_of(value: &Value) -> Value {
-    Value::Opaque(Arc::new(TypeValue(type_name(value).to_owned())))
-}
-
 pub fn type_named(name: &str) -> Option<Value> {
     const NAMES: &str = "list map int uint double string bytes bool type null_type optional_type \
         google.protobuf.Duration google.protobuf.Timestamp net.IP net.CIDR";
-    NAMES.split(' ').any(|known| known == name).then(|| Value::Opaque(Arc::new(TypeValue(name.to_owned()))))
+    NAMES.split(' ').any(|known| known == name).then(|| tagged("type", name))
 }

@@ -8,7 +8,7 @@ use std::sync::{Arc, LazyLock, OnceLock};
 use moka::sync::Cache;
 use regex::{Regex, RegexBuilder};
 
-use self::parse::{SyntaxError, parse};
+use self::parse::parse;
 pub use self::translate::{is_portable, to_ecmascript};
 
 const MAX_PROGRAM_BYTES: usize = 64 << 20;
@@ -25,13 +25,7 @@ pub enum PatternError {
 
 /// Says why Go refuses a pattern's syntax. It compiles nothing, so it is cheap enough to run on every load.
 pub fn syntax_error(pattern: &str) -> Option<String> {
-    parse(pattern).err().map(|error| PatternError::from(error).to_string())
-}
-
-impl From<SyntaxError> for PatternError {
-    fn from(SyntaxError(cause): SyntaxError) -> Self {
-        Self::Invalid(cause.to_owned())
-    }
+    parse(pattern).err().map(|error| PatternError::Invalid(error.0.into()).to_string())
 }
 
 type Compiled = Result<Arc<Regex>, PatternError>;
@@ -74,7 +68,7 @@ impl Pattern {
     }
 
     fn translated(&self) -> Result<String, PatternError> {
-        Ok(translate::to_rust(&parse(&self.source)?))
+        Ok(translate::to_rust(&parse(&self.source).map_err(|error| PatternError::Invalid(error.0.into()))?))
     }
 
     fn compile(&self) -> Compiled {

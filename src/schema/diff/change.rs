@@ -2,12 +2,9 @@
 
 use std::fmt::{self, Display};
 
-use serde::Serialize;
-
 use crate::schema::structural::FieldPath;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-#[serde(rename_all = "lowercase")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Grade {
     /// An object that was accepted may be refused or lose a field, or a request that worked fails.
     Breaking,

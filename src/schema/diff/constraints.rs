@@ -152,10 +152,8 @@ fn compare_patterns(old: Option<&Pattern>, new: Option<&Pattern>, found: &mut Fo
         let matches_anything = now.properties().minimum_len() == Some(0) && now.properties().look_set().is_empty();
         matches_anything || hir(old) == Some(now)
     });
-    found.push((
-        new.is_some() && !is_harmless,
-        describe("the pattern", old.map(Pattern::source), new.map(Pattern::source)),
-    ));
+    let what = describe("the pattern", old.map(Pattern::source), new.map(Pattern::source));
+    found.push((new.is_some() && !is_harmless, what));
 }
 
 fn compare_branches(old: &Schema, new: &Schema, found: &mut Found) {

@@ -1,10 +1,11 @@
 //! Which fields an object has, and must have.
 
 use std::collections::BTreeSet;
+use std::mem::discriminant;
 
 use super::change::Grade;
 use super::schema::{Ancestor, Comparison, Pair};
-use crate::schema::structural::{Additional, FieldCursor, Schema};
+use crate::schema::structural::{Additional, FieldCursor, Schema, Type};
 use crate::schema::validation::{accepts, quoted};
 
 /// What becomes of a field that is not among the properties.
@@ -96,7 +97,7 @@ impl<'a> Comparison<'a, '_> {
             }
             Some(default) => {
                 let what = format!("the field was added, with the default {}", quoted(default));
-                self.report_unless_depended_on(Grade::Safe, Some(new), path, what)
+                self.report_visible(Grade::Safe, Some(new), path, what)
             }
             None => self.report(Grade::Safe, path, "the field was added"),
         }
@@ -106,16 +107,12 @@ impl<'a> Comparison<'a, '_> {
         let is_kept = match now {
             Undeclared::Refused => false,
             Undeclared::Kept => true,
-            Undeclared::KeptWithoutItsFields => is_scalar(old),
+            Undeclared::KeptWithoutItsFields => !matches!(old.types(), [] | [Type::Object | Type::Array]),
             Undeclared::Checked(values) => values == old,
         };
         if is_kept && !must_be_given {
-            self.report_unless_depended_on(
-                Grade::Warning,
-                None,
-                path,
-                "the field was removed, and is kept as an unknown one".into(),
-            );
+            let what = "the field was removed, and is kept as an unknown one";
+            self.report_visible(Grade::Warning, None, path, what.into());
         } else {
             self.report(Grade::Breaking, path, "the field was removed");
         }
@@ -125,29 +122,17 @@ impl<'a> Comparison<'a, '_> {
         let what = format!("unknown fields were {}, and are now {}", old.describe(), new.describe());
         match (old, new) {
             (Undeclared::Checked(old), Undeclared::Checked(new)) => self.compare(Pair::new(old, new), &path.each()),
-            _ if old.describe() == new.describe() => {}
+            _ if discriminant(&old) == discriminant(&new) => {}
             (Undeclared::Refused, _) | (Undeclared::KeptWithoutItsFields, Undeclared::Kept) => {
                 self.report(Grade::Safe, path, what)
             }
-            (Undeclared::Checked(_), Undeclared::Kept) => {
-                self.report_unless_depended_on(Grade::Warning, None, path, what)
-            }
+            (Undeclared::Checked(_), Undeclared::Kept) => self.report_visible(Grade::Warning, None, path, what),
             _ => self.report(Grade::Breaking, path, what),
         }
     }
 }
 
 fn accepts_anything(schema: &Schema) -> bool {
-    *schema
-        == Schema {
-            preserves_unknown: true,
-            is_nullable: true,
-            annotations: schema.annotations.clone(),
-            ..Schema::default()
-        }
-}
-
-fn is_scalar(schema: &Schema) -> bool {
-    use crate::schema::structural::Type::{Array, Object};
-    !matches!(schema.types(), [] | [Object] | [Array])
+    let annotations = schema.annotations.clone();
+    *schema == Schema { preserves_unknown: true, is_nullable: true, annotations, ..Schema::default() }
 }

@@ -34,10 +34,11 @@ pub type Affected<'a> = BTreeSet<&'a str>;
 type ApiPair<'a> = [Option<&'a Arc<Api>>; 2];
 
 pub fn compare<'a>(old: &'a Side, new: &'a Side) -> BTreeMap<Change, Affected<'a>> {
-    let (pair, affected): (Vec<ApiPair>, Vec<Affected>) = distinct_pairs(old, new).into_iter().unzip();
-    let found: Vec<Vec<Change>> = pair.into_par_iter().map(compare_states).collect();
+    let compare = |([old, new], affected): (ApiPair, Affected<'a>)| {
+        (resource::compare(old.map(AsRef::as_ref), new.map(AsRef::as_ref)), affected)
+    };
     let mut changes = BTreeMap::<Change, Affected>::new();
-    for (found, affected) in found.into_iter().zip(affected) {
+    for (found, affected) in distinct_pairs(old, new).into_par_iter().map(compare).collect::<Vec<_>>() {
         for change in found {
             changes.entry(change).or_default().extend(&affected);
         }
@@ -45,11 +46,7 @@ pub fn compare<'a>(old: &'a Side, new: &'a Side) -> BTreeMap<Change, Affected<'a
     changes
 }
 
-fn compare_states([old, new]: ApiPair) -> Vec<Change> {
-    resource::compare(old.map(AsRef::as_ref), new.map(AsRef::as_ref))
-}
-
-/// Each pair of states once, however many workspaces and exports have it.
+/// Returns each pair of an old and a new API once, however many workspaces and exports have it.
 fn distinct_pairs<'a>(old: &'a Side, new: &'a Side) -> Vec<(ApiPair<'a>, Affected<'a>)> {
     let mut by_digests = HashMap::<[Option<Digest>; 2], (ApiPair, Affected)>::new();
     for (old, new, is_workspace) in [(&old.workspaces, &new.workspaces, true), (&old.exports, &new.exports, false)] {

@@ -97,13 +97,6 @@ fn compare_storage(old_api: &Api, new_api: &Api, changes: &mut Changes) {
     }
 }
 
-/// One version on one side.
-#[derive(Clone, Copy)]
-struct State<'a> {
-    served: Option<&'a Version>,
-    details: Option<&'a VersionDetails>,
-}
-
 fn compare_versions(old_api: &Api, new_api: &Api, all: &mut Vec<Change>) {
     // A server shows less than a file does, and only what both sides know can be compared.
     let has_details = old_api.details.is_some() && new_api.details.is_some();
@@ -115,21 +108,19 @@ fn compare_versions(old_api: &Api, new_api: &Api, all: &mut Vec<Change>) {
         }
     }
     for name in names {
-        let [old, new] = [old_api, new_api].map(|api| State {
-            served: api.versions.iter().find(|version| version.name == *name),
-            details: api.details.as_ref().filter(|_| has_details).and_then(|details| details.version(name)),
-        });
+        let [old, new] = [old_api, new_api].map(|api| api.versions.iter().find(|version| version.name == *name));
+        let [old_details, new_details] =
+            [old_api, new_api].map(|api| api.details.as_ref().filter(|_| has_details)?.version(name));
         let mut changes = of_version(old_api, name, all);
-        match (old.served, new.served, old.details, new.details) {
-            (Some(before), Some(after), ..) => compare_served([before, after], old.details.zip(new.details), changes),
+        match (old, new, old_details, new_details) {
+            (Some(before), Some(after), ..) => compare_served([before, after], old_details.zip(new_details), changes),
             (Some(_), None, _, Some(_)) => changes.add(Grade::Breaking, "the version is no longer served"),
             (Some(_), None, _, None) => changes.add(Grade::Breaking, "the version was removed"),
             (None, Some(_), Some(_), _) => changes.add(Grade::Safe, "the version is now served"),
             (None, _, None, _) => changes.add(Grade::Safe, "the version was added"),
             (None, None, Some(before), None) => {
-                let grade = Grade::breaking_if(before.is_stored, Grade::Warning);
-                changes
-                    .add(grade, "the version, which was not served, was removed: no object may still be stored in it");
+                let what = "the version, which was not served, was removed: no object may still be stored in it";
+                changes.add(Grade::breaking_if(before.is_stored, Grade::Warning), what);
             }
             (None, None, Some(_), Some(_)) => {}
         }
@@ -147,8 +138,8 @@ fn compare_served(
         compare_display(before, after, &mut changes);
         compare_listed("the selectable field", &old.selectable_fields, &new.selectable_fields, &mut changes);
         if before.scale.is_some() && after.scale.is_some() && before.scale != after.scale {
-            let is_harmless = fits_scale(&old_schema, scale, new.has_status);
-            changes.add(Grade::breaking_if(!is_harmless, Grade::Warning), "the paths of the scale subresource changed");
+            let grade = Grade::breaking_if(!fits_scale(&old_schema, scale, new.has_status), Grade::Warning);
+            changes.add(grade, "the paths of the scale subresource changed");
         }
     }
     match (old.has_status, new.has_status) {

@@ -36,13 +36,7 @@ impl<'a> Comparison<'a, '_> {
     }
 
     /// For a change that is harmless to the field itself, but changes what the rest of the schema sees of it.
-    pub fn report_unless_depended_on(
-        &mut self,
-        grade: Grade,
-        field: Option<&Schema>,
-        path: &FieldCursor,
-        what: String,
-    ) {
+    pub fn report_visible(&mut self, grade: Grade, field: Option<&Schema>, path: &FieldCursor, what: String) {
         let is_scaled = self.scaled.iter().any(|fields| leads_to(&path.path(), fields));
         match dependent(&self.ancestors, field).or(is_scaled.then_some("the scale subresource")) {
             Some(dependent) => {
@@ -54,7 +48,7 @@ impl<'a> Comparison<'a, '_> {
 
     /// For a change to the type that rules see.
     pub fn report_type_change(&mut self, grade: Grade, new: &Schema, path: &FieldCursor, what: String) {
-        if new.rules.is_empty() && !is_read_by_rule(&self.ancestors, new) {
+        if new.rules.is_empty() && !is_read_by(&self.ancestors, new, Rule::runs_on_create) {
             self.report(grade, path, what);
         } else {
             self.report(Grade::Breaking, path, format!("{what}, and a rule depends on the field"));
@@ -63,10 +57,8 @@ impl<'a> Comparison<'a, '_> {
 
     pub fn compare(&mut self, pair: Pair<'a>, path: &FieldCursor) {
         let Pair { old, new, .. } = pair;
-        if old == new && pair.keeps_unknown[0] == pair.keeps_unknown[1] {
-            return;
-        }
-        if !self.compare_types(old, new, path) {
+        let is_unchanged = old == new && pair.keeps_unknown[0] == pair.keeps_unknown[1];
+        if is_unchanged || !self.compare_types(old, new, path) {
             return;
         }
         self.compare_annotations(old, new, path);
@@ -111,12 +103,9 @@ impl<'a> Comparison<'a, '_> {
             (false, true) if !new.allowed.is_empty() => {
                 self.report(Grade::Breaking, path, "is now nullable, so a null is kept, and its enum refuses that")
             }
-            (false, true) => self.report_unless_depended_on(
-                Grade::Warning,
-                Some(new),
-                path,
-                "is now nullable, so a null is kept".into(),
-            ),
+            (false, true) => {
+                self.report_visible(Grade::Warning, Some(new), path, "is now nullable, so a null is kept".into())
+            }
             _ => {}
         }
     }
@@ -126,18 +115,20 @@ impl<'a> Comparison<'a, '_> {
             return;
         }
         let what = describe("the default", old.default.as_ref().map(quoted), new.default.as_ref().map(quoted));
+        let is_compared_with_stored =
+            || new.rules.iter().any(Rule::uses_old_self) || is_read_by(&self.ancestors, new, Rule::uses_old_self);
         let is_item = self.ancestors.last().is_some_and(|parent| parent.schema.items.is_some());
         match &new.default {
             None if is_required => self.report(Grade::Breaking, path, format!("{what}, and the field is required")),
             None if is_item => self.report(Grade::Breaking, path, format!("{what}, so a null item is refused")),
             // Stored objects have the old one.
-            _ if old.default.is_some() && is_compared_with_stored(&self.ancestors, new) => {
+            _ if old.default.is_some() && is_compared_with_stored() => {
                 self.report(Grade::Breaking, path, format!("{what}, and a rule compares the field with the stored one"))
             }
             Some(default) if !accepts(default, new) => {
                 self.report(Grade::Breaking, path, format!("{what}, and the field refuses it"))
             }
-            _ => self.report_unless_depended_on(Grade::Warning, Some(new), path, what),
+            _ => self.report_visible(Grade::Warning, Some(new), path, what),
         }
     }
 
@@ -174,7 +165,7 @@ impl<'a> Comparison<'a, '_> {
             }
             (None, Some(_)) if old.types().is_empty() => self.report(Grade::Breaking, path, "items now have a schema"),
             (Some(_), None) if new.types().is_empty() => {
-                self.report_unless_depended_on(Grade::Warning, None, path, "items no longer have a schema".into())
+                self.report_visible(Grade::Warning, None, path, "items no longer have a schema".into())
             }
             _ => {}
         }
@@ -213,7 +204,7 @@ fn dependent(ancestors: &[Ancestor], field: Option<&Schema>) -> Option<&'static 
             return Some("allOf, anyOf, oneOf or not");
         }
     }
-    field.is_some_and(|field| is_read_by_rule(ancestors, field)).then_some("a rule")
+    field.is_some_and(|field| is_read_by(ancestors, field, Rule::runs_on_create)).then_some("a rule")
 }
 
 fn constrains(branch: &Schema, path: &[Ancestor]) -> bool {
@@ -227,16 +218,7 @@ fn constrains(branch: &Schema, path: &[Ancestor]) -> bool {
         || branch.branches().any(|inner| constrains(inner, path))
 }
 
-/// A rule that compares with the stored object does not count, as that is read with the new schema too.
-fn is_read_by_rule(ancestors: &[Ancestor], field: &Schema) -> bool {
-    is_read_by(ancestors, field, |rule| !rule.uses_old_self() || rule.is_old_self_optional())
-}
-
-/// By a rule above it, or by its own.
-fn is_compared_with_stored(ancestors: &[Ancestor], field: &Schema) -> bool {
-    field.rules.iter().any(Rule::uses_old_self) || is_read_by(ancestors, field, Rule::uses_old_self)
-}
-
+/// Whether a rule above the field reads it, among the rules for which `counts` holds.
 fn is_read_by(ancestors: &[Ancestor], field: &Schema, counts: impl Fn(&Rule) -> bool) -> bool {
     let above: Vec<&Schema> = ancestors.iter().map(|ancestor| ancestor.schema).collect();
     let reads = |rule: &Rule, depth: usize| match rule.condition.program() {

@@ -13,19 +13,20 @@ use crate::openapi::schema::referent;
 /// Long enough for any real type, and a limit to what a server's document can make of the stack.
 const MAX_DEPTH: usize = 64;
 
-pub struct BuiltInTypes<'a> {
+/// The schema of the Go type `name`, with its references resolved.
+pub fn resolve(definitions: &Object, name: &str) -> Arc<Schema> {
+    Resolver { definitions, read: HashMap::new(), depth: 0 }.get(name)
+}
+
+struct Resolver<'a> {
     definitions: &'a Object,
     read: HashMap<String, Arc<Schema>>,
     depth: usize,
 }
 
-impl<'a> BuiltInTypes<'a> {
-    pub fn new(definitions: &'a Object) -> Self {
-        Self { definitions, read: HashMap::new(), depth: 0 }
-    }
-
+impl Resolver<'_> {
     /// Where a type contains itself, the inner one takes anything.
-    pub fn get(&mut self, name: &str) -> Arc<Schema> {
+    fn get(&mut self, name: &str) -> Arc<Schema> {
         if let Some(known) = self.read.get(name) {
             return known.clone();
         }

@@ -14,15 +14,17 @@ pub struct FieldUsage<'a> {
     consumed: Vec<&'a Schema>,
     /// The names that it selects from an object that has no such field.
     pub undeclared: Vec<String>,
+    variables: Vec<Option<&'a Schema>>,
+    /// `self` has `apiVersion`, `kind` and `metadata`, declared or not.
+    is_resource: bool,
 }
 
 impl<'a> FieldUsage<'a> {
     /// What a program reads of a value of this schema.
     pub fn of(program: &Program, schema: &'a Schema, is_resource: bool) -> Self {
-        let usage = FieldUsage { named: vec![schema], ..FieldUsage::default() };
-        let mut tracer = Tracer { usage, variables: vec![Some(schema); 2], is_resource };
-        tracer.consume(&program.root);
-        tracer.usage
+        let mut usage = Self { named: vec![schema], variables: vec![Some(schema); 2], is_resource, ..Self::default() };
+        usage.consume(&program.root);
+        usage
     }
 
     /// `ancestors` are the schemas above `field`.
@@ -30,28 +32,14 @@ impl<'a> FieldUsage<'a> {
         let is_among = |read: &[&Schema], schema: &Schema| read.iter().any(|other| std::ptr::eq(*other, schema));
         is_among(&self.named, field) || ancestors.iter().any(|ancestor| is_among(&self.consumed, ancestor))
     }
-}
 
-/// A rule cannot see what has no type, nor a list or map of that.
-fn is_visible(schema: &Schema) -> bool {
-    !schema.types().is_empty() && schema.items.as_deref().or(schema.values()).is_none_or(is_visible)
-}
-
-struct Tracer<'a> {
-    usage: FieldUsage<'a>,
-    variables: Vec<Option<&'a Schema>>,
-    /// `self` has `apiVersion`, `kind` and `metadata`, declared or not.
-    is_resource: bool,
-}
-
-impl<'a> Tracer<'a> {
     fn consume(&mut self, node: &Node) {
         let schema = self.follow(node);
-        self.usage.consumed.extend(schema);
+        self.consumed.extend(schema);
     }
 
     fn name(&mut self, schema: Option<&'a Schema>) -> Option<&'a Schema> {
-        self.usage.named.extend(schema);
+        self.named.extend(schema);
         schema
     }
 
@@ -66,7 +54,7 @@ impl<'a> Tracer<'a> {
             Node::Variable(position) => return self.variables[*position],
             Node::Select { operand, field, access } => {
                 if self.is_own_metadata(operand) && field != "name" && field != "generateName" {
-                    self.usage.undeclared.push(format!("metadata.{field}"));
+                    self.undeclared.push(format!("metadata.{field}"));
                 }
                 let holder = self.follow(operand)?;
                 return self.select(holder, field).filter(|_| *access != Access::Presence);
@@ -92,7 +80,9 @@ impl<'a> Tracer<'a> {
                 entries.iter().flat_map(|(key, element)| [key, &element.value]).for_each(|part| self.consume(part))
             }
             Node::Not(operand) | Node::Negate(operand) => self.consume(operand),
-            Node::Logical { sides, .. } | Node::Binary(_, sides) => sides.iter().for_each(|side| self.consume(side)),
+            Node::And(sides) | Node::Or(sides) | Node::Binary(_, sides) => {
+                sides.iter().for_each(|side| self.consume(side))
+            }
             Node::Conditional(parts) => parts.iter().for_each(|part| self.consume(part)),
         }
         None
@@ -107,12 +97,12 @@ impl<'a> Tracer<'a> {
         let is_self = self.variables[SELF].is_some_and(|own| std::ptr::eq(own, holder));
         let is_resource = holder.is_embedded || (is_self && self.is_resource);
         if is_resource && RESOURCE_FIELDS.contains(&field) {
-            self.usage.consumed.extend(holder.field(field));
+            self.consumed.extend(holder.field(field));
             self.name(holder.field(field));
             return None;
         }
         if !holder.field(field).is_some_and(is_visible) && holder.types() == [Type::Object] {
-            self.usage.undeclared.push(field.to_owned());
+            self.undeclared.push(field.to_owned());
         }
         self.name(holder.field(field))
     }
@@ -120,12 +110,9 @@ impl<'a> Tracer<'a> {
     fn run_loop(&mut self, looped: &Loop) -> Option<&'a Schema> {
         let range = self.follow(&looped.range);
         let outer_variables = self.variables.len();
-        let member = match looped.kind {
-            LoopKind::OptionalMap | LoopKind::OptionalFlatMap => range,
-            _ => self.member(range),
-        };
-        let is_over_keys = range.is_some_and(|range| range.values().is_some()) && !looped.has_two_variables;
-        let is_over_keys = is_over_keys && !matches!(looped.kind, LoopKind::OptionalMap | LoopKind::OptionalFlatMap);
+        let is_optional = matches!(looped.kind, LoopKind::OptionalMap | LoopKind::OptionalFlatMap);
+        let member = if is_optional { range } else { self.member(range) };
+        let is_over_keys = range.and_then(Schema::values).is_some() && !looped.has_two_variables && !is_optional;
         if looped.has_two_variables {
             self.variables.push(None);
         }
@@ -138,4 +125,9 @@ impl<'a> Tracer<'a> {
         self.variables.truncate(outer_variables);
         range.filter(|range| range.items.is_some() && (is_filter || looped.kind == LoopKind::SortBy))
     }
+}
+
+/// A rule cannot see what has no type, nor a list or map of that.
+fn is_visible(schema: &Schema) -> bool {
+    !schema.types().is_empty() && schema.items.as_deref().or(schema.values()).is_none_or(is_visible)
 }

@@ -72,6 +72,12 @@ pub struct Count {
     pub max: Option<i64>,
 }
 
+impl Count {
+    pub fn is_limited(self) -> bool {
+        self != Self::default()
+    }
+}
+
 /// What `additionalProperties` says.
 #[derive(Debug, Default, PartialEq)]
 pub enum Additional {
@@ -105,6 +111,10 @@ impl Rule {
     /// False for one that does not compile.
     pub fn uses_old_self(&self) -> bool {
         self.condition.program().is_ok_and(|program| program.uses_old_self)
+    }
+
+    pub fn runs_on_create(&self) -> bool {
+        !self.uses_old_self() || self.is_old_self_optional()
     }
 
     /// Then it runs on a create too, with an `oldSelf` that has no value.

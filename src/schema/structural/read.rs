@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::{Additional, Bound, Count, ListType, Rule, Schema, Type};
+use super::{Additional, Bound, ListType, Rule, Schema, Type};
 use crate::gocompat::Pattern;
 use crate::gocompat::expression::Expression;
 use crate::openapi::json::{elements, members, text};
@@ -16,11 +16,6 @@ const ANNOTATIONS: [&str; 4] = ["description", "title", "example", "externalDocs
 impl Schema {
     pub fn read(json: &Value) -> Self {
         Self::read_with(json, &mut |child| Arc::new(Self::read(child)))
-    }
-
-    /// From the compact JSON that a version of an API keeps.
-    pub fn parse(compact: &str) -> Self {
-        Self::read(&serde_json::from_str(compact).unwrap_or_default())
     }
 
     pub(super) fn read_with(json: &Value, read_child: &mut dyn FnMut(&Value) -> Arc<Schema>) -> Self {
@@ -53,15 +48,14 @@ impl Schema {
     fn read_keyword(&mut self, keyword: &str, value: &Value) {
         let branches = || elements(value).iter().map(Self::read).collect();
         let names = || elements(value).iter().map(|name| text(name).to_owned()).collect();
-        let count = |limit: &mut Option<i64>| *limit = value.as_i64();
-        let Self { length, item_count, property_count, .. } = self;
+
         match keyword {
-            "minLength" => count(&mut length.min),
-            "maxLength" => count(&mut length.max),
-            "minItems" => count(&mut item_count.min),
-            "maxItems" => count(&mut item_count.max),
-            "minProperties" => count(&mut property_count.min),
-            "maxProperties" => count(&mut property_count.max),
+            "minLength" => self.length.min = value.as_i64(),
+            "maxLength" => self.length.max = value.as_i64(),
+            "minItems" => self.item_count.min = value.as_i64(),
+            "maxItems" => self.item_count.max = value.as_i64(),
+            "minProperties" => self.property_count.min = value.as_i64(),
+            "maxProperties" => self.property_count.max = value.as_i64(),
             "type" => self.declared_type = Type::ALL.into_iter().find(|known| value == known.name()),
             "format" => self.format = text(value).to_owned(),
             "nullable" => self.is_nullable = value == true,
@@ -97,12 +91,6 @@ impl Schema {
             self.all_of[0].any_of.clear();
             self.all_of.retain(|branch| *branch != Self::default());
         }
-    }
-}
-
-impl Count {
-    pub fn is_limited(self) -> bool {
-        self != Self::default()
     }
 }
 

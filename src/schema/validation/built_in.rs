@@ -8,67 +8,57 @@ use crate::openapi::json::Object;
 use crate::schema::structural::{Additional, FieldCursor, GoType, Schema, Type};
 
 pub fn check(value: &Value, schema: &Schema, path: &FieldCursor, findings: &mut Findings) {
-    Walk { is_dropped: false }.check(value, schema, path, findings);
+    check_value(value, schema, false, path, findings);
 }
 
-#[derive(Clone, Copy)]
-struct Walk {
-    /// A `status` is decoded, but a create drops it before anything else is asked of it.
-    is_dropped: bool,
-}
-
-impl Walk {
-    fn check(self, value: &Value, schema: &Schema, path: &FieldCursor, findings: &mut Findings) {
-        match (value, schema.go_type, schema.declared_type) {
-            // To Go, a null is the zero value of any type.
-            (Value::Null, ..) => {}
-            (_, Some(go_type), _) => check_self_decoding(value, go_type, path, findings),
-            (_, _, None) => {}
-            (Value::Object(fields), _, Some(Type::Object)) => self.check_fields(fields, schema, path, findings),
-            (Value::Array(items), _, Some(Type::Array)) => {
-                let Some(item_schema) = &schema.items else { return };
-                for (index, item) in items.iter().enumerate() {
-                    self.check(item, item_schema, &path.index(index), findings);
-                }
-            }
-            (Value::String(text), _, Some(Type::String)) if schema.format == "byte" => {
-                findings.require(go::base64(text).is_some(), path, "is not base64")
-            }
-            (Value::Array(bytes), _, Some(Type::String)) if schema.format == "byte" && bytes.iter().all(is_byte) => {}
-            (Value::String(text), _, Some(Type::String)) => {
-                let is_free = schema.allowed.is_empty() || text.is_empty() || self.is_dropped;
-                if !is_free && !schema.allowed.contains(value) {
-                    findings.not_one_of(path, &schema.allowed, value);
-                }
-            }
-            (Value::Number(number), _, Some(Type::Integer)) if number.is_i64() => {
-                findings.require(schema.format != "int32" || is_int32(value), path, "does not fit in 32 bits")
-            }
-            (Value::Number(_), _, Some(Type::Number)) | (Value::Bool(_), _, Some(Type::Boolean)) => {}
-            _ => findings.wrong_type(path, schema.type_name(), value),
-        }
-    }
-
-    fn check_fields(self, fields: &Object, schema: &Schema, path: &FieldCursor, findings: &mut Findings) {
-        for name in &schema.required {
-            let is_unset = fields.get(name).is_none_or(Value::is_null);
-            if is_unset && !self.is_dropped {
-                findings.missing(&path.field(name));
+/// `is_dropped` is true below `status`, which a create decodes but then drops without validating it.
+fn check_value(value: &Value, schema: &Schema, is_dropped: bool, path: &FieldCursor, findings: &mut Findings) {
+    match (value, schema.go_type, schema.declared_type) {
+        // To Go, a null is the zero value of any type.
+        (Value::Null, ..) => {}
+        (_, Some(go_type), _) => check_self_decoding(value, go_type, path, findings),
+        (_, _, None) => {}
+        (Value::Object(fields), _, Some(Type::Object)) => check_fields(fields, schema, is_dropped, path, findings),
+        (Value::Array(items), _, Some(Type::Array)) => {
+            let Some(item_schema) = &schema.items else { return };
+            for (index, item) in items.iter().enumerate() {
+                check_value(item, item_schema, is_dropped, &path.index(index), findings);
             }
         }
-        for (name, value) in fields {
-            let is_dropped = self.is_dropped || name == "status";
-            match schema.field(name) {
-                Some(declared) => Self { is_dropped }.check(value, declared, &path.field(name), findings),
-                None if is_free_form(schema) || schema.preserves_unknown => {}
-                None => findings.unknown(path, name, schema.properties.keys()),
+        (Value::String(text), _, Some(Type::String)) if schema.format == "byte" => {
+            findings.require(go::base64(text).is_some(), path, "is not base64")
+        }
+        (Value::Array(bytes), _, Some(Type::String)) if schema.format == "byte" && bytes.iter().all(is_byte) => {}
+        (Value::String(text), _, Some(Type::String)) => {
+            let is_free = schema.allowed.is_empty() || text.is_empty() || is_dropped;
+            if !is_free && !schema.allowed.contains(value) {
+                findings.not_one_of(path, &schema.allowed, value);
             }
         }
+        (Value::Number(number), _, Some(Type::Integer)) if number.is_i64() => {
+            findings.require(schema.format != "int32" || is_int32(value), path, "does not fit in 32 bits")
+        }
+        (Value::Number(_), _, Some(Type::Number)) | (Value::Bool(_), _, Some(Type::Boolean)) => {}
+        _ => findings.wrong_type(path, schema.type_name(), value),
     }
 }
 
-fn is_free_form(schema: &Schema) -> bool {
-    schema.properties.is_empty() && schema.additional == Additional::Unset
+fn check_fields(fields: &Object, schema: &Schema, is_dropped: bool, path: &FieldCursor, findings: &mut Findings) {
+    for name in &schema.required {
+        let is_unset = fields.get(name).is_none_or(Value::is_null);
+        if is_unset && !is_dropped {
+            findings.missing(&path.field(name));
+        }
+    }
+    let is_free_form = schema.properties.is_empty() && schema.additional == Additional::Unset;
+    for (name, value) in fields {
+        let is_dropped = is_dropped || name == "status";
+        match schema.field(name) {
+            Some(declared) => check_value(value, declared, is_dropped, &path.field(name), findings),
+            None if is_free_form || schema.preserves_unknown => {}
+            None => findings.unknown(path, name, schema.properties.keys()),
+        }
+    }
 }
 
 fn is_byte(value: &Value) -> bool {

@@ -27,7 +27,7 @@ impl CustomKind {
     pub fn new(api: &Api, version: &Version) -> Self {
         let details = api.version_details(version);
         Self {
-            schema: version.schema.as_deref().map(Schema::parse),
+            schema: version.schema.as_deref().map(|json| Schema::read(&serde_json::from_str(json).unwrap_or_default())),
             is_namespaced: api.namespaced,
             has_status: version.has_status,
             keeps_unknown: api.preserves_unknown_fields,
@@ -134,7 +134,7 @@ pub fn prune(value: &mut Value, schema: &Schema, is_resource: bool, path: &Field
     Pruning { is_resource, keeps_unknown: false }.prune(value, schema, path, findings);
 }
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 struct Pruning {
     is_resource: bool,
     /// A list that preserves unknown fields does so in its items too.
@@ -146,7 +146,23 @@ impl Pruning {
         let keeps_unknown = self.keeps_unknown || schema.preserves_unknown;
         let is_resource = self.is_resource || schema.is_embedded;
         match value {
-            Value::Object(fields) => Self { is_resource, keeps_unknown }.prune_fields(fields, schema, path, findings),
+            // A map where the schema wants another type gets one error for that, and none for its keys.
+            Value::Object(fields) if matches!(schema.types(), [] | [Type::Object]) => fields.retain(|name, value| {
+                let cursor = &path.field(name);
+                match schema.field(name) {
+                    _ if is_resource && RESOURCE_FIELDS.contains(&name.as_str()) => {}
+                    Some(declared) => prune(value, declared, false, cursor, findings),
+                    None if schema.additional != Additional::Unset => {
+                        prune(value, &Schema::default(), false, cursor, findings)
+                    }
+                    None if keeps_unknown => {}
+                    None => {
+                        findings.unknown(path, name, schema.properties.keys());
+                        return false;
+                    }
+                }
+                true
+            }),
             Value::Array(items) => {
                 let undeclared = Schema::default();
                 let item_schema = schema.items.as_deref().unwrap_or(&undeclared);
@@ -156,28 +172,6 @@ impl Pruning {
             }
             _ => {}
         }
-    }
-
-    fn prune_fields(self, fields: &mut Object, schema: &Schema, path: &FieldCursor, findings: &mut Findings) {
-        // A map where something else belongs gets one fault, for its type, and not one for each key.
-        if !schema.types().is_empty() && schema.types() != [Type::Object] {
-            return;
-        }
-        fields.retain(|name, value| {
-            match schema.field(name) {
-                _ if self.is_resource && RESOURCE_FIELDS.contains(&name.as_str()) => {}
-                Some(declared) => Self::default().prune(value, declared, &path.field(name), findings),
-                None if schema.additional != Additional::Unset => {
-                    Self::default().prune(value, &Schema::default(), &path.field(name), findings)
-                }
-                None if self.keeps_unknown => {}
-                None => {
-                    findings.unknown(path, name, schema.properties.keys());
-                    return false;
-                }
-            }
-            true
-        });
     }
 }
 

@@ -6,22 +6,24 @@ use serde_json::Value;
 
 use crate::schema::structural::{FieldCursor, FieldPath, Type};
 
-const NOT_CHECKED: &str = "not checked";
-const UNKNOWN_FIELD: &str = "unknown field";
-
 #[derive(Clone, Debug, PartialEq)]
 pub struct Finding {
     pub path: FieldPath,
     pub cause: String,
+    pub kind: FindingKind,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum FindingKind {
+    UnknownField,
+    /// specgate cannot tell whether the server would accept the value.
+    NotChecked,
+    Other,
 }
 
 impl Finding {
-    pub fn is_unchecked(&self) -> bool {
-        self.cause.contains(NOT_CHECKED)
-    }
-
-    pub fn is_unknown_field(&self) -> bool {
-        self.cause.starts_with(UNKNOWN_FIELD)
+    pub fn new(path: FieldPath, cause: impl Into<String>) -> Self {
+        Self { path, cause: cause.into(), kind: FindingKind::Other }
     }
 }
 
@@ -50,7 +52,7 @@ impl Findings {
     }
 
     pub fn error_at(&mut self, path: FieldPath, cause: impl Into<String>) {
-        self.errors.push(Finding { path, cause: cause.into() });
+        self.errors.push(Finding::new(path, cause));
     }
 
     pub fn require(&mut self, holds: bool, cursor: &FieldCursor, cause: &str) {
@@ -69,19 +71,24 @@ impl Findings {
     }
 
     pub fn wrong_type(&mut self, cursor: &FieldCursor, expected: &str, value: &Value) {
-        self.malformed(
-            cursor,
-            format!("must be of type {expected}, not {}", Type::of(value).map_or("null", Type::name)),
-        );
+        let actual = Type::of(value).map_or("null", Type::name);
+        self.malformed(cursor, format!("must be of type {expected}, not {actual}"));
     }
 
     pub fn not_one_of(&mut self, cursor: &FieldCursor, allowed: &[Value], value: &Value) {
         const MAX_LISTED: usize = 20;
         let mut listed: Vec<String> = allowed.iter().take(MAX_LISTED).map(quoted).collect();
-        if allowed.len() > MAX_LISTED {
-            listed.push("...".into());
-        }
+        listed.extend((allowed.len() > MAX_LISTED).then(|| "...".into()));
         self.malformed(cursor, format!("{} is not one of {}", quoted(value), listed.join(", ")));
+    }
+
+    /// Returns whether the value is one of the names.
+    pub fn require_one_of(&mut self, cursor: &FieldCursor, names: &[&str], value: &Value) -> bool {
+        let is_known = names.iter().any(|name| value == name);
+        if !is_known {
+            self.not_one_of(cursor, &Vec::from_iter(names.iter().map(|name| Value::from(*name))), value);
+        }
+        is_known
     }
 
     pub fn unknown<'a>(&mut self, cursor: &FieldCursor, name: &str, known: impl Iterator<Item = &'a String>) {
@@ -89,21 +96,15 @@ impl Findings {
         let distance = |known: &String| strsim::osa_distance(&known.to_lowercase(), &name.to_lowercase());
         let candidates = known.filter(|known| name.len().max(known.len()) <= MAX_SUGGESTED_LEN);
         let nearest = candidates.map(|known| (distance(known), known)).min();
-        let cause = match nearest {
-            Some((distance, known)) if distance <= (name.len() / 3).min(2) => {
-                format!("{UNKNOWN_FIELD}; the nearest is {known:?}")
-            }
-            _ => UNKNOWN_FIELD.to_owned(),
-        };
-        self.error(&cursor.field(name), cause);
-    }
-
-    pub fn note(&mut self, cursor: &FieldCursor, cause: impl Into<String>) {
-        self.notes.push(Finding { path: cursor.path(), cause: cause.into() });
+        let nearest = nearest.filter(|(distance, _)| *distance <= (name.len() / 3).min(2));
+        let cause =
+            nearest.map_or("unknown field".into(), |(_, known)| format!("unknown field; the nearest is {known:?}"));
+        self.errors.push(Finding { path: cursor.field(name).path(), cause, kind: FindingKind::UnknownField });
     }
 
     pub fn not_checked(&mut self, cursor: &FieldCursor, what: impl fmt::Display) {
-        self.note(cursor, format!("{NOT_CHECKED}: {what}"));
+        let cause = format!("not checked: {what}");
+        self.notes.push(Finding { path: cursor.path(), cause, kind: FindingKind::NotChecked });
     }
 }
 

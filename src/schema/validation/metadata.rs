@@ -10,7 +10,7 @@ use crate::gocompat::names::NameRule;
 use crate::model::embedded;
 use crate::openapi::json::{Object, ObjectExt, elements, members, text};
 use crate::openapi::schema::meta;
-use crate::schema::structural::built_in::BuiltInTypes;
+use crate::schema::structural::built_in::resolve;
 use crate::schema::structural::{FieldCursor, Schema};
 
 const MAX_ANNOTATIONS_BYTES: usize = 256 << 10;
@@ -20,7 +20,7 @@ const MAX_PREFIX_LEN: usize = 58;
 /// Checks what Go's decoder does: unknown fields and types.
 pub fn decode(metadata: &Value, path: &FieldCursor, findings: &mut Findings) {
     static SCHEMA: LazyLock<Arc<Schema>> =
-        LazyLock::new(|| BuiltInTypes::new(&embedded::metadata_definitions()).get(&meta("ObjectMeta")));
+        LazyLock::new(|| resolve(&embedded::metadata_definitions(), &meta("ObjectMeta")));
     built_in::check(metadata, &SCHEMA, path, findings);
 }
 
@@ -92,7 +92,11 @@ fn check(metadata: &Object, rule: NameRule, path: &FieldCursor, findings: &mut F
     if let Some(namespace) = given("namespace") {
         check_name(namespace, NameRule::Label, &path.field("namespace"), findings);
     }
-    check_labels(metadata.at("labels"), &path.field("labels"), findings);
+    let labels = path.field("labels");
+    for (key, value) in members(metadata.at("labels")) {
+        check_key(key, &labels.field(key), findings);
+        check_name(text(value), NameRule::LabelValue, &labels.field(key), findings);
+    }
     check_annotations(metadata.at("annotations"), &path.field("annotations"), findings);
     check_finalizers(elements(metadata.at("finalizers")), &path.field("finalizers"), findings);
     check_owners(elements(metadata.at("ownerReferences")), &path.field("ownerReferences"), findings);
@@ -101,13 +105,6 @@ fn check(metadata: &Object, rule: NameRule, path: &FieldCursor, findings: &mut F
 fn check_key(key: &str, path: &FieldCursor, findings: &mut Findings) {
     if !NameRule::Qualified.accepts(key) {
         findings.error(path, format!("its key must be {}", NameRule::Qualified.description()));
-    }
-}
-
-fn check_labels(labels: &Value, path: &FieldCursor, findings: &mut Findings) {
-    for (key, value) in members(labels) {
-        check_key(key, &path.field(key), findings);
-        check_name(text(value), NameRule::LabelValue, &path.field(key), findings);
     }
 }
 

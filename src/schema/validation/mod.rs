@@ -17,7 +17,7 @@ use serde_json::Value;
 
 use self::custom::CustomKind;
 pub use self::custom::accepts;
-pub use self::findings::{Finding, Findings, quoted};
+pub use self::findings::{Finding, FindingKind, Findings, quoted};
 pub use self::parse::{bytes_outside_strings, parse};
 use crate::model::api::Api;
 use crate::model::builtins::Builtins;
@@ -26,7 +26,7 @@ use crate::model::discovery::{ApiResource, api_version};
 use crate::openapi::json::{elements, text};
 use crate::openapi::names::group_version_path;
 use crate::openapi::schema::{GVK, gvk};
-use crate::schema::structural::built_in::{BuiltInTypes, name_rule};
+use crate::schema::structural::built_in::{name_rule, resolve};
 use crate::schema::structural::{FieldCursor, Schema};
 
 /// Made only if an object needs them.
@@ -119,8 +119,8 @@ fn built_in_schema(builtins: &Builtins, group: &str, version: &str, kind: &str) 
     let definitions = builtins.documents.get(&group_version_path(group, version))?.parse().0.schemas;
     let wanted = gvk(group, version, kind);
     let (name, _) = definitions.iter().find(|(_, definition)| elements(&definition[GVK]).contains(&wanted))?;
-    Some(BuiltInTypes::new(&definitions).get(name))
+    Some(resolve(&definitions, name))
 }
 
 #[cfg(test)]
-mod tests;
+pub mod tests;

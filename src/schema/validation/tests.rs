@@ -20,18 +20,23 @@ fn errors_of(schema: &str, object: &str) -> Vec<String> {
     findings.errors.iter().map(Finding::to_string).collect()
 }
 
-/// The faults of a CRD that has one field with this schema.
-fn definition_errors(field: &str) -> Vec<String> {
-    let at_field = "spec.versions[0].schema.openAPIV3Schema.properties.a.";
-    let version = json!({"name": "v1", "storage": true, "schema": {"openAPIV3Schema": {"type": "object", "properties": {"a": yaml(field)}}}});
-    let spec =
-        json!({"group": "a.io", "scope": "Cluster", "names": {"plural": "bs", "kind": "B"}, "versions": [version]});
+/// The spec of a CRD whose objects have only `spec`, with this schema.
+pub fn spec_with(field: &Value) -> Value {
+    let root = json!({"type": "object", "properties": {"spec": field}});
+    let version = json!({"name": "v1", "served": true, "storage": true, "schema": {"openAPIV3Schema": root}});
+    json!({"group": "a.io", "scope": "Cluster", "names": {"plural": "bs", "kind": "B"}, "versions": [version]})
+}
+
+/// The errors in a CRD with that spec.
+pub fn definition_errors(field: &Value) -> Vec<String> {
+    let at_field = "spec.versions[0].schema.openAPIV3Schema.properties.spec.";
+    let mut crd = json!({"metadata": {"name": "bs.a.io"}, "spec": spec_with(field)});
     let mut findings = Findings::default();
-    definition::check(&mut json!({"metadata": {"name": "bs.a.io"}, "spec": spec}), Form::Crd, &mut findings);
+    definition::check(&mut crd, Form::Crd, &mut findings);
     Vec::from_iter(findings.errors.iter().map(|error| error.to_string().replace(at_field, "")))
 }
 
-fn yaml(text: &str) -> Value {
+pub fn yaml(text: &str) -> Value {
     crate::util::text::from_yaml(text).ok().unwrap()
 }
 
@@ -110,11 +115,8 @@ fn each_error_in_a_definition_names_its_field() {
         ),
         ("{type: string, anyOf: [description: a]}", "anyOf[0].description: is not allowed inside"),
     ] {
-        assert_errors(
-            &definition_errors(field),
-            &Vec::from_iter(Some(expected).filter(|error| !error.is_empty())),
-            field,
-        );
+        let expected = Some(expected).filter(|error| !error.is_empty());
+        assert_errors(&definition_errors(&yaml(field)), expected.as_slice(), field);
     }
 }
 
@@ -134,7 +136,7 @@ fn defaults_cannot_multiply_an_object_beyond_the_size_limit() {
         |inner, _| json!({"type": "array", "default": vec![Value::Null; 100], "items": inner}),
     );
     assert_errors(&errors_of(&json!({"spec": nested}).to_string(), "{}"), &[too_large], "nested defaults");
-    assert!(definition_errors(&nested.to_string())[0].starts_with(&format!("default: {too_large}")));
+    assert!(definition_errors(&nested)[0].starts_with(&format!("default: {too_large}")));
 }
 
 #[test]

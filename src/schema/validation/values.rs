@@ -5,7 +5,7 @@ use std::collections::HashMap;
 
 use serde_json::{Number, Value};
 
-use super::findings::{Findings, quoted};
+use super::findings::{Finding, Findings, quoted};
 use crate::gocompat::format;
 use crate::openapi::json::Object;
 use crate::schema::structural::{Additional, Bound, Count, FieldCursor, ListType, Schema, Type};
@@ -156,7 +156,8 @@ fn check_branches(value: &Value, schema: &Schema, path: &FieldCursor, findings: 
             let mut inner = Findings::default();
             check(value, branch, &FieldCursor::Root, &mut inner);
             is_decided &= inner.notes.is_empty();
-            inner.notes.into_iter().for_each(|note| findings.note(path, note.to_string()));
+            let relocate = |note: Finding| Finding { path: path.path(), cause: note.to_string(), ..note };
+            findings.notes.extend(inner.notes.into_iter().map(relocate));
             failures.extend(inner.errors.first().map(ToString::to_string));
         }
         let cause = match (keyword, branches.len() - failures.len()) {

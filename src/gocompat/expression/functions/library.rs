@@ -22,12 +22,8 @@ pub const NAMES: &str = "
     quantity isInteger asInteger asApproximateFloat sign add sub isGreaterThan isLessThan compareTo
     semver isSemver major minor patch";
 
-fn variable(position: usize) -> IdedExpr {
-    IdedExpr { id: 0, expr: Expr::Ident(position.to_string()) }
-}
-
 pub fn call_of(name: &str, is_method: bool, argument_count: usize) -> IdedExpr {
-    let mut arguments = (0..argument_count).map(variable);
+    let mut arguments = (0..argument_count).map(|position| IdedExpr { id: 0, expr: Expr::Ident(position.to_string()) });
     let target = is_method.then(|| arguments.next().map(Box::new)).flatten();
     IdedExpr { id: 0, expr: Expr::Call(CallExpr { func_name: name.to_owned(), target, args: arguments.collect() }) }
 }
@@ -54,10 +50,7 @@ pub fn call(call: &IdedExpr, mut arguments: Vec<Value>, budget: &mut Budget) -> 
 /// The crates have no limit of their own, so a call is paid for before it is made.
 fn steps_of(name: &str, arguments: &[Value], budget: &mut Budget) -> EvalResult<u64> {
     const STEPS_PER_CALL: u64 = 5;
-    let mut weights = Vec::new();
-    for argument in arguments {
-        weights.push(budget.spend_on(argument)?);
-    }
+    let weights = arguments.iter().map(|argument| budget.spend_on(argument)).collect::<EvalResult<Vec<_>>>()?;
     let steps = match (name, arguments, weights.as_slice()) {
         ("lists.range", [Value::Int(length), ..], _) => length.unsigned_abs(),
         ("split", [Value::String(text), Value::String(separator), ..], _) => text.matches(&**separator).count() as u64,

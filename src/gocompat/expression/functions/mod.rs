@@ -3,9 +3,10 @@
 mod library;
 mod native;
 
+use anyhow::{Context, bail};
 use cel::Value;
 
-use super::ast::{CompileError, Function, Node};
+use super::ast::{Function, Node};
 use super::error::{Budget, EvalResult, fail, unsupported, wrong_types};
 use crate::gocompat::{Pattern, PatternError, go};
 
@@ -13,7 +14,7 @@ const SEARCHES: &str = "matches find findAll";
 /// Their argument is evaluated only if it is needed.
 const LAZY: &str = "or orValue";
 
-pub fn find(name: &str, is_method: bool, arguments: &[Node]) -> Result<Function, CompileError> {
+pub fn find(name: &str, is_method: bool, arguments: &[Node]) -> anyhow::Result<Function> {
     let find_in = |names: &'static str| names.split_whitespace().find(|known| *known == name);
     if let Some(name) = find_in(SEARCHES) {
         let pattern = match arguments.get(1) {
@@ -21,22 +22,20 @@ pub fn find(name: &str, is_method: bool, arguments: &[Node]) -> Result<Function,
             _ => None,
         };
         if let Some(Err(error)) = pattern.as_ref().map(Pattern::to_hir) {
-            return Err(CompileError::Invalid(format!("the pattern of `{name}`: {error}")));
+            bail!("the pattern of `{name}`: {error}");
         }
         return Ok(Function::Search(name, pattern));
     }
     if let [Node::Literal(Value::String(text))] = arguments
         && ((name == "duration" && go::duration(text).is_none()) || (name == "timestamp" && go::time(text).is_none()))
     {
-        return Err(CompileError::Invalid(format!("{text:?} is no {name}")));
+        bail!("{text:?} is not a {name}");
     }
     if let Some(name) = [native::NAMES, LAZY].into_iter().find_map(find_in) {
         return Ok(Function::Native(name));
     }
-    match find_in(library::NAMES) {
-        Some(name) => Ok(Function::Library(library::call_of(name, is_method, arguments.len()).into())),
-        None => Err(CompileError::Unknown(format!("function `{name}`"))),
-    }
+    let name = find_in(library::NAMES).with_context(|| format!("there is no function `{name}`"))?;
+    Ok(Function::Library(library::call_of(name, is_method, arguments.len()).into()))
 }
 
 pub fn call(function: &Function, arguments: Vec<Value>, budget: &mut Budget) -> EvalResult {

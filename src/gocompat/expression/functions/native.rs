@@ -22,6 +22,9 @@ pub const NAMES: &str = "
     format.labelValue format.dns1123LabelPrefix format.dns1123SubdomainPrefix format.dns1035LabelPrefix
     format.uri format.uuid format.byte format.date format.datetime";
 
+const URL_TYPE: &str = "kubernetes.URL";
+const FORMAT_TYPE: &str = "kubernetes.NamedFormat";
+
 pub fn call(name: &str, arguments: &[Value], budget: &mut Budget) -> EvalResult {
     if let Some(result) = call_url(name, arguments).or_else(|| call_format(name, arguments)) {
         return result;
@@ -34,7 +37,7 @@ pub fn call(name: &str, arguments: &[Value], budget: &mut Budget) -> EvalResult 
         ("isQuantity", [Value::String(text)]) => Ok(library::is_quantity(text).into()),
         ("size", [sized]) => size(sized).map_or_else(mismatch, |size| Ok(Value::Int(size as i64))),
         ("dyn", [value]) => Ok(value.clone()),
-        ("type", [value]) => Ok(type_of(value)),
+        ("type", [value]) => Ok(tagged("type", type_name(value))),
         ("hasValue", [value]) => optional(value).map_or_else(mismatch, |inner| Ok(inner.is_some().into())),
         ("value", [value]) => optional(value).flatten().cloned().map_or_else(|| fail("an optional has no value"), Ok),
         (_, [list]) if let Some(items) = items_of(list) => match name {
@@ -112,25 +115,13 @@ fn rfc3339(time: &DateTime<FixedOffset>) -> String {
     format!("{}{zone}", local.trim_end_matches('0').trim_end_matches('.'))
 }
 
-/// Without its fragment.
-#[derive(Debug, PartialEq, Eq)]
-struct Url(String);
-
-impl Opaque for Url {
-    fn runtime_type_name(&self) -> &str {
-        "kubernetes.URL"
-    }
-}
-
 /// `kube-cel` parses URLs as a browser does, which unlike Go drops a default port and resolves `..`.
 fn call_url(name: &str, arguments: &[Value]) -> Option<EvalResult> {
     let uri = match (name, arguments) {
         ("isURL", [Value::String(text)]) => return Some(Ok(go::request_uri(text).is_some().into())),
         ("url", [Value::String(text)]) if go::request_uri(text).is_none() => return Some(fail("a string is no URL")),
-        ("url", [Value::String(text)]) => {
-            return Some(Ok(Value::Opaque(Arc::new(Url(text.split('#').next()?.to_owned())))));
-        }
-        (_, [url]) => go::request_uri(&opaque::<Url>(url)?.0)?,
+        ("url", [Value::String(text)]) => return Some(Ok(tagged(URL_TYPE, text.split('#').next()?))),
+        (_, [url]) => go::request_uri(tagged_text(URL_TYPE, url)?)?,
         _ => return None,
     };
     let (hostname, port) = uri.host.rsplit_once(':').filter(|(_, port)| !port.contains(']')).unwrap_or((uri.host, ""));
@@ -154,43 +145,23 @@ fn call_url(name: &str, arguments: &[Value]) -> Option<EvalResult> {
 
 /// A path that is properly escaped stays as it is written.
 fn escaped(path: &str) -> String {
-    const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC
-        .remove(b'-')
-        .remove(b'_')
-        .remove(b'.')
-        .remove(b'~')
-        .remove(b'$')
-        .remove(b'&')
-        .remove(b'+')
-        .remove(b',')
-        .remove(b'/')
-        .remove(b':')
-        .remove(b';')
-        .remove(b'=')
-        .remove(b'@');
-    if path.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.~$&+,/:;=@!'()*[]%".contains(&byte)) {
+    let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"-_.~$&+,/:;=@".contains(&byte);
+    if path.bytes().all(|byte| is_plain(byte) || b"!'()*[]%".contains(&byte)) {
         return path.to_owned();
     }
-    percent_encode(&Vec::from_iter(percent_decode_str(path)), ESCAPED).to_string()
-}
-
-#[derive(Debug, PartialEq, Eq)]
-struct NamedFormat(String);
-
-impl Opaque for NamedFormat {
-    fn runtime_type_name(&self) -> &str {
-        "kubernetes.NamedFormat"
-    }
+    let escape = |byte| if is_plain(byte) { char::from(byte).to_string() } else { percent_encode_byte(byte).into() };
+    percent_decode_str(path).map(escape).collect()
 }
 
 /// `format.dns1123Label().validate(text)` and the like, with the same checks as a schema's formats.
 fn call_format(name: &str, arguments: &[Value]) -> Option<EvalResult> {
-    let named = |name: &str| Value::Opaque(Arc::new(NamedFormat(name.to_owned())));
+    let named = |name: &str| tagged(FORMAT_TYPE, name);
     Some(Ok(match (name, arguments) {
         ("format.named", [Value::String(name)]) => accepts(name, "").map_or_else(none, |_| some(named(name))),
         ("validate", [format, Value::String(text)]) => {
-            let NamedFormat(name) = opaque(format)?;
-            if accepts(name, text)? { none() } else { some(vec![format!("does not have the format {name}")].into()) }
+            let name = tagged_text(FORMAT_TYPE, format)?;
+            let errors = || vec![format!("does not have the format {name}")];
+            if accepts(name, text)? { none() } else { some(errors().into()) }
         }
         (_, []) => named(name.strip_prefix("format.")?),
         _ => return None,

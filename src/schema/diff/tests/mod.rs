@@ -5,16 +5,7 @@ use serde_json::{Value, json};
 use super::resource;
 use crate::model::api::Api;
 use crate::model::definition::{DefinitionSpec, Form};
-
-fn yaml(text: &str) -> Value {
-    crate::util::text::from_yaml(text).ok().unwrap()
-}
-
-fn spec_with(field: &Value) -> Value {
-    let root = json!({"type": "object", "properties": {"spec": field}});
-    let version = json!({"name": "v1", "served": true, "storage": true, "schema": {"openAPIV3Schema": root}});
-    json!({"group": "a.io", "scope": "Cluster", "names": {"plural": "bs", "kind": "B"}, "versions": [version]})
-}
+use crate::schema::validation::tests::{spec_with, yaml};
 
 fn api_of(spec: &Value) -> Api {
     let json = spec.to_string();

@@ -4,12 +4,11 @@ use fastrand::Rng;
 use serde_json::{Value, json};
 
 use super::{api_of, spec_with, yaml};
-use crate::model::api::Api;
-use crate::model::definition::Form;
 use crate::openapi::json::{elements, members};
 use crate::schema::diff::{Grade, resource};
+use crate::schema::validation::Findings;
 use crate::schema::validation::custom::CustomKind;
-use crate::schema::validation::{Findings, definition};
+use crate::schema::validation::tests::definition_errors;
 
 const NAMES: [&str; 3] = ["a", "b", "c"];
 /// By the type that they suit: a keyword, and values for it.
@@ -86,31 +85,15 @@ impl Generator {
         loop {
             let mut changed = schema.clone();
             self.mutate(&mut changed);
-            let mut findings = Findings::default();
-            definition::check(
-                &mut json!({"metadata": {"name": "bs.a.io"}, "spec": spec_with(&changed)}),
-                Form::Crd,
-                &mut findings,
-            );
-            if findings.errors.is_empty() && changed != *schema {
+            if definition_errors(&changed).is_empty() && changed != *schema {
                 return changed;
             }
         }
     }
 
     fn value(&mut self, schema: &Value) -> Value {
-        let scalars = [
-            json!("a"),
-            json!("bb"),
-            json!(""),
-            json!(0),
-            json!(1),
-            json!(2),
-            json!(-1),
-            json!(4),
-            json!(0.5),
-            json!(1.25),
-        ];
+        let scalars = json!(["a", "bb", "", 0, 1, 2, -1, 4, 0.5, 1.25]);
+        let scalars = elements(&scalars);
         match schema["type"].as_str() {
             _ if self.random.u8(..10) == 0 => Value::Null,
             Some("string") => self.pick(&scalars[..3]),
@@ -118,7 +101,7 @@ impl Generator {
             Some("number") => self.pick(&scalars[3..]),
             Some("boolean") => true.into(),
             Some("array") => (0..self.random.u8(..4)).map(|_| self.value(&schema["items"])).collect(),
-            None if self.random.u8(..4) > 0 => self.pick(&scalars),
+            None if self.random.u8(..4) > 0 => self.pick(scalars),
             _ => {
                 let mut object = json!({});
                 if schema["x-kubernetes-embedded-resource"] == true {
@@ -134,10 +117,6 @@ impl Generator {
             }
         }
     }
-}
-
-fn kind_of(api: &Api) -> CustomKind {
-    CustomKind::new(api, &api.versions[0])
 }
 
 fn stored(kind: &CustomKind, spec: &Value) -> Option<Value> {
@@ -170,7 +149,7 @@ fn whatever_refuses_or_prunes_an_accepted_object_is_breaking() {
             let apis = [&old, &new].map(|schema| api_of(&spec_with(schema)));
             let changes = resource::compare(Some(&apis[0]), Some(&apis[1]));
             let is_breaking = changes.iter().any(|change| change.grade == Grade::Breaking);
-            let [before, after] = apis.each_ref().map(kind_of);
+            let [before, after] = apis.each_ref().map(|api| CustomKind::new(api, &api.versions[0]));
             let is_broken = |spec: &Value| {
                 stored(&before, spec)
                     .is_some_and(|kept| stored(&after, spec).is_none_or(|now| has_lost(spec, &kept, &now)))

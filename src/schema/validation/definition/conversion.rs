@@ -67,11 +67,8 @@ fn check_service(service: &Value, path: &FieldCursor, findings: &mut Findings) {
     let has_proper_segments =
         |rest: &str| rest.split_terminator('/').all(|segment| NameRule::Subdomain.accepts(segment));
     let cause = "must start with `/`, and each segment be a lower-case domain name";
-    findings.require(
-        url_path.is_empty() || url_path.strip_prefix('/').is_some_and(has_proper_segments),
-        &path.field("path"),
-        cause,
-    );
+    let is_valid = url_path.is_empty() || url_path.strip_prefix('/').is_some_and(has_proper_segments);
+    findings.require(is_valid, &path.field("path"), cause);
 }
 
 fn check_reviews(versions: &[Value], path: &FieldCursor, findings: &mut Findings) {

@@ -11,7 +11,7 @@ use std::sync::{Arc, LazyLock};
 use serde_json::Value;
 
 use super::custom::CustomKind;
-use super::findings::{Finding, Findings};
+use super::findings::{Finding, FindingKind, Findings};
 use super::{built_in, metadata};
 use crate::gocompat::go;
 use crate::gocompat::names::NameRule;
@@ -19,13 +19,13 @@ use crate::model::definition::{Form, UNDOTTED_GROUPS};
 use crate::model::details::{APPROVAL, needs_approval};
 use crate::model::embedded::{self, KCP_APIS};
 use crate::openapi::json::{Object, elements, text};
-use crate::schema::structural::built_in::BuiltInTypes;
-use crate::schema::structural::{FieldCursor, Schema};
+use crate::schema::structural::built_in::resolve;
+use crate::schema::structural::{FieldCursor, Schema, Step};
 
 /// The Go type of one of apiextensions' own.
 fn go_type(name: &str) -> Arc<Schema> {
     static DEFINITIONS: LazyLock<Object> = LazyLock::new(embedded::crd_definitions);
-    BuiltInTypes::new(&DEFINITIONS).get(&format!("io.k8s.apiextensions-apiserver.pkg.apis.apiextensions.v1.{name}"))
+    resolve(&DEFINITIONS, &format!("io.k8s.apiextensions-apiserver.pkg.apis.apiextensions.v1.{name}"))
 }
 
 pub fn check(definition: &mut Value, form: Form, findings: &mut Findings) {
@@ -41,9 +41,7 @@ pub fn check(definition: &mut Value, form: Form, findings: &mut Findings) {
     check_group(definition, form, findings);
     check_names(&spec["names"], form, &in_spec.field("names"), findings);
     check_metadata_name(definition, form, findings);
-    if spec["scope"] != "Cluster" && spec["scope"] != "Namespaced" {
-        findings.not_one_of(&in_spec.field("scope"), &["Cluster".into(), "Namespaced".into()], &spec["scope"]);
-    }
+    findings.require_one_of(&in_spec.field("scope"), &["Cluster", "Namespaced"], &spec["scope"]);
     if spec["preserveUnknownFields"] == true {
         let cause = "cannot be true: put x-kubernetes-preserve-unknown-fields in the schema";
         findings.error(&in_spec.field("preserveUnknownFields"), cause);
@@ -95,10 +93,12 @@ fn decode(definition: &mut Value, form: Form, findings: &mut Findings) {
 
 /// kcp has them only after the release whose types are embedded.
 fn downgrade_selectable_fields(findings: &mut Findings) {
-    let is_one =
-        |error: &mut Finding| error.is_unknown_field() && error.path.to_string().ends_with("].selectableFields");
-    for Finding { path, .. } in findings.errors.extract_if(.., is_one) {
-        findings.notes.push(Finding { path, cause: "kcp 0.32 drops this field, or refuses it from kubectl".into() });
+    let is_selectable_fields = |error: &mut Finding| {
+        error.kind == FindingKind::UnknownField
+            && matches!(&error.path.0[..], [.., Step::Index(_), Step::Field(name)] if name == "selectableFields")
+    };
+    for Finding { path, .. } in findings.errors.extract_if(.., is_selectable_fields) {
+        findings.notes.push(Finding::new(path, "kcp 0.32 drops this field, or refuses it from kubectl"));
     }
 }
 
@@ -136,11 +136,8 @@ fn check_names(names: &Value, form: Form, path: &FieldCursor, findings: &mut Fin
             findings.error(&path.field(field), format!("{case}must be {}", NameRule::Identifier.description()));
         }
     }
-    findings.require(
-        kind.is_empty() || names["listKind"] != kind,
-        &path.field("listKind"),
-        "must differ from the kind",
-    );
+    let is_distinct = kind.is_empty() || names["listKind"] != kind;
+    findings.require(is_distinct, &path.field("listKind"), "must differ from the kind");
     for field in ["shortNames", "categories"] {
         for (index, name) in elements(&names[field]).iter().enumerate() {
             metadata::check_name(text(name), NameRule::Identifier, &path.field(field).index(index), findings);
@@ -152,19 +149,17 @@ fn check_metadata_name(definition: &Value, form: Form, findings: &mut Findings) 
     let name = text(&definition["metadata"]["name"]);
     let plural = text(&definition["spec"]["names"]["plural"]);
     let group = text(&definition["spec"]["group"]);
-    let path = FieldCursor::Root.path_to(&["metadata", "name"]);
+    let metadata = FieldCursor::Root.field("metadata");
+    let path = &metadata.field("name");
     if form == Form::Crd {
         let expected = format!("{plural}.{group}");
-        if name != expected {
-            findings.error_at(path, format!("must be the plural and the group: {expected}"));
-        }
-        return;
+        return findings.require(name == expected, path, &format!("must be the plural and the group: {expected}"));
     }
     let ending = format!(".{plural}.{}", if group.is_empty() { "core" } else { group });
     let is_prefix =
         |prefix: &str| !prefix.contains('.') && prefix.starts_with(|first: char| first.is_ascii_lowercase());
     if !name.strip_suffix(&ending).is_some_and(is_prefix) {
-        findings.error_at(path, format!("must be one word that starts with a letter, and then {ending}"));
+        findings.error(path, format!("must be one word that starts with a letter, and then {ending}"));
     }
 }
 

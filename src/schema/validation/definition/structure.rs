@@ -6,7 +6,7 @@ use crate::gocompat::expression::{Expression, Program};
 use crate::openapi::schema::{EMBEDDED, LIST_MAP_KEYS, RESOURCE_FIELDS};
 use crate::schema::structural::field_usage::FieldUsage;
 use crate::schema::structural::{FieldCursor, ListType, Rule, Schema, Type};
-use crate::schema::validation::{Findings, custom};
+use crate::schema::validation::{Finding, Findings, custom};
 
 /// What the schemas above a node mean for it.
 #[derive(Clone, Copy, Default)]
@@ -145,7 +145,8 @@ fn compile<'a>(
         findings.error(path, format!("does not compile: a rule can see no field `{field}` there"));
     }
     if let Some(function) = program.newer_function {
-        findings.note(path, format!("Kubernetes 1.34 refuses `{function}` in a new rule, and later ones take it"));
+        let cause = format!("Kubernetes 1.34 refuses `{function}` in a new rule, and later ones take it");
+        findings.notes.push(Finding::new(path.path(), cause));
     }
     Some(program)
 }

@@ -11,12 +11,12 @@ use crate::openapi::json::{elements, into_object, text};
 use crate::openapi::schema::RESOURCE_FIELDS;
 use crate::openapi::structural::StructuralCheck;
 use crate::schema::structural::{FieldCursor, Schema, Type};
-use crate::schema::validation::{Findings, custom, metadata, rules};
+use crate::schema::validation::{FindingKind, Findings, custom, metadata, rules};
 
 const MAX_SELECTABLE_FIELDS: usize = 8;
 const MAX_WARNING_LEN: usize = 256;
 const COLUMN_TYPES: &[&str] = &["boolean", "date", "integer", "number", "string"];
-const COLUMN_FORMATS: &[&str] = &["", "byte", "date", "date-time", "double", "float", "int32", "int64", "password"];
+const COLUMN_FORMATS: &[&str] = &["byte", "date", "date-time", "double", "float", "int32", "int64", "password"];
 
 pub fn check(version: &Value, schema: &Value, form: Form, path: &FieldCursor, findings: &mut Findings) {
     if let Some(warning) = version["deprecationWarning"].as_str() {
@@ -36,10 +36,8 @@ pub fn check(version: &Value, schema: &Value, form: Form, path: &FieldCursor, fi
 
     let in_wrapper = path.field("schema");
     let in_schema = &if form == Form::Crd { in_wrapper.field("openAPIV3Schema") } else { in_wrapper };
-    let Some(schema) = check_schema(schema, !subresources["status"].is_null(), form, in_schema, findings) else {
-        return;
-    };
-    if form == Form::Crd {
+    let schema = check_schema(schema, !subresources["status"].is_null(), form, in_schema, findings);
+    if let Some(schema) = schema.filter(|_| form == Form::Crd) {
         check_selectable(elements(&version["selectableFields"]), &schema, &path.field("selectableFields"), findings);
     }
 }
@@ -57,7 +55,7 @@ fn check_schema(
         findings.missing(path);
         return None;
     }
-    keywords::check(json, form, path, findings);
+    keywords::check(json, form == Form::Crd, path, findings);
     if has_status {
         keywords::check_root_with_status(json, path, findings);
     }
@@ -78,11 +76,9 @@ fn check_schema(
 
 fn check_column(column: &Value, path: &FieldCursor, findings: &mut Findings) {
     findings.require(!text(&column["name"]).is_empty(), &path.field("name"), "is required");
-    for (field, known) in [("type", COLUMN_TYPES), ("format", COLUMN_FORMATS)] {
-        if !known.contains(&text(&column[field])) {
-            let listed = known.iter().filter(|name| !name.is_empty()).map(|name| Value::from(*name));
-            findings.not_one_of(&path.field(field), &Vec::from_iter(listed), &column[field]);
-        }
+    findings.require_one_of(&path.field("type"), COLUMN_TYPES, &column["type"]);
+    if !text(&column["format"]).is_empty() {
+        findings.require_one_of(&path.field("format"), COLUMN_FORMATS, &column["format"]);
     }
     findings.require(text(&column["jsonPath"]).starts_with('.'), &path.field("jsonPath"), "must start with a dot");
 }
@@ -157,7 +153,7 @@ fn check_default(default: &Value, schema: &Schema, in_resource: &[&str], path: &
         resource.extend(into_object(in_resource.iter().rfold(default.clone(), |inner, name| json!({*name: inner}))));
         let mut inner = Findings::default();
         metadata::check_embedded(&resource, &FieldCursor::Root, &mut inner);
-        for error in inner.errors.iter().filter(|error| !error.is_unknown_field()) {
+        for error in inner.errors.iter().filter(|error| error.kind != FindingKind::UnknownField) {
             findings.error(path, error.to_string());
         }
     }
