@@ -29,7 +29,7 @@ pub fn parse(mut arguments: Vec<OsString>) -> anyhow::Result<Cli> {
     let Some(file) = matches.subcommand_matches(SERVE).and_then(|serve| serve.get_one::<PathBuf>("config")) else {
         return Ok(Cli::from_arg_matches(&matches)?);
     };
-    // As defaults, the file's values yield to variables and flags.
+    // The file's values become defaults, so that variables and flags override them.
     let serve = command.find_subcommand(SERVE).context("there is no `serve` command")?.clone();
     let mut errors = Vec::new();
     let keys = read(file).map_err(|error| errors.push(error)).unwrap_or_default();
@@ -86,7 +86,7 @@ fn value_of(flag: &Arg, value: &Value, file: &Path) -> anyhow::Result<OsString> 
         let cause = message.split("\n\n").next().unwrap_or_default().split_whitespace().collect::<Vec<_>>().join(" ");
         bail!("{}", cause.trim_start_matches("error: ").replace(" for '[value]'", ""));
     }
-    // A path means the same from wherever specgate is started.
+    // Paths are relative to the file, so that the working directory does not matter.
     let is_path = flag.get_value_hint() == ValueHint::AnyPath && text != Credentials::IN_CLUSTER;
     Ok(if is_path { file.parent().unwrap_or(file).join(text).into() } else { text.into() })
 }

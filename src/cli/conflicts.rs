@@ -1,14 +1,14 @@
-//! The flags of `serve` that do not fit together.
+//! Finds flags of `serve` that conflict with each other.
 
 use super::arguments::{AuthMode, RouteMode, Serve};
 use crate::gocompat::names::NameRule;
 use crate::sources::live::Credentials;
 
-/// What must not hold, and what to say if it does.
+/// Whether the flags conflict, and the message if they do.
 type Rule = (bool, &'static str);
 
 impl Serve {
-    /// All that is wrong before any file but that of `--config` is read.
+    /// Lists the errors in the flags and the `--config` file, without reading any other file.
     pub fn errors(&self) -> Vec<String> {
         let rules = [self.source_rules(), self.identity_rules(), self.serving_rules()].concat();
         let mut errors = self.config_errors.clone();

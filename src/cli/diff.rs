@@ -126,7 +126,7 @@ fn side(loaded: &Loaded, is_tree: bool, arguments: &Diff) -> anyhow::Result<Side
     Ok(side)
 }
 
-/// A server shows each version as an API of its own.
+/// Merges the versions of each resource, which a server reports as separate APIs.
 fn whole_resources<'a>(apis: impl Iterator<Item = &'a Arc<Api>>) -> Arc<[Arc<Api>]> {
     let mut resources = BTreeMap::<String, Arc<Api>>::new();
     for api in apis {
@@ -136,7 +136,7 @@ fn whole_resources<'a>(apis: impl Iterator<Item = &'a Arc<Api>>) -> Arc<[Arc<Api
     resources.into_values().collect()
 }
 
-/// Files have kcp's own APIs without saying so.
+/// Drops kcp's own APIs from the server's side, because files rarely list them and they would look removed.
 fn leave_out_kcp_apis(server: &mut Side, files: &Side) {
     let is_compared = |api: &&Arc<Api>| {
         let is_it = |other: &Arc<Api>| other.is(&api.group, &api.names.plural);

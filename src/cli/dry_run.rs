@@ -1,4 +1,4 @@
-//! `specgate serve --dry-run`: reads what `serve` would. It listens nowhere, asks no server and writes no file.
+//! `specgate serve --dry-run`: checks the files that `serve` would read, without any network use or writes.
 
 use std::process::ExitCode;
 
@@ -13,7 +13,7 @@ use crate::util::text;
 struct Problems(Vec<String>);
 
 impl Problems {
-    /// A file can be read for several flags, and is complained of once.
+    /// Records the error, only once if several flags name the same file.
     fn record<T>(&mut self, result: anyhow::Result<T>) -> Option<T> {
         let problem = result.as_ref().err().map(|error| format!("{error:#}"));
         self.0.extend(problem.filter(|problem| !self.0.contains(problem)));
@@ -39,7 +39,7 @@ pub async fn run(arguments: &Serve) -> anyhow::Result<ExitCode> {
     Ok(if problems.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
-/// Each file by itself, so that none hides another's fault, and then those that must fit together.
+/// Checks each file alone first, so that one error does not hide another, and then the pairs.
 fn read_certificates(arguments: &Serve, problems: &mut Problems) {
     for file in [&arguments.upstream_ca, &arguments.client_ca, &arguments.requestheader_client_ca].into_iter().flatten()
     {

@@ -1,4 +1,4 @@
-//! `specgate export`: the same bytes as `serve`, to files or standard output.
+//! `specgate export`: writes the documents that `serve` serves, to files or standard output.
 
 use std::path::Path;
 use std::process::ExitCode;
@@ -20,7 +20,7 @@ use crate::util::budget::Owner;
 use crate::util::build_pool::BuildPool;
 use crate::util::text;
 
-/// Not the site, whose `index.html` could replace somebody's own.
+/// The site is left out, because it could overwrite the user's own `index.html`.
 const WRITTEN_BY_DEFAULT: [DocumentKind; 7] = {
     use DocumentKind::*;
     [V2, V3, Bundle, Jsonschema, AllJsonSchemas, Crds, Kustomize]
@@ -115,7 +115,7 @@ fn outputs(arguments: &Export, apis: &ApiSet) -> anyhow::Result<Vec<Output>> {
     Ok(outputs)
 }
 
-/// What the explorer reads and offers for download.
+/// Lists the documents that the explorer reads or offers for download.
 fn site_documents(options: &BundleOptions, apis: &ApiSet) -> anyhow::Result<Vec<Output>> {
     let filter = site_filter(&options.filter, apis)?;
     let bundle = BundleOptions { filter: filter.clone(), ..options.clone() };
@@ -131,7 +131,7 @@ fn site_documents(options: &BundleOptions, apis: &ApiSet) -> anyhow::Result<Vec<
     Ok(outputs)
 }
 
-/// A provider's site is of its own kinds, unless it names others.
+/// Without `--group` or `--kind`, a site shows only the custom kinds.
 fn site_filter(given: &Filter, apis: &ApiSet) -> anyhow::Result<Filter> {
     if !given.groups.is_empty() || !given.kinds.is_empty() {
         return Ok(given.clone());
@@ -168,7 +168,7 @@ fn json_schemas(kind: &Kind, is_to_a_folder: bool) -> Vec<Output> {
     files.iter().map(|file| (format!("jsonschema/{file}"), Document::JsonSchema(kind.into()))).collect()
 }
 
-/// A server chooses the names of groups, versions, kinds and documents.
+/// File names contain groups, versions and kinds, which an untrusted server can choose.
 fn is_safe_file_name(file: &str) -> bool {
     !file.contains(text::is_unprintable) && file.split('/').all(|part| !["", ".", ".."].contains(&part))
 }

@@ -47,7 +47,7 @@ pub fn run() -> ExitCode {
     })
 }
 
-/// For a command whose status 1 is a verdict.
+/// Reports an error of `validate` or `diff`, where status 1 means invalid or breaking.
 fn exit_with_2(error: anyhow::Error) -> ExitCode {
     print_stderr(format_args!("specgate: {}", text::one_line(&format!("{error:#}"))));
     ExitCode::from(2)

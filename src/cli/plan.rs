@@ -1,4 +1,4 @@
-//! What the flags of `serve` amount to, once they are known to fit together.
+//! Turns the flags of `serve` into the configuration of each part, after `conflicts` has checked them.
 
 use std::net::SocketAddr;
 use std::path::PathBuf;
@@ -23,7 +23,7 @@ pub enum SourcePlan {
 }
 
 impl SourcePlan {
-    /// The workspaces that are sure to be there, for a kubeconfig to lead to.
+    /// Lists the workspaces that always exist, for the contexts of a generated kubeconfig.
     fn first_workspaces(&self) -> Vec<Name> {
         match self {
             Self::Clusters(contexts) => contexts.workspaces(),
@@ -68,7 +68,7 @@ impl Serve {
         self.builtins.unwrap_or(BuiltinSet::Kcp).load()
     }
 
-    /// `None` where no default is safe.
+    /// Returns `None` if the user must choose, because no default is safe.
     pub fn auth_mode(&self) -> Option<AuthMode> {
         let is_live = self.manifests.is_none() && (self.kubeconfig.is_some() || self.upstream.is_some());
         match self.auth {

@@ -1,4 +1,4 @@
-//! The threads and the standard streams of a command.
+//! A command's threads, output and log.
 
 use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
@@ -10,7 +10,7 @@ use tracing_subscriber::prelude::*;
 use super::arguments::{ReportFormat, Serve};
 use crate::util::text;
 
-/// The parsers of YAML and CEL recurse once for each level of nesting. A stack costs only what is used of it.
+/// Runs `work` in a thread pool with large stacks, because the YAML and CEL parsers recurse on nested input.
 pub fn on_all_cores<T: Send>(work: impl FnOnce() -> anyhow::Result<T> + Send) -> anyhow::Result<T> {
     const STACK: usize = 256 << 20;
     rayon::ThreadPoolBuilder::new().stack_size(STACK).build()?.install(work)
@@ -29,7 +29,7 @@ pub fn print_stderr(message: impl Display) {
 }
 
 pub fn start_logging(arguments: &Serve) -> anyhow::Result<()> {
-    // Only specgate's own events: at their finer levels, libraries log headers and so credentials.
+    // Libraries are not logged, because their debug events contain headers with credentials.
     let own = Targets::new().with_target("specgate", arguments.log_level).with_target("access", Level::INFO);
     let lines = tracing_subscriber::fmt::layer().with_writer(|| LogWriter).with_ansi(false).log_internal_errors(false);
     let lines = match arguments.log_format {
@@ -39,7 +39,7 @@ pub fn start_logging(arguments: &Serve) -> anyhow::Result<()> {
     Ok(tracing_subscriber::registry().with(lines).with(own).try_init()?)
 }
 
-/// Standard error, for the log. Each write is one event, and stays on one line.
+/// Writes each log event to standard error as one line.
 struct LogWriter;
 
 impl Write for LogWriter {
@@ -53,17 +53,17 @@ impl Write for LogWriter {
     }
 }
 
-/// For a report, which may quote a file or a server.
+/// Prints a report with control characters escaped, because it may quote a file or a server.
 pub fn print(report: impl AsRef<[u8]>) -> anyhow::Result<()> {
     write_out(text::printable(&String::from_utf8_lossy(report.as_ref())).as_bytes())
 }
 
-/// A file or a pipe gets exactly these bytes.
+/// Prints a document unchanged, unless the output is a terminal.
 pub fn print_document(document: &[u8]) -> anyhow::Result<()> {
     if io::stdout().is_terminal() { print(document) } else { write_out(document) }
 }
 
-/// A reader that has had enough, such as `head`, is no failure.
+/// Ignores a broken pipe, so that `specgate ... | head` succeeds.
 fn write_out(output: &[u8]) -> anyhow::Result<()> {
     let mut stdout = io::stdout().lock();
     match stdout.write_all(output).and_then(|()| stdout.flush()) {

@@ -145,7 +145,7 @@ async fn load(
     Ok(())
 }
 
-/// Takes the signals over at once. The future ends when there is no more waiting for requests.
+/// Installs the signal handlers at once. The future ends at the shutdown timeout, or at a further Ctrl-C.
 fn stop_on_signal(
     arguments: &Serve,
     shared: &Shared,
@@ -154,7 +154,7 @@ fn stop_on_signal(
     let mut terminate = signal(SignalKind::terminate())?;
     let mut interrupt = signal(SignalKind::interrupt())?;
     Ok(async move {
-        // Ctrl-C comes from a person, with no load balancer to wait for.
+        // After Ctrl-C there is no load balancer to wait for.
         let delay = tokio::select! {
             _ = terminate.recv() => arguments.shutdown_delay,
             _ = interrupt.recv() => Default::default(),

@@ -1,4 +1,4 @@
-//! The formats that kube-apiserver 1.34 checks in a custom resource. It passes over all others.
+//! The string formats that kube-apiserver 1.34 checks in a custom resource. It ignores all others.
 
 use std::net::Ipv6Addr;
 
@@ -8,7 +8,7 @@ use super::go::{self, is_match};
 
 type Check = fn(&str) -> bool;
 
-/// Hyphens in a format's name do not count.
+/// Returns the check for a format, if there is one. Hyphens in the format's name are ignored.
 pub fn checker(format: &str) -> Option<Check> {
     if format.is_empty() {
         return None;
@@ -42,7 +42,7 @@ pub fn checker(format: &str) -> Option<Check> {
     })
 }
 
-/// With or without a display name, as in `Ann <ann@example.com>`.
+/// Also accepts a display name, as in `Ann <ann@example.com>`.
 fn is_email(text: &str) -> bool {
     const ATOM: &str = r#"[^\x00-\x20\x7f()<>\[\]:;@\\,."]+"#;
     const QUOTED: &str = r#""([^\x00-\x08\x0a-\x1f\x7f"\\]|\\.)+""#;
@@ -54,7 +54,7 @@ fn is_email(text: &str) -> bool {
     })
 }
 
-/// A lone label may have a hyphen only as its second character.
+/// In a name without dots, the server allows a hyphen only as the second character.
 fn is_hostname(text: &str) -> bool {
     let is_letter = |text: &str| is_match!(text, r"^[0-9\pL\pS]*$");
     let is_label = |label: &str| {
@@ -81,7 +81,7 @@ fn is_mac(text: &str) -> bool {
     })
 }
 
-/// The digits that give its version and its variant.
+/// Returns `None` if the text is not a UUID.
 fn uuid_version_and_variant(text: &str) -> Option<(char, char)> {
     if !is_match!(text, "^[[:xdigit:]]{8}(-?[[:xdigit:]]{4}){3}-?[[:xdigit:]]{12}$") {
         return None;
@@ -90,7 +90,7 @@ fn uuid_version_and_variant(text: &str) -> Option<(char, char)> {
     digit(12).zip(digit(16))
 }
 
-/// The sum of its digits, each times the weight of its position. `X` is ten.
+/// Sums the digits, each multiplied by the weight of its position. `X` is ten.
 fn isbn_sum(text: &str, has_shape: Check, weight: fn(u32) -> u32) -> Option<u32> {
     let digits = text.replace([' ', '\t', '\n', '\r', '\u{c}', '-'], "");
     let weighted = digits.chars().zip(0..).map(|(digit, position)| digit.to_digit(10).unwrap_or(10) * weight(position));
@@ -135,7 +135,7 @@ fn is_date_time(text: &str) -> bool {
     parts.next().and_then(go::date).is_some() && parts.next().is_some_and(is_time)
 }
 
-/// Go's form, or else the sum of whatever looks like `3 days` in the text.
+/// Parses a Go duration. Failing that, sums every part of the text that looks like `3 days`, as the server does.
 pub fn duration(text: &str) -> Option<TimeDelta> {
     if let Some(duration) = go::duration(text) {
         return Some(duration);

@@ -1,4 +1,4 @@
-//! Reads text as Go's standard library and Kubernetes' decoders do, which is seldom as the standards say.
+//! Parses text as Go's standard library and Kubernetes do, which often differs from the standards.
 
 use std::net::{Ipv4Addr, Ipv6Addr};
 
@@ -6,7 +6,7 @@ use base64::Engine;
 use base64::engine::{GeneralPurpose, GeneralPurposeConfig};
 use chrono::{DateTime, FixedOffset, NaiveDate, TimeDelta};
 
-/// Whether the text matches a pattern of this program's own.
+/// Whether the text matches a constant pattern, which is compiled once.
 macro_rules! is_match {
     ($text:expr, $pattern:expr) => {{
         static PATTERN: std::sync::LazyLock<$crate::gocompat::Pattern> =
@@ -17,14 +17,14 @@ macro_rules! is_match {
 }
 pub(crate) use is_match;
 
-/// The number may be empty, and spaces around it are trimmed. JSON Schemas carry this too.
+/// The syntax of a quantity, also used in JSON Schemas. Kubernetes allows an empty number and spaces around it.
 pub const QUANTITY: &str = r"^\s*(?:[+-]?[0-9]*(?:\.[0-9]*)?(?:[KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?)\s*$";
 
 pub fn is_quantity(text: &str) -> bool {
     !text.trim().is_empty() && is_match!(text, QUANTITY)
 }
 
-/// Line breaks are passed over.
+/// Decodes base64, ignoring line breaks.
 pub fn base64(text: &str) -> Option<Vec<u8>> {
     const LENIENT: GeneralPurposeConfig = GeneralPurposeConfig::new().with_decode_allow_trailing_bits(true);
     const ENGINE: GeneralPurpose = GeneralPurpose::new(&base64::alphabet::STANDARD, LENIENT);
@@ -35,13 +35,13 @@ pub fn date(text: &str) -> Option<NaiveDate> {
     is_match!(text, r"^\d{4}-\d\d-\d\d$").then(|| text.parse().ok())?
 }
 
-/// RFC 3339, in upper case and with no leap second.
+/// Parses an RFC 3339 time. Go requires upper case, and refuses leap seconds.
 pub fn time(text: &str) -> Option<DateTime<FixedOffset>> {
     let has_syntax = is_match!(text, r"^\d{4}-\d\d-\d\dT\d?\d:\d\d:[0-5]\d([.,]\d+)?(Z|[+-]\d\d:\d\d)$");
     has_syntax.then(|| text.replace(',', ".").parse().ok())?
 }
 
-/// Such as `1h30m` or `-1.5s`.
+/// Parses a duration such as `1h30m` or `-1.5s`.
 pub fn duration(text: &str) -> Option<TimeDelta> {
     let mut rest = text.strip_prefix(['+', '-']).unwrap_or(text);
     if rest == "0" {
@@ -75,7 +75,7 @@ fn nanoseconds(number: &str, unit: &str) -> Option<i64> {
     whole.checked_mul(scale)?.checked_add((fraction * scale as f64).round() as i64)
 }
 
-/// How many bits the address has. Leading zeros pass, as they did before Go 1.17.
+/// Returns 32 for an IPv4 address and 128 for IPv6. Accepts leading zeros, as Go did before 1.17.
 pub fn lenient_address_bits(text: &str) -> Option<u32> {
     let without_zeros = |part: &str| {
         let digits = part.trim_end_matches(['.', ':']);
@@ -91,13 +91,13 @@ pub fn lenient_address_bits(text: &str) -> Option<u32> {
 pub struct Uri<'a> {
     pub scheme: &'a str,
     pub user: Option<&'a str>,
-    /// With its port.
+    /// Includes the port.
     pub host: &'a str,
     pub path: &'a str,
     pub query: &'a str,
 }
 
-/// An absolute URI or an absolute path.
+/// Parses an absolute URI or an absolute path, as Go's `url.ParseRequestURI` does.
 pub fn request_uri(text: &str) -> Option<Uri<'_>> {
     if text == "*" {
         return Some(Uri::default());

@@ -1,4 +1,4 @@
-//! The kinds of text that a schema or a rule can ask for, read as Go and Kubernetes read them.
+//! CEL, regular expressions, formats and names, implemented to behave as in Go and Kubernetes.
 
 pub mod expression;
 pub mod format;

@@ -27,8 +27,8 @@ impl NameRule {
         }
     }
 
-    /// A name that passes if this prefix does. A prefix may end in a hyphen, and the server then overlooks the
-    /// character before it too.
+    /// Turns a `generateName` prefix into the name that the server validates. The server replaces a trailing hyphen
+    /// and the character before it with a letter.
     pub fn complete_prefix(self, prefix: &str) -> String {
         let mut name = prefix.to_owned();
         if self == Self::PathSegment {
@@ -41,7 +41,7 @@ impl NameRule {
         name
     }
 
-    /// To follow "must be".
+    /// Describes the rule, for use after "must be".
     pub fn description(self) -> &'static str {
         match self {
             Self::Subdomain => "lower-case letters, digits, and inner hyphens and dots, 253 at most",

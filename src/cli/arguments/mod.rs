@@ -1,4 +1,4 @@
-//! Every command and flag.
+//! The commands and their flags.
 
 mod origin;
 mod serve;
@@ -12,7 +12,7 @@ use crate::documents::{Naming, PatchType, ServerUrl, Title};
 
 const EXAMPLES: &str = "Examples:
   specgate                                          serve the demo
-  specgate serve --upstream https://kcp:6443        stand in front of kcp, with no credentials of its own
+  specgate serve --upstream https://kcp:6443        proxy kcp, using only the callers' credentials
   specgate serve --kubeconfig admin.kubeconfig      mirror kcp, or a plain cluster
   specgate serve --manifests ./workspaces           serve a folder, and follow its changes
   specgate check ./workspaces                       report every problem in manifests
@@ -38,14 +38,14 @@ pub enum Command {
   specgate export crds/ --document site --title 'Widgets API' --out public/
   specgate export ./workspaces --workspace root:acme --out docs/")]
     Export(Export),
-    /// Validate objects as the API server does for a create. Exits with 1 if one is invalid, and with 2 if it cannot tell
+    /// Validate objects as the API server does for a create. Exits with 1 if one is invalid, and with 2 on an error
     #[command(after_help = "Examples:
   specgate validate --schemas config/crd config/samples
   helm template ./chart --include-crds | specgate validate -
   specgate validate --kubeconfig ~/.kube/config app.yaml
   kubectl get widgets -A -o yaml | specgate validate --schemas new/ -")]
     Validate(Validate),
-    /// Compare two sets of APIs. Exits with 1 if a change is breaking, and with 2 if it cannot tell
+    /// Compare two sets of APIs. Exits with 1 if a change is breaking, and with 2 on an error
     #[command(after_help = "Examples:
   specgate diff old/ new/
   specgate diff git:origin/main:config/crd config/crd
@@ -60,21 +60,21 @@ pub struct Check {
     /// Files and folders, each read as the workspace `root`; `-` for standard input
     #[arg(required = true)]
     pub paths: Vec<PathBuf>,
-    /// The APIs that there are besides those in the files [default: kcp]
+    /// The built-in APIs to add to those in the files [default: kcp]
     #[arg(long, value_name = "SET")]
     pub builtins: Option<BuiltinSet>,
 }
 
-/// Which of the APIs in manifests are meant.
+/// The flags that select APIs from manifests.
 #[derive(Args)]
 pub struct Selection {
-    /// A workspace path or cluster name, in a tree of workspaces
+    /// Use the APIs of this workspace in a tree of workspaces, given by path or cluster name
     #[arg(long)]
     pub workspace: Option<String>,
-    /// Take what this APIExport's endpoints serve: its resources, those that it claims, and its bindings
+    /// Use the APIs that this APIExport's endpoints serve: its own resources, those it claims, and APIBindings
     #[arg(long, value_name = "NAME")]
     pub apiexport: Option<String>,
-    /// The APIs that there are besides those in the files [default: kcp; for validate, both]
+    /// The built-in APIs to add to those in the files [default: kcp; for validate, both]
     #[arg(long, value_name = "SET")]
     pub builtins: Option<BuiltinSet>,
 }
@@ -83,10 +83,10 @@ pub struct Selection {
 pub struct ApiSource {
     #[command(flatten)]
     pub selection: Selection,
-    /// Take the APIs that this kubeconfig's user sees at its server: kcp, Kubernetes or specgate
+    /// Use the APIs of this kubeconfig's server, which can be kcp, Kubernetes or specgate
     #[arg(long, value_name = "FILE", conflicts_with = "builtins")]
     pub kubeconfig: Option<PathBuf>,
-    /// The kubeconfig's context, if not its current one
+    /// The kubeconfig context to use [default: the current one]
     #[arg(long, value_name = "NAME", requires = "kubeconfig")]
     pub context: Option<String>,
 }
@@ -101,26 +101,26 @@ pub struct Validate {
     pub schemas: Vec<PathBuf>,
     #[command(flatten)]
     pub source: ApiSource,
-    /// Pass over objects whose kind has no schema, instead of failing
+    /// Skip objects whose kind has no schema, instead of failing
     #[arg(long)]
     pub ignore_missing_schemas: bool,
-    /// The form of the report on standard output
+    /// The format of the report on standard output
     #[arg(short, long, default_value = "text")]
     pub output: ReportFormat,
 }
 
 #[derive(Args)]
 pub struct Diff {
-    /// A file or folder, `-`, `git:REF:PATH` or `kube:[CONTEXT]`
+    /// The APIs before the change: a file or folder, `-`, `git:REF:PATH` or `kube:[CONTEXT]`
     pub old: PathBuf,
-    /// The same, for the state after the change
+    /// The APIs after the change, given in the same way
     pub new: PathBuf,
     #[command(flatten)]
     pub selection: Selection,
     /// The kubeconfig for `kube:` [default: $KUBECONFIG, else ~/.kube/config]
     #[arg(long, value_name = "FILE")]
     pub kubeconfig: Option<PathBuf>,
-    /// The context for a `kube:` that names none
+    /// The context to use when `kube:` names none
     #[arg(long, value_name = "NAME")]
     pub context: Option<String>,
     /// Compare only this API group; `core` for the core group
@@ -129,19 +129,19 @@ pub struct Diff {
     /// Compare only this kind
     #[arg(long, value_delimiter = ',')]
     pub kind: Vec<String>,
-    /// The form of the report on standard output
+    /// The format of the report on standard output
     #[arg(short, long, default_value = "text")]
     pub output: ReportFormat,
 }
 
 #[derive(Args)]
 pub struct Export {
-    /// Files and folders; `-` for standard input. With none, only what every workspace has is written
+    /// Files and folders; `-` for standard input. Without any, only the built-in APIs are written
     #[arg(conflicts_with = "kubeconfig")]
     pub paths: Vec<PathBuf>,
     #[command(flatten)]
     pub source: ApiSource,
-    /// What to write [default: v2, or with --out everything]
+    /// The documents to write [default: v2; with --out, all but site]
     #[arg(long, value_delimiter = ',')]
     pub document: Vec<DocumentKind>,
     /// Write files below this folder, instead of one document to standard output
@@ -150,22 +150,22 @@ pub struct Export {
     /// Keep only this API group in the bundle, the CRDs and the JSON Schemas; `core` for the core group
     #[arg(long, value_delimiter = ',')]
     pub group: Vec<String>,
-    /// Keep only this kind in them
+    /// Keep only this kind in the bundle, the CRDs and the JSON Schemas
     #[arg(long, value_delimiter = ',')]
     pub kind: Vec<String>,
-    /// Keep only this version in them, such as v1
+    /// Keep only this version, such as v1, in the bundle, the CRDs and the JSON Schemas
     #[arg(long, value_name = "VERSION", value_delimiter = ',')]
     pub api_version: Vec<String>,
-    /// The names of the bundle's types and operations
+    /// How to name the bundle's types and operations
     #[arg(long, default_value = "long")]
     pub names: Naming,
-    /// The title of the site, and of the bundle, of which generators make a package's name
+    /// The title of the site and the bundle. Client generators derive the package name from it
     #[arg(long)]
     pub title: Option<Title>,
-    /// Where the bundle's clients send their requests, such as https://api.example.com/clusters/root:team
+    /// The server URL for generated clients, such as https://api.example.com/clusters/root:team
     #[arg(long, value_name = "URL")]
     pub server: Option<ServerUrl>,
-    /// The patch type of the bundle's clients
+    /// The patch type that generated clients send
     #[arg(long, default_value = "merge")]
     pub patch: PatchType,
     /// The bundle's format

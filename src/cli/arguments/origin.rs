@@ -1,4 +1,4 @@
-//! Reads a pattern of `--cors-allowed-origins`, and refuses one that lets in a longer host than it spells.
+//! Parses a pattern of `--cors-allowed-origins`, and refuses one that also matches a longer host name.
 
 use anyhow::{Context, ensure};
 use regex::Regex;
@@ -20,7 +20,7 @@ pub fn parse(text: &str) -> anyhow::Result<Regex> {
     Ok(regex)
 }
 
-/// One text for each way through the pattern, with `^` and `$` for anchors, `*` for a run of letters and `#` for one of digits.
+/// Lists one sample for each alternative of the pattern. `^` and `$` are anchors, `*` is letters and `#` is digits.
 fn shapes(pattern: &Hir) -> Option<Vec<String>> {
     let shapes = match pattern.kind() {
         HirKind::Literal(literal) => vec![String::from_utf8_lossy(&literal.0).replace(['^', '$', '*'], "x")],
@@ -61,7 +61,7 @@ fn example_of(class: &Class) -> char {
 }
 
 fn pins_host(shape: &str) -> bool {
-    // Nobody writes `.*` by accident.
+    // A bare `.*` allows every origin on purpose.
     if shape.trim_matches(['^', '$']) == "*" {
         return true;
     }
@@ -70,7 +70,7 @@ fn pins_host(shape: &str) -> bool {
     let is_address = !host.contains(|ch: char| ch == '*' || ch.is_ascii_alphabetic());
     match host.rsplit_once(['*', '#']).filter(|_| !is_address) {
         _ if pinned_start.is_none() && !host.starts_with(['.', '*']) => false,
-        // A wildcard must end at a dot, or lie within a name that is spelled out at both ends.
+        // A wildcard must be followed by a dot, or have literal text on both sides and a domain after it.
         Some((before, after)) => {
             let is_within = before.starts_with(char::is_alphanumeric) && after.matches('.').count() >= 2;
             host == "*" || after.starts_with('.') || is_within

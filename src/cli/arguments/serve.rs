@@ -19,32 +19,32 @@ use crate::model::target::Target;
 #[derive(Args)]
 #[command(mut_args = allow_switch_value)]
 pub struct Serve {
-    /// A YAML file with any of these flags as keys. A flag beats its variable, which beats the file
+    /// A YAML file with any of these flags as keys. Flags override variables, and variables override the file
     #[arg(long, value_name = "FILE")]
     pub config: Option<PathBuf>,
     /// Load the configuration and the files that it names, report every problem, and exit
     #[arg(long)]
     pub dry_run: bool,
-    /// What is wrong in the file of `--config`. Its other keys count.
+    /// The errors in the `--config` file. Its valid keys still apply.
     #[arg(skip)]
     pub config_errors: Vec<String>,
 
     /// Serve the manifests in this folder, which is the workspace `root`
     #[arg(long, value_name = "DIR", help_heading = "Source")]
     pub manifests: Option<PathBuf>,
-    /// The APIs that each workspace of --manifests has besides its own [default: kcp]
+    /// The built-in APIs of each workspace of --manifests [default: kcp]
     #[arg(long, value_name = "SET", help_heading = "Source")]
     pub builtins: Option<BuiltinSet>,
-    /// Where requests go. Given alone, workspaces are read from it on demand, as the caller
+    /// The server to forward requests to. Without another source, its APIs are read on demand with the caller's credentials
     #[arg(long, value_name = "URL", help_heading = "Source")]
     pub upstream: Option<String>,
     /// Mirror the kcp or cluster of this kubeconfig; `in-cluster` for the pod's own
     #[arg(long, value_name = "FILE", help_heading = "Source")]
     pub kubeconfig: Option<PathBuf>,
-    /// The kubeconfig's context, if not its current one. Given more than once, each is the workspace root:<NAME>
+    /// The kubeconfig context to use. If repeated, each context is served as the workspace root:<NAME>
     #[arg(long, value_name = "NAME", help_heading = "Source")]
     pub context: Vec<String>,
-    /// Serve every context of the kubeconfig, each a plain cluster, as the workspace root:<its name>
+    /// Serve every context of the kubeconfig as a plain cluster, in the workspace root:<NAME>
     #[arg(long, help_heading = "Source")]
     pub all_contexts: bool,
     /// Serve only the export of this APIExportEndpointSlice in the kubeconfig's workspace
@@ -59,7 +59,7 @@ pub struct Serve {
     /// Resolve `.svc` hosts by the Services and EndpointSlices of this cluster; `in-cluster` for the pod's own
     #[arg(long, value_name = "FILE", help_heading = "Source")]
     pub services_kubeconfig: Option<PathBuf>,
-    /// The CAs that vouch for the upstream and for endpoints [default: the kubeconfig's, else the system's]
+    /// The CAs that verify the upstream and endpoints [default: the kubeconfig's, else the system's]
     #[arg(long, value_name = "FILE", help_heading = "Source")]
     pub upstream_ca: Option<PathBuf>,
 
@@ -78,10 +78,10 @@ pub struct Serve {
     /// The path under which an ingress exposes specgate, if it does not strip it
     #[arg(long, value_name = "PATH", help_heading = "Serving")]
     pub path_prefix: Option<String>,
-    /// Addresses or ranges whose X-Forwarded-* headers are believed
+    /// Trust X-Forwarded-* headers from these addresses or ranges
     #[arg(long, value_name = "CIDR", value_delimiter = ',', value_parser = network, help_heading = "Serving")]
     pub trusted_proxy: Vec<IpNet>,
-    /// Regular expressions for the origins whose pages may read what specgate answers itself
+    /// Regular expressions for the origins that may read specgate's own responses in a browser
     #[arg(long, value_name = "REGEX", value_delimiter = ',', value_parser = super::origin::parse, help_heading = "Serving")]
     pub cors_allowed_origins: Vec<Regex>,
 
@@ -91,44 +91,44 @@ pub struct Serve {
     /// Lines of `token,workspace[,workspace...]`, reloaded when they change
     #[arg(long, value_name = "FILE", help_heading = "Identity")]
     pub token_file: Option<PathBuf>,
-    /// The CAs whose client certificates name a user
+    /// The CAs for client certificates that identify a user
     #[arg(long, value_name = "FILE", help_heading = "Identity")]
     pub client_ca: Option<PathBuf>,
-    /// The CAs whose client certificates may name any user in X-Remote-* headers
+    /// The CAs for front proxies, which identify users in X-Remote-* headers
     #[arg(long, value_name = "FILE", help_heading = "Identity")]
     pub requestheader_client_ca: Option<PathBuf>,
-    /// The common names that such a certificate must have [default: any]
+    /// The common names allowed in a front proxy's certificate [default: any]
     #[arg(long, value_name = "NAME", value_delimiter = ',', help_heading = "Identity")]
     pub requestheader_allowed_names: Vec<String>,
-    /// The certificate over which verified users are named to the upstream
+    /// The client certificate with which specgate passes verified users to the upstream
     #[arg(long, value_name = "FILE", help_heading = "Identity")]
     pub proxy_client_cert: Option<PathBuf>,
     /// The key of --proxy-client-cert
     #[arg(long, value_name = "FILE", help_heading = "Identity")]
     pub proxy_client_key: Option<PathBuf>,
 
-    /// The memory for compiled documents
+    /// The memory limit for cached documents
     #[arg(long, value_name = "SIZE", default_value = "128MiB", help_heading = "Limits")]
     pub cache_size: ByteSize,
-    /// The largest request body
+    /// The maximum size of a request body
     #[arg(long, value_name = "SIZE", default_value = "16MiB", help_heading = "Limits")]
     pub max_body_size: ByteSize,
-    /// The most client connections
+    /// The maximum number of client connections
     #[arg(long, value_name = "N", default_value = "20000", value_parser = count(), help_heading = "Limits")]
     pub max_connections: usize,
-    /// The most watches, logs and tunnels open in one workspace
+    /// The maximum number of open watches, logs and tunnels in one workspace
     #[arg(long, value_name = "N", default_value = "10000", value_parser = count(), help_heading = "Limits")]
     pub max_watches_per_workspace: usize,
-    /// The most requests of one workspace, besides watches, that are at an upstream at once
+    /// The maximum number of concurrent upstream requests in one workspace, not counting watches
     #[arg(long, value_name = "N", default_value = "512", value_parser = count(), help_heading = "Limits")]
     pub max_requests_per_workspace: usize,
-    /// How long a client may take nothing of a response that has more for it
+    /// How long a client may stop reading a response before it is cut off
     #[arg(long, value_name = "DURATION", default_value = "60s", value_parser = timeout, help_heading = "Limits")]
     pub stall_timeout: Duration,
-    /// How long a client may take over its TLS handshake, or over a request's headers
+    /// How long a client may take to finish its TLS handshake or send a request's headers
     #[arg(long, value_name = "DURATION", default_value = "10s", value_parser = timeout, help_heading = "Limits")]
     pub header_timeout: Duration,
-    /// How long an upstream may take to answer, or pause in a body that is no watch or log
+    /// How long an upstream may take to respond, or pause in a body other than a watch or log
     #[arg(long, value_name = "DURATION", default_value = "65s", value_parser = timeout, help_heading = "Limits")]
     pub upstream_timeout: Duration,
 
@@ -138,22 +138,22 @@ pub struct Serve {
     /// The format of log lines
     #[arg(long, default_value = "text", help_heading = "Operations")]
     pub log_format: ReportFormat,
-    /// The least severe events to log: error, warn, info or debug
+    /// The log level: error, warn, info or debug
     #[arg(long, value_name = "LEVEL", default_value = "info", help_heading = "Operations")]
     pub log_level: tracing::Level,
     /// Log each request with its ID, user and workspace
     #[arg(long, help_heading = "Operations")]
     pub access_log: bool,
-    /// After SIGTERM, how long to keep serving with /readyz off, for load balancers to notice
+    /// How long to keep serving after SIGTERM while /readyz fails, so that load balancers notice
     #[arg(long, value_name = "DURATION", default_value = "1s", value_parser = duration, help_heading = "Operations")]
     pub shutdown_delay: Duration,
-    /// After that, how long to wait for requests to finish
+    /// How long to wait for requests to finish after --shutdown-delay
     #[arg(long, value_name = "DURATION", default_value = "20s", value_parser = timeout, help_heading = "Operations")]
     pub shutdown_timeout: Duration,
 }
 
 impl Serve {
-    /// Parsed here and not by clap, whose error would repeat a password in the URL.
+    /// clap does not parse this flag, because its error would print a password in the URL.
     pub fn upstream(&self) -> anyhow::Result<Option<Target>> {
         self.upstream.as_deref().map(str::parse).transpose().map_err(|cause| anyhow!("--upstream: {cause}"))
     }

@@ -1,4 +1,4 @@
-//! An expression in the form that is evaluated.
+//! The syntax tree that the evaluator walks.
 
 use cel::{IdedExpr, Value};
 
@@ -7,13 +7,13 @@ use crate::gocompat::Pattern;
 #[derive(Debug, PartialEq)]
 pub struct Program {
     pub root: Node,
-    /// It compares with the stored object, so a create has nothing to ask it.
+    /// Whether it uses `oldSelf`. The server skips such a rule on a create, unless `oldSelf` is optional.
     pub uses_old_self: bool,
-    /// One that it calls, and that Kubernetes 1.34 runs only in a rule that is stored already.
+    /// A function that it calls and that Kubernetes 1.34 allows only in rules that are already stored.
     pub newer_function: Option<&'static str>,
 }
 
-/// The positions of `self` and `oldSelf` among the variables. Those of loops follow.
+/// The positions of `self` and `oldSelf` among the variables. Loop variables come after them.
 pub const SELF: usize = 0;
 pub const OLD_SELF: usize = 1;
 
@@ -72,7 +72,7 @@ pub enum Operator {
 pub struct Loop {
     pub kind: LoopKind,
     pub range: Node,
-    /// With two, the first is the index or the key.
+    /// If true, the first variable is the index or the key.
     pub has_two_variables: bool,
     pub filter: Option<Node>,
     pub body: Node,
@@ -97,6 +97,6 @@ pub enum Function {
     Native(&'static str),
     /// `matches`, `find` or `findAll`, with the pattern if that is a literal.
     Search(&'static str, Option<Pattern>),
-    /// A call whose arguments are variables named by their positions.
+    /// A call into `cel` or `kube-cel`. Its arguments are the variables `0`, `1` and so on.
     Library(Box<IdedExpr>),
 }

@@ -1,4 +1,4 @@
-//! Parses an expression, and turns the parser's tree into [`Node`]s.
+//! Parses an expression with the `cel` crate, and converts the result into [`Node`]s.
 
 use std::sync::LazyLock;
 
@@ -52,7 +52,7 @@ struct Compiler<'a> {
     depth: u16,
 }
 
-/// A macro, before its parts are lowered.
+/// A macro call such as `all` or `map`, before its parts are compiled.
 struct Macro<'a> {
     kind: LoopKind,
     range: &'a IdedExpr,
@@ -115,7 +115,7 @@ impl<'a> Compiler<'a> {
         Ok(Node::Variable(position))
     }
 
-    /// A dotted name that starts with no variable: that of a type or of a function's package.
+    /// Returns a dotted name that does not start with a variable, and so names a type or a function's package.
     fn free_name(&self, parsed: &IdedExpr) -> Option<String> {
         match &parsed.expr {
             Expr::Ident(name) if !self.variables.contains(&name.as_str()) => Some(name.clone()),
@@ -184,7 +184,7 @@ fn as_call(parsed: &IdedExpr) -> Option<(&str, &[IdedExpr])> {
     }
 }
 
-/// The parser has expanded the macro into a fold, which would copy its result at each step.
+/// Undoes the parser's expansion of a macro into a fold, which would copy its result at each step.
 fn recover_macro(expanded: &ComprehensionExpr) -> Option<Macro<'_>> {
     let (filter, step) = match as_call(&expanded.loop_step)? {
         (symbol::CONDITIONAL, [filter, step, _]) => (Some(filter), as_call(step)?),
@@ -201,7 +201,7 @@ fn recover_macro(expanded: &ComprehensionExpr) -> Option<Macro<'_>> {
     Some(Macro { kind, range: &expanded.iter_range, variables: vec![&expanded.iter_var], filter, body })
 }
 
-/// Those that the parser does not know.
+/// Recognises the macros that the parser leaves as calls.
 fn unexpanded_macro(call: &CallExpr) -> Option<Macro<'_>> {
     let (kind, variable_count) = match (call.func_name.as_str(), call.args.len()) {
         ("all", 3) => (LoopKind::All, 2),
@@ -225,7 +225,7 @@ fn unexpanded_macro(call: &CallExpr) -> Option<Macro<'_>> {
     Some(Macro { kind, range: call.target.as_deref()?, variables, filter: filter.first(), body })
 }
 
-/// A rule spells the field `a-b` as `a__dash__b`, and `if` as `__if__`.
+/// A rule writes the field `a-b` as `a__dash__b`, and `if` as `__if__`.
 fn unescape(name: &str) -> String {
     const RESERVED: &str = "true false null in as break const continue else for function if import let loop package namespace return var void while";
     let inner = name.strip_prefix("__").and_then(|rest| rest.strip_suffix("__"));
@@ -255,7 +255,7 @@ const RAW_TEXTS: [usize; 4] = [2, 3, 4, 5];
 const ESCAPED_TEXTS: [usize; 4] = [6, 7, 8, 9];
 const BEFORE_MINUSES: usize = 10;
 
-/// It takes `!!` and `--` for one, and keeps the quotes of a triple-quoted string and the backslash of `'\"'`.
+/// Rewrites what the `cel` parser gets wrong: `!!`, `--`, triple-quoted strings, and escaped quotes such as `'\"'`.
 fn normalize(source: &str) -> String {
     static PATTERN: LazyLock<Result<Regex, regex::Error>> = LazyLock::new(|| Regex::new(TOKENS));
     PATTERN.as_ref().map_or(source.into(), |tokens| tokens.replace_all(source, normalize_token)).into_owned()

@@ -7,9 +7,9 @@ use super::values::{items_of, optional, type_name};
 
 #[derive(Debug, PartialEq)]
 pub enum EvalError {
-    /// The server would fail too.
+    /// The rule would fail on the API server too.
     Failed(String),
-    /// It is not known what the server would make of it.
+    /// specgate cannot tell what the API server's result would be.
     Unsupported(String),
 }
 
@@ -32,11 +32,11 @@ pub fn as_key(value: Value) -> EvalResult<Key> {
     value.try_into().or_else(|value| wrong_types("a map's key", &[&value]))
 }
 
-/// Ten times the cost that the server allows, as a step here is less than a unit there.
+/// Ten times the server's cost limits, because a step here is smaller than its unit of cost.
 const MAX_RULE_STEPS: u64 = 10_000_000;
 const MAX_OBJECT_STEPS: u64 = 100_000_000;
 
-/// The work that is left for the rules of one object.
+/// Counts and limits the evaluation steps for the rules of one object.
 #[derive(Default)]
 pub struct Budget {
     spent: u64,
@@ -57,7 +57,7 @@ impl Budget {
         Ok(())
     }
 
-    /// For going through a whole value. One that is made of copies of itself can be far larger than its memory.
+    /// Charges for visiting a whole value, and returns the cost. Shared parts count each time they appear.
     pub fn spend_on(&mut self, value: &Value) -> EvalResult<u64> {
         let before = self.spent;
         match value {

@@ -1,4 +1,4 @@
-//! Walks an expression, within a limit on its work.
+//! Evaluates a compiled expression within a [`Budget`].
 
 use std::collections::HashMap;
 
@@ -9,7 +9,7 @@ use super::error::{Budget, EvalError, EvalResult, as_key, fail, wrong_types};
 use super::values::{self, field_of, items_of, none, optional, some};
 use super::{functions, operators};
 
-/// An index or a key, and what is there.
+/// An index or a key, and its value.
 type Entry = (Value, Value);
 
 impl Program {
@@ -79,7 +79,7 @@ impl Evaluator<'_> {
         }
     }
 
-    /// An error on one side does not count if the other decides.
+    /// Evaluates `||` if `decisive` is true, else `&&`. An error on one side is ignored if the other side decides.
     fn logical(&mut self, [left, right]: &[Node; 2], decisive: bool) -> EvalResult<bool> {
         let left = self.boolean(left);
         if left == Ok(decisive) || matches!(left, Err(EvalError::Unsupported(_))) {
@@ -122,7 +122,7 @@ impl Evaluator<'_> {
         collect_results(looped.kind, results)
     }
 
-    /// `None` if the filter leaves the entry out.
+    /// Evaluates the loop's body for one entry. Returns `None` if the filter rejects the entry.
     fn step(&mut self, looped: &Loop, (key, value): &Entry) -> EvalResult<Option<Value>> {
         let outer_variables = self.variables.len();
         if looped.has_two_variables {
@@ -135,7 +135,7 @@ impl Evaluator<'_> {
         result
     }
 
-    /// An error for one entry does not count if another decides.
+    /// Evaluates `all` or `exists`. An error for one entry is ignored if another entry decides the result.
     fn quantify(&mut self, looped: &Loop, entries: &[Entry]) -> EvalResult<bool> {
         let decisive = looped.kind == LoopKind::Exists;
         let mut result = Ok(!decisive);

@@ -1,8 +1,8 @@
-//! CEL, as the rules of a schema use it.
+//! Evaluates the CEL of `x-kubernetes-validations`.
 //!
-//! The `cel` crate parses, and supplies values and arithmetic; it and `kube-cel` supply the functions. The tree is walked
-//! here, as the crate's own walk has no limit on its work, copies a value at each field, and differs from Go's on errors
-//! and optional fields.
+//! The `cel` crate supplies the parser, values and arithmetic, and with `kube-cel` most functions. specgate has its own
+//! evaluator, because the crate's has no cost limit, copies a value at each field access, and differs from Go's on
+//! errors and optional fields.
 
 pub mod ast;
 mod compile;
@@ -22,7 +22,7 @@ pub use self::values::{UnorderedList, field_of, items_of, map, none, some};
 
 type Compiled = OnceLock<anyhow::Result<Program>>;
 
-/// Parsed at its first use, and once for all schemas that have the same text.
+/// A CEL expression. It is compiled on first use, once for all schemas that have the same text.
 #[derive(Debug)]
 pub struct Expression {
     source: String,

@@ -34,7 +34,7 @@ pub fn apply(operator: Operator, left: Value, right: Value, budget: &mut Budget)
     result.or_else(convert_error)
 }
 
-/// The sum of an empty list is the zero of its items' type, which only the type checker knows.
+/// `sum` returns the integer 0 for an empty list, whatever its item type. This gives it the other operand's type.
 fn coerce_zero(other: &Value, value: Value) -> Value {
     match (&value, other) {
         (Value::Int(0), Value::Float(_)) => Value::Float(0.0),
@@ -44,7 +44,7 @@ fn coerce_zero(other: &Value, value: Value) -> Value {
     }
 }
 
-/// The crate's own messages would print whole values, in Rust's notation.
+/// Rewords the crate's errors, which print whole values in Rust's notation.
 pub fn convert_error(error: ExecutionError) -> EvalResult {
     match error {
         ExecutionError::DivisionByZero(_) | ExecutionError::RemainderByZero(_) => fail("it divides by zero"),
@@ -63,7 +63,7 @@ pub fn negate(operand: Value) -> EvalResult {
     }
 }
 
-/// The items in the order of their keys, which come first.
+/// Sorts pairs of a key and an item by key, and returns the items.
 pub fn sorted(mut keyed: Vec<(Value, Value)>) -> EvalResult {
     let have_order = |left, right| type_name(left) == type_name(right) && order(left, right).is_some();
     if let Some(pair) = keyed.windows(2).find(|pair| !have_order(&pair[0].0, &pair[1].0)) {
@@ -81,7 +81,7 @@ fn order(left: &Value, right: &Value) -> Option<Ordering> {
     }
 }
 
-/// As on the server, the left side says whether the order of a list counts.
+/// As on the API server, the left operand's list type decides whether order matters.
 fn equal(left: &Value, right: &Value, budget: &mut Budget) -> EvalResult<bool> {
     budget.spend(1)?;
     if let (Some(left_items), Some(right_items)) = (items_of(left), items_of(right)) {
@@ -134,7 +134,7 @@ fn add(left: Value, right: Value, budget: &mut Budget) -> EvalResult {
     }
 }
 
-/// A set gains what it lacks. In a map, an item takes the place of the one with its keys.
+/// Appends to a `set` or `map` list. An item replaces an equal one, or in a `map` list one with the same keys.
 fn merge(UnorderedList { items, keys }: &UnorderedList, more: &[Value], budget: &mut Budget) -> EvalResult {
     let mut items = items.to_vec();
     for new in more {

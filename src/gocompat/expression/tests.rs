@@ -1,4 +1,4 @@
-//! `tests/real/probes/rules.cel` has the meaning of each function, with a real server as the judge.
+//! `tests/real/probes/rules.cel` also compares each function's results with a real API server's.
 
 use super::{Budget, EvalError, Expression, compile, functions, none};
 

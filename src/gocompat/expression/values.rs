@@ -1,4 +1,4 @@
-//! Reading values, and those that the `cel` crate has no variant for.
+//! Helpers for CEL values, and the types that the `cel` crate lacks.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -6,11 +6,11 @@ use std::sync::Arc;
 use cel::Value;
 use cel::objects::{Key, KeyRef, Map, Opaque, OptionalValue};
 
-/// A list of the type `set` or `map`, whose order does not count when it is compared.
+/// A `set` or `map` list. Comparisons ignore its order.
 #[derive(Debug, PartialEq, Eq)]
 pub struct UnorderedList {
     pub items: Arc<Vec<Value>>,
-    /// None in a set.
+    /// Empty for a set.
     pub keys: Vec<String>,
 }
 
@@ -66,7 +66,7 @@ pub fn opaque<T: Opaque>(value: &Value) -> Option<&T> {
     }
 }
 
-/// `None` if it is no optional.
+/// Returns the content of an optional, or `None` if the value has another type.
 pub fn optional(value: &Value) -> Option<Option<&Value>> {
     opaque::<OptionalValue>(value).map(OptionalValue::value)
 }

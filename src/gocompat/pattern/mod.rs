@@ -12,7 +12,7 @@ use self::parse::parse;
 pub use self::translate::{is_portable, to_ecmascript};
 
 const MAX_PROGRAM_BYTES: usize = 64 << 20;
-/// A rule can take its pattern from the object, so there is no end to them.
+/// The cache needs a limit, because a CEL rule can take its pattern from the object.
 const MAX_CACHED: u64 = 1024;
 
 #[derive(Clone, Debug, thiserror::Error)]
@@ -56,7 +56,7 @@ impl Pattern {
         self.compiled.get_or_init(|| SHARED.get_with_by_ref(&self.source, || self.compile())).as_deref()
     }
 
-    /// What it matches, in a form that is equal for spellings such as `\d` and `[0-9]`. Cheaper than compiling.
+    /// Parses the pattern without compiling it. Equivalent forms such as `\d` and `[0-9]` give equal results.
     pub fn to_hir(&self) -> Result<regex_syntax::hir::Hir, PatternError> {
         regex_syntax::ParserBuilder::new().nest_limit(1000).build().parse(&self.translated()?).map_err(|error| {
             PatternError::Invalid(match error {

@@ -1,4 +1,4 @@
-//! One change, and its grade.
+//! A change to an API, and how severe it is.
 
 use std::fmt::{self, Display};
 
@@ -6,7 +6,7 @@ use crate::schema::structural::FieldPath;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Grade {
-    /// An object that was accepted may be refused or lose a field, or a request that worked fails.
+    /// The server may now refuse or prune an object that it accepted, or fail a request that worked.
     Breaking,
     /// It may surprise a client.
     Warning,
@@ -64,7 +64,7 @@ impl Changes<'_> {
     }
 }
 
-/// In words, how a setting that may be absent has changed.
+/// Describes how an optional setting has changed.
 pub fn describe(setting: &str, old: Option<impl Display>, new: Option<impl Display>) -> String {
     match (old, new) {
         (Some(old), Some(new)) => format!("{setting} changed from {old} to {new}"),
@@ -74,7 +74,7 @@ pub fn describe(setting: &str, old: Option<impl Display>, new: Option<impl Displ
     }
 }
 
-/// Those of `items` that `others` lacks.
+/// Returns the items that are not in `others`.
 pub fn missing_from<'a, T: PartialEq>(items: &'a [T], others: &[T]) -> Vec<&'a T> {
     items.iter().filter(|item| !others.contains(item)).collect()
 }

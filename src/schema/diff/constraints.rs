@@ -1,4 +1,4 @@
-//! What a value must be like: enums, bounds, patterns, formats, branches and rules.
+//! Compares the constraints on a value: enums, bounds, patterns, formats, branches and rules.
 
 use serde_json::Value;
 
@@ -8,7 +8,7 @@ use crate::gocompat::{Pattern, format};
 use crate::schema::structural::{Bound, Count, FieldCursor, Rule, Schema, Type};
 use crate::schema::validation::{accepts, quoted};
 
-/// A change in words, and whether it may refuse what passed.
+/// For each change, whether it may refuse a value that was valid, and its description.
 type Found = Vec<(bool, String)>;
 
 impl Comparison<'_, '_> {
@@ -57,7 +57,7 @@ impl Comparison<'_, '_> {
         // Servers after 1.34 check the `k8s-` formats too.
         let is_checked =
             (format::checker(&new.format).is_some() && new.format != "password") || new.format.starts_with("k8s-");
-        // The server lets a larger number into an int32, but a client that is made from the schema cannot read it.
+        // The server does not check the range of an int32, but a generated client cannot read a larger number.
         let is_tighter = (is_checked && !is_same_format) || ["int32", "float"].contains(&new.format.as_str());
         let grade = Grade::breaking_if(is_tighter && !accepts_old_enum(old, new), Grade::Warning);
         let is_converted =
@@ -98,7 +98,7 @@ impl Comparison<'_, '_> {
     }
 }
 
-/// With an enum, there are few enough values to try them all. Those that the new enum drops are reported as that.
+/// Whether the new schema accepts each value of the old enum. Values that the new enum drops are reported separately.
 fn accepts_old_enum(old: &Schema, new: &Schema) -> bool {
     let is_enumerated =
         !old.allowed.is_empty() && matches!(old.types(), [Type::String | Type::Integer | Type::Boolean]);
@@ -114,7 +114,7 @@ fn compare_numbers(old: &Schema, new: &Schema, found: &mut Found) {
         if before == after {
             continue;
         }
-        // Each as a rank that rises as the bound closes in. For whole numbers, the server cuts its fraction off.
+        // These keys grow as a bound gets tighter. For integers, the server truncates the bound.
         let for_reals = |bound: Bound| (bound.limit * inward, bound.is_exclusive);
         let for_wholes = |bound: Bound| bound.limit.trunc() * inward + f64::from(u8::from(bound.is_exclusive));
         let is_tighter = after.map(for_wholes) > before.map(for_wholes)

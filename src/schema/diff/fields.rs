@@ -1,4 +1,4 @@
-//! Which fields an object has, and must have.
+//! Compares the fields of an object: which it has, which are required, and what happens to unknown ones.
 
 use std::collections::BTreeSet;
 use std::mem::discriminant;
@@ -8,7 +8,7 @@ use super::schema::{Ancestor, Comparison, Pair};
 use crate::schema::structural::{Additional, FieldCursor, Schema, Type};
 use crate::schema::validation::{accepts, quoted};
 
-/// What becomes of a field that is not among the properties.
+/// What the server does with a field that is not in `properties`.
 #[derive(Clone, Copy)]
 enum Undeclared<'a> {
     Refused,

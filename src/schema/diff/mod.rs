@@ -15,7 +15,7 @@ pub use self::change::{Change, Grade};
 use crate::model::api::Api;
 use crate::model::digest::Digest;
 
-/// The APIs of each workspace, and of each export, by its name. Those that have the same share them.
+/// The old or the new APIs, by the name of their workspace or export. Equal lists are shared.
 #[derive(Default)]
 pub struct Side {
     pub workspaces: BTreeMap<String, Arc<[Arc<Api>]>>,
@@ -28,7 +28,7 @@ impl Side {
     }
 }
 
-/// The workspaces that had the API, or for one that is new, have it.
+/// The workspaces that a change affects.
 pub type Affected<'a> = BTreeSet<&'a str>;
 
 type ApiPair<'a> = [Option<&'a Arc<Api>>; 2];
@@ -64,7 +64,7 @@ fn distinct_pairs<'a>(old: &'a Side, new: &'a Side) -> Vec<(ApiPair<'a>, Affecte
     by_digests.into_values().collect()
 }
 
-/// Those that differ. A resource is known by its plural or, if that has changed, by its kind.
+/// Pairs the resources that differ. They are matched by plural, or by kind if the plural has changed.
 fn pairs<'a>(old: &'a [Arc<Api>], new: &'a [Arc<Api>]) -> Vec<ApiPair<'a>> {
     if old == new {
         return Vec::new();

@@ -1,4 +1,4 @@
-//! Compares two states of one resource: its names, its scope, its versions and their subresources.
+//! Compares the old and new definition of one resource: its names, scope, versions and subresources.
 
 use std::collections::BTreeSet;
 
@@ -37,7 +37,7 @@ fn of_version<'a>(api: &'a Api, version: &str, all: &'a mut Vec<Change>) -> Chan
     Changes { api_version: api_version(&api.group, version), kind: &api.names.kind, all }
 }
 
-/// A change to all versions is told once, under the preferred one.
+/// A change to the whole resource is reported once, under the preferred version.
 fn of_resource<'a>(api: &'a Api, all: &'a mut Vec<Change>) -> Changes<'a> {
     let preferred = api.versions.iter().map(|version| version.name.as_str()).min_by_key(|name| version_rank(name));
     of_version(api, preferred.unwrap_or_default(), all)
@@ -67,7 +67,7 @@ fn compare_names(old_api: &Api, new_api: &Api, changes: &mut Changes) {
     compare_listed("the category", &old.categories, &new.categories, changes);
 }
 
-/// Names that a request can use.
+/// Compares names that requests can use, so that removing one is breaking.
 fn compare_listed(noun: &str, old: &[String], new: &[String], changes: &mut Changes) {
     for name in missing_from(old, new) {
         changes.add(Grade::Breaking, format!("{noun} {name} was removed"));
@@ -98,7 +98,7 @@ fn compare_storage(old_api: &Api, new_api: &Api, changes: &mut Changes) {
 }
 
 fn compare_versions(old_api: &Api, new_api: &Api, all: &mut Vec<Change>) {
-    // A server shows less than a file does, and only what both sides know can be compared.
+    // A server publishes less than a CRD file contains, so details are compared only if both sides have them.
     let has_details = old_api.details.is_some() && new_api.details.is_some();
     let mut names = BTreeSet::new();
     for api in [old_api, new_api] {
@@ -180,7 +180,7 @@ fn compare_display(old: &VersionDetails, new: &VersionDetails, changes: &mut Cha
     }
 }
 
-/// Whether all that the schema took at the scale's paths passes the scale's own checks.
+/// Whether the scale subresource accepts every value that the schema allows at its paths.
 fn fits_scale(root: &Schema, scale: Option<&ScalePaths>, has_status: bool) -> bool {
     let fits = |(fields, is_replicas): (Vec<&str>, bool)| {
         let mut schema = root;
@@ -200,7 +200,7 @@ fn fits_scale(root: &Schema, scale: Option<&ScalePaths>, has_status: bool) -> bo
     scale.is_none_or(|scale| scale.fields().all(fits))
 }
 
-/// With what every resource has spelled out, so that it makes no difference whether its author did.
+/// Reads the schema and adds `apiVersion`, `kind` and `metadata`, so that declaring them is not a change.
 fn schema_of(version: &Version, has_details: bool) -> Schema {
     let mut root: Option<Object> = version.schema.as_deref().and_then(|schema| serde_json::from_str(schema).ok());
     if !has_details {

@@ -5,14 +5,14 @@ use crate::schema::structural::field_usage::FieldUsage;
 use crate::schema::structural::{FieldCursor, FieldPath, ListType, Rule, Schema, Step, Type};
 use crate::schema::validation::{accepts, quoted};
 
-/// The old and the new schema of one place.
+/// The old and the new schema of one field.
 #[derive(Clone, Copy)]
 pub struct Pair<'a> {
     pub old: &'a Schema,
     pub new: &'a Schema,
-    /// Whether unknown fields were kept here, and are, by its own word or by that of the list that it is in.
+    /// Whether the old and the new schema preserve unknown fields here. Items inherit that from their list.
     pub keeps_unknown: [bool; 2],
-    /// On both sides, so that a default is all that lets it be left out.
+    /// Whether both schemas require the field. Then only a default lets an object leave it out.
     pub is_required: bool,
 }
 
@@ -24,7 +24,7 @@ impl<'a> Pair<'a> {
 
 pub struct Comparison<'a, 'b> {
     pub changes: Changes<'b>,
-    /// In the new schema.
+    /// The new schema's nodes above the current field.
     pub ancestors: Vec<Ancestor<'a>>,
     /// The fields that the scale subresource reads.
     pub scaled: Vec<Vec<String>>,
@@ -35,7 +35,7 @@ impl<'a> Comparison<'a, '_> {
         self.changes.add_at(grade, path.path(), what);
     }
 
-    /// For a change that is harmless to the field itself, but changes what the rest of the schema sees of it.
+    /// Reports a change to the stored value, such as a new default. It is breaking if another check depends on the field.
     pub fn report_visible(&mut self, grade: Grade, field: Option<&Schema>, path: &FieldCursor, what: String) {
         let is_scaled = self.scaled.iter().any(|fields| leads_to(&path.path(), fields));
         match dependent(&self.ancestors, field).or(is_scaled.then_some("the scale subresource")) {
@@ -46,7 +46,7 @@ impl<'a> Comparison<'a, '_> {
         }
     }
 
-    /// For a change to the type that rules see.
+    /// Reports a change to the field's CEL type. It is breaking if a rule reads the field.
     pub fn report_type_change(&mut self, grade: Grade, new: &Schema, path: &FieldCursor, what: String) {
         if new.rules.is_empty() && !is_read_by(&self.ancestors, new, Rule::runs_on_create) {
             self.report(grade, path, what);
@@ -72,7 +72,7 @@ impl<'a> Comparison<'a, '_> {
         self.compare_items(pair, path);
     }
 
-    /// Whether the two are worth comparing further.
+    /// Returns whether the new type includes the old one. If not, other changes are not worth reporting.
     fn compare_types(&mut self, old: &Schema, new: &Schema, path: &FieldCursor) -> bool {
         if old.types() == new.types() {
             return true;
@@ -121,7 +121,7 @@ impl<'a> Comparison<'a, '_> {
         match &new.default {
             None if is_required => self.report(Grade::Breaking, path, format!("{what}, and the field is required")),
             None if is_item => self.report(Grade::Breaking, path, format!("{what}, so a null item is refused")),
-            // Stored objects have the old one.
+            // Stored objects still have the old default.
             _ if old.default.is_some() && is_compared_with_stored() => {
                 self.report(Grade::Breaking, path, format!("{what}, and a rule compares the field with the stored one"))
             }
@@ -178,14 +178,14 @@ fn leads_to(path: &FieldPath, fields: &[String]) -> bool {
     path.0.len() <= fields.len() && path.0.iter().zip(fields).all(is_field)
 }
 
-/// A schema above the field, and the key that leads on from it. `None` stands for each item or value.
+/// A schema above the field, and the key that leads towards the field. `None` means every item or map value.
 #[derive(Clone, Copy)]
 pub struct Ancestor<'a> {
     pub schema: &'a Schema,
     pub key: Option<&'a str>,
 }
 
-/// In words. `field` is `None` if the schema does not declare it.
+/// Names a check above the field that depends on its value. `field` is `None` if the schema does not declare it.
 fn dependent(ancestors: &[Ancestor], field: Option<&Schema>) -> Option<&'static str> {
     for (depth, ancestor) in ancestors.iter().enumerate() {
         let schema = ancestor.schema;

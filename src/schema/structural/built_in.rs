@@ -10,7 +10,7 @@ use crate::gocompat::names::NameRule;
 use crate::openapi::json::{Object, ObjectExt};
 use crate::openapi::schema::referent;
 
-/// Long enough for any real type, and a limit to what a server's document can make of the stack.
+/// Deep enough for any real type. The limit keeps a server's document from overflowing the stack.
 const MAX_DEPTH: usize = 64;
 
 /// The schema of the Go type `name`, with its references resolved.
@@ -25,7 +25,7 @@ struct Resolver<'a> {
 }
 
 impl Resolver<'_> {
-    /// Where a type contains itself, the inner one takes anything.
+    /// Where a type contains itself, the inner schema accepts anything.
     fn get(&mut self, name: &str) -> Arc<Schema> {
         if let Some(known) = self.read.get(name) {
             return known.clone();
@@ -33,7 +33,7 @@ impl Resolver<'_> {
         self.read.insert(name.to_owned(), Arc::default());
         let mut schema = self.read_node(self.definitions.at(name));
         schema.go_type = GoType::of(name);
-        // The only struct with no field, which its schema cannot tell from an object with any.
+        // This struct has no fields, so its schema looks like that of a free-form object.
         if name.ends_with(".CustomResourceSubresourceStatus") {
             schema.additional = Additional::Allowed(false);
         }
@@ -57,7 +57,7 @@ impl Resolver<'_> {
     }
 }
 
-/// Whether an object is refused without this field, which its definition calls required.
+/// Whether the server really requires a field. OpenAPI also lists fields whose default or zero value is valid.
 pub fn is_required(definition: &str, field: &str) -> bool {
     let Some((package, type_name)) = definition.rsplit_once('.') else { return false };
     let fields: &[&str] = match type_name {
@@ -92,7 +92,7 @@ pub fn is_required(definition: &str, field: &str) -> bool {
     fields.contains(&field)
 }
 
-/// `None` for a kind that is a question to the server, and needs no name.
+/// Returns `None` for kinds such as TokenReview, which are not stored and need no name.
 pub fn name_rule(group: &str, kind: &str) -> Option<NameRule> {
     Some(match (group, kind) {
         ("authentication.k8s.io" | "authorization.k8s.io", _) => return None,

@@ -1,4 +1,4 @@
-//! Which fields an expression reads, as far as that shows without checking its types.
+//! Finds the fields that a CEL expression reads, as far as possible without a type checker.
 
 use cel::Value;
 
@@ -8,11 +8,11 @@ use crate::openapi::schema::RESOURCE_FIELDS;
 
 #[derive(Default)]
 pub struct FieldUsage<'a> {
-    /// Those whose presence may change the result.
+    /// The fields whose presence may change the result.
     named: Vec<&'a Schema>,
-    /// Those that it takes as a whole, with all below them.
+    /// The fields whose whole value is used, including everything below them.
     consumed: Vec<&'a Schema>,
-    /// The names that it selects from an object that has no such field.
+    /// The fields that the expression selects but the schema does not declare.
     pub undeclared: Vec<String>,
     variables: Vec<Option<&'a Schema>>,
     /// `self` has `apiVersion`, `kind` and `metadata`, declared or not.
@@ -20,14 +20,14 @@ pub struct FieldUsage<'a> {
 }
 
 impl<'a> FieldUsage<'a> {
-    /// What a program reads of a value of this schema.
+    /// Traces a program whose `self` has this schema.
     pub fn of(program: &Program, schema: &'a Schema, is_resource: bool) -> Self {
         let mut usage = Self { named: vec![schema], variables: vec![Some(schema); 2], is_resource, ..Self::default() };
         usage.consume(&program.root);
         usage
     }
 
-    /// `ancestors` are the schemas above `field`.
+    /// Whether the program reads `field`. `ancestors` are the schemas above it.
     pub fn covers(&self, field: &Schema, ancestors: &[&Schema]) -> bool {
         let is_among = |read: &[&Schema], schema: &Schema| read.iter().any(|other| std::ptr::eq(*other, schema));
         is_among(&self.named, field) || ancestors.iter().any(|ancestor| is_among(&self.consumed, ancestor))
@@ -47,7 +47,7 @@ impl<'a> FieldUsage<'a> {
         self.name(container.and_then(|container| container.items.as_deref().or(container.values())))
     }
 
-    /// The schema of the node's value, if that is a part of the object.
+    /// Returns the schema of the node's value, if that value is a part of the object.
     fn follow(&mut self, node: &Node) -> Option<&'a Schema> {
         match node {
             Node::Literal(_) => {}
@@ -127,7 +127,7 @@ impl<'a> FieldUsage<'a> {
     }
 }
 
-/// A rule cannot see what has no type, nor a list or map of that.
+/// CEL cannot access a field without a type, or a list or map of such values.
 fn is_visible(schema: &Schema) -> bool {
     !schema.types().is_empty() && schema.items.as_deref().or(schema.values()).is_none_or(is_visible)
 }

@@ -39,7 +39,7 @@ impl Type {
         }
     }
 
-    /// `None` for null.
+    /// Returns `None` for null.
     pub fn of(value: &Value) -> Option<Self> {
         Some(match value {
             Value::Null => return None,
@@ -65,7 +65,7 @@ impl fmt::Display for Bound {
     }
 }
 
-/// How many characters, items or fields there may be.
+/// Limits on the number of characters, items or fields.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Count {
     pub min: Option<i64>,
@@ -78,12 +78,12 @@ impl Count {
     }
 }
 
-/// What `additionalProperties` says.
+/// The value of `additionalProperties`.
 #[derive(Debug, Default, PartialEq)]
 pub enum Additional {
     #[default]
     Unset,
-    /// `true` lets any key in, but declares no field below it.
+    /// `true` allows any key, but the server prunes all fields below it.
     Allowed(bool),
     Values(Arc<Schema>),
 }
@@ -108,7 +108,7 @@ pub struct Rule {
 }
 
 impl Rule {
-    /// False for one that does not compile.
+    /// Returns false if the rule does not compile.
     pub fn uses_old_self(&self) -> bool {
         self.condition.program().is_ok_and(|program| program.uses_old_self)
     }
@@ -117,7 +117,7 @@ impl Rule {
         !self.uses_old_self() || self.is_old_self_optional()
     }
 
-    /// Then it runs on a create too, with an `oldSelf` that has no value.
+    /// If so, the rule also runs on a create, where `oldSelf` is an empty optional.
     pub fn is_old_self_optional(&self) -> bool {
         self.optional_old_self == Some(true)
     }
@@ -127,7 +127,7 @@ impl Rule {
 pub struct Schema {
     pub declared_type: Option<Type>,
     pub is_int_or_string: bool,
-    /// Only in a built-in kind.
+    /// Set only in built-in kinds.
     pub go_type: Option<GoType>,
     pub format: String,
     pub is_nullable: bool,
@@ -157,14 +157,14 @@ pub struct Schema {
     pub one_of: Vec<Schema>,
     pub not: Option<Box<Schema>>,
     pub rules: Vec<Rule>,
-    /// Here, or anywhere below.
+    /// Whether this schema or any below it has rules.
     pub has_rules: bool,
-    /// What is only there to be read, such as `description`, by keyword.
+    /// The keywords that do not affect validation, such as `description`.
     pub annotations: BTreeMap<&'static str, Value>,
 }
 
 impl Schema {
-    /// Empty if any will do.
+    /// The allowed types. Empty if any type is allowed.
     pub fn types(&self) -> &[Type] {
         if self.is_int_or_string { &[Type::Integer, Type::String] } else { self.declared_type.as_slice() }
     }
@@ -185,7 +185,7 @@ impl Schema {
         }
     }
 
-    /// The schema of what an object has under this key.
+    /// The schema of a property, or else of the map's values.
     pub fn field(&self, name: &str) -> Option<&Schema> {
         self.properties.get(name).map(Arc::as_ref).or(self.values())
     }
@@ -194,12 +194,12 @@ impl Schema {
         self.properties.values().chain(&self.items).map(Arc::as_ref).chain(self.values())
     }
 
-    /// What stands in `allOf`, `anyOf`, `oneOf` and `not`.
+    /// The schemas in `allOf`, `anyOf`, `oneOf` and `not`.
     pub fn branches(&self) -> impl Iterator<Item = &Schema> {
         self.all_of.iter().chain(&self.any_of).chain(&self.one_of).chain(self.not.as_deref())
     }
 
-    /// The size that a value has as JSON once defaults are applied. Defaults can multiply, so this copies none.
+    /// Computes a value's JSON size with defaults, without applying them, because nested defaults can multiply.
     pub fn len_with_defaults(&self, value: &Value) -> usize {
         match value {
             Value::Null if self.default.is_some() && !self.is_nullable => self.default_len,
@@ -219,7 +219,7 @@ impl Schema {
         }
     }
 
-    /// Follows a path such as `.spec['a.b']`. The result is its fields, and the last one's schema.
+    /// Follows a path such as `.spec['a.b']`. Returns its field names and the last field's schema.
     pub fn follow(&self, path: &str) -> Option<(Vec<String>, &Schema)> {
         let mut fields = Vec::new();
         let mut schema = self;
@@ -273,7 +273,7 @@ pub enum GoType {
     IntOrString,
     Time,
     MicroTime,
-    /// Called an object, but keeps any JSON.
+    /// Declared as an object, but accepts any JSON.
     Raw,
 }
 

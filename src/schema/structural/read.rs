@@ -1,4 +1,4 @@
-//! Reads a [`Schema`] from JSON. What has the wrong type counts as absent: `check` is where that is reported.
+//! Reads a [`Schema`] from JSON. Keywords of the wrong type are ignored here, and reported by `check`.
 
 use std::sync::Arc;
 
@@ -82,7 +82,7 @@ impl Schema {
         }
     }
 
-    /// They say no more than the extension does.
+    /// Drops the `anyOf` branches that only repeat `x-kubernetes-int-or-string`.
     fn drop_redundant_types(&mut self, json: &Value) {
         if json["anyOf"] == int_or_string_branches() {
             self.any_of.clear();

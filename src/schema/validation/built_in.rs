@@ -1,4 +1,4 @@
-//! What the Go type of a built-in kind says. The code that the server then runs on it is not mirrored.
+//! Checks a built-in object against its Go type. The server's further validation of each kind is not reproduced.
 
 use serde_json::Value;
 
@@ -14,7 +14,7 @@ pub fn check(value: &Value, schema: &Schema, path: &FieldCursor, findings: &mut 
 /// `is_dropped` is true below `status`, which a create decodes but then drops without validating it.
 fn check_value(value: &Value, schema: &Schema, is_dropped: bool, path: &FieldCursor, findings: &mut Findings) {
     match (value, schema.go_type, schema.declared_type) {
-        // To Go, a null is the zero value of any type.
+        // Go decodes null as the zero value of any type.
         (Value::Null, ..) => {}
         (_, Some(go_type), _) => check_self_decoding(value, go_type, path, findings),
         (_, _, None) => {}

@@ -14,11 +14,11 @@ use crate::schema::structural::{Additional, FieldCursor, Schema, Type};
 
 /// One version of a custom kind.
 pub struct CustomKind {
-    /// `None` if the server publishes none.
+    /// `None` if the server publishes no schema.
     pub schema: Option<Schema>,
     pub is_namespaced: bool,
     pub has_status: bool,
-    /// The old `spec.preserveUnknownFields`.
+    /// The deprecated `spec.preserveUnknownFields`.
     pub keeps_unknown: bool,
     pub scale: Option<ScalePaths>,
 }
@@ -35,7 +35,7 @@ impl CustomKind {
         }
     }
 
-    /// Leaves `object` as it would be stored.
+    /// Validates a create, and changes `object` into what the server would store.
     pub fn create(&self, object: &mut Value, findings: &mut Findings) {
         let root = &FieldCursor::Root;
         metadata::decode(&object["metadata"], &root.field("metadata"), findings);
@@ -63,7 +63,7 @@ impl CustomKind {
     }
 }
 
-/// All that is asked of a complete value, but for the rules.
+/// Runs every check on a defaulted value, except CEL rules.
 fn check_value(value: &Value, schema: &Schema, path: &FieldCursor, findings: &mut Findings) {
     check_as_default(value, schema, path, findings);
     visit(value, schema, path, &mut |value, schema, path| {
@@ -73,7 +73,7 @@ fn check_value(value: &Value, schema: &Schema, path: &FieldCursor, findings: &mu
     });
 }
 
-/// The same without list types, which the server forgets in a default.
+/// Like `check_value`, but allows duplicate list items, as the server does in a default.
 pub fn check_as_default(value: &Value, schema: &Schema, path: &FieldCursor, findings: &mut Findings) {
     values::check(value, schema, path, findings);
     visit(value, schema, path, &mut |value, schema, path| {
@@ -83,7 +83,7 @@ pub fn check_as_default(value: &Value, schema: &Schema, path: &FieldCursor, find
     });
 }
 
-/// Whether a field passes with this value, whatever the rest of its object.
+/// Whether this value is valid for the field, ignoring the rest of the object.
 pub fn accepts(value: &Value, schema: &Schema) -> bool {
     let mut value = value.clone();
     let mut findings = Findings::default();

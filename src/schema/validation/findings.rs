@@ -1,4 +1,4 @@
-//! What is wrong with an object.
+//! The errors and notes that validation collects.
 
 use std::fmt;
 
@@ -40,9 +40,9 @@ impl fmt::Display for Finding {
 pub struct Findings {
     /// The server refuses the object for each of these.
     pub errors: Vec<Finding>,
-    /// These decide nothing, but must not go unsaid.
+    /// These are shown to the user, but do not make the object invalid.
     pub notes: Vec<Finding>,
-    /// Rules may count on types, required fields and sizes, so after a fault in those the server runs none.
+    /// Set by an error in a type, required field or size. CEL rules rely on those, so the server then skips them.
     pub is_malformed: bool,
 }
 
@@ -108,7 +108,7 @@ impl Findings {
     }
 }
 
-/// A value as JSON, cut to a length that suits a message.
+/// Formats a value as JSON, truncated for use in a message.
 pub fn quoted(value: &Value) -> String {
     const MAX_CHARS: usize = 80;
     let json = value.to_string();

@@ -1,4 +1,4 @@
-//! `metadata`, of an object and of one that is embedded in it.
+//! Validates the `metadata` of an object or an embedded resource.
 
 use std::sync::{Arc, LazyLock};
 
@@ -14,17 +14,17 @@ use crate::schema::structural::built_in::resolve;
 use crate::schema::structural::{FieldCursor, Schema};
 
 const MAX_ANNOTATIONS_BYTES: usize = 256 << 10;
-/// The server appends five letters to `generateName`, cut to this length.
+/// The server truncates `generateName` to this length, and appends five random characters.
 const MAX_PREFIX_LEN: usize = 58;
 
-/// Checks what Go's decoder does: unknown fields and types.
+/// Checks for unknown fields and wrong types, as Go's decoder does.
 pub fn decode(metadata: &Value, path: &FieldCursor, findings: &mut Findings) {
     static SCHEMA: LazyLock<Arc<Schema>> =
         LazyLock::new(|| resolve(&embedded::metadata_definitions(), &meta("ObjectMeta")));
     built_in::check(metadata, &SCHEMA, path, findings);
 }
 
-/// What a create does to an object's own `metadata`, and asks of it.
+/// Validates an object's `metadata`, and generates its name as a create does.
 pub fn create(object: &mut Object, rule: NameRule, is_namespaced: bool, findings: &mut Findings) {
     let path = &FieldCursor::Root.field("metadata");
     if object.at("metadata").is_null() {

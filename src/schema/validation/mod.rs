@@ -29,12 +29,12 @@ use crate::openapi::schema::{GVK, gvk};
 use crate::schema::structural::built_in::{name_rule, resolve};
 use crate::schema::structural::{FieldCursor, Schema};
 
-/// Made only if an object needs them.
+/// Loads the built-in kinds, which is slow and only done if an object needs them.
 pub type LazyBuiltins = Box<dyn Fn() -> Arc<Builtins> + Send + Sync>;
 
 pub enum Verdict {
     Validated(Findings),
-    /// With the versions that the kind does have.
+    /// The kind is unknown in this version. Lists the versions that it does have.
     NoSchema(Vec<String>),
 }
 
@@ -53,7 +53,7 @@ pub struct Validator {
 }
 
 impl Validator {
-    /// Of APIs with one kind and version, the first counts.
+    /// If several APIs have the same kind and version, the first is used.
     pub fn new(apis: impl IntoIterator<Item = Arc<Api>>, builtins: LazyBuiltins) -> Self {
         let mut custom = HashMap::<String, Vec<Arc<Api>>>::new();
         for api in apis {

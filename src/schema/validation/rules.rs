@@ -21,7 +21,7 @@ pub fn check(json: &Json, schema: &Schema, path: &FieldCursor, findings: &mut Fi
     }
 }
 
-/// The server also tries a default as an update that changes nothing.
+/// The server also validates a default as an update in which `oldSelf` equals `self`.
 pub fn check_unchanged(json: &Json, schema: &Schema, path: &FieldCursor, findings: &mut Findings) {
     let value = rule_value(json, Some(schema));
     let mut run = Run { budget: Budget::default(), findings };
@@ -101,7 +101,7 @@ impl Run<'_> {
     }
 }
 
-/// The schema tells which strings are times, durations or bytes, and which whole numbers are doubles.
+/// Converts JSON to CEL. The schema says which strings are times, durations or bytes, and which numbers are doubles.
 fn rule_value(json: &Json, schema: Option<&Schema>) -> Value {
     match json {
         Json::Null => Value::Null,

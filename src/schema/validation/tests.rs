@@ -1,4 +1,4 @@
-//! One case for each step. `tests/real` has thousands more, with a real server as the judge.
+//! One case for each step. `tests/real` compares thousands more with a real API server.
 
 use serde_json::{Value, json};
 

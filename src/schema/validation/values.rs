@@ -1,4 +1,4 @@
-//! The keywords of OpenAPI, as kube-apiserver 1.34 applies them.
+//! Checks a value against OpenAPI keywords, as kube-apiserver 1.34 does.
 
 use std::cmp::Ordering;
 use std::collections::HashMap;
@@ -34,7 +34,7 @@ fn has_allowed_type(value: &Value, schema: &Schema) -> bool {
     match Type::of(value) {
         None => types.is_empty() || schema.is_nullable,
         Some(inner) if types.contains(&inner) => true,
-        // Where there is a format, the server does not tell strings from lists.
+        // If there is a format, the server treats strings and lists as the same type.
         Some(Type::String | Type::Array) => {
             types.is_empty() || (has_format() && !types.contains(&Type::Integer) && !types.contains(&Type::Number))
         }
@@ -51,7 +51,7 @@ fn is_nearly_whole(number: f64) -> bool {
     number.abs() <= MAX_EXACT && is_near
 }
 
-/// Go converts the value to the type of the allowed one first, which cuts off a fraction.
+/// Go first converts the value to the enum entry's type, which truncates a fraction.
 fn is_same(value: &Value, allowed: &Value) -> bool {
     match (value.as_f64(), allowed.as_i64()) {
         _ if value.is_null() => false,
@@ -60,7 +60,7 @@ fn is_same(value: &Value, allowed: &Value) -> bool {
     }
 }
 
-/// For a whole number, the server cuts the fraction off a bound or a factor.
+/// For an integer value, the server truncates `minimum`, `maximum` and `multipleOf`.
 fn check_number(number: &Number, schema: &Schema, path: &FieldCursor, findings: &mut Findings) {
     let real = number.as_f64().unwrap_or_default();
     let compare = |Bound { limit, .. }: Bound| match number.as_i64() {

@@ -47,7 +47,7 @@ pub fn call(call: &IdedExpr, mut arguments: Vec<Value>, budget: &mut Budget) -> 
     scope.resolve(shortened.as_ref().unwrap_or(call)).or_else(convert_error)
 }
 
-/// The crates have no limit of their own, so a call is paid for before it is made.
+/// Estimates the cost of a call before it is made, because the crates have no limit of their own.
 fn steps_of(name: &str, arguments: &[Value], budget: &mut Budget) -> EvalResult<u64> {
     const STEPS_PER_CALL: u64 = 5;
     let weights = arguments.iter().map(|argument| budget.spend_on(argument)).collect::<EvalResult<Vec<_>>>()?;
@@ -66,7 +66,7 @@ fn steps_of(name: &str, arguments: &[Value], budget: &mut Budget) -> EvalResult<
     Ok(steps.saturating_add(STEPS_PER_CALL))
 }
 
-/// `None` if the call is for the library.
+/// Handles the string calls in which `kube-cel` differs from Go. Returns `None` for all others.
 fn call_string_edge_case(name: &str, arguments: &[Value]) -> Option<EvalResult> {
     Some(match (name, arguments) {
         ("indexOf" | "lastIndexOf", [Value::String(_), _, Value::Int(..0)]) => {
@@ -99,6 +99,7 @@ fn call_string_edge_case(name: &str, arguments: &[Value]) -> Option<EvalResult> 
 const MAX_WHOLE_DIGITS: i64 = 27;
 const MAX_DECIMALS: i64 = 9;
 
+/// Rewrites arguments so that the crates return what Go does, and refuses those that would overflow.
 fn adapt_arguments(name: &str, arguments: &mut Vec<Value>) -> EvalResult<()> {
     match (name, arguments.as_mut_slice()) {
         (_, [Value::Timestamp(time), zone @ ..]) if name.starts_with("get") => {
@@ -106,7 +107,7 @@ fn adapt_arguments(name: &str, arguments: &mut Vec<Value>) -> EvalResult<()> {
             arguments.truncate(1);
         }
         ("quantity", [Value::String(text), ..]) => *text = quantity(text)?.into(),
-        // The build does not count in a comparison.
+        // Build metadata does not affect comparisons.
         ("semver", [Value::String(text), ..]) if is_match!(text, r"^[^+]*\+[0-9A-Za-z-]+(\.[0-9A-Za-z-]+)*$") => {
             *text = text.split('+').next().unwrap_or_default().to_owned().into()
         }
@@ -149,7 +150,7 @@ fn quantity(text: &str) -> EvalResult<String> {
     Ok(if number.contains(|ch: char| ch.is_ascii_digit()) { text.to_owned() } else { "0".to_owned() })
 }
 
-/// Unlike a field's decoder, a rule's trims no space.
+/// Unlike the decoder of a field, CEL does not trim spaces from a quantity.
 pub fn is_quantity(text: &str) -> bool {
     text.trim() == text && go::is_quantity(text)
 }

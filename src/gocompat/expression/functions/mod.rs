@@ -1,4 +1,4 @@
-//! Finds and calls the functions that Kubernetes gives to rules.
+//! Looks up and calls the CEL functions that Kubernetes offers.
 
 mod library;
 mod native;
@@ -11,7 +11,7 @@ use super::error::{Budget, EvalResult, fail, unsupported, wrong_types};
 use crate::gocompat::{Pattern, PatternError, go};
 
 const SEARCHES: &str = "matches find findAll";
-/// Their argument is evaluated only if it is needed.
+/// The evaluator implements these, because they evaluate their argument only if it is needed.
 const LAZY: &str = "or orValue";
 
 pub fn find(name: &str, is_method: bool, arguments: &[Node]) -> anyhow::Result<Function> {

@@ -99,7 +99,7 @@ fn convert(to: &str, value: &Value, budget: &mut Budget) -> EvalResult {
     converted.ok_or_else(|| EvalError::Failed(format!("`{to}` cannot convert its argument")))
 }
 
-/// Go's `%g`.
+/// Formats a number as Go's `%g` does.
 fn format_float(number: f64) -> String {
     let scientific = format!("{number:e}");
     match scientific.split_once('e').and_then(|(digits, exponent)| Some((digits, exponent.parse::<i32>().ok()?))) {
@@ -143,7 +143,7 @@ fn call_url(name: &str, arguments: &[Value]) -> Option<EvalResult> {
     }))
 }
 
-/// A path that is properly escaped stays as it is written.
+/// Like Go's `EscapedPath`, keeps a path that is already validly escaped.
 fn escaped(path: &str) -> String {
     let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"-_.~$&+,/:;=@".contains(&byte);
     if path.bytes().all(|byte| is_plain(byte) || b"!'()*[]%".contains(&byte)) {
@@ -168,7 +168,7 @@ fn call_format(name: &str, arguments: &[Value]) -> Option<EvalResult> {
     }))
 }
 
-/// `None` if there is no such format.
+/// Returns whether the text has the named format, or `None` if there is no such format.
 fn accepts(name: &str, text: &str) -> Option<bool> {
     let rule = match name.strip_suffix("Prefix").filter(|_| name.starts_with("dns")).unwrap_or(name) {
         "dns1123Label" => NameRule::Label,

@@ -1,4 +1,4 @@
-//! Whenever an object that was accepted is refused or pruned after a change, that change must be called breaking.
+//! A property test: if a change makes the server refuse or prune a valid object, `diff` must call it breaking.
 
 use fastrand::Rng;
 use serde_json::{Value, json};
@@ -11,7 +11,7 @@ use crate::schema::validation::custom::CustomKind;
 use crate::schema::validation::tests::definition_errors;
 
 const NAMES: [&str; 3] = ["a", "b", "c"];
-/// By the type that they suit: a keyword, and values for it.
+/// For each type, the keywords and values to try.
 const KEYWORDS: &str = "
 any: {nullable: [true], type: [string, integer, number, boolean, object], x-kubernetes-int-or-string: [true], x-kubernetes-preserve-unknown-fields: [true]}
 string: {enum: [[a], [a, bb], [bb, '']], minLength: [0, 1, 2], maxLength: [1, 2], pattern: [^a, 'a|b', '.*'], format: [hostname, whatever], default: [a, bb],
@@ -80,7 +80,7 @@ impl Generator {
         }
     }
 
-    /// A change after which the server still takes the CRD.
+    /// Returns a random change of the schema that is still a valid CRD.
     fn evolve(&mut self, schema: &Value) -> Value {
         loop {
             let mut changed = schema.clone();
@@ -126,7 +126,7 @@ fn stored(kind: &CustomKind, spec: &Value) -> Option<Value> {
     findings.errors.is_empty().then(|| object["spec"].take())
 }
 
-/// Whether something that was sent, and was stored, is stored no longer.
+/// Whether the old schema stored a field that was sent, and the new one does not.
 fn has_lost(sent: &Value, before: &Value, after: &Value) -> bool {
     let lost_field = |(name, sent): (&String, &Value)| match (before.get(name), after.get(name)) {
         (Some(before), None) => before == sent || !sent.is_null(),
@@ -161,6 +161,6 @@ fn whatever_refuses_or_prunes_an_accepted_object_is_breaking() {
             old = new;
         }
     }
-    // Neither calling everything breaking nor generating only what is refused would pass.
+    // Guards against a test that passes because all changes are breaking or no object is valid.
     assert!(witnessed > rounds * 2 && harmless > rounds * 4, "{witnessed} witnessed, {harmless} harmless");
 }

@@ -1,4 +1,4 @@
-//! `spec.conversion`.
+//! Validates `spec.conversion`.
 
 use std::collections::HashSet;
 
@@ -24,14 +24,14 @@ pub fn check(conversion: &Value, path: &FieldCursor, findings: &mut Findings) {
     }
 }
 
-/// kcp asks less of a webhook, but wants to be told even if there is no conversion.
+/// kcp checks less of a webhook, but requires a strategy whenever there are several versions.
 pub fn check_for_kcp(conversion: &Value, versions: usize, path: &FieldCursor, findings: &mut Findings) {
     if conversion.is_null() {
         return findings.require(versions < 2, path, "is required with several versions, if only as `strategy: None`");
     }
     let is_consistent = (conversion["strategy"] == "Webhook") != conversion["webhook"].is_null();
     findings.require(is_consistent, &path.field("webhook"), "must be there with the strategy Webhook, and only then");
-    // The schema lets a list pass for a formatted string, and kcp's Go type then refuses it.
+    // The schema check accepts a list for a string with a format, but kcp's Go decoder refuses it.
     for field in ["url", "caBundle"] {
         if let list @ Value::Array(_) = &conversion["webhook"]["clientConfig"][field] {
             findings.wrong_type(&path.field("webhook").field("clientConfig").field(field), "string", list);

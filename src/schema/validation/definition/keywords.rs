@@ -1,4 +1,4 @@
-//! The spelling of a schema: which keywords it has, and with what kinds of value.
+//! Checks that a schema uses only supported keywords, with values of the right type.
 
 use std::sync::{Arc, LazyLock};
 
@@ -12,7 +12,7 @@ use crate::openapi::structural::is_empty;
 use crate::schema::structural::{FieldCursor, Schema, Type};
 use crate::schema::validation::{FindingKind, Findings, built_in};
 
-/// `/status` is checked against its own part of the schema, so nothing at the root may span the parts.
+/// The server validates `/status` against that property's schema alone, so the root cannot constrain several fields.
 pub fn check_root_with_status(root: &Value, path: &FieldCursor, findings: &mut Findings) {
     const SPANNING: &str = "allOf anyOf oneOf not enum default minProperties maxProperties x-kubernetes-map-type \
         x-kubernetes-embedded-resource x-kubernetes-int-or-string definitions dependencies patternProperties";
@@ -38,7 +38,7 @@ pub fn check(schema: &Value, is_strict: bool, path: &FieldCursor, findings: &mut
     }
 }
 
-/// Whether the keyword is known, and its value has the right type.
+/// Returns whether the keyword is known and its value has the right type.
 fn decode(keyword: &str, value: &Value, is_strict: bool, path: &FieldCursor, findings: &mut Findings) -> bool {
     static KEYWORDS: LazyLock<Arc<Schema>> = LazyLock::new(|| go_type("JSONSchemaProps"));
     let mut inner = Findings::default();

@@ -1,4 +1,4 @@
-//! What kube-apiserver refuses in a CustomResourceDefinition, and kcp in an APIResourceSchema.
+//! Validates a CustomResourceDefinition as kube-apiserver does, and an APIResourceSchema as kcp does.
 
 mod conversion;
 mod keywords;
@@ -22,14 +22,14 @@ use crate::openapi::json::{Object, elements, text};
 use crate::schema::structural::built_in::resolve;
 use crate::schema::structural::{FieldCursor, Schema, Step};
 
-/// The Go type of one of apiextensions' own.
+/// Returns the schema of a Go type in apiextensions.
 fn go_type(name: &str) -> Arc<Schema> {
     static DEFINITIONS: LazyLock<Object> = LazyLock::new(embedded::crd_definitions);
     resolve(&DEFINITIONS, &format!("io.k8s.apiextensions-apiserver.pkg.apis.apiextensions.v1.{name}"))
 }
 
 pub fn check(definition: &mut Value, form: Form, findings: &mut Findings) {
-    // The schemas are decoded apart, as they contain themselves, and as kcp keeps them undecoded.
+    // The schemas are checked separately, because their type is recursive and kcp stores them as raw JSON.
     let schemas = take_schemas(definition, form);
     decode(definition, form, findings);
     if findings.is_malformed {
@@ -91,7 +91,7 @@ fn decode(definition: &mut Value, form: Form, findings: &mut Findings) {
     }
 }
 
-/// kcp has them only after the release whose types are embedded.
+/// Turns the error for `selectableFields` into a note, because kcp added it after the embedded release.
 fn downgrade_selectable_fields(findings: &mut Findings) {
     let is_selectable_fields = |error: &mut Finding| {
         error.kind == FindingKind::UnknownField
@@ -163,7 +163,7 @@ fn check_metadata_name(definition: &Value, form: Form, findings: &mut Findings) 
     }
 }
 
-/// The server keeps one copy of a schema that all versions share, and then finds none for a version's own selectable fields.
+/// The server moves a schema that all versions share to the top, and then cannot resolve per-version selectable fields.
 fn check_shared_schema(versions: &[Value], schemas: &[Value], path: &FieldCursor, findings: &mut Findings) {
     let selectable = Vec::from_iter(versions.iter().map(|version| elements(&version["selectableFields"])));
     let differ = selectable.windows(2).any(|pair| pair[0] != pair[1]);

@@ -12,7 +12,7 @@ use crate::schema::validation::{Finding, Findings, custom};
 #[derive(Clone, Copy, Default)]
 struct Position {
     is_root: bool,
-    /// In a list that has no keys, an item has no earlier self.
+    /// The node is inside a list without keys, so the server cannot find its `oldSelf`.
     is_uncorrelated: bool,
     is_in_resource_fields: bool,
     forbids_defaults: bool,

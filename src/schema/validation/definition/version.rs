@@ -1,4 +1,4 @@
-//! One entry of `spec.versions`.
+//! Validates one entry of `spec.versions`, including its schema and the defaults in it.
 
 use std::collections::HashSet;
 
@@ -42,7 +42,7 @@ pub fn check(version: &Value, schema: &Value, form: Form, path: &FieldCursor, fi
     }
 }
 
-/// Each stage counts on the one before it, so `None` if one has found a fault.
+/// Stops and returns `None` after a stage that finds an error, because each stage relies on the one before.
 fn check_schema(
     json: &Value,
     has_status: bool,
@@ -125,7 +125,7 @@ fn check_defaults(root: &Schema, path: &FieldCursor, findings: &mut Findings) {
     check_defaults_below(root, &[], path, findings);
 }
 
-/// `in_resource` is the path from an embedded resource, for a schema in its `apiVersion`, `kind` or `metadata`.
+/// `in_resource` is the node's path if it is inside an embedded resource's `apiVersion`, `kind` or `metadata`.
 fn check_defaults_below(schema: &Schema, in_resource: &[&str], path: &FieldCursor, findings: &mut Findings) {
     if let Some(default) = &schema.default {
         let mut inner = Findings::default();
@@ -133,7 +133,7 @@ fn check_defaults_below(schema: &Schema, in_resource: &[&str], path: &FieldCurso
         findings.errors.append(&mut inner.errors);
         findings.notes.append(&mut inner.notes);
     }
-    // The server does not look below `additionalProperties`.
+    // The server does not check defaults below `additionalProperties`.
     if let Some(items) = &schema.items {
         check_defaults_below(items, &[], &path.field("items"), findings);
     }
