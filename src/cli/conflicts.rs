@@ -22,22 +22,17 @@ impl Serve {
         let has_kubeconfig = self.kubeconfig.is_some();
         let has_upstream = self.upstream.is_some();
         let has_export = self.export().is_some();
-        let mut export_names = self.apiexportendpointslice_ref.iter().chain(&self.apiexport_ref);
+        let export_names = Vec::from_iter(self.apiexportendpointslice_ref.iter().chain(&self.apiexport_ref));
+        let has_invalid_name = !export_names.iter().all(|name| NameRule::Subdomain.accepts(name));
         let through_slices = self.route == RouteMode::EndpointSlice;
         let has_clusters = has_kubeconfig && self.serves_many_clusters();
         let is_in_cluster = self.kubeconfig.as_ref().is_some_and(|file| file.as_os_str() == Credentials::IN_CLUSTER);
         vec![
             (has_manifests && has_kubeconfig, "give only one of --manifests and --kubeconfig"),
             (self.builtins.is_some() && !has_manifests, "--builtins needs --manifests"),
-            (
-                self.apiexportendpointslice_ref.is_some() && self.apiexport_ref.is_some(),
-                "give only one of --apiexportendpointslice-ref and --apiexport-ref",
-            ),
+            (export_names.len() > 1, "give only one of --apiexportendpointslice-ref and --apiexport-ref"),
             (has_export && !has_kubeconfig, "--apiexportendpointslice-ref and --apiexport-ref need --kubeconfig"),
-            (
-                !export_names.all(|name| NameRule::Subdomain.accepts(name)),
-                "an export's or slice's name must be a lower-case domain name",
-            ),
+            (has_invalid_name, "an export's or slice's name must be a lower-case domain name"),
             (has_export && has_upstream, "one export is served from its endpoints, so --upstream has no use"),
             (!self.context.is_empty() && !has_kubeconfig, "--context needs --kubeconfig"),
             (self.all_contexts && !has_kubeconfig, "--all-contexts needs --kubeconfig"),
@@ -53,6 +48,7 @@ impl Serve {
 
     fn identity_rules(&self) -> Vec<Rule> {
         let mode = self.auth_mode();
+        let has_half_a_key_pair = self.proxy_client_cert.is_some() != self.proxy_client_key.is_some();
         let has_tokens = self.token_file.is_some();
         let has_no_upstream = self.kubeconfig.is_none() && self.upstream.is_none();
         vec![
@@ -63,10 +59,7 @@ impl Serve {
             (has_tokens && mode != Some(AuthMode::TokenFile), "--token-file has no use without --auth token-file"),
             (!has_tokens && mode == Some(AuthMode::TokenFile), "--auth token-file needs --token-file"),
             (has_no_upstream && mode == Some(AuthMode::Delegate), "--auth delegate needs an --upstream to ask"),
-            (
-                self.proxy_client_cert.is_some() != self.proxy_client_key.is_some(),
-                "--proxy-client-cert and --proxy-client-key go together",
-            ),
+            (has_half_a_key_pair, "--proxy-client-cert and --proxy-client-key go together"),
         ]
     }
 

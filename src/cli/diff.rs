@@ -59,7 +59,7 @@ pub fn run(arguments: &Diff) -> anyhow::Result<ExitCode> {
         ReportFormat::Text => changes.iter().map(|(change, affected)| line(change, affected, are_trees)).collect(),
         ReportFormat::Json => format!("{:#}\n", report(&changes, are_trees)),
     })?;
-    let [breaking, warnings, safe] = [Grade::Breaking, Grade::Warning, Grade::Safe].map(|grade| count(&changes, grade));
+    let [breaking, warnings, safe] = count_by_grade(&changes);
     let [total, warnings] = [counted(changes.len(), "change"), counted(warnings, "warning")];
     print_stderr(format_args!("{total}: {breaking} breaking, {warnings}, {safe} safe"));
     Ok(if breaking > 0 { ExitCode::FAILURE } else { ExitCode::SUCCESS })
@@ -147,8 +147,8 @@ fn leave_out_kcp_apis(server: &mut Side, files: &Side) {
     }
 }
 
-fn count(changes: &BTreeMap<Change, Affected>, grade: Grade) -> usize {
-    changes.keys().filter(|change| change.grade == grade).count()
+fn count_by_grade(changes: &BTreeMap<Change, Affected>) -> [usize; 3] {
+    [Grade::Breaking, Grade::Warning, Grade::Safe].map(|grade| changes.keys().filter(|it| it.grade == grade).count())
 }
 
 fn line(change: &Change, affected: &Affected, are_trees: bool) -> String {
@@ -172,7 +172,7 @@ fn report(changes: &BTreeMap<Change, Affected>, are_trees: bool) -> Value {
         }
         entry
     };
-    let summary =
-        [Grade::Breaking, Grade::Warning, Grade::Safe].map(|grade| (grade.to_string(), count(changes, grade)));
-    json!({"changes": Value::from_iter(changes.iter().map(entry)), "summary": Value::from_iter(summary)})
+    let [breaking, warning, safe] = count_by_grade(changes);
+    let summary = json!({"breaking": breaking, "warning": warning, "safe": safe});
+    json!({"changes": Value::from_iter(changes.iter().map(entry)), "summary": summary})
 }

@@ -47,11 +47,8 @@ fn load(Export { paths, source, .. }: &Export) -> anyhow::Result<(ApiSet, bool)>
 
 async fn write_all(arguments: &Export, apis: &ApiSet) -> anyhow::Result<()> {
     let outputs = outputs(arguments, apis)?;
-    ensure!(
-        arguments.out.is_some() || outputs.len() < 2,
-        "that is {} files, so give a folder with --out",
-        outputs.len()
-    );
+    let count = outputs.len();
+    ensure!(arguments.out.is_some() || count < 2, "that is {count} files, so give a folder with --out");
     if let Some((file, _)) = outputs.iter().find(|(file, _)| !is_safe_file_name(file)) {
         bail!("the source has an API whose file would be {file:?}, which is no plain path below --out");
     }
@@ -86,6 +83,7 @@ fn outputs(arguments: &Export, apis: &ApiSet) -> anyhow::Result<Vec<Output>> {
         ([], None) => &[DocumentKind::V2],
         (named, _) => named,
     };
+
     let all_json_schemas = || ("jsonschema/all.json".to_owned(), Document::AllJsonSchemas);
     let mut outputs = Vec::new();
     for kind in wanted {

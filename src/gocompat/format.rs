@@ -90,21 +90,19 @@ fn uuid_version_and_variant(text: &str) -> Option<(char, char)> {
     digit(12).zip(digit(16))
 }
 
-/// Sums the digits, each multiplied by the weight of its position. `X` is ten.
-fn isbn_sum(text: &str, has_shape: Check, weight: fn(u32) -> u32) -> Option<u32> {
+/// Whether the digits, each multiplied by the weight of its position, sum to a multiple of `modulus`. `X` is ten.
+fn is_isbn(text: &str, has_syntax: Check, weight: fn(u32) -> u32, modulus: u32) -> bool {
     let digits = text.replace([' ', '\t', '\n', '\r', '\u{c}', '-'], "");
     let weighted = digits.chars().zip(0..).map(|(digit, position)| digit.to_digit(10).unwrap_or(10) * weight(position));
-    has_shape(&digits).then(|| weighted.sum())
+    has_syntax(&digits) && weighted.sum::<u32>() % modulus == 0
 }
 
 fn is_isbn10(text: &str) -> bool {
-    let sum = isbn_sum(text, |digits| is_match!(digits, r"^\d{9}[\dX]$"), |position| position + 1);
-    sum.is_some_and(|sum| sum % 11 == 0)
+    is_isbn(text, |digits| is_match!(digits, r"^\d{9}[\dX]$"), |position| position + 1, 11)
 }
 
 fn is_isbn13(text: &str) -> bool {
-    let sum = isbn_sum(text, |digits| is_match!(digits, r"^\d{13}$"), |position| 1 + position % 2 * 2);
-    sum.is_some_and(|sum| sum % 10 == 0)
+    is_isbn(text, |digits| is_match!(digits, r"^\d{13}$"), |position| 1 + position % 2 * 2, 10)
 }
 
 fn is_credit_card(text: &str) -> bool {

@@ -11,7 +11,7 @@ macro_rules! is_match {
     ($text:expr, $pattern:expr) => {{
         static PATTERN: std::sync::LazyLock<$crate::gocompat::Pattern> =
             std::sync::LazyLock::new(|| $crate::gocompat::Pattern::new($pattern));
-        debug_assert!(PATTERN.regex().is_ok(), "{} is no pattern of Go", $pattern);
+        debug_assert!(PATTERN.regex().is_ok(), "{} is not a valid Go pattern", $pattern);
         PATTERN.regex().is_ok_and(|regex| regex.is_match($text))
     }};
 }

@@ -125,10 +125,8 @@ fn compare_numbers(old: &Schema, new: &Schema, found: &mut Found) {
         let step = old.multiple_of.or(is_whole.then_some(1.0)).filter(|step| step.fract() == 0.0);
         let divides_step =
             |factor: f64| factor >= 1.0 && factor.fract() == 0.0 && step.is_some_and(|step| step % factor == 0.0);
-        found.push((
-            !new.multiple_of.is_none_or(divides_step),
-            describe("multipleOf", old.multiple_of, new.multiple_of),
-        ));
+        let is_tighter = !new.multiple_of.is_none_or(divides_step);
+        found.push((is_tighter, describe("multipleOf", old.multiple_of, new.multiple_of)));
     }
 }
 

@@ -86,21 +86,17 @@ impl<'a> Comparison<'a, '_> {
             Undeclared::Checked(values) => values == new,
             Undeclared::Kept | Undeclared::KeptWithoutItsFields => accepts_anything(new),
         };
-        match &new.default {
-            _ if must_be_given => self.report(Grade::Breaking, path, "the field was added, and is required"),
-            _ if !accepts_old_values => {
-                let what = format!("the field was added, and constrains what was {}", before.describe());
-                self.report(Grade::Breaking, path, what)
-            }
-            Some(default) if !accepts(default, new) => {
-                self.report(Grade::Breaking, path, "the field was added, with a default that it refuses")
-            }
+        let problem = match &new.default {
+            _ if must_be_given => "and is required".to_owned(),
+            _ if !accepts_old_values => format!("and constrains what was {}", before.describe()),
+            Some(default) if !accepts(default, new) => "with a default that it refuses".to_owned(),
             Some(default) => {
                 let what = format!("the field was added, with the default {}", quoted(default));
-                self.report_visible(Grade::Safe, Some(new), path, what)
+                return self.report_visible(Grade::Safe, Some(new), path, what);
             }
-            None => self.report(Grade::Safe, path, "the field was added"),
-        }
+            None => return self.report(Grade::Safe, path, "the field was added"),
+        };
+        self.report(Grade::Breaking, path, format!("the field was added, {problem}"));
     }
 
     fn remove_field(&mut self, old: &Schema, must_be_given: bool, now: Undeclared, path: &FieldCursor) {

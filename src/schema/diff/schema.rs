@@ -118,18 +118,17 @@ impl<'a> Comparison<'a, '_> {
         let is_compared_with_stored =
             || new.rules.iter().any(Rule::uses_old_self) || is_read_by(&self.ancestors, new, Rule::uses_old_self);
         let is_item = self.ancestors.last().is_some_and(|parent| parent.schema.items.is_some());
-        match &new.default {
-            None if is_required => self.report(Grade::Breaking, path, format!("{what}, and the field is required")),
-            None if is_item => self.report(Grade::Breaking, path, format!("{what}, so a null item is refused")),
+        let consequence = match &new.default {
+            None if is_required => "and the field is required",
+            None if is_item => "so a null item is refused",
             // Stored objects still have the old default.
             _ if old.default.is_some() && is_compared_with_stored() => {
-                self.report(Grade::Breaking, path, format!("{what}, and a rule compares the field with the stored one"))
+                "and a rule compares the field with the stored one"
             }
-            Some(default) if !accepts(default, new) => {
-                self.report(Grade::Breaking, path, format!("{what}, and the field refuses it"))
-            }
-            _ => self.report_visible(Grade::Warning, Some(new), path, what),
-        }
+            Some(default) if !accepts(default, new) => "and the field refuses it",
+            _ => return self.report_visible(Grade::Warning, Some(new), path, what),
+        };
+        self.report(Grade::Breaking, path, format!("{what}, {consequence}"));
     }
 
     fn compare_merging(&mut self, old: &Schema, new: &Schema, path: &FieldCursor) {

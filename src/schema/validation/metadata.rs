@@ -57,7 +57,7 @@ pub fn check_embedded(resource: &Object, path: &FieldCursor, findings: &mut Find
         match resource.get(field) {
             None => findings.missing(path),
             Some(Value::String(kind)) if field == "kind" => {
-                findings.require(NameRule::Identifier.accepts(&kind.to_lowercase()), path, "is no name of a kind")
+                findings.require(NameRule::Identifier.accepts(&kind.to_lowercase()), path, "is not a valid kind")
             }
             Some(Value::String(version)) => {
                 let is_version = !version.is_empty() && version.matches('/').count() < 2;

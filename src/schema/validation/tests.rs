@@ -89,6 +89,7 @@ fn an_object_goes_through_the_steps_in_the_servers_order() {
 
 #[test]
 fn each_error_in_a_definition_names_its_field() {
+    let not_compiled = "x-kubernetes-validations[0].rule: does not compile";
     for (field, expected) in [
         ("{type: array, items: {type: string, typo: 1}}", ""),
         ("{type: string, typo: 1}", "typo: unknown field"),
@@ -97,22 +98,16 @@ fn each_error_in_a_definition_names_its_field() {
         ("{type: string, default: x, x-kubernetes-validations: [rule: self != 'x']}", "default: breaks the rule"),
         ("{type: string, pattern: 'a{1001}'}", "pattern: it is not a regular expression of Go"),
         ("{type: array, items: {type: object}, x-kubernetes-list-type: set}", "items: in a set"),
-        (
-            "{type: object, x-kubernetes-validations: [rule: has(self.b)]}",
-            "x-kubernetes-validations[0].rule: does not compile",
-        ),
+        ("{type: object, x-kubernetes-validations: [rule: has(self.b)]}", not_compiled),
         (
             "{type: array, items: {type: string, x-kubernetes-validations: [rule: self == oldSelf]}}",
             "items.x-kubernetes-validations[0].rule: cannot use oldSelf",
         ),
         (
             "{type: object, properties: {b: {x-kubernetes-preserve-unknown-fields: true}}, x-kubernetes-validations: [rule: has(self.b)]}",
-            "x-kubernetes-validations[0].rule: does not compile",
+            not_compiled,
         ),
-        (
-            "{type: string, x-kubernetes-validations: [rule: duration(self) < duration('1d')]}",
-            "x-kubernetes-validations[0].rule: does not compile",
-        ),
+        ("{type: string, x-kubernetes-validations: [rule: duration(self) < duration('1d')]}", not_compiled),
         ("{type: string, anyOf: [description: a]}", "anyOf[0].description: is not allowed inside"),
     ] {
         let expected = Some(expected).filter(|error| !error.is_empty());

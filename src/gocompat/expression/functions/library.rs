@@ -30,7 +30,7 @@ pub fn call_of(name: &str, is_method: bool, argument_count: usize) -> IdedExpr {
 
 pub fn call(call: &IdedExpr, mut arguments: Vec<Value>, budget: &mut Budget) -> EvalResult {
     static FUNCTIONS: LazyLock<Context<'static>> = LazyLock::new(|| Context::default().with_all());
-    let Expr::Call(CallExpr { func_name: name, .. }) = &call.expr else { return fail("it is no call") };
+    let Expr::Call(CallExpr { func_name: name, .. }) = &call.expr else { return fail("it is not a call") };
     let steps = steps_of(name, &arguments, budget)?;
     budget.spend(steps)?;
     if let Some(result) = call_string_edge_case(name, &arguments) {
@@ -126,15 +126,15 @@ fn offset(zone: Option<&Value>) -> EvalResult<FixedOffset> {
     let offset = match zone {
         Some(Value::String(zone)) if zone.contains(':') && zone.starts_with(['+', '-']) => zone.parse(),
         Some(Value::String(zone)) if zone.contains(':') => format!("+{zone}").parse(),
-        Some(zone) if *zone != "UTC".into() => return unsupported("specgate knows no time zone by name"),
+        Some(zone) if *zone != "UTC".into() => return unsupported("specgate does not support named time zones"),
         _ => "+00:00".parse(),
     };
-    offset.or_else(|_| fail("a string is no time zone"))
+    offset.or_else(|_| fail("the string is not a time zone"))
 }
 
 fn quantity(text: &str) -> EvalResult<String> {
     if !is_quantity(text) {
-        return fail("a string is no quantity");
+        return fail("the string is not a quantity");
     }
     let (number, suffix) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
     let (whole, decimals) = number.split_once('.').unwrap_or((number, ""));

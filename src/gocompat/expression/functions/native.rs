@@ -119,7 +119,9 @@ fn rfc3339(time: &DateTime<FixedOffset>) -> String {
 fn call_url(name: &str, arguments: &[Value]) -> Option<EvalResult> {
     let uri = match (name, arguments) {
         ("isURL", [Value::String(text)]) => return Some(Ok(go::request_uri(text).is_some().into())),
-        ("url", [Value::String(text)]) if go::request_uri(text).is_none() => return Some(fail("a string is no URL")),
+        ("url", [Value::String(text)]) if go::request_uri(text).is_none() => {
+            return Some(fail("the string is not a URL"));
+        }
         ("url", [Value::String(text)]) => return Some(Ok(tagged(URL_TYPE, text.split('#').next()?))),
         (_, [url]) => go::request_uri(tagged_text(URL_TYPE, url)?)?,
         _ => return None,

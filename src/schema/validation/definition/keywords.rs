@@ -51,7 +51,7 @@ fn decode(keyword: &str, value: &Value, is_strict: bool, path: &FieldCursor, fin
         if is_strict || error.kind != FindingKind::UnknownField {
             findings.errors.push(error);
         } else {
-            error.cause = format!("the server passes over this {}", error.cause);
+            error.cause = format!("the server ignores this {}", error.cause);
             findings.notes.push(error);
         }
     }

@@ -132,7 +132,7 @@ fn check_names(names: &Value, form: Form, path: &FieldCursor, findings: &mut Fin
             (name, ..) => name.to_owned(),
         };
         if !NameRule::Identifier.accepts(&name) {
-            let case = if is_kind { "but for its capitals, it " } else { "" };
+            let case = if is_kind { "apart from upper case, it  " } else { "" };
             findings.error(&path.field(field), format!("{case}must be {}", NameRule::Identifier.description()));
         }
     }

@@ -86,7 +86,7 @@ fn check_list(list: &Schema, path: &FieldCursor, findings: &mut Findings) {
     for (index, name) in list.list_keys.iter().enumerate() {
         let cause = match items.properties.get(name) {
             _ if !seen.insert(name) => "is listed twice",
-            None => "is no property of the items",
+            None => "is not a property of the items",
             Some(key) if matches!(key.declared_type, Some(Type::Object | Type::Array)) => "must be a scalar",
             Some(key) if key.is_nullable => "cannot be nullable",
             Some(key) if key.default.is_none() && !items.required.contains(name) => {
@@ -142,7 +142,7 @@ fn compile<'a>(
     let program =
         expression.program().inspect_err(|error| findings.error(path, format!("does not compile: {error}"))).ok()?;
     if let Some(field) = FieldUsage::of(program, schema, position.is_root).undeclared.first() {
-        findings.error(path, format!("does not compile: a rule can see no field `{field}` there"));
+        findings.error(path, format!("does not compile: the field `{field}` is not declared with a type"));
     }
     if let Some(function) = program.newer_function {
         let cause = format!("Kubernetes 1.34 refuses `{function}` in a new rule, and later ones take it");
