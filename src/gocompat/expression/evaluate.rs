@@ -53,7 +53,7 @@ impl Evaluator<'_> {
                 let right = self.evaluate(&sides[1])?;
                 operators::apply(*operator, left, right, self.budget)
             }
-            Node::Loop(looped) => self.run_loop(looped),
+            Node::Loop(loop_node) => self.run_loop(loop_node),
             Node::Call { function, arguments } => self.call(function, arguments),
         }
     }
@@ -108,39 +108,39 @@ impl Evaluator<'_> {
         Ok(values::map(map))
     }
 
-    fn run_loop(&mut self, looped: &Loop) -> EvalResult {
-        let range = self.evaluate(&looped.range)?;
-        let entries = entries(&range, looped)?;
+    fn run_loop(&mut self, loop_node: &Loop) -> EvalResult {
+        let range = self.evaluate(&loop_node.range)?;
+        let entries = entries(&range, loop_node)?;
         self.budget.spend(entries.len() as u64)?;
-        if let LoopKind::All | LoopKind::Exists = looped.kind {
-            return self.quantify(looped, &entries).map(Value::Bool);
+        if let LoopKind::All | LoopKind::Exists = loop_node.kind {
+            return self.quantify(loop_node, &entries).map(Value::Bool);
         }
         let mut results = Vec::new();
         for entry in entries {
-            results.extend(self.step(looped, &entry)?.map(|result| (entry, result)));
+            results.extend(self.step(loop_node, &entry)?.map(|result| (entry, result)));
         }
-        collect_results(looped.kind, results)
+        collect_results(loop_node.kind, results)
     }
 
     /// Evaluates the loop's body for one entry. Returns `None` if the filter rejects the entry.
-    fn step(&mut self, looped: &Loop, (key, value): &Entry) -> EvalResult<Option<Value>> {
+    fn step(&mut self, loop_node: &Loop, (key, value): &Entry) -> EvalResult<Option<Value>> {
         let outer_variables = self.variables.len();
-        if looped.has_two_variables {
+        if loop_node.has_two_variables {
             self.variables.push(key.clone());
         }
         self.variables.push(value.clone());
-        let is_kept = looped.filter.as_ref().map_or(Ok(true), |filter| self.boolean(filter));
-        let result = is_kept.and_then(|is_kept| is_kept.then(|| self.evaluate(&looped.body)).transpose());
+        let is_kept = loop_node.filter.as_ref().map_or(Ok(true), |filter| self.boolean(filter));
+        let result = is_kept.and_then(|is_kept| is_kept.then(|| self.evaluate(&loop_node.body)).transpose());
         self.variables.truncate(outer_variables);
         result
     }
 
     /// Evaluates `all` or `exists`. An error for one entry is ignored if another entry decides the result.
-    fn quantify(&mut self, looped: &Loop, entries: &[Entry]) -> EvalResult<bool> {
-        let decisive = looped.kind == LoopKind::Exists;
+    fn quantify(&mut self, loop_node: &Loop, entries: &[Entry]) -> EvalResult<bool> {
+        let decisive = loop_node.kind == LoopKind::Exists;
         let mut result = Ok(!decisive);
         for entry in entries {
-            match self.step(looped, entry) {
+            match self.step(loop_node, entry) {
                 Ok(Some(Value::Bool(boolean))) if boolean == decisive => return Ok(decisive),
                 Ok(_) => {}
                 Err(error @ EvalError::Failed(_)) => result = result.and(Err(error)),
@@ -186,7 +186,7 @@ fn index(operand: &Value, key: &Value, is_optional: bool) -> EvalResult {
     }
 }
 
-fn entries(range: &Value, looped: &Loop) -> EvalResult<Vec<Entry>> {
+fn entries(range: &Value, loop_node: &Loop) -> EvalResult<Vec<Entry>> {
     if let Some(items) = items_of(range) {
         return Ok((0..).map(Value::Int).zip(items.iter().cloned()).collect());
     }
@@ -199,7 +199,7 @@ fn entries(range: &Value, looped: &Loop) -> EvalResult<Vec<Entry>> {
     entries.sort_by_key(|(key, _)| *key);
     let entry = |(key, value): (&_, &Value)| {
         let key = Value::from(key);
-        (key.clone(), if looped.has_two_variables { value.clone() } else { key })
+        (key.clone(), if loop_node.has_two_variables { value.clone() } else { key })
     };
     Ok(entries.into_iter().map(entry).collect())
 }

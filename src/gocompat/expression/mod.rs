@@ -31,8 +31,7 @@ pub struct Expression {
 
 impl PartialEq for Expression {
     fn eq(&self, other: &Self) -> bool {
-        self.source == other.source
-            || matches!((self.program(), other.program()), (Ok(value), Ok(other)) if value == other)
+        self.source == other.source || matches!((self.program(), other.program()), (Ok(old), Ok(new)) if old == new)
     }
 }
 

@@ -8,7 +8,7 @@ use crate::schema::structural::FieldPath;
 pub enum Grade {
     /// The server may now refuse or prune an object that it accepted, or fail a request that worked.
     Breaking,
-    /// It may surprise a client.
+    /// Valid objects stay valid, but a client may notice the change.
     Warning,
     Safe,
 }

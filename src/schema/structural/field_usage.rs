@@ -67,7 +67,7 @@ impl<'a> FieldUsage<'a> {
                     _ => self.member(container),
                 };
             }
-            Node::Loop(looped) => return self.run_loop(looped),
+            Node::Loop(loop_node) => return self.follow_loop(loop_node),
             Node::Call { function: Function::Native("size" | "hasValue"), arguments } => {
                 for argument in arguments {
                     let counted = self.follow(argument);
@@ -107,23 +107,24 @@ impl<'a> FieldUsage<'a> {
         self.name(holder.field(field))
     }
 
-    fn run_loop(&mut self, looped: &Loop) -> Option<&'a Schema> {
-        let range = self.follow(&looped.range);
+    fn follow_loop(&mut self, loop_node: &Loop) -> Option<&'a Schema> {
+        let range = self.follow(&loop_node.range);
         let outer_variables = self.variables.len();
-        let is_optional = matches!(looped.kind, LoopKind::OptionalMap | LoopKind::OptionalFlatMap);
+        let is_optional = matches!(loop_node.kind, LoopKind::OptionalMap | LoopKind::OptionalFlatMap);
         let member = if is_optional { range } else { self.member(range) };
-        let is_over_keys = range.and_then(Schema::values).is_some() && !looped.has_two_variables && !is_optional;
-        if looped.has_two_variables {
+        let is_over_keys = range.and_then(Schema::values).is_some() && !loop_node.has_two_variables && !is_optional;
+        if loop_node.has_two_variables {
             self.variables.push(None);
         }
         self.variables.push(member.filter(|_| !is_over_keys));
-        looped.filter.iter().for_each(|filter| self.consume(filter));
-        let is_filter = looped.kind == LoopKind::ToList && looped.body == Node::Variable(self.variables.len() - 1);
+        loop_node.filter.iter().for_each(|filter| self.consume(filter));
+        let is_filter =
+            loop_node.kind == LoopKind::ToList && loop_node.body == Node::Variable(self.variables.len() - 1);
         if !is_filter {
-            self.consume(&looped.body);
+            self.consume(&loop_node.body);
         }
         self.variables.truncate(outer_variables);
-        range.filter(|range| range.items.is_some() && (is_filter || looped.kind == LoopKind::SortBy))
+        range.filter(|range| range.items.is_some() && (is_filter || loop_node.kind == LoopKind::SortBy))
     }
 }
 

@@ -142,7 +142,7 @@ fn compile<'a>(
     let program =
         expression.program().inspect_err(|error| findings.error(path, format!("does not compile: {error}"))).ok()?;
     if let Some(field) = FieldUsage::of(program, schema, position.is_root).undeclared.first() {
-        findings.error(path, format!("does not compile: the field `{field}` is not declared with a type"));
+        findings.error(path, format!("does not compile: a rule can see no field `{field}` there"));
     }
     if let Some(function) = program.newer_function {
         let cause = format!("Kubernetes 1.34 refuses `{function}` in a new rule, and later ones take it");
