@@ -20,8 +20,8 @@ pub fn objects(data: &[u8]) {
         let judge = Validator::new(apis, Box::new(|| BUILTINS.clone()));
         for_each_manifest(text, |line, manifest| {
             let Ok(mut object) = manifest.value() else { return };
-            let Verdict::Judged(findings) = judge.judge(&mut object) else { return };
-            for fault in findings.faults {
+            let Verdict::Validated(findings) = judge.validate(&mut object) else { return };
+            for fault in findings.errors {
                 assert!(manifest.document.line_of(line, &fault.path) > 0 && !fault.cause.is_empty());
             }
         });

@@ -12,7 +12,7 @@ use anyhow::ensure;
 use self::report::Report;
 use super::apis;
 use super::arguments::{BuiltinSet, Validate};
-use super::process::complain;
+use super::process::print_stderr;
 use crate::manifests::input::{self, Input};
 use crate::manifests::stream;
 use crate::manifests::tree::Purpose;
@@ -38,7 +38,7 @@ pub fn run(arguments: &Validate) -> anyhow::Result<ExitCode> {
     for api in &among_objects {
         let before = known.apis.iter().find(|other| other.is(&api.group, &api.names.plural));
         if before.is_some_and(|before| before != api && before.details.is_some()) {
-            complain(one_line(&format!(
+            print_stderr(one_line(&format!(
                 "note: the definition of {} among the objects counts, and not that of --schemas",
                 api.qualified_name()
             )));

@@ -58,12 +58,12 @@ fn validate_object(part: &Part, line: usize, manifest: Manifest, validator: &Val
     };
     let subject = subject(part, line, &object);
     let is_too_large = manifest.json.len() > MAX_REQUEST_BYTES && object.to_string().len() > MAX_REQUEST_BYTES;
-    let mut findings = match validator.judge(&mut object) {
-        Verdict::Judged(findings) => findings,
+    let mut findings = match validator.validate(&mut object) {
+        Verdict::Validated(findings) => findings,
         Verdict::NoSchema(other_versions) => return Outcome::NoSchema { subject, other_versions },
     };
     findings.require(!is_too_large, &FieldCursor::Root, "is larger than the 3 MiB that the server takes");
-    let [faults, notes] = [findings.faults, findings.notes].map(|findings| {
+    let [faults, notes] = [findings.errors, findings.notes].map(|findings| {
         let locate = |finding: Finding| Located { line: manifest.document.line_of(line, &finding.path), finding };
         let mut located = Vec::from_iter(findings.into_iter().map(locate));
         located.sort_by_key(|it| it.line);
@@ -77,7 +77,7 @@ fn note(part: &Part, line: usize, note: &str) -> Outcome {
 }
 
 fn unparsed(part: &Part, line: usize, cause: String) -> Outcome {
-    let fault = Located { line, finding: Finding { path: FieldPath::default(), cause } };
+    let fault = Located { line, finding: Finding::new(FieldPath::default(), cause) };
     Outcome::Validated { subject: subject(part, line, &Value::Null), faults: vec![fault], notes: Vec::new() }
 }
 

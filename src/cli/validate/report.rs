@@ -8,10 +8,10 @@ use serde::Serialize;
 use serde_json::json;
 
 use crate::cli::arguments::ReportFormat;
-use crate::cli::process::{complain, print};
+use crate::cli::process::{print, print_stderr};
 use crate::manifests::input::note_on_templates;
 use crate::schema::structural::FieldPath;
-use crate::schema::validation::Finding;
+use crate::schema::validation::{Finding, FindingKind};
 use crate::util::text::{counted, one_line};
 
 /// Identifies an object. A field that the object lacks is empty.
@@ -81,11 +81,11 @@ impl Report {
             match outcome {
                 Outcome::Validated { subject, faults, notes } => self.add_object(&subject, &faults, &notes),
                 Outcome::NoSchema { subject, other_versions } => self.add_without_schema(&subject, &other_versions),
-                Outcome::Note(note) => complain(one_line(&note)),
+                Outcome::Note(note) => print_stderr(one_line(&note)),
                 Outcome::Templates(folder) => self.note_once(note_on_templates(&folder)),
                 Outcome::Unreadable(cause) => {
                     self.summary.unreadable += 1;
-                    complain(one_line(&cause));
+                    print_stderr(one_line(&cause));
                 }
             }
         }
@@ -94,7 +94,7 @@ impl Report {
 
     fn note_once(&mut self, note: String) {
         if self.printed_notes.insert(note.clone()) {
-            complain(one_line(&note));
+            print_stderr(one_line(&note));
         }
     }
 
@@ -113,7 +113,7 @@ impl Report {
         }
         self.add_object(
             subject,
-            &[Located { line: subject.line, finding: Finding { path: FieldPath::default(), cause } }],
+            &[Located { line: subject.line, finding: Finding::new(FieldPath::default(), cause) }],
             &[],
         );
     }
@@ -122,8 +122,9 @@ impl Report {
         self.summary.objects += 1;
         self.summary.valid += usize::from(faults.is_empty());
         self.summary.invalid += usize::from(!faults.is_empty());
-        self.summary.partly_checked += usize::from(notes.iter().any(|note| note.finding.is_unchecked()));
-        notes.iter().for_each(|note| complain(as_line(subject, note)));
+        self.summary.partly_checked +=
+            usize::from(notes.iter().any(|note| note.finding.kind == FindingKind::NotChecked));
+        notes.iter().for_each(|note| print_stderr(as_line(subject, note)));
         for fault in faults {
             self.pending += &match self.format {
                 ReportFormat::Text => as_line(subject, fault) + "\n",
@@ -147,7 +148,7 @@ impl Report {
                 line += &format!(", {number} {label}");
             }
         }
-        complain(line);
+        print_stderr(line);
         Ok(summary)
     }
 }

@@ -96,7 +96,7 @@ impl ParsedFile {
             }
         }
         let mut faults = Vec::new();
-        for fault in findings.faults {
+        for fault in findings.errors {
             faults.push(at((document.line_of(line, &fault.path), format!("{} {name:?}: {fault}", kind.name()))));
         }
         for note in findings.notes {
