@@ -12,6 +12,7 @@ import pytest
 import yaml
 
 from definitions import assert_check_agrees
+from fleet import make_fleet
 from harness import (
     BINARY,
     CORPUS,
@@ -32,7 +33,6 @@ from harness import (
 from informer import informer
 from installers import assert_helm_manages_a_gadget, assert_opentofu_manages_a_gadget, tofu
 from kcp import FRONT, ROOT_SHARD, environment, sharded_with_tenants
-from manifests import as_resource_schema, crds_in
 from samples import CRDS, GADGETS, crd, gadget, sample, with_field
 
 APIS = "apis/apis.kcp.io"
@@ -146,7 +146,8 @@ def test_an_exports_address_has_what_its_endpoint_has_and_hides_from_a_tenant(mo
 
 
 def test_check_agrees_with_kcp_on_mutated_schemas(kcp, tmp_path):
-    schemas = [as_resource_schema(one) for one in crds_in(CORPUS / "crds", CORPUS / "edge")]
+    exports = make_fleet(tmp_path / "fleet", CORPUS / "crds", CORPUS / "edge", workspaces=0).exports
+    schemas = [schema for name in sorted(exports) for schema in exports[name]]
     for version in (version for schema in schemas for version in schema["spec"]["versions"]):
         version.pop("selectableFields", None)
     (mutations := tmp_path / "mutations").mkdir()
