@@ -2,8 +2,8 @@
 
 use serde_json::Value;
 
-use super::Field::{self, Flag, Message, Messages, Text, Texts};
-use super::{fields, message, strings};
+use super::Field::{Flag, Message, Messages, Text, Texts};
+use super::{Encoder, Field, fields, message, strings};
 use crate::openapi::json::text;
 
 /// A discovery document of any kind, in the envelope that names the kind.
@@ -22,13 +22,9 @@ pub fn document(value: &Value, out: &mut Vec<u8>) {
 }
 
 fn group(value: &Value, out: &mut Vec<u8>) {
-    let version =
-        |version: &Value, out: &mut Vec<u8>| fields(&[("groupVersion", 1, Text), ("version", 2, Text)], version, out);
-    fields(
-        &[("name", 1, Text), ("versions", 2, Messages(version)), ("preferredVersion", 3, Message(version))],
-        value,
-        out,
-    );
+    const VERSION: Encoder = |value, out| fields(&[("groupVersion", 1, Text), ("version", 2, Text)], value, out);
+    let table = [("name", 1, Text), ("versions", 2, Messages(VERSION)), ("preferredVersion", 3, Message(VERSION))];
+    fields(&table, value, out);
 }
 
 fn resource(value: &Value, out: &mut Vec<u8>) {

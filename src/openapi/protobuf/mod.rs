@@ -4,10 +4,13 @@ pub mod discovery;
 pub mod v2;
 pub mod v3;
 
-use prost::encoding::{self, WireType};
 use serde_json::Value;
 
 use super::json::{self, elements, members, text};
+
+const VARINT: u64 = 0;
+const FIXED_64: u64 = 1;
+const LENGTH_DELIMITED: u64 = 2;
 
 /// Writes the fields of one message.
 pub type Encoder = fn(&Value, &mut Vec<u8>);
@@ -31,20 +34,12 @@ fn fields(table: &[(&str, u32, Field)], value: &Value, out: &mut Vec<u8>) {
         match field {
             Field::Text if !text(value).is_empty() => string(number, text(value), out),
             Field::Texts => strings(number, value, out),
-            Field::Flag if *value == true => encoding::bool::encode(number, &true, out),
-            Field::Double => {
-                if let Some(double) = value.as_f64()
-                    && double != 0.0
-                {
-                    encoding::double::encode(number, &double, out);
-                }
+            Field::Flag if *value == true => integer(number, 1, out),
+            Field::Double if let Some(value) = value.as_f64().filter(|value| *value != 0.0) => {
+                double(number, value, out)
             }
-            Field::Integer => {
-                if let Some(integer) = value.as_i64()
-                    && integer != 0
-                {
-                    encoding::int64::encode(number, &integer, out);
-                }
+            Field::Integer if let Some(value) = value.as_i64().filter(|value| *value != 0) => {
+                integer(number, value, out)
             }
             Field::Message(encode) => message(number, out, |out| encode(value, out)),
             Field::Messages(encode) => {
@@ -52,7 +47,7 @@ fn fields(table: &[(&str, u32, Field)], value: &Value, out: &mut Vec<u8>) {
                     message(number, out, |out| encode(element, out));
                 }
             }
-            Field::Text | Field::Flag => {}
+            Field::Text | Field::Flag | Field::Double | Field::Integer => {}
         }
     }
 }
@@ -72,9 +67,27 @@ pub fn headers(numbers: &[u32], length: usize) -> Vec<u8> {
     })
 }
 
+fn varint(mut value: u64, out: &mut Vec<u8>) {
+    while value >= 0x80 {
+        out.push(value as u8 | 0x80);
+        value >>= 7;
+    }
+    out.push(value as u8);
+}
+
 fn header(number: u32, length: usize, out: &mut Vec<u8>) {
-    encoding::encode_key(number, WireType::LengthDelimited, out);
-    encoding::encode_varint(length as u64, out);
+    varint((u64::from(number) << 3) | LENGTH_DELIMITED, out);
+    varint(length as u64, out);
+}
+
+fn integer(number: u32, value: i64, out: &mut Vec<u8>) {
+    varint((u64::from(number) << 3) | VARINT, out);
+    varint(value.cast_unsigned(), out);
+}
+
+fn double(number: u32, value: f64, out: &mut Vec<u8>) {
+    varint((u64::from(number) << 3) | FIXED_64, out);
+    out.extend(value.to_le_bytes());
 }
 
 fn string(number: u32, text: &str, out: &mut Vec<u8>) {
@@ -127,7 +140,7 @@ fn or_reference(encode: Encoder, value: &Value, out: &mut Vec<u8>) {
 /// A choice between a schema, as field 1, and a boolean, which is written even when false.
 fn or_flag(encode: Encoder, value: &Value, out: &mut Vec<u8>) {
     match value.as_bool() {
-        Some(flag) => encoding::bool::encode(2, &flag, out),
+        Some(flag) => integer(2, flag.into(), out),
         None => message(1, out, |out| encode(value, out)),
     }
 }

@@ -2,8 +2,8 @@
 
 use serde_json::Value;
 
-use super::Field::{self, Double, Flag, Integer, Message, Messages, Text, Texts};
-use super::{any, extensions, external_docs, fields, message, named, or_flag, or_reference, string, strings};
+use super::Field::{Double, Flag, Integer, Message, Messages, Text, Texts};
+use super::{Field, any, extensions, external_docs, fields, message, named, or_flag, or_reference, string, strings};
 use crate::openapi::json::{members, text};
 
 /// The fields of a document that hold what [`paths`] and [`definitions`] write.
@@ -17,7 +17,7 @@ pub fn document(value: &Value, out: &mut Vec<u8>) {
         ("paths", PATHS, Message(paths)),
         ("definitions", DEFINITIONS, Message(definitions)),
         ("parameters", 10, Message(|all, out| named(1, members(all), parameter, out))),
-        ("security", 12, Messages(|requirement, out| named(1, members(requirement), scopes, out))),
+        ("security", 12, Messages(|all, out| named(1, members(all), |scopes, out| strings(1, scopes, out), out))),
         ("securityDefinitions", 13, Message(|all, out| named(1, members(all), api_key, out))),
     ];
     fields(FIELDS, value, out);
@@ -29,10 +29,6 @@ pub fn paths(value: &Value, out: &mut Vec<u8>) {
 
 pub fn definitions(value: &Value, out: &mut Vec<u8>) {
     named(1, members(value), schema, out);
-}
-
-fn scopes(value: &Value, out: &mut Vec<u8>) {
-    strings(1, value, out);
 }
 
 fn api_key(value: &Value, out: &mut Vec<u8>) {
@@ -101,11 +97,8 @@ fn parameter(value: &Value, out: &mut Vec<u8>) {
     message(2, out, |out| {
         message(choice, out, |out| {
             fields(OTHER, value, out);
-            fields(
-                &[("type", 5 + shift, Text), ("format", 6 + shift, Text), ("uniqueItems", 19 + shift, Flag)],
-                value,
-                out,
-            );
+            let shifted = [("type", 5 + shift, Text), ("format", 6 + shift, Text), ("uniqueItems", 19 + shift, Flag)];
+            fields(&shifted, value, out);
         });
     });
 }

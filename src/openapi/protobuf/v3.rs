@@ -1,10 +1,11 @@
 //! gnostic's messages for OpenAPI v3.
 
-use prost::encoding;
 use serde_json::Value;
 
-use super::Field::{self, Double, Flag, Integer, Message, Messages, Text, Texts};
-use super::{any, extensions, external_docs, fields, message, named, or_flag, or_reference, string};
+use super::Field::{Double, Flag, Integer, Message, Messages, Text, Texts};
+use super::{
+    Field, any, double, extensions, external_docs, fields, integer, message, named, or_flag, or_reference, string,
+};
 use crate::openapi::json::members;
 
 /// The fields that hold what [`paths`] and [`schemas`] write. The third is within the second.
@@ -80,11 +81,8 @@ fn responses(value: &Value, out: &mut Vec<u8>) {
 }
 
 fn response(value: &Value, out: &mut Vec<u8>) {
-    or_reference(
-        |value, out| fields(&[("description", 1, Text), ("content", 3, Message(content))], value, out),
-        value,
-        out,
-    );
+    const FIELDS: &[(&str, u32, Field)] = &[("description", 1, Text), ("content", 3, Message(content))];
+    or_reference(|value, out| fields(FIELDS, value, out), value, out);
 }
 
 fn content(value: &Value, out: &mut Vec<u8>) {
@@ -139,8 +137,8 @@ fn inline_schema(value: &Value, out: &mut Vec<u8>) {
 /// gnostic has no place for a default that is an object or a list.
 fn default(value: &Value, out: &mut Vec<u8>) {
     match value {
-        Value::Number(number) => encoding::double::encode(1, &number.as_f64().unwrap_or_default(), out),
-        Value::Bool(flag) => encoding::bool::encode(2, flag, out),
+        Value::Number(number) => double(1, number.as_f64().unwrap_or_default(), out),
+        Value::Bool(flag) => integer(2, (*flag).into(), out),
         Value::String(text) => string(3, text, out),
         _ => {}
     }
