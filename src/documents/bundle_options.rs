@@ -41,16 +41,6 @@ pub enum Naming {
     Short,
 }
 
-impl Style {
-    pub fn is_short(self) -> bool {
-        self.naming == Naming::Short
-    }
-
-    pub(super) fn label(self) -> [u8; 2] {
-        [self.patch as u8, self.naming as u8]
-    }
-}
-
 /// Generators make a package's name of it, and copy it into comments.
 #[derive(Clone, Debug, PartialEq, serde::Serialize)]
 pub struct Title(String);

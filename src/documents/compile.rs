@@ -48,18 +48,9 @@ fn custom_in(style: OperationStyle, api: &Api, version: &Version, dialect: Diale
         schemas.set(name, schema);
     }
 
-    let mut subresources = Vec::new();
-    if version.has_status {
-        subresources.push(Subresource {
-            name: "status",
-            verbs: SUBRESOURCE_VERBS,
-            definition: &definition,
-            kind: None,
-        });
-    }
-    if version.has_scale {
-        subresources.push(Subresource { name: "scale", verbs: SUBRESOURCE_VERBS, definition: SCALE, kind: None });
-    }
+    let subresource = |name, definition| Subresource { name, verbs: SUBRESOURCE_VERBS, definition, kind: None };
+    let status = version.has_status.then(|| subresource("status", &definition));
+    let scale = version.has_scale.then(|| subresource("scale", SCALE));
     let resource = ResourceOperations {
         group: &api.group,
         version: &version.name,
@@ -69,7 +60,7 @@ fn custom_in(style: OperationStyle, api: &Api, version: &Version, dialect: Diale
         verbs: Verbs::All.names(),
         definition: &definition,
         list_definition: &list_definition,
-        subresources,
+        subresources: status.into_iter().chain(scale).collect(),
         style,
     };
     Spec { paths: operations::paths(&resource, &common.parameters), schemas }
@@ -96,10 +87,7 @@ fn to_v2(mut spec: Spec, dialect: Dialect) -> Swagger {
 /// The built-ins of a set as one spec, with all that its own APIs can refer to.
 pub fn built_in(set: &ApiSet, visible: &Builtins) -> Spec {
     let mut spec = Builtins::merged(&visible.documents);
-    for (name, schema) in &set.builtins().common.schemas {
-        spec.schemas.entry(name).or_insert_with(|| schema.clone());
-    }
-    spec.make_consistent();
+    set.builtins().common.complete(&mut spec);
     spec
 }
 

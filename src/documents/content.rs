@@ -9,42 +9,37 @@ use tokio::sync::mpsc;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::fragment::Fragment;
-use super::splice::Chunks;
 use crate::util::budget::Share;
 
 /// A reader is seen to make progress, and others get their turn, after each this many bytes.
 const MAX_CHUNK_BYTES: usize = 64 << 10;
 
-/// A whole body, which all who are reading it share.
-pub(super) struct Pinned {
-    pub chunks: Chunks,
-    /// Held, so that nobody builds one again while its bytes are here.
+/// Keeps fragments alive, so that no request rebuilds them, together with the budget share that pays for them.
+pub(super) struct Held {
     pub _fragments: Vec<Arc<Fragment>>,
     pub _share: Share,
 }
 
-#[derive(Default)]
+/// A complete body in memory, shared by all responses that are sending it.
+pub(super) struct Pinned {
+    pub chunks: Vec<Bytes>,
+    pub length: usize,
+    pub _held: Held,
+}
+
 pub struct Content {
     supply: Supply,
     /// `None` if the length is not known.
     remaining: Option<usize>,
 }
 
-#[derive(Default)]
 enum Supply {
-    #[default]
-    Nothing,
-    /// Too small to be worth counting, or in memory anyway.
+    /// Bytes that are not charged to a budget, because they are small or in memory anyway.
     Uncounted(Bytes),
-    Pinned {
-        pinned: Arc<Pinned>,
-        next_part: usize,
-        current: Bytes,
-    },
-    Streamed {
-        chunks: mpsc::Receiver<io::Result<Bytes>>,
-        _task: AbortOnDropHandle<()>,
-    },
+    /// Sent from memory without a copy.
+    Pinned { pinned: Arc<Pinned>, next_part: usize, current: Bytes },
+    /// Written by a task, which stops when the response is dropped.
+    Streamed { chunks: mpsc::Receiver<io::Result<Bytes>>, _task: AbortOnDropHandle<()> },
 }
 
 /// Bytes that keep something alive for as long as a connection has them in a buffer.
@@ -62,9 +57,15 @@ impl From<Bytes> for Content {
     }
 }
 
+impl Default for Content {
+    fn default() -> Self {
+        Bytes::new().into()
+    }
+}
+
 impl Content {
     pub(super) fn pinned(pinned: Arc<Pinned>) -> Self {
-        let remaining = Some(pinned.chunks.length);
+        let remaining = Some(pinned.length);
         Self { supply: Supply::Pinned { pinned, next_part: 0, current: Bytes::new() }, remaining }
     }
 
@@ -77,7 +78,7 @@ impl Content {
     }
 
     pub fn remaining(&self) -> Option<usize> {
-        if matches!(self.supply, Supply::Nothing) { Some(0) } else { self.remaining }
+        self.remaining
     }
 
     pub fn poll_chunk(&mut self, context: &mut Context) -> Poll<Option<io::Result<Bytes>>> {
@@ -85,11 +86,10 @@ impl Content {
             return Poll::Ready(None);
         }
         let chunk = match &mut self.supply {
-            Supply::Nothing => return Poll::Ready(None),
             Supply::Uncounted(bytes) => first_chunk_of(bytes),
             Supply::Pinned { pinned, next_part, current } => {
                 if current.is_empty() {
-                    *current = pinned.chunks.parts.get(*next_part).cloned().unwrap_or_default();
+                    *current = pinned.chunks.get(*next_part).cloned().unwrap_or_default();
                     *next_part += 1;
                 }
                 let chunk = first_chunk_of(current);

@@ -7,9 +7,9 @@ use serde_json::{Value, json};
 use super::cache::Key;
 use super::encoding::Encoding;
 use super::filter::Filter;
-use super::fragment::{Fragment, Section};
+use super::fragment::{Fragment, Section, yaml};
 use super::kinds::Kind;
-use super::plan::{Layout, List, Opening, Parts};
+use super::plan::{Layout, Parts};
 use super::splice::Piece;
 use super::v3_index::Member;
 use crate::model::api_set::ApiSet;
@@ -47,16 +47,9 @@ pub struct CrdParts {
     pub encoding: Encoding,
 }
 
-impl CrdParts {
-    pub fn layout(&self) -> Layout {
-        let all = List { opening: Opening::NOTHING, section: Section::Definitions, numbers: 0..self.count() };
-        Layout { lists: vec![all], end: b"", gzip: self.encoding.gzip }
-    }
-}
-
 impl Parts for CrdParts {
-    fn count(&self) -> usize {
-        self.resources.len()
+    fn layout(&self) -> io::Result<Layout> {
+        Ok(Layout::concatenation(Section::Definitions, self.resources.len(), self.encoding.gzip))
     }
 
     fn size(&self) -> usize {
@@ -71,7 +64,7 @@ impl Parts for CrdParts {
         let versions = &self.resources[number];
         let api = &versions[0].api;
         let text = if can_be_a_crd(versions) {
-            format!("---\n{}", serde_saphyr::to_string(&definition(versions)).map_err(io::Error::other)?)
+            format!("---\n{}", yaml(&definition(versions))?)
         } else {
             format!("# {} is left out: no CRD can have a group without a dot.\n", api.qualified_name())
         };
@@ -127,11 +120,7 @@ fn version(member: &Member, is_stored: bool) -> Object {
         let fields = served.selectable_fields.iter().map(|path| json!({"jsonPath": format!(".{path}")}));
         version.set("selectableFields", Value::from_iter(fields));
     }
-    let mut subresources = if served.has_status {
-        object! {"status": {}}
-    } else {
-        Object::new()
-    };
+    let mut subresources = Object::from_iter(served.has_status.then(|| ("status".to_owned(), json!({}))));
     if let Some(details) = member.api.version_details(served) {
         subresources.extend(details.scale.as_ref().map(|scale| ("scale".to_owned(), scale.to_json())));
         version.set("additionalPrinterColumns", details.printer_columns.clone());
@@ -140,9 +129,7 @@ fn version(member: &Member, is_stored: bool) -> Object {
             version.set("deprecationWarning", details.deprecation_warning.clone());
         }
     }
-    if !subresources.is_empty() {
-        version.set("subresources", subresources);
-    }
+    version.set_nonempty("subresources", subresources);
     version.retain(|_, value| !value.is_null());
     version
 }

@@ -9,10 +9,10 @@ use std::time::Duration;
 use futures_util::{StreamExt, TryFutureExt, TryStreamExt, stream};
 use tokio::sync::Mutex;
 
-use super::content::{Content, Pinned};
+use super::content::{Content, Held, Pinned};
 use super::fragment::Fragment;
 use super::plan::{Measures, Plan, measure};
-use super::streaming::{CHUNK_SIZE, FragmentsInHand, Held, Streaming};
+use super::streaming::{CHUNK_SIZE, Streamer};
 use crate::model::digest::Digest;
 use crate::util::budget::{Budget, Owner, Share};
 use crate::util::weak_map::WeakMap;
@@ -43,7 +43,7 @@ pub struct Requester {
 
 pub struct Delivery {
     pinned_bytes: Arc<Budget>,
-    in_hand: FragmentsInHand,
+    streamer: Streamer,
     /// In chunks: one for each response, and more for one with a large plan.
     streamed_responses: Arc<Budget>,
     compiling: Arc<Budget>,
@@ -51,20 +51,18 @@ pub struct Delivery {
     pinned: WeakMap<Digest, Pinned>,
     turns: WeakMap<(Digest, Owner), Mutex<()>>,
     builds_at_once: usize,
-    stall_timeout: Duration,
 }
 
 impl Delivery {
     pub fn new(cache_size: usize, builds_at_once: usize, stall_timeout: Duration) -> Self {
         Self {
             pinned_bytes: Budget::new(cache_size / 8 * 3),
-            in_hand: FragmentsInHand::new(cache_size / 8),
+            streamer: Streamer::new(cache_size / 8, stall_timeout),
             streamed_responses: Budget::new(FEWEST_STREAMED.max(cache_size / CHUNK_SIZE)),
             compiling: Budget::with_owner_limit(usize::MAX, MAX_COMPILING_FOR_ONE),
             pinned: WeakMap::default(),
             turns: WeakMap::default(),
             builds_at_once,
-            stall_timeout,
         }
     }
 
@@ -113,10 +111,25 @@ impl Delivery {
         };
         let mut compiling = self.compiling.share(owner);
         compiling.hold(1).await;
-        let mut gathered = Gathered::new(&plan, self.pinned_bytes.share(owner));
         let needs_measures = requester.needs_length || plan.layout.needs_measures();
-        gathered.fill(&plan, owner, self.builds_at_once, needs_measures).await?;
-        let Gathered { fragments, measures, share, is_over_budget, .. } = gathered;
+        let mut share = self.pinned_bytes.share(owner);
+        let mut fragments = vec![None; plan.count];
+        let mut measures = vec![None; plan.count];
+        let mut size = 0;
+        let mut is_over_budget = false;
+        let numbered = |number| plan.fragment(number, owner).map_ok(move |fragment| (number, fragment));
+        let mut builds = stream::iter(0..plan.count).map(numbered).buffer_unordered(self.builds_at_once);
+        while let Some((number, fragment)) = builds.try_next().await? {
+            measures[number] = Some(measure(&fragment));
+            size += fragment.size();
+            is_over_budget |= size > UNCOUNTED && !share.try_hold(size);
+            if !is_over_budget {
+                fragments[number] = Some(fragment);
+            } else if !needs_measures {
+                break;
+            }
+        }
+        drop(builds);
         let fragments = fragments.into_iter().flatten().collect();
         if !is_over_budget {
             return Ok(self.pin(&plan, tag, fragments, share));
@@ -125,8 +138,10 @@ impl Delivery {
     }
 
     fn pin(&self, plan: &Plan, tag: Digest, fragments: Vec<Arc<Fragment>>, share: Share) -> Content {
-        let pinned = Arc::new(Pinned { chunks: plan.layout.splice(&fragments), _fragments: fragments, _share: share });
-        if pinned.chunks.length < SHARED_FROM {
+        let chunks = plan.layout.splice(&fragments);
+        let length = chunks.iter().map(|chunk| chunk.len()).sum();
+        let pinned = Arc::new(Pinned { chunks, length, _held: Held { _fragments: fragments, _share: share } });
+        if length < SHARED_FROM {
             return Content::pinned(pinned);
         }
         Content::pinned(self.pinned.get_or_insert_with(tag, || pinned.clone()))
@@ -149,40 +164,6 @@ impl Delivery {
             length = Some(plan.layout.length(&measures));
             plan.layout.settle_openings(&measures);
         }
-        let in_hand = self.in_hand.clone();
-        Ok(Streaming { plan, owner, length, head_start, in_hand, place, stall_timeout: self.stall_timeout }.start())
-    }
-}
-
-/// A plan's fragments by their number, as far as they have come and the budget has had room for them.
-struct Gathered {
-    fragments: Vec<Option<Arc<Fragment>>>,
-    measures: Vec<Option<Measures>>,
-    size: usize,
-    share: Share,
-    is_over_budget: bool,
-}
-
-impl Gathered {
-    fn new(plan: &Plan, share: Share) -> Self {
-        let count = plan.parts.count();
-        Self { fragments: vec![None; count], measures: vec![None; count], size: 0, share, is_over_budget: false }
-    }
-
-    /// Stops where the budget does, unless all must be measured.
-    async fn fill(&mut self, plan: &Plan, owner: Owner, builds_at_once: usize, needs_measures: bool) -> io::Result<()> {
-        let numbered = |number| plan.fragment(number, owner).map_ok(move |fragment| (number, fragment));
-        let mut coming = stream::iter(0..plan.parts.count()).map(numbered).buffer_unordered(builds_at_once);
-        while let Some((number, fragment)) = coming.try_next().await? {
-            self.measures[number] = Some(measure(&fragment));
-            self.size += fragment.size();
-            self.is_over_budget |= self.size > UNCOUNTED && !self.share.try_hold(self.size);
-            if !self.is_over_budget {
-                self.fragments[number] = Some(fragment);
-            } else if !needs_measures {
-                break;
-            }
-        }
-        Ok(())
+        Ok(self.streamer.start(plan, owner, length, head_start, place))
     }
 }

@@ -129,11 +129,8 @@ fn aggregated_resources(custom: &HashSet<(&str, &str)>, group: &str, version: &G
         // Metrics servers list `pods/<metric>` and no `pods`, for which Kubernetes makes up a parent.
         let adopt = || {
             let name = subresource.plural().to_owned();
-            parents.push(Cow::Owned(ApiResource {
-                name,
-                namespaced: subresource.namespaced,
-                ..ApiResource::default()
-            }));
+            let parent = ApiResource { name, namespaced: subresource.namespaced, ..ApiResource::default() };
+            parents.push(Cow::Owned(parent));
             Vec::new()
         };
         children.entry(subresource.plural()).or_insert_with(adopt).push(subresource);

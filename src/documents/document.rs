@@ -3,10 +3,10 @@
 use std::sync::{Arc, LazyLock};
 
 use super::bundle_options::BundleOptions;
+use super::crds;
 use super::filter::Filter;
-use super::kinds::KindName;
+use super::kinds::{self, KindName};
 use super::v3_index::v3_digest;
-use super::{crds, kinds};
 use crate::model::api::Api;
 use crate::model::api_set::ApiSet;
 use crate::model::digest::Digest;
@@ -71,28 +71,23 @@ impl Document {
     /// Comes from inputs alone, so it costs no compilation and replicas agree on it.
     pub fn digest(&self, set: &ApiSet) -> Result<Digest, Missing> {
         let of_everything = |label: &[u8]| set.digest.labelled(label);
+        let not_found = |noun: &str, name: &str| Missing::NotFound(format!("{noun} {name:?}"));
         let inputs = match self {
             Self::V2 => of_everything(b"v2"),
             Self::V3Index => of_everything(b"index"),
-            Self::V3(key) => {
-                v3_digest(set, key).ok_or_else(|| Missing::NotFound(format!("OpenAPI v3 document {key:?}")))?
-            }
+            Self::V3(key) => v3_digest(set, key).ok_or_else(|| not_found("OpenAPI v3 document", key))?,
             Self::Version => set.builtins().digest.labelled(b"version"),
             Self::Groups { core: true, aggregated } => {
                 group_digest(set, "", None).unwrap_or_default().labelled(&[u8::from(*aggregated)])
             }
             Self::Groups { core: false, aggregated } => of_everything(&[u8::from(*aggregated)]),
             Self::Group(group) => {
-                let digest =
-                    group_digest(set, group, None).ok_or_else(|| Missing::NotFound(format!("API group {group:?}")))?;
-                digest.labelled(group.as_bytes())
+                group_digest(set, group, None).ok_or_else(|| not_found("API group", group))?.labelled(group.as_bytes())
             }
             Self::Resources { group, version } => {
                 let name = api_version(group, version);
-                let digest = group_digest(set, group, Some(version));
-                digest
-                    .ok_or_else(|| Missing::NotFound(format!("API version {name:?}")))?
-                    .labelled(format!("/{name}").as_bytes())
+                let digest = group_digest(set, group, Some(version)).ok_or_else(|| not_found("API version", &name))?;
+                digest.labelled(format!("/{name}").as_bytes())
             }
             Self::OpenApiIndex => Digest::default().labelled(b"contents"),
             Self::Bundle(options) => bundle_digest(set, options).map_err(Missing::BadFilter)?,
@@ -134,7 +129,7 @@ fn bundle_digest(set: &ApiSet, options: &BundleOptions) -> anyhow::Result<Digest
         let release = Digest::of(&set.builtins().version);
         Digest::combine(filter.select(set)?.iter().map(|kind| kind.digest(set)).chain([release]))
     };
-    Ok(Digest::combine([of_kinds, Digest::of(&("bundle", style.label(), title, server))]))
+    Ok(Digest::combine([of_kinds, Digest::of(&("bundle", [style.patch as u8, style.naming as u8], title, server))]))
 }
 
 /// Another build of specgate may make other bytes of the same inputs.

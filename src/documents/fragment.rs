@@ -2,7 +2,6 @@
 
 use std::io;
 
-use bytes::Bytes;
 use serde_json::Value;
 
 use super::splice::Piece;
@@ -28,17 +27,12 @@ impl Fragment {
         fragment
     }
 
-    /// A document that is not spliced, in its final encoding.
-    pub fn whole(bytes: Bytes) -> Self {
-        Self::with_only(Section::Head, Piece::opaque(bytes))
-    }
-
     pub fn piece(&self, section: Section) -> &Piece {
         &self.0[section as usize]
     }
 
     pub fn size(&self) -> usize {
-        self.0.iter().map(Piece::size).sum()
+        self.0.iter().map(|piece| piece.bytes.len()).sum()
     }
 }
 
@@ -46,4 +40,8 @@ impl Fragment {
 pub fn json_members(object: &Value, gzip: bool) -> io::Result<Piece> {
     let text = json::to_vec(object);
     Piece::new(b",", text.get(1..text.len().saturating_sub(1)).unwrap_or_default(), gzip)
+}
+
+pub fn yaml(value: &impl serde::Serialize) -> io::Result<String> {
+    serde_saphyr::to_string(value).map_err(io::Error::other)
 }

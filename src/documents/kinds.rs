@@ -78,13 +78,8 @@ impl From<&Kind<'_>> for KindName {
 impl<'a> Kind<'a> {
     pub(super) fn custom(api: &'a Arc<Api>, position: usize) -> Self {
         let version = &api.versions[position].name;
-        Self {
-            group: &api.group,
-            version,
-            name: &api.names.kind,
-            plural: &api.names.plural,
-            custom: Some((api, position)),
-        }
+        let names = &api.names;
+        Self { group: &api.group, version, name: &names.kind, plural: &names.plural, custom: Some((api, position)) }
     }
 
     pub(super) fn custom_version(&self) -> Option<(&'a Arc<Api>, &'a Version)> {

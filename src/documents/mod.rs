@@ -35,7 +35,7 @@ pub use self::encoding::{Encoding, Format};
 pub use self::filter::Filter;
 pub use self::json_schema::file_of;
 pub use self::kinds::{Kind, KindName, kinds};
-pub use self::listings::of_documents as listing_of_documents;
+pub use self::listings::listing_of_documents;
 pub use self::reference::index::is_user_defined;
 pub use self::render::Documents;
 pub use self::v3_index::v3_keys;

@@ -5,15 +5,20 @@ use std::io;
 use std::ops::Range;
 use std::sync::Arc;
 
+use bytes::Bytes;
+
 use super::cache::{Cache, Key};
 use super::fragment::{Fragment, Section};
-use super::splice::{Chunks, Measure, Splicer, Tally};
+use super::splice::{Measure, Tally};
 use crate::openapi::protobuf;
 use crate::util::budget::Owner;
 
+/// Shorter pieces are copied into one buffer, because a write or a frame for each would cost more.
+const JOIN_BELOW: usize = 2048;
+
 /// What a document's fragments are compiled from, by their number.
 pub trait Parts: Send + Sync {
-    fn count(&self) -> usize;
+    fn layout(&self) -> io::Result<Layout>;
     fn key(&self, number: usize) -> Key;
     fn compile(&self, number: usize) -> io::Result<Fragment>;
 
@@ -27,6 +32,8 @@ pub struct Plan {
     pub cache: Arc<Cache<Fragment>>,
     pub parts: Arc<dyn Parts>,
     pub layout: Layout,
+    /// The number of fragments.
+    pub count: usize,
 }
 
 pub struct Layout {
@@ -65,8 +72,10 @@ pub fn measure(fragment: &Fragment) -> Measures {
 }
 
 impl Plan {
-    pub fn new(cache: &Arc<Cache<Fragment>>, layout: Layout, parts: impl Parts + 'static) -> Self {
-        Self { cache: cache.clone(), parts: Arc::new(parts), layout }
+    pub fn new(cache: &Arc<Cache<Fragment>>, parts: impl Parts + 'static) -> io::Result<Self> {
+        let layout = parts.layout()?;
+        let count = layout.lists.iter().map(|list| list.numbers.end).max().unwrap_or(0);
+        Ok(Self { cache: cache.clone(), parts: Arc::new(parts), layout, count })
     }
 
     pub async fn fragment(&self, number: usize, owner: Owner) -> io::Result<Arc<Fragment>> {
@@ -76,8 +85,8 @@ impl Plan {
 
     /// `None` unless all are there.
     pub fn cached_fragments(&self) -> Option<Vec<Arc<Fragment>>> {
-        let mut fragments = Vec::with_capacity(self.parts.count());
-        for number in 0..self.parts.count() {
+        let mut fragments = Vec::with_capacity(self.count);
+        for number in 0..self.count {
             fragments.push(self.cache.get(&self.parts.key(number))?);
         }
         Some(fragments)
@@ -99,19 +108,38 @@ impl List {
 }
 
 impl Layout {
+    /// One section of `count` fragments, with nothing around them.
+    pub fn concatenation(section: Section, count: usize, gzip: bool) -> Self {
+        Self { lists: vec![List { opening: Opening::NOTHING, section, numbers: 0..count }], end: b"", gzip }
+    }
+
     /// Whether nothing can be written until every fragment has been measured.
     pub fn needs_measures(&self) -> bool {
         self.lists.iter().any(|list| matches!(list.opening, Opening::Fields(_)))
     }
 
-    pub fn splice(&self, fragments: &[Arc<Fragment>]) -> Chunks {
-        let mut body = Splicer::new(self.gzip);
+    /// Returns the body as a list of chunks, none of them empty.
+    pub fn splice(&self, fragments: &[Arc<Fragment>]) -> Vec<Bytes> {
+        let mut chunks = Vec::new();
+        let mut buffer = Vec::new();
+        let mut tally = Tally::start(self.gzip, &mut buffer);
+        let take = |buffer: &mut Vec<u8>| (!buffer.is_empty()).then(|| Bytes::from(std::mem::take(buffer)));
         for list in &self.lists {
-            body.glue(&list.opening(|number| measure(&fragments[number])));
-            body.list(fragments[list.numbers.clone()].iter().map(|fragment| fragment.piece(list.section)));
+            tally.glue(&list.opening(|number| measure(&fragments[number])), &mut buffer);
+            for piece in fragments[list.numbers.clone()].iter().map(|fragment| fragment.piece(list.section)) {
+                let range = tally.piece(&piece.measure);
+                if range.len() < JOIN_BELOW {
+                    buffer.extend_from_slice(&piece.bytes[range]);
+                } else {
+                    chunks.extend(take(&mut buffer));
+                    chunks.push(piece.bytes.slice(range));
+                }
+            }
         }
-        body.glue(self.end);
-        body.finish()
+        tally.glue(self.end, &mut buffer);
+        tally.finish(&mut buffer);
+        chunks.extend(take(&mut buffer));
+        chunks
     }
 
     /// After this, it needs no measures.
@@ -135,5 +163,39 @@ impl Layout {
         tally.glue(self.end, &mut glue);
         tally.finish(&mut glue);
         length + glue.len()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::documents::splice::Piece;
+    use std::io::Read;
+
+    #[test]
+    fn spliced_gzip_inflates_to_the_joined_text() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..60 {
+            let mut text = |most: usize| -> Vec<u8> {
+                let length = random.usize(..most) * random.usize(..2);
+                (0..length).map(|_| random.u8(b'a'..b'f')).collect()
+            };
+            let glue = text(70_000);
+            let entries: Vec<Vec<u8>> = [10, 40_000, 100, 3_000, 9_000].map(&mut text).into();
+            let filled: Vec<&[u8]> = entries.iter().map(Vec::as_slice).filter(|entry| !entry.is_empty()).collect();
+            for gzip in [false, true] {
+                let fragment =
+                    |entry: &Vec<u8>| Fragment::with_only(Section::Head, Piece::new(b",", entry, gzip).unwrap());
+                let fragments = Vec::from_iter(entries.iter().map(fragment).map(Arc::new));
+                let mut layout = Layout::concatenation(Section::Head, fragments.len(), gzip);
+                layout.lists[0].opening = Opening::Text(glue.clone().into());
+                let mut body = layout.splice(&fragments).concat();
+                assert_eq!(body.len(), layout.length(&Vec::from_iter(fragments.iter().map(|one| measure(one)))));
+                if gzip {
+                    flate2::read::GzDecoder::new(&std::mem::take(&mut body)[..]).read_to_end(&mut body).unwrap();
+                }
+                assert!(body == [glue.clone(), filled.join(&b',')].concat());
+            }
+        }
     }
 }

@@ -15,7 +15,7 @@ use super::json_schema::all::AllParts;
 use super::plan::Plan;
 use super::stock::{V2Parts, V3Parts};
 use super::v3_index::v3_members;
-use super::whole::{self, WholeParts};
+use super::whole::WholeParts;
 use crate::model::api_set::ApiSet;
 use crate::model::digest::Digest;
 use crate::openapi::publish::Dialect;
@@ -36,16 +36,13 @@ pub struct Documents {
 impl Documents {
     pub fn new(cache_size: u64, stall_timeout: Duration, build_pool: &Arc<BuildPool>) -> Self {
         let sixteenths = |count: u64| cache_size / 16 * count;
+        let bytes = cache_size.try_into().unwrap_or(usize::MAX);
         Self {
             fragments: Cache::new(sixteenths(10), build_pool, Fragment::size),
             bundles: Bundles::new(sixteenths(3), build_pool),
             summaries: Cache::new(sixteenths(2), build_pool, Fragment::size),
             derived: Cache::new(sixteenths(1), build_pool, Fragment::size),
-            delivery: Delivery::new(
-                cache_size.try_into().unwrap_or(usize::MAX),
-                build_pool.max_per_owner() + 1,
-                stall_timeout,
-            ),
+            delivery: Delivery::new(bytes, build_pool.max_per_owner() + 1, stall_timeout),
         }
     }
 
@@ -67,28 +64,20 @@ impl Documents {
         encoding: Encoding,
         requester: Requester,
     ) -> Result<Content, Error> {
+        let v2 = |dialect| V2Parts { set: set.clone(), dialect, encoding };
         let plan = match document {
-            Document::V2 => {
-                let parts = V2Parts { set: set.clone(), dialect: Dialect::V2, encoding };
-                Plan::new(&self.fragments, parts.layout(), parts)
-            }
+            Document::V2 => Plan::new(&self.fragments, v2(Dialect::V2)),
             Document::V3(key) if !set.builtins().documents.contains_key(key) => {
                 let parts = V3Parts { builtins: set.builtins().clone(), members: v3_members(set, key), encoding };
-                Plan::new(&self.fragments, parts.layout(), parts)
+                Plan::new(&self.fragments, parts)
             }
-            Document::Bundle(options) => Box::pin(self.bundles.plan(set, options, encoding, requester.owner)).await?,
-            Document::Kustomize => {
-                let parts = V2Parts { set: set.clone(), dialect: Dialect::Kustomize, encoding };
-                Plan::new(&self.derived, parts.layout(), parts)
-            }
+            Document::Bundle(options) => Box::pin(self.bundles.plan(set, options, encoding, requester.owner)).await,
+            Document::Kustomize => Plan::new(&self.derived, v2(Dialect::Kustomize)),
             Document::Crds(filter) => {
                 let parts = CrdParts { resources: crds::resources(set, filter).unwrap_or_default(), encoding };
-                Plan::new(&self.derived, parts.layout(), parts)
+                Plan::new(&self.derived, parts)
             }
-            Document::AllJsonSchemas => {
-                let parts = AllParts { set: set.clone(), encoding };
-                Plan::new(&self.derived, parts.layout(), parts)
-            }
+            Document::AllJsonSchemas => Plan::new(&self.derived, AllParts { set: set.clone(), encoding }),
             _ => {
                 let is_of_one_kind = matches!(document, Document::JsonSchema(_) | Document::ReferencePage(_));
                 let cache = if is_of_one_kind { &self.derived } else { &self.summaries };
@@ -96,10 +85,9 @@ impl Documents {
                 if let Some(content) = at_hand(set, document, cache, &key) {
                     return Ok(content);
                 }
-                let parts = WholeParts { set: set.clone(), document: document.clone(), key, encoding };
-                Plan::new(cache, whole::layout(), parts)
+                Plan::new(cache, WholeParts { set: set.clone(), document: document.clone(), key, encoding })
             }
-        };
+        }?;
         self.delivery.deliver(plan, encoding.tag(digest), requester).await
     }
 }

@@ -26,15 +26,9 @@ pub struct V2Parts {
     pub encoding: Encoding,
 }
 
-impl V2Parts {
-    pub fn layout(&self) -> Layout {
-        layout(self.count(), self.dialect, self.encoding)
-    }
-}
-
 impl Parts for V2Parts {
-    fn count(&self) -> usize {
-        self.set.own.len() + 1
+    fn layout(&self) -> io::Result<Layout> {
+        Ok(layout(self.set.own.len() + 1, self.dialect, self.encoding))
     }
 
     fn key(&self, number: usize) -> Key {
@@ -66,18 +60,14 @@ pub struct V3Parts {
 }
 
 impl V3Parts {
-    pub fn layout(&self) -> Layout {
-        layout(self.count(), Dialect::V3, self.encoding)
-    }
-
     fn has_scale(&self) -> bool {
         self.members.iter().any(|member| member.version().has_scale)
     }
 }
 
 impl Parts for V3Parts {
-    fn count(&self) -> usize {
-        self.members.len() + 1
+    fn layout(&self) -> io::Result<Layout> {
+        Ok(layout(self.members.len() + 1, Dialect::V3, self.encoding))
     }
 
     fn size(&self) -> usize {
@@ -95,13 +85,8 @@ impl Parts for V3Parts {
 
     fn compile(&self, number: usize) -> io::Result<Fragment> {
         let Some(member) = number.checked_sub(1).map(|member| &self.members[member]) else {
-            let common = self.builtins.common.schemas_for(self.has_scale());
-            return encode(
-                compile::custom_v3_head(),
-                [Object::new().into(), common.into()],
-                Dialect::V3,
-                self.encoding,
-            );
+            let entries = [Object::new().into(), self.builtins.common.schemas_for(self.has_scale()).into()];
+            return encode(compile::custom_v3_head(), entries, Dialect::V3, self.encoding);
         };
         let spec = compile::custom(&member.api, member.version(), Dialect::V3, &self.builtins);
         encode(Object::new(), [spec.paths.into(), spec.schemas.into()], Dialect::V3, self.encoding)

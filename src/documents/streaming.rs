@@ -10,7 +10,7 @@ use bytes::Bytes;
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::content::{Carrying, Content};
+use super::content::{Carrying, Content, Held};
 use super::fragment::{Fragment, Section};
 use super::plan::{Measures, Plan};
 use super::splice::Tally;
@@ -25,51 +25,39 @@ const PATIENCE: Duration = Duration::from_secs(1);
 const BRIEF_PATIENCE: Duration = Duration::from_millis(50);
 const MAX_HELD_BRIEFLY: usize = 8;
 
-/// Fragments that are kept from being dropped, and what pays for that.
-pub struct Held {
-    pub _fragments: Vec<Arc<Fragment>>,
-    pub _share: Share,
-}
-
-/// Pays for the one fragment that each response is in the middle of, where the cache has not kept it.
+/// Starts streamed responses, and charges each for its current fragment if the cache has not kept that fragment.
 #[derive(Clone)]
-pub struct FragmentsInHand {
+pub struct Streamer {
     budget: Arc<Budget>,
     /// So that a fragment larger than the budget can be written at all.
     largest_charge: usize,
     /// Counts those beyond the budget, one for a workspace, so that slow readers cannot hold up a fast one.
     held_briefly: Arc<Budget>,
+    stall_timeout: Duration,
 }
 
-impl FragmentsInHand {
-    pub fn new(bytes: usize) -> Self {
+impl Streamer {
+    pub fn new(bytes: usize, stall_timeout: Duration) -> Self {
         let held_briefly = Budget::with_owner_limit(MAX_HELD_BRIEFLY, 1);
-        Self { budget: Budget::new(bytes), largest_charge: bytes / 4, held_briefly }
+        Self { budget: Budget::new(bytes), largest_charge: bytes / 4, held_briefly, stall_timeout }
     }
-}
 
-pub struct Streaming {
-    pub plan: Plan,
-    pub owner: Owner,
-    /// Known if every fragment has been seen.
-    pub length: Option<usize>,
-    /// What was compiled before the budget ran out.
-    pub head_start: Option<Held>,
-    pub in_hand: FragmentsInHand,
-    /// Counts this response.
-    pub place: Share,
-    pub stall_timeout: Duration,
-}
-
-impl Streaming {
-    pub fn start(self) -> Content {
+    /// `precompiled` has the fragments that were compiled before the budget ran out. `permit` counts this response.
+    pub fn start(
+        &self,
+        plan: Plan,
+        owner: Owner,
+        length: Option<usize>,
+        head_start: Option<Held>,
+        place: Share,
+    ) -> Content {
         let (sender, chunks) = mpsc::channel(1);
-        let Self { plan, owner, length, head_start, in_hand, place, stall_timeout } = self;
+        let streamer = self.clone();
         let task = tokio::spawn(async move {
             let mut writer = Writer {
                 plan: &plan,
                 owner,
-                in_hand,
+                streamer,
                 head_start,
                 current: None,
                 patience: PATIENCE,
@@ -77,7 +65,6 @@ impl Streaming {
                 buffer: Vec::new(),
                 sender,
                 place: Arc::new(place),
-                stall_timeout,
             };
             if let Err(error) = writer.write().await {
                 let _ = writer.sender.send(Err(error)).await;
@@ -90,7 +77,7 @@ impl Streaming {
 struct Writer<'a> {
     plan: &'a Plan,
     owner: Owner,
-    in_hand: FragmentsInHand,
+    streamer: Streamer,
     head_start: Option<Held>,
     current: Option<Held>,
     /// How long the reader may pause before it loses `current`.
@@ -100,7 +87,6 @@ struct Writer<'a> {
     buffer: Vec<u8>,
     sender: mpsc::Sender<io::Result<Bytes>>,
     place: Arc<Share>,
-    stall_timeout: Duration,
 }
 
 impl Writer<'_> {
@@ -140,18 +126,18 @@ impl Writer<'_> {
         if let Some(fragment) = self.plan.cache.peek(&self.plan.parts.key(number)) {
             return Ok(fragment);
         }
-        let mut share = self.in_hand.budget.share(self.owner);
+        let mut share = self.streamer.budget.share(self.owner);
         // Building it again for each chunk would cost more than waiting for room to keep it.
         if let Some((_, charge)) = self.last_built.filter(|(last, _)| *last == number) {
             let _ = tokio::time::timeout(PATIENCE, share.hold(charge)).await;
         }
         let fragment = self.plan.fragment(number, self.owner).await?;
-        let charge = fragment.size().min(self.in_hand.largest_charge);
+        let charge = fragment.size().min(self.streamer.largest_charge);
         self.last_built = Some((number, charge));
         self.patience = PATIENCE;
         if !share.try_hold(charge) {
             self.patience = BRIEF_PATIENCE;
-            share = self.in_hand.held_briefly.share(self.owner);
+            share = self.streamer.held_briefly.share(self.owner);
             if !share.try_hold(1) {
                 return Ok(fragment);
             }
@@ -172,7 +158,8 @@ impl Writer<'_> {
         if tokio::time::timeout(self.patience, released.as_mut()).await.is_err() {
             self.head_start = None;
             self.current = None;
-            let _ = tokio::time::timeout(self.stall_timeout, released).await.map_err(|_| io::ErrorKind::TimedOut)?;
+            let stall_timeout = self.streamer.stall_timeout;
+            let _ = tokio::time::timeout(stall_timeout, released).await.map_err(|_| io::ErrorKind::TimedOut)?;
         }
         Ok(())
     }

@@ -48,10 +48,15 @@ fn random_api(random: &mut Rng) -> Arc<Api> {
         let schema = (random.u8(..8) > 0).then(|| compact_schema(root).unwrap());
         Version { name: name.into(), has_status: random.bool(), has_scale: random.bool(), schema, ..Version::default() }
     };
-    let versions = vec![version("v1"), version("v2beta1")];
+    let mut versions = vec![version("v1"), version("v2beta1")];
+    let namespaced = random.bool();
+    versions.truncate(random.usize(..3));
+    api(group, kind, namespaced, versions)
+}
+
+fn api(group: &str, kind: &str, namespaced: bool, versions: Vec<Version>) -> Arc<Api> {
     let names = Names { plural: format!("{}s", kind.to_lowercase()), kind: kind.into(), ..Names::default() };
-    let mut api = Api { group: group.into(), names, namespaced: random.bool(), versions, ..Api::default() };
-    api.versions.truncate(random.usize(..3));
+    let mut api = Api { group: group.into(), names, namespaced, versions, ..Api::default() };
     complete_names(&mut api).unwrap();
     api.intern()
 }
@@ -82,12 +87,17 @@ async fn rendered(documents: &Documents, set: &ApiSet, document: &Document, form
     plain
 }
 
+fn read_varint(bytes: &mut &[u8]) -> usize {
+    let byte = usize::from(*bytes.split_off_first().unwrap());
+    if byte < 0x80 { byte } else { (byte & 0x7f) | (read_varint(bytes) << 7) }
+}
+
 /// The top-level fields of a protobuf message, and below those that hold maps their entries, in any order.
 fn sorted_fields(mut bytes: &[u8], depth: usize) -> Vec<Vec<u8>> {
     let mut fields = Vec::new();
     while !bytes.is_empty() {
-        let (number, _) = prost::encoding::decode_key(&mut bytes).unwrap();
-        let length = prost::encoding::decode_varint(&mut bytes).unwrap() as usize;
+        let number = (read_varint(&mut bytes) >> 3) as u32;
+        let length = read_varint(&mut bytes);
         let content = bytes.split_off(..length).unwrap();
         let is_map = depth == 0 && [protobuf::v2::PATHS, protobuf::v2::DEFINITIONS].contains(&number);
         fields.push(
@@ -113,17 +123,9 @@ fn rival_api(random: &mut Rng) -> Arc<Api> {
     };
     let root = json!({"type": "object", "properties": {"spec": random_schema(random, 2)}});
     let schema = Some(compact_schema(root).unwrap());
-    let versions = vec![Version {
-        name: version.into(),
-        has_status: true,
-        has_scale: random.bool(),
-        schema,
-        ..Version::default()
-    }];
-    let names = Names { plural: format!("{}s", kind.to_lowercase()), kind: kind.into(), ..Names::default() };
-    let mut api = Api { group: group.into(), names, namespaced: true, versions, ..Api::default() };
-    complete_names(&mut api).unwrap();
-    api.intern()
+    let has_scale = random.bool();
+    let version = Version { name: version.into(), has_status: true, has_scale, schema, ..Version::default() };
+    api(group, kind, true, vec![version])
 }
 
 #[tokio::test]
@@ -179,11 +181,8 @@ async fn spliced_documents_equal_whole_ones() {
     let mut random = Rng::with_seed(11);
     for _ in 0..12 {
         let set = random_set(&mut random);
-        for document in v3_keys(&set).into_iter().map(Document::V3).chain([
-            Document::V2,
-            Document::Kustomize,
-            Document::AllJsonSchemas,
-        ]) {
+        let others = [Document::V2, Document::Kustomize, Document::AllJsonSchemas];
+        for document in v3_keys(&set).into_iter().map(Document::V3).chain(others) {
             let spliced: Value =
                 serde_json::from_slice(&rendered(&documents, &set, &document, Format::Json).await).unwrap();
             assert!(json::to_vec(&spliced) == json::to_vec(&build_unspliced(&set, &document)), "{document:?}");

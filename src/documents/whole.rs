@@ -8,8 +8,9 @@ use serde_json::{Value, json};
 use super::cache::Key;
 use super::document::{Document, with_source};
 use super::encoding::{Encoding, Format};
-use super::fragment::{Fragment, Section};
-use super::plan::{Layout, List, Opening, Parts};
+use super::fragment::{Fragment, Section, yaml};
+use super::plan::{Layout, Parts};
+use super::splice::Piece;
 use super::v3_index::v3_digests;
 use super::{bundle, compile, crds, discovery, json_schema, listings, reference};
 use crate::model::api_set::ApiSet;
@@ -36,14 +37,14 @@ pub fn build_unspliced(set: &ApiSet, document: &Document) -> Object {
         Document::Groups { core: false, .. } => discovery::group_list(set),
         Document::Group(group) => discovery::group(set, group),
         Document::Resources { group, version } => discovery::resource_list(set, group, version),
-        Document::OpenApiIndex => listings::of_documents(),
+        Document::OpenApiIndex => listings::listing_of_documents(),
         Document::Bundle(options) => bundle::build(set, options),
         Document::Crds(filter) => crds::as_list(set, filter),
-        Document::JsonSchemaIndex => listings::of_json_schemas(set),
+        Document::JsonSchemaIndex => listings::listing_of_json_schemas(set),
         Document::AllJsonSchemas => json_schema::all::build(set),
         Document::JsonSchema(name) => json_schema::build(set, name).unwrap_or_default(),
-        Document::ReferenceIndex(filter) => reference::index::build(set, filter),
-        Document::ReferencePage(name) => reference::page::build(set, name).unwrap_or_default(),
+        Document::ReferenceIndex(filter) => reference::index::index(set, filter),
+        Document::ReferencePage(name) => reference::page::page(set, name).unwrap_or_default(),
     }
 }
 
@@ -67,8 +68,9 @@ pub struct WholeParts {
 }
 
 impl Parts for WholeParts {
-    fn count(&self) -> usize {
-        1
+    fn layout(&self) -> io::Result<Layout> {
+        // The fragment is a complete gzip stream already, if gzip was asked for.
+        Ok(Layout::concatenation(Section::Head, 1, false))
     }
 
     fn key(&self, _: usize) -> Key {
@@ -76,15 +78,7 @@ impl Parts for WholeParts {
     }
 
     fn compile(&self, _: usize) -> io::Result<Fragment> {
-        encode(&self.set, &self.document, self.encoding).map(Fragment::whole)
-    }
-}
-
-pub fn layout() -> Layout {
-    Layout {
-        lists: vec![List { opening: Opening::NOTHING, section: Section::Head, numbers: 0..1 }],
-        end: b"",
-        gzip: false,
+        Ok(Fragment::with_only(Section::Head, Piece::opaque(encode(&self.set, &self.document, self.encoding)?)))
     }
 }
 
@@ -93,7 +87,7 @@ fn encode(set: &ApiSet, document: &Document, encoding: Encoding) -> io::Result<B
     let mut bytes = match (encoding.format, document) {
         (Format::Json, _) => json::to_vec(&value),
         (Format::IndentedJson, _) => serde_json::to_vec_pretty(&value)?,
-        (Format::Yaml, _) => serde_saphyr::to_string(&value).map_err(io::Error::other)?.into_bytes(),
+        (Format::Yaml, _) => yaml(&value)?.into_bytes(),
         (Format::Protobuf, Document::V3(_)) => protobuf::encode(&value, protobuf::v3::document),
         (Format::Protobuf, _) => protobuf::encode(&value, protobuf::discovery::document),
     };

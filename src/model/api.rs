@@ -153,11 +153,8 @@ impl Api {
             resources.push(subresource("status", &names.kind));
         }
         if version.has_scale {
-            resources.push(ApiResource {
-                group: "autoscaling".into(),
-                version: "v1".into(),
-                ..subresource("scale", "Scale")
-            });
+            let scale = subresource("scale", "Scale");
+            resources.push(ApiResource { group: "autoscaling".into(), version: "v1".into(), ..scale });
         }
         resources
     }

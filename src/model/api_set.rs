@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 
-use super::api::Api;
+use super::api::{Api, Version};
 use super::builtins::Builtins;
 use super::digest::Digest;
 
@@ -104,17 +104,15 @@ impl ApiSetBuilder {
 impl ApiSet {
     /// For APIs that a server has already accepted together, each version of which may come by itself.
     /// Should two clash all the same, the first is kept.
-    pub fn of(builtins: Arc<Builtins>, apis: &[Arc<Api>]) -> Self {
+    pub fn of<'a>(builtins: Arc<Builtins>, apis: &'a [Arc<Api>]) -> Self {
         let mut builder = ApiSetBuilder::new(Foundation::new(builtins, []));
         let mut taken: HashSet<(u64, &str)> = HashSet::default();
         for api in apis {
-            let mut claims = api
-                .versions
-                .iter()
-                .flat_map(|version| api.name_hashes.iter().map(|hash| (*hash, version.name.as_str())));
-            let all_claims = claims.clone();
-            if !claims.any(|claim| taken.contains(&claim)) && builder.foundation.builtins.clash(api).is_none() {
-                taken.extend(all_claims);
+            let with_version =
+                |version: &'a Version| api.name_hashes.iter().map(move |hash| (*hash, version.name.as_str()));
+            let names = api.versions.iter().flat_map(with_version);
+            if !names.clone().any(|name| taken.contains(&name)) && builder.foundation.builtins.clash(api).is_none() {
+                taken.extend(names);
                 builder.own.push(api.clone());
             }
         }

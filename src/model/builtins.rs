@@ -29,9 +29,7 @@ impl PartialEq for Published {
     }
 }
 
-type SharedJson = Box<[u8]>;
-
-struct JsonOwner(Arc<SharedJson>);
+struct JsonOwner(Arc<Box<[u8]>>);
 
 impl AsRef<[u8]> for JsonOwner {
     fn as_ref(&self) -> &[u8] {
@@ -47,7 +45,7 @@ impl Published {
 
     /// With the process's one copy of these bytes.
     pub fn shared(json: &[u8]) -> Self {
-        static IN_USE: LazyLock<Interner<SharedJson>> = LazyLock::new(Interner::default);
+        static IN_USE: LazyLock<Interner<Box<[u8]>>> = LazyLock::new(Interner::default);
         Self::new(Bytes::from_owner(JsonOwner(IN_USE.intern(json.into()))))
     }
 

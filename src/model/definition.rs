@@ -129,14 +129,10 @@ impl DefinitionSpec<'_> {
             if version.storage {
                 api.storage_version_hash = storage_version_hash(&api.group, &version.name, &api.names.kind);
             }
-            let schema = match version.schema.map(|schema| read_schema(schema, form)) {
-                Some(Ok(schema)) => schema,
-                Some(Err(cause)) => {
-                    schema_error.get_or_insert(format!("the schema of version {} {cause}", version.name));
-                    None
-                }
-                None => None,
-            };
+            let schema = version.schema.map_or(Ok(None), |schema| read_schema(schema, form)).unwrap_or_else(|cause| {
+                schema_error.get_or_insert(format!("the schema of version {} {cause}", version.name));
+                None
+            });
             let field_path = |field: SelectableField| field.json_path.trim_start_matches('.').to_owned();
             api.versions.push(Version {
                 name: version.name,

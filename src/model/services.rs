@@ -63,10 +63,8 @@ impl Services {
             None => service.ports.is_empty() && (is_lone || backend.port.number == target.port()),
         };
         let any_ready = backends.iter().filter(serves_port).any(|backend| backend.ready);
-        let usable = backends
-            .iter()
-            .filter(serves_port)
-            .filter(|backend| if any_ready { backend.ready } else { backend.draining });
+        let is_usable = |backend: &&Backend| if any_ready { backend.ready } else { backend.draining };
+        let usable = backends.iter().filter(serves_port).filter(is_usable);
         let replica = |backend: &Backend| Replica {
             address: SocketAddr::new(backend.address, backend.port.number),
             app_protocol: backend.port.app_protocol.clone().or_else(|| declared?.app_protocol.clone()),

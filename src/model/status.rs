@@ -44,10 +44,8 @@ impl Status {
     }
 
     pub fn unauthorized() -> Self {
-        Self::new(
-            StatusCode::UNAUTHORIZED,
-            "Unauthorized: no valid bearer token or client certificate (kubectl sends them only over HTTPS)",
-        )
+        let message = "Unauthorized: no valid bearer token or client certificate (kubectl sends them only over HTTPS)";
+        Self::new(StatusCode::UNAUTHORIZED, message)
     }
 
     /// The same for a forbidden workspace and an unknown one, so that it tells nothing of either.

@@ -41,6 +41,14 @@ impl CommonComponents {
         schema::closure(&roots(with_scale), &self.schemas)
     }
 
+    /// Adds the common schemas that `spec` lacks, then makes it consistent.
+    pub fn complete(&self, spec: &mut Spec) {
+        for (name, schema) in &self.schemas {
+            spec.schemas.entry(name).or_insert_with(|| schema.clone());
+        }
+        spec.make_consistent();
+    }
+
     /// The server's own `apiVersion` or `kind` property.
     pub fn type_property(&self, name: &str) -> Value {
         self.schemas.at(&meta("Status"))["properties"][name].clone()

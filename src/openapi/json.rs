@@ -73,6 +73,9 @@ pub trait ObjectExt {
     fn at(&self, key: &str) -> &Value;
     fn set(&mut self, key: &str, value: impl Into<Value>);
     fn take(&mut self, key: &str) -> Value;
+    /// Sets `key` unless the value is an empty array or object, like Go's `omitempty`.
+    fn set_nonempty(&mut self, key: &str, value: impl Into<Value>);
+    fn take_array(&mut self, key: &str) -> Vec<Value>;
     /// The object under `key`, if there is one.
     fn child(&mut self, key: &str) -> Option<&mut Object>;
 }
@@ -88,6 +91,18 @@ impl ObjectExt for Object {
 
     fn take(&mut self, key: &str) -> Value {
         self.remove(key).unwrap_or_default()
+    }
+
+    fn set_nonempty(&mut self, key: &str, value: impl Into<Value>) {
+        match value.into() {
+            Value::Array(items) if items.is_empty() => {}
+            Value::Object(members) if members.is_empty() => {}
+            value => self.set(key, value),
+        }
+    }
+
+    fn take_array(&mut self, key: &str) -> Vec<Value> {
+        if let Value::Array(items) = self.take(key) { items } else { Vec::new() }
     }
 
     fn child(&mut self, key: &str) -> Option<&mut Object> {

@@ -37,6 +37,12 @@ impl Spec {
         })
     }
 
+    /// Calls `visit` with the target and the holder of each `$ref`.
+    pub fn for_each_reference(&mut self, mut visit: impl FnMut(&str, &mut Object)) {
+        visit_references(&mut self.paths, &mut visit);
+        visit_references(&mut self.schemas, &mut visit);
+    }
+
     /// Adds what both are known to agree on, or what only `other` has.
     pub fn extend(&mut self, other: Spec) {
         self.paths.extend(other.paths);
@@ -52,9 +58,11 @@ impl Spec {
             .filter(|(old, new)| old != new)
             .collect();
         if !renamed.is_empty() {
-            for part in [&mut other.paths, &mut other.schemas] {
-                schema::rename_references(part, &|name| renamed.get(name).cloned());
-            }
+            other.for_each_reference(|name, holder| {
+                if let Some(name) = renamed.get(name) {
+                    holder.set("$ref", format!("{V3_PREFIX}{name}"));
+                }
+            });
         }
         self.paths.extend(other.paths);
         for (name, schema) in other.schemas {
@@ -86,21 +94,30 @@ impl Spec {
     /// Removes the two faults with which one API would break clients for all: a reference to
     /// nothing, and a kind that two schemas claim.
     pub fn make_consistent(&mut self) {
-        let names: HashSet<String> = self.schemas.keys().map(|name| format!("{V3_PREFIX}{name}")).collect();
-        for part in [&mut self.paths, &mut self.schemas] {
-            schema::for_each_reference(part, &mut |holder| {
-                if !names.contains(text(holder.at("$ref"))) {
-                    holder.remove("$ref");
-                }
-            });
-        }
+        let names: HashSet<String> = self.schemas.keys().cloned().collect();
+        self.for_each_reference(|name, holder| {
+            if !names.contains(name) {
+                holder.remove("$ref");
+            }
+        });
         let mut claimed = HashSet::new();
         for schema in schema::objects(self.schemas.values_mut()) {
-            let mut kinds = elements(&schema.take(GVK)).to_vec();
+            let mut kinds = schema.take_array(GVK);
             kinds.retain(|kind| claimed.insert(kind.to_string()));
-            if !kinds.is_empty() {
-                schema.set(GVK, kinds);
-            }
+            schema.set_nonempty(GVK, kinds);
+        }
+    }
+}
+
+fn visit_references(object: &mut Object, visit: &mut impl FnMut(&str, &mut Object)) {
+    if let Some(name) = text(object.at("$ref")).strip_prefix(V3_PREFIX).map(str::to_owned) {
+        visit(&name, object);
+    }
+    for value in object.values_mut() {
+        match value {
+            Value::Object(child) => visit_references(child, visit),
+            Value::Array(children) => schema::objects(children).for_each(|child| visit_references(child, visit)),
+            _ => {}
         }
     }
 }

@@ -169,12 +169,11 @@ impl<'a> Builder<'a> {
                         query.extend_from_slice(&self.parameters.delete);
                         body = self.body(&meta("DeleteOptions"), false);
                     }
-                    let description = format!("delete collection of {}", resource.kind);
                     Operation {
                         method: "delete",
                         action: "deletecollection",
                         id: ("delete", ""),
-                        description,
+                        description: format!("delete collection of {}", resource.kind),
                         query,
                         body,
                         codes: &[200],
@@ -217,13 +216,10 @@ impl<'a> Builder<'a> {
                     operation("put", "replace", "replace", &parameters.write, self.body(definition, true), &[200, 201])
                 }
                 "patch" => {
-                    let (media_types, codes): (&[&str], &[u16]) = match resource.style {
-                        OperationStyle::Custom | OperationStyle::CustomInBundle => {
-                            (&[JSON_PATCH, MERGE_PATCH, APPLY_PATCH], &[200])
-                        }
-                        OperationStyle::BuiltIn { .. } => {
-                            (&[JSON_PATCH, MERGE_PATCH, STRATEGIC_PATCH, APPLY_PATCH], &[200, 201])
-                        }
+                    let (media_types, codes): (&[&str], &[u16]) = if self.is_built_in() {
+                        (&[JSON_PATCH, MERGE_PATCH, STRATEGIC_PATCH, APPLY_PATCH], &[200, 201])
+                    } else {
+                        (&[JSON_PATCH, MERGE_PATCH, APPLY_PATCH], &[200])
                     };
                     let body = json!({"content": content(media_types, &meta("Patch")), "required": true});
                     operation("patch", "patch", "partially update", &parameters.patch, Some(body), codes)
@@ -310,9 +306,7 @@ impl<'a> Builder<'a> {
         };
         rendered.set(GVK, kind.cloned().unwrap_or_else(|| schema::gvk(group, version, self.resource.kind)));
         rendered.set("responses", responses(operation.codes, &content(media_types, operation.answer)));
-        if !operation.query.is_empty() {
-            rendered.set("parameters", sorted(operation.query));
-        }
+        rendered.set_nonempty("parameters", sorted(operation.query));
         if let Some(body) = operation.body {
             rendered.set("requestBody", body);
         }

@@ -36,13 +36,8 @@ pub fn kind(mut original: Option<Object>, dialect: Dialect, common: &CommonCompo
         }
         if node.at(EMBEDDED) == true && readable(node) {
             add_resource_properties(node, common);
-            let mut required = elements(node.at("required")).to_vec();
-            for field in ["kind", "apiVersion"].map(Value::from) {
-                if !required.contains(&field) {
-                    required.push(field);
-                }
-            }
-            node.set("required", required);
+            schema::require(node, "kind");
+            schema::require(node, "apiVersion");
         }
     });
     add_resource_properties(&mut root, common);
@@ -108,8 +103,8 @@ fn weaken_for_v2(node: &mut Object, dialect: Dialect) {
     }
     let Value::Array(mut required) = node.take("required") else { return };
     required.retain(|field| node.at("properties")[text(field)]["nullable"] != true);
-    if !required.is_empty() && node.at("additionalProperties")["nullable"] != true {
-        node.set("required", required);
+    if node.at("additionalProperties")["nullable"] != true {
+        node.set_nonempty("required", required);
     }
 }
 
@@ -137,7 +132,5 @@ pub fn recover(mut definition: Object) -> Option<Object> {
 fn remove_resource_properties(schema: &mut Object) {
     let mut properties = into_object(schema.take("properties"));
     properties.retain(|name, _| !RESOURCE_FIELDS.contains(&name.as_str()));
-    if !properties.is_empty() {
-        schema.set("properties", properties);
-    }
+    schema.set_nonempty("properties", properties);
 }

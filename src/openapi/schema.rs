@@ -53,12 +53,8 @@ pub fn walk(schema: &mut Object, visit: &mut impl FnMut(&mut Object)) {
 pub fn for_each_child(schema: &mut Object, visit: &mut impl FnMut(&mut Object)) {
     for (keyword, value) in schema {
         match (keyword.as_str(), value) {
-            ("properties", Value::Object(properties)) => {
-                objects(properties.values_mut()).for_each(&mut *visit);
-            }
-            ("allOf" | "anyOf" | "oneOf", Value::Array(branches)) => {
-                objects(branches).for_each(&mut *visit);
-            }
+            ("properties", Value::Object(properties)) => objects(properties.values_mut()).for_each(&mut *visit),
+            ("allOf" | "anyOf" | "oneOf", Value::Array(branches)) => objects(branches).for_each(&mut *visit),
             ("items" | "additionalProperties" | "not", Value::Object(child)) => visit(child),
             _ => {}
         }
@@ -70,27 +66,19 @@ pub fn objects<'a>(values: impl IntoIterator<Item = &'a mut Value>) -> impl Iter
     values.into_iter().filter_map(Value::as_object_mut)
 }
 
-/// Calls `visit` on each object that holds a v3 `$ref`, anywhere in paths or schemas.
-pub fn for_each_reference(object: &mut Object, visit: &mut impl FnMut(&mut Object)) {
-    if text(object.at("$ref")).starts_with(V3_PREFIX) {
-        visit(object);
-    }
-    for value in object.values_mut() {
-        match value {
-            Value::Object(child) => for_each_reference(child, visit),
-            Value::Array(children) => objects(children).for_each(|child| for_each_reference(child, visit)),
-            _ => {}
-        }
-    }
+/// Returns the name and the schema of each property.
+pub fn properties(schema: &mut Object) -> impl Iterator<Item = (&String, &mut Object)> {
+    let properties = schema.child("properties").into_iter().flatten();
+    properties.filter_map(|(name, property)| Some((name, property.as_object_mut()?)))
 }
 
-/// Points each reference at the name that `rename` gives, if it gives one.
-pub fn rename_references(object: &mut Object, rename: &impl Fn(&str) -> Option<String>) {
-    for_each_reference(object, &mut |holder| {
-        if let Some(name) = text(holder.at("$ref")).strip_prefix(V3_PREFIX).and_then(rename) {
-            holder.set("$ref", format!("{V3_PREFIX}{name}"));
-        }
-    });
+/// Adds `field` to the end of `required`, unless it is listed already.
+pub fn require(schema: &mut Object, field: &str) {
+    let mut required = schema.take_array("required");
+    if !required.contains(&field.into()) {
+        required.push(field.into());
+    }
+    schema.set("required", required);
 }
 
 /// The names of the definitions that `roots` lead to, directly or not.

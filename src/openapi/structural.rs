@@ -24,11 +24,8 @@ pub struct StructuralCheck<'a> {
 
 impl StructuralCheck<'_> {
     pub fn run(&mut self, root: &Value, path: &FieldCursor) {
-        self.require(
-            ["", "object"].contains(&text(&root["type"])),
-            &path.field("type"),
-            "must be `object` at the root",
-        );
+        let is_object = ["", "object"].contains(&text(&root["type"]));
+        self.require(is_object, &path.field("type"), "must be `object` at the root");
         self.require_if_strict(root["nullable"] != true, &path.field("nullable"), "cannot be true at the root");
         let mut metadata_fields = members(&root["properties"]["metadata"]["properties"]);
         let has_only_names = metadata_fields.all(|(field, _)| field == "name" || field == "generateName");
@@ -56,16 +53,10 @@ impl StructuralCheck<'_> {
         let preserves_unknown = schema[PRESERVE_UNKNOWN] == true;
         let is_int_or_string = schema[INT_OR_STRING] == true;
         let type_name = text(&schema["type"]);
-        self.require(
-            !type_name.is_empty() || is_int_or_string || preserves_unknown,
-            &path.field("type"),
-            "is required",
-        );
-        self.require(
-            type_name != "array" || schema["items"].is_object(),
-            &path.field("items"),
-            "is required in an array",
-        );
+        let has_type = !type_name.is_empty() || is_int_or_string || preserves_unknown;
+        self.require(has_type, &path.field("type"), "is required");
+        let has_items = type_name != "array" || schema["items"].is_object();
+        self.require(has_items, &path.field("items"), "is required in an array");
         self.require(!(is_int_or_string && preserves_unknown), path, "an int-or-string cannot preserve unknown fields");
         if schema[EMBEDDED] == true {
             self.require_if_strict(!is_int_or_string, path, "an int-or-string cannot be an embedded resource");

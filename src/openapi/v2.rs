@@ -56,27 +56,19 @@ impl Swagger {
             None => (consumed_without_body(path, operation, &produces), None),
         };
         self.convert_parameters(operation, body);
-        for (key, media_types) in [("consumes", consumes), ("produces", produces)] {
-            if !media_types.is_empty() {
-                operation.set(key, media_types);
-            }
-        }
+        operation.set_nonempty("consumes", consumes);
+        operation.set_nonempty("produces", produces);
         operation.set("schemes", ["https"]);
     }
 
     fn convert_parameters(&mut self, holder: &mut Object, body: Option<Object>) {
         let mut converted = Vec::from_iter(body.map(|body| self.share(body)));
-        if let Value::Array(parameters) = holder.take("parameters") {
-            for mut parameter in parameters.into_iter().map(into_object) {
-                let schema = into_object(parameter.take("schema"));
-                parameter
-                    .extend(schema.into_iter().filter(|(key, _)| ["type", "format", "uniqueItems"].contains(&&**key)));
-                converted.push(self.share(parameter));
-            }
+        for mut parameter in holder.take_array("parameters").into_iter().map(into_object) {
+            let schema = into_object(parameter.take("schema"));
+            parameter.extend(schema.into_iter().filter(|(key, _)| ["type", "format", "uniqueItems"].contains(&&**key)));
+            converted.push(self.share(parameter));
         }
-        if !converted.is_empty() {
-            holder.set("parameters", converted);
-        }
+        holder.set_nonempty("parameters", converted);
     }
 
     /// Moves a parameter to the document's table. kubectl looks for `dryRun` and `fieldValidation`

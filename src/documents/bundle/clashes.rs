@@ -55,10 +55,7 @@ impl Arrangement {
                 more.extend((0..outlines.len()).filter(|number| !wishes.contains_key(number)));
             }
             for number in more {
-                let draft = match number.checked_sub(1) {
-                    Some(custom) => contents.draft_custom(custom),
-                    None => contents.draft_base(needs),
-                };
+                let draft = contents.draft(number, needs);
                 if number == 0 {
                     shared_keys = Some(draft.shared_keys);
                 }

@@ -33,12 +33,6 @@ pub struct Outline {
 }
 
 impl Outline {
-    fn new(draft: &Draft, needs: Needs, is_base: bool) -> Self {
-        let given = draft.name_alone();
-        let shared_names = is_base.then(|| shared_names(&draft.shared_keys, &given).into());
-        Self { needs, shared_names, has_paths: !given.operations.is_empty(), claims: given.claims.into() }
-    }
-
     pub fn size(&self) -> usize {
         size_of_val(&*self.claims)
     }
@@ -70,24 +64,22 @@ impl Contents {
     /// Neither a title nor a server changes a name.
     pub fn arrangement_key(&self) -> Key {
         let content = Digest::combine(self.customs.iter().map(Member::digest));
-        Key {
-            content,
-            context: self.base_key(Needs::default()).content.labelled(&self.custom_context.hex()),
-            encoding: None,
-        }
+        Key { content, context: self.key(0, 0).content.labelled(&self.custom_context.hex()), encoding: None }
     }
 
-    /// `needs` are those of all custom kinds together.
-    pub fn base_key(&self, needs: Needs) -> Key {
-        let content = self.base.labelled(&[needs.0, self.options.style.patch as u8]);
+    /// The cache key of unit `number`. Only the base unit depends on `needs`, the shared schemas of all custom kinds.
+    pub fn key(&self, number: usize, needs: Needs) -> Key {
+        let content = match number.checked_sub(1) {
+            Some(custom) => self.customs[custom].digest(),
+            None => self.base.labelled(&[needs, self.options.style.patch as u8]),
+        };
         Key { content, context: self.custom_context, encoding: None }
     }
 
-    pub fn custom_key(&self, custom: usize) -> Key {
-        Key { content: self.customs[custom].digest(), context: self.custom_context, encoding: None }
-    }
-
-    pub fn draft_base(&self, needs: Needs) -> Draft {
+    pub fn draft(&self, number: usize, needs: Needs) -> Draft {
+        if let Some(member) = number.checked_sub(1).map(|custom| &self.customs[custom]) {
+            return Draft::of_custom(member, member.version(), self.set.builtins(), self.options.style);
+        }
         let is_in_base = |kind: &Kind| match kind.custom {
             None => true,
             Some((api, _)) => self.options.filter.keeps_all() && self.set.foundation.apis.contains(api),
@@ -97,17 +89,11 @@ impl Contents {
         Draft::of_kinds(&self.set, &chosen, self.options.style, needs)
     }
 
-    pub fn draft_custom(&self, custom: usize) -> Draft {
-        Draft::of_custom(&self.customs[custom], self.set.builtins(), self.options.style)
-    }
-
-    pub fn outline_base(&self, needs: Needs) -> Outline {
-        Outline::new(&self.draft_base(needs), Needs::default(), true)
-    }
-
-    pub fn outline_custom(&self, custom: usize) -> Outline {
-        let mut draft = self.draft_custom(custom);
-        let needs = draft.needs();
-        Outline::new(&draft, needs, false)
+    pub fn outline(&self, number: usize, needs: Needs) -> Outline {
+        let mut draft = self.draft(number, needs);
+        let given = draft.name_alone();
+        let needs = if number == 0 { 0 } else { draft.needs() };
+        let shared_names = (number == 0).then(|| shared_names(&draft.shared_keys, &given).into());
+        Outline { needs, shared_names, has_paths: !given.operations.is_empty(), claims: given.claims.into() }
     }
 }

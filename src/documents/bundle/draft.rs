@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::gather::{OTHERS, gather};
-use super::naming::give_alone;
+use super::naming::give;
 use super::shared::{self, Needs, Shared};
 use super::simplify::simplify;
 use super::wishes::{Given, OperationWish, Wishes};
@@ -40,7 +40,7 @@ impl Draft {
         wishes.kinds = simplify(&mut spec, kinds, style, set.builtins());
 
         let mut others = into_object(spec.paths.take(OTHERS));
-        for (position, key) in shared_keys.iter_mut().enumerate().filter(|(position, _)| needs.has(*position)) {
+        for (position, key) in shared_keys.iter_mut().enumerate().filter(|(position, _)| needs & (1 << position) != 0) {
             if let Some(merged) = others.at(&position.to_string()).as_object().and_then(schema::referent) {
                 *key = merged.to_owned();
             }
@@ -52,17 +52,8 @@ impl Draft {
         Self::hoisted(spec, style.naming, wishes, shared_keys)
     }
 
-    /// Refers to the shared schemas, and lacks them.
-    pub fn of_custom(member: &Member, builtins: &Builtins, style: Style) -> Self {
-        Self::of_version(member, member.version(), builtins, style)
-    }
-
-    /// Has the same paths as [`Draft::of_custom`], for far less work.
-    pub fn of_custom_paths(member: &Member, builtins: &Builtins, style: Style) -> Self {
-        Self::of_version(member, &Version { schema: None, ..member.version().clone() }, builtins, style)
-    }
-
-    fn of_version(member: &Member, version: &Version, builtins: &Builtins, style: Style) -> Self {
+    /// Compiles one custom kind. The unit refers to the shared schemas but does not contain them.
+    pub fn of_custom(member: &Member, version: &Version, builtins: &Builtins, style: Style) -> Self {
         let mut spec = compile::custom_for_bundle(&member.api, version, builtins);
         let kinds = simplify(&mut spec, &[Kind::custom(&member.api, member.position)], style, builtins);
         Self::hoisted(spec, style.naming, Wishes { kinds, ..Wishes::default() }, shared::keys(style.patch))
@@ -78,20 +69,17 @@ impl Draft {
 
     /// The names that it gets if it clashes with no other draft.
     pub fn name_alone(&self) -> Given {
-        give_alone(&self.wishes, self.naming)
+        give(&[&self.wishes], self.naming).pop().unwrap_or_default()
     }
 
     /// The shared schemas that it refers to.
     pub fn needs(&mut self) -> Needs {
-        let mut needs = Needs::default();
-        for part in [&mut self.spec.paths, &mut self.spec.schemas] {
-            schema::for_each_reference(part, &mut |holder| {
-                let key = text(holder.at("$ref")).strip_prefix(V3_PREFIX);
-                if let Some(position) = self.shared_keys.iter().position(|shared| Some(shared.as_str()) == key) {
-                    needs = needs | Needs::of(position);
-                }
-            });
-        }
+        let mut needs = 0;
+        self.spec.for_each_reference(|key, _| {
+            if let Some(position) = self.shared_keys.iter().position(|shared| shared == key) {
+                needs |= 1 << position;
+            }
+        });
         needs
     }
 
@@ -101,15 +89,10 @@ impl Draft {
             let shared = || Some(&shared_names[self.shared_keys.iter().position(|shared| shared == key)?]);
             given.schemas.get(key).or_else(shared)
         };
-        for part in [&mut self.spec.paths, &mut self.spec.schemas] {
-            schema::for_each_reference(part, &mut |holder| {
-                let key = text(holder.at("$ref")).strip_prefix(V3_PREFIX);
-                match key.and_then(name_of) {
-                    Some(name) => holder.set("$ref", format!("{V3_PREFIX}{name}")),
-                    None => drop(holder.remove("$ref")),
-                }
-            });
-        }
+        self.spec.for_each_reference(|key, holder| match name_of(key) {
+            Some(name) => holder.set("$ref", format!("{V3_PREFIX}{name}")),
+            None => drop(holder.remove("$ref")),
+        });
         for ((_, operation), id) in self.spec.operations().zip(&given.operations) {
             operation.set("operationId", id.as_str());
         }

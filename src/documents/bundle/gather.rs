@@ -4,22 +4,16 @@ use std::collections::HashSet;
 
 use super::operations;
 use super::shared::{Needs, Shared};
+use super::simplify::resource_of;
 use crate::documents::kinds::Kind;
 use crate::model::api_set::ApiSet;
 use crate::openapi::json::{Object, object};
 use crate::openapi::merge::Spec;
-use crate::openapi::names::{group_version_path, plural_in};
+use crate::openapi::names::group_version_path;
 use crate::openapi::schema::{self, SCALE};
 
 /// Stands among the paths for the kinds that are drafted elsewhere, so that what they refer to is kept.
 pub const OTHERS: &str = "";
-
-/// The group version and the plural that a path belongs to.
-pub fn resource_of(path: &str) -> Option<(&str, &str)> {
-    let slashes_in_root = if path.starts_with("/api/") { 2 } else { 3 };
-    let (end, _) = path.match_indices('/').nth(slashes_in_root)?;
-    Some((path.get(1..end)?, plural_in(path)?))
-}
 
 pub fn gather(set: &ApiSet, kinds: &[Kind], shared_keys: &Shared, needs: Needs) -> Spec {
     let common = &set.builtins().common;
@@ -34,15 +28,12 @@ pub fn gather(set: &ApiSet, kinds: &[Kind], shared_keys: &Shared, needs: Needs) 
         });
         gathered.merge(spec);
     }
-    if needs != Needs::default() {
-        let needed = shared_keys.iter().enumerate().filter(|(position, _)| needs.has(*position));
+    if needs != 0 {
+        let needed = shared_keys.iter().enumerate().filter(|(position, _)| needs & (1 << position) != 0);
         let references: Object = needed.map(|(position, key)| (position.to_string(), schema::reference(key))).collect();
         let schemas = common.schemas_for(references.values().any(|target| *target == schema::reference(SCALE)));
         gathered.merge(Spec { paths: object! {OTHERS: references}, schemas });
     }
-    for (name, schema) in &common.schemas {
-        gathered.schemas.entry(name).or_insert_with(|| schema.clone());
-    }
-    gathered.make_consistent();
+    common.complete(&mut gathered);
     gathered
 }

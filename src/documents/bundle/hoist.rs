@@ -69,50 +69,41 @@ struct Cutter {
     cut: HashMap<String, Object>,
 }
 
-/// What a schema lies in. In a nullable object, openapi-python-client fails on an inline map, and on an `allOf` around
-/// a reference to an object that has one.
-#[derive(Clone, Copy, PartialEq)]
-enum Holder {
-    Plain,
-    Nullable,
-}
-
+/// `in_nullable` says that the parent object is nullable. There, openapi-python-client fails on an inline map, and on
+/// an `allOf` around a reference to an object that has one.
 impl Cutter {
     fn cut_below(&mut self, schema: &mut Object, own_field: &str) {
-        let is_nullable = self.naming == Naming::Short && schema.at("nullable") == true;
-        let holder = if is_nullable { Holder::Nullable } else { Holder::Plain };
-        for (field, property) in schema.child("properties").into_iter().flatten() {
-            if let Some(property) = property.as_object_mut() {
-                self.visit(property, field, holder);
-            }
+        let in_nullable = self.naming == Naming::Short && schema.at("nullable") == true;
+        for (field, property) in schema::properties(schema) {
+            self.visit(property, field, in_nullable);
         }
-        self.visit_elements(schema, own_field, holder);
+        self.visit_elements(schema, own_field, in_nullable);
     }
 
-    fn visit_elements(&mut self, node: &mut Object, field: &str, holder: Holder) {
+    fn visit_elements(&mut self, node: &mut Object, field: &str, in_nullable: bool) {
         for (keyword, _) in ELEMENTS {
             if let Some(element) = node.child(keyword) {
-                self.visit(element, field, holder);
+                self.visit(element, field, in_nullable);
             }
         }
     }
 
-    fn visit(&mut self, node: &mut Object, field: &str, holder: Holder) {
-        if let Some(target) = schema::referent(node).filter(|_| holder == Holder::Nullable) {
+    fn visit(&mut self, node: &mut Object, field: &str, in_nullable: bool) {
+        if let Some(target) = schema::referent(node).filter(|_| in_nullable) {
             *node = into_object(schema::reference(target));
             return;
         }
         let is_object = node.at("type") == "object";
         // With short names a map stays a plain map. An enum stays too: Go has one namespace for all named ones' values.
-        let is_cut = match (self.naming, holder) {
-            (Naming::Long, _) => is_object || node.contains_key("enum"),
-            (Naming::Short, Holder::Plain) => node.contains_key("properties"),
-            (Naming::Short, Holder::Nullable) => is_object,
+        let is_cut = match self.naming {
+            Naming::Long => is_object || node.contains_key("enum"),
+            Naming::Short if in_nullable => is_object,
+            Naming::Short => node.contains_key("properties"),
         };
         if !is_cut {
-            return self.visit_elements(node, field, holder);
+            return self.visit_elements(node, field, in_nullable);
         }
-        let description = if holder == Holder::Plain { node.remove("description") } else { None };
+        let description = if in_nullable { None } else { node.remove("description") };
         let mut inline = std::mem::take(node);
         self.cut_below(&mut inline, field);
         let merges_within = if self.naming == Naming::Long { self.root } else { self.root.labelled(field.as_bytes()) };

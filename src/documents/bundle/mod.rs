@@ -22,7 +22,6 @@ mod wishes;
 use self::contents::Contents;
 use self::draft::{Draft, shared_names};
 pub use self::planner::Bundles;
-use self::shared::Needs;
 use super::bundle_options::BundleOptions;
 use crate::model::api_set::ApiSet;
 use crate::openapi::json::Object;
@@ -30,7 +29,7 @@ use crate::openapi::json::Object;
 /// The plain way: all kinds in one draft. What is spliced must equal it.
 pub fn build(set: &ApiSet, options: &BundleOptions) -> Object {
     let kinds = options.filter.select(set).unwrap_or_default();
-    let draft = Draft::of_kinds(set, &kinds, options.style, Needs::default());
+    let draft = Draft::of_kinds(set, &kinds, options.style, 0);
     let given = draft.name_alone();
     let shared_names = shared_names(&draft.shared_keys, &given);
     draft.finish(&given, &shared_names).into_document(head::head(&Contents::new(set, options)))

@@ -5,13 +5,9 @@
 use std::collections::{HashMap, HashSet};
 
 use super::names::{self, Names};
-use super::short_names::{self, Nouns, ShortNames};
+use super::short_names::{self, Nouns};
 use super::wishes::{Given, KindWish, Wishes};
 use crate::documents::bundle_options::Naming;
-
-pub fn give_alone(wishes: &Wishes, naming: Naming) -> Given {
-    give(&[wishes], naming).pop().unwrap_or_default()
-}
 
 /// One result for each of `drafts`.
 pub fn give(drafts: &[&Wishes], naming: Naming) -> Vec<Given> {
@@ -53,9 +49,9 @@ impl Giver<'_> {
             return;
         }
         kinds.sort_by_cached_key(|(_, kind)| short_names::rank_of_kind(kind));
-        let mut short_names = ShortNames::default();
+        let mut prefixes = HashMap::new();
         // Every kind comes before any list, as a kind may be called what another's list would be.
-        let claim = |(draft, kind)| (draft, kind, short_names.claim_kind(kind, &mut self.names));
+        let claim = |(draft, kind)| (draft, kind, short_names::claim_kind(kind, &mut self.names, &mut prefixes));
         for (draft, kind, nouns) in Vec::from_iter(kinds.into_iter().map(claim)) {
             self.name_kind(draft, kind, nouns.singular.clone());
             self.nouns.push((kind, nouns));

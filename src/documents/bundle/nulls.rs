@@ -21,8 +21,7 @@ pub fn mark(name: &str, definition: &mut Object) {
     }
     let is_known = OF_KUBERNETES.iter().any(|package| name.starts_with(package));
     let required = elements(definition.at("required")).to_vec();
-    for (field, property) in definition.child("properties").into_iter().flatten() {
-        let Some(property) = property.as_object_mut() else { continue };
+    for (field, property) in schema::properties(definition) {
         let is_collection = property.at("type") == "array" || property.at("additionalProperties").is_object();
         let is_nullable = match is_known {
             _ if field == "items" && type_name.ends_with("List") => false,

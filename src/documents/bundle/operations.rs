@@ -14,17 +14,12 @@ use crate::openapi::structural::int_or_string_branches;
 
 pub const DELETED: &str = "DeleteResult";
 
-impl PatchType {
-    pub(super) fn schema_name(self) -> &'static str {
-        self.body().1
-    }
-    /// The media type, and the name of the body's schema.
-    fn body(self) -> (&'static str, &'static str) {
-        match self {
-            PatchType::Merge => (MERGE_PATCH, "MergePatch"),
-            PatchType::Apply => (APPLY_PATCH, "ApplyPatch"),
-            PatchType::Json => (JSON_PATCH, "JsonPatch"),
-        }
+/// The media type of a patch, and the name of its body's schema.
+pub fn patch_body(patch: PatchType) -> (&'static str, &'static str) {
+    match patch {
+        PatchType::Merge => (MERGE_PATCH, "MergePatch"),
+        PatchType::Apply => (APPLY_PATCH, "ApplyPatch"),
+        PatchType::Json => (JSON_PATCH, "JsonPatch"),
     }
 }
 
@@ -50,7 +45,7 @@ pub fn helper_schemas(patch: PatchType) -> Object {
         }),
     };
     object! {
-        patch.schema_name(): body,
+        patch_body(patch).1: body,
         DELETED: open("A Status, or what was deleted, as when a finalizer holds it back."),
         INT_OR_STRING_NAME: {"description": "An integer or a string.", "oneOf": int_or_string_branches()},
     }
@@ -85,7 +80,7 @@ pub fn simplify_path(item: &mut Value, patch: PatchType, is_deprecated: bool) ->
         }
         simplify_parameters(operation, if method == "patch" { Some(patch) } else { None });
         if let Some(request) = operation.child("requestBody") {
-            let (media_type, definition) = patch.body();
+            let (media_type, definition) = patch_body(patch);
             let only =
                 if method == "patch" { content(&[media_type], definition) } else { only_json(request.at("content")) };
             request.set("content", only);

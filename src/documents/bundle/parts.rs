@@ -1,7 +1,6 @@
 //! A bundle's fragments: the paths of each custom kind, the base, and the schemas of each custom kind.
 
 use std::io;
-use std::ops::Range;
 use std::sync::Arc;
 
 use serde_json::json;
@@ -12,18 +11,18 @@ use super::draft::Draft;
 use super::head::head;
 use crate::documents::cache::Key;
 use crate::documents::encoding::{Encoding, Format};
-use crate::documents::fragment::{Fragment, Section, json_members};
+use crate::documents::fragment::{Fragment, Section, json_members, yaml};
 use crate::documents::plan::{Layout, List, Opening, Parts};
 use crate::documents::splice::Piece;
+use crate::model::api::Version;
 use crate::model::digest::Digest;
 use crate::openapi::json::{self, Object, ObjectExt};
-use crate::openapi::merge::Spec;
 
 enum Part {
     Base,
-    /// A kind's two are apart, so that a bundle that is written as it is compiled reads no schema twice.
-    Paths(usize),
-    Schemas(usize),
+    /// A kind's paths and schemas are separate fragments, so that a streamed bundle compiles each schema only once.
+    Paths,
+    Schemas,
 }
 
 pub struct BundleParts {
@@ -44,30 +43,13 @@ impl BundleParts {
         Self { contents, arrangement, encoding, paths_context, schemas_context }
     }
 
-    /// The base is in the middle, as it ends the paths and starts the schemas.
-    fn part(&self, number: usize) -> Part {
-        let customs = self.contents.customs.len();
-        match number.checked_sub(customs) {
-            None => Part::Paths(number),
-            Some(0) => Part::Base,
-            Some(after_base) => Part::Schemas(after_base - 1),
-        }
-    }
-
-    fn numbers(&self) -> [Range<usize>; 2] {
-        let base = self.contents.customs.len();
-        [0..base + 1, base..self.count()]
-    }
-
-    /// `draft` has the number `drafted`, as in [`Arrangement::contested`].
-    fn finish(&self, draft: Draft, drafted: usize) -> Spec {
-        let shared_names = &self.arrangement.shared_names;
-        match self.arrangement.contested.get(&drafted) {
-            Some((given, _)) => draft.finish(given, shared_names),
-            None => {
-                let given = draft.name_alone();
-                draft.finish(&given, shared_names)
-            }
+    /// Returns what fragment `number` holds, and the number of its unit. The base is the middle fragment, because it
+    /// ends the paths and starts the schemas.
+    fn part(&self, number: usize) -> (Part, usize) {
+        match number.checked_sub(self.contents.customs.len()) {
+            None => (Part::Paths, number + 1),
+            Some(0) => (Part::Base, 0),
+            Some(after_base) => (Part::Schemas, after_base),
         }
     }
 
@@ -85,8 +67,10 @@ impl BundleParts {
         let entries = text.splitn(parents.len() + 1, '\n').last().unwrap_or_default();
         Piece::new(b"", entries.as_bytes(), self.encoding.gzip)
     }
+}
 
-    pub fn layout(&self) -> io::Result<Layout> {
+impl Parts for BundleParts {
+    fn layout(&self) -> io::Result<Layout> {
         let mut head = head(&self.contents);
         let components = head.take("components");
         let (before_paths, before_schemas, end): (_, _, &[u8]) = if self.encoding.format == Format::Yaml {
@@ -99,19 +83,13 @@ impl BundleParts {
                 format!("}},\"components\":{},\"schemas\":{{", left_open(json::to_string(&components)));
             (before_paths, before_schemas, b"}}}")
         };
-        let [paths, schemas] = self.numbers();
+        let base = self.contents.customs.len();
         let opening = |text: String| Opening::Text(text.into_bytes().into());
         let lists = vec![
-            List { opening: opening(before_paths), section: Section::Paths, numbers: paths },
-            List { opening: opening(before_schemas), section: Section::Definitions, numbers: schemas },
+            List { opening: opening(before_paths), section: Section::Paths, numbers: 0..base + 1 },
+            List { opening: opening(before_schemas), section: Section::Definitions, numbers: base..base * 2 + 1 },
         ];
         Ok(Layout { lists, end, gzip: self.encoding.gzip })
-    }
-}
-
-impl Parts for BundleParts {
-    fn count(&self) -> usize {
-        self.contents.customs.len() * 2 + 1
     }
 
     fn size(&self) -> usize {
@@ -119,15 +97,13 @@ impl Parts for BundleParts {
     }
 
     fn key(&self, number: usize) -> Key {
-        let (mut key, drafted) = match self.part(number) {
-            Part::Base => (self.contents.base_key(self.arrangement.needs), 0),
-            Part::Paths(custom) => {
-                (Key { context: self.paths_context, ..self.contents.custom_key(custom) }, custom + 1)
-            }
-            Part::Schemas(custom) => {
-                (Key { context: self.schemas_context, ..self.contents.custom_key(custom) }, custom + 1)
-            }
-        };
+        let (part, drafted) = self.part(number);
+        let mut key = self.contents.key(drafted, self.arrangement.needs);
+        match part {
+            Part::Base => {}
+            Part::Paths => key.context = self.paths_context,
+            Part::Schemas => key.context = self.schemas_context,
+        }
         if let Some((_, names)) = self.arrangement.contested.get(&drafted) {
             key.context = Digest::combine([key.context, *names]);
         }
@@ -136,25 +112,29 @@ impl Parts for BundleParts {
 
     fn compile(&self, number: usize) -> io::Result<Fragment> {
         let contents = &self.contents;
-        let spec = match self.part(number) {
-            Part::Base => self.finish(contents.draft_base(self.arrangement.needs), 0),
-            Part::Paths(custom) => {
-                let draft =
-                    Draft::of_custom_paths(&contents.customs[custom], contents.set.builtins(), contents.options.style);
-                Spec { schemas: Object::new(), ..self.finish(draft, custom + 1) }
-            }
-            Part::Schemas(custom) => {
-                Spec { paths: Object::new(), ..self.finish(contents.draft_custom(custom), custom + 1) }
-            }
+        let (part, drafted) = self.part(number);
+        let draft = if let Part::Paths = part {
+            // The paths do not depend on the schema, so leaving it out saves most of the work.
+            let member = &contents.customs[drafted - 1];
+            let version = Version { schema: None, ..member.version().clone() };
+            Draft::of_custom(member, &version, contents.set.builtins(), contents.options.style)
+        } else {
+            contents.draft(drafted, self.arrangement.needs)
         };
+        let given = match self.arrangement.contested.get(&drafted) {
+            Some((given, _)) => given,
+            None => &draft.name_alone(),
+        };
+        let mut spec = draft.finish(given, &self.arrangement.shared_names);
+        match part {
+            Part::Base => {}
+            Part::Paths => spec.schemas.clear(),
+            Part::Schemas => spec.paths.clear(),
+        }
         let paths = self.piece(spec.paths, &["paths"])?;
         let schemas = self.piece(spec.schemas, &["components", "schemas"])?;
         Ok(Fragment([Piece::default(), paths, schemas]))
     }
-}
-
-fn yaml(value: &impl serde::Serialize) -> io::Result<String> {
-    serde_saphyr::to_string(value).map_err(io::Error::other)
 }
 
 /// A JSON object without its closing brace.

@@ -57,18 +57,18 @@ impl Bundles {
             Some(arrangement) => arrangement,
             None => self.arrange(&contents, key, owner).await?,
         };
-        let parts = BundleParts::new(contents, arrangement, encoding);
-        Ok(Plan::new(&self.fragments, parts.layout()?, parts))
+        Plan::new(&self.fragments, BundleParts::new(contents, arrangement, encoding))
     }
 
     async fn arrange(&self, contents: &Arc<Contents>, key: Key, owner: Owner) -> io::Result<Arc<Arrangement>> {
-        let mut outlines = self.outline_customs(contents, owner).await?;
-        let needs = outlines.iter().fold(Needs::default(), |needs, outline| needs | outline.needs);
-        outlines.insert(
-            0,
-            self.outline(contents, contents.base_key(needs), owner, move |contents| contents.outline_base(needs))
-                .await?,
-        );
+        let customs = 1..contents.customs.len() + 1;
+        let mut outlines =
+            Vec::from_iter(customs.clone().map_while(|number| self.outlines.get(&contents.key(number, 0))));
+        let missing =
+            stream::iter(outlines.len() + 1..customs.end).map(|number| self.outline(contents, number, 0, owner));
+        outlines.extend(missing.buffered(self.builds_at_once).try_collect::<Vec<_>>().await?);
+        let needs = outlines.iter().fold(0, |needs, outline| needs | outline.needs);
+        outlines.insert(0, self.outline(contents, 0, needs, owner).await?);
 
         let claims: usize = outlines.iter().map(|outline| outline.claims.len()).sum();
         if claims <= MAX_CLAIMS_AT_ONCE
@@ -80,30 +80,18 @@ impl Bundles {
         self.arrangements.get_or_build(key, owner, move || Ok(Arrangement::new(&contents, &outlines, needs))).await
     }
 
-    async fn outline_customs(&self, contents: &Arc<Contents>, owner: Owner) -> io::Result<Vec<Arc<Outline>>> {
-        let customs = 0..contents.customs.len();
-        let mut outlines: Vec<_> =
-            customs.clone().map_while(|custom| self.outlines.get(&contents.custom_key(custom))).collect();
-        let outline = |custom| {
-            self.outline(contents, contents.custom_key(custom), owner, move |contents| contents.outline_custom(custom))
-        };
-        let others: Vec<_> =
-            stream::iter(outlines.len()..customs.end).map(outline).buffered(self.builds_at_once).try_collect().await?;
-        outlines.extend(others);
-        Ok(outlines)
-    }
-
     async fn outline(
         &self,
         contents: &Arc<Contents>,
-        key: Key,
+        number: usize,
+        needs: Needs,
         owner: Owner,
-        make: impl FnOnce(&Contents) -> Outline + Send + 'static,
     ) -> io::Result<Arc<Outline>> {
+        let key = contents.key(number, needs);
         if let Some(outline) = self.outlines.get(&key) {
             return Ok(outline);
         }
         let contents = contents.clone();
-        self.outlines.get_or_build(key, owner, move || Ok(make(&contents))).await
+        self.outlines.get_or_build(key, owner, move || Ok(contents.outline(number, needs))).await
     }
 }

@@ -1,16 +1,12 @@
 //! The schemas that custom kinds refer to, which a bundle has once for all of them.
 
-use std::ops::BitOr;
-
-use super::operations::DELETED;
+use super::operations::{DELETED, patch_body};
 use super::schemas::INT_OR_STRING_NAME;
 use crate::documents::bundle_options::PatchType;
 use crate::openapi::schema::{SCALE, meta};
 
-const COUNT: usize = 8;
-
-/// One text for each of them. The last is for the body of a patch.
-pub type Shared = [String; COUNT];
+/// One name for each shared schema. The last is the body of a patch.
+pub type Shared = [String; 8];
 
 /// What a custom kind's draft calls them.
 pub fn keys(patch: PatchType) -> Shared {
@@ -22,28 +18,9 @@ pub fn keys(patch: PatchType) -> Shared {
         SCALE.into(),
         INT_OR_STRING_NAME.into(),
         DELETED.into(),
-        patch.schema_name().into(),
+        patch_body(patch).1.into(),
     ]
 }
 
-/// Some of them, by their positions.
-#[derive(Clone, Copy, Default, PartialEq)]
-pub struct Needs(pub u8);
-
-impl Needs {
-    pub fn of(position: usize) -> Self {
-        Self(1 << position)
-    }
-
-    pub fn has(self, position: usize) -> bool {
-        self.0 & Self::of(position).0 != 0
-    }
-}
-
-impl BitOr for Needs {
-    type Output = Self;
-
-    fn bitor(self, other: Self) -> Self {
-        Self(self.0 | other.0)
-    }
-}
+/// A set of shared schemas, with one bit for each position in [`SharedNames`].
+pub type Needs = u8;

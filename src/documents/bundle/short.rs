@@ -6,23 +6,19 @@ use serde_json::Value;
 
 use crate::documents::kinds::Kind;
 use crate::model::discovery::api_version;
-use crate::openapi::json::{Object, ObjectExt, elements, members, object, text};
+use crate::openapi::json::{Object, ObjectExt, members, object, text};
 use crate::openapi::schema::{self, RESOURCE_FIELDS};
 
 /// Generators fill a default in, and allow no other value than an enum's one.
 pub fn fix_type(root: &mut Object, kind: &Kind) {
-    let mut required = elements(root.at("required")).to_vec();
     for (field, value) in [("apiVersion", api_version(kind.group, kind.version)), ("kind", kind.name.to_owned())] {
         let properties = root.entry("properties").or_insert_with(|| Object::new().into());
         let Some(properties) = properties.as_object_mut() else { return };
         properties.set(field, object! {"type": "string", "enum": [value], "default": value});
         // The items of a built-in list lack both, and the server takes a built-in object without them.
-        if kind.custom.is_some() && !required.contains(&field.into()) {
-            required.push(field.into());
+        if kind.custom.is_some() {
+            schema::require(root, field);
         }
-    }
-    if !required.is_empty() {
-        root.set("required", required);
     }
 }
 
@@ -36,11 +32,9 @@ pub fn separate_twins(root: &mut Object) {
         if let Some(properties) = node.child("properties") {
             twins.iter().for_each(|twin| drop(properties.remove(twin)));
         }
-        let mut required = elements(&node.take("required")).to_vec();
+        let mut required = node.take_array("required");
         required.retain(|field| node.at("properties").get(text(field)).is_some());
-        if !required.is_empty() {
-            node.set("required", required);
-        }
+        node.set_nonempty("required", required);
         let note = format!("{} Among its additional properties: {}.", text(node.at("description")), twins.join(", "));
         node.set("description", note.trim_start());
         node.set("additionalProperties", true);

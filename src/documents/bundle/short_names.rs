@@ -23,35 +23,27 @@ pub struct Nouns {
     pub plural: String,
 }
 
-#[derive(Default)]
-pub struct ShortNames {
-    /// What stands before each kind, by its group and itself. Its versions share that.
-    prefixes: HashMap<(String, String), String>,
-}
-
-impl ShortNames {
-    /// Kinds must come in the order of [`rank_of_kind`].
-    pub fn claim_kind(&mut self, wish: &KindWish, names: &mut Names) -> Nouns {
-        let kind = pascal_case(&wish.kind);
-        let version = pascal_case(&wish.version);
-        let identity = (wish.group.clone(), wish.kind.clone());
-        let mut qualifiers = match self.prefixes.get(&identity) {
-            Some(prefix) => vec![(prefix.clone(), version.as_str())],
-            None if is_reserved(&kind) => vec![(wish.prefix.clone(), "")],
-            None => vec![(String::new(), ""), (wish.prefix.clone(), "")],
-        };
-        qualifiers.push((wish.prefix.clone(), &version));
-        for (prefix, suffix) in qualifiers {
-            let singular = format!("{prefix}{kind}{suffix}");
-            if names.try_claim(&singular) {
-                let plural = format!("{prefix}{}{suffix}", wish.plural);
-                self.prefixes.entry(identity).or_insert(prefix);
-                return Nouns { singular, plural };
-            }
+/// Call this in the order of [`rank_of_kind`]. `prefixes` is by group and kind, so that a kind's versions share one.
+pub fn claim_kind(wish: &KindWish, names: &mut Names, prefixes: &mut HashMap<(String, String), String>) -> Nouns {
+    let kind = pascal_case(&wish.kind);
+    let version = pascal_case(&wish.version);
+    let identity = (wish.group.clone(), wish.kind.clone());
+    let mut qualifiers = match prefixes.get(&identity) {
+        Some(prefix) => vec![(prefix.clone(), version.as_str())],
+        None if is_reserved(&kind) => vec![(wish.prefix.clone(), "")],
+        None => vec![(String::new(), ""), (wish.prefix.clone(), "")],
+    };
+    qualifiers.push((wish.prefix.clone(), &version));
+    for (prefix, suffix) in qualifiers {
+        let singular = format!("{prefix}{kind}{suffix}");
+        if names.try_claim(&singular) {
+            let plural = format!("{prefix}{}{suffix}", wish.plural);
+            prefixes.entry(identity).or_insert(prefix);
+            return Nouns { singular, plural };
         }
-        let singular = names.claim(&wish.name, &wish.definition);
-        Nouns { plural: format!("{singular}List"), singular }
     }
+    let singular = names.claim(&wish.name, &wish.definition);
+    Nouns { plural: format!("{singular}List"), singular }
 }
 
 fn is_reserved(name: &str) -> bool {

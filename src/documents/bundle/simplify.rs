@@ -4,17 +4,23 @@ use std::collections::HashMap;
 
 use serde_json::Value;
 
-use super::gather::resource_of;
 use super::wishes::KindWish;
 use super::{names, nulls, operations, schemas, short};
-use crate::documents::bundle_options::Style;
+use crate::documents::bundle_options::{Naming, Style};
 use crate::documents::kinds::Kind;
 use crate::model::builtins::Builtins;
 use crate::openapi::json::ObjectExt;
 use crate::openapi::merge::Spec;
-use crate::openapi::names::group_version_path;
+use crate::openapi::names::{group_version_path, plural_in};
 use crate::openapi::operations::kind_of;
 use crate::openapi::schema::{self, gvk};
+
+/// Returns the group version and the plural that a path belongs to.
+pub fn resource_of(path: &str) -> Option<(&str, &str)> {
+    let slashes_in_root = if path.starts_with("/api/") { 2 } else { 3 };
+    let (end, _) = path.match_indices('/').nth(slashes_in_root)?;
+    Some((path.get(1..end)?, plural_in(path)?))
+}
 
 pub fn simplify(spec: &mut Spec, kinds: &[Kind], style: Style, builtins: &Builtins) -> Vec<KindWish> {
     let mut definitions: HashMap<Value, String> = HashMap::new();
@@ -28,7 +34,7 @@ pub fn simplify(spec: &mut Spec, kinds: &[Kind], style: Style, builtins: &Builti
         if is_built_in {
             nulls::mark(key, schema);
         }
-        if style.is_short() {
+        if style.naming == Naming::Short {
             short::separate_twins(schema);
         }
     }
@@ -62,7 +68,7 @@ fn simplify_kind(spec: &mut Spec, kind: &Kind, definition: &str, paths: Vec<Stri
         if is_deprecated {
             root.set("deprecated", true);
         }
-        if style.is_short() {
+        if style.naming == Naming::Short {
             short::fix_type(root, kind);
         }
     }

@@ -100,40 +100,22 @@ pub struct AllParts {
     pub encoding: Encoding,
 }
 
-enum Part<'a> {
-    Foundation,
-    Own(&'a Arc<Api>),
-    Head,
-}
-
-impl AllParts {
-    fn part(&self, number: usize) -> Part<'_> {
-        let Some(own) = number.checked_sub(1) else { return Part::Foundation };
-        self.set.own.get(own).map_or(Part::Head, Part::Own)
-    }
-
-    /// The head grows with the workspace, so it is a fragment too: the last.
-    pub fn layout(&self) -> Layout {
-        let head = self.count() - 1;
+impl Parts for AllParts {
+    /// The head grows with the workspace, so it is a fragment too, and comes last.
+    fn layout(&self) -> io::Result<Layout> {
+        let head = self.set.own.len() + 1;
         let lists = vec![
             List { opening: Opening::text(b"{"), section: Section::Head, numbers: head..head + 1 },
             List { opening: Opening::text(br#","allOf":["#), section: Section::Paths, numbers: 0..head },
             List { opening: Opening::text(br#"],"definitions":{"#), section: Section::Definitions, numbers: 0..head },
         ];
-        Layout { lists, end: b"}}", gzip: self.encoding.gzip }
-    }
-}
-
-impl Parts for AllParts {
-    fn count(&self) -> usize {
-        self.set.own.len() + 2
+        Ok(Layout { lists, end: b"}}", gzip: self.encoding.gzip })
     }
 
     fn key(&self, number: usize) -> Key {
-        let content = match self.part(number) {
-            Part::Foundation => self.set.visible_foundation_digest(),
-            Part::Own(api) => api.digest,
-            Part::Head => self.set.digest,
+        let content = match number.checked_sub(1) {
+            None => self.set.visible_foundation_digest(),
+            Some(own) => self.set.own.get(own).map_or(self.set.digest, |api| api.digest),
         };
         Key { content, context: self.set.builtins().common_digest.labelled(b"all"), encoding: Some(self.encoding) }
     }
@@ -141,10 +123,10 @@ impl Parts for AllParts {
     fn compile(&self, number: usize) -> io::Result<Fragment> {
         let gzip = self.encoding.gzip;
         let mut share = Share::default();
-        match self.part(number) {
-            Part::Foundation => share = Share::of_foundation(&self.set),
-            Part::Own(api) => share.add_custom(&self.set, api),
-            Part::Head => return Ok(Fragment::with_only(Section::Head, json_members(&head(&self.set).into(), gzip)?)),
+        match number.checked_sub(1).map(|own| self.set.own.get(own)) {
+            None => share = Share::of_foundation(&self.set),
+            Some(Some(api)) => share.add_custom(&self.set, api),
+            Some(None) => return Ok(Fragment::with_only(Section::Head, json_members(&head(&self.set).into(), gzip)?)),
         }
         let choices = json_members(&share.choices.into(), gzip)?;
         Ok(Fragment([Piece::default(), choices, json_members(&share.definitions.into(), gzip)?]))

@@ -53,7 +53,7 @@ fn convert_branches(constraint: &mut Object, junctor: &str, outside: &Object) ->
 fn convert_fields(constraint: &mut Object, outside: &Object) -> bool {
     let declared = |name: &str| outside.at("properties").get(name).unwrap_or(outside.at("additionalProperties"));
     let default_of = |name: &str| &outside.at("properties")[name]["default"];
-    let mut required = elements(&constraint.take("required")).to_vec();
+    let mut required = constraint.take_array("required");
     required.retain(|name| default_of(text(name)).is_null());
     let mut properties = into_object(constraint.take("properties"));
     let mut is_exact = true;
@@ -69,19 +69,14 @@ fn convert_fields(constraint: &mut Object, outside: &Object) -> bool {
         }
         is_exact &= convert_part(property, declared(name));
     }
-    for name in
-        required.iter().map(text).filter(|name| declared(name).is_object() && declared(name)["nullable"] != true)
-    {
+    let refuses_null = |name: &&str| declared(name).is_object() && declared(name)["nullable"] != true;
+    for name in required.iter().map(text).filter(refuses_null) {
         let mut property = into_object(properties.take(name));
         keywords::merge(&mut property, object! {"not": {"type": "null"}});
         properties.set(name, property);
     }
-    if !required.is_empty() {
-        constraint.set("required", required);
-    }
-    if !properties.is_empty() {
-        constraint.set("properties", properties);
-    }
+    constraint.set_nonempty("required", required);
+    constraint.set_nonempty("properties", properties);
     is_exact
 }
 

@@ -6,10 +6,9 @@ use super::node::{self, Author};
 use crate::gocompat::go;
 use crate::openapi::json::{Object, ObjectExt, text};
 use crate::openapi::schema;
-use crate::schema::structural::GoType;
-use crate::schema::structural::built_in;
+use crate::schema::structural::{GoType, built_in};
 
-pub fn convert(name: &str, definition: &mut Object, optional: bool) {
+pub fn convert_built_in(name: &str, definition: &mut Object, optional: bool) {
     if let Some(Value::Array(required)) = definition.get_mut("required") {
         required.retain(|field| built_in::is_required(name, text(field)));
     }

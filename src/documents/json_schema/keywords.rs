@@ -44,7 +44,7 @@ fn convert_pattern(node: &mut Object) -> bool {
 /// Validators know other formats than Kubernetes, or none, and give the same names stricter meanings.
 fn convert_format(node: &mut Object) -> bool {
     let name = node.take("format");
-    if let Some(pattern) = pattern::of_format(text(&name)) {
+    if let Some(pattern) = pattern::pattern_of_format(text(&name)) {
         merge(node, object! {"pattern": pattern});
     }
     format::checker(text(&name)).is_none()

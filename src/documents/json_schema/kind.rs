@@ -16,7 +16,7 @@ pub const DRAFT: &str = "http://json-schema.org/draft-07/schema#";
 pub fn definitions(mut published: Object) -> Object {
     for (name, definition) in &mut published {
         if let Some(definition) = definition.as_object_mut() {
-            built_in::convert(name, definition, true);
+            built_in::convert_built_in(name, definition, true);
         }
     }
     published
@@ -28,7 +28,7 @@ pub fn root(kind: &Kind, name: &str, mut root: Object) -> Object {
     if custom.is_some() && root.contains_key("properties") {
         node::convert(&mut root, Author::Custom, false);
     } else {
-        built_in::convert(name, &mut root, false);
+        built_in::convert_built_in(name, &mut root, false);
     }
     let mut properties = into_object(root.take("properties"));
     if let Some(status) = properties.child("status").filter(|_| custom.is_some_and(|version| version.has_status)) {
@@ -42,7 +42,7 @@ pub fn root(kind: &Kind, name: &str, mut root: Object) -> Object {
     }
     let name_rule = if custom.is_some() { Some(NameRule::Subdomain) } else { name_rule(kind.group, kind.name) };
     if let Some(rule) = name_rule {
-        keywords::also(&mut root, metadata::constraints(rule));
+        keywords::also(&mut root, metadata::metadata_constraints(rule));
     }
     root.extend(object! {"title": kind.name, "required": required});
     root.set("properties", properties);

@@ -8,7 +8,7 @@ use crate::openapi::json::{Object, object};
 const LABEL: &str = "[a-z0-9](?:[a-z0-9-]*[a-z0-9])?";
 const WORD: &str = "[A-Za-z0-9](?:[A-Za-z0-9_.-]{0,61}[A-Za-z0-9])?";
 
-pub fn constraints(rule: NameRule) -> Object {
+pub fn metadata_constraints(rule: NameRule) -> Object {
     let subdomain = format!(r"{LABEL}(?:\.{LABEL})*");
     // An empty name is none.
     let name = match rule {

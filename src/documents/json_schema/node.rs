@@ -80,8 +80,7 @@ fn allow_for_defaults_and_nulls(node: &mut Object) {
 fn convert_children(node: &mut Object, author: Author, open: bool) {
     let mut required: BTreeSet<String> =
         elements(&node.take("required")).iter().map(|name| text(name).to_owned()).collect();
-    for (name, property) in node.child("properties").into_iter().flatten() {
-        let Some(property) = property.as_object_mut() else { continue };
+    for (name, property) in schema::properties(node) {
         // The defaults in built-in types are mostly Go's zero values, which the server does not apply.
         if author == Author::Kubernetes {
             property.remove("default");
@@ -90,9 +89,7 @@ fn convert_children(node: &mut Object, author: Author, open: bool) {
         }
         convert(property, author, !required.contains(name));
     }
-    if !required.is_empty() {
-        node.set("required", Value::from_iter(required));
-    }
+    node.set_nonempty("required", Value::from_iter(required));
     if let Some(values) = node.child("additionalProperties") {
         convert(values, author, true);
     }

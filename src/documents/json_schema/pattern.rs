@@ -1,7 +1,7 @@
 //! Patterns for Kubernetes' formats, which both Python and JavaScript with the `u` flag read.
 
 /// Each pattern accepts all that the server does, and a little more.
-pub fn of_format(format: &str) -> Option<&'static str> {
+pub fn pattern_of_format(format: &str) -> Option<&'static str> {
     Some(match format.replace('-', "").as_str() {
         "byte" => {
             r"^(?:(?:[A-Za-z0-9+/]{4})*(?:[A-Za-z0-9+/]{2}[A-Za-z0-9+/=]=)?|[A-Za-z0-9+/=]*[\r\n][A-Za-z0-9+/=\r\n]*)$"

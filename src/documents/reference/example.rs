@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 use serde_json::{Value, json};
 
-use super::example_text::{self, TextWish};
+use super::example_text;
 use crate::documents::kinds::Kind;
 use crate::gocompat::go::is_match;
 use crate::model::api::qualified_name;
@@ -171,12 +171,8 @@ impl<'a> Layers<'a> {
 
     fn text(&self, variant: usize) -> String {
         let longest = self.all("maxLength").filter_map(Value::as_u64).min().and_then(|most| most.try_into().ok());
-        example_text::compose(&TextWish {
-            format: text(self.first("format")),
-            pattern: text(self.first("pattern")),
-            length: self.least("minLength")..=longest.unwrap_or(usize::MAX),
-            variant,
-        })
+        let length = self.least("minLength")..=longest.unwrap_or(usize::MAX);
+        example_text::compose(text(self.first("format")), text(self.first("pattern")), length, variant)
     }
 
     /// The multiple nearest to 1 within the bounds.

@@ -12,29 +12,21 @@ pub const LONGEST: usize = 1024;
 const MAX_PROGRAM_BYTES: usize = 256 << 10;
 const READABLE: [&str; 3] = ["example.com", "https://example.com", "example.com/example"];
 
-pub struct TextWish<'a> {
-    pub format: &'a str,
-    pub pattern: &'a str,
-    pub length: RangeInclusive<usize>,
-    /// Different ones give different strings, where that is easy.
-    pub variant: usize,
-}
-
-pub fn compose(wish: &TextWish) -> String {
-    if let Some(formatted) = of_format(wish.format) {
+/// Different values of `variant` give different strings, where that is easy.
+pub fn compose(format: &str, pattern: &str, length: RangeInclusive<usize>, variant: usize) -> String {
+    if let Some(formatted) = of_format(format) {
         return formatted.to_owned();
     }
-    let shortest = LONGEST.min(*wish.length.start());
-    let number = if wish.variant == 0 { String::new() } else { wish.variant.to_string() };
+    let shortest = LONGEST.min(*length.start());
+    let number = if variant == 0 { String::new() } else { variant.to_string() };
     let mut plain = format!("{:x<shortest$}", format!("example{number}"));
-    plain.truncate(*wish.length.end());
-    let is_readable = (1..=LONGEST).contains(&wish.pattern.len());
-    let Some(meaning) = is_readable.then(|| Pattern::new(wish.pattern).to_hir().ok()).flatten() else { return plain };
+    plain.truncate(*length.end());
+    let is_readable = (1..=LONGEST).contains(&pattern.len());
+    let Some(meaning) = is_readable.then(|| Pattern::new(pattern).to_hir().ok()).flatten() else { return plain };
 
     // Not the shared cache of patterns, whose programs a tenant could make large.
     let regex = RegexBuilder::new(&meaning.to_string()).size_limit(MAX_PROGRAM_BYTES).build();
-    let fits =
-        |text: &&str| wish.length.contains(&text.len()) && regex.as_ref().is_ok_and(|regex| regex.is_match(text));
+    let fits = |text: &&str| length.contains(&text.len()) && regex.as_ref().is_ok_and(|regex| regex.is_match(text));
     match [plain.as_str()].into_iter().chain(READABLE).find(fits) {
         Some(readable) => readable.to_owned(),
         None => matching(&meaning, shortest),
@@ -143,7 +135,7 @@ mod tests {
             (r"^$|^\p{Greek}+$", 1..=9),
             (r"^v\d+\.\d+\.\d+(-\w+)?$", 8..=20),
         ] {
-            let text = compose(&TextWish { format: "", pattern, length: length.clone(), variant: 0 });
+            let text = compose("", pattern, length.clone(), 0);
             let is_match = Pattern::new(pattern).regex().unwrap().is_match(&text);
             assert!(is_match && length.contains(&text.chars().count()), "{pattern}: {text}");
         }

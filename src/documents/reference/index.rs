@@ -10,7 +10,7 @@ use crate::model::embedded::KCP_APIS;
 use crate::openapi::json::{Object, object};
 
 /// By group and kind, and the preferred version first.
-pub fn build(set: &ApiSet, filter: &Filter) -> Object {
+pub fn index(set: &ApiSet, filter: &Filter) -> Object {
     let mut kinds = filter.select(set).unwrap_or_default();
     kinds.sort_by_cached_key(|kind| (kind.group_name(), kind.name, version_rank(kind.version)));
     object! {"kinds": Vec::from_iter(kinds.iter().filter_map(|kind| entry(set, kind)))}
@@ -25,11 +25,8 @@ fn entry(set: &ApiSet, kind: &Kind) -> Option<Value> {
     let resources = resources(set, kind);
     let resource = resources.iter().find(|resource| resource.subresource().is_none())?;
     let subresource = |resource: &ApiResource| {
-        let (group, version) = if resource.version.is_empty() {
-            (kind.group, kind.version)
-        } else {
-            (&*resource.group, &*resource.version)
-        };
+        let own = if resource.version.is_empty() { None } else { Some((&*resource.group, &*resource.version)) };
+        let (group, version) = own.unwrap_or((kind.group, kind.version));
         Some(json!({
             "name": resource.subresource()?,
             "apiVersion": api_version(group, version),

@@ -8,7 +8,8 @@ use crate::model::api_set::ApiSet;
 use crate::openapi::json::{Object, ObjectExt, members, object};
 use crate::openapi::schema;
 
-pub fn build(set: &ApiSet, name: &KindName) -> Option<Object> {
+/// Returns one kind's v3 schema, the definitions that it refers to, and an example object.
+pub fn page(set: &ApiSet, name: &KindName) -> Option<Object> {
     let kind = kinds::find(set, name)?;
     let spec = kind.spec(set);
     let own = kind.definition(&spec)?;

@@ -15,7 +15,6 @@ pub struct ResourceSchema {
 }
 
 #[derive(JsonSchema)]
-#[schemars(rename_all = "camelCase")]
 struct ResourceSchemaSpec {
     /// The API group; empty for the core group.
     group: String,
@@ -47,7 +46,6 @@ enum NameRule {
 }
 
 #[derive(JsonSchema)]
-#[schemars(rename_all = "camelCase")]
 struct Names {
     /// The name in URLs, in lower case.
     plural: String,
@@ -64,7 +62,6 @@ struct Names {
 }
 
 #[derive(JsonSchema)]
-#[schemars(rename_all = "camelCase")]
 struct Version {
     /// The version, such as `v1beta1`.
     name: VersionName,
@@ -96,7 +93,6 @@ struct Subresources {
 }
 
 #[derive(JsonSchema)]
-#[schemars(rename_all = "camelCase")]
 struct Scale {
     /// The field under `.spec` with the number of replicas wanted.
     spec_replicas_path: String,
@@ -107,7 +103,6 @@ struct Scale {
 }
 
 #[derive(JsonSchema)]
-#[schemars(rename_all = "camelCase")]
 struct Column {
     /// The heading.
     name: String,
@@ -138,7 +133,6 @@ enum Strategy {
 }
 
 #[derive(JsonSchema)]
-#[schemars(rename_all = "camelCase")]
 struct Webhook {
     /// How to reach it.
     client_config: Option<WebhookClient>,
@@ -147,7 +141,6 @@ struct Webhook {
 }
 
 #[derive(JsonSchema)]
-#[schemars(rename_all = "camelCase")]
 struct WebhookClient {
     /// Its HTTPS address.
     #[schemars(extend("format" = "uri"))]

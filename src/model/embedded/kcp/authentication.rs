@@ -19,7 +19,6 @@ struct ConfigurationSpec {
 }
 
 #[derive(JsonSchema)]
-#[schemars(rename_all = "camelCase")]
 struct Authenticator {
     /// Who signs the tokens.
     issuer: Issuer,
@@ -32,7 +31,6 @@ struct Authenticator {
 }
 
 #[derive(JsonSchema)]
-#[schemars(rename_all = "camelCase")]
 struct Issuer {
     /// What a token has as its `iss` claim.
     url: String,
@@ -49,7 +47,6 @@ struct Issuer {
 
 /// Has either `claim` and `requiredValue`, or `expression` and `message`.
 #[derive(JsonSchema)]
-#[schemars(rename_all = "camelCase")]
 struct ClaimRule {
     /// A claim that must be there.
     claim: Option<NonEmpty>,
@@ -90,7 +87,6 @@ struct PrefixedMapping {
 }
 
 #[derive(JsonSchema)]
-#[schemars(rename_all = "camelCase")]
 struct ExtraMapping {
     /// The attribute's name.
     key: String,

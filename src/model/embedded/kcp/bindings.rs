@@ -18,7 +18,6 @@ pub type BindingV1 = Binding<SpecV1, Vec<ClaimV1>, ClaimV1>;
 pub type BindingV2 = Binding<SpecV2, ClaimMap<ScopedClaim>, ClaimV2>;
 
 #[derive(JsonSchema)]
-#[schemars(rename_all = "camelCase")]
 pub struct SpecV1 {
     /// What to bind. It cannot be changed later.
     #[schemars(extend("oneOf" = [{"required": ["export"]}]))]
@@ -28,7 +27,6 @@ pub struct SpecV1 {
 }
 
 #[derive(JsonSchema)]
-#[schemars(rename_all = "camelCase")]
 pub struct SpecV2 {
     /// What to bind. It cannot be changed later.
     reference: Reference,
@@ -71,7 +69,6 @@ enum ClaimState {
 }
 
 #[derive(JsonSchema)]
-#[schemars(rename_all = "camelCase")]
 struct BindingStatus<Applied, Asked> {
     /// The logical cluster that the export was found in.
     api_export_cluster_name: Option<String>,
@@ -97,7 +94,6 @@ enum BindingPhase {
 }
 
 #[derive(JsonSchema)]
-#[schemars(rename_all = "camelCase")]
 struct BoundResource {
     /// The resource's API group.
     group: String,
@@ -110,7 +106,6 @@ struct BoundResource {
 }
 
 #[derive(JsonSchema)]
-#[schemars(rename_all = "camelCase")]
 struct BoundSchema {
     /// The schema's name.
     name: NonEmpty,

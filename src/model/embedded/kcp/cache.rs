@@ -2,7 +2,7 @@
 
 use schemars::JsonSchema;
 
-use super::common::{Condition, ExportReference, LabelSelector, WorkspacePath};
+use super::common::{Condition, ExportReference, LabelSelector, SecretReference, WorkspacePath};
 use super::exports::EndpointSliceStatus;
 
 /// Copies one resource's objects from this workspace to every shard, where an APIExport can offer them read-only.
@@ -15,7 +15,6 @@ pub struct CachedResource {
 }
 
 #[derive(JsonSchema)]
-#[schemars(rename_all = "camelCase")]
 struct CachedResourceSpec {
     /// The resource's API group. Empty for the core group.
     #[schemars(pattern(r"^(|[a-z0-9]([-a-z0-9]*[a-z0-9](\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*)?)$"))]
@@ -32,23 +31,12 @@ struct CachedResourceSpec {
 }
 
 #[derive(JsonSchema)]
-#[schemars(rename_all = "camelCase")]
 struct Identity {
     /// The Secret that holds the identity's key.
     secret_ref: Option<SecretReference>,
 }
 
 #[derive(JsonSchema)]
-#[schemars(extend("x-kubernetes-map-type" = "atomic"))]
-struct SecretReference {
-    /// The Secret's name.
-    name: Option<String>,
-    /// The Secret's namespace.
-    namespace: Option<String>,
-}
-
-#[derive(JsonSchema)]
-#[schemars(rename_all = "camelCase")]
 struct CachedResourceStatus {
     /// What controllers have observed.
     conditions: Option<Vec<Condition>>,
@@ -90,7 +78,6 @@ pub struct EndpointSlice {
 }
 
 #[derive(JsonSchema)]
-#[schemars(rename_all = "camelCase")]
 struct EndpointSliceSpec {
     /// The CachedResource. It cannot be changed later.
     cached_resource: CachedResourceReference,

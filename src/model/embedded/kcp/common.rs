@@ -48,7 +48,6 @@ pub enum Phase {
 
 /// One thing that a controller has observed about the object.
 #[derive(JsonSchema)]
-#[schemars(rename_all = "camelCase")]
 pub struct Condition {
     /// What was observed, in CamelCase.
     r#type: String,
@@ -67,7 +66,7 @@ pub struct Condition {
 
 /// Selects the objects that meet all of its terms.
 #[derive(JsonSchema)]
-#[schemars(rename_all = "camelCase", extend("x-kubernetes-map-type" = "atomic"))]
+#[schemars(extend("x-kubernetes-map-type" = "atomic"))]
 pub struct LabelSelector<Operator = String, Value = String> {
     /// Labels that must be there with these values.
     match_labels: Option<BTreeMap<String, String>>,
@@ -93,4 +92,13 @@ pub struct ExportReference {
     name: String,
     /// The export's workspace. Without it, this object's own.
     path: Option<WorkspacePath>,
+}
+
+#[derive(JsonSchema)]
+#[schemars(extend("x-kubernetes-map-type" = "atomic"))]
+pub struct SecretReference {
+    /// The Secret's name.
+    name: Option<String>,
+    /// The Secret's namespace.
+    namespace: Option<String>,
 }

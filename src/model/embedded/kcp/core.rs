@@ -1,9 +1,8 @@
 //! `core.kcp.io`
 
-use std::borrow::Cow;
 use std::collections::BTreeMap;
 
-use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use schemars::JsonSchema;
 
 use super::common::{Condition, Gate, NonEmpty, Phase};
 
@@ -19,7 +18,6 @@ pub struct LogicalCluster {
 }
 
 #[derive(JsonSchema)]
-#[schemars(rename_all = "camelCase")]
 struct LogicalClusterSpec {
     /// The user who asked for the cluster.
     created_by: Option<User>,
@@ -47,7 +45,6 @@ struct User {
 }
 
 #[derive(JsonSchema)]
-#[schemars(rename_all = "camelCase")]
 struct Owner {
     /// The owner's group and version.
     #[schemars(pattern(r"^([^/]+/)?[^/]+$"))]
@@ -113,16 +110,9 @@ struct ShardStatus {
     conditions: Option<Vec<Condition>>,
 }
 
-struct Quantity;
+const NUMBER: &str = r"(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))";
 
-impl JsonSchema for Quantity {
-    fn schema_name() -> Cow<'static, str> {
-        "Quantity".into()
-    }
-
-    fn json_schema(_: &mut SchemaGenerator) -> Schema {
-        const NUMBER: &str = r"(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))";
-        let pattern = format!("^{NUMBER}(([KMGTPE]i)|[numkMGTPE]|([eE]{NUMBER}))?$");
-        json_schema!({"x-kubernetes-int-or-string": true, "pattern": pattern})
-    }
-}
+#[derive(JsonSchema)]
+#[schemars(extend("x-kubernetes-int-or-string" = true))]
+#[schemars(extend("pattern" = format!("^{NUMBER}(([KMGTPE]i)|[numkMGTPE]|([eE]{NUMBER}))?$")))]
+struct Quantity(serde_json::Value);

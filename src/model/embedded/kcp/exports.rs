@@ -2,7 +2,7 @@
 
 use schemars::JsonSchema;
 
-use super::common::{Condition, ExportReference, LabelSelector, Marker, NonEmpty, Set};
+use super::common::{Condition, ExportReference, LabelSelector, Marker, NonEmpty, SecretReference, Set};
 
 /// Offers APIs to other workspaces, which take them up with an APIBinding.
 #[derive(JsonSchema)]
@@ -17,7 +17,6 @@ pub type ExportV1 = Export<SpecV1>;
 pub type ExportV2 = Export<SpecV2>;
 
 #[derive(JsonSchema)]
-#[schemars(rename_all = "camelCase")]
 pub struct SpecV1 {
     #[schemars(flatten)]
     terms: Terms<ClaimV1>,
@@ -35,7 +34,6 @@ pub struct SpecV2 {
 }
 
 #[derive(JsonSchema)]
-#[schemars(rename_all = "camelCase")]
 struct Terms<Claim> {
     /// The secret that tells this export's objects from those of another with the same names.
     identity: Option<Identity>,
@@ -47,19 +45,9 @@ struct Terms<Claim> {
 }
 
 #[derive(JsonSchema)]
-#[schemars(rename_all = "camelCase")]
 struct Identity {
     /// The Secret that holds the identity under `key`. kcp makes one if this is unset.
     secret_ref: Option<SecretReference>,
-}
-
-#[derive(JsonSchema)]
-#[schemars(extend("x-kubernetes-map-type" = "atomic"))]
-struct SecretReference {
-    /// The Secret's name.
-    name: Option<String>,
-    /// The Secret's namespace.
-    namespace: Option<String>,
 }
 
 #[derive(JsonSchema)]
@@ -92,7 +80,6 @@ struct Storage {
 }
 
 #[derive(JsonSchema)]
-#[schemars(rename_all = "camelCase")]
 struct VirtualStorage {
     /// The identity of the virtual resource.
     identity_hash: String,
@@ -101,7 +88,7 @@ struct VirtualStorage {
 }
 
 #[derive(JsonSchema)]
-#[schemars(rename_all = "camelCase", extend("x-kubernetes-map-type" = "atomic"))]
+#[schemars(extend("x-kubernetes-map-type" = "atomic"))]
 struct StorageReference {
     /// The object's API group.
     api_group: Option<String>,
@@ -112,7 +99,6 @@ struct StorageReference {
 }
 
 #[derive(JsonSchema)]
-#[schemars(rename_all = "camelCase")]
 struct ExportStatus {
     /// What controllers have observed.
     conditions: Option<Vec<Condition>>,
@@ -134,7 +120,6 @@ struct ClaimedResource {
 
 /// A provider's request to reach a resource that it does not export.
 #[derive(JsonSchema)]
-#[schemars(rename_all = "camelCase")]
 pub struct ClaimV1 {
     #[schemars(flatten)]
     resource: ClaimedResource,
@@ -157,7 +142,6 @@ struct ObjectSelector {
 
 /// A provider's request to reach a resource that it does not export.
 #[derive(JsonSchema)]
-#[schemars(rename_all = "camelCase")]
 pub struct ClaimV2 {
     #[schemars(flatten)]
     resource: ClaimedResource,
@@ -172,7 +156,7 @@ pub struct ClaimV2 {
 }
 
 #[derive(JsonSchema)]
-#[schemars(rename_all = "camelCase", extend("x-kubernetes-map-type" = "atomic"))]
+#[schemars(extend("x-kubernetes-map-type" = "atomic"))]
 pub struct ClaimSelector {
     #[schemars(flatten)]
     labels: LabelSelector,
@@ -198,7 +182,6 @@ struct EndpointSliceSpec {
 }
 
 #[derive(JsonSchema)]
-#[schemars(rename_all = "camelCase")]
 pub struct EndpointSliceStatus {
     /// What controllers have observed.
     conditions: Option<Vec<Condition>>,

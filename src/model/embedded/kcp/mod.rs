@@ -20,7 +20,8 @@ use serde_json::Value;
 use crate::model::api::{Api, Names, Version};
 use crate::model::definition::compact_schema;
 use crate::model::discovery::{storage_version_hash, strings};
-use crate::openapi::json::{Object, ObjectExt, elements, into_object};
+use crate::openapi::json::{Object, ObjectExt, elements, into_object, text};
+use crate::openapi::names::identifier;
 use crate::openapi::schema;
 
 pub fn apis() -> Vec<Arc<Api>> {
@@ -70,8 +71,19 @@ fn version<T: JsonSchema>(name: &str) -> Version {
     let mut root = into_object(settings.into_generator().into_root_schema_for::<T>().into());
     root.remove("title");
     schema::walk(&mut root, &mut make_structural);
+    schema::walk(&mut root, &mut camel_case_fields);
     let has_status = root.at("properties").get("status").is_some();
     Version { name: name.into(), has_status, schema: compact_schema(root.into()).ok(), ..Version::default() }
+}
+
+/// Publishes a field such as `identity_hash` as `identityHash`.
+fn camel_case_fields(node: &mut Object) {
+    let camel_case = |name: &str| identifier(&name.replace('_', " "), false);
+    if let Some(properties) = node.child("properties") {
+        *properties = std::mem::take(properties).into_iter().map(|(name, field)| (camel_case(&name), field)).collect();
+    }
+    let required = node.take_array("required");
+    node.set_nonempty("required", Value::from_iter(required.iter().map(text).map(camel_case)));
 }
 
 /// To Kubernetes, an optional field is one that may be absent, not one that may be null.

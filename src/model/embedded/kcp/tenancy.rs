@@ -45,7 +45,6 @@ struct Mount {
 }
 
 #[derive(JsonSchema)]
-#[schemars(rename_all = "camelCase")]
 struct MountReference {
     /// The object's group and version.
     api_version: String,
@@ -89,7 +88,6 @@ pub struct WorkspaceType {
 }
 
 #[derive(JsonSchema)]
-#[schemars(rename_all = "camelCase")]
 struct WorkspaceTypeSpec {
     /// Labels put on each new Workspace of this type.
     additional_workspace_labels: Option<BTreeMap<String, String>>,
@@ -148,7 +146,6 @@ struct Extension {
 
 /// Allows some verbs on some resources or URLs, like a rule of an RBAC role.
 #[derive(JsonSchema)]
-#[schemars(rename_all = "camelCase")]
 struct PolicyRule {
     /// The verbs allowed; `*` for all.
     verbs: AtomicList<String>,
@@ -174,7 +171,6 @@ struct TypeLimit {
 }
 
 #[derive(JsonSchema)]
-#[schemars(rename_all = "camelCase")]
 struct WorkspaceTypeStatus {
     /// What controllers have observed.
     conditions: Option<Vec<Condition>>,

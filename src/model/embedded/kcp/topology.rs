@@ -3,6 +3,7 @@
 use schemars::JsonSchema;
 
 use super::common::{Condition, LabelSelector};
+use crate::model::selector::Operator;
 
 /// A group of shards, for a controller that should work only on those.
 #[derive(JsonSchema)]
@@ -27,20 +28,11 @@ pub struct PartitionSet {
 }
 
 #[derive(JsonSchema)]
-#[schemars(rename_all = "camelCase")]
 struct PartitionSetSpec {
     /// The labels whose values tell partitions apart, such as `region`.
     dimensions: Option<Vec<String>>,
     /// The shards to divide. Without it, all.
     shard_selector: Option<LabelSelector<Operator, LabelValue>>,
-}
-
-#[derive(JsonSchema)]
-enum Operator {
-    In,
-    NotIn,
-    Exists,
-    DoesNotExist,
 }
 
 #[derive(JsonSchema)]

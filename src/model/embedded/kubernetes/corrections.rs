@@ -6,7 +6,7 @@
 use serde_json::{Value, json};
 
 use super::workloads;
-use crate::openapi::json::{Object, ObjectExt, elements};
+use crate::openapi::json::{Object, ObjectExt};
 use crate::openapi::schema::{self, LIST_MAP_KEYS, LIST_TYPE, MAP_TYPE, PATCH_MERGE_KEY, PATCH_STRATEGY};
 
 /// Types that server-side apply replaces whole.
@@ -36,12 +36,8 @@ pub fn apply(schemas: &mut Object) {
             correct_type(type_name, schema);
             correct_required(name, schema);
         }
-        for (field, property) in schema.child("properties").into_iter().flatten() {
-            match property.as_object_mut() {
-                Some(property) if is_of_workloads => workloads::correct_field(type_name, field, property),
-                Some(property) => correct_field(type_name, field, property),
-                None => {}
-            }
+        for (field, property) in schema::properties(schema) {
+            correct_field(type_name, field, property, is_of_workloads);
         }
         schema::walk(schema, &mut |node| {
             // In v3 a reference can have nothing beside it.
@@ -74,7 +70,7 @@ fn correct_type(name: &str, schema: &mut Object) {
 
 /// k8s-openapi sorts these, requires `metadata` everywhere, and follows Go's client in two types.
 fn correct_required(name: &str, schema: &mut Object) {
-    let mut required = elements(&schema.take("required")).to_vec();
+    let mut required = schema.take_array("required");
     required.retain(|field| field != "metadata");
     let as_published: &[&str] = match name.rsplit('.').next().unwrap_or_default() {
         "APIResource" => &["name", "singularName", "namespaced", "kind", "verbs"],
@@ -104,45 +100,51 @@ fn correct_required(name: &str, schema: &mut Object) {
             "platform",
         ],
         other if other.ends_with("Condition") => &["type", "status"],
-        _ if required.is_empty() => return,
-        _ => return schema.set("required", required),
+        _ => return schema.set_nonempty("required", required),
     };
     schema.set("required", as_published);
 }
 
-fn correct_field(owner: &str, field: &str, property: &mut Object) {
+fn correct_field(owner: &str, field: &str, property: &mut Object, is_of_workloads: bool) {
     let is_list = property.at("type") == "array";
-    if let Some(values) = allowed_values(owner, field) {
+    let (values, (list_type, keys, strategy)) = if is_of_workloads {
+        let values = workloads::allowed_values(owner, field).map(|values| Value::from_iter(values.split(' ')));
+        (values, workloads::merging(owner, field, is_list))
+    } else {
+        (allowed_values(owner, field).map(Value::from), merging(owner, field, is_list))
+    };
+    if let Some(values) = values {
         let holder = if is_list { property.child("items") } else { Some(&mut *property) };
         if let Some(holder) = holder {
             holder.set("enum", values);
         }
     }
-    // The list type, the key of a map, and whether a strategic merge patch merges the list.
-    let (list_type, key, merged) = match (owner, field) {
-        ("ObjectMeta", "finalizers") => ("set", "", true),
-        ("ObjectMeta", "ownerReferences") => ("map", "uid", true),
-        ("NamespaceStatus", "conditions") => ("map", "type", true),
-        ("JSONSchemaProps", "x-kubernetes-validations") => ("map", "rule", true),
-        (_, "webhooks" | "matchConditions" | "variables" | "secrets") => ("map", "name", true),
-        (_, "conditions") => ("map", "type", false),
-        (_, "validationActions") => ("set", "", false),
-        ("APIResource", "verbs") => return,
-        ("Status", "details") | ("CertificateSigningRequestSpec", "request") | (_, "certificate") => {
-            ("atomic", "", false)
-        }
-        _ if is_list => ("atomic", "", false),
-        _ => return,
-    };
-    property.set(LIST_TYPE, list_type);
-    if merged {
-        property.set(PATCH_STRATEGY, "merge");
+    let map_type = if is_of_workloads { workloads::map_type(owner, field) } else { "" };
+    let merge_key = keys.split(' ').next().filter(|_| !strategy.is_empty()).unwrap_or_default();
+    let extensions =
+        [(LIST_TYPE, list_type), (PATCH_STRATEGY, strategy), (PATCH_MERGE_KEY, merge_key), (MAP_TYPE, map_type)];
+    for (name, value) in extensions.into_iter().filter(|(_, value)| !value.is_empty()) {
+        property.set(name, value);
     }
-    if !key.is_empty() {
-        property.set(LIST_MAP_KEYS, [key]);
+    if list_type == "map" {
+        property.set(LIST_MAP_KEYS, Value::from_iter(keys.split(' ')));
     }
-    if merged && !key.is_empty() {
-        property.set(PATCH_MERGE_KEY, key);
+}
+
+/// Returns the list type, the keys of a map list, and the patch strategy. An empty one is not published.
+fn merging(owner: &str, field: &str, is_list: bool) -> (&'static str, &'static str, &'static str) {
+    match (owner, field) {
+        ("ObjectMeta", "finalizers") => ("set", "", "merge"),
+        ("ObjectMeta", "ownerReferences") => ("map", "uid", "merge"),
+        ("NamespaceStatus", "conditions") => ("map", "type", "merge"),
+        ("JSONSchemaProps", "x-kubernetes-validations") => ("map", "rule", "merge"),
+        (_, "webhooks" | "matchConditions" | "variables" | "secrets") => ("map", "name", "merge"),
+        (_, "conditions") => ("map", "type", ""),
+        (_, "validationActions") => ("set", "", ""),
+        ("APIResource", "verbs") => ("", "", ""),
+        ("Status", "details") | ("CertificateSigningRequestSpec", "request") | (_, "certificate") => ("atomic", "", ""),
+        _ if is_list => ("atomic", "", ""),
+        _ => ("", "", ""),
     }
 }
 

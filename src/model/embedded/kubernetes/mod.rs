@@ -63,12 +63,8 @@ pub fn builtins(server: Server) -> Builtins {
         for rows in rows.chunk_by(|a, b| a.version == b.version) {
             let version = rows[0].version;
             let id = format!("get{id}{}APIResources", version.to_uppercase());
-            add_root(
-                &group_version_path(group, version),
-                &format!("{tag}_{version}"),
-                &id,
-                &schema::meta("APIResourceList"),
-            );
+            let key = group_version_path(group, version);
+            add_root(&key, &format!("{tag}_{version}"), &id, &schema::meta("APIResourceList"));
             let resources = rows.iter().flat_map(Row::resources).collect();
             versions.push(GroupVersion { version: version.into(), resources, stale: false });
         }

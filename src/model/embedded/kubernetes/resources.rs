@@ -9,7 +9,7 @@ use k8s_openapi::api::{
     flowcontrol::v1 as flowcontrol, networking::v1 as networking, node::v1 as node, policy::v1 as policy,
     rbac::v1 as rbac, resource::v1 as resource, scheduling::v1 as scheduling, storage::v1 as storage,
 };
-use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1 as apiextensions;
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use k8s_openapi::kube_aggregator::pkg::apis::apiregistration::v1 as apiregistration;
 
 use super::Server;
@@ -58,12 +58,7 @@ fn of_both(types: &mut Types) -> Vec<Row> {
         types.cluster::<admission::ValidatingAdmissionPolicy>().category(EXTENSIONS).with("status"),
         types.cluster::<admission::ValidatingAdmissionPolicyBinding>().category(EXTENSIONS),
         types.cluster::<admission::ValidatingWebhookConfiguration>().category(EXTENSIONS),
-        types
-            .cluster::<apiextensions::CustomResourceDefinition>()
-            .short("crd")
-            .short("crds")
-            .category(EXTENSIONS)
-            .with("status"),
+        types.cluster::<CustomResourceDefinition>().short("crd").short("crds").category(EXTENSIONS).with("status"),
         types.namespaced::<coordination::Lease>(),
     ]
 }

@@ -1,9 +1,7 @@
 //! What k8s-openapi's schemas lack in the types that Kubernetes has and kcp has not.
 
-use serde_json::Value;
-
-use crate::openapi::json::{Object, ObjectExt, elements};
-use crate::openapi::schema::{LIST_MAP_KEYS, LIST_TYPE, MAP_TYPE, PATCH_MERGE_KEY, PATCH_STRATEGY};
+use crate::openapi::json::{Object, ObjectExt};
+use crate::openapi::schema::MAP_TYPE;
 
 /// The core types that kcp serves too.
 const SHARED_CORE: &str = "ConfigMap Event EventSeries EventSource LocalObjectReference Namespace NamespaceCondition \
@@ -31,58 +29,32 @@ pub fn correct_type(name: &str, schema: &mut Object) {
     if is_among(ATOMIC_TYPES, name) {
         schema.set(MAP_TYPE, "atomic");
     }
-    let required = schema.take("required");
-    let mut required = elements(&required).to_vec();
+    let mut required = schema.take_array("required");
     // k8s-openapi requires `metadata` everywhere, and follows Go's client in having a name in each reference.
     let is_reference = name.starts_with("ConfigMap") || name.starts_with("Secret");
     required.retain(|field| {
         field != "metadata" && !(is_reference && field == "name" && name != "ConfigMapNodeConfigSource")
     });
-    if !required.is_empty() {
-        schema.set("required", required);
-    }
+    schema.set_nonempty("required", required);
 }
 
-pub fn correct_field(owner: &str, field: &str, property: &mut Object) {
-    let is_list = property.at("type") == "array";
-    if let Some(values) = allowed_values(owner, field) {
-        let holder = if is_list { property.child("items") } else { Some(&mut *property) };
-        if let Some(holder) = holder {
-            holder.set("enum", Value::from_iter(values.split(' ')));
-        }
-    }
-    let (list_type, keys, strategy) =
-        if is_list { list_merging(owner, field) } else { ("", "", object_strategy(owner, field)) };
-    let map_type = match (owner, field) {
+pub fn map_type(owner: &str, field: &str) -> &'static str {
+    match (owner, field) {
         ("PodSpec" | "Scheduling", "nodeSelector") | ("ReplicationControllerSpec" | "ServiceSpec", "selector") => {
             "atomic"
         }
         (_, "allocatedResourceStatuses" | "claimRef") => "granular",
         _ => "",
-    };
-    let merge_key = keys.split(' ').next().filter(|_| !strategy.is_empty()).unwrap_or_default();
-    let extensions =
-        [(LIST_TYPE, list_type), (PATCH_STRATEGY, strategy), (PATCH_MERGE_KEY, merge_key), (MAP_TYPE, map_type)];
-    for (name, value) in extensions.into_iter().filter(|(_, value)| !value.is_empty()) {
-        property.set(name, value);
-    }
-    if list_type == "map" {
-        property.set(LIST_MAP_KEYS, Value::from_iter(keys.split(' ')));
     }
 }
 
-fn object_strategy(owner: &str, field: &str) -> &'static str {
-    match (owner, field) {
-        ("DeploymentSpec", "strategy") => "retainKeys",
-        ("PodDisruptionBudgetSpec", "selector") => "replace",
-        _ => "",
-    }
-}
-
-/// The list type, the keys, and what a strategic merge patch does.
-fn list_merging(owner: &str, field: &str) -> (&'static str, &'static str, &'static str) {
+/// Returns the list type, the keys of a map list, and the patch strategy. An empty one is not published.
+pub fn merging(owner: &str, field: &str, is_list: bool) -> (&'static str, &'static str, &'static str) {
     let merged = |keys| ("map", keys, "merge");
     match (owner, field) {
+        ("DeploymentSpec", "strategy") => ("", "", "retainKeys"),
+        ("PodDisruptionBudgetSpec", "selector") => ("", "", "replace"),
+        _ if !is_list => ("", "", ""),
         ("JobStatus", "conditions") => ("atomic", "type", "merge"),
         ("AllocatedDeviceStatus", "conditions") => ("map", "type", ""),
         (_, "conditions") | ("NodeStatus", "addresses") => merged("type"),
@@ -110,7 +82,7 @@ fn list_merging(owner: &str, field: &str) -> (&'static str, &'static str, &'stat
 }
 
 /// Separated by spaces. Those that only a status has are left out, and so are the signals.
-fn allowed_values(owner: &str, field: &str) -> Option<&'static str> {
+pub fn allowed_values(owner: &str, field: &str) -> Option<&'static str> {
     Some(match (owner, field) {
         ("DaemonSetUpdateStrategy" | "StatefulSetUpdateStrategy", "type") => "OnDelete RollingUpdate",
         ("DeploymentStrategy", "type") => "Recreate RollingUpdate",
