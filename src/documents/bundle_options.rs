@@ -1,4 +1,4 @@
-//! All that a user chooses of a bundle.
+//! The options that a user can set for a bundle.
 
 use std::str::FromStr;
 
@@ -41,7 +41,7 @@ pub enum Naming {
     Short,
 }
 
-/// Generators make a package's name of it, and copy it into comments.
+/// Validated, because generators derive the package name from it and copy it into comments.
 #[derive(Clone, Debug, PartialEq, serde::Serialize)]
 pub struct Title(String);
 
@@ -69,13 +69,13 @@ impl FromStr for ServerUrl {
     type Err = anyhow::Error;
 
     fn from_str(text: &str) -> anyhow::Result<Self> {
-        // Braces would name a variable, and generators put the rest into string literals.
+        // Braces would start a server variable, and generators copy the URL into string literals.
         let is_plain = |letter: char| letter.is_ascii_graphic() && !"{}\"'`\\<>?#$".contains(letter);
         let is_url = |uri: http::Uri| matches!(uri.scheme_str(), Some("http" | "https")) || text.starts_with('/');
         if text.len() > MAX_SERVER_LEN || !text.chars().all(is_plain) || !text.parse().is_ok_and(is_url) {
             bail!("a server must be an http or https URL, or a path, with no query, quotes or braces");
         }
-        // Clients put each path, with its own slash, after it.
+        // Clients append paths that start with a slash.
         let trimmed = text.trim_end_matches('/');
         Ok(Self(if trimmed.is_empty() { "/" } else { trimmed }.to_owned()))
     }

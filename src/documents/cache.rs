@@ -1,4 +1,4 @@
-//! An LRU weighed in bytes, whose entries are built once for all who miss them, and are never in memory twice.
+//! An LRU cache bounded in bytes. Concurrent misses share one build, and no value is in memory twice.
 
 use std::io;
 use std::ops::Add;
@@ -18,15 +18,15 @@ use crate::util::budget::Owner;
 use crate::util::build_pool::BuildPool;
 use crate::util::weak_map::WeakMap;
 
-/// What the cache itself spends on an entry.
+/// The bytes that the cache's own bookkeeping takes for each entry.
 const ENTRY_OVERHEAD: usize = 640;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Key {
     pub content: Digest,
-    /// What else the value depends on.
+    /// Covers whatever else the value depends on.
     pub context: Digest,
-    /// `None` for a value that is no text.
+    /// `None` for a value that is not an encoded document.
     pub encoding: Option<Encoding>,
 }
 
@@ -68,7 +68,7 @@ struct Build<V> {
 
 pub struct Cache<V> {
     entries: moka::sync::Cache<Key, Arc<V>, RandomState>,
-    /// Also has what has been evicted while a response holds it.
+    /// Finds values that were evicted while a response still holds them.
     alive: WeakMap<Key, V>,
     builds: WeakMap<Key, Build<V>>,
     build_pool: Arc<BuildPool>,
@@ -101,15 +101,15 @@ impl<V: Send + Sync + 'static> Cache<V> {
         Some(value)
     }
 
-    /// Counts no hit, for a response that has had its own.
+    /// Does not count a hit, because the response has counted one already.
     pub fn peek(&self, key: &Key) -> Option<Arc<V>> {
         self.entries.get(key).or_else(|| self.alive.get(key))
     }
 
-    /// A build runs to its end and is kept, even if the request that started it goes away.
+    /// A build finishes and is cached even if the request that started it is cancelled.
     ///
-    /// Each who misses the key waits for a builder of its own workspace's, and the first to get one builds for all.
-    /// So nobody waits in another's queue, and nobody holds a builder only to wait.
+    /// Each caller that misses queues for a builder under its own workspace, and the first to get one builds for all.
+    /// So no caller waits in another workspace's queue, and none holds a builder just to wait.
     pub async fn get_or_build(
         self: &Arc<Self>,
         key: Key,
@@ -137,14 +137,14 @@ impl<V: Send + Sync + 'static> Cache<V> {
 
     fn make_and_keep(&self, key: Key, make: impl FnOnce() -> io::Result<V>) -> Result<Arc<V>, Arc<io::Error>> {
         let started = Instant::now();
-        // Those who wait must hear of a panic too.
+        // A panic must reach the waiting requests as an error.
         let made = catch_unwind(AssertUnwindSafe(make)).map_err(|_| io::Error::other("its build panicked"))?;
         self.counters.builds.fetch_add(1, Relaxed);
         self.counters.build_nanoseconds.fetch_add(started.elapsed().as_nanos() as u64, Relaxed);
         let made = made?;
         let value = self.alive.get_or_insert_with(key, || Arc::new(made));
         self.entries.insert(key, value.clone());
-        // moka evicts only now and then, which would let a burst of large entries pass the bound.
+        // moka evicts lazily, so a burst of large entries could exceed the limit.
         self.entries.run_pending_tasks();
         Ok(value)
     }

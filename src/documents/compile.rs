@@ -1,4 +1,4 @@
-//! The OpenAPI of one custom resource, of a foundation, and of one group version, as JSON values.
+//! Builds the OpenAPI of a custom resource, of a set's base APIs, or of a group version, as JSON values.
 
 use serde_json::{Value, json};
 
@@ -15,7 +15,7 @@ use crate::openapi::publish::{self, Dialect};
 use crate::openapi::schema::{self, GVK, SCALE, SELECTABLE_FIELDS};
 use crate::openapi::v2::Swagger;
 
-/// The paths of one version, and its two definitions. The commons that they refer to are left out.
+/// Returns one version's paths and its object and list definitions, without the common schemas.
 pub fn custom(api: &Api, version: &Version, dialect: Dialect, builtins: &Builtins) -> Spec {
     custom_in(OperationStyle::Custom, api, version, dialect, builtins)
 }
@@ -66,7 +66,7 @@ fn custom_in(style: OperationStyle, api: &Api, version: &Version, dialect: Diale
     Spec { paths: operations::paths(&resource, &common.parameters), schemas }
 }
 
-/// All versions of `apis` in v2.
+/// Returns all versions of `apis` as v2.
 pub fn custom_v2<'a>(apis: impl IntoIterator<Item = &'a Api>, dialect: Dialect, builtins: &Builtins) -> Swagger {
     let mut spec = Spec::default();
     for api in apis {
@@ -84,14 +84,14 @@ fn to_v2(mut spec: Spec, dialect: Dialect) -> Swagger {
     spec.into()
 }
 
-/// The built-ins of a set as one spec, with all that its own APIs can refer to.
+/// Merges a set's built-ins into one spec, with every schema that its own APIs can refer to.
 pub fn built_in(set: &ApiSet, visible: &Builtins) -> Spec {
     let mut spec = Builtins::merged(&visible.documents);
     set.builtins().common.complete(&mut spec);
     spec
 }
 
-/// The v2 document of a set's foundation.
+/// Returns the v2 document of a set's base APIs.
 pub fn foundation_v2(set: &ApiSet, dialect: Dialect) -> Object {
     let all = set.builtins();
     let visible = set.visible_builtins();
@@ -99,7 +99,7 @@ pub fn foundation_v2(set: &ApiSet, dialect: Dialect) -> Object {
     let custom = custom_v2(set.foundation.apis.iter().map(AsRef::as_ref), dialect, all);
     swagger.paths.extend(custom.paths);
     swagger.definitions.extend(custom.definitions);
-    // Every namespaced resource has the same shared parameters, and no other has more.
+    // The set's own APIs refer to these parameters. Any namespaced resource uses all of them.
     let any = Api { namespaced: true, versions: vec![Version::default()], ..Api::default() };
     swagger.parameters.extend(custom_v2([&any], dialect, all).parameters);
 
@@ -117,12 +117,12 @@ pub fn foundation_v2(set: &ApiSet, dialect: Dialect) -> Object {
     document
 }
 
-/// What a v3 document of custom resources has besides paths and schemas.
+/// Returns the members of a custom resources' v3 document other than paths and schemas.
 pub fn custom_v3_head() -> Object {
     object! {"openapi": "3.0.0", "info": {"title": CUSTOM_TITLE, "version": "v0.1.0"}}
 }
 
-/// One whole v3 document.
+/// Builds one complete v3 document.
 pub fn v3(set: &ApiSet, key: &str) -> Object {
     let builtins = set.builtins();
     let published = set.visible_builtins().documents.get(key).map(|document| document.parse());

@@ -1,4 +1,4 @@
-//! A document on its way to a client.
+//! The body of a document response.
 
 use std::io;
 use std::sync::Arc;
@@ -11,7 +11,7 @@ use tokio_util::task::AbortOnDropHandle;
 use super::fragment::Fragment;
 use crate::util::budget::Share;
 
-/// A reader is seen to make progress, and others get their turn, after each this many bytes.
+/// Small enough that a reader's progress is visible and other responses get a turn.
 const MAX_CHUNK_BYTES: usize = 64 << 10;
 
 /// Keeps fragments alive, so that no request rebuilds them, together with the budget share that pays for them.
@@ -42,7 +42,7 @@ enum Supply {
     Streamed { chunks: mpsc::Receiver<io::Result<Bytes>>, _task: AbortOnDropHandle<()> },
 }
 
-/// Bytes that keep something alive for as long as a connection has them in a buffer.
+/// Bytes with a guard that lives until the connection drops them from its buffer.
 pub(super) struct Carrying<B, T>(pub B, pub T);
 
 impl<B: AsRef<[u8]>, T> AsRef<[u8]> for Carrying<B, T> {
@@ -93,7 +93,7 @@ impl Content {
                     *next_part += 1;
                 }
                 let chunk = first_chunk_of(current);
-                // The body is dropped when it has given its last chunk, which may be long before that is sent.
+                // The body is dropped once it yields its last chunk, so that chunk keeps the memory charged until it is sent.
                 let is_last = self.remaining == Some(chunk.len());
                 if is_last { Bytes::from_owner(Carrying(chunk, pinned.clone())) } else { chunk }
             }

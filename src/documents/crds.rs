@@ -19,7 +19,7 @@ use crate::model::discovery::{storage_version_hash, version_rank};
 use crate::openapi::json::{Object, ObjectExt, into_object, object};
 use crate::openapi::schema::PRESERVE_UNKNOWN;
 
-/// The chosen versions of each resource. Read from a server's documents, each version is an API of its own.
+/// Groups the chosen versions by resource. If they came from a server's documents, each is a separate [`Api`].
 pub fn resources(set: &ApiSet, filter: &Filter) -> anyhow::Result<Vec<Vec<Member>>> {
     let mut members: Vec<Member> = filter.select(set)?.iter().filter_map(Kind::member).collect();
     members.sort_by_cached_key(|member| (member.api.qualified_name(), version_rank(&member.version().name)));
@@ -35,7 +35,7 @@ fn can_be_a_crd(versions: &[Member]) -> bool {
     versions[0].api.group.contains('.')
 }
 
-/// The plain way. The documents of the stream must equal its items.
+/// Builds the CRDs without splicing. Tests check that the YAML stream has the same items.
 pub fn as_list(set: &ApiSet, filter: &Filter) -> Object {
     let mut resources = resources(set, filter).unwrap_or_default();
     resources.retain(|versions| can_be_a_crd(versions));
@@ -72,7 +72,7 @@ impl Parts for CrdParts {
     }
 }
 
-/// There is at least one version.
+/// `versions` must not be empty.
 fn definition(versions: &[Member]) -> Value {
     let api = &versions[0].api;
     let mut metadata = object! {"name": api.qualified_name()};
@@ -82,7 +82,7 @@ fn definition(versions: &[Member]) -> Value {
     }
     let mut names = into_object(json!(api.names));
     names.retain(|_, name| *name != json!([]));
-    // Where the stored version is not served or not chosen, the preferred one stands in.
+    // If the storage version is not served or not chosen, the preferred version takes its place.
     let stored = versions.iter().position(is_stored).unwrap_or(0);
     let versions = versions.iter().enumerate().map(|(position, member)| version(member, position == stored));
     let scope = if api.namespaced { "Namespaced" } else { "Cluster" };
@@ -107,11 +107,11 @@ fn version(member: &Member, is_stored: bool) -> Object {
     let mut version = object! {"name": served.name, "served": true, "storage": is_stored};
     let schema = served.schema.as_ref().and_then(|schema| serde_json::from_str(schema).ok());
     let mut schema: Object = schema.unwrap_or_else(|| object! {"type": "object", PRESERVE_UNKNOWN: true});
-    // A new CRD cannot have the old `spec.preserveUnknownFields`.
+    // A new CRD cannot set the deprecated `spec.preserveUnknownFields`.
     if member.api.preserves_unknown_fields {
         schema.set(PRESERVE_UNKNOWN, true);
     }
-    // kcp's embedded APIs and a server's documents describe it, which a CRD may not.
+    // kcp's embedded APIs and a server's documents add keywords to `metadata` that a CRD may not have.
     if let Some(metadata) = schema.child("properties").and_then(|fields| fields.child("metadata")) {
         metadata.retain(|keyword, _| keyword == "type" || keyword == "properties");
     }

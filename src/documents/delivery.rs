@@ -1,6 +1,6 @@
-//! Turns a plan into a response's content, so that all responses together hold a bounded amount of memory.
+//! Turns a plan into a response body, and bounds the memory that all responses hold together.
 //!
-//! A document that fits its workspace's share of the budget is pinned whole, and written with no copy. Any other is streamed.
+//! A document that fits its workspace's budget is pinned in memory and sent without a copy. Others are streamed.
 
 use std::io;
 use std::sync::Arc;
@@ -17,12 +17,12 @@ use crate::model::digest::Digest;
 use crate::util::budget::{Budget, Owner, Share};
 use crate::util::weak_map::WeakMap;
 
-/// No more than a connection's own buffers take.
+/// Documents up to this size are not charged, because a connection's own buffers are as large.
 pub const UNCOUNTED: usize = 16 << 10;
-/// Smaller documents are charged to each reader, which saves looking for another.
+/// Smaller documents are charged to each reader, which avoids looking for a copy to share.
 const SHARED_FROM: usize = 256 << 10;
 const FEWEST_STREAMED: usize = 4096;
-/// Each keeps the measures of all its fragments meanwhile.
+/// Each compiling response holds a record for every fragment, so their number is limited for each workspace.
 const MAX_COMPILING_FOR_ONE: usize = 16;
 
 #[derive(Debug, thiserror::Error)]
@@ -33,21 +33,21 @@ pub enum Error {
     Busy,
 }
 
-/// Who asks for a document, and what for.
+/// Who asks for a document, and whether they need its length.
 #[derive(Clone, Copy)]
 pub struct Requester {
     pub owner: Owner,
-    /// The length is worth compiling the whole document for, even if that cannot be kept.
+    /// Compiles the whole document first to learn its length, even if it then cannot be kept in memory.
     pub needs_length: bool,
 }
 
 pub struct Delivery {
     pinned_bytes: Arc<Budget>,
     streamer: Streamer,
-    /// In chunks: one for each response, and more for one with a large plan.
+    /// Counted in chunks: one for each response, and more if its plan is large.
     streamed_responses: Arc<Budget>,
     compiling: Arc<Budget>,
-    /// By ETag.
+    /// The pinned bodies, by ETag.
     pinned: WeakMap<Digest, Pinned>,
     turns: WeakMap<(Digest, Owner), Mutex<()>>,
     builds_at_once: usize,
@@ -66,7 +66,7 @@ impl Delivery {
         }
     }
 
-    /// `tag` stands for the bytes that the plan gives.
+    /// `tag` identifies the bytes that the plan produces.
     pub async fn deliver(&self, plan: Plan, tag: Digest, requester: Requester) -> Result<Content, Error> {
         match plan.cached_fragments() {
             Some(fragments) => self.deliver_compiled(plan, tag, requester.owner, fragments),
@@ -97,7 +97,7 @@ impl Delivery {
 
     async fn compile_and_deliver(&self, plan: Plan, tag: Digest, requester: Requester) -> Result<Content, Error> {
         let owner = requester.owner;
-        // Requests for one document take turns, or each would be charged for the fragments that all share.
+        // Requests for one document compile it one at a time. Otherwise each would be charged for the same fragments.
         let turns = self.turns.get_or_insert_with((tag, owner), Arc::default);
         let _turn = match turns.try_lock() {
             Ok(turn) => turn,
@@ -155,7 +155,7 @@ impl Delivery {
         head_start: Option<Held>,
     ) -> Result<Content, Error> {
         let mut place = self.streamed_responses.share(owner);
-        // However many others read slowly, a workspace with no such reader of its own is served.
+        // A workspace can always stream one response, however many slow readers other workspaces have.
         if !place.try_hold(1 + plan.parts.size() / (CHUNK_SIZE / 2)) && !place.is_owners_only() {
             return Err(Error::Busy);
         }

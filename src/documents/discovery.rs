@@ -10,14 +10,14 @@ use crate::model::discovery::{ApiResource, Group, GroupVersion, api_version, ver
 use crate::openapi::json::{Object, ObjectExt, object};
 use crate::openapi::schema::gvk;
 
-/// The groups that `wanted` accepts, in the order of aggregated discovery: built-in ones, then by name.
+/// Returns the groups that `wanted` accepts, in aggregated discovery's order: built-in ones, then others by name.
 fn groups(set: &ApiSet, wanted: impl Fn(&str) -> bool) -> Vec<Group> {
     let mut groups: Vec<Group> = set.builtins().groups.iter().filter(|group| wanted(&group.name)).cloned().collect();
     for version in groups.iter_mut().filter(|group| group.name.is_empty()).flat_map(|core| &mut core.versions) {
         version.resources.retain(|resource| !set.replacements().any(|api| api.is("", resource.plural())));
     }
     for (name, versions) in custom_resources(set, wanted) {
-        // Only a built-in group can be there already.
+        // Only a built-in group can be in the list already.
         let position = set.builtins().group(name).and_then(|_| groups.iter().position(|group| group.name == name));
         let position = position.unwrap_or_else(|| {
             groups.push(Group { name: name.to_owned(), versions: Vec::new(), follows_custom: false });
@@ -31,7 +31,7 @@ fn groups(set: &ApiSet, wanted: impl Fn(&str) -> bool) -> Vec<Group> {
 
 type ResourcesByVersion<'a> = BTreeMap<&'a str, Vec<ApiResource>>;
 
-/// By group.
+/// Returns the custom resources by group and version.
 fn custom_resources(set: &ApiSet, wanted: impl Fn(&str) -> bool) -> BTreeMap<&str, ResourcesByVersion<'_>> {
     let mut groups: BTreeMap<&str, ResourcesByVersion> = BTreeMap::new();
     for api in set.apis().filter(|api| wanted(&api.group)) {
@@ -65,7 +65,7 @@ pub fn core_versions(set: &ApiSet) -> Object {
 
 pub fn group_list(set: &ApiSet) -> Object {
     let mut groups = groups(set, |name| !name.is_empty());
-    // Unlike the aggregated form, this one orders custom groups by their preferred version first.
+    // Unlike aggregated discovery, the legacy list sorts custom groups by preferred version before name.
     groups.sort_by_cached_key(|group| {
         let is_custom = set.builtins().group(&group.name).is_none();
         let preferred = group.versions.first().filter(|_| is_custom);
@@ -126,7 +126,7 @@ fn aggregated_resources(custom: &HashSet<(&str, &str)>, group: &str, version: &G
         }
     }
     for subresource in subresources {
-        // Metrics servers list `pods/<metric>` and no `pods`, for which Kubernetes makes up a parent.
+        // Metrics servers list `pods/<metric>` but not `pods`. Kubernetes makes up the missing parent.
         let adopt = || {
             let name = subresource.plural().to_owned();
             let parent = ApiResource { name, namespaced: subresource.namespaced, ..ApiResource::default() };
@@ -149,7 +149,7 @@ fn aggregated_resource(
     resource: &ApiResource,
     subresources: &[&ApiResource],
 ) -> Object {
-    // For built-in resources, Kubernetes leaves out the group and version that go without saying.
+    // For built-in resources, Kubernetes omits the group and version if they are those of the list.
     let response_kind = |entry: &ApiResource| {
         if is_custom && entry.version.is_empty() {
             gvk(group, version, &entry.kind)
@@ -169,7 +169,7 @@ fn aggregated_resource(
         "subresources": subresources.iter().map(subresource).collect::<Vec<_>>(),
     };
     entry.retain(|_, value| value.as_array().is_none_or(|list| !list.is_empty()));
-    // Go writes no verbs as null.
+    // Go writes an empty list of verbs as null.
     entry.entry("verbs").or_insert(Value::Null);
     entry
 }

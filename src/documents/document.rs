@@ -1,4 +1,4 @@
-//! Which documents there are, and the digest of what each is made from.
+//! The documents that specgate serves, and the digest of each one's inputs.
 
 use std::sync::{Arc, LazyLock};
 
@@ -16,7 +16,7 @@ use crate::model::discovery::api_version;
 pub enum Document {
     V2,
     V3Index,
-    /// By its key in the index.
+    /// Named by its key in the v3 index.
     V3(String),
     Version,
     /// `/api`, or with `core` false `/apis`.
@@ -51,24 +51,24 @@ pub enum Missing {
 }
 
 impl Document {
-    /// With `/version`.
+    /// `/version` counts as discovery.
     pub fn is_discovery(&self) -> bool {
         matches!(self, Self::Version | Self::Groups { .. } | Self::Group(_) | Self::Resources { .. })
     }
 
-    /// Whether an API server has it too.
+    /// Whether a Kubernetes API server serves this document too.
     pub fn is_standard(&self) -> bool {
         self.is_discovery() || matches!(self, Self::V2 | Self::V3Index | Self::V3(_))
     }
 
-    /// Whether it is the discovery of an aggregated server that does not answer.
+    /// Whether this is the resource list of an aggregated server that is not responding.
     pub fn is_stale(&self, set: &ApiSet) -> bool {
         let Self::Resources { group, version } = self else { return false };
         let Some(group) = set.builtins().group(group) else { return false };
         group.versions.iter().any(|known| known.stale && known.version == *version)
     }
 
-    /// Comes from inputs alone, so it costs no compilation and replicas agree on it.
+    /// Hashes only the inputs, so nothing is compiled and all replicas get the same digest.
     pub fn digest(&self, set: &ApiSet) -> Result<Digest, Missing> {
         let of_everything = |label: &[u8]| set.digest.labelled(label);
         let not_found = |noun: &str, name: &str| Missing::NotFound(format!("{noun} {name:?}"));
@@ -132,13 +132,13 @@ fn bundle_digest(set: &ApiSet, options: &BundleOptions) -> anyhow::Result<Digest
     Ok(Digest::combine([of_kinds, Digest::of(&("bundle", [style.patch as u8, style.naming as u8], title, server))]))
 }
 
-/// Another build of specgate may make other bytes of the same inputs.
+/// Mixes in the digest of specgate's source, because another build may produce other bytes from the same inputs.
 pub(super) fn with_source(inputs: Digest) -> Digest {
     static SOURCE: LazyLock<Digest> = LazyLock::new(|| Digest::of_bytes(env!("SPECGATE_SOURCE_DIGEST").as_bytes()));
     Digest::combine([*SOURCE, inputs])
 }
 
-/// Covers the discovery of a group, or of one of its versions, if the workspace has it.
+/// Returns the digest of a group's or a group version's discovery, or `None` if the workspace lacks it.
 fn group_digest(set: &ApiSet, group: &str, version: Option<&str>) -> Option<Digest> {
     let wanted = |name: &str| version.is_none_or(|version| version == name);
     let builtins = set.builtins();

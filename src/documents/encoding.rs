@@ -1,4 +1,4 @@
-//! The forms in which a document is written.
+//! The formats and compression in which a document is served.
 
 use crate::model::digest::Digest;
 
@@ -17,7 +17,7 @@ pub struct Encoding {
 }
 
 impl Encoding {
-    /// What the ETag of a document with this digest is made of.
+    /// Returns the ETag of a document with this digest in this encoding.
     pub fn tag(self, digest: Digest) -> Digest {
         digest.labelled(&[self.format as u8, u8::from(self.gzip)])
     }

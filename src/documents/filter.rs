@@ -7,7 +7,7 @@ use anyhow::bail;
 use super::kinds::{self, Kind};
 use crate::model::api_set::ApiSet;
 
-/// An empty list stands for all.
+/// Selects kinds. An empty list matches everything.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Filter {
     pub groups: Vec<String>,
@@ -20,13 +20,13 @@ impl Filter {
         self.groups.is_empty() && self.kinds.is_empty() && self.versions.is_empty()
     }
 
-    /// The bytes that it holds.
+    /// Returns its size in memory, in bytes.
     pub fn size(&self) -> usize {
         let names = self.groups.iter().chain(&self.kinds).chain(&self.versions);
         names.map(|name| size_of::<String>() + name.len()).sum()
     }
 
-    /// The kinds that pass, or a message that lists what there is.
+    /// Returns the matching kinds. For an unknown name, the error lists the valid ones.
     pub fn select<'a>(&self, set: &'a ApiSet) -> anyhow::Result<Vec<Kind<'a>>> {
         let mut chosen = kinds::unsorted(set, |_| true);
 

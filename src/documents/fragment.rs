@@ -1,4 +1,4 @@
-//! One compiled share of a document, as it is cached.
+//! A fragment is one cached part of a document, in one encoding.
 
 use std::io;
 
@@ -16,7 +16,7 @@ pub enum Section {
     Definitions,
 }
 
-/// By [`Section`].
+/// One piece for each [`Section`].
 #[derive(Default)]
 pub struct Fragment(pub [Piece; 3]);
 
@@ -36,7 +36,7 @@ impl Fragment {
     }
 }
 
-/// The members of an object or an array, without its brackets.
+/// Encodes the members of an object or an array without the enclosing brackets.
 pub fn json_members(object: &Value, gzip: bool) -> io::Result<Piece> {
     let text = json::to_vec(object);
     Piece::new(b",", text.get(1..text.len().saturating_sub(1)).unwrap_or_default(), gzip)

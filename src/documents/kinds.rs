@@ -1,4 +1,4 @@
-//! The kinds of a workspace, built-in and custom alike.
+//! Lists and filters the kinds of a workspace, both built-in and custom.
 
 use std::sync::Arc;
 
@@ -18,11 +18,11 @@ pub struct Kind<'a> {
     pub version: &'a str,
     pub name: &'a str,
     pub plural: &'a str,
-    /// Its API, and which of that's versions it is.
+    /// For a custom kind, its API and the index of the version.
     pub custom: Option<(&'a Arc<Api>, usize)>,
 }
 
-/// Built-in kinds first, then by name.
+/// Returns built-in kinds first, then sorts by name.
 pub fn kinds(set: &ApiSet) -> Vec<Kind<'_>> {
     let mut kinds = unsorted(set, |_| true);
     kinds.sort_by_key(Kind::rank);
@@ -60,7 +60,7 @@ pub fn find<'a>(set: &'a ApiSet, name: &KindName) -> Option<Kind<'a>> {
     in_group.filter(is_named).min_by_key(Kind::rank)
 }
 
-/// One version of one kind, as the name of its file has it.
+/// One version of one kind, as it is spelt in a file name.
 #[derive(Clone, Debug, PartialEq)]
 pub struct KindName {
     pub group: String,
@@ -95,7 +95,7 @@ impl<'a> Kind<'a> {
         (self.custom.is_some(), self.group, self.version, self.name)
     }
 
-    /// The group as users spell it in a URL, where the core group cannot be empty.
+    /// Returns the group as it is spelt in a URL, where the core group is `core`.
     pub fn group_name(&self) -> &'a str {
         if self.group.is_empty() { "core" } else { self.group }
     }
@@ -107,14 +107,14 @@ impl<'a> Kind<'a> {
         }
     }
 
-    /// The name of its v3 schema in `spec`.
+    /// Returns the name of the kind's schema in `spec`.
     pub(super) fn definition(&self, spec: &Spec) -> Option<String> {
         let own = gvk(self.group, self.version, self.name);
         let found = spec.schemas.iter().find(|(_, schema)| kind_of(schema) == Some(&own));
         found.map(|(name, _)| name.clone())
     }
 
-    /// A v3 spec that holds this kind, with every schema that it refers to.
+    /// Returns a v3 spec with this kind and every schema that it refers to.
     pub(super) fn spec(&self, set: &ApiSet) -> Spec {
         let builtins = set.builtins();
         match self.custom_version() {

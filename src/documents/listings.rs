@@ -1,4 +1,4 @@
-//! What there is below `/openapi/`, in the form in which Kubernetes lists its own paths.
+//! Lists the paths below `/openapi/`, in the format of Kubernetes' own path listing.
 
 use super::json_schema::file_of;
 use super::kinds::kinds;

@@ -1,4 +1,4 @@
-//! How one document is put together from fragments. A plan holds none of them, so it pins nothing.
+//! A plan says how to assemble a document from fragments. It holds no fragment, so the cache can evict any.
 
 use std::borrow::Cow;
 use std::io;
@@ -16,13 +16,13 @@ use crate::util::budget::Owner;
 /// Shorter pieces are copied into one buffer, because a write or a frame for each would cost more.
 const JOIN_BELOW: usize = 2048;
 
-/// What a document's fragments are compiled from, by their number.
+/// The inputs of a document's fragments, which are numbered from 0.
 pub trait Parts: Send + Sync {
     fn layout(&self) -> io::Result<Layout>;
     fn key(&self, number: usize) -> Key;
     fn compile(&self, number: usize) -> io::Result<Fragment>;
 
-    /// The bytes that it holds and shares with nothing.
+    /// Returns the bytes of memory that only this value holds.
     fn size(&self) -> usize {
         0
     }
@@ -43,7 +43,7 @@ pub struct Layout {
     pub gzip: bool,
 }
 
-/// One section of each of some fragments.
+/// One section from each fragment in a range.
 pub struct List {
     pub opening: Opening,
     pub section: Section,
@@ -52,7 +52,7 @@ pub struct List {
 
 pub enum Opening {
     Text(Cow<'static, [u8]>),
-    /// The list is a protobuf message, nested in these fields. They say its length.
+    /// The list is a protobuf message nested in these fields, whose headers need its length.
     Fields(&'static [u32]),
 }
 
@@ -64,7 +64,7 @@ impl Opening {
     }
 }
 
-/// The measures of one fragment's pieces, by [`Section`].
+/// The size and checksums of a fragment's pieces, by [`Section`].
 pub type Measures = [Measure; 3];
 
 pub fn measure(fragment: &Fragment) -> Measures {
@@ -83,7 +83,7 @@ impl Plan {
         self.cache.get_or_build(self.parts.key(number), owner, move || parts.compile(number)).await
     }
 
-    /// `None` unless all are there.
+    /// Returns `None` unless every fragment is cached.
     pub fn cached_fragments(&self) -> Option<Vec<Arc<Fragment>>> {
         let mut fragments = Vec::with_capacity(self.count);
         for number in 0..self.count {
@@ -94,7 +94,7 @@ impl Plan {
 }
 
 impl List {
-    /// `measure_of` is asked only for protobuf.
+    /// Calls `info_of` only for protobuf.
     pub fn opening(&self, measure_of: impl Fn(usize) -> Measures) -> Cow<'_, [u8]> {
         match &self.opening {
             Opening::Text(text) => Cow::Borrowed(text),
@@ -113,7 +113,7 @@ impl Layout {
         Self { lists: vec![List { opening: Opening::NOTHING, section, numbers: 0..count }], end: b"", gzip }
     }
 
-    /// Whether nothing can be written until every fragment has been measured.
+    /// Whether every fragment's size must be known before anything can be written.
     pub fn needs_measures(&self) -> bool {
         self.lists.iter().any(|list| matches!(list.opening, Opening::Fields(_)))
     }
@@ -142,14 +142,14 @@ impl Layout {
         chunks
     }
 
-    /// After this, it needs no measures.
+    /// Turns protobuf headers into fixed bytes, so that writing no longer needs the sizes.
     pub fn settle_openings(&mut self, measures: &[Measures]) {
         for list in &mut self.lists {
             list.opening = Opening::Text(list.opening(|number| measures[number]).into_owned().into());
         }
     }
 
-    /// Of what [`Layout::splice`] would give.
+    /// Returns the length of the body that [`Layout::splice`] would produce.
     pub fn length(&self, measures: &[Measures]) -> usize {
         let mut glue = Vec::new();
         let mut tally = Tally::start(self.gzip, &mut glue);

@@ -1,4 +1,4 @@
-//! Gets a document's bytes: spliced from cached fragments if it grows with the workspace, or else cached whole.
+//! Renders a document. One that grows with the workspace is spliced from fragments, and others are cached whole.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -21,9 +21,9 @@ use crate::model::digest::Digest;
 use crate::openapi::publish::Dialect;
 use crate::util::build_pool::BuildPool;
 
-/// Each cache evicts only its own.
+/// The caches are separate, so that one sort of document cannot evict another.
 pub struct Documents {
-    /// Of v2 and v3.
+    /// The fragments of v2 and v3.
     fragments: Arc<Cache<Fragment>>,
     bundles: Bundles,
     /// Indexes and discovery, which differ for nearly every workspace, and built-in v3 documents.
@@ -55,7 +55,7 @@ impl Documents {
         ]
     }
 
-    /// `digest` is what [`Document::digest`] gave for `set`.
+    /// `digest` must be the result of [`Document::digest`] for `set`.
     pub async fn render(
         &self,
         set: &ApiSet,
@@ -92,7 +92,7 @@ impl Documents {
     }
 }
 
-/// What needs no plan: a built-in document as its server has it, and a small one that is cached.
+/// The fast path, for an unchanged built-in document or a small cached one.
 fn at_hand(set: &ApiSet, document: &Document, cache: &Cache<Fragment>, key: &Key) -> Option<Content> {
     if let Document::V3(name) = document
         && key.encoding == Some(Encoding { format: Format::Json, gzip: false })

@@ -1,4 +1,4 @@
-//! Joins separately compiled pieces into one body, gzipped or not, without copying or compressing them.
+//! Encodes pieces that can be joined into one body, gzipped or not, without copying or recompressing them.
 //!
 //! Each piece is a run of raw deflate blocks that ends on a byte boundary and refers to nothing
 //! before it, so runs can follow each other in any order. Their CRCs combine arithmetically.
@@ -14,12 +14,12 @@ use zlib_rs::crc32::{crc32, crc32_combine_gen, crc32_combine_op};
 const GZIP_HEADER: [u8; 10] = [0x1f, 0x8b, 8, 0, 0, 0, 0, 0, 0, 0xff];
 const FINAL_EMPTY_BLOCK: [u8; 2] = [3, 0];
 
-/// What a gzip trailer needs to know of some plain bytes.
+/// The CRC and length of some uncompressed bytes, for the gzip trailer.
 #[derive(Clone, Copy, Default)]
 struct Checksum {
     crc: u32,
     length: usize,
-    /// Advances another CRC over `length` bytes.
+    /// The operator that advances another CRC over `length` bytes.
     shift: u32,
 }
 
@@ -30,14 +30,14 @@ impl Checksum {
     }
 }
 
-/// Some entries of a list, stored behind the separator that all but the first piece need.
+/// Some entries of a list, preceded by a separator that is skipped if the piece comes first.
 #[derive(Clone, Default)]
 pub struct Piece {
     pub bytes: Bytes,
     pub measure: Measure,
 }
 
-/// All that is needed of a piece but its bytes.
+/// The size and checksums of a piece.
 #[derive(Clone, Copy, Default)]
 pub struct Measure {
     size: usize,
@@ -53,7 +53,7 @@ impl Measure {
 }
 
 impl Piece {
-    /// For a body that is not gzipped here, whatever its bytes are.
+    /// Wraps bytes that are already in their final encoding.
     pub fn opaque(bytes: Bytes) -> Self {
         let alone = Checksum { length: bytes.len(), ..Checksum::default() };
         Self { measure: Measure { size: bytes.len(), separator_length: 0, alone, with_separator: alone }, bytes }
@@ -79,7 +79,7 @@ impl Piece {
     }
 }
 
-/// Appends bytes as they are, or as uncompressed deflate blocks.
+/// Appends bytes unchanged, or for gzip as stored deflate blocks.
 fn literal(plain: &[u8], gzip: bool, out: &mut Vec<u8>) {
     for block in plain.chunks(usize::from(u16::MAX)) {
         if gzip {
@@ -91,7 +91,7 @@ fn literal(plain: &[u8], gzip: bool, out: &mut Vec<u8>) {
     }
 }
 
-/// Keeps track of separators and of gzip's checksum while a body is written.
+/// Tracks separators and the gzip checksum while a body is written.
 pub struct Tally {
     gzip: bool,
     crc: u32,
@@ -107,7 +107,7 @@ impl Tally {
         Self { gzip, crc: 0, plain_length: 0, is_list_empty: true }
     }
 
-    /// A few bytes between lists.
+    /// Writes the text that stands between two lists.
     pub fn glue(&mut self, plain: &[u8], out: &mut Vec<u8>) {
         literal(plain, self.gzip, out);
         self.crc = crc32(self.crc, plain);
@@ -115,7 +115,7 @@ impl Tally {
         self.is_list_empty = true;
     }
 
-    /// Which of the piece's bytes come next.
+    /// Accounts for the next piece, and returns the range of its bytes to write.
     pub fn piece(&mut self, measure: &Measure) -> Range<usize> {
         if measure.alone.length == 0 {
             return 0..0;

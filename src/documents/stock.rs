@@ -1,4 +1,4 @@
-//! The fragments and layouts of v2, and of the v3 documents of custom resources.
+//! The fragments and layouts of the standard documents: v2, and v3 for custom resources.
 
 use std::io;
 use std::sync::Arc;
@@ -19,7 +19,7 @@ use crate::openapi::json::{Object, ObjectExt};
 use crate::openapi::protobuf::{self, Encoder, v2, v3};
 use crate::openapi::publish::Dialect;
 
-/// The foundation, then each of the set's own APIs.
+/// Fragment 0 has the base APIs. Each of the set's own APIs follows.
 pub struct V2Parts {
     pub set: ApiSet,
     pub dialect: Dialect,
@@ -52,7 +52,7 @@ impl Parts for V2Parts {
     }
 }
 
-/// The commons, then each resource of the group version.
+/// Fragment 0 has the common schemas. Each resource of the group version follows.
 pub struct V3Parts {
     pub builtins: Arc<Builtins>,
     pub members: Vec<Member>,

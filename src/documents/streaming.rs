@@ -1,4 +1,4 @@
-//! Writes a document that could not be pinned: a small copy at a time, with each fragment found or built when it is due.
+//! Streams a document that is too large to pin. It copies small chunks, and fetches each fragment when it is needed.
 
 use std::io;
 use std::ops::Range;
@@ -16,12 +16,12 @@ use super::plan::{Measures, Plan};
 use super::splice::Tally;
 use crate::util::budget::{Budget, Owner, Share};
 
-/// All that a stalled reader holds.
+/// A stalled reader holds no more than one chunk.
 pub const CHUNK_SIZE: usize = 32 << 10;
-/// A reader that pauses for longer loses the fragments that were held for it.
+/// If a reader pauses for longer, the fragments that were held for it are released.
 const PATIENCE: Duration = Duration::from_secs(1);
 
-/// The same, for a fragment that the budget had no room for.
+/// The shorter timeout for a fragment that did not fit in the budget.
 const BRIEF_PATIENCE: Duration = Duration::from_millis(50);
 const MAX_HELD_BRIEFLY: usize = 8;
 
@@ -29,9 +29,9 @@ const MAX_HELD_BRIEFLY: usize = 8;
 #[derive(Clone)]
 pub struct Streamer {
     budget: Arc<Budget>,
-    /// So that a fragment larger than the budget can be written at all.
+    /// Caps the charge, so that a fragment larger than the budget can still be written.
     largest_charge: usize,
-    /// Counts those beyond the budget, one for a workspace, so that slow readers cannot hold up a fast one.
+    /// Lets each workspace briefly hold one fragment over the budget, so that slow readers cannot block a fast one.
     held_briefly: Arc<Budget>,
     stall_timeout: Duration,
 }
@@ -80,7 +80,7 @@ struct Writer<'a> {
     streamer: Streamer,
     head_start: Option<Held>,
     current: Option<Held>,
-    /// How long the reader may pause before it loses `current`.
+    /// How long the reader may pause before `current` is released.
     patience: Duration,
     /// The number and the charge of the fragment that this response last had to build.
     last_built: Option<(usize, usize)>,
@@ -121,13 +121,13 @@ impl Writer<'_> {
         Ok(())
     }
 
-    /// The result must not be kept across a wait.
+    /// The caller must not hold the result across an await, because it may not be charged to any budget.
     async fn fragment(&mut self, number: usize) -> io::Result<Arc<Fragment>> {
         if let Some(fragment) = self.plan.cache.peek(&self.plan.parts.key(number)) {
             return Ok(fragment);
         }
         let mut share = self.streamer.budget.share(self.owner);
-        // Building it again for each chunk would cost more than waiting for room to keep it.
+        // Waiting for room to keep the fragment is cheaper than rebuilding it for each chunk.
         if let Some((_, charge)) = self.last_built.filter(|(last, _)| *last == number) {
             let _ = tokio::time::timeout(PATIENCE, share.hold(charge)).await;
         }
@@ -146,7 +146,7 @@ impl Writer<'_> {
         Ok(fragment)
     }
 
-    /// Returns when the connection has no more use for the chunk, so that its buffers never fill with them.
+    /// Sends the buffer and waits until the connection drops it, so that chunks never pile up in its buffers.
     async fn flush(&mut self) -> io::Result<()> {
         if self.buffer.is_empty() {
             return Ok(());

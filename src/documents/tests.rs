@@ -1,4 +1,4 @@
-//! Spliced documents against the plain way of making them, on generated API sets.
+//! Checks on generated API sets that spliced documents equal those built in one piece.
 
 use std::io::Read;
 use std::sync::Arc;
@@ -92,7 +92,7 @@ fn read_varint(bytes: &mut &[u8]) -> usize {
     if byte < 0x80 { byte } else { (byte & 0x7f) | (read_varint(bytes) << 7) }
 }
 
-/// The top-level fields of a protobuf message, and below those that hold maps their entries, in any order.
+/// Returns a protobuf message's top-level fields, sorted, with the entries of its maps sorted too.
 fn sorted_fields(mut bytes: &[u8], depth: usize) -> Vec<Vec<u8>> {
     let mut fields = Vec::new();
     while !bytes.is_empty() {
@@ -112,7 +112,7 @@ fn with_cache(bytes: u64) -> Documents {
     Documents::new(bytes, Duration::MAX, &BuildPool::new())
 }
 
-/// Their names and IDs clash in every way: by group, by a kind's parts and status, with shared schemas, and by length.
+/// Returns APIs whose names and IDs conflict: by group, nested schema, status, shared schema and length.
 fn rival_api(random: &mut Rng) -> Arc<Api> {
     let long = format!("{}.{}.io", "x".repeat(60), "y".repeat(random.usize(20..23)));
     let (group, kind, version) = match random.u8(..8) {

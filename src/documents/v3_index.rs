@@ -32,19 +32,19 @@ impl Member {
         self.api.version_details(self.version()).is_some_and(|details| details.is_deprecated)
     }
 
-    /// Covers what its share of a bundle is made from.
+    /// Covers the inputs of this version's unit in a bundle.
     pub fn digest(&self) -> Digest {
         let of_openapi = self.version().digest;
         if self.is_deprecated() { of_openapi.labelled(b"deprecated") } else { of_openapi }
     }
 }
 
-/// The keys of the v3 index.
+/// Returns the keys of the v3 index.
 pub fn v3_keys(set: &ApiSet) -> BTreeSet<String> {
     v3_digests(set).into_keys().collect()
 }
 
-/// What [`v3_digest`] gives for each key of the index.
+/// Returns [`v3_digest`] for each key of the index.
 pub fn v3_digests(set: &ApiSet) -> BTreeMap<String, Digest> {
     let mut by_key: BTreeMap<String, Vec<Member>> =
         set.builtins().documents.keys().map(|key| (key.clone(), Vec::new())).collect();
@@ -58,7 +58,7 @@ pub fn v3_digests(set: &ApiSet) -> BTreeMap<String, Digest> {
     by_key.into_iter().filter_map(with_digest).collect()
 }
 
-/// Of what the document `key` is made from, if there is one.
+/// Returns the digest of the inputs of the v3 document `key`, if it exists.
 pub fn v3_digest(set: &ApiSet, key: &str) -> Option<Digest> {
     digest_with(set, key, &v3_members(set, key))
 }
@@ -81,7 +81,7 @@ fn digest_with(set: &ApiSet, key: &str, members: &[Member]) -> Option<Digest> {
     Some(Digest::combine(parts))
 }
 
-/// The custom resources in the v3 document `key`, by plural.
+/// Returns the custom resources in the v3 document `key`, sorted by plural.
 pub fn v3_members(set: &ApiSet, key: &str) -> Vec<Member> {
     let Some((group, version)) = group_version_of(key) else { return Vec::new() };
     let member = |api: &Arc<Api>| Some(Member::at(api, api.versions.iter().position(|served| served.name == version)?));

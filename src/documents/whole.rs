@@ -1,4 +1,4 @@
-//! Makes a document the plain way, as one tree. That is how the small and the rare ones are served.
+//! Builds a document as one JSON tree, without splicing. Small and rarely requested documents are served this way.
 
 use std::io::{self, Write};
 
@@ -59,7 +59,7 @@ fn v2(set: &ApiSet, dialect: Dialect) -> Object {
     whole
 }
 
-/// A document that is its own one fragment.
+/// A document that consists of a single fragment.
 pub struct WholeParts {
     pub set: ApiSet,
     pub document: Document,

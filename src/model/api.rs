@@ -52,14 +52,14 @@ pub struct Api {
     pub names: Names,
     pub namespaced: bool,
     pub verbs: Verbs,
-    /// The old `spec.preserveUnknownFields`, which hides the schema from v2.
+    /// The deprecated `spec.preserveUnknownFields`, which hides the schema from v2.
     pub preserves_unknown_fields: bool,
     pub storage_version_hash: String,
     pub versions: Vec<Version>,
     pub details: Option<DefinitionDetails>,
     /// A hash of each name that no other API of its group may have. Set by [`Api::intern`].
     pub name_hashes: Box<[u64]>,
-    /// Covers everything above. Set by [`Api::intern`].
+    /// Covers all the fields above. Set by [`Api::intern`].
     pub digest: Digest,
 }
 
@@ -69,14 +69,14 @@ pub struct Version {
     pub has_status: bool,
     pub has_scale: bool,
     pub selectable_fields: Vec<String>,
-    /// A structural schema as compact JSON, a sixth of the size of its tree.
+    /// A structural schema as compact JSON, which takes a sixth of the memory of a parsed tree.
     pub schema: Option<Arc<str>>,
-    /// Covers what this version's OpenAPI is made from, and no more. Set by [`Api::intern`].
+    /// Covers exactly the inputs of this version's OpenAPI. Set by [`Api::intern`].
     pub digest: Digest,
 }
 
 impl Api {
-    /// Computes the digests, and returns the process's one copy of this API.
+    /// Computes the digests, and returns the copy of this API that the whole process shares.
     pub fn intern(mut self) -> Arc<Api> {
         static APIS: LazyLock<Interner<Api>> = LazyLock::new(Interner::default);
         let names = &self.names;
@@ -93,7 +93,7 @@ impl Api {
         APIS.intern(self)
     }
 
-    /// A changed copy.
+    /// Returns an interned copy with `change` applied.
     pub fn with(&self, change: impl FnOnce(&mut Api)) -> Arc<Api> {
         let mut copy = self.clone();
         change(&mut copy);
@@ -108,7 +108,7 @@ impl Api {
         self.details.as_ref()?.version(&version.name)
     }
 
-    /// Of its schemas, in bytes.
+    /// Returns the size of its schemas in bytes.
     pub fn size(&self) -> usize {
         self.versions.iter().filter_map(|version| version.schema.as_ref()).map(|schema| schema.len()).sum()
     }
@@ -117,7 +117,7 @@ impl Api {
         qualified_name(&self.group, &self.names.plural)
     }
 
-    /// Those of its resource, then those of its kinds, each with whether it is a kind's.
+    /// Returns the resource's names, then the kinds' names. The flag is true for a kind.
     fn exclusive_names(&self) -> impl Iterator<Item = (&str, bool)> {
         let names = &self.names;
         let of_resource = [&names.plural, &names.singular].into_iter().chain(&names.short_names);
@@ -125,12 +125,12 @@ impl Api {
         of_resource.map(|name| (name.as_str(), false)).chain(of_kinds)
     }
 
-    /// The name that has this position in [`Api::name_hashes`].
+    /// Returns the name at this position in [`Api::name_hashes`].
     pub fn exclusive_name(&self, position: usize) -> &str {
         self.exclusive_names().nth(position).map_or("", |(name, _)| name)
     }
 
-    /// The discovery entries of one version: the resource, then its subresources.
+    /// Returns the discovery entries of one version: the resource, then its subresources.
     pub fn resources(&self, version: &Version) -> Vec<ApiResource> {
         let names = &self.names;
         let subresource = |name: &str, kind: &str| ApiResource {

@@ -8,7 +8,7 @@ use super::api::{Api, Version};
 use super::builtins::Builtins;
 use super::digest::Digest;
 
-/// What many workspaces have in common: the built-ins, and kcp's own APIs.
+/// The APIs that many workspaces share: the built-ins, and kcp's own.
 #[derive(Debug)]
 pub struct Foundation {
     pub builtins: Arc<Builtins>,
@@ -17,7 +17,7 @@ pub struct Foundation {
     holders: Holders,
 }
 
-/// Which API has each name, by [`Api::name_hashes`].
+/// Maps each hash in [`Api::name_hashes`] to the position of the API that has the name.
 #[derive(Debug, Default)]
 struct Holders(HashMap<u64, usize>);
 
@@ -26,7 +26,7 @@ impl Holders {
         self.0.extend(api.name_hashes.iter().map(|hash| (*hash, position)));
     }
 
-    /// The first of `apis` that has a name of `api`.
+    /// Finds the first of `apis` that shares a name with `api`.
     fn clash(&self, api: &Api, apis: &[Arc<Api>]) -> Option<Clash> {
         let holder_of = |(name, hash): (usize, &u64)| Some((*self.0.get(hash)?, name));
         let (holder, name) = api.name_hashes.iter().enumerate().filter_map(holder_of).min()?;
@@ -35,7 +35,7 @@ impl Holders {
 }
 
 impl Foundation {
-    /// Of APIs that clash, the first is kept.
+    /// If two APIs share a name, the first is kept.
     pub fn new(builtins: Arc<Builtins>, candidates: impl IntoIterator<Item = Arc<Api>>) -> Arc<Self> {
         let mut apis: Vec<Arc<Api>> = Vec::new();
         let mut holders = Holders::default();
@@ -54,16 +54,16 @@ impl Foundation {
     }
 }
 
-/// A set in which no two APIs share a name, so that no document made from it has a duplicate.
+/// No two APIs in a set share a name, so no document built from it has duplicates.
 #[derive(Clone, Debug)]
 pub struct ApiSet {
     pub foundation: Arc<Foundation>,
-    /// Sorted by group, so those of the core group come first.
+    /// The APIs outside the base. They are sorted by group, so the core group comes first.
     pub own: Arc<[Arc<Api>]>,
     pub digest: Digest,
 }
 
-/// The name that keeps an API out of a set, and the API that has it, unless that is a built-in.
+/// Why an API cannot join a set: a name that is taken, and the API that has it (`None` for a built-in).
 pub struct Clash {
     pub name: String,
     pub holder: Option<Arc<Api>>,
@@ -102,8 +102,8 @@ impl ApiSetBuilder {
 }
 
 impl ApiSet {
-    /// For APIs that a server has already accepted together, each version of which may come by itself.
-    /// Should two clash all the same, the first is kept.
+    /// Builds a set from APIs that a server has already accepted together. Each version may be a separate [`Api`].
+    /// If two still share a name, the first is kept.
     pub fn of<'a>(builtins: Arc<Builtins>, apis: &'a [Arc<Api>]) -> Self {
         let mut builder = ApiSetBuilder::new(Foundation::new(builtins, []));
         let mut taken: HashSet<(u64, &str)> = HashSet::default();
@@ -131,18 +131,18 @@ impl ApiSet {
         self.apis().find(|api| api.is(group, plural))
     }
 
-    /// The core-group APIs that stand in for a built-in resource.
+    /// Returns the core-group APIs that replace a built-in resource.
     pub fn replacements(&self) -> impl Iterator<Item = &Arc<Api>> {
         let core = self.own.iter().take_while(|api| api.group.is_empty());
         core.filter(|api| self.builtins().kind_of("", &api.names.plural).is_some())
     }
 
-    /// Of the foundation, less what is replaced.
+    /// Returns the digest of the base APIs without the replaced resources.
     pub fn visible_foundation_digest(&self) -> Digest {
         self.replacements().fold(self.foundation.digest, |digest, api| digest.labelled(api.names.plural.as_bytes()))
     }
 
-    /// The built-ins, less those that are replaced. Slow if there are any.
+    /// Returns the built-ins without the replaced resources. This is slow if any are replaced.
     pub fn visible_builtins(&self) -> Arc<Builtins> {
         if self.replacements().next().is_none() {
             return self.builtins().clone();

@@ -1,4 +1,4 @@
-//! The APIs that a server has without any definition: its discovery and its v3 documents.
+//! A server's built-in APIs, as its discovery and v3 documents describe them.
 
 use std::collections::{BTreeMap, HashSet};
 use std::sync::{Arc, LazyLock};
@@ -43,13 +43,13 @@ impl Published {
         Self { digest: Digest::of_bytes(&json), json }
     }
 
-    /// With the process's one copy of these bytes.
+    /// Interns the bytes, so that equal documents share memory.
     pub fn shared(json: &[u8]) -> Self {
         static IN_USE: LazyLock<Interner<Box<[u8]>>> = LazyLock::new(Interner::default);
         Self::new(Bytes::from_owner(JsonOwner(IN_USE.intern(json.into()))))
     }
 
-    /// Its paths and schemas, and the rest of it. A document that cannot be read is an empty one.
+    /// Returns the paths and schemas, and the remaining members. Invalid JSON gives an empty document.
     pub fn parse(&self) -> (Spec, Object) {
         let mut document: Object = serde_json::from_slice(&self.json).unwrap_or_default();
         (Spec::take_from(&mut document), document)
@@ -62,7 +62,7 @@ pub struct Builtins {
     pub version: Value,
     /// In the order of discovery. The core group has an empty name.
     pub groups: Vec<Group>,
-    /// By their key in the v3 index.
+    /// The v3 documents, by their key in the index.
     pub documents: BTreeMap<String, Published>,
     pub common: CommonComponents,
     /// Covers what the documents of custom resources depend on.
@@ -74,7 +74,7 @@ pub struct Builtins {
 }
 
 impl Builtins {
-    /// `fallback` supplies the commons that the documents lack.
+    /// `fallback` supplies any common components that the documents lack.
     pub fn new(
         version: Value,
         groups: Vec<Group>,
@@ -96,7 +96,7 @@ impl Builtins {
         Self { version, groups, documents, common, common_digest, digest, definition_names, kinds }
     }
 
-    /// All documents as one. The core group's comes first, so that its ObjectMeta keeps the name.
+    /// Merges all documents. The core group goes first, so that its ObjectMeta is not the one renamed.
     pub fn merged(documents: &BTreeMap<String, Published>) -> Spec {
         let (core, others): (Vec<_>, Vec<_>) = documents.iter().partition(|(key, _)| *key == "api/v1");
         let mut merged = Spec::default();
@@ -106,7 +106,7 @@ impl Builtins {
         merged
     }
 
-    /// Of its documents, in bytes.
+    /// Returns the size of its documents in bytes.
     pub fn size(&self) -> usize {
         self.documents.values().map(|document| document.json.len()).sum()
     }
@@ -121,7 +121,7 @@ impl Builtins {
         resources.find(|resource| resource.name == plural).map(|resource| resource.kind.as_str())
     }
 
-    /// A name of `api` that a built-in has. A core-group API may take over the resource of its plural.
+    /// Returns a name of `api` that a built-in already has. A core-group API may replace a built-in with its plural.
     pub fn clash<'a>(&self, api: &'a Api) -> Option<&'a str> {
         let kinds = self.kinds.get(&api.group)?;
         let replaced = self.kind_of(&api.group, &api.names.plural);
@@ -140,7 +140,7 @@ impl Builtins {
         self.definition_names.contains(name)
     }
 
-    /// The name under which a custom kind is published: its group reversed, its version and itself.
+    /// Returns the published name of a custom kind: the reversed group, the version and the kind.
     pub fn definition_name(&self, group: &str, version: &str, kind: &str) -> String {
         let group = if group.is_empty() { "core" } else { group };
         let name = group.rsplit('.').chain([version, kind]).collect::<Vec<_>>().join(".");
@@ -149,12 +149,12 @@ impl Builtins {
         free.unwrap_or(name)
     }
 
-    /// A copy with only the resources, given as group and plural, that `keep` accepts.
+    /// Returns a copy with only the resources whose group and plural `keep` accepts.
     pub fn retain(&self, keep: impl Fn(&str, &str) -> bool) -> Self {
         self.retain_in(self.documents.clone(), keep)
     }
 
-    /// The same for an export's endpoint, which has no other routes than those of discovery and `/version`.
+    /// Like [`Builtins::retain`], for an export's endpoint, which serves no other routes than APIs and `/version`.
     pub fn retain_for_endpoint(&self, keep: impl Fn(&str, &str) -> bool) -> Self {
         let mut documents = self.documents.clone();
         documents.retain(|key, _| matches!(key.split('/').next(), Some("api" | "apis" | "version")));

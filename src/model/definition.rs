@@ -16,15 +16,15 @@ use super::path::is_segment;
 use crate::gocompat::pattern;
 use crate::openapi::{json, normalise};
 
-/// Several times what etcd stores. It bounds the tree that reading a schema builds.
+/// Several times etcd's limit on an object. It bounds the memory that parsing a schema takes.
 pub const MAX_DEFINITION_BYTES: usize = 8 << 20;
-/// Kubernetes' own, which kcp lets a schema have.
+/// Kubernetes' own groups without a dot, which kcp allows in a schema.
 pub const UNDOTTED_GROUPS: [&str; 6] = ["", "apps", "batch", "extensions", "policy", "autoscaling"];
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Form {
     Crd,
-    /// Has no `openAPIV3Schema` wrapper, and serves a version unless told otherwise.
+    /// Has no `openAPIV3Schema` wrapper, and its versions are served by default.
     ResourceSchema,
 }
 
@@ -92,7 +92,7 @@ struct SelectableField {
     json_path: String,
 }
 
-/// An API, and why one of its versions has no schema although its author gave one.
+/// An API, and the reason if one of its schemas was invalid and had to be dropped.
 pub struct ParsedDefinition {
     pub api: Api,
     pub schema_error: Option<String>,
@@ -166,13 +166,13 @@ fn read_schema(raw: &RawValue, form: Form) -> anyhow::Result<Option<Arc<str>>> {
     compact_schema(schema).map(Some)
 }
 
-/// A schema in the form that a [`Version`] keeps.
+/// Normalises a schema and returns the compact JSON that a [`Version`] stores.
 pub fn compact_schema(mut schema: Value) -> anyhow::Result<Arc<str>> {
     normalise::normalise(&mut schema, pattern::syntax_error).map_err(|error| anyhow!("is not structural {error}"))?;
     Ok(json::to_string(&schema).into())
 }
 
-/// Fills in the default names, and checks all: they end up in paths, references and file names.
+/// Fills in default names and validates all names, because they end up in paths, references and file names.
 pub fn complete_names(api: &mut Api) -> anyhow::Result<()> {
     let names = &mut api.names;
     if names.singular.is_empty() {

@@ -1,9 +1,9 @@
-//! What a definition says that OpenAPI does not show. An API that is recovered from a server's documents lacks it.
+//! The parts of a definition that OpenAPI does not show. An API recovered from a server's documents lacks them.
 
 use serde::Serialize;
 use serde_json::{Value, json};
 
-/// The annotation without which a server refuses a group of Kubernetes' own domains.
+/// A server refuses a CRD in one of Kubernetes' own domains without this annotation.
 pub const APPROVAL: &str = "api-approved.kubernetes.io";
 
 /// Whether a definition of this group must have [`APPROVAL`].
@@ -13,7 +13,7 @@ pub fn needs_approval(group: &str) -> bool {
 
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct DefinitionDetails {
-    /// Those that are not served too.
+    /// Includes the versions that are not served.
     pub versions: Vec<VersionDetails>,
     /// Kept from manifests only, for `diff`.
     pub conversion: Value,
@@ -31,7 +31,7 @@ pub struct VersionDetails {
     pub printer_columns: Value,
 }
 
-/// Each such as `.spec.replicas`, or empty.
+/// Each path has the form `.spec.replicas`, or is empty.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct ScalePaths {
     pub spec_replicas: String,
@@ -63,7 +63,7 @@ impl ScalePaths {
         scale
     }
 
-    /// The fields of each path, and whether it leads to a number of replicas.
+    /// Returns the fields of each path, and whether the path leads to a replica count.
     pub fn fields(&self) -> impl Iterator<Item = (Vec<&str>, bool)> {
         let paths = [(&self.spec_replicas, true), (&self.status_replicas, true), (&self.label_selector, false)];
         paths

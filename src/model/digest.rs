@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Serialize, Serializer};
 
-/// 128 bits of BLAKE3: equal digests stand for equal content, also between tenants.
+/// 128 bits of BLAKE3, which is enough to treat equal digests as equal content even across tenants.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Digest([u8; 16]);
 
@@ -25,7 +25,7 @@ impl Digest {
         Self::from(hasher.finalize())
     }
 
-    /// A digest for each of several things that are derived from this one.
+    /// Derives a different digest for each label.
     pub fn labelled(self, label: &[u8]) -> Self {
         Self::from(blake3::Hasher::new().update(&self.0).update(label).finalize())
     }

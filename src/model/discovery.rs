@@ -1,4 +1,4 @@
-//! What discovery says of groups, versions and resources.
+//! The groups, versions and resources of API discovery.
 
 use std::cmp::Reverse;
 use std::collections::HashSet;
@@ -13,7 +13,7 @@ pub struct Group {
     pub name: String,
     /// The preferred version comes first.
     pub versions: Vec<GroupVersion>,
-    /// An aggregated group whose priority is below that of CRDs.
+    /// True for an aggregated group that has a lower priority than CRDs.
     pub follows_custom: bool,
 }
 
@@ -21,7 +21,7 @@ pub struct Group {
 pub struct GroupVersion {
     pub version: String,
     pub resources: Vec<ApiResource>,
-    /// The server that provides it could not be asked.
+    /// The aggregated server that provides this version did not respond.
     pub stale: bool,
 }
 
@@ -61,7 +61,7 @@ pub fn names_of(resources: &[ApiResource]) -> HashSet<&str> {
     resources.iter().map(|resource| resource.name.as_str()).collect()
 }
 
-/// Go writes an empty list or map as `null`, and so does a YAML key with nothing after it.
+/// Reads `null` as the default value. Go writes an empty list or map as `null`, and an empty YAML value is one too.
 pub fn null_as_default<'de, D: Deserializer<'de>, T: Default + Deserialize<'de>>(input: D) -> Result<T, D::Error> {
     Ok(Option::deserialize(input)?.unwrap_or_default())
 }
@@ -70,7 +70,7 @@ pub fn strings(words: &[&str]) -> Vec<String> {
     words.iter().map(|word| (*word).to_owned()).collect()
 }
 
-/// What an object has as its `apiVersion`.
+/// Returns an object's `apiVersion`.
 pub fn api_version(group: &str, version: &str) -> String {
     if group.is_empty() { version.to_owned() } else { format!("{group}/{version}") }
 }

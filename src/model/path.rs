@@ -4,20 +4,20 @@ use std::borrow::Cow;
 
 use sha2::{Digest, Sha224};
 
-/// A workspace path, a cluster name or an object's name. One pointer wide, as there are millions.
+/// A workspace path, a cluster name or an object name. It is one pointer wide, because there are millions.
 pub type Name = arcstr::ArcStr;
 
 pub const ROOT: Name = arcstr::literal!("root");
-/// Stands for all clusters of a shard.
+/// In a path, selects all clusters of a shard.
 pub const WILDCARD: &str = "*";
 
 pub const MAX_SEGMENT_LEN: usize = 63;
 
-/// What [`is_segment`] and [`is_path`] ask for, for error messages.
+/// Describe the rules of [`is_segment`] and [`is_path`] in error messages.
 pub const SEGMENT_RULE: &str = "up to 63 lower-case letters, digits and inner hyphens";
 pub const PATH_RULE: &str = "names of lower-case letters, digits and inner hyphens, joined by colons";
 
-/// An APIExport, as a request's path spells it.
+/// An APIExport, as it is named in a request path.
 #[derive(Debug, PartialEq)]
 pub struct ExportName<'a> {
     /// A path or a cluster name.
@@ -25,7 +25,7 @@ pub struct ExportName<'a> {
     pub name: Cow<'a, str>,
 }
 
-/// One part of a path or of a DNS name.
+/// Whether `text` is a valid segment of a workspace path or a DNS name.
 pub fn is_segment(text: &str) -> bool {
     (1..=MAX_SEGMENT_LEN).contains(&text.len())
         && text.bytes().all(is_name_byte)
@@ -41,7 +41,7 @@ pub fn is_path(text: &str) -> bool {
     text.split(':').all(is_segment)
 }
 
-/// kcp's shard-local clusters, which have a colon in their names and are no workspaces.
+/// Whether this is one of kcp's shard-local clusters. They are not workspaces, although their names have a colon.
 pub fn is_system(name: &str) -> bool {
     name.starts_with("system:")
 }
@@ -50,7 +50,7 @@ pub fn join(parent: &str, child: &str) -> Name {
     [parent, ":", child].concat().into()
 }
 
-/// The cluster that `user:<name>` stands for.
+/// Returns the name of the cluster behind `user:<name>`.
 pub fn home_cluster(user: &str) -> String {
     let hash = Sha224::digest(user);
     let bytes: [u8; 8] = std::array::from_fn(|index| hash[index]);
@@ -64,7 +64,7 @@ pub fn home_cluster(user: &str) -> String {
     digits.iter().rev().collect()
 }
 
-/// kcp calls a home `user:<name>` even if the name has colons, and that path leads into another user's home.
+/// kcp gives a home the path `user:<name>` even if the name has colons. That path leads into another user's home.
 pub fn misnames_home(path: &str, cluster: &str) -> bool {
     path.strip_prefix("user:").is_some_and(|user| user.contains(':') && home_cluster(user) == cluster)
 }

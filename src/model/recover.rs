@@ -1,4 +1,4 @@
-//! Recovers custom APIs from what a server publishes of them: a v3 document and discovery.
+//! Reconstructs custom APIs from a server's v3 documents and discovery.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
@@ -18,10 +18,10 @@ use crate::openapi::{operations, publish};
 /// The title of the v3 document of custom resources.
 pub const CUSTOM_TITLE: &str = "Kubernetes CRD Swagger";
 
-/// Too long to be valid, and short enough to copy for each path.
+/// Names are cut to this length: a longer one stays invalid, and is cheap to copy for each path.
 const MAX_NAME_LEN: usize = 64;
 
-/// What the v3 document of one group version says of each custom resource, by plural.
+/// The custom resources in one group version's v3 document, by plural.
 #[derive(Debug, Default)]
 pub struct RecoveredSchemas(HashMap<String, Shape>);
 
@@ -32,7 +32,7 @@ struct Shape {
     schema: Option<Arc<str>>,
 }
 
-/// Schemas stay unparsed, so that one that is too deep costs only itself.
+/// Leaves schemas unparsed, so that one that nests too deeply does not fail the whole document.
 #[derive(Deserialize)]
 struct UnparsedV3<'a> {
     #[serde(default)]
@@ -50,7 +50,7 @@ struct Components<'a> {
 }
 
 impl RecoveredSchemas {
-    /// `None` if the document is one of built-in resources.
+    /// Returns `None` if the document describes built-in resources.
     pub fn read(document: &[u8]) -> serde_json::Result<Option<Self>> {
         let document: UnparsedV3 = serde_json::from_slice(document)?;
         if document.info["title"] != CUSTOM_TITLE {
@@ -60,7 +60,7 @@ impl RecoveredSchemas {
             let raw = document.components.schemas.get(name).filter(|raw| raw.get().len() <= MAX_DEFINITION_BYTES);
             raw.and_then(|raw| serde_json::from_str(raw.get()).ok()).unwrap_or_default()
         };
-        // Each definition is read once, however many paths name it.
+        // Each definition is parsed once, however many paths refer to it.
         let mut lists: HashMap<String, (String, Option<String>)> = HashMap::new();
         let mut roots: HashMap<String, Shape> = HashMap::new();
         let mut shapes = HashMap::new();
@@ -86,7 +86,7 @@ impl RecoveredSchemas {
         self.0.values().map(|shape| 256 + shape.schema.as_ref().map_or(0, |schema| schema.len())).sum()
     }
 
-    /// One version of `resource`. `names` are those of all resources and subresources of its group version. Without a shape it has no schema.
+    /// Builds one version of `resource`, with no schema if the document lacks it. `names` lists its group version.
     pub fn api(
         &self,
         group: &str,
@@ -129,7 +129,7 @@ impl RecoveredSchemas {
     }
 }
 
-/// Its kind, and the definition of its items.
+/// Returns a list's kind and the definition name of its items.
 fn read_list(list: &Object) -> (String, Option<String>) {
     let kind = text(&list.at(GVK)[0]["kind"]).chars().take(MAX_NAME_LEN).collect();
     let listed = text(&list.at("properties")["items"]["items"]["$ref"]).strip_prefix(V3_PREFIX);

@@ -1,4 +1,4 @@
-//! Label selectors, as endpoints use them to name their shards.
+//! Label selectors, with which endpoints select their shards.
 
 use std::collections::BTreeMap;
 

@@ -8,7 +8,7 @@ use foldhash::HashMap;
 
 use super::target::Target;
 
-/// Services that a source keeps current.
+/// The services, as a source last published them.
 pub type ServiceDirectory = Arc<ArcSwap<Services>>;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -23,7 +23,7 @@ pub struct Backend {
     pub address: IpAddr,
     pub port: Port,
     pub ready: bool,
-    /// Terminating, but still answering.
+    /// The pod is terminating but still serving.
     pub draining: bool,
 }
 
@@ -34,7 +34,7 @@ pub struct Service {
     pub from_endpoints: Option<Vec<Backend>>,
 }
 
-/// By `<namespace>/<name>`.
+/// The services, by `<namespace>/<name>`.
 #[derive(Default)]
 pub struct Services(HashMap<String, Service>);
 
@@ -45,18 +45,18 @@ pub struct Replica {
 }
 
 impl Services {
-    /// The service `<namespace>/<name>`, which is added if it is new.
+    /// Returns the service `<namespace>/<name>`, and adds it if it is new.
     pub fn entry(&mut self, name: &str) -> &mut Service {
         self.0.entry(name.to_owned()).or_default()
     }
 
-    /// The addresses to balance over, or `None` if the host is for DNS to resolve.
+    /// Returns the addresses to balance over, or `None` if the host should be resolved by DNS.
     pub fn replicas(&self, target: &Target) -> Option<Vec<Replica>> {
         let (name, namespace) = target.service()?;
         let service = self.0.get(&format!("{namespace}/{name}").to_ascii_lowercase())?;
         let backends = service.from_slices.as_ref().or(service.from_endpoints.as_ref())?;
         let declared = service.ports.iter().find(|port| port.number == target.port());
-        // A slice has the pods' port numbers, so ports match by name. Without the Service, only a lone port is certain.
+        // Slices have the pods' port numbers, so ports match by name. Without the Service, only a sole port is certain.
         let is_lone = backends.iter().all(|backend| backend.port.name == backends[0].port.name);
         let serves_port = |backend: &&Backend| match declared {
             Some(declared) => backend.port.name == declared.name,

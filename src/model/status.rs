@@ -1,4 +1,4 @@
-//! Every error that specgate answers with, as a Kubernetes `Status`.
+//! specgate's error responses, as Kubernetes `Status` objects.
 
 use bytes::Bytes;
 use http::header::{ALLOW, CACHE_CONTROL, CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE, X_CONTENT_TYPE_OPTIONS};
@@ -13,7 +13,7 @@ use crate::util::text;
 pub struct Status {
     pub code: StatusCode,
     content: Content,
-    /// Clients repeat even a write when they see this, so it is only for requests that were never sent on.
+    /// Adds `Retry-After`. Clients then repeat even a write, so set it only if the request was never forwarded.
     retry: bool,
 }
 
@@ -24,7 +24,7 @@ enum Content {
     Relayed(Bytes),
 }
 
-/// The schema of the answer, for the status API's document.
+/// The schema of the response body, for the status API's OpenAPI document.
 #[derive(Serialize, utoipa::ToSchema)]
 #[schema(as = Status)]
 pub struct StatusBody {
@@ -48,12 +48,12 @@ impl Status {
         Self::new(StatusCode::UNAUTHORIZED, message)
     }
 
-    /// The same for a forbidden workspace and an unknown one, so that it tells nothing of either.
+    /// Forbidden and unknown workspaces get the same response, so that a caller cannot tell which exist.
     pub fn forbidden_workspace() -> Self {
         Self::new(StatusCode::FORBIDDEN, "workspace access not permitted: it does not exist, or you may not use it")
     }
 
-    /// The same, at an export's address.
+    /// Like [`Status::forbidden_workspace`], for an export's address.
     pub fn forbidden_export() -> Self {
         Self::new(StatusCode::FORBIDDEN, "export access not permitted: it does not exist, or you may not use it")
     }
@@ -87,7 +87,7 @@ impl Status {
         Self { retry: true, ..self }
     }
 
-    /// An upstream's refusal, made a Status if it is none.
+    /// Relays an upstream's error response, and wraps its body in a Status if it is not one.
     pub fn relay(answer: &Response<Bytes>) -> Self {
         let is_status = serde_json::from_slice::<Value>(answer.body()).is_ok_and(|body| body["kind"] == "Status");
         let content = if is_status {
@@ -98,7 +98,7 @@ impl Status {
         Self { code: answer.status(), content, retry: answer.headers().contains_key(RETRY_AFTER) }
     }
 
-    /// An upstream's Status, with `origin` before its message. Its metadata would mean nothing to the client.
+    /// Relays an upstream's Status with `origin` before its message, and drops metadata that the client cannot use.
     pub fn relay_from(origin: &str, mut status: Value) -> Self {
         let code = status["code"].as_u64().and_then(|code| StatusCode::from_u16(code.try_into().ok()?).ok());
         let code = code.filter(|code| code.as_u16() >= 400).unwrap_or(StatusCode::BAD_GATEWAY);
@@ -108,7 +108,7 @@ impl Status {
         Self { code, content: Content::Relayed(json::to_vec(&status).into()), retry: false }
     }
 
-    /// It says that the caller is unknown, or may not.
+    /// Whether authentication or authorization failed.
     pub fn is_denial(&self) -> bool {
         matches!(self.code, StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN)
     }

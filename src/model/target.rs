@@ -16,7 +16,7 @@ pub struct Target {
 }
 
 impl Target {
-    /// Without the brackets of an IPv6 address.
+    /// Returns the host, without the brackets of an IPv6 address.
     pub fn host(&self) -> &str {
         self.authority.host().trim_matches(['[', ']'])
     }
@@ -41,7 +41,7 @@ impl Target {
             && self.prefix.strip_prefix(&base.prefix).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
     }
 
-    /// The URL without a trailing `/clusters/<workspace>`, and that workspace.
+    /// Splits off a trailing `/clusters/<workspace>`, and returns the rest of the URL and the workspace.
     pub fn split_workspace(&self) -> (Target, Option<&str>) {
         match self.prefix.rsplit_once("/clusters/").filter(|(_, workspace)| !workspace.contains('/')) {
             Some((prefix, workspace)) => (Target { prefix: prefix.to_owned(), ..self.clone() }, Some(workspace)),

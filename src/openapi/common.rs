@@ -1,4 +1,4 @@
-//! What the documents of custom resources borrow from the server that they are published on.
+//! The parameters and schemas that the documents of custom resources take from their server.
 
 use serde::Serialize;
 use serde_json::Value;
@@ -28,7 +28,7 @@ impl CommonComponents {
         Self { parameters, schemas: schema::closure(&roots(true), schemas), keeps_examples: false }
     }
 
-    /// These commons, with each part that a server publishes in `spec` taken from there.
+    /// Returns a copy that uses the server's own version of each component that `spec` has.
     pub fn updated_from(&self, spec: &Spec, minor_version: u32) -> Self {
         let mut schemas = self.schemas.clone();
         schemas.extend(schema::closure(&roots(true), &spec.schemas));
@@ -36,7 +36,7 @@ impl CommonComponents {
         Self { keeps_examples: minor_version >= 36, ..Self::new(parameters, &schemas) }
     }
 
-    /// The schemas that stand beside custom resources in their v3 document.
+    /// Returns the common schemas that a v3 document of custom resources includes.
     pub fn schemas_for(&self, with_scale: bool) -> Object {
         schema::closure(&roots(with_scale), &self.schemas)
     }
@@ -49,7 +49,7 @@ impl CommonComponents {
         spec.make_consistent();
     }
 
-    /// The server's own `apiVersion` or `kind` property.
+    /// Returns the server's own schema for the `apiVersion` or `kind` property.
     pub fn type_property(&self, name: &str) -> Value {
         self.schemas.at(&meta("Status"))["properties"][name].clone()
     }

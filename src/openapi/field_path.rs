@@ -31,7 +31,7 @@ impl fmt::Display for FieldPath {
     }
 }
 
-/// A path that lives on the stack of a walk, and so costs nothing until there is something to report.
+/// A path that is linked through the call stack, so that a walk allocates only when it reports an error.
 #[derive(Clone, Copy)]
 pub enum FieldCursor<'a> {
     Root,
@@ -65,7 +65,7 @@ impl<'a> FieldCursor<'a> {
         path
     }
 
-    /// The path of a field further down.
+    /// Returns the path of a field nested below this one.
     pub fn path_to(&self, fields: &[impl AsRef<str>]) -> FieldPath {
         let mut path = self.path();
         path.0.extend(fields.iter().map(|name| Step::Field(name.as_ref().to_owned())));

@@ -1,4 +1,4 @@
-//! Small helpers for reading and writing JSON values without a way to panic.
+//! Helpers that read and write JSON values and cannot panic.
 
 use std::io;
 
@@ -9,10 +9,10 @@ use serde_json::{Map, Value};
 /// A JSON object. Its keys are sorted, which makes equal content serialise to equal bytes.
 pub type Object = Map<String, Value>;
 
-/// Compact JSON that Go's clients read as it is meant.
+/// Writes compact JSON that Go's clients decode correctly.
 pub fn to_vec(value: &impl Serialize) -> Vec<u8> {
     let mut bytes = Vec::new();
-    // Writing string-keyed data to memory has no failure to report.
+    // Writing string-keyed data to memory cannot fail.
     let _ = value.serialize(&mut serde_json::Serializer::with_formatter(&mut bytes, ForGo));
     bytes
 }
@@ -37,7 +37,7 @@ impl Formatter for ForGo {
         })
     }
 
-    /// Go writes `1` for 1.0, and has no exponent below 1e21. Clients decode bounds into integers.
+    /// Go writes 1.0 as `1` and uses no exponent below 1e21. Clients rely on that to decode bounds as integers.
     fn write_f64<W: ?Sized + io::Write>(&mut self, writer: &mut W, number: f64) -> io::Result<()> {
         if number == 0.0 || (1e-6..1e21).contains(&number.abs()) {
             write!(writer, "{number}")
@@ -68,7 +68,7 @@ pub fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }
 
-/// Reading and editing an object by key, where an absent key reads as null.
+/// Reads and edits an object by key. An absent key reads as null.
 pub trait ObjectExt {
     fn at(&self, key: &str) -> &Value;
     fn set(&mut self, key: &str, value: impl Into<Value>);

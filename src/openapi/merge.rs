@@ -1,4 +1,4 @@
-//! The paths and schemas of a v3 document, and joining those of several.
+//! The paths and schemas of a v3 document, and how those of several documents are merged.
 
 use std::collections::{HashMap, HashSet};
 
@@ -43,7 +43,7 @@ impl Spec {
         visit_references(&mut self.schemas, &mut visit);
     }
 
-    /// Adds what both are known to agree on, or what only `other` has.
+    /// Adds everything in `other`. Use it only if equal names are known to have equal content.
     pub fn extend(&mut self, other: Spec) {
         self.paths.extend(other.paths);
         self.schemas.extend(other.schemas);
@@ -91,8 +91,8 @@ impl Spec {
         self.schemas.retain(|name, _| used.contains(name));
     }
 
-    /// Removes the two faults with which one API would break clients for all: a reference to
-    /// nothing, and a kind that two schemas claim.
+    /// Removes two faults with which one API would break clients for all: a dangling reference,
+    /// and a kind that two schemas declare.
     pub fn make_consistent(&mut self) {
         let names: HashSet<String> = self.schemas.keys().cloned().collect();
         self.for_each_reference(|name, holder| {

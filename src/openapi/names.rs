@@ -1,11 +1,11 @@
-//! How groups and versions appear in paths, tags and operation IDs.
+//! Media types, and the spelling of groups and versions in paths, tags and operation IDs.
 
 /// `api/v1` or `apis/<group>/<version>`: a key of the v3 index, and the root of its paths.
 pub fn group_version_path(group: &str, version: &str) -> String {
     if group.is_empty() { format!("api/{version}") } else { format!("apis/{group}/{version}") }
 }
 
-/// The plural that a path belongs to, unless it is a discovery path.
+/// Returns the plural that a path belongs to, or `None` for a discovery path.
 pub fn plural_in(path: &str) -> Option<&str> {
     let root_segments = if path.starts_with("/api/") { 3 } else { 4 };
     let segments: Vec<&str> = path.split('/').skip(root_segments).collect();
@@ -15,7 +15,7 @@ pub fn plural_in(path: &str) -> Option<&str> {
     }
 }
 
-/// `stable.example.com` as `stableExampleCom`, or with `capital` as `StableExampleCom`.
+/// Converts `stable.example.com` to `stableExampleCom`, or with `capital` to `StableExampleCom`.
 pub fn identifier(name: &str, mut capital: bool) -> String {
     let mut result = String::new();
     for (index, letter) in name.chars().enumerate() {

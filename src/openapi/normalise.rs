@@ -36,7 +36,7 @@ pub fn normalise(schema: &mut Value, pattern_error: PatternCheck) -> Result<(), 
 }
 
 fn clean(schema: &mut Value, path: &FieldCursor) -> Result<(), SchemaError> {
-    // A property with nothing after its colon is an empty schema to Go.
+    // Go reads a property with an empty YAML value as an empty schema.
     if schema.is_null() {
         *schema = json!({});
     }

@@ -16,15 +16,15 @@ pub const ACTION: &str = "x-kubernetes-action";
 #[derive(Clone, Copy, PartialEq)]
 pub enum OperationStyle {
     Custom,
-    /// The same, but an operation ID has the kind as it is spelt: SDKs have been made from those.
+    /// Like `Custom`, but operation IDs keep the kind's exact spelling, because existing SDKs depend on it.
     CustomInBundle,
-    /// `delete_returns_object`: a delete answers with the object, not with a Status.
+    /// With `delete_returns_object`, a delete returns the object instead of a Status.
     BuiltIn {
         delete_returns_object: bool,
     },
 }
 
-/// What the operations of one version of a resource are made from.
+/// The inputs for the operations of one version of a resource.
 pub struct ResourceOperations<'a> {
     pub group: &'a str,
     pub version: &'a str,
@@ -42,7 +42,7 @@ pub struct Subresource<'a> {
     pub name: &'a str,
     pub verbs: &'a [&'a str],
     pub definition: &'a str,
-    /// What the operations name as their kind, where that is not the resource's.
+    /// The group, version and kind of its operations, if they differ from the resource's.
     pub kind: Option<Value>,
 }
 
@@ -63,11 +63,11 @@ pub fn responses(codes: &[u16], content: &Object) -> Object {
     responses
 }
 
-/// What sets one operation apart from the others of its resource.
+/// The parts that differ between the operations of a resource.
 struct Operation<'a> {
     method: &'static str,
     action: &'static str,
-    /// The verb that starts the operation ID, and what ends it.
+    /// The verb that starts the operation ID, and the suffix that ends it.
     id: (&'static str, &'a str),
     description: String,
     query: Vec<Value>,
@@ -262,7 +262,7 @@ impl<'a> Builder<'a> {
         let mut shared = vec![self.parameters.pretty.clone()];
         match operations.as_mut_slice() {
             [] => return,
-            // What all operations of a path share stands on the path.
+            // Kubernetes puts parameters on the path if all of its operations share them.
             [only] => shared.append(&mut only.query),
             _ => {}
         }
@@ -319,12 +319,12 @@ fn sorted(mut parameters: Vec<Value>) -> Vec<Value> {
     parameters
 }
 
-/// The definition that an operation answers with.
+/// Returns the name of the definition that an operation responds with.
 pub fn answer_of(operation: &Value) -> Option<&str> {
     schema::referent(operation["responses"]["200"]["content"][JSON]["schema"].as_object()?)
 }
 
-/// The kind that a definition stands for, if it stands for exactly one.
+/// Returns a definition's group, version and kind, if it declares exactly one.
 pub fn kind_of(definition: &Value) -> Option<&Value> {
     match elements(&definition[GVK]) {
         [only] => Some(only),

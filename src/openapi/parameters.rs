@@ -58,7 +58,7 @@ pub fn in_path(name: &str, description: &str) -> Value {
 }
 
 impl Parameters {
-    /// Those of Kubernetes 1.34.
+    /// Returns the parameters of Kubernetes 1.34.
     pub fn embedded() -> Self {
         Self {
             list: LIST.map(query).into(),
@@ -70,7 +70,7 @@ impl Parameters {
         }
     }
 
-    /// Those that a server publishes for ConfigMaps, which every server has.
+    /// Reads a server's parameters from its paths for ConfigMaps, which every server has.
     pub fn published_in(paths: &Object) -> Option<Self> {
         let collection = paths.get("/api/v1/namespaces/{namespace}/configmaps")?;
         let item = paths.at("/api/v1/namespaces/{namespace}/configmaps/{name}");

@@ -12,14 +12,14 @@ use super::structural::{int_or_string_branches, lists_int_or_string};
 pub enum Dialect {
     /// Only what v2 clients can read. References still have their v3 form.
     V2,
-    /// The same, but it hides no list that a patch must merge.
+    /// Like `V2`, but keeps every list that a patch must merge.
     Kustomize,
     V3,
 }
 
-/// The definition of a kind, less the extensions that name it.
+/// Returns the definition of a kind, without its group-version-kind extension.
 pub fn kind(mut original: Option<Object>, dialect: Dialect, common: &CommonComponents) -> Object {
-    // A v2 client would refuse the fields that the root preserves, so it is told of none.
+    // A v2 client would reject the unknown fields that the root preserves, so it gets no properties at all.
     let readable = |schema: &Object| dialect == Dialect::V3 || schema.at(PRESERVE_UNKNOWN) != true;
     let is_needed = |schema: &mut Object| dialect == Dialect::Kustomize && has_merged_list(schema);
     let Some(mut root) = original.take_if(|root| readable(root) || is_needed(root)) else {
@@ -44,7 +44,7 @@ pub fn kind(mut original: Option<Object>, dialect: Dialect, common: &CommonCompo
     root
 }
 
-/// The definition of a list of `definition`, less the extensions that name it.
+/// Returns the definition of a list of `definition`, without its group-version-kind extension.
 pub fn list(definition: &str, description: String, plural: &str, common: &CommonComponents) -> Object {
     object! {
         "description": description,
@@ -84,7 +84,7 @@ fn spell_out_int_or_string(node: &mut Object) {
     }
 }
 
-/// v2 cannot say "or null" or "and more fields", so such a node says less rather than refuse valid objects.
+/// v2 cannot express nullable or open objects, so this drops constraints that would reject valid objects.
 fn weaken_for_v2(node: &mut Object, dialect: Dialect) {
     if schema::referent(node).is_some() {
         return;
@@ -108,7 +108,7 @@ fn weaken_for_v2(node: &mut Object, dialect: Dialect) {
     }
 }
 
-/// Recovers an author's schema from its v3 definition, as far as publishing it again can tell.
+/// Reverses [`kind`] for v3. Publishing the result gives the same definition again.
 pub fn recover(mut definition: Object) -> Option<Object> {
     definition.get("properties")?;
     remove_resource_properties(&mut definition);

@@ -18,7 +18,7 @@ pub const PATCH_STRATEGY: &str = "x-kubernetes-patch-strategy";
 pub const PATCH_MERGE_KEY: &str = "x-kubernetes-patch-merge-key";
 pub const SELECTABLE_FIELDS: &str = "x-kubernetes-selectable-fields";
 pub const JUNCTORS: [&str; 4] = ["allOf", "anyOf", "oneOf", "not"];
-/// What every resource has, whether or not its schema declares it.
+/// Every resource has these fields, whether or not its schema declares them.
 pub const RESOURCE_FIELDS: [&str; 3] = ["apiVersion", "kind", "metadata"];
 pub const SCALE: &str = "io.k8s.api.autoscaling.v1.Scale";
 
@@ -44,7 +44,7 @@ pub fn gvk(group: &str, version: &str, kind: &str) -> Value {
     json!({"group": group, "version": version, "kind": kind})
 }
 
-/// Visits a schema, then each schema in it. Data such as `default` and `enum` is never taken for one.
+/// Visits a schema, then each schema inside it. It does not descend into data such as `default` and `enum`.
 pub fn walk(schema: &mut Object, visit: &mut impl FnMut(&mut Object)) {
     visit(schema);
     for_each_child(schema, &mut |child| walk(child, visit));
@@ -61,7 +61,7 @@ pub fn for_each_child(schema: &mut Object, visit: &mut impl FnMut(&mut Object)) 
     }
 }
 
-/// Those of the values that are objects.
+/// Keeps the values that are objects.
 pub fn objects<'a>(values: impl IntoIterator<Item = &'a mut Value>) -> impl Iterator<Item = &'a mut Object> {
     values.into_iter().filter_map(Value::as_object_mut)
 }

@@ -12,7 +12,7 @@ use super::schema::{
 
 const NOT_IN_BRANCH: &str = "is not allowed inside allOf, anyOf, oneOf or not";
 
-/// Says why a pattern is invalid. The caller supplies it, because the parser of patterns is in a later module.
+/// Says why a pattern is invalid. The caller supplies it, because `openapi` cannot import `gocompat`.
 pub type PatternCheck = fn(&str) -> Option<String>;
 
 pub struct StructuralCheck<'a> {
@@ -84,7 +84,7 @@ impl StructuralCheck<'_> {
         }
     }
 
-    /// The rules that hold both in a branch and outside one. `node` is the nearest schema that is not in a branch.
+    /// Checks the rules that apply both inside and outside a branch. `node` is the nearest schema outside any.
     fn check_constraints(&mut self, schema: &Value, node: &Value, path: &FieldCursor) {
         if let Some(error) = schema["pattern"].as_str().and_then(self.pattern_error) {
             (self.report)(&path.field("pattern"), &error);

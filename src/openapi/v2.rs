@@ -71,8 +71,8 @@ impl Swagger {
         holder.set_nonempty("parameters", converted);
     }
 
-    /// Moves a parameter to the document's table. kubectl looks for `dryRun` and `fieldValidation`
-    /// on the operation itself, and the other two that stay differ for each kind.
+    /// Moves a parameter to the document's shared table. `dryRun` and `fieldValidation` stay inline because kubectl
+    /// looks for them there. `name` and an object's body stay because they differ for each kind.
     fn share(&mut self, parameter: Object) -> Value {
         let name = text(parameter.at("name"));
         let body = text(&parameter.at("schema")["$ref"]).strip_prefix("#/definitions/");
@@ -88,7 +88,7 @@ impl Swagger {
     }
 }
 
-/// v3 does not record what an operation without a body consumes; this is what Kubernetes declares.
+/// v3 does not record what an operation without a body consumes, so this returns what Kubernetes declares.
 fn consumed_without_body(path: &str, operation: &Object, produces: &[String]) -> Vec<String> {
     let is_discovery = !operation.contains_key(ACTION);
     if is_discovery && !path.starts_with("/api") && !path.starts_with("/version") {
@@ -100,7 +100,7 @@ fn consumed_without_body(path: &str, operation: &Object, produces: &[String]) ->
     }
 }
 
-/// The media types of a request or response, in Kubernetes' order, and their one schema.
+/// Removes the content of a request or response, and returns its media types in Kubernetes' order and its schema.
 fn take_content(holder: &mut Object) -> Option<(Vec<String>, Object)> {
     const ORDER: [&str; 10] = [
         "text/plain",
@@ -129,7 +129,7 @@ fn convert_schema(root: &mut Object) {
             node.remove("type");
             node.remove("properties");
         }
-        // Quantity and IntOrString are strings to v2.
+        // v2 describes Quantity and IntOrString as strings.
         if !node.contains_key("type") && elements(node.at("oneOf")).contains(&json!({"type": "string"})) {
             node.set("type", "string");
         }

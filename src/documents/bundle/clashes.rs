@@ -1,6 +1,6 @@
-//! Finds the drafts of a bundle that would get the same name, and names those together.
+//! Finds the units of a bundle that would get the same name, and assigns their names together.
 //!
-//! Drafts go by number: the base is 0, and the custom kinds follow.
+//! Units are numbered: the base is 0, and the custom kinds follow.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -14,20 +14,20 @@ use super::shared::{Needs, Shared};
 use super::wishes::{Given, Wishes};
 use crate::model::digest::Digest;
 
-/// The names that a clash gives can clash in turn. After this many rounds of that, all drafts are named together.
+/// Resolving a conflict can cause another. After this many rounds, all units are named together.
 const MAX_ROUNDS: usize = 3;
 
-/// All that a bundle's fragments depend on besides their own kinds.
+/// Everything that a bundle's fragments depend on besides their own kinds.
 pub struct Arrangement {
     pub needs: Needs,
     pub shared_names: Shared,
     pub has_paths: bool,
-    /// The names of the drafts that clash, and their digest. The others have those that they get alone.
+    /// The names of each conflicting unit, and their digest. Any other unit keeps the names that it gets alone.
     pub contested: BTreeMap<usize, (Given, Digest)>,
 }
 
 impl Arrangement {
-    /// `None` if any clash. There is an outline for each draft.
+    /// Returns `None` if any two units conflict. `summaries` has one entry for each unit.
     pub fn without_clashes(outlines: &[Arc<Outline>], needs: Needs) -> Option<Self> {
         clashing(outlines.iter().map(|outline| &*outline.claims)).is_empty().then(|| Self::uncontested(outlines, needs))
     }
@@ -38,7 +38,7 @@ impl Arrangement {
         Self { needs, shared_names: shared_names.unwrap_or_default(), has_paths, contested: BTreeMap::new() }
     }
 
-    /// Drafts each kind that clashes once more, and keeps only its wishes meanwhile.
+    /// Compiles each conflicting unit again, and keeps only its name requests to save memory.
     pub fn new(contents: &Contents, outlines: &[Arc<Outline>], needs: Needs) -> Self {
         let mut arrangement = Self::uncontested(outlines, needs);
         let mut wishes: BTreeMap<usize, Wishes> = BTreeMap::new();
@@ -82,7 +82,7 @@ impl Arrangement {
     }
 }
 
-/// The numbers of the drafts that have a claim in common with another.
+/// Returns the numbers of the units that share a name hash with another unit.
 fn clashing<'a>(claims: impl Iterator<Item = &'a [u64]> + Clone) -> BTreeSet<usize> {
     let mut holders: HashMap<u64, u32> = HashMap::with_capacity(claims.clone().skip(1).map(<[u64]>::len).sum());
     let mut clashing = BTreeSet::new();
@@ -93,7 +93,7 @@ fn clashing<'a>(claims: impl Iterator<Item = &'a [u64]> + Clone) -> BTreeSet<usi
             }
         }
     }
-    // The base's are many, and need only be looked up.
+    // The base has many names, so they are looked up but not inserted.
     for claim in claims.take(1).flatten() {
         if let Some(holder) = holders.get(claim) {
             clashing.extend([0, *holder as usize]);

@@ -1,4 +1,4 @@
-//! What one bundle is drafted in: a base, and each custom kind that is not in the base by itself.
+//! Splits a bundle into units: a base, and one unit for each custom kind outside the base.
 //!
 //! The base has the built-in kinds, which share many schemas, and the schemas that custom kinds share.
 
@@ -15,19 +15,19 @@ pub struct Contents {
     pub set: ApiSet,
     pub options: BundleOptions,
     pub customs: Vec<Member>,
-    /// Of the base's kinds.
+    /// The digest of the base unit's kinds.
     base: Digest,
-    /// What else a custom kind's names depend on.
+    /// Covers what a custom kind's names depend on besides the kind itself.
     custom_context: Digest,
 }
 
-/// What must be known of a draft before a bundle that has it can be planned. It is small, and the same in every encoding.
+/// What planning needs to know about a unit. It is small, and the same for every encoding.
 pub struct Outline {
-    /// Of the names that it gets alone.
+    /// The hashes of the names that the unit gets when it is named alone.
     pub claims: Box<[u64]>,
-    /// Only a custom kind has any.
+    /// The shared schemas that a custom kind refers to. Empty for the base.
     pub needs: Needs,
-    /// Only the base gives them.
+    /// Set only for the base, which contains the shared schemas.
     pub shared_names: Option<Box<Shared>>,
     pub has_paths: bool,
 }
@@ -41,7 +41,7 @@ impl Outline {
 impl Contents {
     pub fn new(set: &ApiSet, options: &BundleOptions) -> Self {
         let filter = &options.filter;
-        // With no filter, all of the foundation is in the base: it compresses far better in one piece.
+        // Without a filter, the base unit has all of the set's base APIs, which compress far better together.
         let (base, mut customs): (_, Vec<Member>) = if filter.keeps_all() {
             (set.visible_foundation_digest(), set.own.iter().flat_map(Member::all_of).collect())
         } else {
@@ -54,14 +54,14 @@ impl Contents {
         Self { set: set.clone(), options: options.clone(), customs, base, custom_context }
     }
 
-    /// Of its kinds' schemas, however they are written.
+    /// Covers the schemas of the bundle's kinds, but not the options that say how to write them.
     pub fn schemas_digest(&self) -> Digest {
         let mut customs: Vec<Digest> = self.customs.iter().map(Member::digest).collect();
         customs.sort_unstable();
         Digest::combine([self.base, self.set.builtins().common_digest].into_iter().chain(customs))
     }
 
-    /// Neither a title nor a server changes a name.
+    /// The key leaves out the title and the server, because they change no name.
     pub fn arrangement_key(&self) -> Key {
         let content = Digest::combine(self.customs.iter().map(Member::digest));
         Key { content, context: self.key(0, 0).content.labelled(&self.custom_context.hex()), encoding: None }

@@ -1,4 +1,4 @@
-//! Some kinds' share of a bundle, complete but for its names.
+//! A unit is the paths and schemas of some kinds. It is compiled separately, and gets its final names afterwards.
 
 use serde_json::Value;
 
@@ -25,12 +25,12 @@ pub struct Draft {
     spec: Spec,
     naming: Naming,
     pub wishes: Wishes,
-    /// The keys of the shared schemas. They differ from [`shared::keys`] if an aggregated server has taken one.
+    /// The keys of the shared schemas. They differ from [`shared_schema_keys`] if an aggregated server has taken one.
     pub shared_keys: Shared,
 }
 
 impl Draft {
-    /// Complete in itself. It also has the shared schemas that other drafts need.
+    /// Compiles a self-contained unit, which also has the shared schemas in `needs` for other units to refer to.
     pub fn of_kinds(set: &ApiSet, kinds: &[Kind], style: Style, needs: Needs) -> Self {
         let mut shared_keys = shared::keys(style.patch);
         let mut spec = gather(set, kinds, &shared_keys, needs);
@@ -67,12 +67,12 @@ impl Draft {
         Self { spec, naming, wishes, shared_keys }
     }
 
-    /// The names that it gets if it clashes with no other draft.
+    /// Returns the names that the unit gets if it conflicts with no other.
     pub fn name_alone(&self) -> Given {
         give(&[&self.wishes], self.naming).pop().unwrap_or_default()
     }
 
-    /// The shared schemas that it refers to.
+    /// Returns the shared schemas that the unit refers to.
     pub fn needs(&mut self) -> Needs {
         let mut needs = 0;
         self.spec.for_each_reference(|key, _| {
@@ -83,7 +83,7 @@ impl Draft {
         needs
     }
 
-    /// `shared_names` are for the shared schemas that it lacks.
+    /// Replaces each key with its assigned name. `shared_names` names the shared schemas that the unit lacks.
     pub fn finish(mut self, given: &Given, shared_names: &Shared) -> Spec {
         let name_of = |key: &str| {
             let shared = || Some(&shared_names[self.shared_keys.iter().position(|shared| shared == key)?]);
@@ -103,7 +103,7 @@ impl Draft {
         Spec { paths: self.spec.paths, schemas: self.spec.schemas.into_iter().map(named).collect() }
     }
 
-    /// Generators make a class or a module of each tag.
+    /// Tags each operation with its kind, because generators make a class or a module for each tag.
     fn tag_by_kind(&mut self, given: &Given) {
         for kind in &self.wishes.kinds {
             let Some(name) = given.schemas.get(&kind.definition) else { continue };
@@ -116,7 +116,7 @@ impl Draft {
     }
 }
 
-/// In the order of [`Spec::operations`], by which [`Draft::finish`] hands out their IDs.
+/// Follows the order of [`Spec::operations`], in which [`Unit::finish`] sets the IDs.
 fn operation_wishes(paths: &Object) -> Vec<OperationWish> {
     let mut wishes = Vec::new();
     for (path, item) in paths {
@@ -135,7 +135,7 @@ fn operation_wishes(paths: &Object) -> Vec<OperationWish> {
     wishes
 }
 
-/// What the shared schemas are called, where a draft with `keys` has got `given`.
+/// Looks up the names of the shared schemas among those assigned to the base unit.
 pub fn shared_names(keys: &Shared, given: &Given) -> Shared {
     keys.each_ref().map(|key| given.schemas.get(key).cloned().unwrap_or_else(|| names::of_definition(key)))
 }

@@ -1,4 +1,4 @@
-//! Collects the stock paths and schemas of some kinds.
+//! Collects the standard v3 paths and schemas of some kinds.
 
 use std::collections::HashSet;
 
@@ -12,7 +12,7 @@ use crate::openapi::merge::Spec;
 use crate::openapi::names::group_version_path;
 use crate::openapi::schema::{self, SCALE};
 
-/// Stands among the paths for the kinds that are drafted elsewhere, so that what they refer to is kept.
+/// A placeholder path that refers to the schemas that other units need, so that pruning keeps them.
 pub const OTHERS: &str = "";
 
 pub fn gather(set: &ApiSet, kinds: &[Kind], shared_keys: &Shared, needs: Needs) -> Spec {

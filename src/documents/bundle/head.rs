@@ -1,4 +1,4 @@
-//! All of a bundle that is neither paths nor schemas.
+//! The members of a bundle other than its paths and schemas.
 
 use serde_json::{Value, json};
 
@@ -25,7 +25,7 @@ fn any_server() -> Value {
     json!({"url": "{server}/clusters/{workspace}", "variables": variables})
 }
 
-/// Generators make a package's version of it, so it has a form that npm, Cargo, pip and Maven all take.
+/// Generators use this as the package version, so it has a form that npm, Cargo, pip and Maven all accept.
 fn version(contents: &Contents) -> String {
     let release = &contents.set.builtins().version;
     let number = |field: &str| text(&release[field]).trim_end_matches('+').parse::<u32>().unwrap_or(0);

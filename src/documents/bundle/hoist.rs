@@ -1,4 +1,4 @@
-//! Makes a schema of its own of every inline one that a generator would make a type of.
+//! Extracts each inline schema that a generator would turn into a type, so that specgate chooses its name.
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
@@ -12,27 +12,27 @@ use crate::openapi::json::{Object, ObjectExt, into_object, members, object};
 use crate::openapi::schema;
 
 const ELEMENTS: [(&str, &str); 2] = [("items", "Item"), ("additionalProperties", "Value")];
-/// Far beyond any name that is given out. A longer field would cost each part below it its length.
+/// Far longer than any assigned name. Every schema nested below a field copies its name, so this bounds memory.
 const MAX_FIELD_LEN: usize = 256;
 
 /// A schema that was inline in a definition.
 pub struct Part {
-    /// What it is known by until it has a name.
+    /// Identifies the schema until it has a name.
     pub key: String,
-    /// The fields that lead to it, as they stand in a name.
+    /// The fields that lead to it, in PascalCase.
     pub fields: Vec<Arc<str>>,
-    /// See [`endings`].
+    /// See [`suffixes`].
     pub endings: Vec<String>,
 }
 
-/// A definition, with the parts that were inline in it: the shallow ones first, so that they get the shortest names.
+/// A definition and the schemas extracted from it. Shallow ones come first, so that they get the shortest names.
 pub struct Hoisted {
     pub key: String,
     pub endings: Vec<String>,
     pub parts: Vec<Part>,
 }
 
-/// Adds `root` to `out` as `definition`, and each of its parts under its key.
+/// Adds `root` to `out` under the key `definition`, and each extracted schema under its own key.
 pub fn hoist(definition: String, mut root: Object, naming: Naming, out: &mut Object) -> Hoisted {
     let mut cutter = Cutter { root: Digest::of(&definition), naming, cut: HashMap::new() };
     cutter.cut_below(&mut root, "");
@@ -48,7 +48,7 @@ pub fn hoist(definition: String, mut root: Object, naming: Naming, out: &mut Obj
     hoisted
 }
 
-/// Some generators make a type of an inline map or enum, named by the schema and one of these.
+/// Some generators make a type for an inline map or enum, and name it by adding one of these to the schema's name.
 fn endings(schema: &Object) -> Vec<String> {
     let ending = |(field, mut property): (&String, &Value)| {
         let mut ending = in_a_name(field);
@@ -61,9 +61,9 @@ fn endings(schema: &Object) -> Vec<String> {
     members(schema.at("properties")).filter_map(ending).collect()
 }
 
-/// Cuts from the leaves up, so that no schema is hashed again for each one around it.
+/// Works from the leaves up, so that each schema is hashed only once.
 struct Cutter {
-    /// Equal schemas become one part, but only within one root.
+    /// Equal schemas are merged, but only within one root definition.
     root: Digest,
     naming: Naming,
     cut: HashMap<String, Object>,
@@ -94,7 +94,7 @@ impl Cutter {
             return;
         }
         let is_object = node.at("type") == "object";
-        // With short names a map stays a plain map. An enum stays too: Go has one namespace for all named ones' values.
+        // Short names leave maps inline, and enums too: in Go, the values of all named enums share one namespace.
         let is_cut = match self.naming {
             Naming::Long => is_object || node.contains_key("enum"),
             Naming::Short if in_nullable => is_object,
@@ -117,7 +117,7 @@ impl Cutter {
     }
 }
 
-/// Finds the shortest way to each part.
+/// Searches breadth-first for the shortest field path to each extracted schema.
 struct Finder {
     unfound: HashMap<String, Object>,
     pending: VecDeque<(Part, Object)>,

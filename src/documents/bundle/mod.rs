@@ -1,4 +1,4 @@
-//! One OpenAPI 3.0 document that client generators take as it is.
+//! The bundle: one OpenAPI 3.0 document that client generators accept without changes.
 
 mod clashes;
 mod contents;
@@ -26,7 +26,7 @@ use super::bundle_options::BundleOptions;
 use crate::model::api_set::ApiSet;
 use crate::openapi::json::Object;
 
-/// The plain way: all kinds in one draft. What is spliced must equal it.
+/// Builds the bundle as a single unit. Tests check that the spliced bundle equals it.
 pub fn build(set: &ApiSet, options: &BundleOptions) -> Object {
     let kinds = options.filter.select(set).unwrap_or_default();
     let draft = Draft::of_kinds(set, &kinds, options.style, 0);

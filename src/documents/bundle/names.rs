@@ -1,4 +1,4 @@
-//! Names for schemas, which depend on no other API unless two would be the same.
+//! The names that a unit requests and gets. A long name depends on other APIs only if two would be equal.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -6,14 +6,14 @@ use std::sync::Arc;
 use crate::documents::kinds::Kind;
 use crate::model::digest::Digest;
 
-/// Generators make file names of these, some with a prefix and underscores added.
+/// Generators use names as file names, and some add a prefix and underscores.
 const LONGEST: usize = 80;
 
-/// The names given out so far, as generators and file systems see them: without case.
+/// The names in use. Case is ignored, because some generators and file systems ignore it.
 #[derive(Default)]
 pub struct Names {
     taken: HashSet<String>,
-    /// Where the search for a free hash has got to, by its start. Many fields can be the same in a name.
+    /// The next hash to try for each prefix and identity, so that many equal names do not repeat the search.
     searched: HashMap<(String, Digest), Digest>,
 }
 
@@ -22,13 +22,13 @@ impl Names {
         name.len() <= LONGEST && self.taken.insert(name.to_ascii_lowercase())
     }
 
-    /// Only if it is free with each of `endings` too.
+    /// Reserves `name` only if it is also free with each of `suffixes` appended.
     pub fn try_claim_with(&mut self, name: &str, endings: &[String]) -> bool {
         let is_taken = |ending: &String| self.taken.contains(&format!("{name}{ending}").to_ascii_lowercase());
         !endings.iter().any(is_taken) && self.try_claim(name)
     }
 
-    /// `wanted`, or if that is taken or too long, its start and a hash of `identity`.
+    /// Returns `wanted`. If that is taken or too long, returns its start followed by a hash of `identity`.
     pub fn claim(&mut self, wanted: &str, identity: &str) -> String {
         if self.try_claim(wanted) {
             return wanted.to_owned();
@@ -49,7 +49,7 @@ impl Names {
         }
     }
 
-    /// The root and the last field, with as many enclosing fields between them as make it unique.
+    /// Joins the root and the last field, with as many enclosing fields between them as the name needs to be unique.
     pub fn claim_part(&mut self, root: &str, fields: &[Arc<str>], endings: &[String]) -> String {
         for start in (0..fields.len()).rev() {
             let name = format!("{root}{}", fields[start..].concat());
@@ -65,7 +65,7 @@ impl Names {
     }
 }
 
-/// `cert-manager` as `CertManager`.
+/// Converts `cert-manager` to `CertManager`.
 pub fn pascal_case(text: &str) -> String {
     let words = text.split(|letter: char| !letter.is_ascii_alphanumeric());
     words
@@ -74,8 +74,8 @@ pub fn pascal_case(text: &str) -> String {
         .collect()
 }
 
-/// Group, kind, version: `CertManagerCertificateV1`. The version ends the kind, so that the names
-/// of a kind's parts (`GatewayV1Class`) differ from those of longer kinds (`GatewayClassV1`).
+/// Joins group, kind and version: `CertManagerCertificateV1`. The version follows the kind, so that a
+/// nested schema (`GatewayV1Class`) cannot get the name of a longer kind (`GatewayClassV1`).
 pub fn of_kind(kind: &Kind) -> String {
     [of_group(kind), pascal_case(kind.name), pascal_case(kind.version)].concat()
 }
@@ -87,7 +87,7 @@ pub fn of_group(kind: &Kind) -> String {
     if name.starts_with(|first: char| first.is_ascii_digit()) { format!("Api{name}") } else { name }
 }
 
-/// The plural, with the kind's capitals as far as they agree: `HTTPRoutes`, `NetworkPolicies`.
+/// Returns the plural with the kind's capitalisation: `HTTPRoutes`, `NetworkPolicies`.
 pub fn plural_of(kind: &Kind) -> String {
     let agrees = |(own, plural): &(u8, u8)| own.eq_ignore_ascii_case(plural);
     let common = kind.name.bytes().zip(kind.plural.bytes()).take_while(agrees).count();
@@ -97,7 +97,7 @@ pub fn plural_of(kind: &Kind) -> String {
     }
 }
 
-/// For built-in types that are no kinds: `ObjectMeta`, or `CoreNamespaceSpecV1`.
+/// Names a built-in type that is not a kind, such as `ObjectMeta` or `CoreNamespaceSpecV1`.
 pub fn of_definition(definition: &str) -> String {
     match definition.rsplit('.').collect::<Vec<_>>().as_slice() {
         [name, version, package, ..] if !definition.starts_with("io.k8s.apimachinery.") => {

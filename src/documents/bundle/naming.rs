@@ -1,6 +1,6 @@
-//! Gives out the names and operation IDs of some drafts, in an order that does not depend on how kinds are drafted.
+//! Assigns schema names and operation IDs, in an order that does not depend on how kinds are split into units.
 //!
-//! So drafts that claim nothing in common get the same names alone as together.
+//! Units that have no name in common therefore get the same names alone as together.
 
 use std::collections::{HashMap, HashSet};
 
@@ -9,7 +9,7 @@ use super::short_names::{self, Nouns};
 use super::wishes::{Given, KindWish, Wishes};
 use crate::documents::bundle_options::Naming;
 
-/// One result for each of `drafts`.
+/// Returns one result for each of `units`.
 pub fn give(drafts: &[&Wishes], naming: Naming) -> Vec<Given> {
     let given = drafts.iter().map(|_| Given::default()).collect();
     let mut giver = Giver { drafts, naming, names: Names::default(), given, nouns: Vec::new() };
@@ -22,7 +22,7 @@ pub fn give(drafts: &[&Wishes], naming: Naming) -> Vec<Given> {
     giver.given
 }
 
-/// Each with the number of its draft.
+/// Lists one sort of request from all units, each with its unit's number.
 fn all<'a, T>(drafts: &[&'a Wishes], wishes_of: impl Fn(&'a Wishes) -> &'a Vec<T>) -> Vec<(usize, &'a T)> {
     let numbered = |(number, draft): (usize, &&'a Wishes)| wishes_of(draft).iter().map(move |wish| (number, wish));
     drafts.iter().enumerate().flat_map(numbered).collect()
@@ -33,7 +33,7 @@ struct Giver<'a> {
     naming: Naming,
     names: Names,
     given: Vec<Given>,
-    /// Only with short names.
+    /// Empty unless names are short.
     nouns: Vec<(&'a KindWish, Nouns)>,
 }
 
@@ -50,7 +50,7 @@ impl Giver<'_> {
         }
         kinds.sort_by_cached_key(|(_, kind)| short_names::rank_of_kind(kind));
         let mut prefixes = HashMap::new();
-        // Every kind comes before any list, as a kind may be called what another's list would be.
+        // All kinds are named before any list, because a kind may have the name that another's list would get.
         let claim = |(draft, kind)| (draft, kind, short_names::claim_kind(kind, &mut self.names, &mut prefixes));
         for (draft, kind, nouns) in Vec::from_iter(kinds.into_iter().map(claim)) {
             self.name_kind(draft, kind, nouns.singular.clone());
@@ -86,7 +86,7 @@ impl Giver<'_> {
                 };
                 self.given[*draft].name(key, name);
             }
-            // Short names are near each other: a Device's `capacity` would be called what DeviceCapacity is.
+            // Short names collide easily: the `capacity` field of Device would get the name of DeviceCapacity.
             if self.naming == Naming::Short {
                 let name = self.given[*draft].schemas.get(key).cloned().unwrap_or_default();
                 self.reserve(*draft, &name, &definition.endings);
@@ -112,7 +112,7 @@ impl Giver<'_> {
         }
     }
 
-    /// Kubernetes gives one ID to the groups `a.b.io` and `a-b.io`, or to the kind `FooStatus` and the status of `Foo`.
+    /// IDs need a tie-breaker. Kubernetes gives equal IDs to the groups `a.b.io` and `a-b.io`, for example.
     fn give_operation_ids(&mut self) {
         let nouns_by_path: HashMap<&String, &(&KindWish, Nouns)> =
             self.nouns.iter().flat_map(|named| named.0.paths.iter().map(move |path| (path, named))).collect();

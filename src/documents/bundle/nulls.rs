@@ -1,7 +1,7 @@
-//! Marks the fields of built-in types for which a server sends null, which its own documents do not say.
+//! Marks built-in fields as nullable where a server sends null, which its own documents do not mention.
 //!
-//! Go writes null for a time or a raw object that is unset, and for an unset list or pointer that has no `omitempty`.
-//! A required field has none. `tests/real/test_answers.py` compares the rest with Go's types.
+//! Go writes null for an unset time or raw object, and for an unset list or pointer without `omitempty`.
+//! Required fields never have `omitempty`. `tests/real/test_answers.py` checks the others against Go's types.
 
 use serde_json::{Value, json};
 
@@ -40,19 +40,19 @@ pub fn mark(name: &str, definition: &mut Object) {
 fn allow_null(property: &mut Object) {
     match schema::referent(property).map(GoType::of) {
         Some(Some(GoType::Quantity)) => set_nullable_union(property, "number"),
-        // Beside a reference it would mean nothing.
+        // OpenAPI ignores `nullable` beside a reference.
         Some(_) => {}
         None => property.set("nullable", true),
     }
 }
 
-/// A string, a value of `other_type`, or null. In OpenAPI 3.0 only a schema with a type can add the null.
+/// Allows a string, a value of `other_type`, or null. OpenAPI 3.0 allows `nullable` only in a schema with a type.
 pub fn set_nullable_union(node: &mut Object, other_type: &str) {
     node.retain(|keyword, _| keyword == "description");
     node.set("oneOf", Value::from([json!({"type": other_type}), json!({"type": "string", "nullable": true})]));
 }
 
-/// No stored object has a null there, and a client must not send one.
+/// The server refuses these lists if they are empty, so no stored object has a null there.
 fn is_refused_if_empty(type_name: &str, field: &str) -> bool {
     matches!(
         (type_name, field),

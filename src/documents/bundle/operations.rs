@@ -1,4 +1,4 @@
-//! Leaves each operation one way to be called, so that a generator cannot pick a wrong one.
+//! Reduces each operation to one way of calling it, so that a generator cannot pick a wrong one.
 
 use serde_json::{Value, json};
 
@@ -23,7 +23,7 @@ pub fn patch_body(patch: PatchType) -> (&'static str, &'static str) {
     }
 }
 
-/// The schemas that simplified operations and schemas refer to, besides the stock ones.
+/// Returns the extra schemas that simplified operations and schemas refer to.
 pub fn helper_schemas(patch: PatchType) -> Object {
     let open = |description: &str| json!({"description": description, "type": "object", "additionalProperties": true});
     let body = match patch {
@@ -61,12 +61,12 @@ pub fn watch_event(kind: &Kind, definition: &str) -> Value {
     json!({"description": description, "type": "object", "required": ["type", "object"], "properties": properties})
 }
 
-/// The old `/watch/` paths repeat the lists, and no generated client can upgrade a connection.
+/// The deprecated `/watch/` paths duplicate the list paths, and no generated client can upgrade a connection.
 pub fn is_callable(item: &Value) -> bool {
     !members(item).any(|(_, operation)| ["watch", "watchlist", "connect"].contains(&text(&operation[ACTION])))
 }
 
-/// Returns the definition of the list that the path serves, if it serves one.
+/// Returns the key of the list schema that the path serves, if any.
 pub fn simplify_path(item: &mut Value, patch: PatchType, is_deprecated: bool) -> Option<String> {
     let is_list = item["get"][ACTION] == "list";
     let list = if is_list { answer_of(&item["get"]).map(str::to_owned) } else { None };
@@ -106,7 +106,7 @@ fn only_json(content: &Value) -> Object {
 
 fn simplify_parameters(holder: &mut Object, patch: Option<PatchType>) {
     let Some(Value::Array(parameters)) = holder.get_mut("parameters") else { return };
-    // Only apply takes `force`, and it cannot do without a manager.
+    // Only apply accepts `force`, and apply requires `fieldManager`.
     parameters.retain(|parameter| parameter["name"] != "force" || patch.is_none_or(|patch| patch == PatchType::Apply));
     for parameter in schema::objects(parameters) {
         if patch == Some(PatchType::Apply) && parameter.at("name") == "fieldManager" {

@@ -29,7 +29,7 @@ pub struct BundleParts {
     contents: Arc<Contents>,
     arrangement: Arc<Arrangement>,
     encoding: Encoding,
-    /// What the paths and the schemas of every custom kind depend on.
+    /// These cover what a custom kind's paths and schemas depend on besides the kind itself.
     paths_context: Digest,
     schemas_context: Digest,
 }
@@ -53,7 +53,7 @@ impl BundleParts {
         }
     }
 
-    /// `parents` are the keys that the entries stand below.
+    /// `parents` are the keys that enclose the entries, which decide their indentation in YAML.
     fn piece(&self, entries: Object, parents: &[&str]) -> io::Result<Piece> {
         if entries.is_empty() {
             return Ok(Piece::default());
@@ -137,7 +137,7 @@ impl Parts for BundleParts {
     }
 }
 
-/// A JSON object without its closing brace.
+/// Removes the closing brace of a JSON object.
 fn left_open(mut object: String) -> String {
     object.pop();
     object

@@ -1,4 +1,4 @@
-//! Plans a bundle from the outlines of its drafts, which it caches beside the fragments.
+//! Plans a bundle from the summaries of its units, and caches them beside the fragments.
 
 use std::io;
 use std::sync::Arc;
@@ -18,13 +18,13 @@ use crate::model::api_set::ApiSet;
 use crate::util::budget::Owner;
 use crate::util::build_pool::BuildPool;
 
-/// Looking for clashes among more names is work for a builder, and worth remembering.
+/// With more names than this, the search for conflicts runs in the build pool and its result is cached.
 const MAX_CLAIMS_AT_ONCE: usize = 20_000;
 
 pub struct Bundles {
     fragments: Arc<Cache<Fragment>>,
     outlines: Arc<Cache<Outline>>,
-    /// Of the bundles that have clashes or are large.
+    /// Has only the bundles that are large or have conflicts.
     arrangements: Arc<Cache<Arrangement>>,
     builds_at_once: usize,
 }

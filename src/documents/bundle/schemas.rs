@@ -1,4 +1,4 @@
-//! Removes from schemas what generators and validators trip over.
+//! Rewrites the parts of a schema that generators and validators mishandle.
 
 use std::collections::HashSet;
 
@@ -10,7 +10,7 @@ use crate::gocompat::pattern::is_portable;
 use crate::openapi::json::{Object, ObjectExt, elements, into_object, object, text};
 use crate::openapi::schema::{self, INT_OR_STRING, JUNCTORS, PRESERVE_UNKNOWN};
 
-/// The one schema that stands for every int-or-string.
+/// The name of the schema that every int-or-string field refers to.
 pub const INT_OR_STRING_NAME: &str = "IntOrString";
 
 pub fn simplify(root: &mut Object, is_built_in: bool) {
@@ -31,7 +31,7 @@ pub fn simplify(root: &mut Object, is_built_in: bool) {
         simplify_enum(node);
         simplify_default(node, is_built_in);
         keep_unknown_fields(node);
-        // Generators keep unknown fields in a member of that name, unless there can be none.
+        // Generators put unknown fields in a member of this name, which would collide. A closed object gets none.
         if node.at("properties").get("additionalProperties").is_some() {
             node.entry("additionalProperties").or_insert(false.into());
         }
@@ -42,7 +42,7 @@ pub fn simplify(root: &mut Object, is_built_in: bool) {
             let pattern = node.take("pattern");
             node.set("x-re2-pattern", pattern);
         }
-        // OpenAPI allows `nullable` only beside a type, and a schema with no type takes null anyway.
+        // OpenAPI allows `nullable` only beside a type, and a schema without a type accepts null anyway.
         if !node.contains_key("type") {
             node.remove("nullable");
         }
@@ -50,7 +50,7 @@ pub fn simplify(root: &mut Object, is_built_in: bool) {
     });
 }
 
-/// Beside a reference only prose and extensions stay: a default there makes validators fail.
+/// Keeps only the description and extensions beside the reference, because a default there makes validators fail.
 fn refer_to(node: &mut Object, definition: &str) {
     node.retain(|keyword, _| keyword == "description" || (keyword.starts_with("x-") && keyword != INT_OR_STRING));
     if node.is_empty() {
@@ -60,7 +60,7 @@ fn refer_to(node: &mut Object, definition: &str) {
     }
 }
 
-/// In a structural schema junctors only constrain, but generators take them for unions of types.
+/// In a structural schema, `allOf`, `anyOf` and `oneOf` only add constraints, but generators read them as unions.
 fn flatten_junctors(node: &mut Object) {
     const SCALAR_CONSTRAINTS: [&str; 7] = ["enum", "pattern", "format", "minimum", "maximum", "minLength", "maxLength"];
     let is_union = |branches: &Value| elements(branches).iter().any(|branch| branch.get("type").is_some());

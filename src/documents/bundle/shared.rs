@@ -1,4 +1,4 @@
-//! The schemas that custom kinds refer to, which a bundle has once for all of them.
+//! The schemas that custom kinds refer to. A bundle has one copy of them, in its base unit.
 
 use super::operations::{DELETED, patch_body};
 use super::schemas::INT_OR_STRING_NAME;
@@ -8,7 +8,7 @@ use crate::openapi::schema::{SCALE, meta};
 /// One name for each shared schema. The last is the body of a patch.
 pub type Shared = [String; 8];
 
-/// What a custom kind's draft calls them.
+/// Returns the keys by which a custom kind's unit refers to the shared schemas.
 pub fn keys(patch: PatchType) -> Shared {
     [
         meta("ObjectMeta"),

@@ -1,4 +1,4 @@
-//! What short names change besides names, as programs are written against the other form.
+//! Changes that apply only with short names, because existing programs depend on the long form.
 
 use std::collections::HashMap;
 
@@ -9,20 +9,20 @@ use crate::model::discovery::api_version;
 use crate::openapi::json::{Object, ObjectExt, members, object, text};
 use crate::openapi::schema::{self, RESOURCE_FIELDS};
 
-/// Generators fill a default in, and allow no other value than an enum's one.
+/// Makes `apiVersion` and `kind` constants: generators fill in the default, and the enum allows no other value.
 pub fn fix_type(root: &mut Object, kind: &Kind) {
     for (field, value) in [("apiVersion", api_version(kind.group, kind.version)), ("kind", kind.name.to_owned())] {
         let properties = root.entry("properties").or_insert_with(|| Object::new().into());
         let Some(properties) = properties.as_object_mut() else { return };
         properties.set(field, object! {"type": "string", "enum": [value], "default": value});
-        // The items of a built-in list lack both, and the server takes a built-in object without them.
+        // Both stay optional in a built-in kind: its list items lack them, and the server does not require them.
         if kind.custom.is_some() {
             schema::require(root, field);
         }
     }
 }
 
-/// Of fields that would be one member of a class, only one is declared. The others are kept as additional ones.
+/// If several fields would become the same class member, declares one and leaves the rest as additional properties.
 pub fn separate_twins(root: &mut Object) {
     schema::walk(root, &mut |node| {
         let twins = twins_in(node.at("properties"));
@@ -41,7 +41,7 @@ pub fn separate_twins(root: &mut Object) {
     });
 }
 
-/// All but the one of each set that is nearest to camel case.
+/// Returns the fields to drop. In each colliding set, the one closest to camel case stays.
 fn twins_in(properties: &Value) -> Vec<String> {
     let mut fields: Vec<&String> = members(properties).map(|(field, _)| field).collect();
     fields.sort_by_key(|field| {

@@ -1,4 +1,4 @@
-//! Short names: the bare kind or type, with its group or version only where another has that.
+//! Short names: the bare kind or type, with its group or version added only to resolve a conflict.
 
 use std::collections::HashMap;
 
@@ -7,7 +7,7 @@ use super::names::{self, Names, pascal_case};
 use super::wishes::{KindWish, OperationWish};
 use crate::model::discovery::version_rank;
 
-/// Types that every bundle may have, that generated clients have of their own, or that their languages have.
+/// Names already used by a bundle's common types, by generated clients, or by their languages.
 const RESERVED: &str = "DeleteOptions FieldsV1 LabelSelector ListMeta ManagedFieldsEntry MicroTime ObjectMeta \
     OwnerReference Preconditions Quantity RawExtension Scale ScaleSpec ScaleStatus Status StatusCause StatusDetails Time \
     IntOrString DeleteResult MergePatch ApplyPatch JsonPatch \
@@ -17,7 +17,7 @@ const RESERVED: &str = "DeleteOptions FieldsV1 LabelSelector ListMeta ManagedFie
     Any Array Boolean Box Class Date Error Exception File Integer List Long Map Number Object Option Override Record Result Self Set String \
     Type Vec";
 
-/// What an operation ID calls a kind.
+/// The words for a kind in operation IDs.
 pub struct Nouns {
     pub singular: String,
     pub plural: String,
@@ -50,12 +50,12 @@ fn is_reserved(name: &str) -> bool {
     RESERVED.split(' ').any(|reserved| reserved.eq_ignore_ascii_case(name))
 }
 
-/// The first gets the bare name: built-in before custom, and a preferred version before another.
+/// The first kind in this order gets the bare name: built-in before custom, and preferred versions first.
 pub fn rank_of_kind(wish: &KindWish) -> impl Ord + use<'_> {
     (wish.is_custom, &wish.group, version_rank(&wish.version), &wish.kind)
 }
 
-/// The same for the types that are no kinds.
+/// Like [`rank_of_kind`], for types that are not kinds.
 pub fn rank_of_definition(key: &str) -> impl Ord + use<'_> {
     let mut segments = key.rsplitn(3, '.').skip(1);
     let version = segments.next().unwrap_or_default();

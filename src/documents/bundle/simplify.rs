@@ -1,4 +1,4 @@
-//! Turns the stock paths and schemas of some kinds into a bundle's, and adds the kinds' watch events.
+//! Rewrites the standard paths and schemas of some kinds for a bundle, and adds their watch events.
 
 use std::collections::HashMap;
 
@@ -59,7 +59,7 @@ fn simplify_kind(spec: &mut Spec, kind: &Kind, definition: &str, paths: Vec<Stri
     let event = format!("{definition}#event");
     spec.schemas.set(&event, operations::watch_event(kind, definition));
     for list in &lists {
-        // No operation answers with an event, and some generators drop a schema that nothing refers to.
+        // No operation returns an event, and some generators drop a schema that nothing refers to.
         if let Some(list) = spec.schemas.child(list) {
             list.set("not", schema::reference(&event));
         }

@@ -1,4 +1,4 @@
-//! What a draft needs names for, and the names that it gets. Schemas go by their keys in it.
+//! The names that a unit requests and is assigned. Schemas are identified by their keys in the unit.
 
 use std::collections::BTreeMap;
 use std::hash::BuildHasher;
@@ -10,7 +10,7 @@ use crate::model::digest::Digest;
 
 #[derive(Default)]
 pub struct Wishes {
-    /// Named as they are, even where nothing refers to them.
+    /// These use their keys as names, which are reserved even if nothing refers to them.
     pub helpers: Vec<String>,
     pub kinds: Vec<KindWish>,
     pub definitions: Vec<Hoisted>,
@@ -24,7 +24,7 @@ pub struct KindWish {
     pub kind: String,
     /// The long name.
     pub name: String,
-    /// The group and the plural, as they stand in a name.
+    /// The group and the plural, in PascalCase.
     pub prefix: String,
     pub plural: String,
     pub definition: String,
@@ -35,20 +35,20 @@ pub struct KindWish {
 
 pub struct OperationWish {
     pub path: String,
-    /// The long one.
+    /// The long operation ID.
     pub id: String,
     pub action: String,
-    /// Of its kind. It tells the ID from another's.
+    /// The digest of the operation's kind, which is appended to an ID that is already taken.
     pub digest: Digest,
 }
 
 #[derive(Default)]
 pub struct Given {
-    /// By key.
+    /// The name for each key.
     pub schemas: BTreeMap<String, String>,
-    /// In the order of the wishes.
+    /// The operation IDs, in the order in which they were requested.
     pub operations: Vec<String>,
-    /// A hash of each name and ID. An equal hash costs only a closer look.
+    /// A hash of each name and ID. A hash collision is harmless: the two units are then named together.
     pub claims: Vec<u64>,
 }
 
@@ -58,7 +58,7 @@ impl Given {
         self.schemas.insert(key.to_owned(), name);
     }
 
-    /// For a name that no schema gets, and none of another draft may have.
+    /// Records a name that other units must not use.
     pub fn reserve(&mut self, name: &str) {
         self.claims.push(FixedState::default().hash_one(("schema", name.to_ascii_lowercase())));
     }

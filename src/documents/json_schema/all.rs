@@ -1,6 +1,6 @@
-//! One schema for an editor, which picks the kind by `apiVersion` and `kind`.
+//! One schema for editors, which selects the kind by `apiVersion` and `kind`.
 //!
-//! Its fragments are the foundation, then each of the set's own APIs. A fragment has its kinds' choices as its paths.
+//! Its fragments are the base APIs, then each of the set's own. Their `if`/`then` choices use the paths section.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
@@ -24,7 +24,7 @@ use crate::openapi::merge::Spec;
 use crate::openapi::publish::Dialect;
 use crate::openapi::schema::{self, meta};
 
-/// Some kinds' share of the schema.
+/// The choices and definitions of some kinds.
 #[derive(Default)]
 struct Share {
     choices: Vec<Value>,
@@ -54,7 +54,7 @@ impl Share {
 
     fn add(&mut self, kind: &Kind, spec: &Spec) {
         let Some(name) = kind.definition(spec) else { return };
-        // No published name has a colon, and a kind may be a field's type too.
+        // The key has colons to differ from the published name, because a kind may also be the type of a field.
         let key = [kind.group_name(), kind.version, kind.name].join(":");
         self.definitions.set(&key, kind::root(kind, &name, into_object(spec.schemas.at(&name).clone())));
         let fields =
@@ -64,9 +64,9 @@ impl Share {
     }
 }
 
-/// All but the kinds' choices and definitions. With a misspelt `kind`, nothing else would be checked or marked.
+/// Lists the valid `apiVersion` and `kind` values. Otherwise a misspelt `kind` would match no choice and pass.
 fn head(set: &ApiSet) -> Object {
-    // kubectl takes a List wherever it takes an object.
+    // kubectl accepts a List wherever it accepts an object.
     let mut kinds_by_version = BTreeMap::from([("v1".to_owned(), BTreeSet::from(["List"]))]);
     for kind in kinds::unsorted(set, |_| true) {
         kinds_by_version.entry(api_version(kind.group, kind.version)).or_default().insert(kind.name);
@@ -85,7 +85,7 @@ fn head(set: &ApiSet) -> Object {
     }
 }
 
-/// The plain way. What is spliced must equal it.
+/// Builds the schema without splicing. Tests check that the spliced one equals it.
 pub fn build(set: &ApiSet) -> Object {
     let mut share = Share::of_foundation(set);
     set.own.iter().for_each(|api| share.add_custom(set, api));

@@ -1,5 +1,5 @@
-//! `allOf`, `anyOf`, `oneOf` and `not`. The server applies them once nulls are dropped and defaults are in, and a
-//! validator sees the object as it is written.
+//! Converts `allOf`, `anyOf`, `oneOf` and `not`. The server applies them after dropping nulls and adding defaults,
+//! but a JSON Schema validator sees the object as written.
 
 use serde_json::{Value, json};
 
@@ -11,7 +11,7 @@ pub fn unless_null(constraints: Object) -> Object {
     object! {"if": {"type": "null"}, "else": constraints}
 }
 
-/// `outside` is the structural schema of the same value. Returns whether the result is exact; if not, it takes more.
+/// `outside` is the structural schema of the same value. Returns false if the result accepts more than the server.
 pub fn convert(constraint: &mut Object, outside: &Object) -> bool {
     let mut is_exact = convert_junctors(constraint, outside);
     is_exact &= convert_fields(constraint, outside);
@@ -30,7 +30,7 @@ fn convert_junctors(constraint: &mut Object, outside: &Object) -> bool {
     let any_of = convert_branches(constraint, "anyOf", outside);
     let one_of = convert_branches(constraint, "oneOf", outside);
     let not = constraint.child("not").is_none_or(|branch| convert(branch, outside));
-    // A branch that takes too much would make these two refuse too much.
+    // A branch that accepts too much would make `oneOf` and `not` reject valid objects.
     if !one_of {
         let branches = constraint.take("oneOf");
         keywords::merge(constraint, object! {"anyOf": branches});
@@ -80,7 +80,7 @@ fn convert_fields(constraint: &mut Object, outside: &Object) -> bool {
     is_exact
 }
 
-/// The constraint on a field or an item, of which a null is either gone by now or only checked against an enum.
+/// Converts the constraint on a field or an item. The server either drops a null or checks it only against an enum.
 fn convert_part(constraint: &mut Object, declared: &Value) -> bool {
     let is_null_kept = !declared.is_object() || declared["nullable"] == true;
     let refuses_null = is_null_kept && constraint.contains_key("enum");
@@ -92,7 +92,7 @@ fn convert_part(constraint: &mut Object, declared: &Value) -> bool {
     is_exact
 }
 
-/// `None` if that takes more than looking at enums.
+/// Returns whether `value` meets the constraint, or `None` if enums alone cannot decide that.
 fn admits(constraint: &Object, value: &Value) -> Option<bool> {
     let holds = |(keyword, operand): (&String, &Value)| match keyword.as_str() {
         "enum" => Some(elements(operand).contains(value)),

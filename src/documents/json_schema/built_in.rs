@@ -1,4 +1,4 @@
-//! Says of a built-in type what Go's decoder and the server ask of it, which is not quite what its OpenAPI says.
+//! Adjusts a built-in type to what Go's decoder and the server enforce, which differs from its OpenAPI.
 
 use serde_json::Value;
 
@@ -17,7 +17,7 @@ pub fn convert_built_in(name: &str, definition: &mut Object, optional: bool) {
         if is_of_a_status {
             node.remove("enum");
         }
-        // To Go, an empty string is no value.
+        // Go treats an empty string as unset.
         if let Some(Value::Array(allowed)) = node.get_mut("enum")
             && !allowed.contains(&"".into())
         {

@@ -1,4 +1,4 @@
-//! The keywords that mean something else, or nothing, in draft 7.
+//! Converts the keywords that draft 7 lacks or reads differently.
 
 use serde_json::{Value, json};
 
@@ -7,7 +7,7 @@ use crate::gocompat::format;
 use crate::gocompat::pattern::to_ecmascript;
 use crate::openapi::json::{Object, ObjectExt, elements, object, text};
 
-/// Adds a constraint whose keywords the node may have already.
+/// Adds a constraint under `allOf`, so that it overwrites none of the node's keywords.
 pub fn also(node: &mut Object, constraint: Object) {
     let all = [elements(node.at("allOf")), &[constraint.into()]].concat();
     node.set("allOf", all);
@@ -21,13 +21,13 @@ pub fn merge(node: &mut Object, constraints: Object) {
     }
 }
 
-/// Whether it had one.
+/// Removes an enum that has objects or lists of non-strings, and returns whether it did.
 pub fn drop_compound_enum(node: &mut Object) -> bool {
     let has_object = |value: &Value| value.is_object() || elements(value).iter().any(|item| !item.is_string());
     elements(node.at("enum")).iter().any(has_object) && node.remove("enum").is_some()
 }
 
-/// Whether the result is exact. If not, it takes more than the server does.
+/// Returns false if the result accepts more than the server does.
 pub fn convert(node: &mut Object) -> bool {
     let is_exact = [convert_pattern(node), convert_format(node), convert_numbers(node)];
     node.retain(|keyword, _| {
@@ -41,7 +41,7 @@ fn convert_pattern(node: &mut Object) -> bool {
     to_ecmascript(text(&source)).map(|portable| node.set("pattern", portable)).is_some()
 }
 
-/// Validators know other formats than Kubernetes, or none, and give the same names stricter meanings.
+/// Replaces a format with a pattern, because validators lack Kubernetes' formats or read them more strictly.
 fn convert_format(node: &mut Object) -> bool {
     let name = node.take("format");
     if let Some(pattern) = pattern::pattern_of_format(text(&name)) {
@@ -55,7 +55,7 @@ fn convert_numbers(node: &mut Object) -> bool {
     for (flag, bound, inward) in [("exclusiveMinimum", "minimum", 1.0), ("exclusiveMaximum", "maximum", -1.0)] {
         let is_exclusive = node.take(flag) == true;
         let Some(limit) = node.at(bound).as_f64() else { continue };
-        // For a whole number, the server cuts the fraction off the bound.
+        // When it checks an integer, the server truncates the bound.
         is_exact &= limit.fract() == 0.0;
         if is_exclusive {
             let limit = node.take(bound);
@@ -67,7 +67,7 @@ fn convert_numbers(node: &mut Object) -> bool {
     }
     if let Some(factor) = node.at("multipleOf").as_f64().filter(|factor| factor.fract() != 0.0 || *factor <= 0.0) {
         is_exact = false;
-        // Only a power of two divides without rounding.
+        // Floating-point division is exact only for a power of two.
         if !(factor > 0.0 && factor.log2().fract() == 0.0) {
             node.remove("multipleOf");
         }

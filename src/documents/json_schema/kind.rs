@@ -22,7 +22,7 @@ pub fn definitions(mut published: Object) -> Object {
     published
 }
 
-/// `root` is published as `name`.
+/// Converts a kind's own schema. `name` is its name in OpenAPI.
 pub fn root(kind: &Kind, name: &str, mut root: Object) -> Object {
     let custom = kind.custom_version().map(|(_, version)| version);
     if custom.is_some() && root.contains_key("properties") {
@@ -49,7 +49,7 @@ pub fn root(kind: &Kind, name: &str, mut root: Object) -> Object {
     root
 }
 
-/// A create drops the status, and before that only looks for unknown fields in it.
+/// On create, the server checks the status only for unknown fields, and then drops it.
 fn keep_only_fields(node: &mut Object) {
     const KEPT: [&str; 5] = ["description", "properties", "additionalProperties", "items", "$ref"];
     node.retain(|keyword, _| KEPT.contains(&keyword.as_str()));

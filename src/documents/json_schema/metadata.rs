@@ -1,4 +1,4 @@
-//! What a create asks of an object's own `metadata`.
+//! The server's rules for `metadata` on create.
 
 use serde_json::{Value, json};
 
@@ -10,7 +10,7 @@ const WORD: &str = "[A-Za-z0-9](?:[A-Za-z0-9_.-]{0,61}[A-Za-z0-9])?";
 
 pub fn metadata_constraints(rule: NameRule) -> Object {
     let subdomain = format!(r"{LABEL}(?:\.{LABEL})*");
-    // An empty name is none.
+    // An empty name counts as unset.
     let name = match rule {
         NameRule::Label => json!({"pattern": format!("^(?:{LABEL})?$"), "maxLength": 63}),
         NameRule::Subdomain => json!({"pattern": format!("^(?:{subdomain})?$"), "maxLength": 253}),

@@ -1,4 +1,4 @@
-//! Strict JSON Schemas of kinds. Where draft 7 cannot say what the server does, they say less.
+//! Strict JSON Schemas of kinds. Where draft 7 cannot express a server's rule, the schema accepts more.
 
 pub mod all;
 mod branches;
@@ -14,7 +14,7 @@ use crate::model::api_set::ApiSet;
 use crate::openapi::json::{Object, ObjectExt, into_object};
 use crate::openapi::schema;
 
-/// A self-contained one.
+/// Builds the self-contained schema of one kind.
 pub fn build(set: &ApiSet, name: &KindName) -> Option<Object> {
     let kind = kinds::find(set, name)?;
     let mut spec = kind.spec(set);
@@ -28,7 +28,7 @@ pub fn build(set: &ApiSet, name: &KindName) -> Option<Object> {
     Some(root)
 }
 
-/// Its path below `jsonschema/`.
+/// Returns the path of a kind's schema below `jsonschema/`.
 pub fn file_of(kind: &Kind) -> String {
     format!("{}/{}_{}.json", kind.group_name(), kind.name.to_lowercase(), kind.version)
 }

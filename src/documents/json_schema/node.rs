@@ -1,4 +1,4 @@
-//! Converts one schema, with those below it.
+//! Converts an OpenAPI schema and its children to JSON Schema.
 
 use std::collections::BTreeSet;
 
@@ -17,7 +17,7 @@ pub enum Author {
     Custom,
 }
 
-/// `optional`: the server reads a null here as absence.
+/// `optional` says that the server treats a null here as an absent field.
 pub fn convert(node: &mut Object, author: Author, optional: bool) {
     if let Some(name) = schema::referent(node) {
         let target = format!("#/definitions/{name}");
@@ -44,7 +44,7 @@ pub fn convert(node: &mut Object, author: Author, optional: bool) {
     convert_children(node, author, open);
     keywords::convert(node);
 
-    // A nullable field's null is still checked against its enum, where any other null is dropped first.
+    // The server checks a nullable field's null against its enum. It drops any other null first.
     let nullable = node.take("nullable") == true;
     let takes_null = nullable || optional;
     if optional
@@ -64,7 +64,7 @@ pub fn convert(node: &mut Object, author: Author, optional: bool) {
     }
 }
 
-/// The server counts and compares an object once it has its defaults and has lost its nulls.
+/// The server counts and compares an object's fields after it has added defaults and dropped nulls.
 fn allow_for_defaults_and_nulls(node: &mut Object) {
     let defaults = members(node.at("properties")).filter(|(_, property)| !property["default"].is_null()).count();
     if let Some(least) = node.take("minProperties").as_u64().and_then(|least| least.checked_sub(defaults as u64)) {
@@ -110,7 +110,7 @@ fn take_types(node: &mut Object, author: Author) -> Vec<Value> {
         return types_in(int_or_string_branches());
     }
     let format = text(node.at("format"));
-    // In a custom resource, a format makes the server take a list for a string. Go reads bytes from a list too.
+    // In a custom resource, the server accepts a list for a string with a format. Go also decodes bytes from a list.
     let takes_lists = if author == Author::Custom { format::checker(format).is_some() } else { format == "byte" };
     match node.remove("type") {
         Some(only) if only == "string" && takes_lists => vec![only, "array".into()],

@@ -1,6 +1,6 @@
-//! Patterns for Kubernetes' formats, which both Python and JavaScript with the `u` flag read.
+//! Patterns for Kubernetes' formats.
 
-/// Each pattern accepts all that the server does, and a little more.
+/// Each pattern accepts slightly more than the server, and works in Python and in JavaScript with the `u` flag.
 pub fn pattern_of_format(format: &str) -> Option<&'static str> {
     Some(match format.replace('-', "").as_str() {
         "byte" => {

@@ -1,4 +1,4 @@
-//! The smallest object that a kind's schema takes. No rule is evaluated, so one may still refuse it.
+//! Builds the smallest object that a kind's schema accepts. CEL rules are not evaluated, so one may reject it.
 
 use std::collections::BTreeSet;
 use std::sync::LazyLock;
@@ -16,14 +16,14 @@ use crate::openapi::schema::{EMBEDDED, INT_OR_STRING, V3_PREFIX};
 use crate::schema::structural::GoType;
 use crate::util::text::from_yaml;
 
-/// A schema can ask for a billion items, or be its own required field.
+/// A schema can require a billion items, or require a field of its own type.
 const MAX_VALUES: usize = 200;
 const MAX_LAYERS: usize = 32;
 
-/// For kinds whose servers ask for more than their schemas say.
+/// Fixed examples for kinds whose servers require more than their schemas say.
 static WRITTEN: LazyLock<Object> = LazyLock::new(|| from_yaml(include_str!("examples.yaml")).unwrap_or_default());
 
-/// A rule that asks for a list mostly asks for an item too.
+/// A rule that requires a list usually requires an item in it too.
 static NOT_EMPTY: LazyLock<Value> = LazyLock::new(|| json!({"minItems": 1}));
 
 pub fn of(kind: &Kind, schema: &Value, definitions: &Object) -> Object {
@@ -49,7 +49,7 @@ struct Composer<'a> {
 }
 
 impl<'a> Composer<'a> {
-    /// `schemas` and all that apply with them. Of alternatives, that is the first.
+    /// Expands `schemas` through references and `allOf`, and through the first branch of `oneOf` and `anyOf`.
     fn layers(&self, mut schemas: Vec<&'a Value>) -> Layers<'a> {
         let mut position = 0;
         while position < schemas.len().min(MAX_LAYERS) {
@@ -63,7 +63,7 @@ impl<'a> Composer<'a> {
         Layers(schemas)
     }
 
-    /// The items of a list differ by `variant`, as some lists take no two equal ones.
+    /// `variant` makes list items differ, because some lists reject duplicates.
     fn value(&mut self, schemas: Vec<&'a Value>, variant: usize) -> Value {
         self.values_left = self.values_left.saturating_sub(1);
         let layers = self.layers(schemas);
@@ -88,7 +88,7 @@ impl<'a> Composer<'a> {
         items
     }
 
-    /// Those of `also` that the schema has are filled in as if they were required.
+    /// Fills in the required fields, and any field in `also` that the schema declares.
     fn object(&mut self, layers: &Layers<'a>, also: &[&'a str], variant: usize) -> Object {
         let declared = layers.first("properties");
         let mut names: BTreeSet<&str> = layers.all("required").flat_map(elements).map(text).collect();
@@ -130,7 +130,7 @@ fn referent(schema: &Value) -> Option<&str> {
     text(&schema["$ref"]).strip_prefix(V3_PREFIX)
 }
 
-/// Knows the usual ways to write a demand, such as `has(self.a) || has(self.b)` and `… ? has(self.a) : true`.
+/// Recognises common ways to require a field, such as `has(self.a) || has(self.b)` and `… ? has(self.a) : true`.
 fn fields_of_which_one_is_needed(rule: &str) -> Vec<&str> {
     static PRESENCE: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(r"has\(self\.(\w+)\)").ok());
     let rule = rule.strip_suffix(": true").and_then(|rule| rule.split_once('?')).map_or(rule, |(_, demand)| demand);
@@ -139,7 +139,7 @@ fn fields_of_which_one_is_needed(rule: &str) -> Vec<&str> {
     tests.filter_map(|test| Some(test.get(1)?.as_str())).collect()
 }
 
-/// The schemas that one value must fit.
+/// All the schemas that one value must satisfy.
 struct Layers<'a>(Vec<&'a Value>);
 
 impl<'a> Layers<'a> {
@@ -155,7 +155,7 @@ impl<'a> Layers<'a> {
         self.all(keyword).filter_map(Value::as_u64).max().unwrap_or(0).try_into().unwrap_or(usize::MAX)
     }
 
-    /// A small value that the schema itself names, or that its Go type needs.
+    /// Returns a short default or enum value, or the value that a Go type needs.
     fn given(&self, variant: usize) -> Option<Value> {
         let is_allowed = |value: &&Value| !value.is_null() && self.all("enum").all(|all| elements(all).contains(value));
         let default = self.all("default").filter(|_| variant == 0);
@@ -175,7 +175,7 @@ impl<'a> Layers<'a> {
         example_text::compose(text(self.first("format")), text(self.first("pattern")), length, variant)
     }
 
-    /// The multiple nearest to 1 within the bounds.
+    /// Returns the multiple of `multipleOf` that is nearest to 1 within the bounds.
     fn number(&self, variant: usize) -> Value {
         let step = self.first("multipleOf").as_f64().filter(|step| *step > 0.0).unwrap_or(1.0);
         let lowest = self.all("minimum").filter_map(Value::as_f64).fold(f64::NEG_INFINITY, f64::max);
@@ -190,7 +190,7 @@ impl<'a> Layers<'a> {
         if number.fract() == 0.0 {
             return (number as i64).into();
         }
-        // Three times 0.1 would have a stray last digit.
+        // Rounds away floating-point noise, as in 3 * 0.1.
         format!("{number:.14e}").parse().unwrap_or(number).into()
     }
 }

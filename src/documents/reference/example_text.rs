@@ -1,4 +1,4 @@
-//! A string that fits a format, a pattern and a length.
+//! Builds an example string that satisfies a format, a pattern and a length.
 
 use std::ops::RangeInclusive;
 
@@ -7,7 +7,7 @@ use regex_syntax::hir::{Class, Hir, HirKind};
 
 use crate::gocompat::Pattern;
 
-/// In bytes, of a string and of a pattern.
+/// Limits both the example and the pattern.
 pub const LONGEST: usize = 1024;
 const MAX_PROGRAM_BYTES: usize = 256 << 10;
 const READABLE: [&str; 3] = ["example.com", "https://example.com", "example.com/example"];
@@ -24,7 +24,7 @@ pub fn compose(format: &str, pattern: &str, length: RangeInclusive<usize>, varia
     let is_readable = (1..=LONGEST).contains(&pattern.len());
     let Some(meaning) = is_readable.then(|| Pattern::new(pattern).to_hir().ok()).flatten() else { return plain };
 
-    // Not the shared cache of patterns, whose programs a tenant could make large.
+    // Bypasses the shared pattern cache, because a tenant could make its compiled programs large.
     let regex = RegexBuilder::new(&meaning.to_string()).size_limit(MAX_PROGRAM_BYTES).build();
     let fits = |text: &&str| length.contains(&text.len()) && regex.as_ref().is_ok_and(|regex| regex.is_match(text));
     match [plain.as_str()].into_iter().chain(READABLE).find(fits) {
@@ -71,7 +71,7 @@ fn matching(meaning: &Hir, shortest: usize) -> String {
 
 struct Writer {
     text: String,
-    /// How much longer than the shortest match the text must still become.
+    /// How many bytes the text still needs beyond the shortest match.
     spare: usize,
     steps_left: usize,
 }
@@ -107,7 +107,7 @@ impl Writer {
         }
     }
 
-    /// Writes an optional part if the text is too short, and tells whether that helped.
+    /// Writes an optional part if the text is too short, and returns whether the text grew.
     fn lengthen(&mut self, part: &Hir) -> bool {
         if self.spare == 0 {
             return false;

@@ -9,14 +9,14 @@ use crate::model::discovery::{ApiResource, api_version, version_rank};
 use crate::model::embedded::KCP_APIS;
 use crate::openapi::json::{Object, object};
 
-/// By group and kind, and the preferred version first.
+/// Lists each version of each kind, sorted by group and kind, with the preferred version first.
 pub fn index(set: &ApiSet, filter: &Filter) -> Object {
     let mut kinds = filter.select(set).unwrap_or_default();
     kinds.sort_by_cached_key(|kind| (kind.group_name(), kind.name, version_rank(kind.version)));
     object! {"kinds": Vec::from_iter(kinds.iter().filter_map(|kind| entry(set, kind)))}
 }
 
-/// Whether it is what a workspace's users come for: neither Kubernetes' nor kcp's.
+/// Whether the kind belongs to neither Kubernetes nor kcp.
 pub fn is_user_defined(kind: &Kind) -> bool {
     kind.custom.is_some() && !KCP_APIS.iter().any(|api| api.group == kind.group)
 }
@@ -53,7 +53,7 @@ fn entry(set: &ApiSet, kind: &Kind) -> Option<Value> {
     }))
 }
 
-/// The kind's resource and its subresources.
+/// Returns the kind's resource and its subresources.
 fn resources(set: &ApiSet, kind: &Kind) -> Vec<ApiResource> {
     if let Some((api, version)) = kind.custom_version() {
         return api.resources(version);

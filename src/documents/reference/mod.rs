@@ -1,4 +1,4 @@
-//! What the explorer reads: an index of the kinds, and a page for each. Only the same build's explorer reads them.
+//! The explorer's data: an index of kinds, and a page for each. The format may change between builds.
 
 mod example;
 mod example_text;

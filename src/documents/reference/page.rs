@@ -24,7 +24,7 @@ pub fn page(set: &ApiSet, name: &KindName) -> Option<Object> {
     Some(object! {"schema": root, "definitions": definitions, "example": example})
 }
 
-/// A published schema has lost them. They go beside the reference to ObjectMeta, with all of its fields.
+/// Publishing drops constraints on `metadata.name`. This puts them back, with all of ObjectMeta's fields.
 fn restore_name_constraints(kind: &Kind, own: &str, definitions: &mut Object) -> Option<()> {
     let (_, version) = kind.custom_version()?;
     let original: Value = serde_json::from_str(version.schema.as_deref()?).ok()?;

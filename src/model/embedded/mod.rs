@@ -1,4 +1,4 @@
-//! What every workspace has when there is no upstream to ask.
+//! The APIs that specgate serves for every workspace when it has no upstream.
 
 mod kcp;
 mod kubernetes;

@@ -6,7 +6,7 @@ use super::Field::{Flag, Message, Messages, Text, Texts};
 use super::{Encoder, Field, fields, message, strings};
 use crate::openapi::json::text;
 
-/// A discovery document of any kind, in the envelope that names the kind.
+/// Encodes any discovery document, in the envelope that names its kind.
 pub fn document(value: &Value, out: &mut Vec<u8>) {
     const ADDRESSES: Field =
         Messages(|address, out| fields(&[("clientCIDR", 1, Text), ("serverAddress", 2, Text)], address, out));

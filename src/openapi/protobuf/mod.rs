@@ -27,7 +27,7 @@ enum Field {
     Messages(Encoder),
 }
 
-/// Writes the tabled fields that `value` has. Zero scalars are left out, as proto3 leaves them out.
+/// Writes the fields of `value` that `table` lists. Like proto3, it omits zero scalars.
 fn fields(table: &[(&str, u32, Field)], value: &Value, out: &mut Vec<u8>) {
     for (key, value) in members(value) {
         let Some(&(_, number, field)) = table.iter().find(|(name, ..)| name == key) else { continue };
@@ -58,7 +58,7 @@ pub fn encode(value: &Value, encoder: Encoder) -> Vec<u8> {
     bytes
 }
 
-/// What precedes `length` bytes of a message that is nested in the fields `numbers`, the outermost first.
+/// Returns the headers for a message of `length` bytes that is nested in the fields `numbers`, outermost first.
 pub fn headers(numbers: &[u32], length: usize) -> Vec<u8> {
     numbers.iter().rev().fold(Vec::new(), |inner, number| {
         let mut outer = Vec::new();
@@ -124,12 +124,12 @@ fn extensions(number: u32, value: &Value, out: &mut Vec<u8>) {
     named(number, members(value).filter(|(key, _)| key.starts_with("x-")), any, out);
 }
 
-/// Free-form values travel as YAML, which JSON is.
+/// gnostic stores a free-form value as YAML, and JSON is valid YAML.
 fn any(value: &Value, out: &mut Vec<u8>) {
     string(2, &json::to_string(value), out);
 }
 
-/// A choice between a message, as field 1, and a reference, as field 2.
+/// Writes a `oneof` of a message (field 1) and a reference (field 2).
 fn or_reference(encode: Encoder, value: &Value, out: &mut Vec<u8>) {
     match value["$ref"].as_str() {
         Some(target) => message(2, out, |out| string(1, target, out)),
@@ -137,7 +137,7 @@ fn or_reference(encode: Encoder, value: &Value, out: &mut Vec<u8>) {
     }
 }
 
-/// A choice between a schema, as field 1, and a boolean, which is written even when false.
+/// Writes a `oneof` of a schema (field 1) and a boolean (field 2), which is written even when false.
 fn or_flag(encode: Encoder, value: &Value, out: &mut Vec<u8>) {
     match value.as_bool() {
         Some(flag) => integer(2, flag.into(), out),

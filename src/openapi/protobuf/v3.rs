@@ -8,7 +8,7 @@ use super::{
 };
 use crate::openapi::json::members;
 
-/// The fields that hold what [`paths`] and [`schemas`] write. The third is within the second.
+/// The fields that hold what [`paths`] and [`schemas`] write. `SCHEMAS` is nested in `COMPONENTS`.
 pub const PATHS: u32 = 4;
 pub const COMPONENTS: u32 = 5;
 pub const SCHEMAS: u32 = 1;
@@ -134,7 +134,7 @@ fn inline_schema(value: &Value, out: &mut Vec<u8>) {
     extensions(36, value, out);
 }
 
-/// gnostic has no place for a default that is an object or a list.
+/// gnostic cannot represent a default that is an object or a list.
 fn default(value: &Value, out: &mut Vec<u8>) {
     match value {
         Value::Number(number) => double(1, number.as_f64().unwrap_or_default(), out),

@@ -46,7 +46,7 @@ pub fn apis() -> Vec<Arc<Api>> {
     ]
 }
 
-/// The last version is the stored one.
+/// The last of `versions` is the storage version.
 fn api(group: &str, kind: &str, versions: Vec<Version>) -> Arc<Api> {
     let group = format!("{group}.kcp.io");
     let singular = kind.to_lowercase();
@@ -86,7 +86,7 @@ fn camel_case_fields(node: &mut Object) {
     node.set_nonempty("required", Value::from_iter(required.iter().map(text).map(camel_case)));
 }
 
-/// To Kubernetes, an optional field is one that may be absent, not one that may be null.
+/// Removes the null that schemars adds for an `Option`. In Kubernetes, an optional field is absent and not null.
 fn make_structural(node: &mut Object) {
     if let Some(kind) = elements(node.at("type")).first().cloned() {
         node.set("type", kind);

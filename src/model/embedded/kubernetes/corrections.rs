@@ -1,6 +1,6 @@
-//! Closes the gaps between k8s-openapi's schemas and those that Kubernetes 1.34 publishes.
+//! Corrects k8s-openapi's schemas to match those that Kubernetes 1.34 publishes.
 //!
-//! Types are named without their package, which is unambiguous among those that kcp serves. The others are in
+//! The tables omit a type's package, because names are unique among the types that kcp serves. Other types are in
 //! [`workloads`].
 
 use serde_json::{Value, json};
@@ -40,7 +40,7 @@ pub fn apply(schemas: &mut Object) {
             correct_field(type_name, field, property, is_of_workloads);
         }
         schema::walk(schema, &mut |node| {
-            // In v3 a reference can have nothing beside it.
+            // OpenAPI v3 ignores keywords beside a `$ref`.
             if node.len() > 1
                 && let Some(target) = node.remove("$ref")
             {
@@ -68,7 +68,7 @@ fn correct_type(name: &str, schema: &mut Object) {
     }
 }
 
-/// k8s-openapi sorts these, requires `metadata` everywhere, and follows Go's client in two types.
+/// k8s-openapi sorts `required`, adds `metadata` everywhere, and follows Go's client in two types.
 fn correct_required(name: &str, schema: &mut Object) {
     let mut required = schema.take_array("required");
     required.retain(|field| field != "metadata");

@@ -1,4 +1,4 @@
-//! One built-in resource, and its paths and discovery.
+//! The table row of one built-in resource, from which its schemas, paths and discovery entries are built.
 
 use crate::model::api::SUBRESOURCE_VERBS;
 use crate::model::discovery::{self, ApiResource, strings};
@@ -11,7 +11,7 @@ use crate::openapi::schema::{self, GVK};
 
 pub const STORED: &[&str] = &["create", "delete", "deletecollection", "get", "list", "patch", "update", "watch"];
 pub const CREATE: &[&str] = &["create"];
-/// These answer with a stream or a connection, and so are only in discovery.
+/// These subresources return a stream or a connection, so they appear only in discovery.
 const STREAMS: [&str; 5] = ["attach", "exec", "log", "portforward", "proxy"];
 
 #[derive(Default)]
@@ -136,7 +136,7 @@ fn verbs_of(subresource: &str) -> &'static [&'static str] {
     }
 }
 
-/// The group, kind and definition of a subresource that takes another kind than its resource.
+/// Returns the group, kind and definition of a subresource whose kind differs from its parent's.
 fn foreign_kind(subresource: &str) -> Option<(&'static str, &'static str, &'static str)> {
     Some(match subresource {
         "binding" => ("", "Binding", "io.k8s.api.core.v1.Binding"),

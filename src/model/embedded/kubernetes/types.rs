@@ -54,7 +54,7 @@ impl Types {
         definitions
     }
 
-    /// With the types that every server has.
+    /// Returns the collected schemas, plus those that every server has.
     pub fn into_schemas(mut self, rows: &[Row]) -> Object {
         self.kind::<TokenRequest>();
         self.kind::<Scale>();
@@ -84,7 +84,7 @@ impl Types {
     }
 }
 
-/// One type and all that it refers to, without the cost of whole documents.
+/// Returns one type and the types that it refers to, which is cheaper than building whole documents.
 fn definitions_of<T: JsonSchema>() -> Object {
     let mut types = Types::new();
     types.generator.subschema_for::<T>();

@@ -1,4 +1,4 @@
-//! What k8s-openapi's schemas lack in the types that Kubernetes has and kcp has not.
+//! Corrections for the types that Kubernetes serves and kcp does not.
 
 use crate::openapi::json::{Object, ObjectExt};
 use crate::openapi::schema::MAP_TYPE;
@@ -30,7 +30,7 @@ pub fn correct_type(name: &str, schema: &mut Object) {
         schema.set(MAP_TYPE, "atomic");
     }
     let mut required = schema.take_array("required");
-    // k8s-openapi requires `metadata` everywhere, and follows Go's client in having a name in each reference.
+    // k8s-openapi requires `metadata` everywhere and, like Go's client, `name` in each reference.
     let is_reference = name.starts_with("ConfigMap") || name.starts_with("Secret");
     required.retain(|field| {
         field != "metadata" && !(is_reference && field == "name" && name != "ConfigMapNodeConfigSource")
@@ -81,7 +81,7 @@ pub fn merging(owner: &str, field: &str, is_list: bool) -> (&'static str, &'stat
     }
 }
 
-/// Separated by spaces. Those that only a status has are left out, and so are the signals.
+/// Returns space-separated values. Status-only enums and the list of signals are left out.
 pub fn allowed_values(owner: &str, field: &str) -> Option<&'static str> {
     Some(match (owner, field) {
         ("DaemonSetUpdateStrategy" | "StatefulSetUpdateStrategy", "type") => "OnDelete RollingUpdate",
