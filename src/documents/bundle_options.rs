@@ -4,7 +4,7 @@ use std::str::FromStr;
 
 use anyhow::bail;
 
-use super::filter::Filter;
+use super::kinds::Filter;
 
 const MAX_TITLE_LEN: usize = 200;
 const MAX_SERVER_LEN: usize = 2000;

@@ -12,7 +12,7 @@ use foldhash::fast::RandomState;
 use moka::policy::EvictionPolicy;
 use tokio::sync::SetOnce;
 
-use super::encoding::Encoding;
+use super::fragment::Encoding;
 use crate::model::digest::Digest;
 use crate::util::budget::Owner;
 use crate::util::build_pool::BuildPool;

@@ -10,7 +10,6 @@ use crate::model::recover::CUSTOM_TITLE;
 use crate::openapi::json::{Object, ObjectExt, members, object};
 use crate::openapi::merge::Spec;
 use crate::openapi::operations::{self, OperationStyle, ResourceOperations, Subresource};
-use crate::openapi::patching;
 use crate::openapi::publish::{self, Dialect};
 use crate::openapi::schema::{self, GVK, SCALE, SELECTABLE_FIELDS};
 use crate::openapi::v2::Swagger;
@@ -79,7 +78,7 @@ pub fn custom_v2<'a>(apis: impl IntoIterator<Item = &'a Api>, dialect: Dialect, 
 
 fn to_v2(mut spec: Spec, dialect: Dialect) -> Swagger {
     if dialect == Dialect::Kustomize {
-        schema::objects(spec.schemas.values_mut()).for_each(patching::add_strategies);
+        schema::objects(spec.schemas.values_mut()).for_each(publish::add_strategies);
     }
     spec.into()
 }

@@ -5,15 +5,12 @@ use std::io;
 use serde_json::{Value, json};
 
 use super::cache::Key;
-use super::encoding::Encoding;
-use super::filter::Filter;
-use super::fragment::{Fragment, Section, yaml};
-use super::kinds::Kind;
+use super::fragment::{Encoding, Fragment, Piece, Section, yaml};
+use super::kinds::{Filter, Kind};
 use super::plan::{Layout, Parts};
-use super::splice::Piece;
 use super::v3_index::Member;
+use crate::model::api::{APPROVAL, needs_approval};
 use crate::model::api_set::ApiSet;
-use crate::model::details::{APPROVAL, needs_approval};
 use crate::model::digest::Digest;
 use crate::model::discovery::{storage_version_hash, version_rank};
 use crate::openapi::json::{Object, ObjectExt, into_object, object};

@@ -4,8 +4,7 @@ use std::sync::{Arc, LazyLock};
 
 use super::bundle_options::BundleOptions;
 use super::crds;
-use super::filter::Filter;
-use super::kinds::{self, KindName};
+use super::kinds::{self, Filter, KindName};
 use super::v3_index::v3_digest;
 use crate::model::api::Api;
 use crate::model::api_set::ApiSet;

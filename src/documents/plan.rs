@@ -8,8 +8,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 use super::cache::{Cache, Key};
-use super::fragment::{Fragment, Section};
-use super::splice::{Measure, Tally};
+use super::fragment::{Fragment, Measure, Section, Tally};
 use crate::openapi::protobuf;
 use crate::util::budget::Owner;
 

@@ -11,9 +11,8 @@ use tokio::sync::{mpsc, oneshot};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::content::{Carrying, Content, Held};
-use super::fragment::{Fragment, Section};
+use super::fragment::{Fragment, Section, Tally};
 use super::plan::{Measures, Plan};
-use super::splice::Tally;
 use crate::util::budget::{Budget, Owner, Share};
 
 /// A stalled reader holds no more than one chunk.

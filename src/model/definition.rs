@@ -9,8 +9,7 @@ use serde::de::IgnoredAny;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::api::{Api, Names, Version};
-use super::details::{DefinitionDetails, ScalePaths, VersionDetails};
+use super::api::{Api, DefinitionDetails, Names, ScalePaths, Version, VersionDetails};
 use super::discovery::{null_as_default, storage_version_hash};
 use super::path::is_segment;
 use crate::gocompat::pattern;

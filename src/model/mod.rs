@@ -4,7 +4,6 @@ pub mod api;
 pub mod api_set;
 pub mod builtins;
 pub mod definition;
-pub mod details;
 pub mod digest;
 pub mod discovery;
 pub mod embedded;

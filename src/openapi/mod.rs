@@ -5,13 +5,10 @@
 pub mod common;
 pub mod field_path;
 pub mod json;
-pub mod media;
 pub mod merge;
 pub mod names;
 pub mod normalise;
 pub mod operations;
-pub mod parameters;
-pub mod patching;
 pub mod protobuf;
 pub mod publish;
 pub mod schema;

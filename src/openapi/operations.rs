@@ -2,12 +2,12 @@
 
 use serde_json::{Value, json};
 
+use super::common::{Parameters, in_path};
 use super::json::{Object, ObjectExt, elements, object, text};
-use super::media::{
+use super::names::{
     APPLY_PATCH, JSON, JSON_PATCH, JSON_STREAM, MERGE_PATCH, PROTOBUF, PROTOBUF_STREAM, STRATEGIC_PATCH, YAML,
+    group_identifier, group_version_path, identifier,
 };
-use super::names::{group_identifier, group_version_path, identifier};
-use super::parameters::{Parameters, in_path};
 use super::schema::{self, GVK, meta};
 
 pub const ACTION: &str = "x-kubernetes-action";

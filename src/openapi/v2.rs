@@ -5,10 +5,10 @@ use base64::engine::general_purpose::URL_SAFE;
 use serde_json::{Value, json};
 
 use super::json::{Object, ObjectExt, elements, into_object, object, text};
-use super::media::{
+use super::merge::{METHODS, Spec};
+use super::names::{
     APPLY_PATCH, JSON, JSON_PATCH, JSON_STREAM, MERGE_PATCH, PROTOBUF, PROTOBUF_STREAM, STRATEGIC_PATCH, YAML,
 };
-use super::merge::{METHODS, Spec};
 use super::operations::ACTION;
 use super::schema;
 

@@ -2,14 +2,16 @@
 //!
 //! The base has the built-in kinds, which share many schemas, and the schemas that custom kinds share.
 
-use super::draft::{Draft, shared_names};
-use super::shared::{Needs, Shared};
+use serde_json::{Value, json};
+
+use super::unit::{Draft, Needs, Shared, shared_names};
 use crate::documents::bundle_options::BundleOptions;
 use crate::documents::cache::Key;
 use crate::documents::kinds::Kind;
 use crate::documents::v3_index::Member;
 use crate::model::api_set::ApiSet;
 use crate::model::digest::Digest;
+use crate::openapi::json::{Object, object, text};
 
 pub struct Contents {
     pub set: ApiSet,
@@ -96,4 +98,32 @@ impl Contents {
         let shared_names = (number == 0).then(|| shared_names(&draft.shared_keys, &given).into());
         Outline { needs, shared_names, has_paths: !given.operations.is_empty(), claims: given.claims.into() }
     }
+}
+
+pub fn head(contents: &Contents) -> Object {
+    let options = &contents.options;
+    let title = options.title.as_ref().map_or("Workspace API".into(), |title| json!(title));
+    object! {
+        "openapi": "3.0.3",
+        "info": {"title": title, "version": version(contents)},
+        "servers": [options.server.as_ref().map_or_else(any_server, |url| json!({"url": url}))],
+        "security": [{"BearerToken": []}],
+        "components": {"securitySchemes": {"BearerToken": {"type": "http", "scheme": "bearer"}}},
+    }
+}
+
+fn any_server() -> Value {
+    let variables = json!({
+        "server": {"default": "https://localhost:8080", "description": "Where specgate is reached, with any path prefix."},
+        "workspace": {"default": "root", "description": "A workspace path or a logical cluster name."},
+    });
+    json!({"url": "{server}/clusters/{workspace}", "variables": variables})
+}
+
+/// Generators use this as the package version, so it has a form that npm, Cargo, pip and Maven all accept.
+fn version(contents: &Contents) -> String {
+    let release = &contents.set.builtins().version;
+    let number = |field: &str| text(&release[field]).trim_end_matches('+').parse::<u32>().unwrap_or(0);
+    let schemas = contents.schemas_digest().to_string().to_lowercase();
+    format!("{}.{}.0+s{}", number("major"), number("minor"), &schemas[..12])
 }

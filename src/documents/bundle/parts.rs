@@ -5,15 +5,12 @@ use std::sync::Arc;
 
 use serde_json::json;
 
-use super::clashes::Arrangement;
-use super::contents::Contents;
-use super::draft::Draft;
-use super::head::head;
+use super::conflicts::Arrangement;
+use super::contents::{Contents, head};
+use super::unit::Draft;
 use crate::documents::cache::Key;
-use crate::documents::encoding::{Encoding, Format};
-use crate::documents::fragment::{Fragment, Section, json_members, yaml};
+use crate::documents::fragment::{Encoding, Format, Fragment, Piece, Section, json_members, yaml};
 use crate::documents::plan::{Layout, List, Opening, Parts};
-use crate::documents::splice::Piece;
 use crate::model::api::Version;
 use crate::model::digest::Digest;
 use crate::openapi::json::{self, Object, ObjectExt};

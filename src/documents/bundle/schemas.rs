@@ -1,19 +1,21 @@
 //! Rewrites the parts of a schema that generators and validators mishandle.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use serde_json::Value;
 
 use super::names::pascal_case;
 use super::nulls;
+use crate::documents::kinds::Kind;
 use crate::gocompat::pattern::is_portable;
-use crate::openapi::json::{Object, ObjectExt, elements, into_object, object, text};
-use crate::openapi::schema::{self, INT_OR_STRING, JUNCTORS, PRESERVE_UNKNOWN};
+use crate::model::discovery::api_version;
+use crate::openapi::json::{Object, ObjectExt, elements, into_object, members, object, text};
+use crate::openapi::schema::{self, INT_OR_STRING, JUNCTORS, PRESERVE_UNKNOWN, RESOURCE_FIELDS};
 
 /// The name of the schema that every int-or-string field refers to.
 pub const INT_OR_STRING_NAME: &str = "IntOrString";
 
-pub fn simplify(root: &mut Object, is_built_in: bool) {
+pub fn simplify_schema(root: &mut Object, is_built_in: bool) {
     schema::walk(root, &mut |node| {
         let is_int_or_string = node.at(INT_OR_STRING) == true;
         if is_int_or_string && node.at("nullable") == true && !node.contains_key("enum") {
@@ -129,4 +131,53 @@ fn keep_unknown_fields(node: &mut Object) {
     {
         node.extend(object! {"type": "object", "additionalProperties": true});
     }
+}
+
+/// Only for short names, because existing programs depend on the long form.
+/// Makes `apiVersion` and `kind` constants: generators fill in the default, and the enum allows no other value.
+pub fn fix_type(root: &mut Object, kind: &Kind) {
+    for (field, value) in [("apiVersion", api_version(kind.group, kind.version)), ("kind", kind.name.to_owned())] {
+        let properties = root.entry("properties").or_insert_with(|| Object::new().into());
+        let Some(properties) = properties.as_object_mut() else { return };
+        properties.set(field, object! {"type": "string", "enum": [value], "default": value});
+        // Both stay optional in a built-in kind: its list items lack them, and the server does not require them.
+        if kind.custom.is_some() {
+            schema::require(root, field);
+        }
+    }
+}
+
+/// If several fields would become the same class member, declares one and leaves the rest as additional properties.
+pub fn separate_twins(root: &mut Object) {
+    schema::walk(root, &mut |node| {
+        let twins = twins_in(node.at("properties"));
+        if twins.is_empty() {
+            return;
+        }
+        if let Some(properties) = node.child("properties") {
+            twins.iter().for_each(|twin| drop(properties.remove(twin)));
+        }
+        let mut required = node.take_array("required");
+        required.retain(|field| node.at("properties").get(text(field)).is_some());
+        node.set_nonempty("required", required);
+        let note = format!("{} Among its additional properties: {}.", text(node.at("description")), twins.join(", "));
+        node.set("description", note.trim_start());
+        node.set("additionalProperties", true);
+    });
+}
+
+/// Returns the fields to drop. In each colliding set, the one closest to camel case stays.
+fn twins_in(properties: &Value) -> Vec<String> {
+    let mut fields: Vec<&String> = members(properties).map(|(field, _)| field).collect();
+    fields.sort_by_key(|field| {
+        let is_resource_field = RESOURCE_FIELDS.contains(&field.as_str());
+        let has_punctuation = field.contains(|letter: char| !letter.is_alphanumeric());
+        (!is_resource_field, has_punctuation, field.starts_with(char::is_uppercase))
+    });
+    let mut declared = HashMap::new();
+    fields.retain(|field| {
+        let folded = field.to_lowercase().replace(|letter: char| !letter.is_alphanumeric(), "");
+        declared.entry(folded).or_insert(*field) != field
+    });
+    fields.into_iter().cloned().collect()
 }

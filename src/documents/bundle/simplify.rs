@@ -4,8 +4,8 @@ use std::collections::HashMap;
 
 use serde_json::Value;
 
-use super::wishes::KindWish;
-use super::{names, nulls, operations, schemas, short};
+use super::names::{self, KindWish};
+use super::{nulls, operations, schemas};
 use crate::documents::bundle_options::{Naming, Style};
 use crate::documents::kinds::Kind;
 use crate::model::builtins::Builtins;
@@ -30,12 +30,12 @@ pub fn simplify(spec: &mut Spec, kinds: &[Kind], style: Style, builtins: &Builti
         }
         let Some(schema) = schema.as_object_mut() else { continue };
         let is_built_in = builtins.has_definition(key);
-        schemas::simplify(schema, is_built_in);
+        schemas::simplify_schema(schema, is_built_in);
         if is_built_in {
             nulls::mark(key, schema);
         }
         if style.naming == Naming::Short {
-            short::separate_twins(schema);
+            schemas::separate_twins(schema);
         }
     }
     let mut paths: HashMap<(String, String), Vec<String>> = HashMap::new();
@@ -69,7 +69,7 @@ fn simplify_kind(spec: &mut Spec, kind: &Kind, definition: &str, paths: Vec<Stri
             root.set("deprecated", true);
         }
         if style.naming == Naming::Short {
-            short::fix_type(root, kind);
+            schemas::fix_type(root, kind);
         }
     }
     KindWish {

@@ -8,14 +8,12 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use super::kind::{self, DRAFT};
+use super::{self, DRAFT};
 use crate::documents::cache::Key;
 use crate::documents::compile;
-use crate::documents::encoding::Encoding;
-use crate::documents::fragment::{Fragment, Section, json_members};
+use crate::documents::fragment::{Encoding, Fragment, Piece, Section, json_members};
 use crate::documents::kinds::{self, Kind};
 use crate::documents::plan::{Layout, List, Opening, Parts};
-use crate::documents::splice::Piece;
 use crate::model::api::Api;
 use crate::model::api_set::ApiSet;
 use crate::model::discovery::api_version;
@@ -41,7 +39,7 @@ impl Share {
             roots.extend(kind.definition(&spec).map(|name| spec.schemas.at(&name).clone()));
             share.add(kind, &spec);
         }
-        share.definitions.extend(kind::definitions(schema::closure(&roots, &spec.schemas)));
+        share.definitions.extend(json_schema::definitions(schema::closure(&roots, &spec.schemas)));
         set.foundation.apis.iter().for_each(|api| share.add_custom(set, api));
         share
     }
@@ -56,7 +54,7 @@ impl Share {
         let Some(name) = kind.definition(spec) else { return };
         // The key has colons to differ from the published name, because a kind may also be the type of a field.
         let key = [kind.group_name(), kind.version, kind.name].join(":");
-        self.definitions.set(&key, kind::root(kind, &name, into_object(spec.schemas.at(&name).clone())));
+        self.definitions.set(&key, json_schema::root(kind, &name, into_object(spec.schemas.at(&name).clone())));
         let fields =
             json!({"apiVersion": {"const": api_version(kind.group, kind.version)}, "kind": {"const": kind.name}});
         let condition = json!({"type": "object", "properties": fields, "required": ["apiVersion", "kind"]});

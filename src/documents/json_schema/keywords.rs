@@ -2,7 +2,6 @@
 
 use serde_json::{Value, json};
 
-use super::pattern;
 use crate::gocompat::format;
 use crate::gocompat::pattern::to_ecmascript;
 use crate::openapi::json::{Object, ObjectExt, elements, object, text};
@@ -44,7 +43,7 @@ fn convert_pattern(node: &mut Object) -> bool {
 /// Replaces a format with a pattern, because validators lack Kubernetes' formats or read them more strictly.
 fn convert_format(node: &mut Object) -> bool {
     let name = node.take("format");
-    if let Some(pattern) = pattern::pattern_of_format(text(&name)) {
+    if let Some(pattern) = pattern_of_format(text(&name)) {
         merge(node, object! {"pattern": pattern});
     }
     format::checker(text(&name)).is_none()
@@ -73,4 +72,28 @@ fn convert_numbers(node: &mut Object) -> bool {
         }
     }
     is_exact
+}
+
+/// Each pattern accepts slightly more than the server, and works in Python and in JavaScript with the `u` flag.
+pub fn pattern_of_format(format: &str) -> Option<&'static str> {
+    Some(match format.replace('-', "").as_str() {
+        "byte" => {
+            r"^(?:(?:[A-Za-z0-9+/]{4})*(?:[A-Za-z0-9+/]{2}[A-Za-z0-9+/=]=)?|[A-Za-z0-9+/=]*[\r\n][A-Za-z0-9+/=\r\n]*)$"
+        }
+        "date" => r"^[0-9]{4}-(?:0[1-9]|1[0-2])-(?:0[1-9]|[12][0-9]|3[01])$",
+        "datetime" => {
+            r"^[0-9]{4}-(?:0[1-9]|1[0-2])-(?:0[1-9]|[12][0-9]|3[01])[Tt](?:[01]?[0-9]|2[0-3])(?::[0-5][0-9]){2}(?:.[0-9]+)?(?:[Zz]|[+-][0-9]{2}:[0-9]{2})(?:[Tt]|$)"
+        }
+        "ipv4" => {
+            r"^(?:[0-9A-Fa-f:]*:)?(?:0*(?:25[0-5]|2[0-4][0-9]|1?[0-9]?[0-9])\.){3}0*(?:25[0-5]|2[0-4][0-9]|1?[0-9]?[0-9])$"
+        }
+        "ipv6" => r"^(?:[0-9A-Fa-f]{0,4}:){2,8}(?:[0-9A-Fa-f]{0,4}|[0-9]{1,3}(?:\.[0-9]{1,3}){3})$",
+        "cidr" => r"^[0-9A-Fa-f:.]+/[0-9]+$",
+        "mac" => r"^[0-9A-Fa-f]{2,4}(?:[:.-][0-9A-Fa-f]{2,4}){2,19}$",
+        "uuid" | "uuid3" | "uuid4" | "uuid5" => r"^[0-9A-Fa-f]{8}(?:-?[0-9A-Fa-f]{4}){3}-?[0-9A-Fa-f]{12}$",
+        "uri" => r"^(?:[A-Za-z][A-Za-z0-9+.-]*:|/|\*$)",
+        "duration" => "[0-9]",
+        "email" => "@",
+        _ => return None,
+    })
 }

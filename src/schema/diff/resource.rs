@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::change::{Change, Changes, Grade, describe, missing_from};
 use super::schema::{Comparison, Pair};
 use crate::model::api::{Api, Version};
-use crate::model::details::{ScalePaths, VersionDetails};
+use crate::model::api::{ScalePaths, VersionDetails};
 use crate::model::discovery::{api_version, strings, version_rank};
 use crate::model::embedded::BUILTINS;
 use crate::openapi::json::{Object, ObjectExt, elements, into_object};

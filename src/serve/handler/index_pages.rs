@@ -17,7 +17,7 @@ use super::shared::Shared;
 use crate::catalog::Workspace;
 use crate::documents::listing_of_documents;
 use crate::model::status::Status;
-use crate::openapi::media::JSON;
+use crate::openapi::names::JSON;
 use crate::serve::auth::Policy;
 use crate::sources::{ResourceName, Scope, Source};
 

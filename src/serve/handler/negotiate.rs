@@ -5,7 +5,7 @@ use http::{HeaderMap, HeaderName};
 
 use crate::documents::{Document, Format};
 use crate::net::headers::items;
-use crate::openapi::media::{JSON, PROTOBUF, YAML};
+use crate::openapi::names::{JSON, PROTOBUF, YAML};
 
 /// One form of a document.
 #[derive(Debug, PartialEq)]

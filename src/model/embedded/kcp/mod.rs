@@ -9,7 +9,6 @@ mod common;
 mod core;
 mod exports;
 mod tenancy;
-mod topology;
 
 use std::sync::Arc;
 
@@ -41,8 +40,8 @@ pub fn apis() -> Vec<Arc<Api>> {
         workspace.with(|workspace| workspace.names.short_names = strings(&["ws"])),
         api("tenancy", "WorkspaceAuthenticationConfiguration", vec![version::<authentication::Configuration>(V1)]),
         api("tenancy", "WorkspaceType", vec![version::<tenancy::WorkspaceType>(V1)]),
-        api("topology", "Partition", vec![version::<topology::Partition>(V1)]),
-        api("topology", "PartitionSet", vec![version::<topology::PartitionSet>(V1)]),
+        api("topology", "Partition", vec![version::<core::Partition>(V1)]),
+        api("topology", "PartitionSet", vec![version::<core::PartitionSet>(V1)]),
     ]
 }
 

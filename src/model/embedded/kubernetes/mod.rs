@@ -3,7 +3,6 @@
 mod corrections;
 mod resources;
 mod row;
-mod types;
 mod workloads;
 
 use std::collections::BTreeMap;
@@ -12,17 +11,14 @@ use k8s_openapi::apimachinery::pkg::version::Info;
 use schemars::JsonSchema;
 use serde_json::{Value, json};
 
-use self::row::Row;
-use self::types::Types;
-pub use self::types::{crd_definitions, metadata_definitions};
+use self::row::{Row, Types};
+pub use self::row::{crd_definitions, metadata_definitions};
 use crate::model::builtins::{Builtins, Published};
 use crate::model::discovery::{Group, GroupVersion};
-use crate::openapi::common::CommonComponents;
+use crate::openapi::common::{CommonComponents, Parameters};
 use crate::openapi::json::{self, Object, ObjectExt, object};
-use crate::openapi::media::{JSON, PROTOBUF, YAML};
 use crate::openapi::merge::Spec;
-use crate::openapi::names::{group_identifier, group_version_path};
-use crate::openapi::parameters::Parameters;
+use crate::openapi::names::{JSON, PROTOBUF, YAML, group_identifier, group_version_path};
 use crate::openapi::{operations, schema};
 
 #[derive(Clone, Copy, PartialEq)]

@@ -13,8 +13,7 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomRe
 use k8s_openapi::kube_aggregator::pkg::apis::apiregistration::v1 as apiregistration;
 
 use super::Server;
-use super::row::{CREATE, Row};
-use super::types::Types;
+use super::row::{CREATE, Row, Types};
 
 const EXTENSIONS: &str = "api-extensions";
 /// The first word of each group, in the order of kube-apiserver's discovery. The core group comes before them.

@@ -1,14 +1,16 @@
 //! A unit is the paths and schemas of some kinds. It is compiled separately, and gets its final names afterwards.
 
+use std::collections::HashSet;
+
 use serde_json::Value;
 
-use super::gather::{OTHERS, gather};
+use super::extract;
+use super::names::{self, Given, OperationWish, Wishes};
 use super::naming::give;
-use super::shared::{self, Needs, Shared};
-use super::simplify::simplify;
-use super::wishes::{Given, OperationWish, Wishes};
-use super::{hoist, names, operations};
-use crate::documents::bundle_options::{Naming, Style};
+use super::operations::{self, DELETED, patch_body};
+use super::schemas::INT_OR_STRING_NAME;
+use super::simplify::{resource_of, simplify};
+use crate::documents::bundle_options::{Naming, PatchType, Style};
 use crate::documents::compile;
 use crate::documents::kinds::Kind;
 use crate::documents::v3_index::Member;
@@ -16,10 +18,11 @@ use crate::model::api::Version;
 use crate::model::api_set::ApiSet;
 use crate::model::builtins::Builtins;
 use crate::model::digest::Digest;
-use crate::openapi::json::{Object, ObjectExt, into_object, members, text};
+use crate::openapi::json::{Object, ObjectExt, into_object, members, object, text};
 use crate::openapi::merge::{METHODS, Spec};
+use crate::openapi::names::group_version_path;
 use crate::openapi::operations::ACTION;
-use crate::openapi::schema::{self, GVK, V3_PREFIX};
+use crate::openapi::schema::{self, GVK, SCALE, V3_PREFIX, meta};
 
 pub struct Draft {
     spec: Spec,
@@ -32,7 +35,7 @@ pub struct Draft {
 impl Draft {
     /// Compiles a self-contained unit, which also has the shared schemas in `needs` for other units to refer to.
     pub fn of_kinds(set: &ApiSet, kinds: &[Kind], style: Style, needs: Needs) -> Self {
-        let mut shared_keys = shared::keys(style.patch);
+        let mut shared_keys = shared_schema_keys(style.patch);
         let mut spec = gather(set, kinds, &shared_keys, needs);
         let helpers = operations::helper_schemas(style.patch);
         let mut wishes = Wishes { helpers: helpers.keys().cloned().collect(), ..Wishes::default() };
@@ -56,12 +59,12 @@ impl Draft {
     pub fn of_custom(member: &Member, version: &Version, builtins: &Builtins, style: Style) -> Self {
         let mut spec = compile::custom_for_bundle(&member.api, version, builtins);
         let kinds = simplify(&mut spec, &[Kind::custom(&member.api, member.position)], style, builtins);
-        Self::hoisted(spec, style.naming, Wishes { kinds, ..Wishes::default() }, shared::keys(style.patch))
+        Self::hoisted(spec, style.naming, Wishes { kinds, ..Wishes::default() }, shared_schema_keys(style.patch))
     }
 
     fn hoisted(mut spec: Spec, naming: Naming, mut wishes: Wishes, shared_keys: Shared) -> Self {
         for (key, schema) in std::mem::take(&mut spec.schemas) {
-            wishes.definitions.push(hoist::hoist(key, into_object(schema), naming, &mut spec.schemas));
+            wishes.definitions.push(extract::hoist(key, into_object(schema), naming, &mut spec.schemas));
         }
         wishes.operations = operation_wishes(&spec.paths);
         Self { spec, naming, wishes, shared_keys }
@@ -138,4 +141,50 @@ fn operation_wishes(paths: &Object) -> Vec<OperationWish> {
 /// Looks up the names of the shared schemas among those assigned to the base unit.
 pub fn shared_names(keys: &Shared, given: &Given) -> Shared {
     keys.each_ref().map(|key| given.schemas.get(key).cloned().unwrap_or_else(|| names::of_definition(key)))
+}
+
+/// One name for each shared schema. The last is the body of a patch.
+pub type Shared = [String; 8];
+
+/// Returns the keys by which a custom kind's unit refers to the shared schemas.
+pub fn shared_schema_keys(patch: PatchType) -> Shared {
+    [
+        meta("ObjectMeta"),
+        meta("ListMeta"),
+        meta("Status"),
+        meta("DeleteOptions"),
+        SCALE.into(),
+        INT_OR_STRING_NAME.into(),
+        DELETED.into(),
+        patch_body(patch).1.into(),
+    ]
+}
+
+/// A set of shared schemas, with one bit for each position in [`SharedNames`].
+pub type Needs = u8;
+
+/// A placeholder path that refers to the schemas that other units need, so that pruning keeps them.
+pub const OTHERS: &str = "";
+
+pub fn gather(set: &ApiSet, kinds: &[Kind], shared_keys: &Shared, needs: Needs) -> Spec {
+    let common = &set.builtins().common;
+    let mut gathered = Spec::default();
+    let share_a_document = |a: &Kind, b: &Kind| b.custom.is_none() && (a.group, a.version) == (b.group, b.version);
+    for kinds in kinds.chunk_by(share_a_document) {
+        let root = group_version_path(kinds[0].group, kinds[0].version);
+        let resources: HashSet<_> = kinds.iter().map(|kind| (root.as_str(), kind.plural)).collect();
+        let mut spec = kinds[0].spec(set);
+        spec.paths.retain(|path, item| {
+            resource_of(path).is_some_and(|resource| resources.contains(&resource)) && operations::is_callable(item)
+        });
+        gathered.merge(spec);
+    }
+    if needs != 0 {
+        let needed = shared_keys.iter().enumerate().filter(|(position, _)| needs & (1 << position) != 0);
+        let references: Object = needed.map(|(position, key)| (position.to_string(), schema::reference(key))).collect();
+        let schemas = common.schemas_for(references.values().any(|target| *target == schema::reference(SCALE)));
+        gathered.merge(Spec { paths: object! {OTHERS: references}, schemas });
+    }
+    common.complete(&mut gathered);
+    gathered
 }

@@ -7,12 +7,12 @@ use serde_json::{Value, json};
 
 use super::cache::Key;
 use super::document::{Document, with_source};
-use super::encoding::{Encoding, Format};
-use super::fragment::{Fragment, Section, yaml};
+use super::fragment::{Encoding, Format, Fragment, Piece, Section, yaml};
+use super::json_schema::{self, file_of};
+use super::kinds::kinds;
 use super::plan::{Layout, Parts};
-use super::splice::Piece;
 use super::v3_index::v3_digests;
-use super::{bundle, compile, crds, discovery, json_schema, listings, reference};
+use super::{bundle, compile, crds, discovery, reference};
 use crate::model::api_set::ApiSet;
 use crate::model::digest::Digest;
 use crate::openapi::json::{self, Object, ObjectExt, object};
@@ -37,14 +37,14 @@ pub fn build_unspliced(set: &ApiSet, document: &Document) -> Object {
         Document::Groups { core: false, .. } => discovery::group_list(set),
         Document::Group(group) => discovery::group(set, group),
         Document::Resources { group, version } => discovery::resource_list(set, group, version),
-        Document::OpenApiIndex => listings::listing_of_documents(),
+        Document::OpenApiIndex => listing_of_documents(),
         Document::Bundle(options) => bundle::build(set, options),
         Document::Crds(filter) => crds::as_list(set, filter),
-        Document::JsonSchemaIndex => listings::listing_of_json_schemas(set),
+        Document::JsonSchemaIndex => listing_of_json_schemas(set),
         Document::AllJsonSchemas => json_schema::all::build(set),
         Document::JsonSchema(name) => json_schema::build(set, name).unwrap_or_default(),
-        Document::ReferenceIndex(filter) => reference::index::index(set, filter),
-        Document::ReferencePage(name) => reference::page::page(set, name).unwrap_or_default(),
+        Document::ReferenceIndex(filter) => reference::index(set, filter),
+        Document::ReferencePage(name) => reference::page(set, name).unwrap_or_default(),
     }
 }
 
@@ -97,4 +97,16 @@ fn encode(set: &ApiSet, document: &Document, encoding: Encoding) -> io::Result<B
         bytes = encoder.finish()?;
     }
     Ok(bytes.into_boxed_slice().into())
+}
+
+pub fn listing_of_documents() -> Object {
+    let names = ["bundle", "crds", "jsonschema/", "jsonschema/all.json", "kustomize", "ui", "v2", "v3"];
+    object! {"paths": names.map(|name| format!("/openapi/{name}"))}
+}
+
+pub fn listing_of_json_schemas(set: &ApiSet) -> Object {
+    let mut files: Vec<String> = kinds(set).iter().map(file_of).collect();
+    files.sort_unstable();
+    files.insert(0, "all.json".into());
+    object! {"paths": Vec::from_iter(files.iter().map(|file| format!("/openapi/jsonschema/{file}")))}
 }

@@ -8,10 +8,9 @@ use std::sync::Arc;
 use foldhash::{HashMap, HashMapExt};
 
 use super::contents::{Contents, Outline};
-use super::draft::shared_names;
+use super::names::{Given, Wishes};
 use super::naming::give;
-use super::shared::{Needs, Shared};
-use super::wishes::{Given, Wishes};
+use super::unit::{Needs, Shared, shared_names};
 use crate::model::digest::Digest;
 
 /// Resolving a conflict can cause another. After this many rounds, all units are named together.

@@ -7,10 +7,8 @@ use serde_json::Value;
 
 use super::cache::Key;
 use super::compile;
-use super::encoding::{Encoding, Format};
-use super::fragment::{Fragment, Section, json_members};
+use super::fragment::{Encoding, Format, Fragment, Piece, Section, json_members};
 use super::plan::{Layout, List, Opening, Parts};
-use super::splice::Piece;
 use super::v3_index::Member;
 use crate::model::api_set::ApiSet;
 use crate::model::builtins::Builtins;
