@@ -128,14 +128,14 @@ impl<V: Send + Sync + 'static> Cache<V> {
                 builder = self.build_pool.acquire(owner) => if !build.is_started.swap(true, Relaxed) {
                     let cache = self.clone();
                     let build = build.clone();
-                    builder.start(move || drop(build.outcome.set(cache.make_and_keep(key, make))));
+                    builder.start(move || drop(build.outcome.set(cache.build_and_insert(key, make))));
                 },
             }
         }
         build.outcome.wait().await.clone().map_err(io::Error::other)
     }
 
-    fn make_and_keep(&self, key: Key, make: impl FnOnce() -> io::Result<V>) -> Result<Arc<V>, Arc<io::Error>> {
+    fn build_and_insert(&self, key: Key, make: impl FnOnce() -> io::Result<V>) -> Result<Arc<V>, Arc<io::Error>> {
         let started = Instant::now();
         // A panic must reach the waiting requests as an error.
         let made = catch_unwind(AssertUnwindSafe(make)).map_err(|_| io::Error::other("its build panicked"))?;

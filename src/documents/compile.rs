@@ -91,7 +91,7 @@ pub fn built_in(set: &ApiSet, visible: &Builtins) -> Spec {
 }
 
 /// Returns the v2 document of a set's base APIs.
-pub fn foundation_v2(set: &ApiSet, dialect: Dialect) -> Object {
+pub fn base_v2(set: &ApiSet, dialect: Dialect) -> Object {
     let all = set.builtins();
     let visible = set.visible_builtins();
     let mut swagger = to_v2(built_in(set, &visible), dialect);

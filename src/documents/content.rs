@@ -28,14 +28,14 @@ pub(super) struct Pinned {
 }
 
 pub struct Content {
-    supply: Supply,
+    body: Body,
     /// `None` if the length is not known.
     remaining: Option<usize>,
 }
 
-enum Supply {
+enum Body {
     /// Bytes that are not charged to a budget, because they are small or in memory anyway.
-    Uncounted(Bytes),
+    Uncharged(Bytes),
     /// Sent from memory without a copy.
     Pinned { pinned: Arc<Pinned>, next_part: usize, current: Bytes },
     /// Written by a task, which stops when the response is dropped.
@@ -43,9 +43,9 @@ enum Supply {
 }
 
 /// Bytes with a guard that lives until the connection drops them from its buffer.
-pub(super) struct Carrying<B, T>(pub B, pub T);
+pub(super) struct WithGuard<B, T>(pub B, pub T);
 
-impl<B: AsRef<[u8]>, T> AsRef<[u8]> for Carrying<B, T> {
+impl<B: AsRef<[u8]>, T> AsRef<[u8]> for WithGuard<B, T> {
     fn as_ref(&self) -> &[u8] {
         self.0.as_ref()
     }
@@ -53,7 +53,7 @@ impl<B: AsRef<[u8]>, T> AsRef<[u8]> for Carrying<B, T> {
 
 impl From<Bytes> for Content {
     fn from(bytes: Bytes) -> Self {
-        Self { remaining: Some(bytes.len()), supply: Supply::Uncounted(bytes) }
+        Self { remaining: Some(bytes.len()), body: Body::Uncharged(bytes) }
     }
 }
 
@@ -66,7 +66,7 @@ impl Default for Content {
 impl Content {
     pub(super) fn pinned(pinned: Arc<Pinned>) -> Self {
         let remaining = Some(pinned.length);
-        Self { supply: Supply::Pinned { pinned, next_part: 0, current: Bytes::new() }, remaining }
+        Self { body: Body::Pinned { pinned, next_part: 0, current: Bytes::new() }, remaining }
     }
 
     pub(super) fn streamed(
@@ -74,7 +74,7 @@ impl Content {
         task: AbortOnDropHandle<()>,
         length: Option<usize>,
     ) -> Self {
-        Self { supply: Supply::Streamed { chunks, _task: task }, remaining: length }
+        Self { body: Body::Streamed { chunks, _task: task }, remaining: length }
     }
 
     pub fn remaining(&self) -> Option<usize> {
@@ -85,9 +85,9 @@ impl Content {
         if self.remaining() == Some(0) {
             return Poll::Ready(None);
         }
-        let chunk = match &mut self.supply {
-            Supply::Uncounted(bytes) => first_chunk_of(bytes),
-            Supply::Pinned { pinned, next_part, current } => {
+        let chunk = match &mut self.body {
+            Body::Uncharged(bytes) => first_chunk_of(bytes),
+            Body::Pinned { pinned, next_part, current } => {
                 if current.is_empty() {
                     *current = pinned.chunks.get(*next_part).cloned().unwrap_or_default();
                     *next_part += 1;
@@ -95,9 +95,9 @@ impl Content {
                 let chunk = first_chunk_of(current);
                 // The body is dropped once it yields its last chunk, so that chunk keeps the memory charged until it is sent.
                 let is_last = self.remaining == Some(chunk.len());
-                if is_last { Bytes::from_owner(Carrying(chunk, pinned.clone())) } else { chunk }
+                if is_last { Bytes::from_owner(WithGuard(chunk, pinned.clone())) } else { chunk }
             }
-            Supply::Streamed { chunks, .. } => match ready!(chunks.poll_recv(context)) {
+            Body::Streamed { chunks, .. } => match ready!(chunks.poll_recv(context)) {
                 Some(Ok(chunk)) => chunk,
                 ending => return Poll::Ready(ending),
             },
@@ -107,11 +107,11 @@ impl Content {
     }
 
     pub async fn collect(mut self) -> io::Result<Vec<u8>> {
-        let mut whole = Vec::new();
+        let mut all = Vec::new();
         while let Some(chunk) = std::future::poll_fn(|context| self.poll_chunk(context)).await {
-            whole.extend_from_slice(&chunk?);
+            all.extend_from_slice(&chunk?);
         }
-        Ok(whole)
+        Ok(all)
     }
 }
 

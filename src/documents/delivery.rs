@@ -11,19 +11,19 @@ use tokio::sync::Mutex;
 
 use super::content::{Content, Held, Pinned};
 use super::fragment::Fragment;
-use super::plan::{Measures, Plan, measure};
+use super::plan::{FragmentInfo, Plan, info};
 use super::streaming::{CHUNK_SIZE, Streamer};
 use crate::model::digest::Digest;
 use crate::util::budget::{Budget, Owner, Share};
 use crate::util::weak_map::WeakMap;
 
 /// Documents up to this size are not charged, because a connection's own buffers are as large.
-pub const UNCOUNTED: usize = 16 << 10;
+pub const MAX_UNCHARGED_BYTES: usize = 16 << 10;
 /// Smaller documents are charged to each reader, which avoids looking for a copy to share.
-const SHARED_FROM: usize = 256 << 10;
-const FEWEST_STREAMED: usize = 4096;
+const MIN_SHARED_BYTES: usize = 256 << 10;
+const MIN_STREAM_BUDGET: usize = 4096;
 /// Each compiling response holds a record for every fragment, so their number is limited for each workspace.
-const MAX_COMPILING_FOR_ONE: usize = 16;
+const MAX_COMPILING_PER_OWNER: usize = 16;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -49,20 +49,20 @@ pub struct Delivery {
     compiling: Arc<Budget>,
     /// The pinned bodies, by ETag.
     pinned: WeakMap<Digest, Pinned>,
-    turns: WeakMap<(Digest, Owner), Mutex<()>>,
-    builds_at_once: usize,
+    compile_locks: WeakMap<(Digest, Owner), Mutex<()>>,
+    max_concurrent_builds: usize,
 }
 
 impl Delivery {
-    pub fn new(cache_size: usize, builds_at_once: usize, stall_timeout: Duration) -> Self {
+    pub fn new(cache_size: usize, max_concurrent_builds: usize, stall_timeout: Duration) -> Self {
         Self {
             pinned_bytes: Budget::new(cache_size / 8 * 3),
             streamer: Streamer::new(cache_size / 8, stall_timeout),
-            streamed_responses: Budget::new(FEWEST_STREAMED.max(cache_size / CHUNK_SIZE)),
-            compiling: Budget::with_owner_limit(usize::MAX, MAX_COMPILING_FOR_ONE),
+            streamed_responses: Budget::new(MIN_STREAM_BUDGET.max(cache_size / CHUNK_SIZE)),
+            compiling: Budget::with_owner_limit(usize::MAX, MAX_COMPILING_PER_OWNER),
             pinned: WeakMap::default(),
-            turns: WeakMap::default(),
-            builds_at_once,
+            compile_locks: WeakMap::default(),
+            max_concurrent_builds,
         }
     }
 
@@ -82,50 +82,50 @@ impl Delivery {
         fragments: Vec<Arc<Fragment>>,
     ) -> Result<Content, Error> {
         let size = fragments.iter().map(|fragment| fragment.size()).sum();
-        if size >= SHARED_FROM
+        if size >= MIN_SHARED_BYTES
             && let Some(pinned) = self.pinned.get(&tag)
         {
             return Ok(Content::pinned(pinned));
         }
         let mut share = self.pinned_bytes.share(owner);
-        if size <= UNCOUNTED || share.try_hold(size) {
+        if size <= MAX_UNCHARGED_BYTES || share.try_hold(size) {
             return Ok(self.pin(&plan, tag, fragments, share));
         }
-        let measures = fragments.iter().map(|fragment| measure(fragment)).collect();
-        self.stream(plan, owner, Some(measures), None)
+        let infos = fragments.iter().map(|fragment| info(fragment)).collect();
+        self.stream(plan, owner, Some(infos), None)
     }
 
     async fn compile_and_deliver(&self, plan: Plan, tag: Digest, requester: Requester) -> Result<Content, Error> {
         let owner = requester.owner;
         // Requests for one document compile it one at a time. Otherwise each would be charged for the same fragments.
-        let turns = self.turns.get_or_insert_with((tag, owner), Arc::default);
-        let _turn = match turns.try_lock() {
-            Ok(turn) => turn,
+        let compile_locks = self.compile_locks.get_or_insert_with((tag, owner), Arc::default);
+        let _guard = match compile_locks.try_lock() {
+            Ok(guard) => guard,
             Err(_) => {
-                let turn = turns.lock().await;
+                let guard = compile_locks.lock().await;
                 if let Some(fragments) = plan.cached_fragments() {
                     return self.deliver_compiled(plan, tag, owner, fragments);
                 }
-                turn
+                guard
             }
         };
         let mut compiling = self.compiling.share(owner);
         compiling.hold(1).await;
-        let needs_measures = requester.needs_length || plan.layout.needs_measures();
+        let needs_sizes = requester.needs_length || plan.layout.needs_sizes();
         let mut share = self.pinned_bytes.share(owner);
         let mut fragments = vec![None; plan.count];
-        let mut measures = vec![None; plan.count];
+        let mut infos = vec![None; plan.count];
         let mut size = 0;
         let mut is_over_budget = false;
         let numbered = |number| plan.fragment(number, owner).map_ok(move |fragment| (number, fragment));
-        let mut builds = stream::iter(0..plan.count).map(numbered).buffer_unordered(self.builds_at_once);
+        let mut builds = stream::iter(0..plan.count).map(numbered).buffer_unordered(self.max_concurrent_builds);
         while let Some((number, fragment)) = builds.try_next().await? {
-            measures[number] = Some(measure(&fragment));
+            infos[number] = Some(info(&fragment));
             size += fragment.size();
-            is_over_budget |= size > UNCOUNTED && !share.try_hold(size);
+            is_over_budget |= size > MAX_UNCHARGED_BYTES && !share.try_hold(size);
             if !is_over_budget {
                 fragments[number] = Some(fragment);
-            } else if !needs_measures {
+            } else if !needs_sizes {
                 break;
             }
         }
@@ -134,14 +134,14 @@ impl Delivery {
         if !is_over_budget {
             return Ok(self.pin(&plan, tag, fragments, share));
         }
-        self.stream(plan, owner, measures.into_iter().collect(), Some(Held { _fragments: fragments, _share: share }))
+        self.stream(plan, owner, infos.into_iter().collect(), Some(Held { _fragments: fragments, _share: share }))
     }
 
     fn pin(&self, plan: &Plan, tag: Digest, fragments: Vec<Arc<Fragment>>, share: Share) -> Content {
         let chunks = plan.layout.splice(&fragments);
         let length = chunks.iter().map(|chunk| chunk.len()).sum();
         let pinned = Arc::new(Pinned { chunks, length, _held: Held { _fragments: fragments, _share: share } });
-        if length < SHARED_FROM {
+        if length < MIN_SHARED_BYTES {
             return Content::pinned(pinned);
         }
         Content::pinned(self.pinned.get_or_insert_with(tag, || pinned.clone()))
@@ -151,19 +151,19 @@ impl Delivery {
         &self,
         mut plan: Plan,
         owner: Owner,
-        measures: Option<Vec<Measures>>,
-        head_start: Option<Held>,
+        infos: Option<Vec<FragmentInfo>>,
+        precompiled: Option<Held>,
     ) -> Result<Content, Error> {
-        let mut place = self.streamed_responses.share(owner);
+        let mut permit = self.streamed_responses.share(owner);
         // A workspace can always stream one response, however many slow readers other workspaces have.
-        if !place.try_hold(1 + plan.parts.size() / (CHUNK_SIZE / 2)) && !place.is_owners_only() {
+        if !permit.try_hold(1 + plan.parts.size() / (CHUNK_SIZE / 2)) && !permit.is_owners_only() {
             return Err(Error::Busy);
         }
         let mut length = None;
-        if let Some(measures) = measures {
-            length = Some(plan.layout.length(&measures));
-            plan.layout.settle_openings(&measures);
+        if let Some(infos) = infos {
+            length = Some(plan.layout.length(&infos));
+            plan.layout.resolve_prefixes(&infos);
         }
-        Ok(self.streamer.start(plan, owner, length, head_start, place))
+        Ok(self.streamer.start(plan, owner, length, precompiled, permit))
     }
 }

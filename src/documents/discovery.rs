@@ -127,13 +127,13 @@ fn aggregated_resources(custom: &HashSet<(&str, &str)>, group: &str, version: &G
     }
     for subresource in subresources {
         // Metrics servers list `pods/<metric>` but not `pods`. Kubernetes makes up the missing parent.
-        let adopt = || {
+        let add_parent = || {
             let name = subresource.plural().to_owned();
             let parent = ApiResource { name, namespaced: subresource.namespaced, ..ApiResource::default() };
             parents.push(Cow::Owned(parent));
             Vec::new()
         };
-        children.entry(subresource.plural()).or_insert_with(adopt).push(subresource);
+        children.entry(subresource.plural()).or_insert_with(add_parent).push(subresource);
     }
     let entry = |parent: &Cow<ApiResource>| {
         let subresources = children.get(parent.name.as_str()).map(Vec::as_slice).unwrap_or_default();

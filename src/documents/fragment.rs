@@ -98,19 +98,19 @@ impl Checksum {
 #[derive(Clone, Default)]
 pub struct Piece {
     pub bytes: Bytes,
-    pub measure: Measure,
+    pub info: PieceInfo,
 }
 
 /// The size and checksums of a piece.
 #[derive(Clone, Copy, Default)]
-pub struct Measure {
+pub struct PieceInfo {
     size: usize,
     separator_length: usize,
     alone: Checksum,
     with_separator: Checksum,
 }
 
-impl Measure {
+impl PieceInfo {
     pub fn plain_length(&self) -> usize {
         self.alone.length
     }
@@ -120,7 +120,7 @@ impl Piece {
     /// Wraps bytes that are already in their final encoding.
     pub fn opaque(bytes: Bytes) -> Self {
         let alone = Checksum { length: bytes.len(), ..Checksum::default() };
-        Self { measure: Measure { size: bytes.len(), separator_length: 0, alone, with_separator: alone }, bytes }
+        Self { info: PieceInfo { size: bytes.len(), separator_length: 0, alone, with_separator: alone }, bytes }
     }
 
     pub fn new(separator: &[u8], plain: &[u8], gzip: bool) -> io::Result<Self> {
@@ -138,8 +138,8 @@ impl Piece {
         }
         let alone = Checksum::of(&[], plain);
         let with_separator = Checksum::of(separator, plain);
-        let measure = Measure { size: bytes.len(), separator_length, alone, with_separator };
-        Ok(Self { bytes: bytes.into_boxed_slice().into(), measure })
+        let info = PieceInfo { size: bytes.len(), separator_length, alone, with_separator };
+        Ok(Self { bytes: bytes.into_boxed_slice().into(), info })
     }
 }
 
@@ -156,14 +156,14 @@ fn literal(plain: &[u8], gzip: bool, out: &mut Vec<u8>) {
 }
 
 /// Tracks separators and the gzip checksum while a body is written.
-pub struct Tally {
+pub struct BodyState {
     gzip: bool,
     crc: u32,
     plain_length: usize,
     is_list_empty: bool,
 }
 
-impl Tally {
+impl BodyState {
     pub fn start(gzip: bool, out: &mut Vec<u8>) -> Self {
         if gzip {
             out.extend(GZIP_HEADER);
@@ -172,7 +172,7 @@ impl Tally {
     }
 
     /// Writes the text that stands between two lists.
-    pub fn glue(&mut self, plain: &[u8], out: &mut Vec<u8>) {
+    pub fn delimiter(&mut self, plain: &[u8], out: &mut Vec<u8>) {
         literal(plain, self.gzip, out);
         self.crc = crc32(self.crc, plain);
         self.plain_length += plain.len();
@@ -180,18 +180,18 @@ impl Tally {
     }
 
     /// Accounts for the next piece, and returns the range of its bytes to write.
-    pub fn piece(&mut self, measure: &Measure) -> Range<usize> {
-        if measure.alone.length == 0 {
+    pub fn piece(&mut self, info: &PieceInfo) -> Range<usize> {
+        if info.alone.length == 0 {
             return 0..0;
         }
         let is_first = std::mem::replace(&mut self.is_list_empty, false);
-        let checksum = if is_first { measure.alone } else { measure.with_separator };
+        let checksum = if is_first { info.alone } else { info.with_separator };
         if self.gzip {
             self.crc = crc32_combine_op(self.crc, checksum.crc, checksum.shift);
             self.plain_length += checksum.length;
         }
-        let start = if is_first { measure.separator_length } else { 0 };
-        start..measure.size
+        let start = if is_first { info.separator_length } else { 0 };
+        start..info.size
     }
 
     pub fn finish(&self, out: &mut Vec<u8>) {

@@ -186,10 +186,10 @@ fn narrow<'a>(
         folded.make_ascii_lowercase();
         is_found.get_mut(&folded).map(|is_found| *is_found = true).is_some()
     };
-    let passed_over: Vec<Kind> = kinds.extract_if(.., |kind| !is_wanted(kind)).collect();
+    let rejected: Vec<Kind> = kinds.extract_if(.., |kind| !is_wanted(kind)).collect();
     let Some(unknown) = wanted.iter().find(|name| is_found.get(&name.to_ascii_lowercase()) != Some(&true)) else {
         return Ok(());
     };
-    let known: BTreeSet<&str> = kinds.iter().chain(&passed_over).map(name_of).collect();
+    let known: BTreeSet<&str> = kinds.iter().chain(&rejected).map(name_of).collect();
     bail!("unknown {noun} {unknown:?}; {list_heading}: {}", Vec::from_iter(known).join(", "))
 }

@@ -8,12 +8,12 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 use super::cache::{Cache, Key};
-use super::fragment::{Fragment, Measure, Section, Tally};
+use super::fragment::{BodyState, Fragment, PieceInfo, Section};
 use crate::openapi::protobuf;
 use crate::util::budget::Owner;
 
 /// Shorter pieces are copied into one buffer, because a write or a frame for each would cost more.
-const JOIN_BELOW: usize = 2048;
+const MIN_CHUNK_BYTES: usize = 2048;
 
 /// The inputs of a document's fragments, which are numbered from 0.
 pub trait Parts: Send + Sync {
@@ -44,18 +44,18 @@ pub struct Layout {
 
 /// One section from each fragment in a range.
 pub struct List {
-    pub opening: Opening,
+    pub prefix: Prefix,
     pub section: Section,
     pub numbers: Range<usize>,
 }
 
-pub enum Opening {
+pub enum Prefix {
     Text(Cow<'static, [u8]>),
     /// The list is a protobuf message nested in these fields, whose headers need its length.
     Fields(&'static [u32]),
 }
 
-impl Opening {
+impl Prefix {
     pub const NOTHING: Self = Self::text(b"");
 
     pub const fn text(text: &'static [u8]) -> Self {
@@ -64,10 +64,10 @@ impl Opening {
 }
 
 /// The size and checksums of a fragment's pieces, by [`Section`].
-pub type Measures = [Measure; 3];
+pub type FragmentInfo = [PieceInfo; 3];
 
-pub fn measure(fragment: &Fragment) -> Measures {
-    fragment.0.each_ref().map(|piece| piece.measure)
+pub fn info(fragment: &Fragment) -> FragmentInfo {
+    fragment.0.each_ref().map(|piece| piece.info)
 }
 
 impl Plan {
@@ -94,12 +94,11 @@ impl Plan {
 
 impl List {
     /// Calls `info_of` only for protobuf.
-    pub fn opening(&self, measure_of: impl Fn(usize) -> Measures) -> Cow<'_, [u8]> {
-        match &self.opening {
-            Opening::Text(text) => Cow::Borrowed(text),
-            Opening::Fields(fields) => {
-                let lengths =
-                    self.numbers.clone().map(|number| measure_of(number)[self.section as usize].plain_length());
+    pub fn prefix(&self, info_of: impl Fn(usize) -> FragmentInfo) -> Cow<'_, [u8]> {
+        match &self.prefix {
+            Prefix::Text(text) => Cow::Borrowed(text),
+            Prefix::Fields(fields) => {
+                let lengths = self.numbers.clone().map(|number| info_of(number)[self.section as usize].plain_length());
                 protobuf::headers(fields, lengths.sum()).into()
             }
         }
@@ -109,25 +108,25 @@ impl List {
 impl Layout {
     /// One section of `count` fragments, with nothing around them.
     pub fn concatenation(section: Section, count: usize, gzip: bool) -> Self {
-        Self { lists: vec![List { opening: Opening::NOTHING, section, numbers: 0..count }], end: b"", gzip }
+        Self { lists: vec![List { prefix: Prefix::NOTHING, section, numbers: 0..count }], end: b"", gzip }
     }
 
     /// Whether every fragment's size must be known before anything can be written.
-    pub fn needs_measures(&self) -> bool {
-        self.lists.iter().any(|list| matches!(list.opening, Opening::Fields(_)))
+    pub fn needs_sizes(&self) -> bool {
+        self.lists.iter().any(|list| matches!(list.prefix, Prefix::Fields(_)))
     }
 
     /// Returns the body as a list of chunks, none of them empty.
     pub fn splice(&self, fragments: &[Arc<Fragment>]) -> Vec<Bytes> {
         let mut chunks = Vec::new();
         let mut buffer = Vec::new();
-        let mut tally = Tally::start(self.gzip, &mut buffer);
+        let mut state = BodyState::start(self.gzip, &mut buffer);
         let take = |buffer: &mut Vec<u8>| (!buffer.is_empty()).then(|| Bytes::from(std::mem::take(buffer)));
         for list in &self.lists {
-            tally.glue(&list.opening(|number| measure(&fragments[number])), &mut buffer);
+            state.delimiter(&list.prefix(|number| info(&fragments[number])), &mut buffer);
             for piece in fragments[list.numbers.clone()].iter().map(|fragment| fragment.piece(list.section)) {
-                let range = tally.piece(&piece.measure);
-                if range.len() < JOIN_BELOW {
+                let range = state.piece(&piece.info);
+                if range.len() < MIN_CHUNK_BYTES {
                     buffer.extend_from_slice(&piece.bytes[range]);
                 } else {
                     chunks.extend(take(&mut buffer));
@@ -135,33 +134,33 @@ impl Layout {
                 }
             }
         }
-        tally.glue(self.end, &mut buffer);
-        tally.finish(&mut buffer);
+        state.delimiter(self.end, &mut buffer);
+        state.finish(&mut buffer);
         chunks.extend(take(&mut buffer));
         chunks
     }
 
     /// Turns protobuf headers into fixed bytes, so that writing no longer needs the sizes.
-    pub fn settle_openings(&mut self, measures: &[Measures]) {
+    pub fn resolve_prefixes(&mut self, infos: &[FragmentInfo]) {
         for list in &mut self.lists {
-            list.opening = Opening::Text(list.opening(|number| measures[number]).into_owned().into());
+            list.prefix = Prefix::Text(list.prefix(|number| infos[number]).into_owned().into());
         }
     }
 
     /// Returns the length of the body that [`Layout::splice`] would produce.
-    pub fn length(&self, measures: &[Measures]) -> usize {
-        let mut glue = Vec::new();
-        let mut tally = Tally::start(self.gzip, &mut glue);
+    pub fn length(&self, infos: &[FragmentInfo]) -> usize {
+        let mut delimiter = Vec::new();
+        let mut state = BodyState::start(self.gzip, &mut delimiter);
         let mut length = 0;
         for list in &self.lists {
-            tally.glue(&list.opening(|number| measures[number]), &mut glue);
-            for measures in &measures[list.numbers.clone()] {
-                length += tally.piece(&measures[list.section as usize]).len();
+            state.delimiter(&list.prefix(|number| infos[number]), &mut delimiter);
+            for infos in &infos[list.numbers.clone()] {
+                length += state.piece(&infos[list.section as usize]).len();
             }
         }
-        tally.glue(self.end, &mut glue);
-        tally.finish(&mut glue);
-        length + glue.len()
+        state.delimiter(self.end, &mut delimiter);
+        state.finish(&mut delimiter);
+        length + delimiter.len()
     }
 }
 
@@ -179,7 +178,7 @@ mod tests {
                 let length = random.usize(..most) * random.usize(..2);
                 (0..length).map(|_| random.u8(b'a'..b'f')).collect()
             };
-            let glue = text(70_000);
+            let delimiter = text(70_000);
             let entries: Vec<Vec<u8>> = [10, 40_000, 100, 3_000, 9_000].map(&mut text).into();
             let filled: Vec<&[u8]> = entries.iter().map(Vec::as_slice).filter(|entry| !entry.is_empty()).collect();
             for gzip in [false, true] {
@@ -187,13 +186,13 @@ mod tests {
                     |entry: &Vec<u8>| Fragment::with_only(Section::Head, Piece::new(b",", entry, gzip).unwrap());
                 let fragments = Vec::from_iter(entries.iter().map(fragment).map(Arc::new));
                 let mut layout = Layout::concatenation(Section::Head, fragments.len(), gzip);
-                layout.lists[0].opening = Opening::Text(glue.clone().into());
+                layout.lists[0].prefix = Prefix::Text(delimiter.clone().into());
                 let mut body = layout.splice(&fragments).concat();
-                assert_eq!(body.len(), layout.length(&Vec::from_iter(fragments.iter().map(|one| measure(one)))));
+                assert_eq!(body.len(), layout.length(&Vec::from_iter(fragments.iter().map(|one| info(one)))));
                 if gzip {
                     flate2::read::GzDecoder::new(&std::mem::take(&mut body)[..]).read_to_end(&mut body).unwrap();
                 }
-                assert!(body == [glue.clone(), filled.join(&b',')].concat());
+                assert!(body == [delimiter.clone(), filled.join(&b',')].concat());
             }
         }
     }

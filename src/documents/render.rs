@@ -7,13 +7,13 @@ use super::bundle::Bundles;
 use super::cache::{Cache, CacheStats, Key};
 use super::content::Content;
 use super::crds::{self, CrdParts};
-use super::delivery::{Delivery, Error, Requester, UNCOUNTED};
+use super::delivery::{Delivery, Error, MAX_UNCHARGED_BYTES, Requester};
 use super::document::Document;
 use super::fragment::{Encoding, Format, Fragment, Section};
 use super::json_schema::all::AllParts;
 use super::plan::Plan;
 use super::standard::{V2Parts, V3Parts};
-use super::unspliced::WholeParts;
+use super::unspliced::UnsplicedParts;
 use super::v3_index::v3_members;
 use crate::model::api_set::ApiSet;
 use crate::model::digest::Digest;
@@ -81,10 +81,10 @@ impl Documents {
                 let is_of_one_kind = matches!(document, Document::JsonSchema(_) | Document::ReferencePage(_));
                 let cache = if is_of_one_kind { &self.derived } else { &self.summaries };
                 let key = Key { content: digest, context: Digest::default(), encoding: Some(encoding) };
-                if let Some(content) = at_hand(set, document, cache, &key) {
+                if let Some(content) = render_without_plan(set, document, cache, &key) {
                     return Ok(content);
                 }
-                Plan::new(cache, WholeParts { set: set.clone(), document: document.clone(), key, encoding })
+                Plan::new(cache, UnsplicedParts { set: set.clone(), document: document.clone(), key, encoding })
             }
         }?;
         self.delivery.deliver(plan, encoding.tag(digest), requester).await
@@ -92,7 +92,7 @@ impl Documents {
 }
 
 /// The fast path, for an unchanged built-in document or a small cached one.
-fn at_hand(set: &ApiSet, document: &Document, cache: &Cache<Fragment>, key: &Key) -> Option<Content> {
+fn render_without_plan(set: &ApiSet, document: &Document, cache: &Cache<Fragment>, key: &Key) -> Option<Content> {
     if let Document::V3(name) = document
         && key.encoding == Some(Encoding { format: Format::Json, gzip: false })
         && v3_members(set, name).is_empty()
@@ -100,6 +100,6 @@ fn at_hand(set: &ApiSet, document: &Document, cache: &Cache<Fragment>, key: &Key
     {
         return Some(set.builtins().documents.get(name)?.json.clone().into());
     }
-    let small = cache.get_if(key, |whole| whole.size() <= UNCOUNTED)?;
+    let small = cache.get_if(key, |all| all.size() <= MAX_UNCHARGED_BYTES)?;
     Some(small.piece(Section::Head).bytes.clone().into())
 }

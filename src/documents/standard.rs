@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::cache::Key;
 use super::compile;
 use super::fragment::{Encoding, Format, Fragment, Piece, Section, json_members};
-use super::plan::{Layout, List, Opening, Parts};
+use super::plan::{Layout, List, Parts, Prefix};
 use super::v3_index::Member;
 use crate::model::api_set::ApiSet;
 use crate::model::builtins::Builtins;
@@ -31,7 +31,7 @@ impl Parts for V2Parts {
 
     fn key(&self, number: usize) -> Key {
         let content = match number.checked_sub(1) {
-            None => self.set.visible_foundation_digest(),
+            None => self.set.visible_base_digest(),
             Some(own) => self.set.own[own].digest,
         };
         let common = self.set.builtins().common_digest;
@@ -41,7 +41,7 @@ impl Parts for V2Parts {
 
     fn compile(&self, number: usize) -> io::Result<Fragment> {
         let Some(own) = number.checked_sub(1) else {
-            let mut head = compile::foundation_v2(&self.set, self.dialect);
+            let mut head = compile::base_v2(&self.set, self.dialect);
             let entries = [head.take("paths"), head.take("definitions")];
             return encode(head, entries, Dialect::V2, self.encoding);
         };
@@ -112,22 +112,22 @@ fn encode(
 fn layout(count: usize, dialect: Dialect, encoding: Encoding) -> Layout {
     let ([head, paths, definitions], end): (_, &[u8]) = match (encoding.format, dialect) {
         (Format::Protobuf, Dialect::V2 | Dialect::Kustomize) => {
-            ([Opening::NOTHING, Opening::Fields(&[v2::PATHS]), Opening::Fields(&[v2::DEFINITIONS])], b"")
+            ([Prefix::NOTHING, Prefix::Fields(&[v2::PATHS]), Prefix::Fields(&[v2::DEFINITIONS])], b"")
         }
         (Format::Protobuf, Dialect::V3) => {
-            ([Opening::NOTHING, Opening::Fields(&[v3::PATHS]), Opening::Fields(&[v3::COMPONENTS, v3::SCHEMAS])], b"")
+            ([Prefix::NOTHING, Prefix::Fields(&[v3::PATHS]), Prefix::Fields(&[v3::COMPONENTS, v3::SCHEMAS])], b"")
         }
-        (_, Dialect::V2 | Dialect::Kustomize) => (json_openings(br#"},"definitions":{"#), b"}}"),
-        (_, Dialect::V3) => (json_openings(br#"},"components":{"schemas":{"#), b"}}}"),
+        (_, Dialect::V2 | Dialect::Kustomize) => (json_prefixes(br#"},"definitions":{"#), b"}}"),
+        (_, Dialect::V3) => (json_prefixes(br#"},"components":{"schemas":{"#), b"}}}"),
     };
     let lists = vec![
-        List { opening: head, section: Section::Head, numbers: 0..1 },
-        List { opening: paths, section: Section::Paths, numbers: 0..count },
-        List { opening: definitions, section: Section::Definitions, numbers: 0..count },
+        List { prefix: head, section: Section::Head, numbers: 0..1 },
+        List { prefix: paths, section: Section::Paths, numbers: 0..count },
+        List { prefix: definitions, section: Section::Definitions, numbers: 0..count },
     ];
     Layout { lists, end, gzip: encoding.gzip }
 }
 
-fn json_openings(of_definitions: &'static [u8]) -> [Opening; 3] {
-    [Opening::text(b"{"), Opening::text(br#","paths":{"#), Opening::text(of_definitions)]
+fn json_prefixes(of_definitions: &'static [u8]) -> [Prefix; 3] {
+    [Prefix::text(b"{"), Prefix::text(br#","paths":{"#), Prefix::text(of_definitions)]
 }

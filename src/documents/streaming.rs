@@ -10,18 +10,18 @@ use bytes::Bytes;
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::content::{Carrying, Content, Held};
-use super::fragment::{Fragment, Section, Tally};
-use super::plan::{Measures, Plan};
+use super::content::{Content, Held, WithGuard};
+use super::fragment::{BodyState, Fragment, Section};
+use super::plan::{FragmentInfo, Plan};
 use crate::util::budget::{Budget, Owner, Share};
 
 /// A stalled reader holds no more than one chunk.
 pub const CHUNK_SIZE: usize = 32 << 10;
 /// If a reader pauses for longer, the fragments that were held for it are released.
-const PATIENCE: Duration = Duration::from_secs(1);
+const HOLD_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// The shorter timeout for a fragment that did not fit in the budget.
-const BRIEF_PATIENCE: Duration = Duration::from_millis(50);
+const BRIEF_HOLD_TIMEOUT: Duration = Duration::from_millis(50);
 const MAX_HELD_BRIEFLY: usize = 8;
 
 /// Starts streamed responses, and charges each for its current fragment if the cache has not kept that fragment.
@@ -29,7 +29,7 @@ const MAX_HELD_BRIEFLY: usize = 8;
 pub struct Streamer {
     budget: Arc<Budget>,
     /// Caps the charge, so that a fragment larger than the budget can still be written.
-    largest_charge: usize,
+    max_charge: usize,
     /// Lets each workspace briefly hold one fragment over the budget, so that slow readers cannot block a fast one.
     held_briefly: Arc<Budget>,
     stall_timeout: Duration,
@@ -38,7 +38,7 @@ pub struct Streamer {
 impl Streamer {
     pub fn new(bytes: usize, stall_timeout: Duration) -> Self {
         let held_briefly = Budget::with_owner_limit(MAX_HELD_BRIEFLY, 1);
-        Self { budget: Budget::new(bytes), largest_charge: bytes / 4, held_briefly, stall_timeout }
+        Self { budget: Budget::new(bytes), max_charge: bytes / 4, held_briefly, stall_timeout }
     }
 
     /// `precompiled` has the fragments that were compiled before the budget ran out. `permit` counts this response.
@@ -47,8 +47,8 @@ impl Streamer {
         plan: Plan,
         owner: Owner,
         length: Option<usize>,
-        head_start: Option<Held>,
-        place: Share,
+        precompiled: Option<Held>,
+        permit: Share,
     ) -> Content {
         let (sender, chunks) = mpsc::channel(1);
         let streamer = self.clone();
@@ -57,13 +57,13 @@ impl Streamer {
                 plan: &plan,
                 owner,
                 streamer,
-                head_start,
+                precompiled,
                 current: None,
-                patience: PATIENCE,
+                hold_timeout: HOLD_TIMEOUT,
                 last_built: None,
                 buffer: Vec::new(),
                 sender,
-                place: Arc::new(place),
+                permit: Arc::new(permit),
             };
             if let Err(error) = writer.write().await {
                 let _ = writer.sender.send(Err(error)).await;
@@ -77,31 +77,31 @@ struct Writer<'a> {
     plan: &'a Plan,
     owner: Owner,
     streamer: Streamer,
-    head_start: Option<Held>,
+    precompiled: Option<Held>,
     current: Option<Held>,
     /// How long the reader may pause before `current` is released.
-    patience: Duration,
+    hold_timeout: Duration,
     /// The number and the charge of the fragment that this response last had to build.
     last_built: Option<(usize, usize)>,
     buffer: Vec<u8>,
     sender: mpsc::Sender<io::Result<Bytes>>,
-    place: Arc<Share>,
+    permit: Arc<Share>,
 }
 
 impl Writer<'_> {
     async fn write(&mut self) -> io::Result<()> {
         let layout = &self.plan.layout;
-        let mut tally = Tally::start(layout.gzip, &mut self.buffer);
+        let mut state = BodyState::start(layout.gzip, &mut self.buffer);
         for list in &layout.lists {
-            tally.glue(&list.opening(|_| Measures::default()), &mut self.buffer);
+            state.delimiter(&list.prefix(|_| FragmentInfo::default()), &mut self.buffer);
             for number in list.numbers.clone() {
-                let measure = self.fragment(number).await?.piece(list.section).measure;
-                self.copy(number, list.section, tally.piece(&measure)).await?;
+                let info = self.fragment(number).await?.piece(list.section).info;
+                self.copy(number, list.section, state.piece(&info)).await?;
                 self.current = None;
             }
         }
-        tally.glue(layout.end, &mut self.buffer);
-        tally.finish(&mut self.buffer);
+        state.delimiter(layout.end, &mut self.buffer);
+        state.finish(&mut self.buffer);
         self.flush().await
     }
 
@@ -128,14 +128,14 @@ impl Writer<'_> {
         let mut share = self.streamer.budget.share(self.owner);
         // Waiting for room to keep the fragment is cheaper than rebuilding it for each chunk.
         if let Some((_, charge)) = self.last_built.filter(|(last, _)| *last == number) {
-            let _ = tokio::time::timeout(PATIENCE, share.hold(charge)).await;
+            let _ = tokio::time::timeout(HOLD_TIMEOUT, share.hold(charge)).await;
         }
         let fragment = self.plan.fragment(number, self.owner).await?;
-        let charge = fragment.size().min(self.streamer.largest_charge);
+        let charge = fragment.size().min(self.streamer.max_charge);
         self.last_built = Some((number, charge));
-        self.patience = PATIENCE;
+        self.hold_timeout = HOLD_TIMEOUT;
         if !share.try_hold(charge) {
-            self.patience = BRIEF_PATIENCE;
+            self.hold_timeout = BRIEF_HOLD_TIMEOUT;
             share = self.streamer.held_briefly.share(self.owner);
             if !share.try_hold(1) {
                 return Ok(fragment);
@@ -151,11 +151,11 @@ impl Writer<'_> {
             return Ok(());
         }
         let (in_use, released) = oneshot::channel::<()>();
-        let chunk = Bytes::from_owner(Carrying(std::mem::take(&mut self.buffer), (in_use, self.place.clone())));
+        let chunk = Bytes::from_owner(WithGuard(std::mem::take(&mut self.buffer), (in_use, self.permit.clone())));
         self.sender.send(Ok(chunk)).await.map_err(|_| io::ErrorKind::BrokenPipe)?;
         let mut released = pin!(released);
-        if tokio::time::timeout(self.patience, released.as_mut()).await.is_err() {
-            self.head_start = None;
+        if tokio::time::timeout(self.hold_timeout, released.as_mut()).await.is_err() {
+            self.precompiled = None;
             self.current = None;
             let stall_timeout = self.streamer.stall_timeout;
             let _ = tokio::time::timeout(stall_timeout, released).await.map_err(|_| io::ErrorKind::TimedOut)?;

@@ -113,7 +113,7 @@ fn with_cache(bytes: u64) -> Documents {
 }
 
 /// Returns APIs whose names and IDs conflict: by group, nested schema, status, shared schema and length.
-fn rival_api(random: &mut Rng) -> Arc<Api> {
+fn conflicting_api(random: &mut Rng) -> Arc<Api> {
     let long = format!("{}.{}.io", "x".repeat(60), "y".repeat(random.usize(20..23)));
     let (group, kind, version) = match random.u8(..8) {
         0 => ("object.io", "Me", "ta"),
@@ -129,13 +129,13 @@ fn rival_api(random: &mut Rng) -> Arc<Api> {
 }
 
 #[tokio::test]
-async fn spliced_bundles_equal_whole_ones_whatever_clashes() {
+async fn spliced_bundles_equal_unspliced_ones_despite_name_conflicts() {
     let documents = with_cache(64 << 20);
     let mut random = Rng::with_seed(13);
     let foundation =
         Foundation::new(Arc::new(BUILTINS.retain(|_, plural| plural == "secrets")), KCP_APIS.iter().skip(13).cloned());
     let pool: Vec<_> =
-        (0..24).map(|number| if number < 8 { random_api(&mut random) } else { rival_api(&mut random) }).collect();
+        (0..24).map(|number| if number < 8 { random_api(&mut random) } else { conflicting_api(&mut random) }).collect();
     for round in 0..40 {
         let mut builder = ApiSetBuilder::new(foundation.clone());
         for api in random.choose_multiple(&pool, round % 20 / 2) {
@@ -161,22 +161,25 @@ async fn spliced_bundles_equal_whole_ones_whatever_clashes() {
 
 #[tokio::test]
 async fn streamed_documents_have_the_bytes_of_pinned_ones() {
-    let roomy = with_cache(64 << 20);
+    let large_cache = with_cache(64 << 20);
     let mut random = Rng::with_seed(14);
     for cache_size in [0, 100_000] {
-        let cramped = with_cache(cache_size);
+        let small_cache = with_cache(cache_size);
         let set = random_set(&mut random);
         let bundle = Document::Bundle(Box::default());
         for (document, format) in
             [(&Document::V2, Format::Json), (&Document::V2, Format::Protobuf), (&bundle, Format::Json)]
         {
-            assert!(rendered(&cramped, &set, document, format).await == rendered(&roomy, &set, document, format).await);
+            assert!(
+                rendered(&small_cache, &set, document, format).await
+                    == rendered(&large_cache, &set, document, format).await
+            );
         }
     }
 }
 
 #[tokio::test]
-async fn spliced_documents_equal_whole_ones() {
+async fn spliced_documents_equal_unspliced_ones() {
     let documents = with_cache(8 << 20);
     let mut random = Rng::with_seed(11);
     for _ in 0..12 {

@@ -49,25 +49,25 @@ pub fn build_unspliced(set: &ApiSet, document: &Document) -> Object {
 }
 
 fn v2(set: &ApiSet, dialect: Dialect) -> Object {
-    let mut whole = compile::foundation_v2(set, dialect);
+    let mut all = compile::base_v2(set, dialect);
     let own = compile::custom_v2(set.own.iter().map(AsRef::as_ref), dialect, set.builtins());
     for (key, entries) in [("paths", own.paths), ("definitions", own.definitions)] {
-        if let Some(all) = whole.child(key) {
+        if let Some(all) = all.child(key) {
             all.extend(entries);
         }
     }
-    whole
+    all
 }
 
 /// A document that consists of a single fragment.
-pub struct WholeParts {
+pub struct UnsplicedParts {
     pub set: ApiSet,
     pub document: Document,
     pub key: Key,
     pub encoding: Encoding,
 }
 
-impl Parts for WholeParts {
+impl Parts for UnsplicedParts {
     fn layout(&self) -> io::Result<Layout> {
         // The fragment is a complete gzip stream already, if gzip was asked for.
         Ok(Layout::concatenation(Section::Head, 1, false))

@@ -14,14 +14,14 @@ pub struct Foundation {
     pub builtins: Arc<Builtins>,
     pub apis: Vec<Arc<Api>>,
     pub digest: Digest,
-    holders: Holders,
+    name_owners: NameOwners,
 }
 
 /// Maps each hash in [`Api::name_hashes`] to the position of the API that has the name.
 #[derive(Debug, Default)]
-struct Holders(HashMap<u64, usize>);
+struct NameOwners(HashMap<u64, usize>);
 
-impl Holders {
+impl NameOwners {
     fn add(&mut self, api: &Api, position: usize) {
         self.0.extend(api.name_hashes.iter().map(|hash| (*hash, position)));
     }
@@ -38,19 +38,19 @@ impl Foundation {
     /// If two APIs share a name, the first is kept.
     pub fn new(builtins: Arc<Builtins>, candidates: impl IntoIterator<Item = Arc<Api>>) -> Arc<Self> {
         let mut apis: Vec<Arc<Api>> = Vec::new();
-        let mut holders = Holders::default();
+        let mut name_owners = NameOwners::default();
         for api in candidates {
-            if builtins.clash(&api).is_none() && holders.clash(&api, &apis).is_none() {
-                holders.add(&api, apis.len());
+            if builtins.clash(&api).is_none() && name_owners.clash(&api, &apis).is_none() {
+                name_owners.add(&api, apis.len());
                 apis.push(api);
             }
         }
         apis.sort_by_key(|api| api.digest);
         for (position, api) in apis.iter().enumerate() {
-            holders.add(api, position);
+            name_owners.add(api, position);
         }
         let digest = Digest::combine(std::iter::once(builtins.digest).chain(apis.iter().map(|api| api.digest)));
-        Arc::new(Self { builtins, apis, digest, holders })
+        Arc::new(Self { builtins, apis, digest, name_owners })
     }
 }
 
@@ -72,23 +72,23 @@ pub struct Clash {
 pub struct ApiSetBuilder {
     foundation: Arc<Foundation>,
     own: Vec<Arc<Api>>,
-    holders: Holders,
+    name_owners: NameOwners,
 }
 
 impl ApiSetBuilder {
     pub fn new(foundation: Arc<Foundation>) -> Self {
-        Self { foundation, own: Vec::new(), holders: Holders::default() }
+        Self { foundation, own: Vec::new(), name_owners: NameOwners::default() }
     }
 
     pub fn add(&mut self, api: &Arc<Api>) -> Result<(), Clash> {
         if let Some(name) = self.foundation.builtins.clash(api) {
             return Err(Clash { name: name.to_owned(), holder: None });
         }
-        let with_foundation = self.foundation.holders.clash(api, &self.foundation.apis);
-        if let Some(clash) = with_foundation.or_else(|| self.holders.clash(api, &self.own)) {
+        let with_foundation = self.foundation.name_owners.clash(api, &self.foundation.apis);
+        if let Some(clash) = with_foundation.or_else(|| self.name_owners.clash(api, &self.own)) {
             return Err(clash);
         }
-        self.holders.add(api, self.own.len());
+        self.name_owners.add(api, self.own.len());
         self.own.push(api.clone());
         Ok(())
     }
@@ -138,7 +138,7 @@ impl ApiSet {
     }
 
     /// Returns the digest of the base APIs without the replaced resources.
-    pub fn visible_foundation_digest(&self) -> Digest {
+    pub fn visible_base_digest(&self) -> Digest {
         self.replacements().fold(self.foundation.digest, |digest, api| digest.labelled(api.names.plural.as_bytes()))
     }
 

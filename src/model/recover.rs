@@ -23,10 +23,10 @@ const MAX_NAME_LEN: usize = 64;
 
 /// The custom resources in one group version's v3 document, by plural.
 #[derive(Debug, Default)]
-pub struct RecoveredSchemas(HashMap<String, Shape>);
+pub struct RecoveredSchemas(HashMap<String, RecoveredResource>);
 
 #[derive(Clone, Debug, Default)]
-struct Shape {
+struct RecoveredResource {
     list_kind: String,
     selectable_fields: Arc<[String]>,
     schema: Option<Arc<str>>,
@@ -62,20 +62,20 @@ impl RecoveredSchemas {
         };
         // Each definition is parsed once, however many paths refer to it.
         let mut lists: HashMap<String, (String, Option<String>)> = HashMap::new();
-        let mut roots: HashMap<String, Shape> = HashMap::new();
-        let mut shapes = HashMap::new();
+        let mut roots: HashMap<String, RecoveredResource> = HashMap::new();
+        let mut recovered = HashMap::new();
         for (path, item) in document.paths.iter().filter(|(path, _)| !path.contains("{name}")) {
             let item: Value = serde_json::from_str(item.get())?;
             let Some(plural) = plural_in(path) else { continue };
-            let Some(created) = operations::answer_of(&item["post"]) else { continue };
-            let list = operations::answer_of(&item["get"]).unwrap_or_default();
+            let Some(created) = operations::response_of(&item["post"]) else { continue };
+            let list = operations::response_of(&item["get"]).unwrap_or_default();
             let (list_kind, listed) =
                 lists.entry(list.to_owned()).or_insert_with_key(|name| read_list(&definition(name)));
             let root = listed.as_deref().unwrap_or(created);
             let shape = roots.entry(root.to_owned()).or_insert_with_key(|name| read_root(definition(name)));
-            shapes.insert(plural.to_owned(), Shape { list_kind: list_kind.clone(), ..shape.clone() });
+            recovered.insert(plural.to_owned(), RecoveredResource { list_kind: list_kind.clone(), ..shape.clone() });
         }
-        Ok(Some(Self(shapes)))
+        Ok(Some(Self(recovered)))
     }
 
     pub fn has(&self, plural: &str) -> bool {
@@ -136,9 +136,9 @@ fn read_list(list: &Object) -> (String, Option<String>) {
     (kind, listed.map(str::to_owned))
 }
 
-fn read_root(root: Object) -> Shape {
+fn read_root(root: Object) -> RecoveredResource {
     let field_path = |field: &Value| text(&field["fieldPath"]).to_owned();
-    Shape {
+    RecoveredResource {
         list_kind: String::new(),
         selectable_fields: elements(root.at(SELECTABLE_FIELDS)).iter().map(field_path).collect(),
         schema: publish::recover(root).and_then(|schema| compact_schema(schema.into()).ok()),

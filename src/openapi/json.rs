@@ -13,7 +13,7 @@ pub type Object = Map<String, Value>;
 pub fn to_vec(value: &impl Serialize) -> Vec<u8> {
     let mut bytes = Vec::new();
     // Writing string-keyed data to memory cannot fail.
-    let _ = value.serialize(&mut serde_json::Serializer::with_formatter(&mut bytes, ForGo));
+    let _ = value.serialize(&mut serde_json::Serializer::with_formatter(&mut bytes, GoFormatter));
     bytes
 }
 
@@ -21,9 +21,9 @@ pub fn to_string(value: &impl Serialize) -> String {
     String::from_utf8(to_vec(value)).unwrap_or_default()
 }
 
-struct ForGo;
+struct GoFormatter;
 
-impl Formatter for ForGo {
+impl Formatter for GoFormatter {
     /// gnostic reads JSON with a YAML parser, which forbids or folds these characters.
     fn write_string_fragment<W: ?Sized + io::Write>(&mut self, writer: &mut W, fragment: &str) -> io::Result<()> {
         if fragment.bytes().fold(0, u8::max) < 0x7f {

@@ -100,10 +100,10 @@ impl Spec {
                 holder.remove("$ref");
             }
         });
-        let mut claimed = HashSet::new();
+        let mut declared = HashSet::new();
         for schema in schema::objects(self.schemas.values_mut()) {
             let mut kinds = schema.take_array(GVK);
-            kinds.retain(|kind| claimed.insert(kind.to_string()));
+            kinds.retain(|kind| declared.insert(kind.to_string()));
             schema.set_nonempty(GVK, kinds);
         }
     }

@@ -73,7 +73,7 @@ struct Operation<'a> {
     query: Vec<Value>,
     body: Option<Value>,
     codes: &'static [u16],
-    answer: &'a str,
+    response: &'a str,
 }
 
 struct Builder<'a> {
@@ -136,7 +136,7 @@ impl<'a> Builder<'a> {
             query: self.parameters.list.clone(),
             body: None,
             codes: &[200],
-            answer: self.resource.list_definition,
+            response: self.resource.list_definition,
         }
     }
 
@@ -149,7 +149,7 @@ impl<'a> Builder<'a> {
             query: self.parameters.write.clone(),
             body: self.body(definition, true),
             codes: &[200, 201, 202],
-            answer: definition,
+            response: definition,
         }
     }
 
@@ -177,7 +177,7 @@ impl<'a> Builder<'a> {
                         query,
                         body,
                         codes: &[200],
-                        answer: &status,
+                        response: &status,
                     }
                 }
                 _ => continue,
@@ -202,7 +202,7 @@ impl<'a> Builder<'a> {
             query: query.to_vec(),
             body,
             codes,
-            answer: definition,
+            response: definition,
         };
         let mut operations = Vec::new();
         for verb in verbs {
@@ -229,7 +229,7 @@ impl<'a> Builder<'a> {
                     let returns_object = resource.style == OperationStyle::BuiltIn { delete_returns_object: true };
                     Operation {
                         description: format!("delete {}", self.kind_with_article()),
-                        answer: if returns_object { definition } else { &status },
+                        response: if returns_object { definition } else { &status },
                         ..operation("delete", "delete", "delete", &parameters.delete, body, &[200, 202])
                     }
                 }
@@ -253,7 +253,7 @@ impl<'a> Builder<'a> {
         }
         for (path, action, suffix) in watches {
             let description = format!("watch changes to {kind}. Deprecated: list with `watch=true` instead.");
-            let operation = Operation { action, id: ("watch", suffix), description, answer: &event, ..self.list("") };
+            let operation = Operation { action, id: ("watch", suffix), description, response: &event, ..self.list("") };
             self.add(&path, vec![operation], None);
         }
     }
@@ -305,7 +305,7 @@ impl<'a> Builder<'a> {
             ACTION: operation.action,
         };
         rendered.set(GVK, kind.cloned().unwrap_or_else(|| schema::gvk(group, version, self.resource.kind)));
-        rendered.set("responses", responses(operation.codes, &content(media_types, operation.answer)));
+        rendered.set("responses", responses(operation.codes, &content(media_types, operation.response)));
         rendered.set_nonempty("parameters", sorted(operation.query));
         if let Some(body) = operation.body {
             rendered.set("requestBody", body);
@@ -320,7 +320,7 @@ fn sorted(mut parameters: Vec<Value>) -> Vec<Value> {
 }
 
 /// Returns the name of the definition that an operation responds with.
-pub fn answer_of(operation: &Value) -> Option<&str> {
+pub fn response_of(operation: &Value) -> Option<&str> {
     schema::referent(operation["responses"]["200"]["content"][JSON]["schema"].as_object()?)
 }
 

@@ -34,7 +34,7 @@ pub fn kind(mut original: Option<Object>, dialect: Dialect, common: &CommonCompo
         }
         match dialect {
             Dialect::V2 | Dialect::Kustomize => weaken_for_v2(node, dialect),
-            Dialect::V3 => spell_out_int_or_string(node),
+            Dialect::V3 => expand_int_or_string(node),
         }
         if node.at(EMBEDDED) == true && readable(node) {
             add_resource_properties(node, common);
@@ -74,7 +74,7 @@ fn add_resource_properties(schema: &mut Object, common: &CommonComponents) {
     schema.set("properties", properties);
 }
 
-fn spell_out_int_or_string(node: &mut Object) {
+fn expand_int_or_string(node: &mut Object) {
     if node.at(INT_OR_STRING) != true || lists_int_or_string(node) {
         return;
     }
@@ -95,8 +95,8 @@ fn weaken_for_v2(node: &mut Object, dialect: Dialect) {
         node.remove(junctor);
     }
     let nullable = node.take("nullable") == true;
-    let says_less = nullable || node.at(PRESERVE_UNKNOWN) == true;
-    if says_less && !(dialect == Dialect::Kustomize && has_merged_list(node)) {
+    let is_inexpressible = nullable || node.at(PRESERVE_UNKNOWN) == true;
+    if is_inexpressible && !(dialect == Dialect::Kustomize && has_merged_list(node)) {
         node.remove("properties");
         node.remove("items");
         if nullable || node.at("type") == "object" || node.at("type") == "array" {

@@ -4,7 +4,7 @@
 
 use serde_json::{Value, json};
 
-use super::unit::{Draft, Needs, Shared, shared_names};
+use super::unit::{SharedNames, SharedSet, Unit, shared_names};
 use crate::documents::bundle_options::BundleOptions;
 use crate::documents::cache::Key;
 use crate::documents::kinds::Kind;
@@ -24,19 +24,19 @@ pub struct Contents {
 }
 
 /// What planning needs to know about a unit. It is small, and the same for every encoding.
-pub struct Outline {
+pub struct UnitSummary {
     /// The hashes of the names that the unit gets when it is named alone.
-    pub claims: Box<[u64]>,
+    pub name_hashes: Box<[u64]>,
     /// The shared schemas that a custom kind refers to. Empty for the base.
-    pub needs: Needs,
+    pub needs: SharedSet,
     /// Set only for the base, which contains the shared schemas.
-    pub shared_names: Option<Box<Shared>>,
+    pub shared_names: Option<Box<SharedNames>>,
     pub has_paths: bool,
 }
 
-impl Outline {
+impl UnitSummary {
     pub fn size(&self) -> usize {
-        size_of_val(&*self.claims)
+        size_of_val(&*self.name_hashes)
     }
 }
 
@@ -45,7 +45,7 @@ impl Contents {
         let filter = &options.filter;
         // Without a filter, the base unit has all of the set's base APIs, which compress far better together.
         let (base, mut customs): (_, Vec<Member>) = if filter.keeps_all() {
-            (set.visible_foundation_digest(), set.own.iter().flat_map(Member::all_of).collect())
+            (set.visible_base_digest(), set.own.iter().flat_map(Member::all_of).collect())
         } else {
             let chosen = filter.select(set).unwrap_or_default();
             let built_in = chosen.iter().filter(|kind| kind.custom.is_none());
@@ -64,13 +64,13 @@ impl Contents {
     }
 
     /// The key leaves out the title and the server, because they change no name.
-    pub fn arrangement_key(&self) -> Key {
+    pub fn resolution_key(&self) -> Key {
         let content = Digest::combine(self.customs.iter().map(Member::digest));
         Key { content, context: self.key(0, 0).content.labelled(&self.custom_context.hex()), encoding: None }
     }
 
     /// The cache key of unit `number`. Only the base unit depends on `needs`, the shared schemas of all custom kinds.
-    pub fn key(&self, number: usize, needs: Needs) -> Key {
+    pub fn key(&self, number: usize, needs: SharedSet) -> Key {
         let content = match number.checked_sub(1) {
             Some(custom) => self.customs[custom].digest(),
             None => self.base.labelled(&[needs, self.options.style.patch as u8]),
@@ -78,9 +78,9 @@ impl Contents {
         Key { content, context: self.custom_context, encoding: None }
     }
 
-    pub fn draft(&self, number: usize, needs: Needs) -> Draft {
+    pub fn unit(&self, number: usize, needs: SharedSet) -> Unit {
         if let Some(member) = number.checked_sub(1).map(|custom| &self.customs[custom]) {
-            return Draft::of_custom(member, member.version(), self.set.builtins(), self.options.style);
+            return Unit::of_custom(member, member.version(), self.set.builtins(), self.options.style);
         }
         let is_in_base = |kind: &Kind| match kind.custom {
             None => true,
@@ -88,15 +88,20 @@ impl Contents {
         };
         let mut chosen = self.options.filter.select(&self.set).unwrap_or_default();
         chosen.retain(is_in_base);
-        Draft::of_kinds(&self.set, &chosen, self.options.style, needs)
+        Unit::of_kinds(&self.set, &chosen, self.options.style, needs)
     }
 
-    pub fn outline(&self, number: usize, needs: Needs) -> Outline {
-        let mut draft = self.draft(number, needs);
-        let given = draft.name_alone();
-        let needs = if number == 0 { 0 } else { draft.needs() };
-        let shared_names = (number == 0).then(|| shared_names(&draft.shared_keys, &given).into());
-        Outline { needs, shared_names, has_paths: !given.operations.is_empty(), claims: given.claims.into() }
+    pub fn summary(&self, number: usize, needs: SharedSet) -> UnitSummary {
+        let mut unit = self.unit(number, needs);
+        let assigned = unit.assign_names_alone();
+        let needs = if number == 0 { 0 } else { unit.needs() };
+        let shared_names = (number == 0).then(|| shared_names(&unit.shared_keys, &assigned).into());
+        UnitSummary {
+            needs,
+            shared_names,
+            has_paths: !assigned.operations.is_empty(),
+            name_hashes: assigned.name_hashes.into(),
+        }
     }
 }
 

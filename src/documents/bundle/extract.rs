@@ -16,63 +16,63 @@ const ELEMENTS: [(&str, &str); 2] = [("items", "Item"), ("additionalProperties",
 const MAX_FIELD_LEN: usize = 256;
 
 /// A schema that was inline in a definition.
-pub struct Part {
+pub struct NestedSchema {
     /// Identifies the schema until it has a name.
     pub key: String,
     /// The fields that lead to it, in PascalCase.
     pub fields: Vec<Arc<str>>,
     /// See [`suffixes`].
-    pub endings: Vec<String>,
+    pub suffixes: Vec<String>,
 }
 
 /// A definition and the schemas extracted from it. Shallow ones come first, so that they get the shortest names.
-pub struct Hoisted {
+pub struct Definition {
     pub key: String,
-    pub endings: Vec<String>,
-    pub parts: Vec<Part>,
+    pub suffixes: Vec<String>,
+    pub nested: Vec<NestedSchema>,
 }
 
 /// Adds `root` to `out` under the key `definition`, and each extracted schema under its own key.
-pub fn hoist(definition: String, mut root: Object, naming: Naming, out: &mut Object) -> Hoisted {
-    let mut cutter = Cutter { root: Digest::of(&definition), naming, cut: HashMap::new() };
-    cutter.cut_below(&mut root, "");
-    let mut finder = Finder { unfound: cutter.cut, pending: VecDeque::new() };
+pub fn extract(definition: String, mut root: Object, naming: Naming, out: &mut Object) -> Definition {
+    let mut extractor = Extractor { root: Digest::of(&definition), naming, extracted: HashMap::new() };
+    extractor.extract_children(&mut root, "");
+    let mut finder = PathFinder { remaining: extractor.extracted, pending: VecDeque::new() };
     finder.search(&root, &[]);
-    let mut hoisted = Hoisted { key: definition, endings: endings(&root), parts: Vec::new() };
-    out.set(&hoisted.key, root);
-    while let Some((part, schema)) = finder.pending.pop_front() {
-        finder.search(&schema, &part.fields);
-        out.set(&part.key, schema);
-        hoisted.parts.push(part);
+    let mut extracted = Definition { key: definition, suffixes: suffixes(&root), nested: Vec::new() };
+    out.set(&extracted.key, root);
+    while let Some((nested, schema)) = finder.pending.pop_front() {
+        finder.search(&schema, &nested.fields);
+        out.set(&nested.key, schema);
+        extracted.nested.push(nested);
     }
-    hoisted
+    extracted
 }
 
 /// Some generators make a type for an inline map or enum, and name it by adding one of these to the schema's name.
-fn endings(schema: &Object) -> Vec<String> {
-    let ending = |(field, mut property): (&String, &Value)| {
-        let mut ending = in_a_name(field);
+fn suffixes(schema: &Object) -> Vec<String> {
+    let suffix = |(field, mut property): (&String, &Value)| {
+        let mut suffix = name_segment(field);
         while property["items"].is_object() {
             property = &property["items"];
-            ending.push_str("Item");
+            suffix.push_str("Item");
         }
-        (property["type"] == "object" || property["enum"].is_array()).then_some(ending)
+        (property["type"] == "object" || property["enum"].is_array()).then_some(suffix)
     };
-    members(schema.at("properties")).filter_map(ending).collect()
+    members(schema.at("properties")).filter_map(suffix).collect()
 }
 
 /// Works from the leaves up, so that each schema is hashed only once.
-struct Cutter {
+struct Extractor {
     /// Equal schemas are merged, but only within one root definition.
     root: Digest,
     naming: Naming,
-    cut: HashMap<String, Object>,
+    extracted: HashMap<String, Object>,
 }
 
 /// `in_nullable` says that the parent object is nullable. There, openapi-python-client fails on an inline map, and on
 /// an `allOf` around a reference to an object that has one.
-impl Cutter {
-    fn cut_below(&mut self, schema: &mut Object, own_field: &str) {
+impl Extractor {
+    fn extract_children(&mut self, schema: &mut Object, own_field: &str) {
         let in_nullable = self.naming == Naming::Short && schema.at("nullable") == true;
         for (field, property) in schema::properties(schema) {
             self.visit(property, field, in_nullable);
@@ -95,21 +95,21 @@ impl Cutter {
         }
         let is_object = node.at("type") == "object";
         // Short names leave maps inline, and enums too: in Go, the values of all named enums share one namespace.
-        let is_cut = match self.naming {
+        let is_extracted = match self.naming {
             Naming::Long => is_object || node.contains_key("enum"),
             Naming::Short if in_nullable => is_object,
             Naming::Short => node.contains_key("properties"),
         };
-        if !is_cut {
+        if !is_extracted {
             return self.visit_elements(node, field, in_nullable);
         }
         let description = if in_nullable { None } else { node.remove("description") };
         let mut inline = std::mem::take(node);
-        self.cut_below(&mut inline, field);
+        self.extract_children(&mut inline, field);
         let merges_within = if self.naming == Naming::Long { self.root } else { self.root.labelled(field.as_bytes()) };
         let key = format!("#{}", Digest::combine([merges_within, Digest::of(&inline)]));
         let target = schema::reference(&key);
-        self.cut.insert(key, inline);
+        self.extracted.insert(key, inline);
         *node = match description {
             Some(description) => object! {"description": description, "allOf": [target]},
             None => into_object(target),
@@ -118,16 +118,16 @@ impl Cutter {
 }
 
 /// Searches breadth-first for the shortest field path to each extracted schema.
-struct Finder {
-    unfound: HashMap<String, Object>,
-    pending: VecDeque<(Part, Object)>,
+struct PathFinder {
+    remaining: HashMap<String, Object>,
+    pending: VecDeque<(NestedSchema, Object)>,
 }
 
-impl Finder {
+impl PathFinder {
     fn search(&mut self, schema: &Object, fields: &[Arc<str>]) {
         for (field, property) in members(schema.at("properties")) {
             if let Some(property) = property.as_object() {
-                self.visit(property, fields, &in_a_name(field));
+                self.visit(property, fields, &name_segment(field));
             }
         }
         match fields.split_last() {
@@ -146,14 +146,14 @@ impl Finder {
 
     fn visit(&mut self, node: &Object, outer: &[Arc<str>], last: &str) {
         let Some(key) = schema::referent(node) else { return self.visit_elements(node, outer, last) };
-        if let Some((key, schema)) = self.unfound.remove_entry(key) {
+        if let Some((key, schema)) = self.remaining.remove_entry(key) {
             let fields = [outer, &[last.into()]].concat();
-            self.pending.push_back((Part { key, fields, endings: endings(&schema) }, schema));
+            self.pending.push_back((NestedSchema { key, fields, suffixes: suffixes(&schema) }, schema));
         }
     }
 }
 
-fn in_a_name(field: &str) -> String {
+fn name_segment(field: &str) -> String {
     let mut name = pascal_case(field);
     name.truncate(MAX_FIELD_LEN);
     name

@@ -19,10 +19,10 @@ use std::sync::Arc;
 
 use futures_util::{StreamExt, TryStreamExt, stream};
 
-use self::conflicts::Arrangement;
-use self::contents::{Contents, Outline};
+use self::conflicts::NameResolution;
+use self::contents::{Contents, UnitSummary};
 use self::parts::BundleParts;
-use self::unit::{Draft, Needs, shared_names};
+use self::unit::{SharedSet, Unit, shared_names};
 use super::bundle_options::BundleOptions;
 use super::cache::{Cache, CacheStats, Key};
 use super::fragment::{Encoding, Fragment};
@@ -35,21 +35,21 @@ use crate::util::build_pool::BuildPool;
 /// Builds the bundle as a single unit. Tests check that the spliced bundle equals it.
 pub fn build(set: &ApiSet, options: &BundleOptions) -> Object {
     let kinds = options.filter.select(set).unwrap_or_default();
-    let draft = Draft::of_kinds(set, &kinds, options.style, 0);
-    let given = draft.name_alone();
-    let shared_names = shared_names(&draft.shared_keys, &given);
-    draft.finish(&given, &shared_names).into_document(contents::head(&Contents::new(set, options)))
+    let unit = Unit::of_kinds(set, &kinds, options.style, 0);
+    let assigned = unit.assign_names_alone();
+    let shared_names = shared_names(&unit.shared_keys, &assigned);
+    unit.finish(&assigned, &shared_names).into_document(contents::head(&Contents::new(set, options)))
 }
 
 /// With more names than this, the search for conflicts runs in the build pool and its result is cached.
-const MAX_CLAIMS_AT_ONCE: usize = 20_000;
+const MAX_INLINE_NAMES: usize = 20_000;
 
 pub struct Bundles {
     fragments: Arc<Cache<Fragment>>,
-    outlines: Arc<Cache<Outline>>,
+    summaries: Arc<Cache<UnitSummary>>,
     /// Has only the bundles that are large or have conflicts.
-    arrangements: Arc<Cache<Arrangement>>,
-    builds_at_once: usize,
+    resolutions: Arc<Cache<NameResolution>>,
+    max_concurrent_builds: usize,
 }
 
 impl Bundles {
@@ -57,14 +57,14 @@ impl Bundles {
         let twelfths = |count: u64| bytes / 12 * count;
         Self {
             fragments: Cache::new(twelfths(9), build_pool, Fragment::size),
-            outlines: Cache::new(twelfths(2), build_pool, Outline::size),
-            arrangements: Cache::new(twelfths(1), build_pool, Arrangement::size),
-            builds_at_once: build_pool.max_per_owner() + 1,
+            summaries: Cache::new(twelfths(2), build_pool, UnitSummary::size),
+            resolutions: Cache::new(twelfths(1), build_pool, NameResolution::size),
+            max_concurrent_builds: build_pool.max_per_owner() + 1,
         }
     }
 
     pub fn stats(&self) -> CacheStats {
-        self.fragments.stats() + self.outlines.stats() + self.arrangements.stats()
+        self.fragments.stats() + self.summaries.stats() + self.resolutions.stats()
     }
 
     pub async fn plan(
@@ -75,46 +75,46 @@ impl Bundles {
         owner: Owner,
     ) -> io::Result<Plan> {
         let contents = Arc::new(Contents::new(set, options));
-        let key = contents.arrangement_key();
-        let arrangement = match self.arrangements.get(&key) {
-            Some(arrangement) => arrangement,
-            None => self.arrange(&contents, key, owner).await?,
+        let key = contents.resolution_key();
+        let resolution = match self.resolutions.get(&key) {
+            Some(resolution) => resolution,
+            None => self.resolve_names(&contents, key, owner).await?,
         };
-        Plan::new(&self.fragments, BundleParts::new(contents, arrangement, encoding))
+        Plan::new(&self.fragments, BundleParts::new(contents, resolution, encoding))
     }
 
-    async fn arrange(&self, contents: &Arc<Contents>, key: Key, owner: Owner) -> io::Result<Arc<Arrangement>> {
+    async fn resolve_names(&self, contents: &Arc<Contents>, key: Key, owner: Owner) -> io::Result<Arc<NameResolution>> {
         let customs = 1..contents.customs.len() + 1;
-        let mut outlines =
-            Vec::from_iter(customs.clone().map_while(|number| self.outlines.get(&contents.key(number, 0))));
+        let mut summaries =
+            Vec::from_iter(customs.clone().map_while(|number| self.summaries.get(&contents.key(number, 0))));
         let missing =
-            stream::iter(outlines.len() + 1..customs.end).map(|number| self.outline(contents, number, 0, owner));
-        outlines.extend(missing.buffered(self.builds_at_once).try_collect::<Vec<_>>().await?);
-        let needs = outlines.iter().fold(0, |needs, outline| needs | outline.needs);
-        outlines.insert(0, self.outline(contents, 0, needs, owner).await?);
+            stream::iter(summaries.len() + 1..customs.end).map(|number| self.summary(contents, number, 0, owner));
+        summaries.extend(missing.buffered(self.max_concurrent_builds).try_collect::<Vec<_>>().await?);
+        let needs = summaries.iter().fold(0, |needs, summary| needs | summary.needs);
+        summaries.insert(0, self.summary(contents, 0, needs, owner).await?);
 
-        let claims: usize = outlines.iter().map(|outline| outline.claims.len()).sum();
-        if claims <= MAX_CLAIMS_AT_ONCE
-            && let Some(arrangement) = Arrangement::without_clashes(&outlines, needs)
+        let name_hashes: usize = summaries.iter().map(|summary| summary.name_hashes.len()).sum();
+        if name_hashes <= MAX_INLINE_NAMES
+            && let Some(resolution) = NameResolution::without_conflicts(&summaries, needs)
         {
-            return Ok(arrangement.into());
+            return Ok(resolution.into());
         }
         let contents = contents.clone();
-        self.arrangements.get_or_build(key, owner, move || Ok(Arrangement::new(&contents, &outlines, needs))).await
+        self.resolutions.get_or_build(key, owner, move || Ok(NameResolution::new(&contents, &summaries, needs))).await
     }
 
-    async fn outline(
+    async fn summary(
         &self,
         contents: &Arc<Contents>,
         number: usize,
-        needs: Needs,
+        needs: SharedSet,
         owner: Owner,
-    ) -> io::Result<Arc<Outline>> {
+    ) -> io::Result<Arc<UnitSummary>> {
         let key = contents.key(number, needs);
-        if let Some(outline) = self.outlines.get(&key) {
-            return Ok(outline);
+        if let Some(summary) = self.summaries.get(&key) {
+            return Ok(summary);
         }
         let contents = contents.clone();
-        self.outlines.get_or_build(key, owner, move || Ok(contents.outline(number, needs))).await
+        self.summaries.get_or_build(key, owner, move || Ok(contents.summary(number, needs))).await
     }
 }

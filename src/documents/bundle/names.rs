@@ -6,42 +6,42 @@ use std::sync::Arc;
 
 use foldhash::quality::FixedState;
 
-use super::extract::Hoisted;
+use super::extract::Definition;
 use crate::documents::kinds::Kind;
 use crate::model::digest::Digest;
 
 /// Generators use names as file names, and some add a prefix and underscores.
-const LONGEST: usize = 80;
+const MAX_NAME_LEN: usize = 80;
 
 /// The names in use. Case is ignored, because some generators and file systems ignore it.
 #[derive(Default)]
-pub struct Names {
+pub struct ReservedNames {
     taken: HashSet<String>,
     /// The next hash to try for each prefix and identity, so that many equal names do not repeat the search.
     searched: HashMap<(String, Digest), Digest>,
 }
 
-impl Names {
-    pub fn try_claim(&mut self, name: &str) -> bool {
-        name.len() <= LONGEST && self.taken.insert(name.to_ascii_lowercase())
+impl ReservedNames {
+    pub fn try_reserve(&mut self, name: &str) -> bool {
+        name.len() <= MAX_NAME_LEN && self.taken.insert(name.to_ascii_lowercase())
     }
 
     /// Reserves `name` only if it is also free with each of `suffixes` appended.
-    pub fn try_claim_with(&mut self, name: &str, endings: &[String]) -> bool {
-        let is_taken = |ending: &String| self.taken.contains(&format!("{name}{ending}").to_ascii_lowercase());
-        !endings.iter().any(is_taken) && self.try_claim(name)
+    pub fn try_reserve_with(&mut self, name: &str, suffixes: &[String]) -> bool {
+        let is_taken = |suffix: &String| self.taken.contains(&format!("{name}{suffix}").to_ascii_lowercase());
+        !suffixes.iter().any(is_taken) && self.try_reserve(name)
     }
 
     /// Returns `wanted`. If that is taken or too long, returns its start followed by a hash of `identity`.
-    pub fn claim(&mut self, wanted: &str, identity: &str) -> String {
-        if self.try_claim(wanted) {
+    pub fn allocate(&mut self, wanted: &str, identity: &str) -> String {
+        if self.try_reserve(wanted) {
             return wanted.to_owned();
         }
-        self.claim_hashed(wanted, identity)
+        self.allocate_hashed(wanted, identity)
     }
 
-    fn claim_hashed(&mut self, wanted: &str, identity: &str) -> String {
-        let start: String = wanted.chars().take(LONGEST - 7).collect();
+    fn allocate_hashed(&mut self, wanted: &str, identity: &str) -> String {
+        let start: String = wanted.chars().take(MAX_NAME_LEN - 7).collect();
         let first = Digest::of_bytes(identity.as_bytes());
         let digest = self.searched.entry((start.clone(), first)).or_insert(first);
         loop {
@@ -54,18 +54,18 @@ impl Names {
     }
 
     /// Joins the root and the last field, with as many enclosing fields between them as the name needs to be unique.
-    pub fn claim_part(&mut self, root: &str, fields: &[Arc<str>], endings: &[String]) -> String {
+    pub fn allocate_nested(&mut self, root: &str, fields: &[Arc<str>], suffixes: &[String]) -> String {
         for start in (0..fields.len()).rev() {
             let name = format!("{root}{}", fields[start..].concat());
-            if name.len() > LONGEST {
+            if name.len() > MAX_NAME_LEN {
                 break;
             }
-            if self.try_claim_with(&name, endings) {
+            if self.try_reserve_with(&name, suffixes) {
                 return name;
             }
         }
         let last = fields.last().map_or("", AsRef::as_ref);
-        self.claim_hashed(&format!("{root}{last}"), &format!("{root}.{}", fields.join(".")))
+        self.allocate_hashed(&format!("{root}{last}"), &format!("{root}.{}", fields.join(".")))
     }
 }
 
@@ -113,15 +113,15 @@ pub fn of_definition(definition: &str) -> String {
 }
 
 #[derive(Default)]
-pub struct Wishes {
+pub struct NameRequests {
     /// These use their keys as names, which are reserved even if nothing refers to them.
     pub helpers: Vec<String>,
-    pub kinds: Vec<KindWish>,
-    pub definitions: Vec<Hoisted>,
-    pub operations: Vec<OperationWish>,
+    pub kinds: Vec<KindRequest>,
+    pub definitions: Vec<Definition>,
+    pub operations: Vec<OperationRequest>,
 }
 
-pub struct KindWish {
+pub struct KindRequest {
     pub is_custom: bool,
     pub group: String,
     pub version: String,
@@ -137,7 +137,7 @@ pub struct KindWish {
     pub paths: Vec<String>,
 }
 
-pub struct OperationWish {
+pub struct OperationRequest {
     pub path: String,
     /// The long operation ID.
     pub id: String,
@@ -147,16 +147,16 @@ pub struct OperationWish {
 }
 
 #[derive(Default)]
-pub struct Given {
+pub struct AssignedNames {
     /// The name for each key.
     pub schemas: BTreeMap<String, String>,
     /// The operation IDs, in the order in which they were requested.
     pub operations: Vec<String>,
     /// A hash of each name and ID. A hash collision is harmless: the two units are then named together.
-    pub claims: Vec<u64>,
+    pub name_hashes: Vec<u64>,
 }
 
-impl Given {
+impl AssignedNames {
     pub fn name(&mut self, key: &str, name: String) {
         self.reserve(&name);
         self.schemas.insert(key.to_owned(), name);
@@ -164,11 +164,11 @@ impl Given {
 
     /// Records a name that other units must not use.
     pub fn reserve(&mut self, name: &str) {
-        self.claims.push(FixedState::default().hash_one(("schema", name.to_ascii_lowercase())));
+        self.name_hashes.push(FixedState::default().hash_one(("schema", name.to_ascii_lowercase())));
     }
 
     pub fn add_operation(&mut self, id: String) {
-        self.claims.push(FixedState::default().hash_one(("operation", id.to_ascii_lowercase())));
+        self.name_hashes.push(FixedState::default().hash_one(("operation", id.to_ascii_lowercase())));
         self.operations.push(id);
     }
 
@@ -177,9 +177,9 @@ impl Given {
     }
 
     pub fn size(&self) -> usize {
-        const OF_AN_ENTRY: usize = 96;
+        const ENTRY_OVERHEAD: usize = 96;
         let names = self.schemas.iter().map(|(key, name)| key.len() + name.len());
-        names.chain(self.operations.iter().map(String::len)).map(|length| length + OF_AN_ENTRY).sum()
+        names.chain(self.operations.iter().map(String::len)).map(|length| length + ENTRY_OVERHEAD).sum()
     }
 }
 
@@ -189,10 +189,10 @@ mod tests {
 
     #[test]
     fn a_taken_or_long_name_gets_a_hash() {
-        let mut names = Names::default();
-        assert_eq!(names.claim("Widget", "a"), "Widget");
-        let second = names.claim("WIDGET", "b");
+        let mut names = ReservedNames::default();
+        assert_eq!(names.allocate("Widget", "a"), "Widget");
+        let second = names.allocate("WIDGET", "b");
         assert!(second.starts_with("WIDGETX") && second.len() == 13, "{second}");
-        assert_eq!(names.claim(&"Long".repeat(40), "c").len(), LONGEST);
+        assert_eq!(names.allocate(&"Long".repeat(40), "c").len(), MAX_NAME_LEN);
     }
 }

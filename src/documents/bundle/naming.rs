@@ -4,120 +4,121 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::extract::Hoisted;
-use super::names::{self, Given, KindWish, Names, OperationWish, Wishes, pascal_case};
+use super::extract::Definition;
+use super::names::{self, AssignedNames, KindRequest, NameRequests, OperationRequest, ReservedNames, pascal_case};
 use crate::documents::bundle_options::Naming;
 use crate::model::discovery::version_rank;
 
 /// Returns one result for each of `units`.
-pub fn give(drafts: &[&Wishes], naming: Naming) -> Vec<Given> {
-    let given = drafts.iter().map(|_| Given::default()).collect();
-    let mut giver = Giver { drafts, naming, names: Names::default(), given, nouns: Vec::new() };
-    for (draft, helper) in all(drafts, |wishes| &wishes.helpers) {
-        giver.given[draft].name(helper, giver.names.claim(helper, helper));
+pub fn assign_names(units: &[&NameRequests], naming: Naming) -> Vec<AssignedNames> {
+    let assigned = units.iter().map(|_| AssignedNames::default()).collect();
+    let mut allocator = NameAllocator { units, naming, names: ReservedNames::default(), assigned, nouns: Vec::new() };
+    for (unit, helper) in all(units, |requests| &requests.helpers) {
+        allocator.assigned[unit].name(helper, allocator.names.allocate(helper, helper));
     }
-    giver.name_kinds();
-    giver.name_definitions();
-    giver.give_operation_ids();
-    giver.given
+    allocator.name_kinds();
+    allocator.name_definitions();
+    allocator.assign_operation_ids();
+    allocator.assigned
 }
 
 /// Lists one sort of request from all units, each with its unit's number.
-fn all<'a, T>(drafts: &[&'a Wishes], wishes_of: impl Fn(&'a Wishes) -> &'a Vec<T>) -> Vec<(usize, &'a T)> {
-    let numbered = |(number, draft): (usize, &&'a Wishes)| wishes_of(draft).iter().map(move |wish| (number, wish));
-    drafts.iter().enumerate().flat_map(numbered).collect()
+fn all<'a, T>(units: &[&'a NameRequests], requests_of: impl Fn(&'a NameRequests) -> &'a Vec<T>) -> Vec<(usize, &'a T)> {
+    let numbered =
+        |(number, unit): (usize, &&'a NameRequests)| requests_of(unit).iter().map(move |request| (number, request));
+    units.iter().enumerate().flat_map(numbered).collect()
 }
 
-struct Giver<'a> {
-    drafts: &'a [&'a Wishes],
+struct NameAllocator<'a> {
+    units: &'a [&'a NameRequests],
     naming: Naming,
-    names: Names,
-    given: Vec<Given>,
+    names: ReservedNames,
+    assigned: Vec<AssignedNames>,
     /// Empty unless names are short.
-    nouns: Vec<(&'a KindWish, Nouns)>,
+    nouns: Vec<(&'a KindRequest, Nouns)>,
 }
 
-impl Giver<'_> {
+impl NameAllocator<'_> {
     fn name_kinds(&mut self) {
-        let mut kinds = all(self.drafts, |wishes| &wishes.kinds);
+        let mut kinds = all(self.units, |requests| &requests.kinds);
         if self.naming == Naming::Long {
             kinds.sort_by_key(|(_, kind)| (kind.is_custom, &kind.group, &kind.version, &kind.kind));
-            for (draft, kind) in kinds {
-                let name = self.names.claim(&kind.name, &kind.definition);
-                self.name_kind(draft, kind, name);
+            for (unit, kind) in kinds {
+                let name = self.names.allocate(&kind.name, &kind.definition);
+                self.name_kind(unit, kind, name);
             }
             return;
         }
         kinds.sort_by_cached_key(|(_, kind)| rank_of_kind(kind));
         let mut prefixes = HashMap::new();
         // All kinds are named before any list, because a kind may have the name that another's list would get.
-        let claim = |(draft, kind)| (draft, kind, claim_kind(kind, &mut self.names, &mut prefixes));
-        for (draft, kind, nouns) in Vec::from_iter(kinds.into_iter().map(claim)) {
-            self.name_kind(draft, kind, nouns.singular.clone());
+        let allocate = |(unit, kind)| (unit, kind, allocate_kind(kind, &mut self.names, &mut prefixes));
+        for (unit, kind, nouns) in Vec::from_iter(kinds.into_iter().map(allocate)) {
+            self.name_kind(unit, kind, nouns.singular.clone());
             self.nouns.push((kind, nouns));
         }
     }
 
-    fn name_kind(&mut self, draft: usize, kind: &KindWish, name: String) {
-        let given = &mut self.given[draft];
-        given.name(&kind.event, self.names.claim(&format!("{name}WatchEvent"), &kind.event));
+    fn name_kind(&mut self, unit: usize, kind: &KindRequest, name: String) {
+        let assigned = &mut self.assigned[unit];
+        assigned.name(&kind.event, self.names.allocate(&format!("{name}WatchEvent"), &kind.event));
         for list in &kind.lists {
-            if !given.schemas.contains_key(list) {
-                given.name(list, self.names.claim(&format!("{name}List"), list));
+            if !assigned.schemas.contains_key(list) {
+                assigned.name(list, self.names.allocate(&format!("{name}List"), list));
             }
         }
-        given.name(&kind.definition, name);
+        assigned.name(&kind.definition, name);
     }
 
     fn name_definitions(&mut self) {
-        let mut definitions = all(self.drafts, |wishes| &wishes.definitions);
+        let mut definitions = all(self.units, |requests| &requests.definitions);
         match self.naming {
             Naming::Long => definitions.sort_by_key(|(_, definition)| &definition.key),
             Naming::Short => definitions.sort_by_cached_key(|(_, definition)| rank_of_definition(&definition.key)),
         }
-        for (draft, definition) in &definitions {
+        for (unit, definition) in &definitions {
             let key = &definition.key;
-            if !self.given[*draft].schemas.contains_key(key) {
+            if !self.assigned[*unit].schemas.contains_key(key) {
                 let name = match self.naming {
-                    Naming::Long => self.names.claim(&names::of_definition(key), key),
-                    Naming::Short => claim_definition(definition, &mut self.names),
+                    Naming::Long => self.names.allocate(&names::of_definition(key), key),
+                    Naming::Short => allocate_definition(definition, &mut self.names),
                 };
-                self.given[*draft].name(key, name);
+                self.assigned[*unit].name(key, name);
             }
             // Short names collide easily: the `capacity` field of Device would get the name of DeviceCapacity.
             if self.naming == Naming::Short {
-                let name = self.given[*draft].schemas.get(key).cloned().unwrap_or_default();
-                self.reserve(*draft, &name, &definition.endings);
+                let name = self.assigned[*unit].schemas.get(key).cloned().unwrap_or_default();
+                self.reserve(*unit, &name, &definition.suffixes);
             }
         }
-        for (draft, definition) in definitions {
-            let root = self.given[draft].schemas.get(&definition.key).cloned().unwrap_or_default();
+        for (unit, definition) in definitions {
+            let root = self.assigned[unit].schemas.get(&definition.key).cloned().unwrap_or_default();
             if self.naming == Naming::Long {
-                self.reserve(draft, &root, &definition.endings);
+                self.reserve(unit, &root, &definition.suffixes);
             }
-            for part in &definition.parts {
-                let name = self.names.claim_part(&root, &part.fields, &part.endings);
-                self.reserve(draft, &name, &part.endings);
-                self.given[draft].name(&part.key, name);
+            for nested in &definition.nested {
+                let name = self.names.allocate_nested(&root, &nested.fields, &nested.suffixes);
+                self.reserve(unit, &name, &nested.suffixes);
+                self.assigned[unit].name(&nested.key, name);
             }
         }
     }
 
-    fn reserve(&mut self, draft: usize, name: &str, endings: &[String]) {
-        for reserved in endings.iter().map(|ending| format!("{name}{ending}")) {
-            self.names.try_claim(&reserved);
-            self.given[draft].reserve(&reserved);
+    fn reserve(&mut self, unit: usize, name: &str, suffixes: &[String]) {
+        for reserved in suffixes.iter().map(|suffix| format!("{name}{suffix}")) {
+            self.names.try_reserve(&reserved);
+            self.assigned[unit].reserve(&reserved);
         }
     }
 
     /// IDs need a tie-breaker. Kubernetes gives equal IDs to the groups `a.b.io` and `a-b.io`, for example.
-    fn give_operation_ids(&mut self) {
-        let nouns_by_path: HashMap<&String, &(&KindWish, Nouns)> =
+    fn assign_operation_ids(&mut self) {
+        let nouns_by_path: HashMap<&String, &(&KindRequest, Nouns)> =
             self.nouns.iter().flat_map(|named| named.0.paths.iter().map(move |path| (path, named))).collect();
-        let mut operations = all(self.drafts, |wishes| &wishes.operations);
+        let mut operations = all(self.units, |requests| &requests.operations);
         operations.sort_by_key(|(_, operation)| &operation.path);
         let mut taken = HashSet::new();
-        for (draft, operation) in operations {
+        for (unit, operation) in operations {
             let mut id = match nouns_by_path.get(&operation.path) {
                 Some((kind, nouns)) => operation_id(operation, kind, nouns),
                 None => operation.id.clone(),
@@ -125,7 +126,7 @@ impl Giver<'_> {
             while !taken.insert(id.to_ascii_lowercase()) {
                 id.push_str(&operation.digest.to_string()[..6]);
             }
-            self.given[draft].add_operation(id);
+            self.assigned[unit].add_operation(id);
         }
     }
 }
@@ -147,25 +148,29 @@ pub struct Nouns {
 }
 
 /// Call this in the order of [`rank_of_kind`]. `prefixes` is by group and kind, so that a kind's versions share one.
-pub fn claim_kind(wish: &KindWish, names: &mut Names, prefixes: &mut HashMap<(String, String), String>) -> Nouns {
-    let kind = pascal_case(&wish.kind);
-    let version = pascal_case(&wish.version);
-    let identity = (wish.group.clone(), wish.kind.clone());
+pub fn allocate_kind(
+    request: &KindRequest,
+    names: &mut ReservedNames,
+    prefixes: &mut HashMap<(String, String), String>,
+) -> Nouns {
+    let kind = pascal_case(&request.kind);
+    let version = pascal_case(&request.version);
+    let identity = (request.group.clone(), request.kind.clone());
     let mut qualifiers = match prefixes.get(&identity) {
         Some(prefix) => vec![(prefix.clone(), version.as_str())],
-        None if is_reserved(&kind) => vec![(wish.prefix.clone(), "")],
-        None => vec![(String::new(), ""), (wish.prefix.clone(), "")],
+        None if is_reserved(&kind) => vec![(request.prefix.clone(), "")],
+        None => vec![(String::new(), ""), (request.prefix.clone(), "")],
     };
-    qualifiers.push((wish.prefix.clone(), &version));
+    qualifiers.push((request.prefix.clone(), &version));
     for (prefix, suffix) in qualifiers {
         let singular = format!("{prefix}{kind}{suffix}");
-        if names.try_claim(&singular) {
-            let plural = format!("{prefix}{}{suffix}", wish.plural);
+        if names.try_reserve(&singular) {
+            let plural = format!("{prefix}{}{suffix}", request.plural);
             prefixes.entry(identity).or_insert(prefix);
             return Nouns { singular, plural };
         }
     }
-    let singular = names.claim(&wish.name, &wish.definition);
+    let singular = names.allocate(&request.name, &request.definition);
     Nouns { plural: format!("{singular}List"), singular }
 }
 
@@ -174,8 +179,8 @@ fn is_reserved(name: &str) -> bool {
 }
 
 /// The first kind in this order gets the bare name: built-in before custom, and preferred versions first.
-pub fn rank_of_kind(wish: &KindWish) -> impl Ord + use<'_> {
-    (wish.is_custom, &wish.group, version_rank(&wish.version), &wish.kind)
+pub fn rank_of_kind(request: &KindRequest) -> impl Ord + use<'_> {
+    (request.is_custom, &request.group, version_rank(&request.version), &request.kind)
 }
 
 /// Like [`rank_of_kind`], for types that are not kinds.
@@ -190,17 +195,17 @@ fn is_machinery(key: &str) -> bool {
     key.starts_with("io.k8s.apimachinery.")
 }
 
-pub fn claim_definition(Hoisted { key, endings, .. }: &Hoisted, names: &mut Names) -> String {
+pub fn allocate_definition(Definition { key, suffixes, .. }: &Definition, names: &mut ReservedNames) -> String {
     let bare = pascal_case(key.rsplit('.').next().unwrap_or_default());
     let may_be_bare = is_machinery(key) || key.starts_with("io.k8s.api.autoscaling.") || !is_reserved(&bare);
-    if may_be_bare && names.try_claim_with(&bare, endings) {
+    if may_be_bare && names.try_reserve_with(&bare, suffixes) {
         bare
     } else {
-        names.claim(&names::of_definition(key), key)
+        names.allocate(&names::of_definition(key), key)
     }
 }
 
-pub fn operation_id(operation: &OperationWish, kind: &KindWish, Nouns { singular, plural }: &Nouns) -> String {
+pub fn operation_id(operation: &OperationRequest, kind: &KindRequest, Nouns { singular, plural }: &Nouns) -> String {
     let subresource = pascal_case(operation.path.split_once("{name}").map_or("", |(_, rest)| rest));
     let is_namespaced = kind.paths.iter().any(|path| path.contains("{namespace}"));
     match operation.action.as_str() {

@@ -10,7 +10,7 @@ use crate::openapi::schema;
 use crate::schema::structural::{GoType, built_in};
 
 /// The packages whose optional fields [`is_optional_but_written`] knows.
-const OF_KUBERNETES: [&str; 4] =
+const KUBERNETES_PACKAGES: [&str; 4] =
     ["io.k8s.api.", "io.k8s.apimachinery.", "io.k8s.apiextensions-apiserver.", "io.k8s.kube-aggregator."];
 
 pub fn mark(name: &str, definition: &mut Object) {
@@ -19,7 +19,7 @@ pub fn mark(name: &str, definition: &mut Object) {
     if is_null_when_unset || ["RawExtension", "BoundObjectReference"].contains(&type_name) {
         definition.set("nullable", true);
     }
-    let is_known = OF_KUBERNETES.iter().any(|package| name.starts_with(package));
+    let is_known = KUBERNETES_PACKAGES.iter().any(|package| name.starts_with(package));
     let required = elements(definition.at("required")).to_vec();
     for (field, property) in schema::properties(definition) {
         let is_collection = property.at("type") == "array" || property.at("additionalProperties").is_object();

@@ -8,7 +8,7 @@ use crate::documents::kinds::Kind;
 use crate::openapi::json::{Object, ObjectExt, into_object, members, object, text};
 use crate::openapi::merge::METHODS;
 use crate::openapi::names::{APPLY_PATCH, JSON, JSON_PATCH, MERGE_PATCH};
-use crate::openapi::operations::{ACTION, answer_of, content};
+use crate::openapi::operations::{ACTION, content, response_of};
 use crate::openapi::schema::{self, meta};
 use crate::openapi::structural::int_or_string_branches;
 
@@ -69,7 +69,7 @@ pub fn is_callable(item: &Value) -> bool {
 /// Returns the key of the list schema that the path serves, if any.
 pub fn simplify_path(item: &mut Value, patch: PatchType, is_deprecated: bool) -> Option<String> {
     let is_list = item["get"][ACTION] == "list";
-    let list = if is_list { answer_of(&item["get"]).map(str::to_owned) } else { None };
+    let list = if is_list { response_of(&item["get"]).map(str::to_owned) } else { None };
     let item = item.as_object_mut()?;
     simplify_parameters(item, None);
     for method in METHODS {

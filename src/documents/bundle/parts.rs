@@ -5,12 +5,12 @@ use std::sync::Arc;
 
 use serde_json::json;
 
-use super::conflicts::Arrangement;
+use super::conflicts::NameResolution;
 use super::contents::{Contents, head};
-use super::unit::Draft;
+use super::unit::Unit;
 use crate::documents::cache::Key;
 use crate::documents::fragment::{Encoding, Format, Fragment, Piece, Section, json_members, yaml};
-use crate::documents::plan::{Layout, List, Opening, Parts};
+use crate::documents::plan::{Layout, List, Parts, Prefix};
 use crate::model::api::Version;
 use crate::model::digest::Digest;
 use crate::openapi::json::{self, Object, ObjectExt};
@@ -24,7 +24,7 @@ enum Part {
 
 pub struct BundleParts {
     contents: Arc<Contents>,
-    arrangement: Arc<Arrangement>,
+    resolution: Arc<NameResolution>,
     encoding: Encoding,
     /// These cover what a custom kind's paths and schemas depend on besides the kind itself.
     paths_context: Digest,
@@ -32,12 +32,12 @@ pub struct BundleParts {
 }
 
 impl BundleParts {
-    pub fn new(contents: Arc<Contents>, arrangement: Arc<Arrangement>, encoding: Encoding) -> Self {
-        let [names @ .., of_patch] = &arrangement.shared_names;
+    pub fn new(contents: Arc<Contents>, resolution: Arc<NameResolution>, encoding: Encoding) -> Self {
+        let [names @ .., of_patch] = &resolution.shared_names;
         let shared = Digest::of(&(names, contents.options.style.naming as u8));
         let schemas_context = Digest::combine([contents.set.builtins().common_digest, shared]);
         let paths_context = schemas_context.labelled(of_patch.as_bytes());
-        Self { contents, arrangement, encoding, paths_context, schemas_context }
+        Self { contents, resolution, encoding, paths_context, schemas_context }
     }
 
     /// Returns what fragment `number` holds, and the number of its unit. The base is the middle fragment, because it
@@ -71,37 +71,37 @@ impl Parts for BundleParts {
         let mut head = head(&self.contents);
         let components = head.take("components");
         let (before_paths, before_schemas, end): (_, _, &[u8]) = if self.encoding.format == Format::Yaml {
-            let nothing = if self.arrangement.has_paths { "" } else { " {}" };
+            let nothing = if self.resolution.has_paths { "" } else { " {}" };
             let components = yaml(&json!({"components": components}))?;
             (format!("{}paths:{nothing}\n", yaml(&head)?), format!("{components}  schemas:{nothing}\n"), b"")
         } else {
-            let before_paths = format!("{},\"paths\":{{", left_open(json::to_string(&head)));
+            let before_paths = format!("{},\"paths\":{{", without_closing_brace(json::to_string(&head)));
             let before_schemas =
-                format!("}},\"components\":{},\"schemas\":{{", left_open(json::to_string(&components)));
+                format!("}},\"components\":{},\"schemas\":{{", without_closing_brace(json::to_string(&components)));
             (before_paths, before_schemas, b"}}}")
         };
         let base = self.contents.customs.len();
-        let opening = |text: String| Opening::Text(text.into_bytes().into());
+        let prefix = |text: String| Prefix::Text(text.into_bytes().into());
         let lists = vec![
-            List { opening: opening(before_paths), section: Section::Paths, numbers: 0..base + 1 },
-            List { opening: opening(before_schemas), section: Section::Definitions, numbers: base..base * 2 + 1 },
+            List { prefix: prefix(before_paths), section: Section::Paths, numbers: 0..base + 1 },
+            List { prefix: prefix(before_schemas), section: Section::Definitions, numbers: base..base * 2 + 1 },
         ];
         Ok(Layout { lists, end, gzip: self.encoding.gzip })
     }
 
     fn size(&self) -> usize {
-        size_of_val(self.contents.customs.as_slice()) + self.contents.options.filter.size() + self.arrangement.size()
+        size_of_val(self.contents.customs.as_slice()) + self.contents.options.filter.size() + self.resolution.size()
     }
 
     fn key(&self, number: usize) -> Key {
-        let (part, drafted) = self.part(number);
-        let mut key = self.contents.key(drafted, self.arrangement.needs);
+        let (part, unit_number) = self.part(number);
+        let mut key = self.contents.key(unit_number, self.resolution.needs);
         match part {
             Part::Base => {}
             Part::Paths => key.context = self.paths_context,
             Part::Schemas => key.context = self.schemas_context,
         }
-        if let Some((_, names)) = self.arrangement.contested.get(&drafted) {
+        if let Some((_, names)) = self.resolution.conflicts.get(&unit_number) {
             key.context = Digest::combine([key.context, *names]);
         }
         Key { encoding: Some(self.encoding), ..key }
@@ -109,20 +109,20 @@ impl Parts for BundleParts {
 
     fn compile(&self, number: usize) -> io::Result<Fragment> {
         let contents = &self.contents;
-        let (part, drafted) = self.part(number);
-        let draft = if let Part::Paths = part {
+        let (part, unit_number) = self.part(number);
+        let unit = if let Part::Paths = part {
             // The paths do not depend on the schema, so leaving it out saves most of the work.
-            let member = &contents.customs[drafted - 1];
+            let member = &contents.customs[unit_number - 1];
             let version = Version { schema: None, ..member.version().clone() };
-            Draft::of_custom(member, &version, contents.set.builtins(), contents.options.style)
+            Unit::of_custom(member, &version, contents.set.builtins(), contents.options.style)
         } else {
-            contents.draft(drafted, self.arrangement.needs)
+            contents.unit(unit_number, self.resolution.needs)
         };
-        let given = match self.arrangement.contested.get(&drafted) {
-            Some((given, _)) => given,
-            None => &draft.name_alone(),
+        let assigned = match self.resolution.conflicts.get(&unit_number) {
+            Some((assigned, _)) => assigned,
+            None => &unit.assign_names_alone(),
         };
-        let mut spec = draft.finish(given, &self.arrangement.shared_names);
+        let mut spec = unit.finish(assigned, &self.resolution.shared_names);
         match part {
             Part::Base => {}
             Part::Paths => spec.schemas.clear(),
@@ -135,7 +135,7 @@ impl Parts for BundleParts {
 }
 
 /// Removes the closing brace of a JSON object.
-fn left_open(mut object: String) -> String {
+fn without_closing_brace(mut object: String) -> String {
     object.pop();
     object
 }

@@ -135,7 +135,7 @@ fn keep_unknown_fields(node: &mut Object) {
 
 /// Only for short names, because existing programs depend on the long form.
 /// Makes `apiVersion` and `kind` constants: generators fill in the default, and the enum allows no other value.
-pub fn fix_type(root: &mut Object, kind: &Kind) {
+pub fn make_kind_constant(root: &mut Object, kind: &Kind) {
     for (field, value) in [("apiVersion", api_version(kind.group, kind.version)), ("kind", kind.name.to_owned())] {
         let properties = root.entry("properties").or_insert_with(|| Object::new().into());
         let Some(properties) = properties.as_object_mut() else { return };
@@ -148,26 +148,27 @@ pub fn fix_type(root: &mut Object, kind: &Kind) {
 }
 
 /// If several fields would become the same class member, declares one and leaves the rest as additional properties.
-pub fn separate_twins(root: &mut Object) {
+pub fn drop_colliding_fields(root: &mut Object) {
     schema::walk(root, &mut |node| {
-        let twins = twins_in(node.at("properties"));
-        if twins.is_empty() {
+        let colliding = colliding_fields(node.at("properties"));
+        if colliding.is_empty() {
             return;
         }
         if let Some(properties) = node.child("properties") {
-            twins.iter().for_each(|twin| drop(properties.remove(twin)));
+            colliding.iter().for_each(|field| drop(properties.remove(field)));
         }
         let mut required = node.take_array("required");
         required.retain(|field| node.at("properties").get(text(field)).is_some());
         node.set_nonempty("required", required);
-        let note = format!("{} Among its additional properties: {}.", text(node.at("description")), twins.join(", "));
+        let note =
+            format!("{} Among its additional properties: {}.", text(node.at("description")), colliding.join(", "));
         node.set("description", note.trim_start());
         node.set("additionalProperties", true);
     });
 }
 
 /// Returns the fields to drop. In each colliding set, the one closest to camel case stays.
-fn twins_in(properties: &Value) -> Vec<String> {
+fn colliding_fields(properties: &Value) -> Vec<String> {
     let mut fields: Vec<&String> = members(properties).map(|(field, _)| field).collect();
     fields.sort_by_key(|field| {
         let is_resource_field = RESOURCE_FIELDS.contains(&field.as_str());

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use serde_json::Value;
 
-use super::names::{self, KindWish};
+use super::names::{self, KindRequest};
 use super::{nulls, operations, schemas};
 use crate::documents::bundle_options::{Naming, Style};
 use crate::documents::kinds::Kind;
@@ -22,7 +22,7 @@ pub fn resource_of(path: &str) -> Option<(&str, &str)> {
     Some((path.get(1..end)?, plural_in(path)?))
 }
 
-pub fn simplify(spec: &mut Spec, kinds: &[Kind], style: Style, builtins: &Builtins) -> Vec<KindWish> {
+pub fn simplify(spec: &mut Spec, kinds: &[Kind], style: Style, builtins: &Builtins) -> Vec<KindRequest> {
     let mut definitions: HashMap<Value, String> = HashMap::new();
     for (key, schema) in &mut spec.schemas {
         if let Some(kind) = kind_of(schema) {
@@ -35,7 +35,7 @@ pub fn simplify(spec: &mut Spec, kinds: &[Kind], style: Style, builtins: &Builti
             nulls::mark(key, schema);
         }
         if style.naming == Naming::Short {
-            schemas::separate_twins(schema);
+            schemas::drop_colliding_fields(schema);
         }
     }
     let mut paths: HashMap<(String, String), Vec<String>> = HashMap::new();
@@ -44,15 +44,15 @@ pub fn simplify(spec: &mut Spec, kinds: &[Kind], style: Style, builtins: &Builti
             paths.entry((root.to_owned(), plural.to_owned())).or_default().push(path.clone());
         }
     }
-    let wish = |kind: &Kind| {
+    let request = |kind: &Kind| {
         let definition = definitions.get(&gvk(kind.group, kind.version, kind.name))?;
         let own_paths = paths.remove(&(group_version_path(kind.group, kind.version), kind.plural.to_owned()));
         Some(simplify_kind(spec, kind, definition, own_paths.unwrap_or_default(), style))
     };
-    kinds.iter().filter_map(wish).collect()
+    kinds.iter().filter_map(request).collect()
 }
 
-fn simplify_kind(spec: &mut Spec, kind: &Kind, definition: &str, paths: Vec<String>, style: Style) -> KindWish {
+fn simplify_kind(spec: &mut Spec, kind: &Kind, definition: &str, paths: Vec<String>, style: Style) -> KindRequest {
     let is_deprecated = kind.member().is_some_and(|member| member.is_deprecated());
     let simplify_path = |path| operations::simplify_path(spec.paths.get_mut(path)?, style.patch, is_deprecated);
     let lists: Vec<String> = paths.iter().filter_map(simplify_path).collect();
@@ -69,10 +69,10 @@ fn simplify_kind(spec: &mut Spec, kind: &Kind, definition: &str, paths: Vec<Stri
             root.set("deprecated", true);
         }
         if style.naming == Naming::Short {
-            schemas::fix_type(root, kind);
+            schemas::make_kind_constant(root, kind);
         }
     }
-    KindWish {
+    KindRequest {
         is_custom: kind.custom.is_some(),
         group: kind.group.to_owned(),
         version: kind.version.to_owned(),

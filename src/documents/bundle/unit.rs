@@ -5,8 +5,8 @@ use std::collections::HashSet;
 use serde_json::Value;
 
 use super::extract;
-use super::names::{self, Given, OperationWish, Wishes};
-use super::naming::give;
+use super::names::{self, AssignedNames, NameRequests, OperationRequest};
+use super::naming::assign_names;
 use super::operations::{self, DELETED, patch_body};
 use super::schemas::INT_OR_STRING_NAME;
 use super::simplify::{resource_of, simplify};
@@ -24,59 +24,64 @@ use crate::openapi::names::group_version_path;
 use crate::openapi::operations::ACTION;
 use crate::openapi::schema::{self, GVK, SCALE, V3_PREFIX, meta};
 
-pub struct Draft {
+pub struct Unit {
     spec: Spec,
     naming: Naming,
-    pub wishes: Wishes,
+    pub requests: NameRequests,
     /// The keys of the shared schemas. They differ from [`shared_schema_keys`] if an aggregated server has taken one.
-    pub shared_keys: Shared,
+    pub shared_keys: SharedNames,
 }
 
-impl Draft {
+impl Unit {
     /// Compiles a self-contained unit, which also has the shared schemas in `needs` for other units to refer to.
-    pub fn of_kinds(set: &ApiSet, kinds: &[Kind], style: Style, needs: Needs) -> Self {
+    pub fn of_kinds(set: &ApiSet, kinds: &[Kind], style: Style, needs: SharedSet) -> Self {
         let mut shared_keys = shared_schema_keys(style.patch);
-        let mut spec = gather(set, kinds, &shared_keys, needs);
+        let mut spec = collect_spec(set, kinds, &shared_keys, needs);
         let helpers = operations::helper_schemas(style.patch);
-        let mut wishes = Wishes { helpers: helpers.keys().cloned().collect(), ..Wishes::default() };
+        let mut requests = NameRequests { helpers: helpers.keys().cloned().collect(), ..NameRequests::default() };
         spec.schemas.extend(helpers);
-        wishes.kinds = simplify(&mut spec, kinds, style, set.builtins());
+        requests.kinds = simplify(&mut spec, kinds, style, set.builtins());
 
-        let mut others = into_object(spec.paths.take(OTHERS));
+        let mut others = into_object(spec.paths.take(PLACEHOLDER_PATH));
         for (position, key) in shared_keys.iter_mut().enumerate().filter(|(position, _)| needs & (1 << position) != 0) {
             if let Some(merged) = others.at(&position.to_string()).as_object().and_then(schema::referent) {
                 *key = merged.to_owned();
             }
             others.set(&position.to_string(), schema::reference(key));
         }
-        spec.paths.set(OTHERS, others);
+        spec.paths.set(PLACEHOLDER_PATH, others);
         spec.prune();
-        spec.paths.remove(OTHERS);
-        Self::hoisted(spec, style.naming, wishes, shared_keys)
+        spec.paths.remove(PLACEHOLDER_PATH);
+        Self::extracted(spec, style.naming, requests, shared_keys)
     }
 
     /// Compiles one custom kind. The unit refers to the shared schemas but does not contain them.
     pub fn of_custom(member: &Member, version: &Version, builtins: &Builtins, style: Style) -> Self {
         let mut spec = compile::custom_for_bundle(&member.api, version, builtins);
         let kinds = simplify(&mut spec, &[Kind::custom(&member.api, member.position)], style, builtins);
-        Self::hoisted(spec, style.naming, Wishes { kinds, ..Wishes::default() }, shared_schema_keys(style.patch))
+        Self::extracted(
+            spec,
+            style.naming,
+            NameRequests { kinds, ..NameRequests::default() },
+            shared_schema_keys(style.patch),
+        )
     }
 
-    fn hoisted(mut spec: Spec, naming: Naming, mut wishes: Wishes, shared_keys: Shared) -> Self {
+    fn extracted(mut spec: Spec, naming: Naming, mut requests: NameRequests, shared_keys: SharedNames) -> Self {
         for (key, schema) in std::mem::take(&mut spec.schemas) {
-            wishes.definitions.push(extract::hoist(key, into_object(schema), naming, &mut spec.schemas));
+            requests.definitions.push(extract::extract(key, into_object(schema), naming, &mut spec.schemas));
         }
-        wishes.operations = operation_wishes(&spec.paths);
-        Self { spec, naming, wishes, shared_keys }
+        requests.operations = operation_requests(&spec.paths);
+        Self { spec, naming, requests, shared_keys }
     }
 
     /// Returns the names that the unit gets if it conflicts with no other.
-    pub fn name_alone(&self) -> Given {
-        give(&[&self.wishes], self.naming).pop().unwrap_or_default()
+    pub fn assign_names_alone(&self) -> AssignedNames {
+        assign_names(&[&self.requests], self.naming).pop().unwrap_or_default()
     }
 
     /// Returns the shared schemas that the unit refers to.
-    pub fn needs(&mut self) -> Needs {
+    pub fn needs(&mut self) -> SharedSet {
         let mut needs = 0;
         self.spec.for_each_reference(|key, _| {
             if let Some(position) = self.shared_keys.iter().position(|shared| shared == key) {
@@ -87,29 +92,29 @@ impl Draft {
     }
 
     /// Replaces each key with its assigned name. `shared_names` names the shared schemas that the unit lacks.
-    pub fn finish(mut self, given: &Given, shared_names: &Shared) -> Spec {
+    pub fn finish(mut self, assigned: &AssignedNames, shared_names: &SharedNames) -> Spec {
         let name_of = |key: &str| {
             let shared = || Some(&shared_names[self.shared_keys.iter().position(|shared| shared == key)?]);
-            given.schemas.get(key).or_else(shared)
+            assigned.schemas.get(key).or_else(shared)
         };
         self.spec.for_each_reference(|key, holder| match name_of(key) {
             Some(name) => holder.set("$ref", format!("{V3_PREFIX}{name}")),
             None => drop(holder.remove("$ref")),
         });
-        for ((_, operation), id) in self.spec.operations().zip(&given.operations) {
+        for ((_, operation), id) in self.spec.operations().zip(&assigned.operations) {
             operation.set("operationId", id.as_str());
         }
         if self.naming == Naming::Short {
-            self.tag_by_kind(given);
+            self.tag_by_kind(assigned);
         }
-        let named = |(key, schema): (String, Value)| (given.schemas.get(&key).cloned().unwrap_or(key), schema);
+        let named = |(key, schema): (String, Value)| (assigned.schemas.get(&key).cloned().unwrap_or(key), schema);
         Spec { paths: self.spec.paths, schemas: self.spec.schemas.into_iter().map(named).collect() }
     }
 
     /// Tags each operation with its kind, because generators make a class or a module for each tag.
-    fn tag_by_kind(&mut self, given: &Given) {
-        for kind in &self.wishes.kinds {
-            let Some(name) = given.schemas.get(&kind.definition) else { continue };
+    fn tag_by_kind(&mut self, assigned: &AssignedNames) {
+        for kind in &self.requests.kinds {
+            let Some(name) = assigned.schemas.get(&kind.definition) else { continue };
             for path in &kind.paths {
                 let operations =
                     self.spec.paths.child(path).into_iter().flat_map(|item| schema::objects(item.values_mut()));
@@ -120,14 +125,14 @@ impl Draft {
 }
 
 /// Follows the order of [`Spec::operations`], in which [`Unit::finish`] sets the IDs.
-fn operation_wishes(paths: &Object) -> Vec<OperationWish> {
-    let mut wishes = Vec::new();
+fn operation_requests(paths: &Object) -> Vec<OperationRequest> {
+    let mut requests = Vec::new();
     for (path, item) in paths {
         for (method, operation) in members(item) {
             if !METHODS.contains(&method.as_str()) || !operation.is_object() {
                 continue;
             }
-            wishes.push(OperationWish {
+            requests.push(OperationRequest {
                 path: path.clone(),
                 id: text(&operation["operationId"]).chars().filter(char::is_ascii_alphanumeric).collect(),
                 action: text(&operation[ACTION]).to_owned(),
@@ -135,19 +140,19 @@ fn operation_wishes(paths: &Object) -> Vec<OperationWish> {
             });
         }
     }
-    wishes
+    requests
 }
 
 /// Looks up the names of the shared schemas among those assigned to the base unit.
-pub fn shared_names(keys: &Shared, given: &Given) -> Shared {
-    keys.each_ref().map(|key| given.schemas.get(key).cloned().unwrap_or_else(|| names::of_definition(key)))
+pub fn shared_names(keys: &SharedNames, assigned: &AssignedNames) -> SharedNames {
+    keys.each_ref().map(|key| assigned.schemas.get(key).cloned().unwrap_or_else(|| names::of_definition(key)))
 }
 
 /// One name for each shared schema. The last is the body of a patch.
-pub type Shared = [String; 8];
+pub type SharedNames = [String; 8];
 
 /// Returns the keys by which a custom kind's unit refers to the shared schemas.
-pub fn shared_schema_keys(patch: PatchType) -> Shared {
+pub fn shared_schema_keys(patch: PatchType) -> SharedNames {
     [
         meta("ObjectMeta"),
         meta("ListMeta"),
@@ -161,14 +166,14 @@ pub fn shared_schema_keys(patch: PatchType) -> Shared {
 }
 
 /// A set of shared schemas, with one bit for each position in [`SharedNames`].
-pub type Needs = u8;
+pub type SharedSet = u8;
 
 /// A placeholder path that refers to the schemas that other units need, so that pruning keeps them.
-pub const OTHERS: &str = "";
+pub const PLACEHOLDER_PATH: &str = "";
 
-pub fn gather(set: &ApiSet, kinds: &[Kind], shared_keys: &Shared, needs: Needs) -> Spec {
+pub fn collect_spec(set: &ApiSet, kinds: &[Kind], shared_keys: &SharedNames, needs: SharedSet) -> Spec {
     let common = &set.builtins().common;
-    let mut gathered = Spec::default();
+    let mut collected = Spec::default();
     let share_a_document = |a: &Kind, b: &Kind| b.custom.is_none() && (a.group, a.version) == (b.group, b.version);
     for kinds in kinds.chunk_by(share_a_document) {
         let root = group_version_path(kinds[0].group, kinds[0].version);
@@ -177,14 +182,14 @@ pub fn gather(set: &ApiSet, kinds: &[Kind], shared_keys: &Shared, needs: Needs) 
         spec.paths.retain(|path, item| {
             resource_of(path).is_some_and(|resource| resources.contains(&resource)) && operations::is_callable(item)
         });
-        gathered.merge(spec);
+        collected.merge(spec);
     }
     if needs != 0 {
         let needed = shared_keys.iter().enumerate().filter(|(position, _)| needs & (1 << position) != 0);
         let references: Object = needed.map(|(position, key)| (position.to_string(), schema::reference(key))).collect();
         let schemas = common.schemas_for(references.values().any(|target| *target == schema::reference(SCALE)));
-        gathered.merge(Spec { paths: object! {OTHERS: references}, schemas });
+        collected.merge(Spec { paths: object! {PLACEHOLDER_PATH: references}, schemas });
     }
-    common.complete(&mut gathered);
-    gathered
+    common.complete(&mut collected);
+    collected
 }

@@ -13,7 +13,7 @@ use crate::documents::cache::Key;
 use crate::documents::compile;
 use crate::documents::fragment::{Encoding, Fragment, Piece, Section, json_members};
 use crate::documents::kinds::{self, Kind};
-use crate::documents::plan::{Layout, List, Opening, Parts};
+use crate::documents::plan::{Layout, List, Parts, Prefix};
 use crate::model::api::Api;
 use crate::model::api_set::ApiSet;
 use crate::model::discovery::api_version;
@@ -24,24 +24,24 @@ use crate::openapi::schema::{self, meta};
 
 /// The choices and definitions of some kinds.
 #[derive(Default)]
-struct Share {
+struct KindSchemas {
     choices: Vec<Value>,
     definitions: Object,
 }
 
-impl Share {
-    fn of_foundation(set: &ApiSet) -> Self {
+impl KindSchemas {
+    fn of_base(set: &ApiSet) -> Self {
         let spec = compile::built_in(set, &set.visible_builtins());
         // An `allOf` cannot be empty.
-        let mut share = Self { choices: vec![json!({})], ..Self::default() };
+        let mut schemas = Self { choices: vec![json!({})], ..Self::default() };
         let mut roots = vec![schema::reference(&meta("ObjectMeta"))];
         for kind in kinds::kinds(set).iter().filter(|kind| kind.custom.is_none()) {
             roots.extend(kind.definition(&spec).map(|name| spec.schemas.at(&name).clone()));
-            share.add(kind, &spec);
+            schemas.add(kind, &spec);
         }
-        share.definitions.extend(json_schema::definitions(schema::closure(&roots, &spec.schemas)));
-        set.foundation.apis.iter().for_each(|api| share.add_custom(set, api));
-        share
+        schemas.definitions.extend(json_schema::definitions(schema::closure(&roots, &spec.schemas)));
+        set.foundation.apis.iter().for_each(|api| schemas.add_custom(set, api));
+        schemas
     }
 
     fn add_custom(&mut self, set: &ApiSet, api: &Arc<Api>) {
@@ -85,11 +85,11 @@ fn head(set: &ApiSet) -> Object {
 
 /// Builds the schema without splicing. Tests check that the spliced one equals it.
 pub fn build(set: &ApiSet) -> Object {
-    let mut share = Share::of_foundation(set);
-    set.own.iter().for_each(|api| share.add_custom(set, api));
+    let mut schemas = KindSchemas::of_base(set);
+    set.own.iter().for_each(|api| schemas.add_custom(set, api));
     let mut all = head(set);
-    all.set("allOf", share.choices);
-    all.set("definitions", share.definitions);
+    all.set("allOf", schemas.choices);
+    all.set("definitions", schemas.definitions);
     all
 }
 
@@ -103,16 +103,16 @@ impl Parts for AllParts {
     fn layout(&self) -> io::Result<Layout> {
         let head = self.set.own.len() + 1;
         let lists = vec![
-            List { opening: Opening::text(b"{"), section: Section::Head, numbers: head..head + 1 },
-            List { opening: Opening::text(br#","allOf":["#), section: Section::Paths, numbers: 0..head },
-            List { opening: Opening::text(br#"],"definitions":{"#), section: Section::Definitions, numbers: 0..head },
+            List { prefix: Prefix::text(b"{"), section: Section::Head, numbers: head..head + 1 },
+            List { prefix: Prefix::text(br#","allOf":["#), section: Section::Paths, numbers: 0..head },
+            List { prefix: Prefix::text(br#"],"definitions":{"#), section: Section::Definitions, numbers: 0..head },
         ];
         Ok(Layout { lists, end: b"}}", gzip: self.encoding.gzip })
     }
 
     fn key(&self, number: usize) -> Key {
         let content = match number.checked_sub(1) {
-            None => self.set.visible_foundation_digest(),
+            None => self.set.visible_base_digest(),
             Some(own) => self.set.own.get(own).map_or(self.set.digest, |api| api.digest),
         };
         Key { content, context: self.set.builtins().common_digest.labelled(b"all"), encoding: Some(self.encoding) }
@@ -120,13 +120,13 @@ impl Parts for AllParts {
 
     fn compile(&self, number: usize) -> io::Result<Fragment> {
         let gzip = self.encoding.gzip;
-        let mut share = Share::default();
+        let mut schemas = KindSchemas::default();
         match number.checked_sub(1).map(|own| self.set.own.get(own)) {
-            None => share = Share::of_foundation(&self.set),
-            Some(Some(api)) => share.add_custom(&self.set, api),
+            None => schemas = KindSchemas::of_base(&self.set),
+            Some(Some(api)) => schemas.add_custom(&self.set, api),
             Some(None) => return Ok(Fragment::with_only(Section::Head, json_members(&head(&self.set).into(), gzip)?)),
         }
-        let choices = json_members(&share.choices.into(), gzip)?;
-        Ok(Fragment([Piece::default(), choices, json_members(&share.definitions.into(), gzip)?]))
+        let choices = json_members(&schemas.choices.into(), gzip)?;
+        Ok(Fragment([Piece::default(), choices, json_members(&schemas.definitions.into(), gzip)?]))
     }
 }

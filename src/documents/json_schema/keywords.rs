@@ -7,14 +7,14 @@ use crate::gocompat::pattern::to_ecmascript;
 use crate::openapi::json::{Object, ObjectExt, elements, object, text};
 
 /// Adds a constraint under `allOf`, so that it overwrites none of the node's keywords.
-pub fn also(node: &mut Object, constraint: Object) {
+pub fn add_to_all_of(node: &mut Object, constraint: Object) {
     let all = [elements(node.at("allOf")), &[constraint.into()]].concat();
     node.set("allOf", all);
 }
 
 pub fn merge(node: &mut Object, constraints: Object) {
     if constraints.keys().any(|keyword| node.contains_key(keyword)) {
-        also(node, constraints);
+        add_to_all_of(node, constraints);
     } else {
         node.extend(constraints);
     }
@@ -61,7 +61,7 @@ fn convert_numbers(node: &mut Object) -> bool {
             node.set(flag, limit);
         } else if limit.fract() * inward > 0.0 {
             node.remove(bound);
-            also(node, object! {"anyOf": [json!({bound: limit}), {"const": limit.trunc()}]});
+            add_to_all_of(node, object! {"anyOf": [json!({bound: limit}), {"const": limit.trunc()}]});
         }
     }
     if let Some(factor) = node.at("multipleOf").as_f64().filter(|factor| factor.fract() != 0.0 || *factor <= 0.0) {

@@ -7,7 +7,7 @@ mod node;
 
 use serde_json::{Value, json};
 
-use self::node::Author;
+use self::node::Origin;
 use super::kinds::{self, Kind, KindName};
 use crate::gocompat::go;
 use crate::gocompat::names::NameRule;
@@ -51,7 +51,7 @@ pub fn definitions(mut published: Object) -> Object {
 pub fn root(kind: &Kind, name: &str, mut root: Object) -> Object {
     let custom = kind.custom_version().map(|(_, version)| version);
     if custom.is_some() && root.contains_key("properties") {
-        node::convert(&mut root, Author::Custom, false);
+        node::convert(&mut root, Origin::Custom, false);
     } else {
         convert_built_in(name, &mut root, false);
     }
@@ -68,7 +68,7 @@ pub fn root(kind: &Kind, name: &str, mut root: Object) -> Object {
     let name_rule =
         if custom.is_some() { Some(NameRule::Subdomain) } else { built_in::name_rule(kind.group, kind.name) };
     if let Some(rule) = name_rule {
-        keywords::also(&mut root, metadata_constraints(rule));
+        keywords::add_to_all_of(&mut root, metadata_constraints(rule));
     }
     root.extend(object! {"title": kind.name, "required": required});
     root.set("properties", properties);
@@ -101,7 +101,7 @@ pub fn convert_built_in(name: &str, definition: &mut Object, optional: bool) {
             node.set("maximum", i32::MAX);
         }
     });
-    node::convert(definition, Author::Kubernetes, optional);
+    node::convert(definition, Origin::Kubernetes, optional);
     if GoType::of(name) == Some(GoType::Quantity) {
         definition.set("pattern", go::QUANTITY);
         definition.set("minLength", 1);

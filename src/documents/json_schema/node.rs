@@ -12,20 +12,20 @@ use crate::openapi::structural::int_or_string_branches;
 
 /// An object without properties is free-form in a built-in type, and empty in a custom one.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Author {
+pub enum Origin {
     Kubernetes,
     Custom,
 }
 
 /// `optional` says that the server treats a null here as an absent field.
-pub fn convert(node: &mut Object, author: Author, optional: bool) {
+pub fn convert(node: &mut Object, origin: Origin, optional: bool) {
     if let Some(name) = schema::referent(node) {
         let target = format!("#/definitions/{name}");
         node.retain(|keyword, _| keyword == "description");
         node.set("$ref", target);
         return;
     }
-    let types = take_types(node, author);
+    let types = take_types(node, origin);
     let mut constraints = Object::new();
     for junctor in JUNCTORS {
         constraints.extend(node.remove_entry(junctor));
@@ -33,15 +33,15 @@ pub fn convert(node: &mut Object, author: Author, optional: bool) {
     branches::convert(&mut constraints, node);
 
     let open = node.at(PRESERVE_UNKNOWN) == true;
-    let described = node.contains_key("properties") || author == Author::Custom || node.at(EMBEDDED) == true;
+    let described = node.contains_key("properties") || origin == Origin::Custom || node.at(EMBEDDED) == true;
     if types == ["object"] && described && !open && !node.contains_key("additionalProperties") {
         node.set("additionalProperties", false);
     }
-    if author == Author::Custom && node.at(LIST_TYPE) == "set" {
+    if origin == Origin::Custom && node.at(LIST_TYPE) == "set" {
         node.set("uniqueItems", true);
     }
     allow_for_defaults_and_nulls(node);
-    convert_children(node, author, open);
+    convert_children(node, origin, open);
     keywords::convert(node);
 
     // The server checks a nullable field's null against its enum. It drops any other null first.
@@ -72,37 +72,37 @@ fn allow_for_defaults_and_nulls(node: &mut Object) {
     }
     if let Some(most) = node.remove("maxProperties") {
         let has_no_null = json!({"additionalProperties": {"not": {"type": "null"}}});
-        keywords::also(node, object! {"if": has_no_null, "then": {"maxProperties": most}});
+        keywords::add_to_all_of(node, object! {"if": has_no_null, "then": {"maxProperties": most}});
     }
     keywords::drop_compound_enum(node);
 }
 
-fn convert_children(node: &mut Object, author: Author, open: bool) {
+fn convert_children(node: &mut Object, origin: Origin, open: bool) {
     let mut required: BTreeSet<String> =
         elements(&node.take("required")).iter().map(|name| text(name).to_owned()).collect();
     for (name, property) in schema::properties(node) {
         // The defaults in built-in types are mostly Go's zero values, which the server does not apply.
-        if author == Author::Kubernetes {
+        if origin == Origin::Kubernetes {
             property.remove("default");
         } else if property.contains_key("default") {
             required.remove(name);
         }
-        convert(property, author, !required.contains(name));
+        convert(property, origin, !required.contains(name));
     }
     node.set_nonempty("required", Value::from_iter(required));
     if let Some(values) = node.child("additionalProperties") {
-        convert(values, author, true);
+        convert(values, origin, true);
     }
     if let Some(items) = node.child("items") {
         if open {
             items.set(PRESERVE_UNKNOWN, true);
         }
-        let takes_null = author == Author::Kubernetes || items.contains_key("default");
-        convert(items, author, takes_null);
+        let takes_null = origin == Origin::Kubernetes || items.contains_key("default");
+        convert(items, origin, takes_null);
     }
 }
 
-fn take_types(node: &mut Object, author: Author) -> Vec<Value> {
+fn take_types(node: &mut Object, origin: Origin) -> Vec<Value> {
     let types_in =
         |branches: Value| elements(&branches).iter().filter_map(|branch| branch.get("type").cloned()).collect();
     if node.at(INT_OR_STRING) == true {
@@ -111,11 +111,11 @@ fn take_types(node: &mut Object, author: Author) -> Vec<Value> {
     }
     let format = text(node.at("format"));
     // In a custom resource, the server accepts a list for a string with a format. Go also decodes bytes from a list.
-    let takes_lists = if author == Author::Custom { format::checker(format).is_some() } else { format == "byte" };
+    let takes_lists = if origin == Origin::Custom { format::checker(format).is_some() } else { format == "byte" };
     match node.remove("type") {
         Some(only) if only == "string" && takes_lists => vec![only, "array".into()],
         Some(only) => vec![only],
-        None if author == Author::Kubernetes => types_in(node.take("oneOf")),
+        None if origin == Origin::Kubernetes => types_in(node.take("oneOf")),
         None => Vec::new(),
     }
 }

@@ -21,19 +21,20 @@ const MAX_VALUES: usize = 200;
 const MAX_LAYERS: usize = 32;
 
 /// Fixed examples for kinds whose servers require more than their schemas say.
-static WRITTEN: LazyLock<Object> = LazyLock::new(|| from_yaml(include_str!("examples.yaml")).unwrap_or_default());
+static FIXED_EXAMPLES: LazyLock<Object> =
+    LazyLock::new(|| from_yaml(include_str!("examples.yaml")).unwrap_or_default());
 
 /// A rule that requires a list usually requires an item in it too.
 static NOT_EMPTY: LazyLock<Value> = LazyLock::new(|| json!({"minItems": 1}));
 
 pub fn of(kind: &Kind, schema: &Value, definitions: &Object) -> Object {
-    let mut composer = Composer { definitions, values_left: MAX_VALUES };
-    let metadata = composer.layers(vec![schema]).first("properties").get("metadata").unwrap_or(&Value::Null);
-    let name = composer.layers(vec![&metadata["properties"]["name"]]).text(0);
+    let mut builder = ExampleBuilder { definitions, values_left: MAX_VALUES };
+    let metadata = builder.layers(vec![schema]).first("properties").get("metadata").unwrap_or(&Value::Null);
+    let name = builder.layers(vec![&metadata["properties"]["name"]]).text(0);
 
-    let mut example = match WRITTEN.get(&qualified_name(kind.group, kind.plural)) {
+    let mut example = match FIXED_EXAMPLES.get(&qualified_name(kind.group, kind.plural)) {
         Some(Value::Object(written)) => written.clone(),
-        _ => composer.object(&composer.layers(vec![schema]), &["spec"], 0),
+        _ => builder.object(&builder.layers(vec![schema]), &["spec"], 0),
     };
     example.set("apiVersion", api_version(kind.group, kind.version));
     example.set("kind", kind.name);
@@ -43,14 +44,14 @@ pub fn of(kind: &Kind, schema: &Value, definitions: &Object) -> Object {
     example
 }
 
-struct Composer<'a> {
+struct ExampleBuilder<'a> {
     definitions: &'a Object,
     values_left: usize,
 }
 
-impl<'a> Composer<'a> {
+impl<'a> ExampleBuilder<'a> {
     /// Expands `schemas` through references and `allOf`, and through the first branch of `oneOf` and `anyOf`.
-    fn layers(&self, mut schemas: Vec<&'a Value>) -> Layers<'a> {
+    fn layers(&self, mut schemas: Vec<&'a Value>) -> Schemas<'a> {
         let mut position = 0;
         while position < schemas.len().min(MAX_LAYERS) {
             let schema = schemas[position];
@@ -60,7 +61,7 @@ impl<'a> Composer<'a> {
             position += 1;
         }
         schemas.truncate(MAX_LAYERS);
-        Layers(schemas)
+        Schemas(schemas)
     }
 
     /// `variant` makes list items differ, because some lists reject duplicates.
@@ -80,28 +81,28 @@ impl<'a> Composer<'a> {
         }
     }
 
-    fn list(&mut self, layers: &Layers<'a>) -> Vec<Value> {
+    fn list(&mut self, layers: &Schemas<'a>) -> Vec<Value> {
         let mut items = Vec::new();
-        while items.len() < layers.least("minItems") && self.values_left > 0 {
+        while items.len() < layers.lower_bound("minItems") && self.values_left > 0 {
             items.push(self.value(layers.all("items").collect(), items.len()));
         }
         items
     }
 
     /// Fills in the required fields, and any field in `also` that the schema declares.
-    fn object(&mut self, layers: &Layers<'a>, also: &[&'a str], variant: usize) -> Object {
+    fn object(&mut self, layers: &Schemas<'a>, also: &[&'a str], variant: usize) -> Object {
         let declared = layers.first("properties");
         let mut names: BTreeSet<&str> = layers.all("required").flat_map(elements).map(text).collect();
         names.extend(also.iter().filter(|name| declared.get(name).is_some()));
         let mut demanded = Vec::new();
         for rule in layers.all("x-kubernetes-validations").flat_map(elements) {
-            let choices = fields_of_which_one_is_needed(text(&rule["rule"]));
+            let choices = required_alternatives(text(&rule["rule"]));
             if !choices.iter().any(|choice| names.contains(choice)) {
                 names.extend(choices.first());
                 demanded.extend(choices.first().copied());
             }
         }
-        let fewest = layers.least("minProperties");
+        let fewest = layers.lower_bound("minProperties");
         for (name, _) in members(declared) {
             if names.len() < fewest {
                 names.insert(name);
@@ -131,7 +132,7 @@ fn referent(schema: &Value) -> Option<&str> {
 }
 
 /// Recognises common ways to require a field, such as `has(self.a) || has(self.b)` and `… ? has(self.a) : true`.
-fn fields_of_which_one_is_needed(rule: &str) -> Vec<&str> {
+fn required_alternatives(rule: &str) -> Vec<&str> {
     static PRESENCE: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(r"has\(self\.(\w+)\)").ok());
     let rule = rule.strip_suffix(": true").and_then(|rule| rule.split_once('?')).map_or(rule, |(_, demand)| demand);
     let is_a_demand = is_match!(rule, r"^[\s(\[]*has\(self\.\w+\)([\s)]*(\|\||!=|,|\?\s*1|$)| && size\([^?]*\|\| has)");
@@ -140,9 +141,9 @@ fn fields_of_which_one_is_needed(rule: &str) -> Vec<&str> {
 }
 
 /// All the schemas that one value must satisfy.
-struct Layers<'a>(Vec<&'a Value>);
+struct Schemas<'a>(Vec<&'a Value>);
 
-impl<'a> Layers<'a> {
+impl<'a> Schemas<'a> {
     fn all(&self, keyword: &'static str) -> impl Iterator<Item = &'a Value> {
         self.0.iter().filter_map(move |schema| schema.get(keyword))
     }
@@ -151,7 +152,7 @@ impl<'a> Layers<'a> {
         self.all(keyword).next().unwrap_or(&Value::Null)
     }
 
-    fn least(&self, keyword: &'static str) -> usize {
+    fn lower_bound(&self, keyword: &'static str) -> usize {
         self.all(keyword).filter_map(Value::as_u64).max().unwrap_or(0).try_into().unwrap_or(usize::MAX)
     }
 
@@ -160,7 +161,7 @@ impl<'a> Layers<'a> {
         let is_allowed = |value: &&Value| !value.is_null() && self.all("enum").all(|all| elements(all).contains(value));
         let default = self.all("default").filter(|_| variant == 0);
         let listed = elements(self.first("enum")).iter().take(MAX_VALUES).filter(is_allowed).skip(variant);
-        let named = default.chain(listed).find(|value| value.to_string().len() <= example_text::LONGEST);
+        let named = default.chain(listed).find(|value| value.to_string().len() <= example_text::MAX_TEXT_BYTES);
         let of_go = || match self.all("$ref").find_map(|name| GoType::of(text(name).strip_prefix(V3_PREFIX)?))? {
             GoType::Quantity => Some("1".into()),
             GoType::MicroTime => Some("2030-01-01T00:00:00.000000Z".into()),
@@ -171,7 +172,7 @@ impl<'a> Layers<'a> {
 
     fn text(&self, variant: usize) -> String {
         let longest = self.all("maxLength").filter_map(Value::as_u64).min().and_then(|most| most.try_into().ok());
-        let length = self.least("minLength")..=longest.unwrap_or(usize::MAX);
+        let length = self.lower_bound("minLength")..=longest.unwrap_or(usize::MAX);
         example_text::compose(text(self.first("format")), text(self.first("pattern")), length, variant)
     }
 
@@ -200,7 +201,7 @@ mod tests {
     use super::*;
 
     fn compose(schema: &Value) -> Value {
-        Composer { definitions: &Object::new(), values_left: MAX_VALUES }.value(vec![schema], 0)
+        ExampleBuilder { definitions: &Object::new(), values_left: MAX_VALUES }.value(vec![schema], 0)
     }
 
     #[test]
@@ -231,11 +232,11 @@ mod tests {
     fn a_schema_cannot_ask_for_a_large_example() {
         let many = |items| json!({"type": "array", "minItems": u64::MAX, "items": items});
         let schema = many(many(json!({"type": "string", "minLength": u64::MAX, "pattern": "^(a*)*$"})));
-        assert!(compose(&schema).to_string().len() < MAX_VALUES * 2 * example_text::LONGEST);
+        assert!(compose(&schema).to_string().len() < MAX_VALUES * 2 * example_text::MAX_TEXT_BYTES);
     }
 
     #[test]
-    fn the_written_examples_can_be_read() {
-        assert!(WRITTEN.at("deployments.apps")["spec"]["template"]["spec"]["containers"].is_array());
+    fn the_fixed_examples_parse() {
+        assert!(FIXED_EXAMPLES.at("deployments.apps")["spec"]["template"]["spec"]["containers"].is_array());
     }
 }

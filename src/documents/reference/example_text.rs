@@ -8,7 +8,7 @@ use regex_syntax::hir::{Class, Hir, HirKind};
 use crate::gocompat::Pattern;
 
 /// Limits both the example and the pattern.
-pub const LONGEST: usize = 1024;
+pub const MAX_TEXT_BYTES: usize = 1024;
 const MAX_PROGRAM_BYTES: usize = 256 << 10;
 const READABLE: [&str; 3] = ["example.com", "https://example.com", "example.com/example"];
 
@@ -17,11 +17,11 @@ pub fn compose(format: &str, pattern: &str, length: RangeInclusive<usize>, varia
     if let Some(formatted) = of_format(format) {
         return formatted.to_owned();
     }
-    let shortest = LONGEST.min(*length.start());
+    let shortest = MAX_TEXT_BYTES.min(*length.start());
     let number = if variant == 0 { String::new() } else { variant.to_string() };
     let mut plain = format!("{:x<shortest$}", format!("example{number}"));
     plain.truncate(*length.end());
-    let is_readable = (1..=LONGEST).contains(&pattern.len());
+    let is_readable = (1..=MAX_TEXT_BYTES).contains(&pattern.len());
     let Some(meaning) = is_readable.then(|| Pattern::new(pattern).to_hir().ok()).flatten() else { return plain };
 
     // Bypasses the shared pattern cache, because a tenant could make its compiled programs large.
@@ -61,10 +61,10 @@ fn of_format(format: &str) -> Option<&'static str> {
 }
 
 fn matching(meaning: &Hir, shortest: usize) -> String {
-    let mut writer = Writer { text: String::new(), spare: 0, steps_left: 16 * LONGEST };
+    let mut writer = Writer { text: String::new(), spare: 0, steps_left: 16 * MAX_TEXT_BYTES };
     writer.write(meaning);
     let spare = shortest.max(1).saturating_sub(writer.text.len());
-    let mut writer = Writer { text: String::new(), spare, steps_left: 16 * LONGEST };
+    let mut writer = Writer { text: String::new(), spare, steps_left: 16 * MAX_TEXT_BYTES };
     writer.write(meaning);
     writer.text
 }
@@ -78,7 +78,7 @@ struct Writer {
 
 impl Writer {
     fn write(&mut self, part: &Hir) {
-        if self.steps_left == 0 || self.text.len() >= LONGEST {
+        if self.steps_left == 0 || self.text.len() >= MAX_TEXT_BYTES {
             return;
         }
         self.steps_left -= 1;

@@ -29,15 +29,15 @@ pub fn apply(schemas: &mut Object) {
     for (name, schema) in schemas {
         let Some(schema) = schema.as_object_mut() else { continue };
         let type_name = name.rsplit('.').next().unwrap_or_default();
-        let is_of_workloads = workloads::has(name);
-        if is_of_workloads {
+        let is_workload = workloads::has(name);
+        if is_workload {
             workloads::correct_type(type_name, schema);
         } else {
             correct_type(type_name, schema);
             correct_required(name, schema);
         }
         for (field, property) in schema::properties(schema) {
-            correct_field(type_name, field, property, is_of_workloads);
+            correct_field(type_name, field, property, is_workload);
         }
         schema::walk(schema, &mut |node| {
             // OpenAPI v3 ignores keywords beside a `$ref`.
@@ -105,9 +105,9 @@ fn correct_required(name: &str, schema: &mut Object) {
     schema.set("required", as_published);
 }
 
-fn correct_field(owner: &str, field: &str, property: &mut Object, is_of_workloads: bool) {
+fn correct_field(owner: &str, field: &str, property: &mut Object, is_workload: bool) {
     let is_list = property.at("type") == "array";
-    let (values, (list_type, keys, strategy)) = if is_of_workloads {
+    let (values, (list_type, keys, strategy)) = if is_workload {
         let values = workloads::allowed_values(owner, field).map(|values| Value::from_iter(values.split(' ')));
         (values, workloads::merging(owner, field, is_list))
     } else {
@@ -119,7 +119,7 @@ fn correct_field(owner: &str, field: &str, property: &mut Object, is_of_workload
             holder.set("enum", values);
         }
     }
-    let map_type = if is_of_workloads { workloads::map_type(owner, field) } else { "" };
+    let map_type = if is_workload { workloads::map_type(owner, field) } else { "" };
     let merge_key = keys.split(' ').next().filter(|_| !strategy.is_empty()).unwrap_or_default();
     let extensions =
         [(LIST_TYPE, list_type), (PATCH_STRATEGY, strategy), (PATCH_MERGE_KEY, merge_key), (MAP_TYPE, map_type)];

@@ -12,21 +12,21 @@ const ATOMIC_TYPES: &str = "ConfigMapKeySelector CrossVersionObjectReference End
     FileKeySelector NodeSelector NodeSelectorTerm ObjectFieldSelector ResourceFieldSelector SecretKeySelector \
     SecretReference ServiceBackendPort TopologySelectorTerm TypedLocalObjectReference";
 
-fn is_among(words: &str, word: &str) -> bool {
+fn contains_word(words: &str, word: &str) -> bool {
     words.split(' ').any(|listed| listed == word)
 }
 
 pub fn has(definition: &str) -> bool {
     match Vec::from_iter(definition.split('.'))[..] {
-        ["io", "k8s", "api", "core", _, name] => !is_among(SHARED_CORE, name),
+        ["io", "k8s", "api", "core", _, name] => !contains_word(SHARED_CORE, name),
         ["io", "k8s", "api", "autoscaling", _, name] => !name.starts_with("Scale"),
-        ["io", "k8s", "api", package, ..] => is_among(PACKAGES, package),
+        ["io", "k8s", "api", package, ..] => contains_word(PACKAGES, package),
         _ => definition.starts_with("io.k8s.kube-aggregator."),
     }
 }
 
 pub fn correct_type(name: &str, schema: &mut Object) {
-    if is_among(ATOMIC_TYPES, name) {
+    if contains_word(ATOMIC_TYPES, name) {
         schema.set(MAP_TYPE, "atomic");
     }
     let mut required = schema.take_array("required");
