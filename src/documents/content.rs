@@ -93,7 +93,7 @@ impl Content {
                     *next_part += 1;
                 }
                 let chunk = first_chunk_of(current);
-                // The body is dropped once it yields its last chunk, so that chunk keeps the memory charged until it is sent.
+                // The body is dropped before its last chunk is sent, so that chunk keeps the memory charged.
                 let is_last = self.remaining == Some(chunk.len());
                 if is_last { Bytes::from_owner(WithGuard(chunk, pinned.clone())) } else { chunk }
             }

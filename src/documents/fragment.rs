@@ -18,7 +18,7 @@ use crate::openapi::json;
 /// The lists that a document is made of.
 #[derive(Clone, Copy)]
 pub enum Section {
-    /// All that is neither paths nor definitions. Only the first fragment has any.
+    /// Everything other than paths and definitions. Only one fragment of a document has it.
     Head,
     Paths,
     Definitions,

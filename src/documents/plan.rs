@@ -167,7 +167,7 @@ impl Layout {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::documents::splice::Piece;
+    use crate::documents::fragment::Piece;
     use std::io::Read;
 
     #[test]

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use super::{self, DRAFT};
+use super::DRAFT;
 use crate::documents::cache::Key;
 use crate::documents::compile;
 use crate::documents::fragment::{Encoding, Fragment, Piece, Section, json_members};
@@ -39,7 +39,7 @@ impl KindSchemas {
             roots.extend(kind.definition(&spec).map(|name| spec.schemas.at(&name).clone()));
             schemas.add(kind, &spec);
         }
-        schemas.definitions.extend(json_schema::definitions(schema::closure(&roots, &spec.schemas)));
+        schemas.definitions.extend(super::definitions(schema::closure(&roots, &spec.schemas)));
         set.foundation.apis.iter().for_each(|api| schemas.add_custom(set, api));
         schemas
     }
@@ -54,7 +54,7 @@ impl KindSchemas {
         let Some(name) = kind.definition(spec) else { return };
         // The key has colons to differ from the published name, because a kind may also be the type of a field.
         let key = [kind.group_name(), kind.version, kind.name].join(":");
-        self.definitions.set(&key, json_schema::root(kind, &name, into_object(spec.schemas.at(&name).clone())));
+        self.definitions.set(&key, super::root(kind, &name, into_object(spec.schemas.at(&name).clone())));
         let fields =
             json!({"apiVersion": {"const": api_version(kind.group, kind.version)}, "kind": {"const": kind.name}});
         let condition = json!({"type": "object", "properties": fields, "required": ["apiVersion", "kind"]});
