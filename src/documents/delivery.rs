@@ -9,10 +9,9 @@ use std::time::Duration;
 use futures_util::{StreamExt, TryFutureExt, TryStreamExt, stream};
 use tokio::sync::Mutex;
 
-use super::content::{Content, Held, Pinned};
+use super::content::{CHUNK_SIZE, Content, Held, Pinned, Streamer};
 use super::fragment::Fragment;
 use super::plan::{FragmentInfo, Plan, info};
-use super::streaming::{CHUNK_SIZE, Streamer};
 use crate::model::digest::Digest;
 use crate::util::budget::{Budget, Owner, Share};
 use crate::util::weak_map::WeakMap;

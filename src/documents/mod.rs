@@ -16,7 +16,6 @@ mod plan;
 mod reference;
 mod render;
 mod standard;
-mod streaming;
 #[cfg(test)]
 mod tests;
 mod unspliced;

@@ -2,13 +2,10 @@
 //!
 //! A bundle is split into units that are compiled and cached separately. It is planned from a summary of each.
 
-mod conflicts;
 mod contents;
 mod extract;
 mod names;
 mod naming;
-mod nulls;
-mod operations;
 mod parts;
 mod schemas;
 mod simplify;
@@ -19,8 +16,7 @@ use std::sync::Arc;
 
 use futures_util::{StreamExt, TryStreamExt, stream};
 
-use self::conflicts::NameResolution;
-use self::contents::{Contents, UnitSummary};
+use self::contents::{Contents, NameResolution, UnitSummary};
 use self::parts::BundleParts;
 use self::unit::{SharedSet, Unit, shared_names};
 use super::bundle_options::BundleOptions;

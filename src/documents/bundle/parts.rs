@@ -5,8 +5,7 @@ use std::sync::Arc;
 
 use serde_json::json;
 
-use super::conflicts::NameResolution;
-use super::contents::{Contents, head};
+use super::contents::{Contents, NameResolution, head};
 use super::unit::Unit;
 use crate::documents::cache::Key;
 use crate::documents::fragment::{Encoding, Format, Fragment, Piece, Section, json_members, yaml};

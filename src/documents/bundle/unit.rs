@@ -7,9 +7,8 @@ use serde_json::Value;
 use super::extract;
 use super::names::{self, AssignedNames, NameRequests, OperationRequest};
 use super::naming::assign_names;
-use super::operations::{self, DELETED, patch_body};
 use super::schemas::INT_OR_STRING_NAME;
-use super::simplify::{resource_of, simplify};
+use super::simplify::{self, DELETED, patch_body, resource_of, simplify};
 use crate::documents::bundle_options::{Naming, PatchType, Style};
 use crate::documents::compile;
 use crate::documents::kinds::Kind;
@@ -37,7 +36,7 @@ impl Unit {
     pub fn of_kinds(set: &ApiSet, kinds: &[Kind], style: Style, needs: SharedSet) -> Self {
         let mut shared_keys = shared_schema_keys(style.patch);
         let mut spec = collect_spec(set, kinds, &shared_keys, needs);
-        let helpers = operations::helper_schemas(style.patch);
+        let helpers = simplify::helper_schemas(style.patch);
         let mut requests = NameRequests { helpers: helpers.keys().cloned().collect(), ..NameRequests::default() };
         spec.schemas.extend(helpers);
         requests.kinds = simplify(&mut spec, kinds, style, set.builtins());
@@ -180,7 +179,7 @@ pub fn collect_spec(set: &ApiSet, kinds: &[Kind], shared_keys: &SharedNames, nee
         let resources: HashSet<_> = kinds.iter().map(|kind| (root.as_str(), kind.plural)).collect();
         let mut spec = kinds[0].spec(set);
         spec.paths.retain(|path, item| {
-            resource_of(path).is_some_and(|resource| resources.contains(&resource)) && operations::is_callable(item)
+            resource_of(path).is_some_and(|resource| resources.contains(&resource)) && simplify::is_callable(item)
         });
         collected.merge(spec);
     }
