@@ -48,7 +48,7 @@ enum Body {
 }
 
 /// Bytes with a guard that lives until the connection drops them from its buffer.
-pub(super) struct WithGuard<B, T>(pub B, pub T);
+struct WithGuard<B, T>(B, T);
 
 impl<B: AsRef<[u8]>, T> AsRef<[u8]> for WithGuard<B, T> {
     fn as_ref(&self) -> &[u8] {
@@ -72,14 +72,6 @@ impl Content {
     pub(super) fn pinned(pinned: Arc<Pinned>) -> Self {
         let remaining = Some(pinned.length);
         Self { body: Body::Pinned { pinned, next_part: 0, current: Bytes::new() }, remaining }
-    }
-
-    pub(super) fn streamed(
-        chunks: mpsc::Receiver<io::Result<Bytes>>,
-        task: AbortOnDropHandle<()>,
-        length: Option<usize>,
-    ) -> Self {
-        Self { body: Body::Streamed { chunks, _task: task }, remaining: length }
     }
 
     pub fn remaining(&self) -> Option<usize> {
@@ -178,7 +170,7 @@ impl Streamer {
                 let _ = writer.sender.send(Err(error)).await;
             }
         });
-        Content::streamed(chunks, AbortOnDropHandle::new(task), length)
+        Content { body: Body::Streamed { chunks, _task: AbortOnDropHandle::new(task) }, remaining: length }
     }
 }
 
@@ -209,8 +201,7 @@ impl Writer<'_> {
                 self.current = None;
             }
         }
-        state.delimiter(layout.end, &mut self.buffer);
-        state.finish(&mut self.buffer);
+        state.finish(layout.end, &mut self.buffer);
         self.flush().await
     }
 

@@ -158,11 +158,7 @@ impl Delivery {
         if !permit.try_hold(1 + plan.parts.size() / (CHUNK_SIZE / 2)) && !permit.is_owners_only() {
             return Err(Error::Busy);
         }
-        let mut length = None;
-        if let Some(infos) = infos {
-            length = Some(plan.layout.length(&infos));
-            plan.layout.resolve_prefixes(&infos);
-        }
+        let length = infos.map(|infos| plan.layout.resolve_length(&infos));
         Ok(self.streamer.start(plan, owner, length, precompiled, permit))
     }
 }

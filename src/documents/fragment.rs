@@ -117,12 +117,6 @@ impl PieceInfo {
 }
 
 impl Piece {
-    /// Wraps bytes that are already in their final encoding.
-    pub fn opaque(bytes: Bytes) -> Self {
-        let alone = Checksum { length: bytes.len(), ..Checksum::default() };
-        Self { info: PieceInfo { size: bytes.len(), separator_length: 0, alone, with_separator: alone }, bytes }
-    }
-
     pub fn new(separator: &[u8], plain: &[u8], gzip: bool) -> io::Result<Self> {
         let mut bytes = Vec::new();
         literal(separator, gzip, &mut bytes);
@@ -137,7 +131,7 @@ impl Piece {
             bytes.extend_from_slice(plain);
         }
         let alone = Checksum::of(&[], plain);
-        let with_separator = Checksum::of(separator, plain);
+        let with_separator = if separator.is_empty() { alone } else { Checksum::of(separator, plain) };
         let info = PieceInfo { size: bytes.len(), separator_length, alone, with_separator };
         Ok(Self { bytes: bytes.into_boxed_slice().into(), info })
     }
@@ -194,7 +188,8 @@ impl BodyState {
         start..info.size
     }
 
-    pub fn finish(&self, out: &mut Vec<u8>) {
+    pub fn finish(&mut self, end: &[u8], out: &mut Vec<u8>) {
+        self.delimiter(end, out);
         if self.gzip {
             out.extend(FINAL_EMPTY_BLOCK);
             out.extend([self.crc.to_le_bytes(), (self.plain_length as u32).to_le_bytes()].as_flattened());

@@ -91,7 +91,7 @@ impl<'a> Kind<'a> {
     }
 
     pub(super) fn member(&self) -> Option<Member> {
-        self.custom.map(|(api, position)| Member::at(api, position))
+        self.custom.map(|(api, position)| Member { api: api.clone(), position })
     }
 
     pub(super) fn rank(&self) -> (bool, &'a str, &'a str, &'a str) {

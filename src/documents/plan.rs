@@ -134,33 +134,26 @@ impl Layout {
                 }
             }
         }
-        state.delimiter(self.end, &mut buffer);
-        state.finish(&mut buffer);
+        state.finish(self.end, &mut buffer);
         chunks.extend(take(&mut buffer));
         chunks
     }
 
-    /// Turns protobuf headers into fixed bytes, so that writing no longer needs the sizes.
-    pub fn resolve_prefixes(&mut self, infos: &[FragmentInfo]) {
-        for list in &mut self.lists {
-            list.prefix = Prefix::Text(list.prefix(|number| infos[number]).into_owned().into());
-        }
-    }
-
-    /// Returns the length of the body that [`Layout::splice`] would produce.
-    pub fn length(&self, infos: &[FragmentInfo]) -> usize {
-        let mut delimiter = Vec::new();
-        let mut state = BodyState::start(self.gzip, &mut delimiter);
+    /// Fixes the protobuf headers, so that writing no longer needs the sizes, and returns the body's length.
+    pub fn resolve_length(&mut self, infos: &[FragmentInfo]) -> usize {
+        let mut delimiters = Vec::new();
+        let mut state = BodyState::start(self.gzip, &mut delimiters);
         let mut length = 0;
-        for list in &self.lists {
-            state.delimiter(&list.prefix(|number| infos[number]), &mut delimiter);
-            for infos in &infos[list.numbers.clone()] {
-                length += state.piece(&infos[list.section as usize]).len();
+        for list in &mut self.lists {
+            let prefix = list.prefix(|number| infos[number]).into_owned();
+            state.delimiter(&prefix, &mut delimiters);
+            list.prefix = Prefix::Text(prefix.into());
+            for info in &infos[list.numbers.clone()] {
+                length += state.piece(&info[list.section as usize]).len();
             }
         }
-        state.delimiter(self.end, &mut delimiter);
-        state.finish(&mut delimiter);
-        length + delimiter.len()
+        state.finish(self.end, &mut delimiters);
+        length + delimiters.len()
     }
 }
 
@@ -188,7 +181,7 @@ mod tests {
                 let mut layout = Layout::concatenation(Section::Head, fragments.len(), gzip);
                 layout.lists[0].prefix = Prefix::Text(delimiter.clone().into());
                 let mut body = layout.splice(&fragments).concat();
-                assert_eq!(body.len(), layout.length(&Vec::from_iter(fragments.iter().map(|one| info(one)))));
+                assert_eq!(body.len(), layout.resolve_length(&Vec::from_iter(fragments.iter().map(|one| info(one)))));
                 if gzip {
                     flate2::read::GzDecoder::new(&std::mem::take(&mut body)[..]).read_to_end(&mut body).unwrap();
                 }

@@ -2,7 +2,6 @@
 
 use std::io::{self, Write};
 
-use bytes::Bytes;
 use serde_json::{Value, json};
 
 use super::cache::Key;
@@ -78,11 +77,12 @@ impl Parts for UnsplicedParts {
     }
 
     fn compile(&self, _: usize) -> io::Result<Fragment> {
-        Ok(Fragment::with_only(Section::Head, Piece::opaque(encode(&self.set, &self.document, self.encoding)?)))
+        let bytes = encode(&self.set, &self.document, self.encoding)?;
+        Ok(Fragment::with_only(Section::Head, Piece::new(b"", &bytes, false)?))
     }
 }
 
-fn encode(set: &ApiSet, document: &Document, encoding: Encoding) -> io::Result<Bytes> {
+fn encode(set: &ApiSet, document: &Document, encoding: Encoding) -> io::Result<Vec<u8>> {
     let value = Value::from(build_unspliced(set, document));
     let mut bytes = match (encoding.format, document) {
         (Format::Json, _) => json::to_vec(&value),
@@ -96,7 +96,7 @@ fn encode(set: &ApiSet, document: &Document, encoding: Encoding) -> io::Result<B
         encoder.write_all(&bytes)?;
         bytes = encoder.finish()?;
     }
-    Ok(bytes.into_boxed_slice().into())
+    Ok(bytes)
 }
 
 pub fn listing_of_documents() -> Object {

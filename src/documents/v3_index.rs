@@ -17,11 +17,7 @@ pub struct Member {
 
 impl Member {
     pub fn all_of(api: &Arc<Api>) -> impl Iterator<Item = Self> {
-        (0..api.versions.len()).map(|position| Self::at(api, position))
-    }
-
-    pub fn at(api: &Arc<Api>, position: usize) -> Self {
-        Self { api: api.clone(), position }
+        (0..api.versions.len()).map(|position| Self { api: api.clone(), position })
     }
 
     pub fn version(&self) -> &Version {
@@ -84,7 +80,7 @@ fn digest_with(set: &ApiSet, key: &str, members: &[Member]) -> Option<Digest> {
 /// Returns the custom resources in the v3 document `key`, sorted by plural.
 pub fn v3_members(set: &ApiSet, key: &str) -> Vec<Member> {
     let Some((group, version)) = group_version_of(key) else { return Vec::new() };
-    let member = |api: &Arc<Api>| Some(Member::at(api, api.versions.iter().position(|served| served.name == version)?));
+    let member = |api: &Arc<Api>| Member::all_of(api).find(|member| member.version().name == version);
     by_plural(set.apis().filter(|api| api.group == group).filter_map(member).collect())
 }
 

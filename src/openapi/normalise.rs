@@ -1,8 +1,9 @@
 //! Reduces an author's schema to the keywords that kube-apiserver would store.
 
+use anyhow::anyhow;
 use serde_json::{Value, json};
 
-use super::field_path::{FieldCursor, FieldPath};
+use super::field_path::FieldCursor;
 use super::json::elements;
 use super::schema::{EMBEDDED, INT_OR_STRING, LIST_MAP_KEYS, LIST_TYPE, MAP_TYPE, PRESERVE_UNKNOWN};
 use super::structural::{PatternCheck, StructuralCheck};
@@ -10,37 +11,30 @@ use super::structural::{PatternCheck, StructuralCheck};
 pub const UNSUPPORTED_KEYWORDS: [&str; 7] =
     ["$ref", "id", "$schema", "definitions", "dependencies", "patternProperties", "additionalItems"];
 
-/// Why a schema cannot be published, and where in it.
-#[derive(Debug, thiserror::Error)]
-#[error("at {}: {cause}", if path.0.is_empty() { "its root".to_owned() } else { path.to_string() })]
-pub struct SchemaError {
-    path: FieldPath,
-    cause: String,
-}
-
-impl SchemaError {
-    fn new(path: &FieldCursor, cause: &str) -> Self {
-        Self { path: path.path(), cause: cause.to_owned() }
+fn error_at(path: &FieldCursor, cause: &str) -> anyhow::Error {
+    match path {
+        FieldCursor::Root => anyhow!("at its root: {cause}"),
+        _ => anyhow!("at {}: {cause}", path.path()),
     }
 }
 
 /// Drops unknown keywords and empty values, and checks that the rest is structural.
-pub fn normalise(schema: &mut Value, pattern_error: PatternCheck) -> Result<(), SchemaError> {
+pub fn normalise(schema: &mut Value, pattern_error: PatternCheck) -> anyhow::Result<()> {
     clean(schema, &FieldCursor::Root)?;
     let mut first_error = None;
     let report = &mut |path: &FieldCursor, cause: &str| {
-        first_error.get_or_insert_with(|| SchemaError::new(path, cause));
+        first_error.get_or_insert_with(|| error_at(path, cause));
     };
     StructuralCheck { is_strict: false, pattern_error, report }.run(schema, &FieldCursor::Root);
     first_error.map_or(Ok(()), Err)
 }
 
-fn clean(schema: &mut Value, path: &FieldCursor) -> Result<(), SchemaError> {
+fn clean(schema: &mut Value, path: &FieldCursor) -> anyhow::Result<()> {
     // Go reads a property with an empty YAML value as an empty schema.
     if schema.is_null() {
         *schema = json!({});
     }
-    let schema = schema.as_object_mut().ok_or_else(|| SchemaError::new(path, "a schema must be a map"))?;
+    let schema = schema.as_object_mut().ok_or_else(|| error_at(path, "a schema must be a map"))?;
     let mut result = Ok(());
     schema.retain(|keyword, value| {
         if value.is_null() || result.is_err() {
@@ -55,9 +49,9 @@ fn clean(schema: &mut Value, path: &FieldCursor) -> Result<(), SchemaError> {
 }
 
 /// Checks one keyword's value, and returns whether to keep the keyword.
-fn clean_keyword(keyword: &str, value: &mut Value, path: &FieldCursor) -> Result<bool, SchemaError> {
+fn clean_keyword(keyword: &str, value: &mut Value, path: &FieldCursor) -> anyhow::Result<bool> {
     const TYPES: [&str; 7] = ["", "object", "array", "string", "integer", "number", "boolean"];
-    let error = |cause: &str| SchemaError::new(path, cause);
+    let error = |cause: &str| error_at(path, cause);
     match (keyword, value) {
         ("type", Value::String(name)) if TYPES.contains(&name.as_str()) => Ok(!name.is_empty()),
         ("type", other) => Err(error(&format!("{other} is not one of {}", TYPES[1..].join(", ")))),
@@ -131,7 +125,7 @@ mod tests {
     use super::*;
     use crate::gocompat::pattern;
 
-    fn with_field(field: Value) -> Result<Value, SchemaError> {
+    fn with_field(field: Value) -> anyhow::Result<Value> {
         let mut schema = json!({"type": "object", "properties": {"a": field}});
         normalise(&mut schema, pattern::syntax_error)?;
         Ok(schema["properties"]["a"].take())

@@ -103,9 +103,5 @@ pub fn reachable<'a>(roots: impl IntoIterator<Item = &'a Value>, definitions: &'
 
 /// A copy of the definitions that `roots` lead to.
 pub fn closure(roots: &[Value], definitions: &Object) -> Object {
-    let copy = |name: String| {
-        let definition = definitions.at(&name).clone();
-        (name, definition)
-    };
-    reachable(roots, definitions).into_iter().map(copy).collect()
+    reachable(roots, definitions).iter().map(|name| (name.clone(), definitions.at(name).clone())).collect()
 }

@@ -201,7 +201,7 @@ impl NameResolution {
             resolution.shared_names = shared_names(&keys, of_base);
         }
         for (number, assigned) in assigned {
-            let digest = assigned.digest();
+            let digest = Digest::of(&(&assigned.schemas, &assigned.operations));
             resolution.conflicts.insert(number, (assigned, digest));
         }
         resolution

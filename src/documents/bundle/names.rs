@@ -172,10 +172,6 @@ impl AssignedNames {
         self.operations.push(id);
     }
 
-    pub fn digest(&self) -> Digest {
-        Digest::of(&(&self.schemas, &self.operations))
-    }
-
     pub fn size(&self) -> usize {
         const ENTRY_OVERHEAD: usize = 96;
         let names = self.schemas.iter().map(|(key, name)| key.len() + name.len());
