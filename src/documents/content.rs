@@ -12,12 +12,19 @@ use bytes::Bytes;
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::fragment::{BodyState, Fragment, Section};
-use super::plan::{FragmentInfo, Plan};
+use super::fragment::{BodyState, Fragment, FragmentInfo, Section};
+use super::plan::Plan;
 use crate::util::budget::{Budget, Owner, Share};
 
 /// Small enough that a reader's progress is visible and other responses get a turn.
 const MAX_CHUNK_BYTES: usize = 64 << 10;
+/// A stalled reader holds no more than one chunk.
+pub const CHUNK_SIZE: usize = 32 << 10;
+/// If a reader pauses for longer, the fragments that were held for it are released.
+const HOLD_TIMEOUT: Duration = Duration::from_secs(1);
+/// The shorter timeout for a fragment that did not fit in the budget.
+const BRIEF_HOLD_TIMEOUT: Duration = Duration::from_millis(50);
+const MAX_HELD_BRIEFLY: usize = 8;
 
 /// Keeps fragments alive, so that no request rebuilds them, together with the budget share that pays for them.
 pub(super) struct Held {
@@ -34,7 +41,6 @@ pub(super) struct Pinned {
 
 pub struct Content {
     body: Body,
-    /// `None` if the length is not known.
     remaining: Option<usize>,
 }
 
@@ -70,16 +76,16 @@ impl Default for Content {
 
 impl Content {
     pub(super) fn pinned(pinned: Arc<Pinned>) -> Self {
-        let remaining = Some(pinned.length);
-        Self { body: Body::Pinned { pinned, next_part: 0, current: Bytes::new() }, remaining }
+        Self { remaining: Some(pinned.length), body: Body::Pinned { pinned, next_part: 0, current: Bytes::new() } }
     }
 
+    /// Returns the number of bytes left, if it is known.
     pub fn remaining(&self) -> Option<usize> {
         self.remaining
     }
 
     pub fn poll_chunk(&mut self, context: &mut Context) -> Poll<Option<io::Result<Bytes>>> {
-        if self.remaining() == Some(0) {
+        if self.remaining == Some(0) {
             return Poll::Ready(None);
         }
         let chunk = match &mut self.body {
@@ -104,26 +110,17 @@ impl Content {
     }
 
     pub async fn collect(mut self) -> io::Result<Vec<u8>> {
-        let mut all = Vec::new();
+        let mut bytes = Vec::new();
         while let Some(chunk) = std::future::poll_fn(|context| self.poll_chunk(context)).await {
-            all.extend_from_slice(&chunk?);
+            bytes.extend_from_slice(&chunk?);
         }
-        Ok(all)
+        Ok(bytes)
     }
 }
 
 fn first_chunk_of(bytes: &mut Bytes) -> Bytes {
     if bytes.len() <= MAX_CHUNK_BYTES { std::mem::take(bytes) } else { bytes.split_to(MAX_CHUNK_BYTES) }
 }
-
-/// A stalled reader holds no more than one chunk.
-pub const CHUNK_SIZE: usize = 32 << 10;
-/// If a reader pauses for longer, the fragments that were held for it are released.
-const HOLD_TIMEOUT: Duration = Duration::from_secs(1);
-
-/// The shorter timeout for a fragment that did not fit in the budget.
-const BRIEF_HOLD_TIMEOUT: Duration = Duration::from_millis(50);
-const MAX_HELD_BRIEFLY: usize = 8;
 
 /// Starts streamed responses, and charges each for its current fragment if the cache has not kept that fragment.
 #[derive(Clone)]

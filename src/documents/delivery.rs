@@ -10,8 +10,8 @@ use futures_util::{StreamExt, TryFutureExt, TryStreamExt, stream};
 use tokio::sync::Mutex;
 
 use super::content::{CHUNK_SIZE, Content, Held, Pinned, Streamer};
-use super::fragment::Fragment;
-use super::plan::{FragmentInfo, Plan, info};
+use super::fragment::{Fragment, FragmentInfo};
+use super::plan::Plan;
 use crate::model::digest::Digest;
 use crate::util::budget::{Budget, Owner, Share};
 use crate::util::weak_map::WeakMap;
@@ -90,7 +90,7 @@ impl Delivery {
         if size <= MAX_UNCHARGED_BYTES || share.try_hold(size) {
             return Ok(self.pin(&plan, tag, fragments, share));
         }
-        let infos = fragments.iter().map(|fragment| info(fragment)).collect();
+        let infos = fragments.iter().map(|fragment| fragment.info()).collect();
         self.stream(plan, owner, Some(infos), None)
     }
 
@@ -119,7 +119,7 @@ impl Delivery {
         let numbered = |number| plan.fragment(number, owner).map_ok(move |fragment| (number, fragment));
         let mut builds = stream::iter(0..plan.count).map(numbered).buffer_unordered(self.max_concurrent_builds);
         while let Some((number, fragment)) = builds.try_next().await? {
-            infos[number] = Some(info(&fragment));
+            infos[number] = Some(fragment.info());
             size += fragment.size();
             is_over_budget |= size > MAX_UNCHARGED_BYTES && !share.try_hold(size);
             if !is_over_budget {

@@ -15,6 +15,9 @@ use zlib_rs::crc32::{crc32, crc32_combine_gen, crc32_combine_op};
 use crate::model::digest::Digest;
 use crate::openapi::json;
 
+const GZIP_HEADER: [u8; 10] = [0x1f, 0x8b, 8, 0, 0, 0, 0, 0, 0, 0xff];
+const FINAL_EMPTY_BLOCK: [u8; 2] = [3, 0];
+
 /// The lists that a document is made of.
 #[derive(Clone, Copy)]
 pub enum Section {
@@ -33,6 +36,10 @@ impl Fragment {
         let mut fragment = Self::default();
         fragment.0[section as usize] = piece;
         fragment
+    }
+
+    pub fn info(&self) -> FragmentInfo {
+        self.0.each_ref().map(|piece| piece.info)
     }
 
     pub fn piece(&self, section: Section) -> &Piece {
@@ -75,14 +82,11 @@ impl Encoding {
     }
 }
 
-const GZIP_HEADER: [u8; 10] = [0x1f, 0x8b, 8, 0, 0, 0, 0, 0, 0, 0xff];
-const FINAL_EMPTY_BLOCK: [u8; 2] = [3, 0];
-
 /// The CRC and length of some uncompressed bytes, for the gzip trailer.
 #[derive(Clone, Copy, Default)]
-struct Checksum {
+pub struct Checksum {
     crc: u32,
-    length: usize,
+    pub length: usize,
     /// The operator that advances another CRC over `length` bytes.
     shift: u32,
 }
@@ -106,15 +110,12 @@ pub struct Piece {
 pub struct PieceInfo {
     size: usize,
     separator_length: usize,
-    alone: Checksum,
+    pub alone: Checksum,
     with_separator: Checksum,
 }
 
-impl PieceInfo {
-    pub fn plain_length(&self) -> usize {
-        self.alone.length
-    }
-}
+/// One for each [`Section`].
+pub type FragmentInfo = [PieceInfo; 3];
 
 impl Piece {
     pub fn new(separator: &[u8], plain: &[u8], gzip: bool) -> io::Result<Self> {

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 use super::cache::{Cache, Key};
-use super::fragment::{BodyState, Fragment, PieceInfo, Section};
+use super::fragment::{BodyState, Fragment, FragmentInfo, Section};
 use crate::openapi::protobuf;
 use crate::util::budget::Owner;
 
@@ -63,13 +63,6 @@ impl Prefix {
     }
 }
 
-/// The size and checksums of a fragment's pieces, by [`Section`].
-pub type FragmentInfo = [PieceInfo; 3];
-
-pub fn info(fragment: &Fragment) -> FragmentInfo {
-    fragment.0.each_ref().map(|piece| piece.info)
-}
-
 impl Plan {
     pub fn new(cache: &Arc<Cache<Fragment>>, parts: impl Parts + 'static) -> io::Result<Self> {
         let layout = parts.layout()?;
@@ -98,7 +91,7 @@ impl List {
         match &self.prefix {
             Prefix::Text(text) => Cow::Borrowed(text),
             Prefix::Fields(fields) => {
-                let lengths = self.numbers.clone().map(|number| info_of(number)[self.section as usize].plain_length());
+                let lengths = self.numbers.clone().map(|number| info_of(number)[self.section as usize].alone.length);
                 protobuf::headers(fields, lengths.sum()).into()
             }
         }
@@ -123,7 +116,7 @@ impl Layout {
         let mut state = BodyState::start(self.gzip, &mut buffer);
         let take = |buffer: &mut Vec<u8>| (!buffer.is_empty()).then(|| Bytes::from(std::mem::take(buffer)));
         for list in &self.lists {
-            state.delimiter(&list.prefix(|number| info(&fragments[number])), &mut buffer);
+            state.delimiter(&list.prefix(|number| fragments[number].info()), &mut buffer);
             for piece in fragments[list.numbers.clone()].iter().map(|fragment| fragment.piece(list.section)) {
                 let range = state.piece(&piece.info);
                 if range.len() < MIN_CHUNK_BYTES {
@@ -181,7 +174,7 @@ mod tests {
                 let mut layout = Layout::concatenation(Section::Head, fragments.len(), gzip);
                 layout.lists[0].prefix = Prefix::Text(delimiter.clone().into());
                 let mut body = layout.splice(&fragments).concat();
-                assert_eq!(body.len(), layout.resolve_length(&Vec::from_iter(fragments.iter().map(|one| info(one)))));
+                assert_eq!(body.len(), layout.resolve_length(&Vec::from_iter(fragments.iter().map(|one| one.info()))));
                 if gzip {
                     flate2::read::GzDecoder::new(&std::mem::take(&mut body)[..]).read_to_end(&mut body).unwrap();
                 }

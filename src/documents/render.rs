@@ -100,6 +100,6 @@ fn render_without_plan(set: &ApiSet, document: &Document, cache: &Cache<Fragment
     {
         return Some(set.builtins().documents.get(name)?.json.clone().into());
     }
-    let small = cache.get_if(key, |all| all.size() <= MAX_UNCHARGED_BYTES)?;
+    let small = cache.get_if(key, |fragment| fragment.size() <= MAX_UNCHARGED_BYTES)?;
     Some(small.piece(Section::Head).bytes.clone().into())
 }

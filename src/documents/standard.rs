@@ -110,6 +110,7 @@ fn encode(
 }
 
 fn layout(count: usize, dialect: Dialect, encoding: Encoding) -> Layout {
+    let json = |of_definitions| [Prefix::text(b"{"), Prefix::text(br#","paths":{"#), Prefix::text(of_definitions)];
     let ([head, paths, definitions], end): (_, &[u8]) = match (encoding.format, dialect) {
         (Format::Protobuf, Dialect::V2 | Dialect::Kustomize) => {
             ([Prefix::NOTHING, Prefix::Fields(&[v2::PATHS]), Prefix::Fields(&[v2::DEFINITIONS])], b"")
@@ -117,8 +118,8 @@ fn layout(count: usize, dialect: Dialect, encoding: Encoding) -> Layout {
         (Format::Protobuf, Dialect::V3) => {
             ([Prefix::NOTHING, Prefix::Fields(&[v3::PATHS]), Prefix::Fields(&[v3::COMPONENTS, v3::SCHEMAS])], b"")
         }
-        (_, Dialect::V2 | Dialect::Kustomize) => (json_prefixes(br#"},"definitions":{"#), b"}}"),
-        (_, Dialect::V3) => (json_prefixes(br#"},"components":{"schemas":{"#), b"}}}"),
+        (_, Dialect::V2 | Dialect::Kustomize) => (json(br#"},"definitions":{"#), b"}}"),
+        (_, Dialect::V3) => (json(br#"},"components":{"schemas":{"#), b"}}}"),
     };
     let lists = vec![
         List { prefix: head, section: Section::Head, numbers: 0..1 },
@@ -126,8 +127,4 @@ fn layout(count: usize, dialect: Dialect, encoding: Encoding) -> Layout {
         List { prefix: definitions, section: Section::Definitions, numbers: 0..count },
     ];
     Layout { lists, end, gzip: encoding.gzip }
-}
-
-fn json_prefixes(of_definitions: &'static [u8]) -> [Prefix; 3] {
-    [Prefix::text(b"{"), Prefix::text(br#","paths":{"#), Prefix::text(of_definitions)]
 }

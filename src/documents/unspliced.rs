@@ -48,14 +48,14 @@ pub fn build_unspliced(set: &ApiSet, document: &Document) -> Object {
 }
 
 fn v2(set: &ApiSet, dialect: Dialect) -> Object {
-    let mut all = compile::base_v2(set, dialect);
+    let mut document = compile::base_v2(set, dialect);
     let own = compile::custom_v2(set.own.iter().map(AsRef::as_ref), dialect, set.builtins());
     for (key, entries) in [("paths", own.paths), ("definitions", own.definitions)] {
-        if let Some(all) = all.child(key) {
+        if let Some(all) = document.child(key) {
             all.extend(entries);
         }
     }
-    all
+    document
 }
 
 /// A document that consists of a single fragment.
@@ -99,12 +99,13 @@ fn encode(set: &ApiSet, document: &Document, encoding: Encoding) -> io::Result<V
     Ok(bytes)
 }
 
+/// Lists the paths below `/openapi/`, in the format of Kubernetes' own path listing.
 pub fn listing_of_documents() -> Object {
     let names = ["bundle", "crds", "jsonschema/", "jsonschema/all.json", "kustomize", "ui", "v2", "v3"];
     object! {"paths": names.map(|name| format!("/openapi/{name}"))}
 }
 
-pub fn listing_of_json_schemas(set: &ApiSet) -> Object {
+fn listing_of_json_schemas(set: &ApiSet) -> Object {
     let mut files: Vec<String> = kinds(set).iter().map(file_of).collect();
     files.sort_unstable();
     files.insert(0, "all.json".into());

@@ -10,6 +10,10 @@ use super::digest::Digest;
 use super::discovery::{ApiResource, null_as_default, strings};
 use crate::util::weak_map::Interner;
 
+pub const SUBRESOURCE_VERBS: &[&str] = &["get", "patch", "update"];
+/// A server refuses a CRD in one of Kubernetes' own domains without this annotation.
+pub const APPROVAL: &str = "api-approved.kubernetes.io";
+
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Names {
@@ -43,8 +47,6 @@ impl Verbs {
         }
     }
 }
-
-pub const SUBRESOURCE_VERBS: &[&str] = &["get", "patch", "update"];
 
 #[derive(Clone, Debug, Default)]
 pub struct Api {
@@ -178,9 +180,6 @@ impl Hash for Api {
         self.digest.hash(state);
     }
 }
-
-/// A server refuses a CRD in one of Kubernetes' own domains without this annotation.
-pub const APPROVAL: &str = "api-approved.kubernetes.io";
 
 /// Whether a definition of this group must have [`APPROVAL`].
 pub fn needs_approval(group: &str) -> bool {

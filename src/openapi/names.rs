@@ -1,5 +1,15 @@
 //! Media types, and the spelling of groups and versions in paths, tags and operation IDs.
 
+pub const JSON: &str = "application/json";
+pub const YAML: &str = "application/yaml";
+pub const PROTOBUF: &str = "application/vnd.kubernetes.protobuf";
+pub const JSON_STREAM: &str = "application/json;stream=watch";
+pub const PROTOBUF_STREAM: &str = "application/vnd.kubernetes.protobuf;stream=watch";
+pub const JSON_PATCH: &str = "application/json-patch+json";
+pub const MERGE_PATCH: &str = "application/merge-patch+json";
+pub const STRATEGIC_PATCH: &str = "application/strategic-merge-patch+json";
+pub const APPLY_PATCH: &str = "application/apply-patch+yaml";
+
 /// `api/v1` or `apis/<group>/<version>`: a key of the v3 index, and the root of its paths.
 pub fn group_version_path(group: &str, version: &str) -> String {
     if group.is_empty() { format!("api/{version}") } else { format!("apis/{group}/{version}") }
@@ -33,16 +43,6 @@ pub fn identifier(name: &str, mut capital: bool) -> String {
 pub fn group_identifier(group: &str, capital: bool) -> String {
     identifier(if group.is_empty() { "core" } else { group.strip_suffix(".k8s.io").unwrap_or(group) }, capital)
 }
-
-pub const JSON: &str = "application/json";
-pub const YAML: &str = "application/yaml";
-pub const PROTOBUF: &str = "application/vnd.kubernetes.protobuf";
-pub const JSON_STREAM: &str = "application/json;stream=watch";
-pub const PROTOBUF_STREAM: &str = "application/vnd.kubernetes.protobuf;stream=watch";
-pub const JSON_PATCH: &str = "application/json-patch+json";
-pub const MERGE_PATCH: &str = "application/merge-patch+json";
-pub const STRATEGIC_PATCH: &str = "application/strategic-merge-patch+json";
-pub const APPLY_PATCH: &str = "application/apply-patch+yaml";
 
 #[cfg(test)]
 mod tests {

@@ -158,7 +158,7 @@ fn is_merged(node: &Object) -> bool {
 }
 
 /// Whether this schema or any schema inside it is a merged list.
-pub fn has_merged_list(node: &mut Object) -> bool {
+fn has_merged_list(node: &mut Object) -> bool {
     let mut is_found = is_merged(node);
     schema::for_each_child(node, &mut |child| is_found = is_found || has_merged_list(child));
     is_found

@@ -20,6 +20,9 @@ use crate::model::api_set::ApiSet;
 use crate::model::digest::Digest;
 use crate::openapi::json::{Object, object, text};
 
+/// Resolving a conflict can cause another. After this many rounds, all units are named together.
+const MAX_ROUNDS: usize = 3;
+
 pub struct Contents {
     pub set: ApiSet,
     pub options: BundleOptions,
@@ -103,15 +106,12 @@ impl Contents {
         let assigned = unit.assign_names_alone();
         let needs = if number == 0 { 0 } else { unit.needs() };
         let shared_names = (number == 0).then(|| shared_names(&unit.shared_keys, &assigned).into());
-        UnitSummary {
-            needs,
-            shared_names,
-            has_paths: !assigned.operations.is_empty(),
-            name_hashes: assigned.name_hashes.into(),
-        }
+        let has_paths = !assigned.operations.is_empty();
+        UnitSummary { needs, shared_names, has_paths, name_hashes: assigned.name_hashes.into() }
     }
 }
 
+/// Returns the members of a bundle other than its paths and schemas.
 pub fn head(contents: &Contents) -> Object {
     let options = &contents.options;
     let title = options.title.as_ref().map_or("Workspace API".into(), |title| json!(title));
@@ -140,9 +140,6 @@ fn version(contents: &Contents) -> String {
     format!("{}.{}.0+s{}", number("major"), number("minor"), &schemas[..12])
 }
 
-/// Resolving a conflict can cause another. After this many rounds, all units are named together.
-const MAX_ROUNDS: usize = 3;
-
 /// Everything that a bundle's fragments depend on besides their own kinds.
 pub struct NameResolution {
     pub needs: SharedSet,
@@ -155,9 +152,8 @@ pub struct NameResolution {
 impl NameResolution {
     /// Returns `None` if any two units conflict. `summaries` has one entry for each unit.
     pub fn without_conflicts(summaries: &[Arc<UnitSummary>], needs: SharedSet) -> Option<Self> {
-        conflicting(summaries.iter().map(|summary| &*summary.name_hashes))
-            .is_empty()
-            .then(|| Self::unresolved(summaries, needs))
+        let conflicts = conflicting(summaries.iter().map(|summary| &*summary.name_hashes));
+        conflicts.is_empty().then(|| Self::unresolved(summaries, needs))
     }
 
     fn unresolved(summaries: &[Arc<UnitSummary>], needs: SharedSet) -> Self {
@@ -191,11 +187,8 @@ impl NameResolution {
                 }
                 requests.insert(number, unit.requests);
             }
-            assigned = requests
-                .keys()
-                .copied()
-                .zip(assign_names(&Vec::from_iter(requests.values()), contents.options.style.naming))
-                .collect();
+            let names = assign_names(&Vec::from_iter(requests.values()), contents.options.style.naming);
+            assigned = requests.keys().copied().zip(names).collect();
         }
         if let Some((keys, of_base)) = shared_keys.zip(assigned.get(&0)) {
             resolution.shared_names = shared_names(&keys, of_base);

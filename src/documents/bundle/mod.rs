@@ -28,6 +28,9 @@ use crate::openapi::json::Object;
 use crate::util::budget::Owner;
 use crate::util::build_pool::BuildPool;
 
+/// With more names than this, the search for conflicts runs in the build pool and its result is cached.
+const MAX_INLINE_NAMES: usize = 20_000;
+
 /// Builds the bundle as a single unit. Tests check that the spliced bundle equals it.
 pub fn build(set: &ApiSet, options: &BundleOptions) -> Object {
     let kinds = options.filter.select(set).unwrap_or_default();
@@ -36,9 +39,6 @@ pub fn build(set: &ApiSet, options: &BundleOptions) -> Object {
     let shared_names = shared_names(&unit.shared_keys, &assigned);
     unit.finish(&assigned, &shared_names).into_document(contents::head(&Contents::new(set, options)))
 }
-
-/// With more names than this, the search for conflicts runs in the build pool and its result is cached.
-const MAX_INLINE_NAMES: usize = 20_000;
 
 pub struct Bundles {
     fragments: Arc<Cache<Fragment>>,

@@ -9,6 +9,16 @@ use super::names::{self, AssignedNames, KindRequest, NameRequests, OperationRequ
 use crate::documents::bundle_options::Naming;
 use crate::model::discovery::version_rank;
 
+/// Names already used by a bundle's common types, by generated clients, or by their languages.
+const RESERVED: &str = "DeleteOptions FieldsV1 LabelSelector ListMeta ManagedFieldsEntry MicroTime ObjectMeta \
+    OwnerReference Preconditions Quantity RawExtension Scale ScaleSpec ScaleStatus Status StatusCause StatusDetails Time \
+    IntOrString DeleteResult MergePatch ApplyPatch JsonPatch \
+    ApiCallback ApiClient ApiException ApiKey ApiResponse Authentication BasicAuth Call Client ClientOption ClientOptions \
+    Configuration JSON Options Pair Request Response Schema ServerConfiguration ServerVariable Unset \
+    NullableBool NullableInt NullableString NullableTime \
+    Any Array Boolean Box Class Date Error Exception File Integer List Long Map Number Object Option Override Record Result Self Set String \
+    Type Vec";
+
 /// Returns one result for each of `units`.
 pub fn assign_names(units: &[&NameRequests], naming: Naming) -> Vec<AssignedNames> {
     let assigned = units.iter().map(|_| AssignedNames::default()).collect();
@@ -131,16 +141,6 @@ impl NameAllocator<'_> {
     }
 }
 
-/// Names already used by a bundle's common types, by generated clients, or by their languages.
-const RESERVED: &str = "DeleteOptions FieldsV1 LabelSelector ListMeta ManagedFieldsEntry MicroTime ObjectMeta \
-    OwnerReference Preconditions Quantity RawExtension Scale ScaleSpec ScaleStatus Status StatusCause StatusDetails Time \
-    IntOrString DeleteResult MergePatch ApplyPatch JsonPatch \
-    ApiCallback ApiClient ApiException ApiKey ApiResponse Authentication BasicAuth Call Client ClientOption ClientOptions \
-    Configuration JSON Options Pair Request Response Schema ServerConfiguration ServerVariable Unset \
-    NullableBool NullableInt NullableString NullableTime \
-    Any Array Boolean Box Class Date Error Exception File Integer List Long Map Number Object Option Override Record Result Self Set String \
-    Type Vec";
-
 /// The words for a kind in operation IDs.
 pub struct Nouns {
     pub singular: String,
@@ -148,7 +148,7 @@ pub struct Nouns {
 }
 
 /// Call this in the order of [`rank_of_kind`]. `prefixes` is by group and kind, so that a kind's versions share one.
-pub fn allocate_kind(
+fn allocate_kind(
     request: &KindRequest,
     names: &mut ReservedNames,
     prefixes: &mut HashMap<(String, String), String>,
@@ -179,12 +179,12 @@ fn is_reserved(name: &str) -> bool {
 }
 
 /// The first kind in this order gets the bare name: built-in before custom, and preferred versions first.
-pub fn rank_of_kind(request: &KindRequest) -> impl Ord + use<'_> {
+fn rank_of_kind(request: &KindRequest) -> impl Ord + use<'_> {
     (request.is_custom, &request.group, version_rank(&request.version), &request.kind)
 }
 
 /// Like [`rank_of_kind`], for types that are not kinds.
-pub fn rank_of_definition(key: &str) -> impl Ord + use<'_> {
+fn rank_of_definition(key: &str) -> impl Ord + use<'_> {
     let mut segments = key.rsplitn(3, '.').skip(1);
     let version = segments.next().unwrap_or_default();
     let package = segments.next().unwrap_or_default();
@@ -195,7 +195,7 @@ fn is_machinery(key: &str) -> bool {
     key.starts_with("io.k8s.apimachinery.")
 }
 
-pub fn allocate_definition(Definition { key, suffixes, .. }: &Definition, names: &mut ReservedNames) -> String {
+fn allocate_definition(Definition { key, suffixes, .. }: &Definition, names: &mut ReservedNames) -> String {
     let bare = pascal_case(key.rsplit('.').next().unwrap_or_default());
     let may_be_bare = is_machinery(key) || key.starts_with("io.k8s.api.autoscaling.") || !is_reserved(&bare);
     if may_be_bare && names.try_reserve_with(&bare, suffixes) {
@@ -205,7 +205,7 @@ pub fn allocate_definition(Definition { key, suffixes, .. }: &Definition, names:
     }
 }
 
-pub fn operation_id(operation: &OperationRequest, kind: &KindRequest, Nouns { singular, plural }: &Nouns) -> String {
+fn operation_id(operation: &OperationRequest, kind: &KindRequest, Nouns { singular, plural }: &Nouns) -> String {
     let subresource = pascal_case(operation.path.split_once("{name}").map_or("", |(_, rest)| rest));
     let is_namespaced = kind.paths.iter().any(|path| path.contains("{namespace}"));
     match operation.action.as_str() {

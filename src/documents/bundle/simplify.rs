@@ -17,6 +17,8 @@ use crate::openapi::operations::{ACTION, content, kind_of, response_of};
 use crate::openapi::schema::{self, gvk, meta};
 use crate::openapi::structural::int_or_string_branches;
 
+pub const DELETED: &str = "DeleteResult";
+
 /// Returns the group version and the plural that a path belongs to.
 pub fn resource_of(path: &str) -> Option<(&str, &str)> {
     let slashes_in_root = if path.starts_with("/api/") { 2 } else { 3 };
@@ -89,8 +91,6 @@ fn simplify_kind(spec: &mut Spec, kind: &Kind, definition: &str, paths: Vec<Stri
     }
 }
 
-pub const DELETED: &str = "DeleteResult";
-
 /// The media type of a patch, and the name of its body's schema.
 pub fn patch_body(patch: PatchType) -> (&'static str, &'static str) {
     match patch {
@@ -128,7 +128,7 @@ pub fn helper_schemas(patch: PatchType) -> Object {
     }
 }
 
-pub fn watch_event(kind: &Kind, definition: &str) -> Value {
+fn watch_event(kind: &Kind, definition: &str) -> Value {
     let description = format!(
         "One line of a list of {} with `watch=true`. The object of an ERROR is a Status, and that of a BOOKMARK has only a resource version.",
         kind.name
@@ -144,7 +144,7 @@ pub fn is_callable(item: &Value) -> bool {
 }
 
 /// Returns the key of the list schema that the path serves, if any.
-pub fn simplify_path(item: &mut Value, patch: PatchType, is_deprecated: bool) -> Option<String> {
+fn simplify_path(item: &mut Value, patch: PatchType, is_deprecated: bool) -> Option<String> {
     let is_list = item["get"][ACTION] == "list";
     let list = if is_list { response_of(&item["get"]).map(str::to_owned) } else { None };
     let item = item.as_object_mut()?;

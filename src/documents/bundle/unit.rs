@@ -23,6 +23,9 @@ use crate::openapi::names::group_version_path;
 use crate::openapi::operations::ACTION;
 use crate::openapi::schema::{self, GVK, SCALE, V3_PREFIX, meta};
 
+/// A placeholder path that refers to the schemas that other units need, so that pruning keeps them.
+const PLACEHOLDER_PATH: &str = "";
+
 pub struct Unit {
     spec: Spec,
     naming: Naming,
@@ -51,27 +54,22 @@ impl Unit {
         spec.paths.set(PLACEHOLDER_PATH, others);
         spec.prune();
         spec.paths.remove(PLACEHOLDER_PATH);
-        Self::extracted(spec, style.naming, requests, shared_keys)
+        Self { shared_keys, ..Self::new(spec, style, requests) }
     }
 
     /// Compiles one custom kind. The unit refers to the shared schemas but does not contain them.
     pub fn of_custom(member: &Member, version: &Version, builtins: &Builtins, style: Style) -> Self {
         let mut spec = compile::custom_for_bundle(&member.api, version, builtins);
         let kinds = simplify(&mut spec, &[Kind::custom(&member.api, member.position)], style, builtins);
-        Self::extracted(
-            spec,
-            style.naming,
-            NameRequests { kinds, ..NameRequests::default() },
-            shared_schema_keys(style.patch),
-        )
+        Self::new(spec, style, NameRequests { kinds, ..NameRequests::default() })
     }
 
-    fn extracted(mut spec: Spec, naming: Naming, mut requests: NameRequests, shared_keys: SharedNames) -> Self {
+    fn new(mut spec: Spec, Style { naming, patch }: Style, mut requests: NameRequests) -> Self {
         for (key, schema) in std::mem::take(&mut spec.schemas) {
             requests.definitions.push(extract::extract(key, into_object(schema), naming, &mut spec.schemas));
         }
         requests.operations = operation_requests(&spec.paths);
-        Self { spec, naming, requests, shared_keys }
+        Self { spec, naming, requests, shared_keys: shared_schema_keys(patch) }
     }
 
     /// Returns the names that the unit gets if it conflicts with no other.
@@ -147,11 +145,11 @@ pub fn shared_names(keys: &SharedNames, assigned: &AssignedNames) -> SharedNames
     keys.each_ref().map(|key| assigned.schemas.get(key).cloned().unwrap_or_else(|| names::of_definition(key)))
 }
 
-/// One name for each shared schema. The last is the body of a patch.
+/// One name for each shared schema: those that custom kinds refer to, which only the base unit contains.
 pub type SharedNames = [String; 8];
 
-/// Returns the keys by which a custom kind's unit refers to the shared schemas.
-pub fn shared_schema_keys(patch: PatchType) -> SharedNames {
+/// Returns the keys by which a custom kind's unit refers to the shared schemas. The patch body must be last.
+fn shared_schema_keys(patch: PatchType) -> SharedNames {
     [
         meta("ObjectMeta"),
         meta("ListMeta"),
@@ -167,10 +165,7 @@ pub fn shared_schema_keys(patch: PatchType) -> SharedNames {
 /// A set of shared schemas, with one bit for each position in [`SharedNames`].
 pub type SharedSet = u8;
 
-/// A placeholder path that refers to the schemas that other units need, so that pruning keeps them.
-pub const PLACEHOLDER_PATH: &str = "";
-
-pub fn collect_spec(set: &ApiSet, kinds: &[Kind], shared_keys: &SharedNames, needs: SharedSet) -> Spec {
+fn collect_spec(set: &ApiSet, kinds: &[Kind], shared_keys: &SharedNames, needs: SharedSet) -> Spec {
     let common = &set.builtins().common;
     let mut collected = Spec::default();
     let share_a_document = |a: &Kind, b: &Kind| b.custom.is_none() && (a.group, a.version) == (b.group, b.version);

@@ -75,7 +75,7 @@ fn convert_numbers(node: &mut Object) -> bool {
 }
 
 /// Each pattern accepts slightly more than the server, and works in Python and in JavaScript with the `u` flag.
-pub fn pattern_of_format(format: &str) -> Option<&'static str> {
+fn pattern_of_format(format: &str) -> Option<&'static str> {
     Some(match format.replace('-', "").as_str() {
         "byte" => {
             r"^(?:(?:[A-Za-z0-9+/]{4})*(?:[A-Za-z0-9+/]{2}[A-Za-z0-9+/=]=)?|[A-Za-z0-9+/=]*[\r\n][A-Za-z0-9+/=\r\n]*)$"

@@ -17,6 +17,10 @@ use crate::openapi::json::{Object, ObjectExt, elements, into_object, object, tex
 use crate::openapi::schema;
 use crate::schema::structural::{GoType, built_in};
 
+pub const DRAFT: &str = "http://json-schema.org/draft-07/schema#";
+const LABEL: &str = "[a-z0-9](?:[a-z0-9-]*[a-z0-9])?";
+const WORD: &str = "[A-Za-z0-9](?:[A-Za-z0-9_.-]{0,61}[A-Za-z0-9])?";
+
 /// Builds the self-contained schema of one kind.
 pub fn build(set: &ApiSet, name: &KindName) -> Option<Object> {
     let kind = kinds::find(set, name)?;
@@ -35,8 +39,6 @@ pub fn build(set: &ApiSet, name: &KindName) -> Option<Object> {
 pub fn file_of(kind: &Kind) -> String {
     format!("{}/{}_{}.json", kind.group_name(), kind.name.to_lowercase(), kind.version)
 }
-
-pub const DRAFT: &str = "http://json-schema.org/draft-07/schema#";
 
 pub fn definitions(mut published: Object) -> Object {
     for (name, definition) in &mut published {
@@ -81,7 +83,8 @@ fn keep_only_fields(node: &mut Object) {
     node.retain(|keyword, _| KEPT.contains(&keyword.as_str()));
 }
 
-pub fn convert_built_in(name: &str, definition: &mut Object, optional: bool) {
+/// Adjusts a built-in type to what Go's decoder and the server enforce, which differs from its OpenAPI.
+fn convert_built_in(name: &str, definition: &mut Object, optional: bool) {
     if let Some(Value::Array(required)) = definition.get_mut("required") {
         required.retain(|field| built_in::is_required(name, text(field)));
     }
@@ -108,10 +111,8 @@ pub fn convert_built_in(name: &str, definition: &mut Object, optional: bool) {
     }
 }
 
-const LABEL: &str = "[a-z0-9](?:[a-z0-9-]*[a-z0-9])?";
-const WORD: &str = "[A-Za-z0-9](?:[A-Za-z0-9_.-]{0,61}[A-Za-z0-9])?";
-
-pub fn metadata_constraints(rule: NameRule) -> Object {
+/// Returns the server's rules for `metadata` on create.
+fn metadata_constraints(rule: NameRule) -> Object {
     let subdomain = format!(r"{LABEL}(?:\.{LABEL})*");
     // An empty name counts as unset.
     let name = match rule {
@@ -119,11 +120,12 @@ pub fn metadata_constraints(rule: NameRule) -> Object {
         NameRule::Subdomain => json!({"pattern": format!("^(?:{subdomain})?$"), "maxLength": 253}),
         _ => json!({"pattern": "^[^/%]*$", "not": {"enum": [".", ".."]}}),
     };
-    let given = |field: &str| json!({"required": [field], "properties": {field: {"type": "string", "minLength": 1}}});
+    let non_empty =
+        |field: &str| json!({"required": [field], "properties": {field: {"type": "string", "minLength": 1}}});
     let key = |prefix: &str| -> Value { json!({"pattern": format!("^(?:{prefix}/)?{WORD}$")}) };
     let metadata = json!({
         "type": "object",
-        "anyOf": [given("name"), given("generateName")],
+        "anyOf": [non_empty("name"), non_empty("generateName")],
         "properties": {
             "name": name,
             "labels": {"propertyNames": key(&subdomain), "additionalProperties": {"pattern": format!("^(?:{WORD})?$")}},

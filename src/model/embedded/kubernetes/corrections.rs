@@ -6,7 +6,7 @@
 use serde_json::{Value, json};
 
 use super::workloads;
-use crate::openapi::json::{Object, ObjectExt};
+use crate::openapi::json::{Object, ObjectExt, into_object};
 use crate::openapi::schema::{self, LIST_MAP_KEYS, LIST_TYPE, MAP_TYPE, PATCH_MERGE_KEY, PATCH_STRATEGY};
 
 /// Types that server-side apply replaces whole.
@@ -53,7 +53,7 @@ pub fn apply(schemas: &mut Object) {
 fn correct_type(name: &str, schema: &mut Object) {
     let only = |schema: &mut Object, shape: Value| {
         schema.retain(|keyword, _| keyword == "description");
-        schema.extend(crate::openapi::json::into_object(shape));
+        schema.extend(into_object(shape));
     };
     match name {
         "Quantity" => only(schema, json!({"oneOf": [{"type": "string"}, {"type": "number"}]})),

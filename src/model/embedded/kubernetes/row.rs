@@ -18,7 +18,7 @@ use crate::openapi::operations::{self, OperationStyle, ResourceOperations, Subre
 use crate::openapi::publish;
 use crate::openapi::schema::{self, GVK};
 
-pub const STORED: &[&str] = &["create", "delete", "deletecollection", "get", "list", "patch", "update", "watch"];
+const STORED: &[&str] = &["create", "delete", "deletecollection", "get", "list", "patch", "update", "watch"];
 pub const CREATE: &[&str] = &["create"];
 /// These subresources return a stream or a connection, so they appear only in discovery.
 const STREAMS: [&str; 5] = ["attach", "exec", "log", "portforward", "proxy"];
