@@ -180,7 +180,7 @@ impl ConsumerPublisher {
             revisions: revisions.to_vec(),
             missing_schemas,
             claims: Vec::new(),
-            foundation: set.foundation.clone(),
+            foundation: set.base.clone(),
             identity: None,
             created: 0,
         }

@@ -13,7 +13,7 @@ use super::object::{Claim, Export};
 use super::routing::ExportId;
 use super::workspace::{ResolvedBinding, Revision, Workspace};
 use crate::model::api::Api;
-use crate::model::api_set::Foundation;
+use crate::model::api_set::BaseApis;
 use crate::model::path::{Name, WILDCARD};
 
 /// A snapshot: a change to the export replaces it whole.
@@ -27,7 +27,7 @@ pub struct PublishedExport {
     pub missing_schemas: Vec<String>,
     pub claims: Vec<Claim>,
     /// Where claims on built-ins and on kcp's own APIs are looked up.
-    pub foundation: Arc<Foundation>,
+    pub foundation: Arc<BaseApis>,
     pub identity: Option<String>,
     pub created: u32,
 }

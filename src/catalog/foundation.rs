@@ -6,7 +6,7 @@ use super::lookup::ObjectLookup;
 use super::object::{Kind, SourceKind};
 use super::table::Changes;
 use crate::model::api::Api;
-use crate::model::api_set::Foundation;
+use crate::model::api_set::BaseApis;
 use crate::model::builtins::Builtins;
 use crate::model::embedded::{self, KCP_APIS};
 use crate::model::path::ROOT;
@@ -15,8 +15,8 @@ const SYSTEM_CRDS: &str = "system:system-crds";
 
 #[derive(Clone)]
 pub struct Foundations {
-    pub root: Arc<Foundation>,
-    pub others: Arc<Foundation>,
+    pub root: Arc<BaseApis>,
+    pub others: Arc<BaseApis>,
 }
 
 impl PartialEq for Foundations {
@@ -51,7 +51,7 @@ impl Foundations {
             SourceKind::Cluster => Vec::new(),
         };
         let everywhere = apis.iter().filter(|api| !embedded::is_root_only(api)).cloned();
-        Self { others: Foundation::new(builtins.clone(), everywhere), root: Foundation::new(builtins.clone(), apis) }
+        Self { others: BaseApis::new(builtins.clone(), everywhere), root: BaseApis::new(builtins.clone(), apis) }
     }
 }
 

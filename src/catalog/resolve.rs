@@ -12,7 +12,7 @@ use super::problem::{Explanation, Problem, RIVAL};
 use super::table::Entry;
 use super::workspace::{ResolvedBinding, Workspace, WorkspaceApis};
 use crate::model::api::Api;
-use crate::model::api_set::{ApiSetBuilder, Clash, Foundation};
+use crate::model::api_set::{ApiSetBuilder, BaseApis, Clash};
 use crate::model::digest::Digest;
 use crate::model::path::{Name, ROOT};
 use crate::util::weak_map::Interner;
@@ -54,7 +54,7 @@ impl<'a> Resolution<'a> {
         &mut self,
         apis: &mut ApiSetBuilder,
         resolved: &ResolvedBinding,
-        foundation: &Foundation,
+        foundation: &BaseApis,
         entry: &'a Entry,
     ) {
         for problem in &resolved.problems {

@@ -162,7 +162,7 @@ fn exports_of(id: &Name, workspace: &Workspace, lookup: ObjectLookup) -> Vec<Pub
             revisions,
             missing_schemas,
             claims: export.claims.clone(),
-            foundation: workspace.apis.set.foundation.clone(),
+            foundation: workspace.apis.set.base.clone(),
             identity: export.identity.clone(),
             created: entry.created,
         })

@@ -95,7 +95,7 @@ pub fn base_v2(set: &ApiSet, dialect: Dialect) -> Object {
     let all = set.builtins();
     let visible = set.visible_builtins();
     let mut swagger = to_v2(built_in(set, &visible), dialect);
-    let custom = custom_v2(set.foundation.apis.iter().map(AsRef::as_ref), dialect, all);
+    let custom = custom_v2(set.base.apis.iter().map(AsRef::as_ref), dialect, all);
     swagger.paths.extend(custom.paths);
     swagger.definitions.extend(custom.definitions);
     // The set's own APIs refer to these parameters. Any namespaced resource uses all of them.

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::*;
 use crate::model::api::{Api, Names, Version};
-use crate::model::api_set::{ApiSet, ApiSetBuilder, Foundation};
+use crate::model::api_set::{ApiSet, ApiSetBuilder, BaseApis};
 use crate::model::definition::{compact_schema, complete_names};
 use crate::model::discovery::names_of;
 use crate::model::embedded::{BUILTINS, KCP_APIS};
@@ -63,7 +63,7 @@ fn api(group: &str, kind: &str, namespaced: bool, versions: Vec<Version>) -> Arc
 
 fn random_set(random: &mut Rng) -> ApiSet {
     let builtins = Arc::new(BUILTINS.retain(|_, plural| plural == "secrets"));
-    let mut builder = ApiSetBuilder::new(Foundation::new(builtins, KCP_APIS.iter().skip(12).cloned()));
+    let mut builder = ApiSetBuilder::new(BaseApis::new(builtins, KCP_APIS.iter().skip(12).cloned()));
     for _ in 0..random.usize(..7) {
         let _ = builder.add(&random_api(random));
     }
@@ -132,12 +132,12 @@ fn conflicting_api(random: &mut Rng) -> Arc<Api> {
 async fn spliced_bundles_equal_unspliced_ones_despite_name_conflicts() {
     let documents = with_cache(64 << 20);
     let mut random = Rng::with_seed(13);
-    let foundation =
-        Foundation::new(Arc::new(BUILTINS.retain(|_, plural| plural == "secrets")), KCP_APIS.iter().skip(13).cloned());
+    let base =
+        BaseApis::new(Arc::new(BUILTINS.retain(|_, plural| plural == "secrets")), KCP_APIS.iter().skip(13).cloned());
     let pool: Vec<_> =
         (0..24).map(|number| if number < 8 { random_api(&mut random) } else { conflicting_api(&mut random) }).collect();
     for round in 0..40 {
-        let mut builder = ApiSetBuilder::new(foundation.clone());
+        let mut builder = ApiSetBuilder::new(base.clone());
         for api in random.choose_multiple(&pool, round % 20 / 2) {
             let _ = builder.add(api);
         }

@@ -10,7 +10,7 @@ use super::digest::Digest;
 
 /// The APIs that many workspaces share: the built-ins, and kcp's own.
 #[derive(Debug)]
-pub struct Foundation {
+pub struct BaseApis {
     pub builtins: Arc<Builtins>,
     pub apis: Vec<Arc<Api>>,
     pub digest: Digest,
@@ -34,7 +34,7 @@ impl NameOwners {
     }
 }
 
-impl Foundation {
+impl BaseApis {
     /// If two APIs share a name, the first is kept.
     pub fn new(builtins: Arc<Builtins>, candidates: impl IntoIterator<Item = Arc<Api>>) -> Arc<Self> {
         let mut apis: Vec<Arc<Api>> = Vec::new();
@@ -57,7 +57,7 @@ impl Foundation {
 /// No two APIs in a set share a name, so no document built from it has duplicates.
 #[derive(Clone, Debug)]
 pub struct ApiSet {
-    pub foundation: Arc<Foundation>,
+    pub base: Arc<BaseApis>,
     /// The APIs outside the base. They are sorted by group, so the core group comes first.
     pub own: Arc<[Arc<Api>]>,
     pub digest: Digest,
@@ -70,22 +70,22 @@ pub struct Clash {
 }
 
 pub struct ApiSetBuilder {
-    foundation: Arc<Foundation>,
+    base: Arc<BaseApis>,
     own: Vec<Arc<Api>>,
     name_owners: NameOwners,
 }
 
 impl ApiSetBuilder {
-    pub fn new(foundation: Arc<Foundation>) -> Self {
-        Self { foundation, own: Vec::new(), name_owners: NameOwners::default() }
+    pub fn new(base: Arc<BaseApis>) -> Self {
+        Self { base, own: Vec::new(), name_owners: NameOwners::default() }
     }
 
     pub fn add(&mut self, api: &Arc<Api>) -> Result<(), Clash> {
-        if let Some(name) = self.foundation.builtins.clash(api) {
+        if let Some(name) = self.base.builtins.clash(api) {
             return Err(Clash { name: name.to_owned(), holder: None });
         }
-        let with_foundation = self.foundation.name_owners.clash(api, &self.foundation.apis);
-        if let Some(clash) = with_foundation.or_else(|| self.name_owners.clash(api, &self.own)) {
+        let with_base = self.base.name_owners.clash(api, &self.base.apis);
+        if let Some(clash) = with_base.or_else(|| self.name_owners.clash(api, &self.own)) {
             return Err(clash);
         }
         self.name_owners.add(api, self.own.len());
@@ -95,9 +95,8 @@ impl ApiSetBuilder {
 
     pub fn build(mut self) -> ApiSet {
         self.own.sort_unstable_by(|a, b| (&a.group, a.digest).cmp(&(&b.group, b.digest)));
-        let digest =
-            Digest::combine(std::iter::once(self.foundation.digest).chain(self.own.iter().map(|api| api.digest)));
-        ApiSet { foundation: self.foundation, own: self.own.into(), digest }
+        let digest = Digest::combine(std::iter::once(self.base.digest).chain(self.own.iter().map(|api| api.digest)));
+        ApiSet { base: self.base, own: self.own.into(), digest }
     }
 }
 
@@ -105,13 +104,13 @@ impl ApiSet {
     /// Builds a set from APIs that a server has already accepted together. Each version may be a separate [`Api`].
     /// If two still share a name, the first is kept.
     pub fn of<'a>(builtins: Arc<Builtins>, apis: &'a [Arc<Api>]) -> Self {
-        let mut builder = ApiSetBuilder::new(Foundation::new(builtins, []));
+        let mut builder = ApiSetBuilder::new(BaseApis::new(builtins, []));
         let mut taken: HashSet<(u64, &str)> = HashSet::default();
         for api in apis {
             let with_version =
                 |version: &'a Version| api.name_hashes.iter().map(move |hash| (*hash, version.name.as_str()));
             let names = api.versions.iter().flat_map(with_version);
-            if !names.clone().any(|name| taken.contains(&name)) && builder.foundation.builtins.clash(api).is_none() {
+            if !names.clone().any(|name| taken.contains(&name)) && builder.base.builtins.clash(api).is_none() {
                 taken.extend(names);
                 builder.own.push(api.clone());
             }
@@ -120,11 +119,11 @@ impl ApiSet {
     }
 
     pub fn builtins(&self) -> &Arc<Builtins> {
-        &self.foundation.builtins
+        &self.base.builtins
     }
 
     pub fn apis(&self) -> impl Iterator<Item = &Arc<Api>> {
-        self.foundation.apis.iter().chain(self.own.iter())
+        self.base.apis.iter().chain(self.own.iter())
     }
 
     pub fn find(&self, group: &str, plural: &str) -> Option<&Arc<Api>> {
@@ -139,7 +138,7 @@ impl ApiSet {
 
     /// Returns the digest of the base APIs without the replaced resources.
     pub fn visible_base_digest(&self) -> Digest {
-        self.replacements().fold(self.foundation.digest, |digest, api| digest.labelled(api.names.plural.as_bytes()))
+        self.replacements().fold(self.base.digest, |digest, api| digest.labelled(api.names.plural.as_bytes()))
     }
 
     /// Returns the built-ins without the replaced resources. This is slow if any are replaced.

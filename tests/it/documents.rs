@@ -79,7 +79,7 @@ async fn an_index_and_a_304_compile_no_schema_and_concurrent_misses_compile_each
     assert_eq!(server.metric(builds).await, 0.0);
     let answers = futures_util::future::join_all((0..100).map(|_| server.get(path))).await;
     assert!(answers.iter().all(|answer| answer.status == 200));
-    assert_eq!(server.metric(builds).await, 2.0, "the foundation and Widget");
+    assert_eq!(server.metric(builds).await, 2.0, "the base APIs and Widget");
 }
 
 #[tokio::test]

@@ -94,7 +94,7 @@ impl Contents {
         }
         let is_in_base = |kind: &Kind| match kind.custom {
             None => true,
-            Some((api, _)) => self.options.filter.keeps_all() && self.set.foundation.apis.contains(api),
+            Some((api, _)) => self.options.filter.keeps_all() && self.set.base.apis.contains(api),
         };
         let mut chosen = self.options.filter.select(&self.set).unwrap_or_default();
         chosen.retain(is_in_base);

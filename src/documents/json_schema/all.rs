@@ -40,7 +40,7 @@ impl KindSchemas {
             schemas.add(kind, &spec);
         }
         schemas.definitions.extend(super::definitions(schema::closure(&roots, &spec.schemas)));
-        set.foundation.apis.iter().for_each(|api| schemas.add_custom(set, api));
+        set.base.apis.iter().for_each(|api| schemas.add_custom(set, api));
         schemas
     }
 

@@ -207,7 +207,7 @@ fn by_file_and_line(problem: &Problem) -> (String, Option<usize>, String) {
 /// A repository often has a resource both as a CRD and as schemas of several revisions. The first counts.
 fn with_schemas(store: &Store) -> Option<ApiSet> {
     let root = store.catalog().workspace(&ROOT)?;
-    let mut apis = ApiSetBuilder::new(root.apis.set.foundation.clone());
+    let mut apis = ApiSetBuilder::new(root.apis.set.base.clone());
     for api in root.apis.set.own.iter().chain(&store.schemas_by_preference(&ROOT)) {
         let _ = apis.add(api);
     }
