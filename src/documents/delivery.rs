@@ -97,11 +97,11 @@ impl Delivery {
     async fn compile_and_deliver(&self, plan: Plan, tag: Digest, requester: Requester) -> Result<Content, Error> {
         let owner = requester.owner;
         // Requests for one document compile it one at a time. Otherwise each would be charged for the same fragments.
-        let compile_locks = self.compile_locks.get_or_insert_with((tag, owner), Arc::default);
-        let _guard = match compile_locks.try_lock() {
+        let lock = self.compile_locks.get_or_insert_with((tag, owner), Arc::default);
+        let _guard = match lock.try_lock() {
             Ok(guard) => guard,
             Err(_) => {
-                let guard = compile_locks.lock().await;
+                let guard = lock.lock().await;
                 if let Some(fragments) = plan.cached_fragments() {
                     return self.deliver_compiled(plan, tag, owner, fragments);
                 }

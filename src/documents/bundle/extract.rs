@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::names::pascal_case;
+use super::names::{Definition, NestedSchema, pascal_case};
 use crate::documents::bundle_options::Naming;
 use crate::model::digest::Digest;
 use crate::openapi::json::{Object, ObjectExt, into_object, members, object};
@@ -14,23 +14,6 @@ use crate::openapi::schema;
 const ELEMENTS: [(&str, &str); 2] = [("items", "Item"), ("additionalProperties", "Value")];
 /// Far longer than any assigned name. Every schema nested below a field copies its name, so this bounds memory.
 const MAX_FIELD_LEN: usize = 256;
-
-/// A schema that was inline in a definition.
-pub struct NestedSchema {
-    /// Identifies the schema until it has a name.
-    pub key: String,
-    /// The fields that lead to it, in PascalCase.
-    pub fields: Vec<Arc<str>>,
-    /// See [`suffixes`].
-    pub suffixes: Vec<String>,
-}
-
-/// A definition and the schemas extracted from it. Shallow ones come first, so that they get the shortest names.
-pub struct Definition {
-    pub key: String,
-    pub suffixes: Vec<String>,
-    pub nested: Vec<NestedSchema>,
-}
 
 /// Adds `root` to `out` under the key `definition`, and each extracted schema under its own key.
 pub fn extract(definition: String, mut root: Object, naming: Naming, out: &mut Object) -> Definition {

@@ -6,7 +6,6 @@ use std::sync::Arc;
 
 use foldhash::quality::FixedState;
 
-use super::extract::Definition;
 use crate::documents::kinds::Kind;
 use crate::model::digest::Digest;
 
@@ -119,6 +118,23 @@ pub struct NameRequests {
     pub kinds: Vec<KindRequest>,
     pub definitions: Vec<Definition>,
     pub operations: Vec<OperationRequest>,
+}
+
+/// A schema that was inline in a definition.
+pub struct NestedSchema {
+    /// Identifies the schema until it has a name.
+    pub key: String,
+    /// The fields that lead to it, in PascalCase.
+    pub fields: Vec<Arc<str>>,
+    /// What generators append to its name for the types of its inline maps and enums.
+    pub suffixes: Vec<String>,
+}
+
+/// A definition and the schemas extracted from it. Shallow ones come first, so that they get the shortest names.
+pub struct Definition {
+    pub key: String,
+    pub suffixes: Vec<String>,
+    pub nested: Vec<NestedSchema>,
 }
 
 pub struct KindRequest {

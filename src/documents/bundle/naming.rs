@@ -4,8 +4,9 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::extract::Definition;
-use super::names::{self, AssignedNames, KindRequest, NameRequests, OperationRequest, ReservedNames, pascal_case};
+use super::names::{
+    self, AssignedNames, Definition, KindRequest, NameRequests, OperationRequest, ReservedNames, pascal_case,
+};
 use crate::documents::bundle_options::Naming;
 use crate::model::discovery::version_rank;
 
