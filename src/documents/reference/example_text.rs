@@ -22,14 +22,14 @@ pub fn compose(format: &str, pattern: &str, length: RangeInclusive<usize>, varia
     let mut plain = format!("{:x<shortest$}", format!("example{number}"));
     plain.truncate(*length.end());
     let is_readable = (1..=MAX_TEXT_BYTES).contains(&pattern.len());
-    let Some(meaning) = is_readable.then(|| Pattern::new(pattern).to_hir().ok()).flatten() else { return plain };
+    let Some(hir) = is_readable.then(|| Pattern::new(pattern).to_hir().ok()).flatten() else { return plain };
 
     // Bypasses the shared pattern cache, because a tenant could make its compiled programs large.
-    let regex = RegexBuilder::new(&meaning.to_string()).size_limit(MAX_PROGRAM_BYTES).build();
+    let regex = RegexBuilder::new(&hir.to_string()).size_limit(MAX_PROGRAM_BYTES).build();
     let fits = |text: &&str| length.contains(&text.len()) && regex.as_ref().is_ok_and(|regex| regex.is_match(text));
     match [plain.as_str()].into_iter().chain(READABLE).find(fits) {
         Some(readable) => readable.to_owned(),
-        None => matching(&meaning, shortest),
+        None => matching(&hir, shortest),
     }
 }
 
@@ -60,12 +60,12 @@ fn of_format(format: &str) -> Option<&'static str> {
     })
 }
 
-fn matching(meaning: &Hir, shortest: usize) -> String {
+fn matching(hir: &Hir, shortest: usize) -> String {
     let mut writer = Writer { text: String::new(), spare: 0, steps_left: 16 * MAX_TEXT_BYTES };
-    writer.write(meaning);
+    writer.write(hir);
     let spare = shortest.max(1).saturating_sub(writer.text.len());
     let mut writer = Writer { text: String::new(), spare, steps_left: 16 * MAX_TEXT_BYTES };
-    writer.write(meaning);
+    writer.write(hir);
     writer.text
 }
 
