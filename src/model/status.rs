@@ -83,6 +83,10 @@ impl Status {
         Self::new(StatusCode::SERVICE_UNAVAILABLE, message)
     }
 
+    pub fn too_many_requests(message: impl Into<String>) -> Self {
+        Self::new(StatusCode::TOO_MANY_REQUESTS, message).retry_soon()
+    }
+
     pub fn retry_soon(self) -> Self {
         Self { retry: true, ..self }
     }

@@ -1,6 +1,6 @@
 //! Reading single documents from a server, with anybody's credentials.
 
-use std::fmt::{self, Display};
+use std::fmt::Display;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -21,10 +21,12 @@ pub trait Fetch: Sync {
     ) -> impl Future<Output = Result<BufferedResponse, Failure>> + Send;
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, thiserror::Error)]
 pub enum Failure {
-    /// The server answered, but not with what was asked for.
+    /// The server responded with a status other than 200.
+    #[error("{}: {}", .0.status(), message_of(.0))]
     Refused(Box<BufferedResponse>),
+    #[error("{0}")]
     Other(String),
 }
 
@@ -58,21 +60,10 @@ impl Failure {
     }
 }
 
-impl Display for Failure {
-    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        match self {
-            Self::Other(cause) => formatter.write_str(cause),
-            Self::Refused(response) => {
-                let status: Value = serde_json::from_slice(response.body()).unwrap_or_default();
-                let body = String::from_utf8_lossy(response.body());
-                let message = text::excerpt(status["message"].as_str().unwrap_or(&body));
-                write!(formatter, "{}: {message}", response.status())
-            }
-        }
-    }
+fn message_of(response: &BufferedResponse) -> String {
+    let status: Value = serde_json::from_slice(response.body()).unwrap_or_default();
+    text::excerpt(status["message"].as_str().unwrap_or(&String::from_utf8_lossy(response.body())))
 }
-
-impl std::error::Error for Failure {}
 
 pub async fn within<T>(timeout: Duration, step: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
     let too_slow = |_| Err(Failure::Other(format!("there was no answer within {timeout:.0?}")));

@@ -71,6 +71,7 @@ impl Share {
     pub fn is_owners_only(&self) -> bool {
         self.budget.ledger.lock().accounts.get(&self.owner).is_none_or(|account| account.held == self.amount)
     }
+
     /// Whether it now holds `amount` or more.
     pub fn try_hold(&mut self, amount: usize) -> bool {
         let more = amount.saturating_sub(self.amount);

@@ -30,23 +30,11 @@ pub struct RequestLabels {
     code: u16,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash, EncodeLabelSet)]
-pub struct CauseLabel {
-    pub cause: &'static str,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Hash, EncodeLabelSet)]
-pub struct EndpointLabel {
-    endpoint: String,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Hash, EncodeLabelSet)]
-pub struct DurationLabels {
-    route: &'static str,
-}
+/// The name and value of a metric's only label.
+pub type Label<V = &'static str> = [(&'static str, V); 1];
 
 #[derive(Clone)]
-pub struct Durations(pub Family<DurationLabels, Histogram>);
+pub struct Durations(pub Family<Label, Histogram>);
 
 impl Default for Durations {
     fn default() -> Self {
@@ -56,7 +44,7 @@ impl Default for Durations {
 
 impl Durations {
     fn observe(&self, route: &'static str, duration: Duration) {
-        self.0.get_or_create(&DurationLabels { route }).observe(duration.as_secs_f64());
+        self.0.get_or_create(&[("route", route)]).observe(duration.as_secs_f64());
     }
 }
 
@@ -65,9 +53,9 @@ pub struct Metrics {
     pub requests: Family<RequestLabels, Counter>,
     pub request_durations: Durations,
     pub upstream_durations: Durations,
-    pub upstream_errors: Family<CauseLabel, Counter>,
-    pub broken_merges: Family<EndpointLabel, Counter>,
-    pub upstream_repeats: Counter,
+    pub upstream_errors: Family<Label, Counter>,
+    pub broken_merges: Family<Label<String>, Counter>,
+    pub upstream_retries: Counter,
     pub open_watches: Gauge,
     pub open_connections: Gauge,
 }
@@ -82,14 +70,14 @@ impl Metrics {
     }
 
     pub fn count_upstream_error(&self, cause: &'static str) {
-        self.upstream_errors.get_or_create(&CauseLabel { cause }).inc();
+        self.upstream_errors.get_or_create(&[("cause", cause)]).inc();
     }
 
     /// The label is the shard's part of the URL. The rest names a provider's workspace, of which there may be thousands.
     pub fn count_broken_merge(&self, endpoint: &impl Display) {
         let url = endpoint.to_string();
         let shard = url.rsplit_once("/services/apiexport/").map_or(url.as_str(), |(shard, _)| shard);
-        self.broken_merges.get_or_create(&EndpointLabel { endpoint: label_value(shard) }).inc();
+        self.broken_merges.get_or_create(&[("endpoint", label_value(shard))]).inc();
     }
 }
 

@@ -82,7 +82,7 @@ impl Watched {
             }
             Err(error) => {
                 if last_failure.is_none() {
-                    tracing::warn!("{error:#}; what was last loaded stays in use");
+                    tracing::warn!("{error:#}; the last valid version stays in use");
                 }
                 self.failed = Some((self.seen.clone(), Instant::now()));
             }

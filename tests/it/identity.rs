@@ -91,7 +91,7 @@ async fn decisions_are_cached_by_workspace_and_whole_identity_and_fail_closed() 
     assert_eq!([ask(&[token]).await.status, ask(&[token]).await.status], [200, 200]);
     assert_eq!(upstream.seen().iter().map(|seen| &seen.path).collect::<Vec<_>>(), ["/clusters/root:a/api"]);
     ask(&[token, ("impersonate-user", "bob")]).await.assert_status(403, &["the upstream's own words"]);
-    ask(&[("authorization", "Bearer flaky")]).await.assert_status(503, &["cannot say whether"]);
+    ask(&[("authorization", "Bearer flaky")]).await.assert_status(503, &["cannot check your access"]);
     server.client().get(WIDGETS, &[token]).await.assert_status(503, &["widgets-slice"]);
 }
 

@@ -132,8 +132,8 @@ async fn an_endpoint_that_fails_refuses_or_lies_fails_the_list_and_is_named() {
         (504, too_large.to_string(), (504, "too new")),
         (500, "<html>".into(), (500, "<html>")),
         (302, String::new(), (502, "302")),
-        (200, r#"{"items":[{}"#.into(), (502, "no whole list")),
-        (200, r#"{"kind":"Widget"}"#.into(), (502, "no list")),
+        (200, r#"{"items":[{}"#.into(), (502, "not a complete list")),
+        (200, r#"{"kind":"Widget"}"#.into(), (502, "not a list")),
     ] {
         let healthy = lists();
         let export = Endpoints::start(move |endpoint, query| match endpoint {

@@ -45,7 +45,7 @@ async fn a_write_that_a_goaway_covers_is_neither_repeated_nor_called_retryable()
     for body in ["", "{}"] {
         upstream.expect(&[GoAwayAfter]);
         let answer = server.client().send("POST", WIDGETS, &[], body).await;
-        answer.assert_status(502, &["broke off"]);
+        answer.assert_status(502, &["failed to complete"]);
         assert_eq!((answer.header("retry-after"), upstream.bodies().len()), ("", 1));
     }
 }
@@ -56,7 +56,7 @@ async fn what_specgate_cannot_send_again_the_client_is_told_to() {
     for (size, endings, attempts) in [((4 << 20) + 1, vec![Refuse], 1), (2, vec![Refuse; 100], 18)] {
         upstream.expect(&endings);
         let answer = server.client().send("POST", WIDGETS, &[], body_of(size)).await;
-        answer.assert_status(503, &["turned the request away"]);
+        answer.assert_status(503, &["rejected the request"]);
         assert_eq!((answer.header("retry-after"), upstream.bodies().len()), ("1", attempts));
     }
 }
@@ -72,7 +72,7 @@ async fn the_access_checks_answer_never_stands_for_a_write_that_may_have_happene
     let (endpoint, server) = in_front(&["--auth=delegate", "--upstream", &overloaded.url]).await;
     endpoint.expect(&[GoAwayAfter]);
     let answer = server.client().send("POST", WIDGETS, &[("authorization", "Bearer t")], "{}").await;
-    answer.assert_status(502, &["may have carried"]);
+    answer.assert_status(502, &["may have processed"]);
     assert_eq!(answer.header("retry-after"), "");
     assert!(!answer.text().contains("127.0.0.1") && !answer.text().contains("retryAfter"));
 }

@@ -57,6 +57,12 @@ impl ArrayScanner {
         Some(blocks.len() * BLOCK + self.scan_bytes(rest)?)
     }
 
+    /// Scans a whole JSON object byte by byte. Returns true if `byte` opens an array that is one of its members.
+    pub fn opens_member_array(&mut self, byte: u8) -> bool {
+        self.scan_bytes(&[byte]);
+        byte == b'[' && !self.is_in_string && self.depth == 2
+    }
+
     fn scan_block(&mut self, block: &[u8; BLOCK]) -> Option<usize> {
         let marks = Marks::of(block);
         let quotes = marks.quotes & !self.escaped(marks.backslashes);

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+use anyhow::{Context, bail, ensure};
 use bytes::Bytes;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -11,6 +12,7 @@ use crate::model::status::Status;
 use crate::openapi::json::{self, text};
 
 const INITIAL_EVENTS_END: &str = "k8s.io/initial-events-end";
+const INVALID_EVENT: &str = "it sent an invalid watch event";
 /// Several times what etcd stores.
 const MAX_EVENT_BYTES: usize = 16 << 20;
 
@@ -28,7 +30,7 @@ impl LineReader {
         self.unread = chunk;
     }
 
-    pub fn next_line(&mut self) -> Result<Option<Bytes>, String> {
+    pub fn next_line(&mut self) -> anyhow::Result<Option<Bytes>> {
         let newline = memchr::memchr(b'\n', &self.unread);
         let piece = match newline {
             Some(position) => self.unread.split_to(position + 1),
@@ -37,9 +39,8 @@ impl LineReader {
         if newline.is_some() && self.partial.is_empty() {
             return Ok(Some(piece));
         }
-        if self.partial.len() + piece.len() > MAX_EVENT_BYTES {
-            return Err(format!("one of its events is larger than {MAX_EVENT_BYTES} bytes"));
-        }
+        let size = self.partial.len() + piece.len();
+        ensure!(size <= MAX_EVENT_BYTES, "one of its events is larger than {MAX_EVENT_BYTES} bytes");
         self.partial.extend_from_slice(&piece);
         Ok(newline.map(|_| std::mem::take(&mut self.partial).into()))
     }
@@ -104,11 +105,11 @@ struct Annotations<'a> {
 
 impl<'a> Event<'a> {
     /// `None` for a blank line.
-    pub fn parse(line: &'a [u8]) -> Result<Option<Self>, String> {
+    pub fn parse(line: &'a [u8]) -> anyhow::Result<Option<Self>> {
         if line.trim_ascii().is_empty() {
             return Ok(None);
         }
-        Ok(Some(Self { line, ..serde_json::from_slice(line).map_err(no_event)? }))
+        Ok(Some(Self { line, ..serde_json::from_slice(line).context(INVALID_EVENT)? }))
     }
 
     pub fn is_deletion(&self) -> bool {
@@ -120,10 +121,6 @@ impl<'a> Event<'a> {
         let cluster = self.object.metadata.annotations.as_ref()?.cluster.as_ref();
         (self.r#type != "BOOKMARK" && !cluster.is_empty()).then_some(cluster)
     }
-}
-
-fn no_event(error: serde_json::Error) -> String {
-    format!("it sent something that is no event: {error}")
 }
 
 pub struct EventMerger {
@@ -157,20 +154,18 @@ impl EventMerger {
     }
 
     /// Adds an event of the endpoint at `index` to the batch. Returns the Status of an ERROR event, which is its last.
-    pub fn add(&mut self, index: usize, Event { line, r#type, object }: Event) -> Result<Option<Value>, String> {
+    pub fn add(&mut self, index: usize, Event { line, r#type, object }: Event) -> anyhow::Result<Option<Value>> {
         let endpoint = &self.endpoints[index];
         let has_version = self.versions.get(endpoint).is_some();
         let advances_version = match r#type.as_ref() {
-            "ERROR" => return Ok(Some(serde_json::from_slice::<Value>(line).map_err(no_event)?["object"].take())),
+            "ERROR" => return Ok(Some(serde_json::from_slice::<Value>(line).context(INVALID_EVENT)?["object"].take())),
             "ADDED" => has_version,
             "MODIFIED" | "DELETED" => has_version || !self.owes_initial_events_end,
             "BOOKMARK" => has_version || !self.owes_initial_events_end || ends_initial_events(line),
-            other => return Err(format!("it sent an event of the unknown type {other:?}")),
+            other => bail!("it sent an event of the unknown type {other:?}"),
         };
         if advances_version {
-            if object.metadata.resource_version.is_empty() {
-                return Err("it sent an event with no resourceVersion".into());
-            }
+            ensure!(!object.metadata.resource_version.is_empty(), "it sent an event with no resourceVersion");
             self.versions.set(endpoint, &object.metadata.resource_version);
             self.needs_bookmark = true;
         }

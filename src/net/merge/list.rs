@@ -1,5 +1,6 @@
 //! Streams the objects of several lists into one. Only the JSON around the objects is buffered and parsed.
 
+use anyhow::{Context, bail, ensure};
 use bytes::{Buf, Bytes};
 use serde_json::{Value, json};
 
@@ -20,40 +21,13 @@ pub struct ListReader {
     scanner: ArrayScanner,
 }
 
+#[derive(Default)]
 enum State {
-    BeforeArray(Nesting),
+    #[default]
+    BeforeArray,
     BeforeFirstObject,
     AmongObjects,
     AfterArray,
-}
-
-impl Default for State {
-    fn default() -> Self {
-        Self::BeforeArray(Nesting::default())
-    }
-}
-
-#[derive(Default)]
-struct Nesting {
-    depth: usize,
-    is_in_string: bool,
-    is_escaping: bool,
-}
-
-impl Nesting {
-    /// Takes note of a byte, and tells whether it begins an array that is a member of the list itself.
-    fn begins_array(&mut self, byte: u8) -> bool {
-        let is_escaped = std::mem::take(&mut self.is_escaping);
-        match byte {
-            b'\\' => self.is_escaping = !is_escaped,
-            b'"' if !is_escaped => self.is_in_string = !self.is_in_string,
-            _ if self.is_in_string => {}
-            b'{' | b'[' => self.depth += 1,
-            b'}' | b']' => self.depth = self.depth.saturating_sub(1),
-            _ => {}
-        }
-        byte == b'[' && !self.is_in_string && self.depth == 2
-    }
 }
 
 /// All of a list but its objects.
@@ -67,7 +41,7 @@ pub struct Envelope {
 
 impl ListReader {
     /// The part of `chunk` that is objects, and the commas between them.
-    pub fn read(&mut self, mut chunk: Bytes) -> Result<Bytes, String> {
+    pub fn read(&mut self, mut chunk: Bytes) -> anyhow::Result<Bytes> {
         self.read_up_to_array(&mut chunk);
         if matches!(self.state, State::BeforeFirstObject) {
             chunk.advance(chunk.len() - chunk.trim_ascii_start().len());
@@ -82,22 +56,22 @@ impl ListReader {
             self.state = State::AfterArray;
         }
         self.envelope.extend_from_slice(&chunk);
-        if self.envelope.len() > MAX_ENVELOPE_BYTES {
-            return Err(format!("its answer is no list: it has more than {MAX_ENVELOPE_BYTES} bytes besides objects"));
-        }
+        let size = self.envelope.len();
+        ensure!(size <= MAX_ENVELOPE_BYTES, "its response has more than {MAX_ENVELOPE_BYTES} bytes outside its items");
         Ok(objects)
     }
 
     fn read_up_to_array(&mut self, chunk: &mut Bytes) {
-        while let State::BeforeArray(nesting) = &mut self.state
+        while matches!(self.state, State::BeforeArray)
             && let Ok(byte) = chunk.try_get_u8()
         {
-            if nesting.begins_array(byte) {
+            if self.scanner.opens_member_array(byte) {
                 self.array = ARRAYS.into_iter().find(|name| ends_with_key(&self.envelope, name));
             }
             self.envelope.push(byte);
             if self.array.is_some() {
                 self.state = State::BeforeFirstObject;
+                self.scanner = ArrayScanner::default();
             }
         }
     }
@@ -109,22 +83,20 @@ impl ListReader {
 
     /// How many objects have begun.
     pub fn count(&self) -> usize {
-        self.scanner.count
+        if self.array.is_some() { self.scanner.count } else { 0 }
     }
 
     /// Fails unless all that was read is one whole list.
-    pub fn finish(&self) -> Result<Envelope, String> {
+    pub fn finish(&self) -> anyhow::Result<Envelope> {
         let mut members: Object =
-            serde_json::from_slice(&self.envelope).map_err(|error| format!("its answer is no whole list: {error}"))?;
+            serde_json::from_slice(&self.envelope).context("its response is not a complete list")?;
         // Go writes an empty array as null.
         let null_array = ARRAYS.into_iter().find(|name| members.get(*name) == Some(&Value::Null));
-        let array = self.array.or(null_array).ok_or("its answer is no list")?;
+        let array = self.array.or(null_array).context("its response is not a list")?;
         members.remove(array);
         let metadata = members.remove("metadata").unwrap_or_default();
         let version = text(&metadata["resourceVersion"]).to_owned();
-        if version.is_empty() {
-            return Err("its list has no resourceVersion".into());
-        }
+        ensure!(!version.is_empty(), "its list has no resourceVersion");
         let token = Some(text(&metadata["continue"]).to_owned()).filter(|token| !token.is_empty());
         Ok(Envelope { array, version, token, other_members: members })
     }
@@ -145,11 +117,11 @@ pub struct ListWriter {
 
 impl ListWriter {
     /// What comes before the first object of each endpoint that has any.
-    pub fn before_objects(&mut self, array: &'static str) -> Result<Bytes, String> {
+    pub fn before_objects(&mut self, array: &'static str) -> anyhow::Result<Bytes> {
         match self.array.replace(array) {
             None => Ok(format!("{{\"{array}\":[").into()),
             Some(first) if first == array => Ok(Bytes::from_static(b",")),
-            Some(first) => Err(format!("its list has {array}, where another endpoint's has {first}")),
+            Some(first) => bail!("its list has {array}, but another endpoint's has {first}"),
         }
     }
 
@@ -193,7 +165,7 @@ mod tests {
         }
     }
 
-    fn merge(lists: &[Vec<u8>], random: &mut fastrand::Rng) -> Result<(Vec<u8>, usize), String> {
+    fn merge(lists: &[Vec<u8>], random: &mut fastrand::Rng) -> anyhow::Result<(Vec<u8>, usize)> {
         let mut writer = ListWriter::default();
         let mut merged = Vec::new();
         let mut count = 0;

@@ -48,16 +48,15 @@ impl UpstreamClient<'_> {
             target: self.target,
             trust: self.trust,
             method: Method::GET,
-            path: path.try_into().map_err(|error| Error::from_chain(&error))?,
+            path: path.try_into().map_err(Error::from_chain)?,
             headers,
             body: RequestBody::default(),
             identified: self.identified,
             upgrade: false,
             timeout: None,
         };
-        tokio::time::timeout(self.timeout, self.collect(outbound, share))
-            .await
-            .unwrap_or(Err(Error::Timeout(self.timeout)))
+        let response = tokio::time::timeout(self.timeout, self.collect(outbound, share)).await;
+        response.map_err(|_| Error::Timeout(self.timeout))?
     }
 
     async fn collect(&self, outbound: Outbound<'_>, mut share: Option<Share>) -> Result<BufferedResponse, Error> {
@@ -68,7 +67,7 @@ impl UpstreamClient<'_> {
             let data = frame?.into_data().unwrap_or_default();
             let size = whole.len() + data.len();
             if size > MAX_RESPONSE_BYTES || share.as_mut().is_some_and(|share| !share.try_hold(size)) {
-                return Err(Error::Broken("its answer is larger than specgate has room for".into()));
+                return Err(Error::Broken("its response exceeds specgate's memory budget".into()));
             }
             whole.extend_from_slice(&data);
         }

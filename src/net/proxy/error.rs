@@ -18,16 +18,16 @@ pub enum Error {
     Tls(io::Error),
     #[error("did not answer within {0:?}")]
     Timeout(Duration),
-    #[error("broke off: {0}")]
+    #[error("failed to complete the response: {0}")]
     Broken(String),
     /// By a GOAWAY or a refused stream, which say that nothing of it was processed.
-    #[error("turned the request away unprocessed")]
+    #[error("rejected the request without processing it")]
     Unprocessed,
-    #[error("speaks no TLS, so it cannot be told whom a client certificate names")]
+    #[error("does not use TLS, so specgate cannot forward a client certificate's identity to it")]
     IdentityInCleartext,
     #[error("was not sent the whole request: its body is larger than the limit of {0} bytes")]
     BodyTooLarge(u64),
-    #[error("was not sent the whole request: the client's body broke off")]
+    #[error("was not sent the whole request: the client's body ended early")]
     BodyBroken,
     #[error("was not sent the whole request: the client sent nothing of its body for {0:?}")]
     BodyStalled(Duration),
@@ -35,8 +35,8 @@ pub enum Error {
 
 impl Error {
     /// A failure of a connection, or of the request body if that is what ended it.
-    pub fn from_chain(error: &(dyn std::error::Error + 'static)) -> Self {
-        let mut innermost = error;
+    pub fn from_chain(error: impl std::error::Error + 'static) -> Self {
+        let mut innermost: &(dyn std::error::Error + 'static) = &error;
         while let Some(source) = innermost.source() {
             innermost = source;
         }
@@ -90,14 +90,16 @@ impl Error {
 pub struct SendError {
     pub error: Error,
     pub maybe_processed: bool,
+    /// The attempt used a pooled connection.
+    pub was_reused: bool,
 }
 
 impl SendError {
     pub fn unsent(error: Error) -> Self {
-        Self { error, maybe_processed: false }
+        Self { error, maybe_processed: false, was_reused: false }
     }
 
     pub fn sent(error: Error) -> Self {
-        Self { error, maybe_processed: true }
+        Self { maybe_processed: true, ..Self::unsent(error) }
     }
 }

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use bytes::Bytes;
 use http::header::HOST;
 use http::{HeaderValue, Response};
-use http_body::{Body, Frame, SizeHint};
+use http_body::{Body, Frame};
 use hyper::body::Incoming;
 use hyper::client::conn::http1::{self, SendRequest};
 use hyper_util::rt::TokioIo;
@@ -53,8 +53,7 @@ impl IdleConnections {
 
 impl Http1Connection {
     pub async fn start(socket: impl AsyncRead + AsyncWrite + Unpin + Send + 'static) -> Result<Self, Error> {
-        let handshake = http1::handshake(TokioIo::new(socket)).await;
-        let (sender, connection) = handshake.map_err(|error| Error::from_chain(&error))?;
+        let (sender, connection) = http1::handshake(TokioIo::new(socket)).await.map_err(Error::from_chain)?;
         tokio::spawn(connection.with_upgrades());
         Ok(Self(sender))
     }
@@ -76,38 +75,27 @@ impl Http1Connection {
             }
             Err(failure) => failure,
         };
-        let maybe_processed = failure.take_message().is_none();
-        Err(SendError { error: Error::from_chain(&failure.into_error()), maybe_processed })
+        let to_send_error = if failure.take_message().is_some() { SendError::unsent } else { SendError::sent };
+        Err(to_send_error(Error::from_chain(failure.into_error())))
     }
 }
 
 pub struct Http1Body {
-    body: Incoming,
+    pub body: Incoming,
     /// `None` if it cannot be used again.
     connection: Option<Http1Connection>,
     idle: IdleConnections,
     has_ended: bool,
 }
 
-impl Body for Http1Body {
-    type Data = Bytes;
-    type Error = Error;
-
-    fn poll_frame(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<Option<Result<Frame<Bytes>, Error>>> {
+impl Http1Body {
+    pub fn poll_frame(&mut self, context: &mut Context) -> Poll<Option<Result<Frame<Bytes>, Error>>> {
         let frame = ready!(Pin::new(&mut self.body).poll_frame(context));
         self.has_ended |= match &frame {
             None => true,
             Some(frame) => frame.as_ref().is_ok_and(Frame::is_trailers),
         };
-        Poll::Ready(frame.map(|frame| frame.map_err(|error| Error::from_chain(&error))))
-    }
-
-    fn is_end_stream(&self) -> bool {
-        self.body.is_end_stream()
-    }
-
-    fn size_hint(&self) -> SizeHint {
-        self.body.size_hint()
+        Poll::Ready(frame.map(|frame| frame.map_err(Error::from_chain)))
     }
 }
 

@@ -1,7 +1,6 @@
 //! One HTTP/2 connection to an upstream. `docs/architecture.md` says why it uses h2 and not hyper's client.
 
 use std::future::poll_fn;
-use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
@@ -13,7 +12,7 @@ use h2::client::SendRequest;
 use h2::{Ping, PingPong, Reason, RecvStream, SendStream};
 use http::uri::Scheme;
 use http::{Response, Uri, Version};
-use http_body::{Body, Frame};
+use http_body::Frame;
 use http_body_util::BodyExt;
 use parking_lot::Mutex;
 use tokio::io::{AsyncRead, AsyncWrite};
@@ -44,17 +43,13 @@ pub struct Stream {
     upload: Option<AbortOnDropHandle<Result<(), Error>>>,
 }
 
-fn broken(error: impl std::error::Error + 'static) -> Error {
-    Error::from_chain(&error)
-}
-
 /// h2 gives a GOAWAY as the error only of the streams above its last ID. The others end as the connection does.
 fn is_unprocessed(error: &h2::Error) -> bool {
     error.is_remote() && (error.is_go_away() || error.reason() == Some(Reason::REFUSED_STREAM))
 }
 
 fn unsent(error: h2::Error) -> Error {
-    if is_unprocessed(&error) { Error::Unprocessed } else { broken(error) }
+    if is_unprocessed(&error) { Error::Unprocessed } else { Error::from_chain(error) }
 }
 
 impl Http2Connection {
@@ -65,7 +60,7 @@ impl Http2Connection {
             .max_frame_size(STREAM_WINDOW / 4)
             .max_header_list_size(1 << 20)
             .max_concurrent_reset_streams(MAX_STREAMS * 4);
-        let (sender, mut connection) = builder.handshake(socket).await.map_err(broken)?;
+        let (sender, mut connection) = builder.handshake(socket).await.map_err(Error::from_chain)?;
         let mut pings = connection.ping_pong().ok_or_else(|| Error::Broken("it cannot be pinged".into()))?;
         // The peer's settings, and so its stream limit, come before its answer to a ping.
         tokio::select! {
@@ -118,7 +113,7 @@ impl Stream {
         let scheme = if candidate.tls { Scheme::HTTPS } else { Scheme::HTTP };
         let uri =
             Uri::builder().scheme(scheme).authority(candidate.authority.clone()).path_and_query(outbound.path.clone());
-        let uri = uri.build().map_err(|error| SendError::unsent(broken(error)))?;
+        let uri = uri.build().map_err(|error| SendError::unsent(Error::from_chain(error)))?;
         let mut request = outbound.request(uri, ());
         *request.version_mut() = Version::HTTP_2;
 
@@ -152,7 +147,7 @@ impl Stream {
         {
             return fault;
         }
-        broken(error)
+        Error::from_chain(error)
     }
 }
 
@@ -194,15 +189,12 @@ async fn upload(mut body: BodyReader, mut stream: SendStream<Bytes>) -> Result<(
 }
 
 pub struct Http2Body {
-    body: RecvStream,
+    pub body: RecvStream,
     _stream: Stream,
 }
 
-impl Body for Http2Body {
-    type Data = Bytes;
-    type Error = Error;
-
-    fn poll_frame(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<Option<Result<Frame<Bytes>, Error>>> {
+impl Http2Body {
+    pub fn poll_frame(&mut self, context: &mut Context) -> Poll<Option<Result<Frame<Bytes>, Error>>> {
         let frame = match ready!(self.body.poll_data(context)) {
             Some(Ok(data)) => {
                 // The upstream may send more only as the client takes it.
@@ -212,10 +204,6 @@ impl Body for Http2Body {
             Some(Err(error)) => Err(error),
             None => ready!(self.body.poll_trailers(context)).map(|trailers| trailers.map(Frame::trailers)),
         };
-        Poll::Ready(frame.map_err(broken).transpose())
-    }
-
-    fn is_end_stream(&self) -> bool {
-        self.body.is_end_stream()
+        Poll::Ready(frame.map_err(Error::from_chain).transpose())
     }
 }

@@ -30,18 +30,6 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const IDLE_TIMEOUT: Duration = Duration::from_secs(45);
 const SWEEP_INTERVAL: Duration = Duration::from_secs(5);
 
-/// Whether a request may go over a connection that is already there.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Reuse {
-    Allowed,
-    Never,
-}
-
-pub struct FailedAttempt {
-    pub failure: SendError,
-    pub was_reused: bool,
-}
-
 #[derive(Default)]
 pub struct Pool {
     hosts: Mutex<HashMap<Candidate, Arc<Host>>>,
@@ -55,12 +43,6 @@ struct Host {
     /// While a new connection may turn out to have room for everyone, only one is opened at a time.
     dialling: tokio::sync::Mutex<()>,
     chose_http1: AtomicBool,
-}
-
-/// Room for one request.
-struct Lease {
-    channel: Channel,
-    is_reused: bool,
 }
 
 enum Channel {
@@ -79,20 +61,27 @@ impl Pool {
         &self,
         candidate: &Candidate,
         outbound: &mut Outbound<'_>,
-        reuse: Reuse,
-    ) -> Result<Response<UpstreamBody>, FailedAttempt> {
+        may_reuse: bool,
+    ) -> Result<Response<UpstreamBody>, SendError> {
         let host = self.host(candidate);
-        // A tunnel takes its connection for good.
-        let reuse = if outbound.upgrade { Reuse::Never } else { reuse };
-        let lease = host.lease(candidate, outbound.target, reuse).await;
-        let lease = lease.map_err(|error| FailedAttempt { failure: SendError::unsent(error), was_reused: false })?;
-        let response = match lease.channel {
+        // An upgrade takes over its connection, so it gets a new one.
+        let may_reuse = may_reuse && !outbound.upgrade;
+        let (channel, was_reused) = match host.pooled(may_reuse) {
+            Some(channel) => (channel, true),
+            None => {
+                // Boxed, so that requests which find a pooled connection do not carry a handshake's state.
+                let connecting = Box::pin(host.pooled_or_new(candidate, outbound.target, may_reuse));
+                let connected = tokio::time::timeout(CONNECT_TIMEOUT, connecting).await;
+                connected.unwrap_or(Err(Error::Timeout(CONNECT_TIMEOUT))).map_err(SendError::unsent)?
+            }
+        };
+        let response = match channel {
             Channel::Http1(connection) => {
                 connection.send(outbound, &host.idle).await.map(|sent| sent.map(UpstreamBody::Http1))
             }
             Channel::Http2(stream) => stream.send(candidate, outbound).await.map(|sent| sent.map(UpstreamBody::Http2)),
         };
-        response.map_err(|failure| FailedAttempt { failure, was_reused: lease.is_reused })
+        response.map_err(|failure| SendError { was_reused, ..failure })
     }
 
     fn host(&self, candidate: &Candidate) -> Arc<Host> {
@@ -105,45 +94,55 @@ impl Pool {
 }
 
 impl Host {
-    async fn lease(&self, candidate: &Candidate, target: &Target, reuse: Reuse) -> Result<Lease, Error> {
-        if let Some(lease) = self.lease_pooled(reuse) {
-            return Ok(lease);
-        }
-        // Boxed, so that the requests that find a connection do not carry a handshake's state.
-        let new = Box::pin(self.lease_new(candidate, target, reuse));
-        tokio::time::timeout(CONNECT_TIMEOUT, new).await.unwrap_or(Err(Error::Timeout(CONNECT_TIMEOUT)))
-    }
-
-    fn lease_pooled(&self, reuse: Reuse) -> Option<Lease> {
-        if reuse == Reuse::Never {
+    fn pooled(&self, may_reuse: bool) -> Option<Channel> {
+        if !may_reuse {
             return None;
         }
         let mut multiplexed = self.multiplexed.lock();
         multiplexed.retain(|connection| connection.is_open());
-        let channel = match multiplexed.iter().find_map(Http2Connection::reserve) {
-            Some(stream) => Channel::Http2(stream),
-            None => Channel::Http1(self.idle.take()?),
-        };
-        Some(Lease { channel, is_reused: true })
+        let stream = multiplexed.iter().find_map(Http2Connection::reserve);
+        stream.map(Channel::Http2).or_else(|| self.idle.take().map(Channel::Http1))
     }
 
-    async fn lease_new(&self, candidate: &Candidate, target: &Target, reuse: Reuse) -> Result<Lease, Error> {
-        let _guard = self.lock_dialling(candidate).await;
-        // Whoever had the turn before may have opened a connection with room.
-        if let Some(lease) = self.lease_pooled(reuse) {
-            return Ok(lease);
+    /// Also returns whether the connection came from the pool.
+    async fn pooled_or_new(&self, to: &Candidate, target: &Target, may_reuse: bool) -> Result<(Channel, bool), Error> {
+        let _guard = self.lock_dialling(to).await;
+        // The previous holder of the lock may have opened a connection with free streams.
+        match self.pooled(may_reuse) {
+            Some(channel) => Ok((channel, true)),
+            None => Ok((self.dial(to, target).await?, false)),
         }
-        let dialled = dial(candidate, target).await?;
-        self.chose_http1.store(matches!(dialled, Dialled::Http1(_)), Relaxed);
-        let channel = match dialled {
-            Dialled::Http1(connection) => Channel::Http1(connection),
-            Dialled::Http2(connection) => {
-                let stream = connection.reserve().ok_or_else(|| Error::Broken("it allows no HTTP/2 stream".into()))?;
-                self.multiplexed.lock().push(connection);
-                Channel::Http2(stream)
-            }
-        };
-        Ok(Lease { channel, is_reused: false })
+    }
+
+    async fn dial(&self, candidate: &Candidate, target: &Target) -> Result<Channel, Error> {
+        let socket = connect(candidate, target).await.map_err(Error::Connect)?;
+        if !candidate.tls {
+            return self.handshake(socket, candidate.protocol == Protocol::Http2).await;
+        }
+        let tls = candidate.trust.current();
+        let name = tls.cluster.server_name(target.host()).to_owned();
+        let name = ServerName::try_from(name).map_err(|error| Error::Tls(io::Error::other(error)))?;
+        let config = tls.get(candidate.identified, candidate.protocol == Protocol::Negotiated);
+        let socket = TlsConnector::from(config).connect(name, socket).await.map_err(Error::Tls)?;
+        let (_, session) = socket.get_ref();
+        let is_http2 = session.alpn_protocol() == Some(b"h2");
+        self.handshake(socket, is_http2).await
+    }
+
+    async fn handshake<S>(&self, socket: S, is_http2: bool) -> Result<Channel, Error>
+    where
+        S: AsyncRead + AsyncWrite + Unpin + Send + 'static,
+    {
+        if !is_http2 {
+            let connection = Http1Connection::start(socket).await?;
+            self.chose_http1.store(true, Relaxed);
+            return Ok(Channel::Http1(connection));
+        }
+        let connection = Http2Connection::start(socket).await?;
+        self.chose_http1.store(false, Relaxed);
+        let stream = connection.reserve().ok_or_else(|| Error::Broken("it allows no HTTP/2 stream".into()))?;
+        self.multiplexed.lock().push(connection);
+        Ok(Channel::Http2(stream))
     }
 
     /// `None` if each request needs a connection of its own anyway.
@@ -178,26 +177,6 @@ async fn close_idle_connections(pool: Weak<Pool>) {
     }
 }
 
-enum Dialled {
-    Http1(Http1Connection),
-    Http2(Arc<Http2Connection>),
-}
-
-async fn dial(candidate: &Candidate, target: &Target) -> Result<Dialled, Error> {
-    let socket = connect(candidate, target).await.map_err(Error::Connect)?;
-    if !candidate.tls {
-        return start_http(socket, candidate.protocol == Protocol::Http2).await;
-    }
-    let tls = candidate.trust.current();
-    let name = tls.cluster.server_name(target.host()).to_owned();
-    let name = ServerName::try_from(name).map_err(|error| Error::Tls(io::Error::other(error)))?;
-    let config = tls.get(candidate.identified, candidate.protocol == Protocol::Negotiated);
-    let socket = TlsConnector::from(config).connect(name, socket).await.map_err(Error::Tls)?;
-    let (_, session) = socket.get_ref();
-    let is_http2 = session.alpn_protocol() == Some(b"h2");
-    start_http(socket, is_http2).await
-}
-
 async fn connect(candidate: &Candidate, target: &Target) -> io::Result<TcpStream> {
     let socket = match (candidate.address, &candidate.trust.current().cluster.proxy) {
         (Some(address), _) => TcpStream::connect(address).await?,
@@ -207,17 +186,6 @@ async fn connect(candidate: &Candidate, target: &Target) -> io::Result<TcpStream
     socket.set_nodelay(true)?;
     crate::net::enable_keepalive(&socket)?;
     Ok(socket)
-}
-
-async fn start_http(
-    socket: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
-    is_http2: bool,
-) -> Result<Dialled, Error> {
-    if is_http2 {
-        Http2Connection::start(socket).await.map(Dialled::Http2)
-    } else {
-        Http1Connection::start(socket).await.map(Dialled::Http1)
-    }
 }
 
 /// Dropping it before its end cancels the request upstream.
@@ -238,22 +206,22 @@ impl Body for UpstreamBody {
 
     fn poll_frame(self: Pin<&mut Self>, context: &mut Context) -> Poll<Option<Result<Frame<Bytes>, Error>>> {
         match self.get_mut() {
-            Self::Http1(body) => Pin::new(body).poll_frame(context),
-            Self::Http2(body) => Pin::new(body).poll_frame(context),
+            Self::Http1(http1) => http1.poll_frame(context),
+            Self::Http2(http2) => http2.poll_frame(context),
         }
     }
 
     fn is_end_stream(&self) -> bool {
         match self {
-            Self::Http1(body) => body.is_end_stream(),
-            Self::Http2(body) => body.is_end_stream(),
+            Self::Http1(http1) => http1.body.is_end_stream(),
+            Self::Http2(http2) => http2.body.is_end_stream(),
         }
     }
 
     fn size_hint(&self) -> SizeHint {
         match self {
-            Self::Http1(body) => body.size_hint(),
-            Self::Http2(body) => body.size_hint(),
+            Self::Http1(http1) => http1.body.size_hint(),
+            Self::Http2(_) => SizeHint::default(),
         }
     }
 }

@@ -9,7 +9,7 @@ use prometheus_client::metrics::counter::Counter;
 
 use super::balancer::{Balancer, Candidate};
 use super::error::{Error, SendError};
-use super::pool::{FailedAttempt, Pool, Reuse, UpstreamBody};
+use super::pool::{Pool, UpstreamBody};
 use super::request::Outbound;
 use crate::model::target::Target;
 
@@ -64,16 +64,16 @@ impl Proxy {
         candidate: &Candidate,
         outbound: &mut Outbound<'_>,
     ) -> Result<Response<UpstreamBody>, SendError> {
-        let mut reuse = Reuse::Allowed;
+        let mut may_reuse = true;
         let mut retries = 0;
         loop {
-            let FailedAttempt { failure, was_reused } = match self.pool.send(candidate, outbound, reuse).await {
+            let failure = match self.pool.send(candidate, outbound, may_reuse).await {
                 Ok(response) => return Ok(response),
-                Err(attempt) => attempt,
+                Err(failure) => failure,
             };
             let is_unprocessed = matches!(failure.error, Error::Unprocessed) && retries < MAX_RETRIES;
             // A kept connection may have been closed unseen, which says nothing of its replica.
-            let has_replica_failed = !is_unprocessed && !was_reused && !failure.error.is_client_error();
+            let has_replica_failed = !is_unprocessed && !failure.was_reused && !failure.error.is_client_error();
             if has_replica_failed {
                 self.balancer.eject(candidate);
             }
@@ -85,7 +85,7 @@ impl Proxy {
                 retries += 1;
                 self.retry_counter.inc();
             } else {
-                reuse = Reuse::Never;
+                may_reuse = false;
             }
         }
     }

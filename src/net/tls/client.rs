@@ -19,7 +19,7 @@ use rustls::{ClientConfig, RootCertStore};
 use tokio::net::TcpStream;
 use tower::ServiceExt;
 
-use super::{KeyPair, PROVIDER, certificates, root_store, verify_signatures};
+use super::{KeyPair, PROVIDER, certificates, parse_certificate, root_store, verify_signatures};
 use crate::util::reload::{Reloading, reloading};
 
 #[derive(Clone, Default)]
@@ -101,24 +101,9 @@ impl Hash for Trust {
 }
 
 pub struct Configs {
-    anonymous: ByProtocol,
-    identified: Option<ByProtocol>,
+    anonymous: ClientConfig,
+    identified: Option<ClientConfig>,
     pub cluster: ClusterTlsConfig,
-}
-
-struct ByProtocol {
-    only_http1: Arc<ClientConfig>,
-    with_http2: Arc<ClientConfig>,
-}
-
-impl ByProtocol {
-    fn new(config: ClientConfig) -> Self {
-        let mut only_http1 = config.clone();
-        only_http1.alpn_protocols = vec![b"http/1.1".to_vec()];
-        let mut with_http2 = config;
-        with_http2.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
-        Self { only_http1: Arc::new(only_http1), with_http2: Arc::new(with_http2) }
-    }
 }
 
 impl Configs {
@@ -127,11 +112,8 @@ impl Configs {
             cluster.roots = Some(certificates(file)?);
             cluster.skip_verify = false;
         }
-        let identified = match &options.proxy_certificate {
-            Some(pair) => Some(ByProtocol::new(cluster.client_config(Some(pair.load()?))?)),
-            None => None,
-        };
-        Ok(Self { anonymous: ByProtocol::new(cluster.client_config(None)?), identified, cluster })
+        let identified = options.proxy_certificate.as_ref().map(|pair| cluster.client_config(Some(pair.load()?)));
+        Ok(Self { identified: identified.transpose()?, anonymous: cluster.client_config(None)?, cluster })
     }
 
     pub fn can_identify(&self) -> bool {
@@ -140,11 +122,9 @@ impl Configs {
 
     /// `identified`: with the proxy client certificate, if there is one.
     pub fn get(&self, identified: bool, offer_http2: bool) -> Arc<ClientConfig> {
-        let configs = match &self.identified {
-            Some(with_certificate) if identified => with_certificate,
-            _ => &self.anonymous,
-        };
-        if offer_http2 { configs.with_http2.clone() } else { configs.only_http1.clone() }
+        let mut config = self.identified.as_ref().filter(|_| identified).unwrap_or(&self.anonymous).clone();
+        config.alpn_protocols = super::alpn_protocols(offer_http2);
+        config.into()
     }
 }
 
@@ -167,18 +147,10 @@ impl ServerCertVerifier for Verifier {
         if !self.skip_verify {
             let parsed = ParsedCertificate::try_from(leaf)?;
             // Like Go, and unlike webpki, accept a server whose own certificate is the trusted one.
-            let is_current = || {
-                x509_parser::parse_x509_certificate(leaf)
-                    .is_ok_and(|(_, certificate)| certificate.validity().is_valid())
-            };
+            let is_current = || parse_certificate(leaf).is_some_and(|leaf| leaf.validity().is_valid());
             if !(self.trusted.contains(leaf) && is_current()) {
-                verify_server_cert_signed_by_trust_anchor(
-                    &parsed,
-                    &self.roots,
-                    chain,
-                    now,
-                    PROVIDER.signature_verification_algorithms.all,
-                )?;
+                let algorithms = PROVIDER.signature_verification_algorithms.all;
+                verify_server_cert_signed_by_trust_anchor(&parsed, &self.roots, chain, now, algorithms)?;
             }
             verify_server_name(&parsed, name)?;
         }

@@ -13,7 +13,7 @@ use rustls::crypto::{CryptoProvider, aws_lc_rs};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::sign::CertifiedKey;
-use x509_parser::certificate::Validity;
+use x509_parser::certificate::{Validity, X509Certificate};
 
 use crate::util::text;
 
@@ -46,11 +46,18 @@ impl KeyPair {
 /// Unlike rustls's own, this takes an X.509 version 1 certificate, as Go does.
 pub fn certified_key(chain: Vec<CertificateDer<'static>>, key: PrivateKeyDer<'static>) -> anyhow::Result<CertifiedKey> {
     let key = PROVIDER.key_provider.load_private_key(key)?;
-    let leaf = chain.first().and_then(|leaf| x509_parser::parse_x509_certificate(leaf).ok());
-    let (_, leaf) = leaf.context("the certificate is missing or damaged")?;
+    let leaf = chain.first().and_then(parse_certificate).context("the certificate is missing or damaged")?;
     let is_its_key = key.public_key().is_none_or(|public| public.as_ref() == leaf.public_key().raw);
     ensure!(is_its_key, "the key is not the certificate's");
     Ok(CertifiedKey::new(chain, key))
+}
+
+fn parse_certificate<'a>(der: &'a CertificateDer) -> Option<X509Certificate<'a>> {
+    x509_parser::parse_x509_certificate(der).ok().map(|(_, certificate)| certificate)
+}
+
+fn alpn_protocols(offer_http2: bool) -> Vec<Vec<u8>> {
+    if offer_http2 { vec![b"h2".to_vec(), b"http/1.1".to_vec()] } else { vec![b"http/1.1".to_vec()] }
 }
 
 fn read(file: &Path) -> anyhow::Result<String> {
@@ -65,8 +72,8 @@ pub fn private_key(file: &Path) -> anyhow::Result<PrivateKeyDer<'static>> {
 /// Of a chain, the first counts.
 pub fn require_current(file: &Path) -> anyhow::Result<()> {
     let chain = certificates(file)?;
-    let parsed = chain.first().and_then(|leaf| x509_parser::parse_x509_certificate(leaf).ok());
-    let (_, certificate) = parsed.with_context(|| format!("{} holds a damaged certificate", file.display()))?;
+    let parsed = chain.first().and_then(parse_certificate);
+    let certificate = parsed.with_context(|| format!("{} holds a damaged certificate", file.display()))?;
     let Validity { not_before, not_after } = certificate.validity();
     ensure!(certificate.validity().is_valid(), "{} is valid only from {not_before} to {not_after}", file.display());
     Ok(())
@@ -101,12 +108,8 @@ macro_rules! verify_signatures {
             certificate: &CertificateDer,
             signature: &rustls::DigitallySignedStruct,
         ) -> Result<rustls::client::danger::HandshakeSignatureValid, rustls::Error> {
-            rustls::crypto::verify_tls12_signature(
-                message,
-                certificate,
-                signature,
-                &PROVIDER.signature_verification_algorithms,
-            )
+            let algorithms = &PROVIDER.signature_verification_algorithms;
+            rustls::crypto::verify_tls12_signature(message, certificate, signature, algorithms)
         }
 
         fn verify_tls13_signature(
@@ -115,12 +118,8 @@ macro_rules! verify_signatures {
             certificate: &CertificateDer,
             signature: &rustls::DigitallySignedStruct,
         ) -> Result<rustls::client::danger::HandshakeSignatureValid, rustls::Error> {
-            rustls::crypto::verify_tls13_signature(
-                message,
-                certificate,
-                signature,
-                &PROVIDER.signature_verification_algorithms,
-            )
+            let algorithms = &PROVIDER.signature_verification_algorithms;
+            rustls::crypto::verify_tls13_signature(message, certificate, signature, algorithms)
         }
 
         fn supported_verify_schemes(&self) -> Vec<rustls::SignatureScheme> {

@@ -10,7 +10,7 @@ use rustls::server::danger::{ClientCertVerified, ClientCertVerifier};
 use rustls::sign::{CertifiedKey, SingleCertAndKey};
 use rustls::{DistinguishedName, ServerConfig};
 
-use super::{KeyPair, PROVIDER, certificates, root_store, verify_signatures};
+use super::{KeyPair, PROVIDER, certificates, parse_certificate, root_store, verify_signatures};
 use crate::util::reload::{Reloading, reloading};
 
 #[derive(Clone)]
@@ -94,7 +94,7 @@ impl Acceptor {
             .with_safe_default_protocol_versions()?
             .with_client_cert_verifier(Arc::new(AnyCertificate(issuers)))
             .with_cert_resolver(Arc::new(SingleCertAndKey::from(key)));
-        config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
+        config.alpn_protocols = super::alpn_protocols(true);
         Ok(Self { config: config.into(), clients })
     }
 
@@ -103,7 +103,7 @@ impl Acceptor {
         let is_signed_by = |ca: &Option<Arc<dyn ClientCertVerifier>>| {
             ca.as_ref().is_some_and(|ca| ca.verify_client_cert(leaf, intermediates, UnixTime::now()).is_ok())
         };
-        let (_, certificate) = x509_parser::parse_x509_certificate(leaf).ok()?;
+        let certificate = parse_certificate(leaf)?;
         let subject = certificate.subject();
         let common_name =
             subject.iter_common_name().last().and_then(|name| name.as_str().ok()).unwrap_or_default().to_owned();

@@ -10,7 +10,7 @@ use axum::Router;
 use axum::extract::Request;
 use axum::middleware::map_request;
 use axum::routing::get;
-use http::{Method, StatusCode};
+use http::Method;
 use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
@@ -46,7 +46,7 @@ fn router() -> Router<Arc<Shared>> {
 async fn require_read(request: Request) -> Result<Request, Status> {
     match *request.method() {
         Method::GET | Method::HEAD => Ok(request),
-        _ => Err(Status::new(StatusCode::METHOD_NOT_ALLOWED, "everything here can only be read")),
+        _ => Err(Status::read_only(request.method())),
     }
 }
 

@@ -152,12 +152,9 @@ fn detail(shared: &Shared, name: &str, inspection: Inspection) -> Result<Workspa
     let apis = kinds.iter().map(|kind| describe(kind, &scope, &explanation, source, shared)).collect();
 
     let is_here = |other: &str| source.scope(Some(other)).is_ok_and(|other| other.cluster() == scope.cluster());
-    let mut problems: Vec<Problem> = Vec::new();
-    for in_file in shared.health.file_problems() {
-        if in_file.workspace.as_deref().is_some_and(is_here) {
-            problems.push(in_file.problem.into());
-        }
-    }
+    let mut in_files = shared.health.file_problems();
+    in_files.retain(|in_file| in_file.workspace.as_deref().is_some_and(is_here));
+    let mut problems: Vec<Problem> = in_files.into_iter().map(|in_file| in_file.problem.into()).collect();
     problems.extend(explanation.problems.into_iter().map(Problem::from));
     let unread = || WorkspaceSummary { path: name.into(), cluster: name.into(), shard: None };
     Ok(WorkspaceDetail { workspace: workspace.as_deref().map_or_else(unread, WorkspaceSummary::from), apis, problems })
@@ -234,10 +231,8 @@ async fn exports(
         let catalog = store.catalog();
         let mut found = catalog.exports.page(after.as_ref(), size + 1);
         let next = truncate_page(&mut found, size, |last| format!("{}/{}", last.id.workspace, last.id.name));
-        Ok(ExportPage {
-            items: found.iter().map(|export| describe_export(export, catalog)).collect(),
-            r#continue: next,
-        })
+        let items = found.iter().map(|export| describe_export(export, catalog)).collect();
+        Ok(ExportPage { items, r#continue: next })
     })
     .await
 }

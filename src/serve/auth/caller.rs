@@ -50,13 +50,8 @@ fn named_by_front_proxy(headers: &HeaderMap) -> Vec<(HeaderName, HeaderValue)> {
 fn named_by_certificate(certificate: &VerifiedCertificate) -> Vec<(HeaderName, HeaderValue)> {
     let user = (USER, &certificate.common_name);
     let groups = certificate.organizations.iter().map(|group| (GROUP, group));
-    let mut named = Vec::new();
-    for (name, text) in std::iter::once(user).chain(groups) {
-        if let Ok(value) = HeaderValue::from_bytes(text.as_bytes()) {
-            named.push((name, value));
-        }
-    }
-    named
+    let headers = std::iter::once(user).chain(groups);
+    headers.filter_map(|(name, text)| Some((name, HeaderValue::from_bytes(text.as_bytes()).ok()?))).collect()
 }
 
 impl Caller {
@@ -114,10 +109,8 @@ impl Caller {
 
     /// The headers with which an upstream takes another request for this caller's.
     pub fn credentials(&self, headers: &HeaderMap) -> HeaderMap {
-        let mut credentials = HeaderMap::new();
-        for (name, value) in self.identifying(headers) {
-            credentials.append(name, value.clone());
-        }
+        let mut credentials: HeaderMap =
+            self.identifying(headers).map(|(name, value)| (name.clone(), value.clone())).collect();
         // Only an upgrade can carry its token in the WebSocket header.
         if credentials.remove(SEC_WEBSOCKET_PROTOCOL).is_some()
             && let Some(value) = Self::bearer_token(headers)

@@ -32,17 +32,12 @@ pub struct AccessCache {
 
 impl Default for AccessCache {
     fn default() -> Self {
-        Self {
-            allowed: Cache::builder()
-                .max_capacity(100_000)
-                .time_to_live(ALLOW_TTL)
-                .build_with_hasher(RandomState::default()),
-            refused: Cache::builder()
-                .max_capacity(2_000)
-                .time_to_live(DENY_TTL)
-                .build_with_hasher(RandomState::default()),
-        }
+        Self { allowed: cache(100_000, ALLOW_TTL), refused: cache(2_000, DENY_TTL) }
     }
+}
+
+fn cache<V: Clone + Send + Sync + 'static>(capacity: u64, ttl: Duration) -> Cache<Digest, V, RandomState> {
+    Cache::builder().max_capacity(capacity).time_to_live(ttl).build_with_hasher(RandomState::default())
 }
 
 impl AccessCache {

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, bail};
+use anyhow::{Context, ensure};
 
 use crate::model::digest::Digest;
 use crate::model::path::{self, WILDCARD};
@@ -18,21 +18,16 @@ pub struct Tokens(HashMap<Digest, Vec<String>>);
 impl Tokens {
     pub fn load(file: PathBuf) -> anyhow::Result<Reloading<Self>> {
         let files = vec![file.clone()];
-        reloading(
-            move || files.clone(),
-            move || {
-                let (tokens, errors) = Self::read(&file)?;
-                if tokens.0.is_empty()
-                    && let Some(error) = errors.first()
-                {
-                    bail!("{error}");
-                }
-                for error in &errors {
-                    tracing::warn!("{error}; the line is left out");
-                }
-                Ok(tokens)
-            },
-        )
+        reloading(move || files.clone(), move || Self::read_valid_lines(&file))
+    }
+
+    fn read_valid_lines(file: &Path) -> anyhow::Result<Self> {
+        let (tokens, errors) = Self::read(file)?;
+        ensure!(!tokens.0.is_empty() || errors.is_empty(), "{}", errors[0]);
+        for error in &errors {
+            tracing::warn!("{error}; the line is ignored");
+        }
+        Ok(tokens)
     }
 
     /// With the faults of its bad lines.
@@ -59,7 +54,7 @@ impl Tokens {
             if token.is_empty() || scopes.is_empty() {
                 errors.push(format!("{}: expected `token,workspace[,workspace...]`, with commas", index + 1));
             } else if let Some(field) = scopes.iter().position(|scope| !is_scope(scope)) {
-                errors.push(format!("{}: field {} is no workspace path, `<path>:*` or `*`", index + 1, field + 2));
+                errors.push(format!("{}: field {} is not a workspace path, `<path>:*` or `*`", index + 1, field + 2));
             } else {
                 tokens.0.entry(Digest::of_bytes(token.as_bytes())).or_default().extend(scopes);
             }

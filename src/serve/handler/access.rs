@@ -153,7 +153,7 @@ fn refusal(context: &RequestContext, scope: &Scope, failure: Failure) -> Status 
             Status::relay(answer)
         }
         _ => Status::unavailable(format!(
-            "the upstream cannot say whether you may use this workspace, or what it has: {failure}"
+            "the upstream cannot check your access or list this workspace's APIs: {failure}"
         )),
     }
 }

@@ -33,10 +33,8 @@ impl<'a> Address<'a> {
     pub fn parse(uri: &'a Uri, prefix: &str) -> Result<Self, Status> {
         let whole = uri.path();
         if whole.len() > MAX_PATH_LEN {
-            return Err(Status::new(
-                StatusCode::URI_TOO_LONG,
-                format!("the path is longer than the limit of {MAX_PATH_LEN} bytes"),
-            ));
+            let message = format!("the path is longer than the limit of {MAX_PATH_LEN} bytes");
+            return Err(Status::new(StatusCode::URI_TOO_LONG, message));
         }
         if !whole.starts_with('/') {
             return Err(Status::bad_request("the request must be for a path"));
@@ -47,21 +45,11 @@ impl<'a> Address<'a> {
         // An ingress may strip its prefix or leave it on.
         let path = whole.strip_prefix(prefix).filter(|rest| rest.is_empty() || rest.starts_with('/')).unwrap_or(whole);
         let (export, after_export) = split_export(path).map_or((None, path), |(export, rest)| (Some(export), rest));
-        if path == CLUSTERS {
-            let rest = path.into();
-            return Ok(Self {
-                export,
-                workspace: None,
-                repeated: None,
-                raw_workspace: "",
-                raw_rest: path,
-                rest,
-                query: uri.query(),
-            });
-        }
-        let (workspace, after_first) = split_workspace(after_export)?;
+        // `/clusters/` alone is an index page, not a workspace with an empty name.
+        let split = |raw| if path == CLUSTERS { Ok((None, raw)) } else { split_workspace(raw) };
+        let (workspace, after_first) = split(after_export)?;
         let repeated_export = split_export(after_first).filter(|(second, _)| Some(second) == export.as_ref());
-        let (second, raw_rest) = split_workspace(repeated_export.map_or(after_first, |(_, rest)| rest))?;
+        let (second, raw_rest) = split(repeated_export.map_or(after_first, |(_, rest)| rest))?;
         if !raw_rest.is_empty() && !raw_rest.starts_with('/') {
             return Err(Status::bad_request("the slash after the workspace must not be encoded"));
         }
@@ -123,7 +111,7 @@ fn split_workspace(raw: &str) -> Result<(Option<Cow<'_, str>>, &str), Status> {
     let Some(after) = decoded.strip_prefix(CLUSTERS) else { return Ok((None, raw)) };
     let name = after.split('/').next().unwrap_or_default();
     if name != WILDCARD && !path::is_path(name) {
-        return Err(Status::bad_request(format!("{name:?} is no workspace path or cluster name: {PATH_RULE}")));
+        return Err(Status::bad_request(format!("{name:?} is not a workspace path or cluster name: {PATH_RULE}")));
     }
     // All that was matched is ASCII without a percent sign, so each of its bytes came as one byte or as three.
     let mut end = 0;

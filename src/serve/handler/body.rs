@@ -6,8 +6,10 @@ use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use bytes::Bytes;
+use futures_util::StreamExt;
 use futures_util::stream::BoxStream;
-use futures_util::{Stream, StreamExt};
+use http::header::{CACHE_CONTROL, CONTENT_TYPE};
+use http::{HeaderValue, Response};
 use http_body::{Frame, SizeHint};
 use tokio::sync::oneshot;
 use tokio::time::{Instant, Sleep};
@@ -25,15 +27,26 @@ use crate::util::budget::Owner;
 /// After this much of a document, the thread's other connections have their turn.
 const BYTES_PER_SLICE: usize = 128 << 10;
 
-pub struct ResponseBody(BodyKind);
+pub type Reply<E = Status> = Result<Response<ResponseBody>, E>;
 
-enum BodyKind {
-    Own { content: Content, slice: Option<TimeSlice> },
+pub fn json_response(body: impl Into<ResponseBody>) -> Response<ResponseBody> {
+    let mut response = Response::new(body.into());
+    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+    response.headers_mut().insert(CACHE_CONTROL, HeaderValue::from_static("no-cache, private"));
+    response
+}
+
+pub enum ResponseBody {
+    Own {
+        content: Content,
+        slice: Option<TimeSlice>,
+    },
     Proxied(Box<ProxiedBody>),
+    /// An error resets the response.
     Merged(BoxStream<'static, Result<Bytes, Status>>),
 }
 
-struct TimeSlice {
+pub struct TimeSlice {
     scheduler: FairScheduler,
     owner: Owner,
     bytes_in_slice: usize,
@@ -52,13 +65,7 @@ impl TimeSlice {
     }
 }
 
-/// What a relayed response counts against.
-pub(super) enum ResponsePermit {
-    Request(UpstreamPermit),
-    Stream(ActiveStream),
-}
-
-pub(super) struct ProxiedBody {
+pub struct ProxiedBody {
     upstream: UpstreamBody,
     stream: Option<ActiveStream>,
     _permit: Option<UpstreamPermit>,
@@ -70,14 +77,6 @@ pub(super) struct ProxiedBody {
 }
 
 impl ProxiedBody {
-    pub fn new(upstream: UpstreamBody, holding: ResponsePermit, idle_timeout: Duration, shared: Arc<Shared>) -> Self {
-        let (permit, stream) = match holding {
-            ResponsePermit::Request(permit) => (Some(permit), None),
-            ResponsePermit::Stream(stream) => (None, Some(stream)),
-        };
-        Self { upstream, stream, _permit: permit, idle_timeout, idle_timer: None, is_idle: false, shared }
-    }
-
     /// An error makes the server break the stream or connection off, so that a short body never looks whole.
     fn poll(&mut self, context: &mut Context) -> Poll<Option<Result<Frame<Bytes>, Error>>> {
         if let Some(stream) = &mut self.stream
@@ -117,36 +116,32 @@ impl ResponseBody {
         let is_long = content.remaining().is_none_or(|length| length > BYTES_PER_SLICE);
         let slice =
             is_long.then(|| TimeSlice { scheduler: scheduler.clone(), owner, bytes_in_slice: 0, schedule: None });
-        Self(BodyKind::Own { content, slice })
+        Self::Own { content, slice }
     }
 
-    /// An error breaks the response off.
-    pub(super) fn merged(chunks: impl Stream<Item = Result<Bytes, Status>> + Send + 'static) -> Self {
-        Self(BodyKind::Merged(chunks.boxed()))
+    /// A watch, log or other stream holds `stream`. Any other response holds `permit`.
+    pub(super) fn proxied(
+        upstream: UpstreamBody,
+        permit: Option<UpstreamPermit>,
+        stream: Option<ActiveStream>,
+        idle_timeout: Duration,
+        shared: Arc<Shared>,
+    ) -> Self {
+        let body =
+            ProxiedBody { upstream, stream, _permit: permit, idle_timeout, idle_timer: None, is_idle: false, shared };
+        Self::Proxied(body.into())
     }
 }
 
 impl Default for ResponseBody {
     fn default() -> Self {
-        Content::default().into()
-    }
-}
-
-impl From<Content> for ResponseBody {
-    fn from(content: Content) -> Self {
-        Self(BodyKind::Own { content, slice: None })
+        Self::Own { content: Content::default(), slice: None }
     }
 }
 
 impl From<Bytes> for ResponseBody {
     fn from(bytes: Bytes) -> Self {
-        Content::from(bytes).into()
-    }
-}
-
-impl From<ProxiedBody> for ResponseBody {
-    fn from(proxied: ProxiedBody) -> Self {
-        Self(BodyKind::Proxied(proxied.into()))
+        Self::Own { content: bytes.into(), slice: None }
     }
 }
 
@@ -154,9 +149,9 @@ impl http_body::Body for ResponseBody {
     type Data = Bytes;
     type Error = BoxError;
 
-    fn poll_frame(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<Option<Result<Frame<Bytes>, BoxError>>> {
-        match &mut self.0 {
-            BodyKind::Own { content, slice } => {
+    fn poll_frame(self: Pin<&mut Self>, context: &mut Context) -> Poll<Option<Result<Frame<Bytes>, BoxError>>> {
+        match self.get_mut() {
+            Self::Own { content, slice } => {
                 if let Some(slice) = slice {
                     ready!(slice.poll_ready(context));
                 }
@@ -166,8 +161,8 @@ impl http_body::Body for ResponseBody {
                 }
                 Poll::Ready(Some(Ok(Frame::data(chunk))))
             }
-            BodyKind::Proxied(proxied) => proxied.poll(context).map_err(BoxError::from),
-            BodyKind::Merged(chunks) => {
+            Self::Proxied(proxied) => proxied.poll(context).map_err(BoxError::from),
+            Self::Merged(chunks) => {
                 let chunk = ready!(chunks.poll_next_unpin(context));
                 Poll::Ready(chunk.map(|chunk| chunk.map(Frame::data).map_err(|status| status.message().into())))
             }
@@ -175,20 +170,20 @@ impl http_body::Body for ResponseBody {
     }
 
     fn is_end_stream(&self) -> bool {
-        match &self.0 {
-            BodyKind::Own { content, .. } => content.remaining() == Some(0),
-            BodyKind::Proxied(proxied) => proxied.upstream.is_end_stream(),
-            BodyKind::Merged(_) => false,
+        match self {
+            Self::Own { content, .. } => content.remaining() == Some(0),
+            Self::Proxied(proxied) => proxied.upstream.is_end_stream(),
+            Self::Merged(_) => false,
         }
     }
 
     fn size_hint(&self) -> SizeHint {
-        match &self.0 {
-            BodyKind::Own { content, .. } => {
+        match self {
+            Self::Own { content, .. } => {
                 content.remaining().map(|length| SizeHint::with_exact(length as u64)).unwrap_or_default()
             }
-            BodyKind::Proxied(proxied) => proxied.upstream.size_hint(),
-            BodyKind::Merged(_) => SizeHint::default(),
+            Self::Proxied(proxied) => proxied.upstream.size_hint(),
+            Self::Merged(_) => SizeHint::default(),
         }
     }
 }

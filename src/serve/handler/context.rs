@@ -28,6 +28,9 @@ pub struct RequestContext<'a> {
     pub peer: &'a Peer,
     pub caller: Caller,
     pub upstream_time: Stopwatch,
+    /// The route's metrics label, until the request has a response.
+    pub pending_route: Option<&'static str>,
+    pub started: Instant,
 }
 
 impl RequestContext<'_> {
@@ -45,7 +48,7 @@ impl RequestContext<'_> {
     /// Fails if the caller has a certificate, and an upstream with this trust cannot be told so.
     pub fn require_proxy_certificate(&self, trust: &Trust) -> Result<(), Status> {
         if self.caller.is_verified() && !trust.current().can_identify() {
-            let message = "specgate has verified who you are, but cannot tell the upstream: it has no --proxy-client-cert. A bearer token alone would work";
+            let message = "specgate cannot forward your certificate's identity to the upstream without --proxy-client-cert. Use a bearer token alone";
             return Err(Status::new(StatusCode::FORBIDDEN, message));
         }
         Ok(())
@@ -65,38 +68,24 @@ impl RequestContext<'_> {
         self.shared.metrics.count_upstream_error(error.cause());
         error.to_status(error.describe(target))
     }
-}
 
-pub struct CancelGuard<'a> {
-    pub context: RequestContext<'a>,
-    route: &'static str,
-    started: Instant,
-    is_answered: bool,
-}
-
-impl<'a> CancelGuard<'a> {
-    pub fn new(context: RequestContext<'a>, route: &'static str) -> Self {
-        Self { context, route, started: Instant::now(), is_answered: false }
-    }
-
-    /// The service counts the request by these labels.
+    /// Labels the response for the metrics middleware, which counts it.
     pub fn finish<B>(&mut self, response: &mut Response<B>) {
-        self.is_answered = true;
-        response.extensions_mut().insert(RouteLabel(self.route));
-        if let Some(waited) = self.context.upstream_time.total() {
+        if let Some(route) = self.pending_route.take() {
+            response.extensions_mut().insert(RouteLabel(route));
+        }
+        if let Some(waited) = self.upstream_time.total() {
             response.extensions_mut().insert(UpstreamTime(waited));
         }
     }
 }
 
-impl Drop for CancelGuard<'_> {
+impl Drop for RequestContext<'_> {
+    /// Counts a request whose client disconnected. A panic becomes a response, which the middleware counts.
     fn drop(&mut self) {
-        // A panic becomes a response.
-        if self.is_answered || std::thread::panicking() {
-            return;
+        if let Some(route) = self.pending_route.filter(|_| !std::thread::panicking()) {
+            self.shared.metrics.count_request(route, ABANDONED, self.started.elapsed(), self.upstream_time.total());
         }
-        let RequestContext { shared, upstream_time, .. } = &self.context;
-        shared.metrics.count_request(self.route, ABANDONED, self.started.elapsed(), upstream_time.total());
     }
 }
 

@@ -11,7 +11,7 @@ use k8s_openapi::jiff::fmt::rfc2822::DateTimePrinter;
 
 use super::access;
 use super::address::Address;
-use super::body::ResponseBody;
+use super::body::{Reply, ResponseBody};
 use super::context::RequestContext;
 use super::negotiate::{self, Offer};
 use super::route::{self, RequestedDocument};
@@ -59,9 +59,9 @@ pub async fn serve(
     scope: &Scope<'_>,
     apis: &ApiSet,
     document: &RequestedDocument,
-) -> Result<Response<ResponseBody>, Status> {
+) -> Reply {
     context.require_read()?;
-    let document = document.as_ref().map_err(|query| Status::bad_request(&query.cause))?;
+    let document = document.as_ref().map_err(|query| Status::bad_request(query.cause.to_string()))?;
     let offer = choose_offer(document, context)?;
     let document = match document {
         Document::Groups { core, .. } => &Document::Groups { core: *core, aggregated: offer.is_aggregated() },
@@ -75,12 +75,14 @@ pub async fn serve(
         Missing::BadFilter(_) => Status::bad_request(missing.to_string()),
     })?;
     let Some(caching) = Caching::of(document, digest, context.address) else { return Ok(redirect(digest)) };
-    let encoding = choose_encoding(document, offer, context);
+    let is_indented = offer.format == Format::Json && wants_indented_json(document, context);
+    let format = if is_indented { Format::IndentedJson } else { offer.format };
+    let encoding = Encoding { format, gzip: negotiate::accepts_gzip(&context.head.headers) };
 
     let asked = &context.head.headers;
     let etag = quoted(encoding.tag(digest));
     if asked.contains_key(IF_MATCH) && !negotiate::lists_etag(asked, IF_MATCH, &etag) {
-        return Err(Status::new(StatusCode::PRECONDITION_FAILED, "the document has another ETag than If-Match names"));
+        return Err(Status::new(StatusCode::PRECONDITION_FAILED, "the document's ETag does not match If-Match"));
     }
     let mut response = Response::new(ResponseBody::default());
     *response.headers_mut() = cache_headers(caching, access::is_public(context, scope), offer, &etag);
@@ -95,7 +97,7 @@ pub async fn serve(
     let content = context.shared.documents.render(apis, document, digest, encoding, requester).await;
     let content = content.map_err(|error| match error {
         documents::Error::Build(_) => Status::internal(error.to_string()),
-        documents::Error::Busy => Status::new(StatusCode::TOO_MANY_REQUESTS, error.to_string()).retry_soon(),
+        documents::Error::Busy => Status::too_many_requests(error.to_string()),
     })?;
     response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(offer.content_type));
     if encoding.gzip {
@@ -110,12 +112,6 @@ fn choose_offer(document: &Document, context: &RequestContext) -> Result<&'stati
         return Ok(&negotiate::YAML_OFFER);
     }
     negotiate::choose(document, &context.head.headers).map_err(not_acceptable)
-}
-
-fn choose_encoding(document: &Document, offer: &Offer, context: &RequestContext) -> Encoding {
-    let is_indented = offer.format == Format::Json && wants_indented_json(document, context);
-    let format = if is_indented { Format::IndentedJson } else { offer.format };
-    Encoding { format, gzip: negotiate::accepts_gzip(&context.head.headers) }
 }
 
 fn quoted(tag: Digest) -> [u8; 34] {

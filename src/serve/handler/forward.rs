@@ -1,22 +1,17 @@
 //! Sends a request where its scope says, and keeps a stranger from learning anything by its failure.
 
-use http::{Response, StatusCode};
+use http::StatusCode;
 use hyper::body::Incoming;
 
-use super::body::ResponseBody;
+use super::body::Reply;
 use super::context::RequestContext;
 use super::request_info::RequestInfo;
 use super::send::{SendFailure, send};
 use super::{access, wildcard};
 use crate::model::status::Status;
-use crate::sources::{Apis, Destination, Scope};
+use crate::sources::{Apis, Scope};
 
-pub async fn forward(
-    context: &mut RequestContext<'_>,
-    scope: &Scope<'_>,
-    info: RequestInfo<'_>,
-    body: Incoming,
-) -> Result<Response<ResponseBody>, Status> {
+pub async fn forward(context: &RequestContext<'_>, scope: &Scope<'_>, info: RequestInfo<'_>, body: Incoming) -> Reply {
     access::check_token_file(context, scope)?;
     let outcome = match scope.wildcard(info.resource) {
         Some(wildcard) => Box::pin(wildcard::answer(context, scope, wildcard, info, body)).await,
@@ -43,17 +38,6 @@ pub async fn forward(
     }
 }
 
-/// Sends a request for a document where the scope would not by itself.
-pub async fn forward_to(
-    context: &mut RequestContext<'_>,
-    scope: &Scope<'_>,
-    destination: &Destination<'_>,
-    body: Incoming,
-) -> Result<Response<ResponseBody>, Status> {
-    access::check_token_file(context, scope)?;
-    send(context, scope, destination, RequestInfo::default(), None, body).await.map_err(|failure| failure.status)
-}
-
 /// kcp refuses in other words where an export exists than where it does not.
 fn reveals_export(scope: &Scope, code: StatusCode) -> bool {
     let is_unknown = matches!(scope.apis, Apis::PassedOn | Apis::ReadAsCaller(..));
@@ -66,7 +50,7 @@ async fn redact_failure(context: &RequestContext<'_>, scope: &Scope<'_>, failure
         Ok(()) => failure.status,
         // The check's own answer would say that nothing has happened, and may invite a repeat.
         Err(_) if failure.may_have_written => {
-            Status::new(failure.status.code, "the upstream did not answer, and may have carried the request out")
+            Status::new(failure.status.code, "the upstream did not respond, and may have processed the request")
         }
         Err(refusal) => refusal,
     }

@@ -4,20 +4,17 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::header::{CACHE_CONTROL, CONTENT_TYPE};
-use http::{HeaderValue, Response};
 use serde_json::{Value, json};
 use tokio::sync::Semaphore;
 
 use super::access;
 use super::address::Address;
-use super::body::ResponseBody;
+use super::body::{Reply, json_response};
 use super::context::RequestContext;
 use super::shared::Shared;
 use crate::catalog::Workspace;
 use crate::documents::listing_of_documents;
 use crate::model::status::Status;
-use crate::openapi::names::JSON;
 use crate::serve::auth::Policy;
 use crate::sources::{ResourceName, Scope, Source};
 
@@ -55,11 +52,7 @@ impl IndexPage {
         has_no_upstream.then_some(index_page)
     }
 
-    pub async fn answer(
-        self,
-        context: &RequestContext<'_>,
-        source: &dyn Source,
-    ) -> Result<Response<ResponseBody>, Status> {
+    pub async fn answer(self, context: &RequestContext<'_>, source: &dyn Source) -> Reply {
         if let Self::Workspace | Self::Documents = self {
             let scope = source.scope(context.address.workspace.as_deref())?;
             access::admit(context, &scope, true).await?;
@@ -74,10 +67,7 @@ impl IndexPage {
             Self::Workspace => json!({"paths": ["/api", "/apis", "/openapi/", "/version"]}),
             Self::Documents => listing_of_documents().into(),
         };
-        let mut response = Response::new(ResponseBody::from(Bytes::from(format!("{content:#}\n"))));
-        response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(JSON));
-        response.headers_mut().insert(CACHE_CONTROL, HeaderValue::from_static("no-cache, private"));
-        Ok(response)
+        Ok(json_response(Bytes::from(format!("{content:#}\n"))))
     }
 }
 

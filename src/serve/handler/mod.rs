@@ -20,14 +20,16 @@ mod streams;
 mod wildcard;
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use http::{Method, Request, Response, StatusCode};
 use hyper::body::Incoming;
 
 use self::address::Address;
+use self::body::Reply;
 pub use self::body::ResponseBody;
 pub use self::budgets::UpstreamBudgets;
-use self::context::{CancelGuard, RequestContext, Stopwatch};
+use self::context::{RequestContext, Stopwatch};
 use self::index_pages::IndexPage;
 use self::request_info::RequestInfo;
 use self::route::{RequestedDocument, Route};
@@ -65,7 +67,7 @@ impl Handler {
         let (head, body) = request.into_parts();
         let route = Route::of(address, &head.method);
         let caller = Caller::identify(peer, &head.headers);
-        let context = RequestContext {
+        let mut context = RequestContext {
             shared: &self.shared,
             proxy: &self.proxy,
             scheduler: &self.scheduler,
@@ -74,13 +76,12 @@ impl Handler {
             peer,
             caller,
             upstream_time: Stopwatch::default(),
+            pending_route: Some(route.label()),
+            started: Instant::now(),
         };
-        let mut guard = CancelGuard::new(context, route.label());
-        let mut response = match answer(&mut guard.context, &route, body).await {
-            Ok(response) => response,
-            Err(status) => status.into_response().map(ResponseBody::from),
-        };
-        guard.finish(&mut response);
+        let outcome = answer(&context, &route, body).await;
+        let mut response = outcome.unwrap_or_else(|status| status.into_response().map(ResponseBody::from));
+        context.finish(&mut response);
         response
     }
 }
@@ -91,11 +92,7 @@ pub fn is_own(shared: &Shared, address: &Address, method: &Method) -> bool {
     matches!(Route::of(address, method), Route::Document(_)) || is_index_page()
 }
 
-async fn answer(
-    context: &mut RequestContext<'_>,
-    route: &Route<'_>,
-    body: Incoming,
-) -> Result<Response<ResponseBody>, Status> {
+async fn answer(context: &RequestContext<'_>, route: &Route<'_>, body: Incoming) -> Reply {
     let loop_count = headers::loop_count(&context.head.headers);
     let is_openapi = context.address.path().starts_with("/openapi/");
     let max_loops = if is_openapi { MAX_OPENAPI_LOOPS } else { 0 };
@@ -125,12 +122,12 @@ async fn answer(
 }
 
 async fn answer_in(
-    context: &mut RequestContext<'_>,
+    context: &RequestContext<'_>,
     scope: &Scope<'_>,
     route: &Route<'_>,
     loop_count: usize,
     body: Incoming,
-) -> Result<Response<ResponseBody>, Status> {
+) -> Reply {
     // Whatever is sent on is boxed, so that requests for documents do not carry the proxy's state.
     match (route, &scope.apis) {
         (Route::Document(document), Apis::Known(_) | Apis::OfExport(..)) => {
@@ -138,7 +135,9 @@ async fn answer_in(
         }
         _ if loop_count > 0 => {
             let destination = scope.direct_destination().ok_or_else(forwarding_loop)?;
-            Box::pin(forward::forward_to(context, scope, &destination, body)).await
+            access::check_token_file(context, scope)?;
+            let sending = Box::pin(send::send(context, scope, &destination, RequestInfo::default(), None, body));
+            sending.await.map_err(|failure| failure.status)
         }
         (Route::Document(_), Apis::PassedOn) => {
             Box::pin(forward::forward(context, scope, RequestInfo::default(), body)).await
@@ -159,11 +158,11 @@ fn scope_of<'a>(source: &'a dyn Source, address: &Address, name: Option<&'a str>
 }
 
 async fn answer_for_document(
-    context: &mut RequestContext<'_>,
+    context: &RequestContext<'_>,
     scope: &Scope<'_>,
     document: &RequestedDocument,
     body: Incoming,
-) -> Result<Response<ResponseBody>, Status> {
+) -> Reply {
     let is_for_discovery = document.as_ref().is_ok_and(Document::is_discovery);
     let workspace = match access::admit(context, scope, is_for_discovery).await {
         Ok(ApiResult::Current(workspace)) => workspace,

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+use anyhow::{anyhow, bail};
 use clap::ValueEnum;
 use http::Method;
 
@@ -18,10 +19,9 @@ pub enum Route<'a> {
 pub type RequestedDocument = Result<Document, BadQuery>;
 
 /// Only a caller who may read the workspace is told of it.
-#[derive(PartialEq)]
 pub struct BadQuery {
     route: &'static str,
-    pub cause: String,
+    pub cause: anyhow::Error,
 }
 
 impl<'a> Route<'a> {
@@ -102,7 +102,7 @@ const TIMEOUT: &str = "timeout";
 const MAX_WARNINGS: usize = 5;
 const MAX_QUOTE_LEN: usize = 60;
 
-pub fn filter(address: &Address) -> Result<Filter, String> {
+fn filter(address: &Address) -> anyhow::Result<Filter> {
     let mut filter = Filter::default();
     for (name, value) in address.parameters() {
         let values = value.split(',').map(str::to_owned);
@@ -112,7 +112,7 @@ pub fn filter(address: &Address) -> Result<Filter, String> {
             "version" => filter.versions.extend(values),
             // A misspelt group or kind would select everything. Other parameters only get a warning.
             _ if ["group", "kind"].iter().any(|known| is_near(known, &name)) => {
-                return Err(format!("unknown parameter {name:?}; the filters are: {}", FILTER_PARAMETERS.join(", ")));
+                bail!("unknown parameter {name:?}; the filters are: {}", FILTER_PARAMETERS.join(", "));
             }
             _ => {}
         }
@@ -120,28 +120,26 @@ pub fn filter(address: &Address) -> Result<Filter, String> {
     Ok(filter)
 }
 
-pub fn bundle_options(address: &Address) -> Result<Box<BundleOptions>, String> {
+fn bundle_options(address: &Address) -> anyhow::Result<Box<BundleOptions>> {
     let mut options = BundleOptions { filter: filter(address)?, ..BundleOptions::default() };
     for (name, value) in address.parameters() {
         match name.as_ref() {
             "patch" => options.style.patch = one_of("patch type", &value)?,
             "names" => options.style.naming = one_of("style of names", &value)?,
-            "title" => options.title = Some(value.parse().map_err(|error: anyhow::Error| error.to_string())?),
-            "server" => options.server = Some(value.parse().map_err(|error: anyhow::Error| error.to_string())?),
-            "format" if value != "json" && value != "yaml" => {
-                return Err(format!("unknown format {value:?}; there are: json, yaml"));
-            }
+            "title" => options.title = Some(value.parse()?),
+            "server" => options.server = Some(value.parse()?),
+            "format" if value != "json" && value != "yaml" => bail!("unknown format {value:?}; there are: json, yaml"),
             _ => {}
         }
     }
     Ok(options.into())
 }
 
-fn one_of<T: ValueEnum>(noun: &str, value: &str) -> Result<T, String> {
+fn one_of<T: ValueEnum>(noun: &str, value: &str) -> anyhow::Result<T> {
     T::from_str(value, true).map_err(|_| {
         let known = T::value_variants().iter().filter_map(T::to_possible_value);
         let known: Vec<String> = known.map(|value| value.get_name().to_owned()).collect();
-        format!("unknown {noun} {value:?}; there are: {}", known.join(", "))
+        anyhow!("unknown {noun} {value:?}; there are: {}", known.join(", "))
     })
 }
 

@@ -10,7 +10,7 @@ use http_body_util::BodyExt;
 use hyper::body::Incoming;
 
 use super::address::Address;
-use super::body::{ProxiedBody, ResponseBody, ResponsePermit};
+use super::body::{Reply, ResponseBody};
 use super::budgets::UpstreamPermit;
 use super::context::RequestContext;
 use super::request_info::RequestInfo;
@@ -38,17 +38,20 @@ impl From<Status> for SendFailure {
 
 /// A watch ends when `endpoints` are outdated.
 pub async fn send(
-    context: &mut RequestContext<'_>,
+    context: &RequestContext<'_>,
     scope: &Scope<'_>,
     destination: &Destination<'_>,
     info: RequestInfo<'_>,
     endpoints: Option<EndpointWatch>,
     body: Incoming,
-) -> Result<Response<ResponseBody>, SendFailure> {
+) -> Reply<SendFailure> {
     context.require_proxy_certificate(destination.trust)?;
     let shared = context.shared;
     let limit = if info.is_open_ended() { u64::MAX } else { shared.config.max_body_size };
-    require_within(&body, limit)?;
+    if body.size_hint().lower() > limit {
+        let message = format!("the request's body is larger than the limit of {limit} bytes");
+        return Err(Status::new(StatusCode::PAYLOAD_TOO_LARGE, message).into());
+    }
     let upgrade = match context.head.version {
         Version::HTTP_11 => headers::requested_upgrade(&context.head.headers),
         _ => None,
@@ -95,23 +98,21 @@ pub async fn send(
     }
     drop(waiting);
     if !is_stream || response.status().as_u16() >= 300 {
-        return Ok(response.map(|upstream| {
-            ProxiedBody::new(upstream, ResponsePermit::Request(permit), timeout, shared.clone()).into()
-        }));
+        return Ok(response.map(|body| ResponseBody::proxied(body, Some(permit), None, timeout, shared.clone())));
     }
 
     let has_connection = response.body().has_own_connection();
     let connection = has_connection.then(|| shared.budgets.stream_connections.share(owner));
     let permit = shared.streams.open(scope.tenant(), connection, is_write)?;
     if response.status() == StatusCode::SWITCHING_PROTOCOLS {
-        if let Some(downstream) = context.head.extensions.remove() {
+        if let Some(downstream) = context.head.extensions.get().cloned() {
             permit.tunnel(downstream, hyper::upgrade::on(&mut response), info.is_watch);
         }
         return Ok(response.map(|_| ResponseBody::default()));
     }
     let (head, upstream) = response.into_parts();
-    let stream = ResponsePermit::Stream(permit.relay(&head, info.is_watch, endpoints));
-    Ok(Response::from_parts(head, ProxiedBody::new(upstream, stream, timeout, shared.clone()).into()))
+    let stream = permit.relay(&head, info.is_watch, endpoints);
+    Ok(Response::from_parts(head, ResponseBody::proxied(upstream, None, Some(stream), timeout, shared.clone())))
 }
 
 /// That is all that a stranger gets. It is read at once, so that leaving it unread holds nothing upstream.
@@ -121,10 +122,7 @@ fn is_short_error(response: &Response<UpstreamBody>) -> bool {
     response.status().as_u16() >= 400 && length().is_some_and(|length| length <= MAX_BYTES)
 }
 
-async fn collected(
-    response: Response<UpstreamBody>,
-    timeout: Duration,
-) -> Result<Response<ResponseBody>, proxy::Error> {
+async fn collected(response: Response<UpstreamBody>, timeout: Duration) -> Reply<proxy::Error> {
     let (head, upstream) = response.into_parts();
     let body =
         tokio::time::timeout(timeout, upstream.collect()).await.map_err(|_| proxy::Error::Timeout(timeout))??;
@@ -139,14 +137,6 @@ fn replayable_body(body: Incoming, limit: u64, context: &RequestContext, scope: 
     RequestBody::new(body, limit, context.shared.config.stall_timeout, || budget.share(context.caller_in(scope)))
 }
 
-fn require_within(body: &Incoming, limit: u64) -> Result<(), Status> {
-    if body.size_hint().lower() > limit {
-        let message = format!("the request's body is larger than the limit of {limit} bytes");
-        return Err(Status::new(StatusCode::PAYLOAD_TOO_LARGE, message));
-    }
-    Ok(())
-}
-
 /// Takes what belongs to the upstream's hop out of its response. `upgrade` is what the request asked for.
 fn for_downstream(
     mut response: Response<UpstreamBody>,
@@ -155,9 +145,7 @@ fn for_downstream(
     let status = response.status();
     let has_switched = status == StatusCode::SWITCHING_PROTOCOLS;
     if has_switched != upgrade.is_some() && status.as_u16() < 400 {
-        return Err(proxy::Error::Broken(format!(
-            "it answered {status} where the request's upgrade did not call for it"
-        )));
+        return Err(proxy::Error::Broken(format!("its status {status} does not match the request's Upgrade header")));
     }
     let protocol = if has_switched { response.headers().get(UPGRADE).cloned().or(upgrade) } else { None };
     headers::remove_hop_by_hop(response.headers_mut(), protocol);
@@ -192,7 +180,7 @@ pub async fn acquire_permit(context: &RequestContext<'_>, scope: &Scope<'_>) -> 
     };
     Box::pin(tokio::time::timeout(QUEUE_TIMEOUT, wait)).await.map_err(|_| {
         let message = "you, or this workspace's callers together, have too many requests waiting for the upstream";
-        Status::new(StatusCode::TOO_MANY_REQUESTS, message).retry_soon()
+        Status::too_many_requests(message)
     })
 }
 
@@ -263,7 +251,7 @@ pub fn with_query(mut path: String, query: Option<&str>) -> Result<PathAndQuery,
     if let Some(query) = query {
         path.extend(["?", query]);
     }
-    path.try_into().map_err(|_| Status::new(StatusCode::URI_TOO_LONG, "the URL is too long to send on"))
+    path.try_into().map_err(|_| Status::new(StatusCode::URI_TOO_LONG, "the URL is too long to forward"))
 }
 
 pub fn upstream_headers(context: &RequestContext, upgrade: Option<HeaderValue>) -> HeaderMap {

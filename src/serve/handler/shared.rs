@@ -49,15 +49,12 @@ pub struct Shared {
 impl Shared {
     /// It belongs to the runtime that this is called in.
     pub fn new_proxy(&self) -> Proxy {
-        Proxy::new(self.balancer.clone(), self.metrics.upstream_repeats.clone())
+        Proxy::new(self.balancer.clone(), self.metrics.upstream_retries.clone())
     }
 
     pub fn loaded_source(&self) -> Result<&dyn Source, Status> {
-        let source = self
-            .source
-            .get()
-            .ok_or_else(|| Status::unavailable("specgate is still loading its source").retry_soon())?;
-        Ok(source.as_ref())
+        let loading = || Status::unavailable("specgate is still loading its source").retry_soon();
+        self.source.get().map(Box::as_ref).ok_or_else(loading)
     }
 
     pub(super) async fn wait_for_source(&self) -> Result<&dyn Source, Status> {

@@ -5,10 +5,9 @@ use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use bytes::Bytes;
+use dashmap::DashMap;
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
-
-use dashmap::DashMap;
 use http::header::{CONTENT_ENCODING, CONTENT_TYPE};
 use http::{StatusCode, response};
 use hyper::upgrade::OnUpgrade;
@@ -54,7 +53,7 @@ impl Streams {
     pub(super) fn check_capacity(&self, tenant: &str, is_watch: bool) -> Result<(), Status> {
         if is_watch && self.draining.is_cancelled() {
             // 429 is the one status after which client-go resumes a watch without a list, however often it comes.
-            return Err(Status::new(StatusCode::TOO_MANY_REQUESTS, "this replica is stopping").retry_soon());
+            return Err(Status::too_many_requests("this replica is stopping"));
         }
         if self.open.get(tenant).is_some_and(|count| *count >= self.max_per_workspace) {
             return Err(self.refusal());
@@ -92,15 +91,13 @@ impl Streams {
     }
 
     fn refusal(&self) -> Status {
-        let message =
-            format!("this workspace has reached the limit of {} open watches and streams", self.max_per_workspace);
-        Status::new(StatusCode::TOO_MANY_REQUESTS, message).retry_soon()
+        let limit = self.max_per_workspace;
+        Status::too_many_requests(format!("this workspace has reached the limit of {limit} open watches and streams"))
     }
 }
 
 pub(super) fn connection_limit_reached() -> Status {
-    let message = "this workspace's watches and streams have all the connections to the upstream that they may";
-    Status::new(StatusCode::TOO_MANY_REQUESTS, message).retry_soon()
+    Status::too_many_requests("this workspace's watches and streams have reached their limit of upstream connections")
 }
 
 /// Gives the last event of a watch whose endpoints are outdated.

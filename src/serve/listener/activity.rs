@@ -16,7 +16,7 @@ use tokio::net::TcpStream;
 use tokio::time::Instant;
 use tower::BoxError;
 
-use super::stall::{self, BodyPoll, StallTimer};
+use super::stall::{self, StallTimer};
 use crate::serve::middleware::BoxedBody;
 
 /// Longer than nginx and client-go keep a connection, so that it is never specgate that closes under a request.
@@ -125,7 +125,7 @@ impl Body for TrackedBody {
 
     fn poll_frame(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<Option<Result<Frame<Bytes>, BoxError>>> {
         let frame = self.poll_piece(context);
-        stall::record_poll(if frame.is_ready() { BodyPoll::Frame } else { BodyPoll::Pending });
+        stall::record_poll(frame.is_ready());
         frame
     }
 

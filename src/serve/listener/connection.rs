@@ -55,13 +55,6 @@ pub struct ListenerConfig {
     pub draining: CancellationToken,
 }
 
-pub struct Accepted {
-    pub socket: std::net::TcpStream,
-    pub from: SocketAddr,
-    /// Its requests are refused.
-    pub is_over_limit: bool,
-}
-
 struct Downstream {
     config: Arc<ListenerConfig>,
     service: RequestService,
@@ -70,8 +63,14 @@ struct Downstream {
     is_over_limit: bool,
 }
 
-pub async fn serve(accepted: Accepted, config: Arc<ListenerConfig>, service: RequestService) -> anyhow::Result<()> {
-    let Accepted { socket, from, is_over_limit } = accepted;
+/// If `is_over_limit`, every request on the connection gets a 429.
+pub async fn serve(
+    socket: std::net::TcpStream,
+    from: SocketAddr,
+    is_over_limit: bool,
+    config: Arc<ListenerConfig>,
+    service: RequestService,
+) -> anyhow::Result<()> {
     socket.set_nodelay(true)?;
     let activity = Arc::<Activity>::default();
     let socket = TrackedSocket::new(TcpStream::from_std(socket)?, activity.clone(), config.stall_timeout);
@@ -155,7 +154,7 @@ impl Downstream {
         served.as_mut().graceful_shutdown();
         tokio::select! {
             ended = drive_connection(served, &flusher) => ended,
-            _ = this.activity.timed_out(header_timeout) => bail!("it does not take its last response"),
+            _ = this.activity.timed_out(header_timeout) => bail!("the client did not read its last response"),
         }
     }
 
@@ -190,7 +189,7 @@ impl Downstream {
     fn refusal(&self, request: &Request<Incoming>) -> Option<Status> {
         if self.is_over_limit {
             let message = format!("specgate has reached its limit of {} connections", self.config.max_connections);
-            return Some(Status::new(StatusCode::TOO_MANY_REQUESTS, message).retry_soon());
+            return Some(Status::too_many_requests(message));
         }
         let size: usize = request.headers().iter().map(|(name, value)| name.as_str().len() + value.len()).sum();
         if size > MAX_HEADERS_BYTES {

@@ -15,7 +15,6 @@ use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::runtime::{self, Handle};
 use tokio_util::task::TaskTracker;
 
-use self::connection::Accepted;
 pub use self::connection::ListenerConfig;
 use crate::net::enable_keepalive;
 use crate::serve::handler::Shared;
@@ -80,12 +79,11 @@ impl Server {
         let Some(worker) = workers.iter().min_by_key(|worker| worker.connections.len()) else { return };
         // A socket belongs to the runtime that it is registered with.
         let Ok(socket) = socket.into_std() else { return };
-        let accepted = Accepted { socket, from, is_over_limit: excess > 0 };
         let config = self.config.clone();
         let service = worker.service.clone();
         let gauge_guard = GaugeGuard::new(&self.shared.metrics.open_connections);
         let serve = async move {
-            if let Err(error) = connection::serve(accepted, config, service).await {
+            if let Err(error) = connection::serve(socket, from, excess > 0, config, service).await {
                 tracing::debug!("the connection from {from} ended: {error}");
             }
             drop(gauge_guard);

@@ -1,6 +1,7 @@
 //! Ends what a client has stopped reading: a connection whose socket takes nothing, or one HTTP/2 stream of many.
 
 use std::cell::Cell;
+use std::future::poll_fn;
 use std::panic::AssertUnwindSafe;
 use std::pin::Pin;
 use std::task::{Context, Poll, Waker};
@@ -30,22 +31,14 @@ impl StallTimer {
     }
 }
 
-/// What a response's body last answered to hyper.
-#[derive(Clone, Copy, PartialEq)]
-pub enum BodyPoll {
-    /// hyper asks again once the client has room for it.
-    Frame,
-    /// As an idle watch does.
-    Pending,
-}
-
 thread_local! {
-    /// hyper shows nothing of a stream but its task, so this is how a body tells the task that is polling it.
-    static LAST_POLL: Cell<Option<BodyPoll>> = const { Cell::new(None) };
+    /// Whether the body that was polled last returned a frame. hyper exposes only a stream's task, so the body tells
+    /// that task through this. After a frame, hyper polls again only once the client has read enough.
+    static BODY_WAS_READY: Cell<Option<bool>> = const { Cell::new(None) };
 }
 
-pub fn record_poll(outcome: BodyPoll) {
-    LAST_POLL.set(Some(outcome));
+pub fn record_poll(was_ready: bool) {
+    BODY_WAS_READY.set(Some(was_ready));
 }
 
 /// Runs each HTTP/2 stream, and resets it once it has stalled or panicked. Its connection may carry other tenants' streams.
@@ -56,33 +49,23 @@ pub struct StreamExecutor {
 
 impl<F: Future<Output: Send> + Send + 'static> hyper::rt::Executor<F> for StreamExecutor {
     fn execute(&self, stream: F) {
-        let stream = Box::pin(AssertUnwindSafe(stream).catch_unwind());
-        let mut stream = UntilStalled { stream, timer: StallTimer::new(self.stall_timeout), waits_for_client: false };
+        let mut stream = Box::pin(AssertUnwindSafe(stream).catch_unwind());
+        let mut timer = StallTimer::new(self.stall_timeout);
+        let mut waits_for_client = false;
+        let mut stream = poll_fn(move |context| {
+            BODY_WAS_READY.set(None);
+            if stream.poll_unpin(context).is_ready() {
+                return Poll::Ready(());
+            }
+            if let Some(was_ready) = BODY_WAS_READY.get() {
+                timer.stop();
+                waits_for_client = was_ready;
+            }
+            if waits_for_client && timer.poll_expired(context) { Poll::Ready(()) } else { Poll::Pending }
+        });
         // A warm document is answered at the first poll, and needs no task. Any other stream's task polls it again.
         if stream.poll_unpin(&mut Context::from_waker(Waker::noop())).is_pending() {
             tokio::spawn(stream);
         }
-    }
-}
-
-struct UntilStalled<F> {
-    stream: F,
-    timer: StallTimer,
-    waits_for_client: bool,
-}
-
-impl<F: Future + Unpin> Future for UntilStalled<F> {
-    type Output = ();
-
-    fn poll(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<()> {
-        LAST_POLL.set(None);
-        if self.stream.poll_unpin(context).is_ready() {
-            return Poll::Ready(());
-        }
-        if let Some(outcome) = LAST_POLL.get() {
-            self.timer.stop();
-            self.waits_for_client = outcome == BodyPoll::Frame;
-        }
-        if self.waits_for_client && self.timer.poll_expired(context) { Poll::Ready(()) } else { Poll::Pending }
     }
 }

@@ -47,7 +47,7 @@ impl Dispatcher {
             return Ok(response.map(Either::Right));
         }
         let Some(peer) = request.extensions_mut().remove::<Arc<Peer>>() else {
-            return Ok(refusal(Status::internal("the request came from no connection")));
+            return Ok(refusal(Status::internal("the request has no peer")));
         };
         Ok(self.handler.handle(&peer, &address, request).await.map(Either::Left))
     }

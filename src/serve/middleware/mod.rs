@@ -18,14 +18,13 @@ use http::header::{
 use http::{HeaderName, HeaderValue, Method, Request, Response};
 use http_body_util::Full;
 use hyper::body::Incoming;
-use tower::layer::layer_fn;
 use tower::util::BoxCloneSyncService;
-use tower::{BoxError, Layer, Service, ServiceBuilder, ServiceExt, service_fn};
+use tower::{BoxError, Layer, Service, ServiceExt, service_fn};
 use tower_http::body::UnsyncBoxBody;
-use tower_http::catch_panic::CatchPanicLayer;
+use tower_http::catch_panic::CatchPanic;
 use tower_http::cors::{AllowOrigin, CorsLayer};
 
-use self::access_log::{AccessLog, REQUEST_ID, RequestId};
+use self::access_log::{REQUEST_ID, call_and_log};
 use self::dispatch::Dispatcher;
 use crate::model::status::Status;
 use crate::serve::handler::Shared;
@@ -37,30 +36,21 @@ pub type RequestService = BoxCloneSyncService<Request<Incoming>, Response<BoxedB
 /// Must be called on the worker's runtime, where its upstream connections are to live.
 pub fn for_worker(shared: &Arc<Shared>) -> RequestService {
     let dispatcher = Arc::new(Dispatcher::new(shared));
-    let service = ServiceBuilder::new()
-        .layer(catch_panic_layer())
-        .service_fn(move |request| dispatcher.clone().dispatch(request));
-    if shared.config.cors_origins.is_empty() {
-        return observed(service, shared);
-    }
-    observed(with_cors(BoxCloneSyncService::new(service), shared), shared)
+    let dispatch = service_fn(move |request| dispatcher.clone().dispatch(request));
+    let service = CatchPanic::custom(dispatch, panic_response);
+    let service = if shared.config.cors_origins.is_empty() {
+        with_metrics(service, &shared.metrics)
+    } else {
+        with_metrics(with_cors(BoxCloneSyncService::new(service), shared), &shared.metrics)
+    };
+    if shared.config.access_log { with_access_log(service, &shared.config.path_prefix) } else { service }
 }
 
-fn observed<S>(service: S, shared: &Shared) -> RequestService
-where
-    S: Service<Request<Incoming>, Response = Response<BoxedBody>, Error = Infallible, Future: Send>,
-    S: Clone + Send + Sync + 'static,
-{
-    let service = with_metrics(service, &shared.metrics);
-    if !shared.config.access_log {
-        return BoxCloneSyncService::new(service);
-    }
-    let path_prefix: Arc<str> = shared.config.path_prefix.as_str().into();
-    let logged = ServiceBuilder::new()
-        .layer(layer_fn(|inner| RequestId { inner }))
-        .layer(layer_fn(|inner| AccessLog { inner, path_prefix: path_prefix.clone() }))
-        .service(service);
-    BoxCloneSyncService::new(logged)
+fn with_access_log(inner: RequestService, path_prefix: &str) -> RequestService {
+    // In an `Arc`, so that cloning the outer service for each request does not clone this one too.
+    let inner = Arc::new(inner);
+    let path_prefix: Arc<str> = path_prefix.into();
+    BoxCloneSyncService::new(service_fn(move |request| call_and_log((*inner).clone(), request, path_prefix.clone())))
 }
 
 const PREFLIGHT_MAX_AGE: Duration = Duration::from_secs(600);
@@ -99,20 +89,18 @@ fn label_preflight(mut response: Response<BoxedBody>) -> Response<BoxedBody> {
 }
 
 /// Counts and times each response by its route, when its headers are ready.
-fn with_metrics<S, In, Out>(
-    inner: S,
-    metrics: &Metrics,
-) -> impl Service<In, Response = S::Response, Error = S::Error, Future: Send> + Clone + use<S, In, Out>
+fn with_metrics<S>(inner: S, metrics: &Metrics) -> RequestService
 where
-    S: Service<In, Response = Response<Out>, Future: Send> + Clone,
+    S: Service<Request<Incoming>, Response = Response<BoxedBody>, Error = Infallible, Future: Send>,
+    S: Clone + Send + Sync + 'static,
 {
     // The worker's own handle, so that cloning the service for each request touches nothing of another thread's.
     let metrics = Arc::new(metrics.clone());
-    inner.map_future(move |response: S::Future| {
+    BoxCloneSyncService::new(inner.map_future(move |response: S::Future| {
         let started = Instant::now();
         let metrics = metrics.clone();
         response.inspect_ok(move |response| record(&metrics, response, started))
-    })
+    }))
 }
 
 fn record<B>(metrics: &Metrics, response: &Response<B>, started: Instant) {
@@ -122,15 +110,8 @@ fn record<B>(metrics: &Metrics, response: &Response<B>, started: Instant) {
     metrics.count_request(route, response.status().as_u16(), started.elapsed(), upstream_time);
 }
 
-type Respond = fn(Box<dyn Any + Send>) -> Response<Full<Bytes>>;
-
-/// A panic becomes a 500, so it fails one request and not the whole connection.
-fn catch_panic_layer() -> CatchPanicLayer<Respond> {
-    CatchPanicLayer::custom(respond)
-}
-
-/// The panic's message may tell of another tenant, so only the log has it.
-fn respond(_: Box<dyn Any + Send>) -> Response<Full<Bytes>> {
+/// A panic fails one request, not its connection. Its message may mention another tenant, so only the log has it.
+fn panic_response(_: Box<dyn Any + Send>) -> Response<Full<Bytes>> {
     let mut response = Status::internal("specgate failed on this request; its log has the cause").into_response();
     response.extensions_mut().insert(RouteLabel("panic"));
     response.map(Full::new)
@@ -138,11 +119,7 @@ fn respond(_: Box<dyn Any + Send>) -> Response<Full<Bytes>> {
 
 #[cfg(test)]
 mod tests {
-    use std::convert::Infallible;
-
-    use http::Request;
     use http_body_util::BodyExt;
-    use tower::{ServiceBuilder, ServiceExt};
 
     use super::*;
 
@@ -152,8 +129,7 @@ mod tests {
 
     #[tokio::test]
     async fn a_panic_is_a_status_that_keeps_its_message_to_itself() {
-        let response =
-            ServiceBuilder::new().layer(catch_panic_layer()).service_fn(fail).oneshot(Request::new(())).await.unwrap();
+        let response = CatchPanic::custom(service_fn(fail), panic_response).oneshot(Request::new(())).await.unwrap();
         assert_eq!(response.status(), 500);
         assert_eq!(response.extensions().get::<RouteLabel>().unwrap().0, "panic");
         let body = response.into_body().collect().await.unwrap().to_bytes();

@@ -65,7 +65,7 @@ async fn file(Path(path): Path<String>, headers: HeaderMap) -> Response {
     (validator, page(content_type, content)).into_response()
 }
 
-pub fn text(text: &'static str) -> Response {
+fn text(text: &'static str) -> Response {
     page("text/plain; charset=utf-8", text)
 }
 
@@ -80,7 +80,7 @@ fn page(content_type: &'static str, content: impl IntoResponse) -> Response {
 }
 
 pub fn health_router() -> Router<Arc<Shared>> {
-    Router::new().route("/livez", any(live)).route("/readyz", any(ready)).route("/healthz", any(ready))
+    Router::new().route("/livez", any(async || text("ok"))).route("/readyz", any(ready)).route("/healthz", any(ready))
 }
 
 /// Below a workspace, these paths are the upstream's.
@@ -89,10 +89,6 @@ pub(super) fn health_path(address: &Address) -> Option<&'static str> {
         return None;
     }
     ["/livez", "/readyz", "/healthz"].into_iter().find(|path| *path == address.path())
-}
-
-async fn live() -> Response {
-    text("ok")
 }
 
 async fn ready(State(shared): State<Arc<Shared>>) -> Result<Response, Status> {

@@ -17,7 +17,7 @@ use crate::net::headers;
 use crate::net::merge::EndpointId;
 use crate::net::proxy::{self, Outbound, Proxy, RequestBody, UpstreamBody};
 use crate::net::tls::client::Trust;
-use crate::serve::handler::body::ResponseBody;
+use crate::serve::handler::body::{ResponseBody, json_response};
 use crate::serve::handler::context::RequestContext;
 use crate::serve::handler::request_info::RequestInfo;
 use crate::serve::handler::send;
@@ -56,13 +56,13 @@ pub fn json_only(asked: &HeaderMap) -> Result<HeaderValue, Status> {
 }
 
 /// A merged response, with the headers that it takes over from the endpoints'.
-pub fn response(responses: &[&HeaderMap], body: ResponseBody) -> Response<ResponseBody> {
-    let mut response = Response::new(body);
+pub fn response<'a>(responses: impl Iterator<Item = &'a HeaderMap> + Clone) -> Response<ResponseBody> {
+    let mut response = json_response(ResponseBody::default());
     let headers = response.headers_mut();
-    let content_type = responses.first().and_then(|first| first.get(CONTENT_TYPE)).cloned();
-    headers.insert(CONTENT_TYPE, content_type.unwrap_or(HeaderValue::from_static(JSON)));
-    headers.insert(http::header::CACHE_CONTROL, HeaderValue::from_static("no-cache, private"));
-    for warning in responses.iter().flat_map(|upstream| upstream.get_all(WARNING)) {
+    if let Some(content_type) = responses.clone().next().and_then(|first| first.get(CONTENT_TYPE)) {
+        headers.insert(CONTENT_TYPE, content_type.clone());
+    }
+    for warning in responses.flat_map(|upstream| upstream.get_all(WARNING)) {
         if !headers.get_all(WARNING).iter().any(|known| known == warning) {
             headers.append(WARNING, warning.clone());
         }
@@ -116,16 +116,11 @@ impl Endpoint {
         if response.status() == StatusCode::OK { Ok(response) } else { Err(self.refusal(response).await) }
     }
 
-    /// `None` at the body's end.
+    /// Returns `None` at the end of the body. Fails if the endpoint pauses for longer than the timeout.
     pub async fn next_chunk(&self, body: &mut UpstreamBody) -> Result<Option<Bytes>, Status> {
-        let frame = body.frame().await.transpose().map_err(|error| self.failure(&error))?;
-        Ok(frame.map(|frame| frame.into_data().unwrap_or_default()))
-    }
-
-    /// The same, of a body that may not pause.
-    pub async fn next_chunk_with_timeout(&self, body: &mut UpstreamBody) -> Result<Option<Bytes>, Status> {
-        let chunk = tokio::time::timeout(self.timeout, self.next_chunk(body)).await;
-        chunk.map_err(|_| self.failure(&proxy::Error::Timeout(self.timeout)))?
+        let frame = tokio::time::timeout(self.timeout, body.frame()).await;
+        let frame = frame.map_or(Err(proxy::Error::Timeout(self.timeout)), Option::transpose);
+        Ok(frame.map_err(|error| self.failure(&error))?.map(|frame| frame.into_data().unwrap_or_default()))
     }
 
     async fn refusal(&self, response: Response<UpstreamBody>) -> Status {
@@ -154,7 +149,7 @@ impl Endpoint {
 
     /// For an answer that no API server would give.
     pub fn protocol_error(&self, cause: impl Display) -> Status {
-        self.failure(&proxy::Error::Broken(cause.to_string()))
+        self.failure(&proxy::Error::Broken(format!("{cause:#}")))
     }
 
     fn failure(&self, error: &proxy::Error) -> Status {

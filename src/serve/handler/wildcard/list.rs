@@ -9,14 +9,14 @@ use flate2::write::GzEncoder;
 use futures_util::future::{try_join, try_join_all};
 use futures_util::{Stream, StreamExt, TryStreamExt, stream};
 use http::header::{CONTENT_ENCODING, VARY};
-use http::{HeaderMap, HeaderValue, Response};
+use http::{HeaderMap, HeaderValue};
 
 use super::endpoint::{self, Endpoint};
 use super::query::Query;
 use crate::model::status::Status;
 use crate::net::merge::{Continuation, Envelope, ListReader, ListWriter};
 use crate::net::proxy::UpstreamBody;
-use crate::serve::handler::body::ResponseBody;
+use crate::serve::handler::body::{Reply, ResponseBody};
 use crate::serve::handler::budgets::UpstreamPermit;
 
 /// This much is read before the headers are sent, so that what goes wrong in a short list can be named.
@@ -45,12 +45,7 @@ struct Page {
     _permit: UpstreamPermit,
 }
 
-pub async fn answer(
-    endpoints: Vec<Endpoint>,
-    mut query: Query,
-    permit: UpstreamPermit,
-    gzip: bool,
-) -> Result<Response<ResponseBody>, Status> {
+pub async fn answer(endpoints: Vec<Endpoint>, mut query: Query, permit: UpstreamPermit, gzip: bool) -> Reply {
     let (continuation, responses) = match (query.continuation.take(), query.limit) {
         (Some(continuation), limit) => {
             let upstream = open_next(&endpoints, &query, &continuation, limit).await?;
@@ -64,10 +59,7 @@ pub async fn answer(
             (Continuation { unread: Endpoint::ids(&endpoints).into(), ..Continuation::default() }, responses)
         }
     };
-    let mut response = endpoint::response(
-        &Vec::from_iter(responses.iter().map(|upstream| &upstream.headers)),
-        ResponseBody::default(),
-    );
+    let mut response = endpoint::response(responses.iter().map(|upstream| &upstream.headers));
     let mut page = Page {
         remaining: query.limit,
         endpoints,
@@ -90,10 +82,10 @@ pub async fn answer(
     let chunks = stream::iter([Ok(start.into())]).chain(rest);
     response.headers_mut().insert(VARY, HeaderValue::from_static("Accept-Encoding"));
     if !gzip {
-        return Ok(response.map(|_| ResponseBody::merged(chunks)));
+        return Ok(response.map(|_| ResponseBody::Merged(chunks.boxed())));
     }
     response.headers_mut().insert(CONTENT_ENCODING, HeaderValue::from_static("gzip"));
-    Ok(response.map(|_| ResponseBody::merged(gzipped(chunks))))
+    Ok(response.map(|_| ResponseBody::Merged(gzipped(chunks).boxed())))
 }
 
 /// At kube-apiserver's level. After an error the stream has no gzip trailer, so that it does not look whole either.
@@ -153,7 +145,7 @@ async fn open_next(
 ) -> Result<Option<EndpointList>, Status> {
     let Some(id) = continuation.unread.front() else { return Ok(None) };
     let index = endpoints.iter().position(|endpoint| endpoint.id == *id);
-    let index = index.ok_or_else(|| Status::internal("the list goes on at an unknown endpoint"))?;
+    let index = index.ok_or_else(|| Status::internal("the continue token names an unknown endpoint"))?;
     EndpointList::open(endpoints, index, query.later_page(continuation, id, limit)).await.map(Some)
 }
 
@@ -164,7 +156,7 @@ impl EndpointList {
     }
 
     async fn next_objects(&mut self, endpoint: &Endpoint) -> Result<Option<Bytes>, Status> {
-        while let Some(chunk) = endpoint.next_chunk_with_timeout(&mut self.body).await? {
+        while let Some(chunk) = endpoint.next_chunk(&mut self.body).await? {
             let objects = self.reader.read(chunk).map_err(|cause| endpoint.protocol_error(cause))?;
             if !objects.is_empty() {
                 return Ok(Some(objects));
@@ -221,7 +213,7 @@ impl Page {
         drop(upstream);
         self.continuation.token = envelope.token.take();
         match (&self.continuation.token, self.remaining) {
-            (Some(_), None) => return Err(endpoint.protocol_error("it gave a part of its list, and was asked for all")),
+            (Some(_), None) => return Err(endpoint.protocol_error("it paginated a list that had no limit")),
             (Some(_), Some(_)) => {}
             (None, _) => {
                 self.continuation.unread.pop_front();

@@ -14,7 +14,7 @@ use serde_json::json;
 use self::endpoint::Endpoint;
 pub use self::passed_on::{is_passed_on, pass_on};
 use self::query::Query;
-use super::body::ResponseBody;
+use super::body::{Reply, ResponseBody, json_response};
 use super::context::RequestContext;
 use super::request_info::RequestInfo;
 use super::send::{SendFailure, acquire_permit, send};
@@ -28,12 +28,12 @@ use crate::openapi::json;
 use crate::sources::{ApiResult, Scope, Wildcard};
 
 pub async fn answer(
-    context: &mut RequestContext<'_>,
+    context: &RequestContext<'_>,
     scope: &Scope<'_>,
     wildcard: Wildcard<'_>,
     info: RequestInfo<'_>,
     body: Incoming,
-) -> Result<Response<ResponseBody>, SendFailure> {
+) -> Reply<SendFailure> {
     let set = &wildcard.watch.set;
     if let Some(gap) = &set.gap {
         let status = Status::unavailable(gap.to_string());
@@ -59,7 +59,7 @@ async fn merge(
     scope: &Scope<'_>,
     wildcard: Wildcard<'_>,
     info: RequestInfo<'_>,
-) -> Result<Response<ResponseBody>, Status> {
+) -> Reply {
     if !info.is_list && !info.is_watch {
         let message = "`*` can only be listed and watched: an object is at /clusters/<its kcp.io/cluster annotation>";
         return Err(Status::new(StatusCode::METHOD_NOT_ALLOWED, message));
@@ -73,11 +73,10 @@ async fn merge(
     let query = Query::of(context.address, &Endpoint::ids(&endpoints), wildcard.watch.set.has_had_several())?;
     let mut object_type = ObjectType::default();
     if endpoints.is_empty() {
-        let types = types_without_endpoint(context, scope, info, &accept).await?;
+        object_type = type_without_endpoint(context, scope, info, &accept).await?;
         if !info.is_watch {
-            return Ok(empty_list(&types.list));
+            return Ok(empty_list(&object_type));
         }
-        object_type = types.object;
     }
     if info.is_watch {
         context.shared.streams.check_capacity(scope.tenant(), true)?;
@@ -95,18 +94,14 @@ const TABLE: &str = "Table";
 const METADATA: &str = "PartialObjectMetadata";
 const METADATA_LIST: &str = "PartialObjectMetadataList";
 
-struct Types {
-    object: ObjectType,
-    list: ObjectType,
-}
-
-/// An export has no endpoint until it has a consumer, so specgate checks access and finds the types itself.
-async fn types_without_endpoint(
+/// The type of a watch's objects, or of a list. An export with no consumer has no endpoint that could authorize the
+/// caller or name the type, so specgate does both.
+async fn type_without_endpoint(
     context: &RequestContext<'_>,
     scope: &Scope<'_>,
     info: RequestInfo<'_>,
     accept: &HeaderValue,
-) -> Result<Types, Status> {
+) -> Result<ObjectType, Status> {
     let ApiResult::Current(workspace) = access::admit(context, scope, false).await? else {
         return Err(scope.forbidden());
     };
@@ -127,8 +122,7 @@ async fn types_without_endpoint(
             (api_version(kind.group, kind.version), kind.name, list)
         }
     };
-    let object = ObjectType { api_version: api_version.clone(), kind: object.to_owned() };
-    Ok(Types { object, list: ObjectType { api_version, kind: list } })
+    Ok(ObjectType { api_version, kind: if info.is_watch { object.to_owned() } else { list } })
 }
 
 fn empty_list(ObjectType { api_version, kind }: &ObjectType) -> Response<ResponseBody> {
@@ -139,5 +133,5 @@ fn empty_list(ObjectType { api_version, kind }: &ObjectType) -> Response<Respons
     for array in arrays {
         list[array] = json!([]);
     }
-    endpoint::response(&[], Bytes::from(json::to_vec(&list)).into())
+    json_response(Bytes::from(json::to_vec(&list)))
 }

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 
-use http::Response;
 use http::header::HOST;
 use hyper::body::Incoming;
 use serde_json::Value;
@@ -13,7 +12,7 @@ use crate::model::target::Target;
 use crate::net::{fetch, headers};
 use crate::openapi::json::{elements, text};
 use crate::serve::handler::as_caller::AsCaller;
-use crate::serve::handler::body::ResponseBody;
+use crate::serve::handler::body::Reply;
 use crate::serve::handler::context::RequestContext;
 use crate::serve::handler::request_info::RequestInfo;
 use crate::serve::handler::send::{SendFailure, send};
@@ -28,12 +27,12 @@ pub fn is_passed_on(scope: &Scope, info: RequestInfo) -> bool {
 
 /// Refuses if the export's slices show that the answer would be a part.
 pub async fn pass_on(
-    context: &mut RequestContext<'_>,
+    context: &RequestContext<'_>,
     scope: &Scope<'_>,
     upstream: &Destination<'_>,
     info: RequestInfo<'_>,
     body: Incoming,
-) -> Result<Response<ResponseBody>, SendFailure> {
+) -> Reply<SendFailure> {
     if let Some(published) = read_endpoints(context, scope, upstream).await?
         // A client that follows a slice's URL to this host means that one shard.
         && !published.endpoints.iter().any(|endpoint| is_requested_host(context, endpoint))
@@ -97,10 +96,8 @@ async fn read_endpoints(
     }
     let address = format!("/services/apiexport/{}/{}", export.cluster, export.name);
     let urls: BTreeSet<&str> = listed.iter().map(|it| text(&it["url"])).filter(|url| url.ends_with(&address)).collect();
-    Ok(Some(PublishedEndpoints {
-        endpoints: urls.into_iter().filter_map(|url| url.parse().ok()).collect(),
-        is_complete,
-    }))
+    let endpoints = urls.into_iter().filter_map(|url| url.parse().ok()).collect();
+    Ok(Some(PublishedEndpoints { endpoints, is_complete }))
 }
 
 fn is_requested_host(context: &RequestContext, endpoint: &Target) -> bool {

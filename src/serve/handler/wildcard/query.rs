@@ -36,9 +36,7 @@ pub fn is_merged(address: &Address) -> bool {
 }
 
 fn expired(parameter: &str) -> Status {
-    Status::expired(format!(
-        "this {parameter} is not from a list or a bookmark of the export's present endpoints, so list again"
-    ))
+    Status::expired(format!("this {parameter} does not match the export's current endpoints, so list again"))
 }
 
 impl Query {

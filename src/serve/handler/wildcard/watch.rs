@@ -1,12 +1,12 @@
 //! A merged watch. It reads from its endpoints only as the client takes its events.
 
-use std::future::pending;
 use std::hash::BuildHasher;
 use std::time::Duration;
 
+use anyhow::bail;
 use bytes::Bytes;
 use foldhash::HashMap;
-use futures_util::future::{BoxFuture, try_join_all};
+use futures_util::future::{BoxFuture, OptionFuture, try_join_all};
 use futures_util::stream::{self, BoxStream, SelectAll};
 use futures_util::{FutureExt, Stream, StreamExt};
 use http::Response;
@@ -17,7 +17,7 @@ use super::query::Query;
 use crate::model::status::Status;
 use crate::net::merge::{self, Event, EventMerger, LineReader, ObjectType};
 use crate::net::proxy::UpstreamBody;
-use crate::serve::handler::body::ResponseBody;
+use crate::serve::handler::body::{Reply, ResponseBody};
 use crate::serve::handler::context::RequestContext;
 use crate::serve::handler::streams::{self, StreamPermit};
 use crate::sources::{EndpointLookup, Scope, Wildcard};
@@ -30,7 +30,7 @@ const MAX_REMEMBERED_CONSUMERS: usize = 7000;
 const END_GRACE_PERIOD: Duration = Duration::from_millis(500);
 
 /// A line of the endpoint with this index, or `None` for the end of its watch.
-type Line = (usize, Result<Option<Bytes>, String>);
+type Line = (usize, anyhow::Result<Option<Bytes>>);
 
 enum End {
     Clean,
@@ -61,7 +61,7 @@ pub async fn answer(
     query: Query,
     Wildcard { watch, endpoint_of, .. }: Wildcard<'_>,
     object_type: ObjectType,
-) -> Result<Response<ResponseBody>, Status> {
+) -> Reply {
     let responses = try_join_all(endpoints.iter().map(|endpoint| endpoint.open(query.watch(&endpoint.id)))).await?;
     let mut connections = context.shared.budgets.stream_connections.share(Owner::of(scope.tenant()));
     if !connections.try_hold(responses.iter().filter(|upstream| upstream.body().has_own_connection()).count()) {
@@ -75,15 +75,10 @@ pub async fn answer(
             status = streams::until_outdated(watch) => End::WithError(status),
         }
     };
-    let response =
-        endpoint::response(&Vec::from_iter(responses.iter().map(Response::headers)), ResponseBody::default());
+    let response = endpoint::response(responses.iter().map(Response::headers));
     let own_timeout = query.watch_timeout.filter(|_| endpoints.is_empty());
     let watch = Watch {
-        lines: responses
-            .into_iter()
-            .enumerate()
-            .map(|(index, upstream)| lines(index, upstream.into_body()).boxed())
-            .collect(),
+        lines: (0..).zip(responses).map(|(index, upstream)| lines(index, upstream.into_body()).boxed()).collect(),
         merger: EventMerger::new(Endpoint::ids(&endpoints), query.watch_start(), query.allows_bookmarks, object_type),
         endpoints,
         endpoint_of,
@@ -94,7 +89,7 @@ pub async fn answer(
         _permit: permit,
     };
     let batches = stream::try_unfold(watch, |mut it| async { Ok(it.next_batch().await?.map(|batch| (batch, it))) });
-    Ok(response.map(|_| ResponseBody::merged(batches)))
+    Ok(response.map(|_| ResponseBody::Merged(batches.boxed())))
 }
 
 fn lines(index: usize, body: UpstreamBody) -> impl Stream<Item = Line> {
@@ -106,14 +101,14 @@ fn lines(index: usize, body: UpstreamBody) -> impl Stream<Item = Line> {
     })
 }
 
-async fn next_line(body: &mut UpstreamBody, reader: &mut LineReader) -> Result<Option<Bytes>, String> {
+async fn next_line(body: &mut UpstreamBody, reader: &mut LineReader) -> anyhow::Result<Option<Bytes>> {
     loop {
         if let Some(line) = reader.next_line()? {
             return Ok(Some(line));
         }
         match http_body_util::BodyExt::frame(body).await {
-            Some(frame) => reader.push(frame.map_err(|error| error.to_string())?.into_data().unwrap_or_default()),
-            None if reader.has_partial_line() => return Err("it ended in the middle of an event".into()),
+            Some(frame) => reader.push(frame?.into_data().unwrap_or_default()),
+            None if reader.has_partial_line() => bail!("it ended in the middle of an event"),
             None => return Ok(None),
         }
     }
@@ -140,17 +135,11 @@ impl Watch {
 
     /// Waits for one line, and takes those with it that have already come.
     async fn gather(&mut self) {
-        let deadline = self.deadline;
-        let timer = async {
-            match deadline {
-                Some(deadline) => tokio::time::sleep_until(deadline).await,
-                None => pending().await,
-            }
-        };
+        let deadline = OptionFuture::from(self.deadline.map(tokio::time::sleep_until));
         tokio::select! {
             biased;
             end = &mut self.interruption => self.end = Some(end),
-            () = timer => self.end = Some(End::Clean),
+            Some(()) = deadline => self.end = Some(End::Clean),
             line = self.lines.next(), if !self.endpoints.is_empty() => self.add(line),
         }
         while self.end.is_none()
@@ -184,7 +173,7 @@ impl Watch {
     }
 
     /// Returns the Status that the watch ends with, if this event ends it.
-    fn add_event(&mut self, index: usize, line: &[u8]) -> Result<Option<Status>, String> {
+    fn add_event(&mut self, index: usize, line: &[u8]) -> anyhow::Result<Option<Status>> {
         let Some(event) = Event::parse(line)? else { return Ok(None) };
         if let Some(cluster) = event.cluster()
             && self.has_migrated(cluster, index, event.is_deletion())
