@@ -1,4 +1,4 @@
-//! Reading single documents from a server, with anybody's credentials.
+//! Fetches single documents from a server. Each implementation of `Fetch` supplies its own credentials.
 
 use std::fmt::Display;
 use std::time::Duration;
@@ -12,7 +12,7 @@ use crate::util::text;
 
 pub type BufferedResponse = http::Response<Bytes>;
 
-/// GETs a path below one workspace. Redirects are not followed: kcp's lead out of the workspace.
+/// GETs a path below one workspace. It does not follow redirects, because kcp's lead out of the workspace.
 pub trait Fetch: Sync {
     fn get(
         &self,
@@ -46,7 +46,7 @@ impl Failure {
         self.status().is_some_and(|status| status.is_server_error())
     }
 
-    /// Asking again may help.
+    /// Whether a retry may succeed.
     pub fn is_transient(&self) -> bool {
         self.status().is_none_or(|status| !status.is_client_error() || status == StatusCode::TOO_MANY_REQUESTS)
     }

@@ -1,4 +1,4 @@
-//! The headers that belong to one hop, and those that record the hops.
+//! Removes hop-by-hop headers, and adds `X-Forwarded-*`, `Via` and `Warning`.
 
 use std::net::IpAddr;
 use std::sync::LazyLock;
@@ -10,7 +10,7 @@ const FORWARDED_FOR: HeaderName = HeaderName::from_static("x-forwarded-for");
 pub const FORWARDED_HOST: HeaderName = HeaderName::from_static("x-forwarded-host");
 const FORWARDED_PROTO: HeaderName = HeaderName::from_static("x-forwarded-proto");
 
-/// Names this process, so that it knows a request that has come round again.
+/// This process's `Via` entry, by which it detects a forwarding loop.
 static OWN_VIA: LazyLock<String> = LazyLock::new(|| format!("1.1 specgate-{:016x}", fastrand::u64(..)));
 
 /// The comma-separated items of a header.
@@ -29,8 +29,8 @@ pub fn remove_where(headers: &mut HeaderMap, unwanted: impl Fn(&HeaderName) -> b
     }
 }
 
-/// The protocol that an HTTP/1.1 request asks to switch to. A switch to HTTP/2 is ignored: it
-/// would open a tunnel for requests that nobody checks.
+/// The protocol that an HTTP/1.1 request asks to upgrade to. An upgrade to HTTP/2 is ignored, because specgate could
+/// not check the requests inside that tunnel.
 pub fn requested_upgrade(headers: &HeaderMap) -> Option<HeaderValue> {
     let protocol = headers.get(UPGRADE)?;
     let is_asked = items(headers, CONNECTION).any(|option| option.eq_ignore_ascii_case("upgrade"));
@@ -39,7 +39,7 @@ pub fn requested_upgrade(headers: &HeaderMap) -> Option<HeaderValue> {
     if is_asked && !is_http2 { Some(protocol.clone()) } else { None }
 }
 
-/// Keeps `TE: trailers` and `Trailer`, without which trailers would be dropped, and sets `upgrade`.
+/// Keeps `TE: trailers` and `Trailer`, which trailers need. Sets the upgrade headers if `upgrade` is given.
 pub fn remove_hop_by_hop(headers: &mut HeaderMap, upgrade: Option<HeaderValue>) {
     let takes_trailers = items(headers, TE).any(|coding| coding.eq_ignore_ascii_case("trailers"));
     let named: Vec<HeaderName> =
@@ -63,7 +63,7 @@ pub fn remove_hop_by_hop(headers: &mut HeaderMap, upgrade: Option<HeaderValue>) 
 pub struct Hop {
     pub address: IpAddr,
     pub tls: bool,
-    /// A configured proxy, whose word on earlier hops is believed.
+    /// The client is a `--trusted-proxy`, so its `X-Forwarded-*` headers are kept.
     pub is_trusted: bool,
 }
 
@@ -92,7 +92,7 @@ pub fn loop_count(headers: &HeaderMap) -> usize {
     items(headers, VIA).filter(|hop| *hop == *OWN_VIA).count()
 }
 
-/// The text may have a user's or an upstream's words in it, and client-go drops a warning that is not one clean quoted string.
+/// Adds a `Warning` header. The text is escaped, because client-go drops a warning that is not a valid quoted string.
 pub fn warn(headers: &mut HeaderMap, text: &str) {
     let plain = text.replace(|character: char| !character.is_ascii_graphic(), " ");
     let escaped = plain.replace('\\', "\\\\").replace('"', "\\\"");

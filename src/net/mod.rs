@@ -12,11 +12,11 @@ use std::time::Duration;
 
 use socket2::{SockRef, TcpKeepalive};
 
-/// A dead peer is found after two minutes. The kernel's own default is two hours.
+/// Detects a dead peer after two minutes. The kernel's default is two hours.
 const KEEPALIVE: TcpKeepalive =
     TcpKeepalive::new().with_time(Duration::from_secs(60)).with_interval(Duration::from_secs(15)).with_retries(4);
 
-/// The connections that a listening socket accepts inherit this.
+/// Accepted connections inherit this from a listening socket.
 pub fn enable_keepalive(socket: &impl AsFd) -> io::Result<()> {
     SockRef::from(socket).set_tcp_keepalive(&KEEPALIVE)
 }

@@ -1,7 +1,7 @@
-//! An amount that tenants share, such as bytes or requests, of which none can take all.
+//! A limit that tenants share, such as on bytes or requests. No tenant can use all of it.
 //!
-//! An owner may hold only as much as is still free. So one alone gets half, and `n` who want all they can get
-//! leave one part in `n + 1` for whoever comes next.
+//! An owner may hold at most as much as is still free. So a single owner gets half, and `n` greedy owners leave `1 / (n
+//! + 1)` of the total for the next.
 
 use std::hash::{BuildHasher, Hash, RandomState};
 use std::pin::pin;
@@ -11,13 +11,13 @@ use foldhash::HashMap;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
-/// Whom a cost is charged to: most often a workspace.
+/// Who is charged for a cost, usually a workspace.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Owner(u64);
 
 impl Owner {
     pub fn of(name: impl Hash) -> Self {
-        // Keyed, so that nobody can find a name that is charged to another.
+        // The hash is keyed, so that nobody can choose a name that collides with another owner's.
         static HASHER: LazyLock<RandomState> = LazyLock::new(RandomState::new);
         Self(HASHER.hash_one(name))
     }
@@ -38,11 +38,11 @@ struct Ledger {
 struct Account {
     held: usize,
     shares: usize,
-    /// An owner's shares wait in turn, so a release wakes one task for each owner however many it has.
+    /// An owner's waiters queue on this lock, so a release wakes only one task for each owner.
     queue: Option<Arc<tokio::sync::Mutex<()>>>,
 }
 
-/// What one request holds. Dropping it gives that back.
+/// The part of a budget that one request holds. Dropping it releases the amount.
 pub struct Share {
     budget: Arc<Budget>,
     owner: Owner,
@@ -59,7 +59,7 @@ impl Budget {
         Arc::new(Self { max_per_owner, ledger: ledger.into(), released: Notify::new() })
     }
 
-    /// It holds nothing yet.
+    /// Returns an empty share.
     pub fn share(self: &Arc<Self>, owner: Owner) -> Share {
         self.ledger.lock().accounts.entry(owner).or_default().shares += 1;
         Share { budget: self.clone(), owner, amount: 0 }
@@ -67,12 +67,12 @@ impl Budget {
 }
 
 impl Share {
-    /// Whether its owner holds nothing besides.
+    /// Whether the owner's other shares are all empty.
     pub fn is_owners_only(&self) -> bool {
         self.budget.ledger.lock().accounts.get(&self.owner).is_none_or(|account| account.held == self.amount)
     }
 
-    /// Whether it now holds `amount` or more.
+    /// Grows the share to at least `amount`. Returns false if the budget does not allow it.
     pub fn try_hold(&mut self, amount: usize) -> bool {
         let more = amount.saturating_sub(self.amount);
         if more == 0 {

@@ -1,4 +1,4 @@
-//! The threads that do slow work for workspaces, shared so that one with much to build holds up no other.
+//! Runs slow builds on blocking threads, so that a workspace with much to build does not delay the others.
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, LazyLock};
@@ -10,26 +10,26 @@ use tokio::task::{JoinError, JoinHandle};
 
 use crate::util::budget::{Budget, Owner, Share};
 
-/// A workspace that has built for longer goes on in the background, until it has built nothing for [`USAGE_TTL`].
+/// After this much build time, a workspace builds at low priority until it has been idle for [`USAGE_TTL`].
 const FOREGROUND_TIME: Duration = Duration::from_millis(200);
 const USAGE_TTL: Duration = Duration::from_secs(5);
 
-/// Only its blocking threads are used. A thread cannot take its priority back, so these are kept apart.
+/// Provides the low-priority blocking threads. They are a separate pool, because a thread cannot raise its priority.
 static BACKGROUND: LazyLock<Option<Runtime>> =
     LazyLock::new(|| runtime::Builder::new_current_thread().on_thread_start(lower_priority).build().ok());
 
 #[cfg(target_os = "linux")]
 fn lower_priority() {
-    // A quarter of a usual thread's share, so that a build still ends on a busy machine.
+    // About a quarter of a normal thread's CPU share, so that a build still finishes on a busy machine.
     const NICENESS: i32 = 6;
     let _ = rustix::process::setpriority_process(Some(rustix::thread::gettid()), NICENESS);
 }
 
-/// Elsewhere, a priority is the whole process's.
+/// Other systems set the priority only for the whole process.
 #[cfg(not(target_os = "linux"))]
 fn lower_priority() {}
 
-/// Left to itself, the allocator keeps what a run of large builds has freed, which can be more than the cache holds.
+/// Otherwise the allocator keeps the memory that large builds have freed, which can exceed the cache's size.
 fn release_memory() {
     const INTERVAL: Duration = Duration::from_millis(100);
     static LAST_TIME: Mutex<Option<Instant>> = Mutex::new(None);
@@ -48,7 +48,7 @@ pub struct BuildPool {
     max_per_owner: usize,
 }
 
-/// The right to run one piece of work.
+/// Permission to run one build.
 pub struct BuildPermit {
     share: Share,
     microseconds_used: Arc<AtomicU64>,
@@ -86,7 +86,7 @@ impl BuildPool {
 }
 
 impl BuildPermit {
-    /// The work runs to its end, whether or not anybody waits for it.
+    /// The work runs to completion even if the handle is dropped.
     pub fn start<T: Send + 'static>(self, work: impl FnOnce() -> T + Send + 'static) -> JoinHandle<T> {
         let used = Duration::from_micros(self.microseconds_used.load(Relaxed));
         let is_heavy = used > FOREGROUND_TIME || !self.share.is_owners_only();

@@ -1,4 +1,4 @@
-//! What the server counts. No label names a workspace or a user.
+//! The server's metrics. No label names a workspace or a user.
 
 use std::fmt::Display;
 use std::time::Duration;
@@ -9,18 +9,18 @@ use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::Histogram;
 
-/// In seconds, from a warm document to the longest that an upstream is waited for.
+/// In seconds, from a cached document to the upstream timeout.
 const BUCKETS: [f64; 16] =
     [0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0];
 
-/// In place of a status, for a request whose caller has left before the answer. The number is nginx's.
+/// The status code recorded when the client disconnects before the response, as in nginx.
 pub const ABANDONED: u16 = 499;
 
-/// In a response's extensions, the route that it is counted under.
+/// A response extension: the request's `route` label.
 #[derive(Clone, Copy)]
 pub struct RouteLabel(pub &'static str);
 
-/// In a response's extensions, how long its request has waited for upstreams, if at all.
+/// A response extension: how long the request waited for upstreams.
 #[derive(Clone, Copy)]
 pub struct UpstreamTime(pub Duration);
 
@@ -73,7 +73,7 @@ impl Metrics {
         self.upstream_errors.get_or_create(&[("cause", cause)]).inc();
     }
 
-    /// The label is the shard's part of the URL. The rest names a provider's workspace, of which there may be thousands.
+    /// The label is only the shard's part of the URL, because the rest names one of possibly thousands of workspaces.
     pub fn count_broken_merge(&self, endpoint: &impl Display) {
         let url = endpoint.to_string();
         let shard = url.rsplit_once("/services/apiexport/").map_or(url.as_str(), |(shard, _)| shard);
@@ -81,12 +81,12 @@ impl Metrics {
     }
 }
 
-/// Without the characters that Prometheus would misread.
+/// Replaces the characters that would break Prometheus's text format.
 pub fn label_value(text: &str) -> String {
     text.replace(['"', '\\', '\n'], "_")
 }
 
-/// Counts in a gauge for as long as it lives, however its task ends.
+/// Increments a gauge, and decrements it when dropped.
 pub struct GaugeGuard(Gauge);
 
 impl GaugeGuard {

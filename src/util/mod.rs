@@ -1,4 +1,4 @@
-//! What knows nothing of Kubernetes: limits, reloading, metrics and text.
+//! Helpers that know nothing of Kubernetes: limits, reloading, metrics and text.
 
 pub mod budget;
 pub mod build_pool;

@@ -1,4 +1,4 @@
-//! A value that is made from files, and made again when they change.
+//! Loads a value from files, and reloads it when they change.
 
 use std::collections::HashMap;
 use std::path::PathBuf;
@@ -14,7 +14,7 @@ const RETRY_INTERVAL: Duration = Duration::from_secs(1);
 pub type Reloading<T> = Arc<ArcSwap<T>>;
 /// `None` for a file that cannot be read.
 type Hashes = Vec<Option<blake3::Hash>>;
-/// Hundreds of clusters can have one kubeconfig, which is read once a round for all of them.
+/// Lets each poll read a file only once, even if hundreds of clusters share one kubeconfig.
 type HashCache = HashMap<PathBuf, Option<blake3::Hash>>;
 
 static WATCHED: Mutex<Vec<Watched>> = Mutex::new(Vec::new());
@@ -28,8 +28,8 @@ struct Watched {
     failed: Option<(Hashes, Instant)>,
 }
 
-/// Fails if the first `load` does. After that, the last good value stays while the files are bad,
-/// as they are between the writes of a certificate and its key. One file can name others, so they are listed anew.
+/// Fails if the first `load` fails. Later, the last valid value stays while the files are invalid, such as between the
+/// writes of a certificate and its key. Each reload calls `list_files` again, because a file can name others.
 pub fn reloading<T: Send + Sync + 'static>(
     list_files: impl Fn() -> Vec<PathBuf> + Send + 'static,
     load: impl Fn() -> anyhow::Result<T> + Send + 'static,
@@ -65,8 +65,8 @@ impl Watched {
     fn poll(&mut self, cache: &mut HashCache) {
         let before = std::mem::replace(&mut self.seen, hashes_of(&self.files, cache));
         let last_failure = self.failed.as_ref().filter(|(hashes, _)| *hashes == self.seen).map(|(_, time)| *time);
-        // Only what has stood still for one round is read, so that half a file is not taken for all of it.
-        // A failure may pass with no change to the files, as when the process had no descriptor left.
+        // Load only files that are unchanged since the last poll, to avoid reading a partly written one. Retry a
+        // failure even if nothing has changed, because its cause may be temporary, such as a lack of file descriptors.
         if self.seen != before
             || self.seen == self.loaded
             || last_failure.is_some_and(|at| at.elapsed() < RETRY_INTERVAL)
@@ -90,7 +90,7 @@ impl Watched {
     }
 }
 
-/// A pipe is not read, as that would empty it or wait for ever.
+/// Skips pipes, because reading one would drain it or block.
 fn hashes_of(files: &[PathBuf], cache: &mut HashCache) -> Hashes {
     let hash = |file: &PathBuf| Some(blake3::hash(&file.is_file().then(|| std::fs::read(file))?.ok()?));
     files.iter().map(|file| *cache.entry(file.clone()).or_insert_with_key(hash)).collect()

@@ -1,4 +1,4 @@
-//! Text from outside: the files that people write, and what servers say.
+//! Reads text and YAML files, and makes untrusted text safe to print.
 
 use std::fs::File;
 use std::io::{self, Read};
@@ -69,7 +69,7 @@ pub fn from_yaml_with<T: DeserializeOwned>(document: &str, duplicate_keys: Dupli
     })
 }
 
-/// The start of what a server has said, short enough for a message.
+/// The start of a server's response, short enough for an error message.
 pub fn excerpt(text: &str) -> String {
     text.trim().chars().take(400).collect()
 }
@@ -80,7 +80,7 @@ pub fn is_unprintable(character: char) -> bool {
         || matches!(character, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
-/// Keeps newlines and tabs. The escapes are JSON's, so JSON keeps its meaning.
+/// Escapes unprintable characters except newlines and tabs. It uses JSON's escapes, so JSON stays valid.
 pub fn printable(text: &str) -> String {
     let mut printable = String::with_capacity(text.len());
     for character in text.chars() {
@@ -93,7 +93,7 @@ pub fn printable(text: &str) -> String {
     printable
 }
 
-/// Names come from users, and must not be able to forge a line or drive a terminal.
+/// Escapes all unprintable characters, so that a user's name cannot forge a log line or control a terminal.
 pub fn one_line(text: &str) -> String {
     let mut line = String::with_capacity(text.len());
     for character in text.chars() {
@@ -106,7 +106,7 @@ pub fn one_line(text: &str) -> String {
     line
 }
 
-/// Sorts `v9` before `v10`.
+/// A sort key that puts `v9` before `v10`.
 pub fn with_numbers_in_order(name: &str) -> impl Ord + use<> {
     let runs = name.as_bytes().chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit());
     Vec::from_iter(runs.map(|run| (if run[0].is_ascii_digit() { run.len() } else { usize::MAX }, run.to_vec())))

@@ -1,4 +1,4 @@
-//! Finds values by key for as long as anything else holds them, so that none is in memory twice.
+//! A map of weak references, for sharing a value for as long as anything uses it.
 
 use std::hash::{BuildHasher, Hash};
 use std::sync::{Arc, LazyLock, Weak};

@@ -1,26 +1,26 @@
-//! Finds the end of a JSON array that comes in chunks, and counts its objects.
+//! Finds the end of a JSON array that arrives in chunks, and counts its objects.
 //!
-//! Every byte of a merged list passes here, so it looks at 64 at a time and visits only the brackets.
+//! It scans every byte of a merged list, so it loads 64 bytes at a time and visits only the brackets.
 
 use wide::u8x16;
 
 const BLOCK: usize = 64;
-/// Setting it makes `{` of `[`, and `}` of `]`, and neither of any other byte.
+/// Setting this bit turns `[` into `{` and `]` into `}`, so one comparison finds both.
 const BRACKET_TO_BRACE: u8 = 0x20;
 
-/// Starts just inside the array.
+/// Scanning starts just after the array's opening bracket.
 #[derive(Default)]
 pub struct ArrayScanner {
-    /// How many of the array's own objects and arrays have begun.
+    /// How many of the array's elements have started, counting only objects and arrays.
     pub count: usize,
-    /// Below the array.
+    /// The nesting depth inside the array.
     depth: usize,
     is_in_string: bool,
     /// The last byte was a backslash that escapes the next.
     is_escaping: bool,
 }
 
-/// One bit for each byte of a block, the first byte's lowest.
+/// One bit for each byte of a block. The lowest bit is the first byte.
 #[derive(Default)]
 struct Marks {
     quotes: u64,
@@ -108,7 +108,7 @@ impl ArrayScanner {
         None
     }
 
-    /// Takes note of a bracket, and tells whether it is the array's own.
+    /// Updates the depth and the count. Returns true if the bracket closes the array.
     fn is_end_at_bracket(&mut self, opens: bool) -> bool {
         if self.depth == 0 {
             if !opens {

@@ -1,4 +1,4 @@
-//! Passes several endpoints' events on, and tells in bookmarks how far each has come.
+//! Merges the watch events of several endpoints. Bookmarks carry each endpoint's resource version.
 
 use std::borrow::Cow;
 
@@ -13,10 +13,10 @@ use crate::openapi::json::{self, text};
 
 const INITIAL_EVENTS_END: &str = "k8s.io/initial-events-end";
 const INVALID_EVENT: &str = "it sent an invalid watch event";
-/// Several times what etcd stores.
+/// Several times etcd's limit on an object's size.
 const MAX_EVENT_BYTES: usize = 16 << 20;
 
-/// Cuts a stream into its lines. An API server writes each event on one.
+/// Splits a watch's body into lines. An API server writes one event on each line.
 #[derive(Default)]
 pub struct LineReader {
     unread: Bytes,
@@ -25,7 +25,7 @@ pub struct LineReader {
 }
 
 impl LineReader {
-    /// Only after `next_line` has given `None`.
+    /// Call this only after `next_line` has returned `None`.
     pub fn push(&mut self, chunk: Bytes) {
         self.unread = chunk;
     }
@@ -54,13 +54,13 @@ impl LineReader {
 pub enum Start {
     /// The events after these versions.
     After(Versions),
-    /// An ADDED event for each object, in no order and with nothing to mark the last.
+    /// An ADDED event for each existing object. They are unordered, and nothing marks the last.
     CurrentObjects,
-    /// The same, and then a bookmark that says so.
+    /// The same, followed by an `initial-events-end` bookmark.
     CurrentObjectsAndBookmark,
 }
 
-/// A bookmark must be of the type that the client expects.
+/// The `apiVersion` and `kind` for bookmarks, which must have the type that the client expects.
 #[derive(Clone, Default)]
 pub struct ObjectType {
     pub api_version: String,
@@ -125,7 +125,7 @@ impl<'a> Event<'a> {
 
 pub struct EventMerger {
     endpoints: Vec<EndpointId>,
-    /// Has an endpoint once its initial events are over.
+    /// An endpoint gets an entry when its initial events have ended.
     versions: Versions,
     allows_bookmarks: bool,
     owes_initial_events_end: bool,
@@ -135,7 +135,7 @@ pub struct EventMerger {
 }
 
 impl EventMerger {
-    /// `object_type` counts until an event shows it.
+    /// Bookmarks use `object_type` until an event shows the actual type.
     pub fn new(endpoints: Vec<EndpointId>, start: Start, allows_bookmarks: bool, object_type: ObjectType) -> Self {
         let owes_initial_events_end = matches!(start, Start::CurrentObjectsAndBookmark);
         let versions = match start {
@@ -153,7 +153,7 @@ impl EventMerger {
         }
     }
 
-    /// Adds an event of the endpoint at `index` to the batch. Returns the Status of an ERROR event, which is its last.
+    /// Adds an event from the endpoint at `index` to the batch. For an ERROR event, returns its Status instead.
     pub fn add(&mut self, index: usize, Event { line, r#type, object }: Event) -> anyhow::Result<Option<Value>> {
         let endpoint = &self.endpoints[index];
         let has_version = self.versions.get(endpoint).is_some();
@@ -182,7 +182,7 @@ impl EventMerger {
         self.batch.len()
     }
 
-    /// A client resumes from the last version that it has seen in any event, so a batch ends with a bookmark.
+    /// Ends the batch with a bookmark, because a client resumes from the version of the last event that it received.
     pub fn take_batch(&mut self) -> Bytes {
         if std::mem::take(&mut self.needs_bookmark)
             && self.allows_bookmarks
@@ -201,7 +201,7 @@ impl EventMerger {
         }
         let ObjectType { api_version, kind } = &self.object_type;
         let mut object = json!({"apiVersion": api_version, "kind": kind});
-        // A Table's own metadata is a list's, which has no annotations.
+        // A Table has list metadata, which has no annotations, so they go in a row.
         if api_version.starts_with("meta.k8s.io/") && kind == "Table" {
             let row = json!({"apiVersion": api_version, "kind": "PartialObjectMetadata", "metadata": metadata});
             object["rows"] = json!([{"cells": [], "object": row}]);

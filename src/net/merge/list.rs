@@ -8,7 +8,7 @@ use super::array_scanner::ArrayScanner;
 use super::versions::Continuation;
 use crate::openapi::json::{self, Object, ObjectExt, text};
 
-/// The members that hold a list's objects. A Table has rows.
+/// The JSON members that hold a list's objects. A Table uses `rows`.
 const ARRAYS: [&str; 2] = ["items", "rows"];
 const MAX_ENVELOPE_BYTES: usize = 1 << 20;
 
@@ -30,7 +30,7 @@ enum State {
     AfterArray,
 }
 
-/// All of a list but its objects.
+/// A list without its objects.
 pub struct Envelope {
     pub array: &'static str,
     pub version: String,
@@ -40,7 +40,7 @@ pub struct Envelope {
 }
 
 impl ListReader {
-    /// The part of `chunk` that is objects, and the commas between them.
+    /// Returns the part of `chunk` that holds objects and the commas between them.
     pub fn read(&mut self, mut chunk: Bytes) -> anyhow::Result<Bytes> {
         self.read_up_to_array(&mut chunk);
         if matches!(self.state, State::BeforeFirstObject) {
@@ -76,17 +76,17 @@ impl ListReader {
         }
     }
 
-    /// The member that the objects are in, once they have begun.
+    /// The name of the member that holds the objects, once the reader has reached it.
     pub fn array(&self) -> Option<&'static str> {
         self.array
     }
 
-    /// How many objects have begun.
+    /// How many objects have started so far.
     pub fn count(&self) -> usize {
         if self.array.is_some() { self.scanner.count } else { 0 }
     }
 
-    /// Fails unless all that was read is one whole list.
+    /// Fails unless the input was exactly one complete list.
     pub fn finish(&self) -> anyhow::Result<Envelope> {
         let mut members: Object =
             serde_json::from_slice(&self.envelope).context("its response is not a complete list")?;
@@ -111,12 +111,12 @@ fn ends_with_key(json: &[u8], name: &str) -> bool {
 
 #[derive(Default)]
 pub struct ListWriter {
-    /// Set once the list has begun.
+    /// Set once the array has been opened.
     array: Option<&'static str>,
 }
 
 impl ListWriter {
-    /// What comes before the first object of each endpoint that has any.
+    /// The bytes to write before an endpoint's first object.
     pub fn before_objects(&mut self, array: &'static str) -> anyhow::Result<Bytes> {
         match self.array.replace(array) {
             None => Ok(format!("{{\"{array}\":[").into()),
@@ -129,7 +129,7 @@ impl ListWriter {
         self.array.is_some()
     }
 
-    /// The metadata comes last, as only the objects tell where the list goes on.
+    /// Writes the metadata last, because the continue token is known only after the objects.
     pub fn end(&self, envelope: Envelope, continuation: &Continuation) -> Bytes {
         let mut metadata = json!({"resourceVersion": continuation.versions.encode()});
         if let Some(token) = continuation.encode() {

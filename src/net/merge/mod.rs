@@ -1,4 +1,4 @@
-//! Makes one list or one watch of those of several servers, whose resource versions are unrelated.
+//! Merges the lists or watches of several servers, whose resource versions are unrelated.
 
 mod array_scanner;
 mod events;

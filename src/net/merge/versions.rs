@@ -11,10 +11,10 @@ use crate::model::digest::Digest;
 use crate::model::target::Target;
 use crate::openapi::json;
 
-/// No version or token of an API server starts so.
+/// No API server's resource version or continue token starts with this.
 const PREFIX: &str = "merged1.";
 
-/// Names an endpoint without telling its URL.
+/// Identifies an endpoint without revealing its URL.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct EndpointId(String);
 
@@ -56,7 +56,7 @@ impl Versions {
     }
 }
 
-/// Whether a resource version or a continue token is one of specgate's, of whichever endpoints.
+/// Whether specgate issued this resource version or continue token.
 pub fn is_merged(text: &str) -> bool {
     text.starts_with(PREFIX)
 }
@@ -72,11 +72,11 @@ fn decode<T: DeserializeOwned>(text: &str) -> Option<T> {
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Continuation {
-    /// As the first page fixed them.
+    /// Each endpoint's resource version at the first page.
     pub versions: Versions,
     /// The endpoints that have objects left, in order.
     pub unread: VecDeque<EndpointId>,
-    /// The first of those's own token, if it has been read in part.
+    /// The first unread endpoint's own continue token, if it has been partly read.
     pub token: Option<String>,
 }
 
@@ -91,7 +91,7 @@ impl Continuation {
         is_valid.then_some(continuation)
     }
 
-    /// `None` if nothing is left.
+    /// `None` on the last page.
     pub fn encode(&self) -> Option<String> {
         (!self.unread.is_empty()).then(|| encode(self))
     }

@@ -1,4 +1,4 @@
-//! Chooses the replica for a request, and the protocol that its `appProtocol` asks for.
+//! Chooses a replica for each request, and a protocol from the replica's `appProtocol`.
 
 use std::net::SocketAddr;
 use std::sync::OnceLock;
@@ -13,15 +13,15 @@ use crate::model::services::{Replica, ServiceDirectory};
 use crate::model::target::Target;
 use crate::net::tls::client::Trust;
 
-/// How long a replica that has failed is tried only when all others have.
+/// For this long after a failure, a replica is tried last.
 const EJECTION_TIME: Duration = Duration::from_secs(3);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Protocol {
     Http1,
-    /// With prior knowledge, in cleartext.
+    /// Cleartext HTTP/2 with prior knowledge.
     Http2,
-    /// Whichever the TLS handshake settles on.
+    /// Chosen by ALPN in the TLS handshake.
     Negotiated,
 }
 
@@ -29,7 +29,7 @@ pub enum Protocol {
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Candidate {
     pub authority: Authority,
-    /// Without one, DNS resolves the authority.
+    /// If `None`, DNS resolves the authority.
     pub address: Option<SocketAddr>,
     pub tls: bool,
     pub trust: Trust,
@@ -38,7 +38,7 @@ pub struct Candidate {
 }
 
 pub struct Balancer {
-    /// Where services are looked up, in turn.
+    /// Searched in order.
     directories: OnceLock<Vec<ServiceDirectory>>,
     ejected: moka::sync::Cache<SocketAddr, ()>,
     rotation: AtomicUsize,
@@ -56,13 +56,13 @@ impl Balancer {
         let _ = self.directories.set(directories);
     }
 
-    /// `None` if the host is for DNS to resolve.
+    /// `None` if DNS should resolve the host.
     pub fn replicas(&self, target: &Target) -> Option<Vec<Replica>> {
         target.service()?;
         self.directories.get()?.iter().find_map(|directory| directory.load().replicas(target))
     }
 
-    /// In the order in which to try them.
+    /// Returns the candidates in the order to try them.
     pub(super) fn candidates(&self, outbound: &Outbound) -> Result<Vec<Candidate>, Error> {
         let mut candidates = match self.replicas(outbound.target) {
             None => vec![candidate(outbound, None)],
@@ -70,7 +70,7 @@ impl Balancer {
                 replicas.sort_by_cached_key(|replica| self.ejected.contains_key(&replica.address));
                 let healthy =
                     replicas.iter().take_while(|replica| !self.ejected.contains_key(&replica.address)).count();
-                // Scrambled, or two services that take turns would each always get the same replica.
+                // Hash the counter, or alternating requests to two services would always pick the same replicas.
                 let rotation = self.rotation.fetch_add(1, Ordering::Relaxed).wrapping_mul(0x9e37_79b9) >> 16;
                 replicas[..healthy].rotate_left(rotation % healthy.max(1));
                 replicas.iter().map(|replica| candidate(outbound, Some(replica))).collect()
@@ -94,7 +94,7 @@ impl Balancer {
 
 fn candidate(outbound: &Outbound, replica: Option<&Replica>) -> Candidate {
     let app_protocol = replica.and_then(|replica| replica.app_protocol.as_deref()).unwrap_or_default();
-    // An `appProtocol` can ask for TLS, but never takes it away from an https URL.
+    // An `appProtocol` can turn TLS on, but cannot turn it off for an https URL.
     let tls = outbound.target.tls || matches!(app_protocol, "https" | "kubernetes.io/wss");
     let protocol = match app_protocol {
         _ if outbound.upgrade => Protocol::Http1,

@@ -1,4 +1,4 @@
-//! Reads whole documents from one server, for the requests that specgate makes itself.
+//! Fetches and buffers documents from one server, for the requests that specgate makes itself.
 
 use std::time::Duration;
 
@@ -20,17 +20,17 @@ pub struct UpstreamClient<'a> {
     pub proxy: &'a Proxy,
     pub target: &'a Target,
     pub trust: &'a Trust,
-    /// Comes between the target's prefix and each path.
+    /// Inserted between the target's prefix and each path.
     pub root: &'a str,
     pub headers: HeaderMap,
     /// As in [`Outbound`].
     pub identified: bool,
-    /// For each whole answer.
+    /// Covers each response, including its body.
     pub timeout: Duration,
 }
 
 impl UpstreamClient<'_> {
-    /// `share` pays for the answer's bytes while they come.
+    /// The body's bytes are charged to `share` while they arrive.
     pub async fn read(
         &self,
         path: &str,

@@ -1,4 +1,4 @@
-//! How a request to an upstream fails.
+//! The ways in which a request to an upstream can fail.
 
 use std::io;
 use std::time::Duration;
@@ -20,7 +20,7 @@ pub enum Error {
     Timeout(Duration),
     #[error("failed to complete the response: {0}")]
     Broken(String),
-    /// By a GOAWAY or a refused stream, which say that nothing of it was processed.
+    /// A GOAWAY or REFUSED_STREAM, which guarantees that the upstream did not process the request.
     #[error("rejected the request without processing it")]
     Unprocessed,
     #[error("does not use TLS, so specgate cannot forward a client certificate's identity to it")]
@@ -34,7 +34,7 @@ pub enum Error {
 }
 
 impl Error {
-    /// A failure of a connection, or of the request body if that is what ended it.
+    /// Converts a connection error. If the request body caused it, returns the body's error.
     pub fn from_chain(error: impl std::error::Error + 'static) -> Self {
         let mut innermost: &(dyn std::error::Error + 'static) = &error;
         while let Some(source) = innermost.source() {

@@ -1,4 +1,4 @@
-//! HTTP/1.1 connections to an upstream. Each takes one request at a time, and is kept between them.
+//! HTTP/1.1 connections to an upstream. Each serves one request at a time, and is pooled between requests.
 
 use std::pin::Pin;
 use std::sync::Arc;
@@ -22,7 +22,7 @@ const MAX_IDLE: usize = 256;
 
 pub struct Http1Connection(SendRequest<BodyReader>);
 
-/// The connections to one candidate that wait for a request, each since some time.
+/// The idle connections to one candidate, each with the time when it became idle.
 #[derive(Clone, Default)]
 pub struct IdleConnections(Arc<Mutex<Vec<(Http1Connection, Instant)>>>);
 
@@ -45,7 +45,7 @@ impl IdleConnections {
         self.0.lock().retain(|(connection, since)| !connection.0.is_closed() && since.elapsed() < timeout);
     }
 
-    /// None is idle, and none is going to be given back.
+    /// No connection is idle, and no response in progress will return one.
     pub fn is_unused(&self) -> bool {
         Arc::strong_count(&self.0) == 1 && self.0.lock().is_empty()
     }
@@ -82,7 +82,7 @@ impl Http1Connection {
 
 pub struct Http1Body {
     pub body: Incoming,
-    /// `None` if it cannot be used again.
+    /// `None` if the connection cannot be reused.
     connection: Option<Http1Connection>,
     idle: IdleConnections,
     has_ended: bool,

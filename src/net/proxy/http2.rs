@@ -22,7 +22,7 @@ use super::balancer::Candidate;
 use super::error::{Error, SendError};
 use super::request::{BodyReader, Outbound};
 
-/// The most that is buffered for one stalled reader.
+/// The most bytes that are buffered for one stalled reader.
 const STREAM_WINDOW: u32 = 1 << 20;
 const MAX_STREAMS: usize = 250;
 /// Larger than all stream windows together, so that stalled readers cannot use it up.
@@ -36,14 +36,14 @@ pub struct Http2Connection {
     last_used: Mutex<Instant>,
 }
 
-/// One of a connection's streams, reserved.
+/// A reserved stream of a connection.
 pub struct Stream {
     connection: Arc<Http2Connection>,
     /// Sends the request body.
     upload: Option<AbortOnDropHandle<Result<(), Error>>>,
 }
 
-/// h2 gives a GOAWAY as the error only of the streams above its last ID. The others end as the connection does.
+/// h2 reports a GOAWAY only to streams above its last stream ID. The others get the connection's own error.
 fn is_unprocessed(error: &h2::Error) -> bool {
     error.is_remote() && (error.is_go_away() || error.reason() == Some(Reason::REFUSED_STREAM))
 }
@@ -62,7 +62,7 @@ impl Http2Connection {
             .max_concurrent_reset_streams(MAX_STREAMS * 4);
         let (sender, mut connection) = builder.handshake(socket).await.map_err(Error::from_chain)?;
         let mut pings = connection.ping_pong().ok_or_else(|| Error::Broken("it cannot be pinged".into()))?;
-        // The peer's settings, and so its stream limit, come before its answer to a ping.
+        // Wait for a pong, because the peer's SETTINGS, with its stream limit, arrive before it.
         tokio::select! {
             pong = pings.ping(Ping::opaque()) => pong.map_err(unsent)?,
             ended = &mut connection => return Err(ended.map_or_else(unsent, |()| Error::Broken("it closed the connection".into()))),
@@ -77,7 +77,7 @@ impl Http2Connection {
         Ok(Arc::new(Self { sender: sender.into(), streams: AtomicUsize::new(0), last_used: Instant::now().into() }))
     }
 
-    /// False once it has failed, or the upstream has said that it is going away.
+    /// False once the connection has failed or received a GOAWAY.
     pub fn is_open(&self) -> bool {
         !matches!(self.sender.lock().poll_ready(&mut Context::from_waker(Waker::noop())), Poll::Ready(Err(_)))
     }
@@ -138,7 +138,7 @@ impl Stream {
         Err(SendError::sent(self.cause(error).await))
     }
 
-    /// The fault in the request's body, if that is why the stream was reset.
+    /// Returns the request body's error if that caused the reset, and `error` otherwise.
     async fn cause(mut self, error: h2::Error) -> Error {
         if error.is_reset()
             && !error.is_remote()
@@ -158,7 +158,7 @@ impl Drop for Stream {
     }
 }
 
-/// Fails only if the body does. What goes wrong with the stream shows in the response.
+/// Returns only errors of the body. The response future reports errors of the stream.
 async fn upload(mut body: BodyReader, mut stream: SendStream<Bytes>) -> Result<(), Error> {
     while let Some(frame) = body.frame().await {
         let frame = frame.inspect_err(|_| stream.send_reset(Reason::CANCEL))?;
@@ -171,7 +171,7 @@ async fn upload(mut body: BodyReader, mut stream: SendStream<Bytes>) -> Result<(
                 return Ok(());
             }
         };
-        // Sending no more than the upstream has room for is what slows the client down.
+        // Sending only within the flow-control window applies backpressure to the client.
         while !data.is_empty() {
             stream.reserve_capacity(data.len());
             let capacity = match stream.capacity() {
@@ -197,7 +197,7 @@ impl Http2Body {
     pub fn poll_frame(&mut self, context: &mut Context) -> Poll<Option<Result<Frame<Bytes>, Error>>> {
         let frame = match ready!(self.body.poll_data(context)) {
             Some(Ok(data)) => {
-                // The upstream may send more only as the client takes it.
+                // Release capacity only as the client reads, which applies backpressure to the upstream.
                 let _ = self.body.flow_control().release_capacity(data.len());
                 Ok(Some(Frame::data(data)))
             }

@@ -1,4 +1,4 @@
-//! Sends requests upstream and streams the answers back. Knows nothing of workspaces.
+//! Sends requests to upstreams and streams the responses back.
 
 mod balancer;
 mod client;

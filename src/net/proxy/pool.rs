@@ -1,4 +1,4 @@
-//! Opens connections to upstreams and keeps them for reuse, as many as their stream limits require.
+//! The connection pool. It opens as many connections to an upstream as its stream limit requires.
 
 use std::io;
 use std::pin::Pin;
@@ -26,7 +26,7 @@ use super::request::Outbound;
 use crate::model::target::Target;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
-/// Shorter than the idle timeouts of Kubernetes and nginx, so that it is never the upstream that closes under a write.
+/// Shorter than the idle timeouts of Kubernetes and nginx, so that an upstream never closes during a write.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(45);
 const SWEEP_INTERVAL: Duration = Duration::from_secs(5);
 
@@ -40,7 +40,7 @@ pub struct Pool {
 struct Host {
     idle: IdleConnections,
     multiplexed: Mutex<Vec<Arc<Http2Connection>>>,
-    /// While a new connection may turn out to have room for everyone, only one is opened at a time.
+    /// Allows one dial at a time, because a new HTTP/2 connection may serve all waiting requests.
     dialling: tokio::sync::Mutex<()>,
     chose_http1: AtomicBool,
 }
@@ -145,7 +145,7 @@ impl Host {
         Ok(Channel::Http2(stream))
     }
 
-    /// `None` if each request needs a connection of its own anyway.
+    /// Takes no lock for HTTP/1.1, where each request needs its own connection.
     async fn lock_dialling(&self, candidate: &Candidate) -> Option<tokio::sync::MutexGuard<'_, ()>> {
         let may_multiplex = || candidate.protocol != Protocol::Http1 && !self.chose_http1.load(Relaxed);
         if !may_multiplex() {
@@ -188,7 +188,7 @@ async fn connect(candidate: &Candidate, target: &Target) -> io::Result<TcpStream
     Ok(socket)
 }
 
-/// Dropping it before its end cancels the request upstream.
+/// Dropping it before the end cancels the upstream request.
 pub enum UpstreamBody {
     Http1(Http1Body),
     Http2(Http2Body),

@@ -22,19 +22,19 @@ pub struct Outbound<'a> {
     pub target: &'a Target,
     pub trust: &'a Trust,
     pub method: Method,
-    /// With the target's prefix.
+    /// Includes the target's prefix.
     pub path: PathAndQuery,
     pub headers: HeaderMap,
     pub body: RequestBody,
-    /// The headers name a user, so it must travel over the proxy client certificate. No other request may.
+    /// The headers name a user, so the connection must present the proxy client certificate. Other requests must not.
     pub identified: bool,
     pub upgrade: bool,
-    /// For the response's headers.
+    /// How long to wait for the response headers.
     pub timeout: Option<Duration>,
 }
 
 impl Outbound<'_> {
-    /// Only what was never processed, or is a read. A write never runs twice.
+    /// Only reads and unprocessed requests are retried, so a write never runs twice.
     pub(super) fn is_retryable(&self, failure: &SendError) -> bool {
         let is_harmless = !failure.maybe_processed || self.is_read();
         is_harmless && !failure.error.is_client_error() && self.body.is_replayable()
@@ -54,36 +54,36 @@ impl Outbound<'_> {
     }
 }
 
-/// Kubernetes takes 3 MiB.
+/// Kubernetes accepts bodies of up to 3 MiB.
 const MAX_COPY_BYTES: usize = 4 << 20;
-/// A body up to this size never waits for room.
+/// A body up to this size never waits for the copy budget.
 pub const SMALL_BODY_BYTES: usize = 64 << 10;
-/// How long a request waits for room for its copy, before it goes without.
+/// How long a request waits for the copy budget. After that it is sent without a copy.
 const QUEUE_TIMEOUT: Duration = Duration::from_secs(5);
 const REPLAY_CHUNK_BYTES: usize = 64 << 10;
 
-/// Dropping it frees the copy, though an attempt may go on reading the client's body.
+/// Dropping it frees the copy. An attempt in progress can still read the rest of the client's body.
 #[derive(Default)]
 pub struct RequestBody {
     /// `None` if the request has no body.
     upload: Option<Arc<Mutex<Upload>>>,
-    /// Until a copy is started.
+    /// Moves into the copy when that starts.
     share: Option<Share>,
 }
 
 struct Upload {
     incoming: Incoming,
     limit: u64,
-    /// How many bytes have been taken from the client.
+    /// How many bytes have been read from the client.
     taken: u64,
-    /// How many the latest attempt has read.
+    /// How many bytes the latest attempt has read.
     position: u64,
     trailers: Option<HeaderMap>,
     has_ended: bool,
-    /// Has all that has been taken.
+    /// If present, it holds every byte read from the client so far.
     copy: Option<BodyCopy>,
     stall_timeout: Duration,
-    /// How long the client has been waited for, apart from the wait that began at `waiting_since`.
+    /// The time spent waiting for the client, excluding the current wait, which began at `waiting_since`.
     waited: Duration,
     waiting_since: Option<Instant>,
 }
@@ -100,7 +100,7 @@ pub struct BodyReader {
 }
 
 impl RequestBody {
-    /// `share` pays for the copy.
+    /// The copy is charged to `share`.
     pub fn new(incoming: Incoming, limit: u64, stall_timeout: Duration, share: impl FnOnce() -> Share) -> Self {
         if incoming.is_end_stream() {
             return Self::default();
@@ -124,7 +124,7 @@ impl RequestBody {
         self.upload.is_none()
     }
 
-    /// Ends when the upstream has had `timeout`, not counting the time that the client takes to send this body.
+    /// Resolves when `timeout` has passed, not counting the time spent waiting for the client's body.
     pub(super) fn until_timeout(&self, timeout: Duration) -> impl Future<Output = Error> + use<> {
         let (upload, started) = (self.upload.clone(), Instant::now());
         async move {
@@ -141,7 +141,7 @@ impl RequestBody {
         }
     }
 
-    /// Keeps what is read from now on, as far as size and budget allow.
+    /// Starts copying the body, if its size and the budget allow.
     pub(super) async fn start_copy(&mut self) {
         let Some(upload) = &self.upload else { return };
         let Some(mut share) = self.share.take() else { return };
@@ -158,7 +158,7 @@ impl RequestBody {
         upload.taken == 0 || upload.copy.is_some()
     }
 
-    /// The reader of the last attempt must not be read any more.
+    /// Rewinds the body. The previous attempt's reader must not be used again.
     pub(super) fn reader(&self) -> BodyReader {
         if let Some(upload) = &self.upload {
             upload.lock().position = 0;
@@ -171,7 +171,7 @@ impl Drop for RequestBody {
     fn drop(&mut self) {
         let Some(upload) = &self.upload else { return };
         let mut upload = upload.lock();
-        // An attempt that is answered early may still be in the middle of the copy.
+        // An attempt that got an early response may still be reading the copy.
         if upload.position == upload.taken {
             upload.copy = None;
         }
@@ -183,7 +183,7 @@ fn time_left(spent: Duration, timeout: Duration) -> Option<Duration> {
 }
 
 impl Upload {
-    /// Until the upstream or the client can have run out of time.
+    /// The time until the upstream's or the client's timeout can expire, whichever is first.
     fn time_left(&self, started: Instant, timeout: Duration) -> Result<Duration, Error> {
         let pause = self.waiting_since.map(|since| since.elapsed()).unwrap_or_default();
         let of_client = time_left(pause, self.stall_timeout).ok_or(Error::BodyStalled(self.stall_timeout))?;
@@ -218,7 +218,7 @@ impl Upload {
         Poll::Ready(Ok(Some(data)))
     }
 
-    /// Some of what an earlier attempt has taken.
+    /// The next chunk to replay from the copy.
     fn next_copied(&self) -> Result<Bytes, Error> {
         let copy = self.copy.as_ref().ok_or(Error::BodyBroken)?;
         let rest = copy.bytes.get(self.position as usize..).unwrap_or_default();
@@ -227,7 +227,7 @@ impl Upload {
 }
 
 impl BodyCopy {
-    /// False if there is no room.
+    /// Returns false if the size limit or the budget is exceeded.
     fn append(&mut self, data: &[u8]) -> bool {
         let size = self.bytes.len() + data.len();
         let has_room = size <= MAX_COPY_BYTES && self.share.try_hold(size);

@@ -1,4 +1,4 @@
-//! Takes one request to an answer, over as many connections and replicas as is safe.
+//! Sends a request, and retries it on other connections and replicas when that is safe.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -13,18 +13,18 @@ use super::pool::{Pool, UpstreamBody};
 use super::request::Outbound;
 use crate::model::target::Target;
 
-/// How often one replica may turn a request away. A busy connection's GOAWAY hits every request that is on its way.
+/// The retries for each replica after a GOAWAY or REFUSED_STREAM. A busy connection's GOAWAY fails many requests.
 const MAX_RETRIES: u32 = 16;
-/// Times the turns so far.
+/// The delay before a retry is this times the number of earlier retries.
 const BACKOFF_STEP: Duration = Duration::from_millis(4);
 const WARNING_INTERVAL: Duration = Duration::from_secs(60);
 
-/// Each worker thread has its own, so that a request and its connection stay on one thread.
+/// Each worker thread has its own `Proxy`, so that a request and its connection stay on one thread.
 #[derive(Clone)]
 pub struct Proxy {
     pool: Arc<Pool>,
     balancer: Arc<Balancer>,
-    /// Counts the attempts that follow one that was turned away.
+    /// Counts the retries after a GOAWAY or REFUSED_STREAM.
     retry_counter: Counter,
 }
 
@@ -72,7 +72,7 @@ impl Proxy {
                 Err(failure) => failure,
             };
             let is_unprocessed = matches!(failure.error, Error::Unprocessed) && retries < MAX_RETRIES;
-            // A kept connection may have been closed unseen, which says nothing of its replica.
+            // A pooled connection may have been closed while idle, which does not mean that the replica is down.
             let has_replica_failed = !is_unprocessed && !failure.was_reused && !failure.error.is_client_error();
             if has_replica_failed {
                 self.balancer.eject(candidate);
@@ -91,7 +91,7 @@ impl Proxy {
     }
 }
 
-/// The upstream's 401 does not say why, and the caller can do nothing about it.
+/// Tells the operator, because the upstream's 401 gives no reason and the caller cannot fix it.
 fn warn_of_refused_certificate(target: &Target) {
     static LAST_WARNING: Mutex<Option<Instant>> = Mutex::new(None);
     let mut last = LAST_WARNING.lock();

@@ -24,15 +24,15 @@ use crate::util::reload::{Reloading, reloading};
 
 #[derive(Clone, Default)]
 pub struct UpstreamTlsConfig {
-    /// Takes the place of the kubeconfig's roots.
+    /// Replaces the kubeconfig's CA certificates.
     pub ca_file: Option<PathBuf>,
     pub proxy_certificate: Option<KeyPair>,
 }
 
-/// What a kubeconfig says of how to reach its cluster.
+/// A kubeconfig's settings for connecting to its cluster.
 #[derive(Default)]
 pub struct ClusterTlsConfig {
-    /// With none, the system's.
+    /// `None` means the system's CA certificates.
     pub roots: Option<Vec<CertificateDer<'static>>>,
     /// `insecure-skip-tls-verify`
     pub skip_verify: bool,
@@ -46,7 +46,7 @@ impl ClusterTlsConfig {
         self.server_name.as_ref().filter(|(renamed, _)| renamed == host).map_or(host, |(_, name)| name)
     }
 
-    /// Each has a session cache of its own, so no anonymous connection resumes one that showed a certificate.
+    /// Each config has its own session cache, so an anonymous connection never resumes an authenticated session.
     pub fn client_config(&self, certificate: Option<CertifiedKey>) -> anyhow::Result<ClientConfig> {
         let trusted = self.roots.clone().unwrap_or_else(|| rustls_native_certs::load_native_certs().certs);
         let verifier = Verifier { roots: root_store(&trusted), trusted, skip_verify: self.skip_verify };
@@ -59,8 +59,8 @@ impl ClusterTlsConfig {
     }
 }
 
-/// Whom specgate trusts at one upstream and its endpoints, and the certificate that it can show them.
-/// Clones are equal, and connections are shared only under equal trust.
+/// The CA certificates and the proxy client certificate for one upstream and its endpoints. Only clones are equal, and
+/// requests share a connection only if their `Trust` is equal.
 #[derive(Clone)]
 pub struct Trust(Reloading<Configs>);
 
@@ -120,7 +120,7 @@ impl Configs {
         self.identified.is_some()
     }
 
-    /// `identified`: with the proxy client certificate, if there is one.
+    /// If `identified`, the config presents the proxy client certificate, if there is one.
     pub fn get(&self, identified: bool, offer_http2: bool) -> Arc<ClientConfig> {
         let mut config = self.identified.as_ref().filter(|_| identified).unwrap_or(&self.anonymous).clone();
         config.alpn_protocols = super::alpn_protocols(offer_http2);
@@ -146,7 +146,7 @@ impl ServerCertVerifier for Verifier {
     ) -> Result<ServerCertVerified, rustls::Error> {
         if !self.skip_verify {
             let parsed = ParsedCertificate::try_from(leaf)?;
-            // Like Go, and unlike webpki, accept a server whose own certificate is the trusted one.
+            // Like Go, and unlike webpki, accept a server certificate that is itself in the trusted set.
             let is_current = || parse_certificate(leaf).is_some_and(|leaf| leaf.validity().is_valid());
             if !(self.trusted.contains(leaf) && is_current()) {
                 let algorithms = PROVIDER.signature_verification_algorithms.all;
@@ -164,14 +164,14 @@ impl ServerCertVerifier for Verifier {
 pub struct ForwardProxy(Intercept);
 
 impl ForwardProxy {
-    /// The URL may hold a password, so an error does not repeat it.
+    /// Errors do not quote the URL, because it may hold a password.
     pub fn parse(url: &str) -> anyhow::Result<Self> {
         ensure!(url.starts_with("http://") || url.starts_with("socks5://"), "it must start with http:// or socks5://");
         let for_any_server = Matcher::builder().all(url).build().intercept(&Uri::from_static("https://server"));
         for_any_server.map(Self).context("it is no URL")
     }
 
-    /// A tunnel to `server`, whose name the proxy resolves.
+    /// Opens a tunnel to `server`. The proxy resolves its name.
     pub async fn connect(&self, server: Uri) -> io::Result<TcpStream> {
         let proxy = self.0.uri();
         let mut connector = HttpConnector::new();

@@ -1,4 +1,4 @@
-//! TLS on both sides, from files that may change.
+//! Server and client TLS. Certificates are reloaded when their files change.
 
 pub mod client;
 pub mod self_signed;
@@ -19,7 +19,7 @@ use crate::util::text;
 
 static PROVIDER: LazyLock<Arc<CryptoProvider>> = LazyLock::new(|| {
     let mut provider = aws_lc_rs::default_provider();
-    // As Go orders them: AES-128 is as safe here, and a quarter cheaper.
+    // Prefer AES-128, as Go does: it is secure enough and about 25% faster.
     provider.cipher_suites.sort_by_key(|suite| suite.suite() != rustls::CipherSuite::TLS13_AES_128_GCM_SHA256);
     provider.into()
 });
@@ -43,7 +43,7 @@ impl KeyPair {
     }
 }
 
-/// Unlike rustls's own, this takes an X.509 version 1 certificate, as Go does.
+/// Unlike rustls's constructor, this accepts an X.509 version 1 certificate, as Go does.
 pub fn certified_key(chain: Vec<CertificateDer<'static>>, key: PrivateKeyDer<'static>) -> anyhow::Result<CertifiedKey> {
     let key = PROVIDER.key_provider.load_private_key(key)?;
     let leaf = chain.first().and_then(parse_certificate).context("the certificate is missing or damaged")?;
@@ -69,7 +69,7 @@ pub fn private_key(file: &Path) -> anyhow::Result<PrivateKeyDer<'static>> {
     key.ok().with_context(|| format!("{} holds no unencrypted PEM private key", file.display()))
 }
 
-/// Of a chain, the first counts.
+/// Checks the validity period of the file's first certificate.
 pub fn require_current(file: &Path) -> anyhow::Result<()> {
     let chain = certificates(file)?;
     let parsed = chain.first().and_then(parse_certificate);
@@ -86,7 +86,7 @@ pub fn certificates(file: &Path) -> anyhow::Result<Vec<CertificateDer<'static>>>
     Ok(found)
 }
 
-/// A start passes over a damaged certificate, and then trusts less than was meant.
+/// Fails on a damaged CA certificate, which `serve` would silently skip.
 pub fn require_authorities(file: &Path) -> anyhow::Result<()> {
     let found = certificates(file)?;
     ensure!(root_store(&found).len() == found.len(), "{} holds a damaged certificate", file.display());
@@ -99,7 +99,7 @@ fn root_store(certificates: &[CertificateDer<'static>]) -> Arc<RootCertStore> {
     store.into()
 }
 
-/// The part of rustls's two verifier traits that checks the peer's possession of its key.
+/// The signature checks that rustls's client and server verifier traits have in common.
 macro_rules! verify_signatures {
     () => {
         fn verify_tls12_signature(

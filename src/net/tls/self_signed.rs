@@ -1,4 +1,4 @@
-//! A certificate for trying HTTPS out, and a kubeconfig that trusts it.
+//! Generates a self-signed certificate for local use, and a kubeconfig that trusts it.
 
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::Path;

@@ -1,4 +1,4 @@
-//! TLS towards clients, and what a client's certificate proves.
+//! TLS towards clients, and verification of client certificates.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -29,7 +29,7 @@ pub struct ServerTlsConfig {
 pub struct ClientAuthorities {
     pub client_ca: Option<PathBuf>,
     pub request_header_ca: Option<PathBuf>,
-    /// The common names that may send request headers. Empty for any.
+    /// The common names that may send `X-Remote-*` headers. If empty, any name may.
     pub request_header_names: Vec<String>,
 }
 
@@ -44,13 +44,13 @@ pub struct ClientVerifiers {
     front_proxy_names: Vec<String>,
 }
 
-/// A client certificate that a configured CA vouches for.
+/// A client certificate that a configured CA has signed.
 pub struct VerifiedCertificate {
     pub common_name: String,
     pub organizations: Vec<String>,
-    /// It may name other users in request headers.
+    /// Its holder may name other users in `X-Remote-*` headers.
     pub is_front_proxy: bool,
-    /// In seconds since 1970. A connection can outlast it.
+    /// A Unix timestamp. A connection can stay open past it.
     pub expires: i64,
 }
 
@@ -120,8 +120,8 @@ impl Acceptor {
     }
 }
 
-/// Lets every handshake through, as kube-apiserver does: a client with a useless certificate may still
-/// have a good token. [`Acceptor::examine`] decides what the certificate is worth.
+/// Accepts any certificate in the handshake, as kube-apiserver does, because a client with an invalid one may still
+/// have a valid token. [`Acceptor::verify_client`] checks the certificate afterwards.
 #[derive(Debug)]
 struct AnyCertificate(Vec<DistinguishedName>);
 

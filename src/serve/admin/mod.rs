@@ -22,7 +22,7 @@ use crate::serve::handler::Shared;
 use crate::serve::listener;
 use crate::serve::middleware::pages;
 
-/// With hyper, and not `axum::serve`, for the timer that ends a connection whose headers never come.
+/// Uses hyper directly, because `axum::serve` has no timeout for reading headers.
 pub async fn serve(listener: TcpListener, shared: Arc<Shared>) {
     let service = TowerToHyperService::new(router().with_state(shared));
     loop {

@@ -1,6 +1,6 @@
-//! What specgate knows, and why: its source, its workspaces, and each workspace's APIs.
+//! The status API, which reports on the source, its workspaces and their APIs.
 //!
-//! A handler's attribute and its parameters' types make both its route and its part of the OpenAPI document.
+//! Each handler's attribute and parameter types define both its route and its part of the OpenAPI document.
 
 use std::sync::Arc;
 
@@ -187,7 +187,7 @@ fn describe(kind: &Kind, scope: &Scope, explanation: &Explanation, source: &dyn 
     }
 }
 
-/// A binding keeps its resources when its export is deleted.
+/// The export may be gone, because a binding keeps its resources when its export is deleted.
 fn reference_to(export: &ExportId, source: &dyn Source) -> ExportReference {
     match source.store().and_then(|store| store.catalog().exports.get(export)) {
         Some(published) => published.as_ref().into(),
@@ -267,7 +267,7 @@ fn page_size(limit: Option<&str>) -> Result<usize, Status> {
     }
 }
 
-/// `found` has one more than a page if the list goes on. Returns the `continue` token for that.
+/// Cuts `found` to one page. If it was longer, returns the `continue` token for the next page.
 fn truncate_page<T>(found: &mut Vec<T>, size: usize, token: impl FnOnce(&T) -> String) -> Option<String> {
     let has_more = found.len() > size;
     found.truncate(size);
@@ -286,7 +286,7 @@ impl<T: Serialize> IntoResponse for PrettyJson<T> {
     }
 }
 
-/// Off the async threads: a page of a million workspaces takes a while, and an explanation waits for the store.
+/// Runs off the async threads, because paging through many workspaces is slow and an explanation locks the store.
 async fn blocking<T: Send + 'static>(
     answer: impl FnOnce() -> Result<T, Status> + Send + 'static,
 ) -> Result<PrettyJson<T>, Status> {

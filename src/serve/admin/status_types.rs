@@ -1,4 +1,4 @@
-//! The bodies of the status API's answers. Their doc comments are the published descriptions.
+//! The status API's response bodies. Their doc comments are the published descriptions.
 
 use serde::Serialize;
 use utoipa::ToSchema;

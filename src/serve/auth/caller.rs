@@ -1,4 +1,4 @@
-//! The identity that a request carries, and how it travels on.
+//! Identifies a request's caller, and passes that identity to upstreams.
 
 use std::borrow::Cow;
 use std::time::SystemTime;
@@ -17,7 +17,7 @@ const USER: HeaderName = HeaderName::from_static("x-remote-user");
 const GROUP: HeaderName = HeaderName::from_static("x-remote-group");
 const WEBSOCKET_TOKEN: &str = "base64url.bearer.authorization.k8s.io.";
 
-/// The other end of a connection.
+/// The client end of a connection.
 pub struct Peer {
     pub hop: Hop,
     pub certificate: Option<VerifiedCertificate>,
@@ -28,7 +28,7 @@ pub struct Caller {
     verified: Vec<(HeaderName, HeaderValue)>,
 }
 
-/// The groups that kcp's front-proxy drops: they are for those who reach a shard directly.
+/// The groups that kcp's front-proxy drops, because they are only for direct access to a shard.
 fn is_privileged(group: &[u8]) -> bool {
     // The upstream trims header values, so a padded name is the same name.
     let group = group.trim_ascii();
@@ -55,7 +55,7 @@ fn named_by_certificate(certificate: &VerifiedCertificate) -> Vec<(HeaderName, H
 }
 
 impl Caller {
-    /// Believes `X-Remote-*` only from a front-proxy.
+    /// Trusts `X-Remote-*` headers only from a front-proxy.
     pub fn identify(peer: &Peer, headers: &HeaderMap) -> Self {
         let mut verified = match &peer.certificate {
             Some(certificate) if !is_current(certificate) => Vec::new(),
@@ -79,7 +79,7 @@ impl Caller {
         self.is_verified() || headers.contains_key(AUTHORIZATION) || Self::bearer_token(headers).is_some()
     }
 
-    /// For the access log. Only the upstream knows whose a token is.
+    /// The name for the access log. Only the upstream knows which user a token belongs to.
     pub fn name(&self, headers: &HeaderMap) -> String {
         match self.verified.iter().find(|(name, _)| *name == USER) {
             Some((_, user)) => String::from_utf8_lossy(user.as_bytes()).into_owned(),
@@ -88,7 +88,7 @@ impl Caller {
         }
     }
 
-    /// From `Authorization`, or from where a browser's WebSocket has to put it.
+    /// Reads `Authorization`, or else `Sec-WebSocket-Protocol`, where a browser's WebSocket sends its token.
     pub fn bearer_token(headers: &HeaderMap) -> Option<Cow<'_, [u8]>> {
         let Some(value) = headers.get(AUTHORIZATION) else {
             let encoded =
@@ -99,7 +99,7 @@ impl Caller {
         scheme.eq_ignore_ascii_case(b"Bearer ").then(|| token.trim_ascii().into())
     }
 
-    /// Replaces whatever `X-Remote-*` the request came with by what specgate has verified.
+    /// Replaces the request's `X-Remote-*` headers with the identity that specgate has verified.
     pub fn set_remote_headers(&self, headers: &mut HeaderMap) {
         remove_where(headers, |name| name.as_str().starts_with(REMOTE));
         for (name, value) in &self.verified {
@@ -107,11 +107,11 @@ impl Caller {
         }
     }
 
-    /// The headers with which an upstream takes another request for this caller's.
+    /// The headers that authenticate another upstream request as this caller.
     pub fn credentials(&self, headers: &HeaderMap) -> HeaderMap {
         let mut credentials: HeaderMap =
             self.identifying(headers).map(|(name, value)| (name.clone(), value.clone())).collect();
-        // Only an upgrade can carry its token in the WebSocket header.
+        // Only an upgrade can carry a token in the WebSocket header, so move it to `Authorization`.
         if credentials.remove(SEC_WEBSOCKET_PROTOCOL).is_some()
             && let Some(value) = Self::bearer_token(headers)
                 .and_then(|token| HeaderValue::from_bytes(&[b"Bearer ", &*token].concat()).ok())
@@ -121,7 +121,7 @@ impl Caller {
         credentials
     }
 
-    /// Stands for this whole identity, extras and impersonation included, in one `scope`.
+    /// A cache key for the caller's whole identity in one `scope`, including extras and impersonation.
     pub fn digest(&self, headers: &HeaderMap, scope: [&str; 2]) -> Digest {
         let identity = self.identifying(headers).flat_map(|(name, value)| [name.as_str().as_bytes(), value.as_bytes()]);
         let mut hasher = blake3::Hasher::new();

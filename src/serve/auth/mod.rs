@@ -24,7 +24,7 @@ pub enum Policy {
 const ALLOW_TTL: Duration = Duration::from_secs(10);
 const DENY_TTL: Duration = Duration::from_secs(1);
 
-/// Two caches, so that a flood of bad tokens pushes out no good one.
+/// Refusals have their own cache, so that a flood of bad tokens cannot evict allowed callers.
 pub struct AccessCache {
     allowed: Cache<Digest, (), RandomState>,
     refused: Cache<Digest, Status, RandomState>,
@@ -41,7 +41,7 @@ fn cache<V: Clone + Send + Sync + 'static>(capacity: u64, ttl: Duration) -> Cach
 }
 
 impl AccessCache {
-    /// Runs `ask` unless the answer for `caller` is known. A failure to ask is a refusal that is not remembered.
+    /// Runs `ask` unless a decision for `caller` is cached. An upstream failure refuses the caller, but is not cached.
     pub async fn decide<F: Future<Output = Result<(), Status>>>(
         &self,
         caller: Digest,

@@ -1,4 +1,4 @@
-//! Lines of `token,workspace[,workspace...]`.
+//! The token file, with lines of `token,workspace[,workspace...]`.
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
@@ -11,7 +11,7 @@ use crate::model::status::Status;
 use crate::util::reload::{Reloading, reloading};
 use crate::util::text;
 
-/// Keyed by the token's hash, so that the time a lookup takes tells nothing of any token.
+/// Keyed by the token's hash, so that lookup timing reveals nothing about any token.
 #[derive(Debug, Default)]
 pub struct Tokens(HashMap<Digest, Vec<String>>);
 
@@ -30,14 +30,15 @@ impl Tokens {
         Ok(tokens)
     }
 
-    /// With the faults of its bad lines.
+    /// Also returns an error message for each invalid line.
     pub fn read(file: &Path) -> anyhow::Result<(Self, Vec<String>)> {
         let text = text::read(file).with_context(|| format!("cannot read {}", file.display()))?;
         let (tokens, errors) = Self::parse(&text);
         Ok((tokens, errors.iter().map(|error| format!("{}:{error}", file.display())).collect()))
     }
 
-    /// A bad line costs only itself, so it cannot keep a revoked token alive. No fault quotes its line, which may hold a token.
+    /// Skips invalid lines, so that a typo cannot block a revocation. Errors never quote a line, which may hold a
+    /// token.
     fn parse(text: &str) -> (Self, Vec<String>) {
         let mut tokens = Self::default();
         let mut errors = Vec::new();
@@ -62,7 +63,7 @@ impl Tokens {
         (tokens, errors)
     }
 
-    /// `names` are those that one workspace goes by.
+    /// `names` are the names of one workspace, such as its path and its cluster name.
     pub fn check(&self, token: Option<&[u8]>, names: &[&str]) -> Result<(), Status> {
         let scopes = token.and_then(|token| self.0.get(&Digest::of_bytes(token))).ok_or_else(Status::unauthorized)?;
         let covers = |scope: &String, name: &str| {

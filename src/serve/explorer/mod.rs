@@ -1,6 +1,6 @@
-//! The explorer's files, which `serve` serves and `export` writes. They hold nothing of any workspace.
+//! The explorer's static files, which `serve` serves and `export` writes. They contain no workspace data.
 //!
-//! `web/ui/app.js` is where to start reading. The modules run as they are written, with their types in JSDoc.
+//! Start reading at `web/ui/app.js`. The modules are not compiled, and their types are in JSDoc.
 
 use html_escape::encode_quoted_attribute as escaped;
 use include_dir::{Dir, include_dir};
@@ -32,7 +32,7 @@ fn page(mode: &str, title: &str) -> String {
     PAGE.replace("$MODE", mode).replace("$TITLE", &escaped(title))
 }
 
-/// A browser may be at the prefix with or without a slash, so with a prefix no relative link would do.
+/// With a prefix, links are absolute, because the browser's URL may or may not end in a slash.
 pub fn landing_page(path_prefix: &str) -> String {
     let top = if path_prefix.is_empty() { "." } else { path_prefix };
     LANDING.replace("$TOP", &escaped(top))

@@ -1,4 +1,4 @@
-//! Whether a caller may learn anything of a workspace from specgate itself.
+//! Authorizes callers for the responses that specgate makes itself.
 
 use std::time::Duration;
 
@@ -14,10 +14,10 @@ use crate::net::fetch::{self, Failure};
 use crate::serve::auth::{Caller, Policy, Tokens};
 use crate::sources::{ApiRequest, ApiResult, ApiServer, Apis, Scope};
 
-/// How long each of several authorizers is waited for alone, so that one which hangs holds nobody out.
+/// The delay before the next authorizer is asked too, so that one that hangs does not block callers.
 const HEDGE_DELAY: Duration = Duration::from_millis(250);
 
-/// The workspace, for a caller who may read its documents.
+/// Authorizes the caller to read the workspace's documents, and returns its APIs.
 pub async fn admit(
     context: &RequestContext<'_>,
     scope: &Scope<'_>,
@@ -59,20 +59,20 @@ pub async fn authorize(context: &RequestContext<'_>, scope: &Scope<'_>) -> Resul
     cache.decide(caller, || ask_authorizers(context, scope)).await
 }
 
-/// Passes under any other policy.
+/// Always succeeds if there is no token file.
 pub fn check_token_file(context: &RequestContext, scope: &Scope) -> Result<(), Status> {
     let Policy::TokenFile(tokens) = &context.shared.policy else { return Ok(()) };
     let (path, cluster) = match &scope.export {
         Some(export) => (export.workspace_path.as_str(), export.cluster.as_str()),
         None => (scope.workspace().map_or(scope.name, |workspace| &workspace.path), scope.cluster()),
     };
-    // kcp puts a user's name into the path of their home as it is, so one with a colon spells somebody else's.
+    // kcp does not escape the user's name in a home workspace's path, so a name with a colon can imitate another's.
     let is_spoofed = path.starts_with("user:") && !resolves_to(context, path, cluster);
     let path = if is_spoofed { cluster } else { path };
     require_token_for(context, scope, &tokens.load(), &[path, cluster])
 }
 
-/// A request at an export's address reaches other tenants' objects, so its token must be one for everything.
+/// A request to an export's address can reach every consumer's objects, so it needs a token for `*`.
 pub fn check_token_file_at_export(context: &RequestContext, scope: &Scope) -> Result<(), Status> {
     match (&context.shared.policy, &scope.export) {
         (Policy::TokenFile(tokens), Some(_)) => require_token_for(context, scope, &tokens.load(), &[WILDCARD]),
@@ -135,12 +135,12 @@ async fn ask(
     answer.map(drop).map_err(|failure| refusal(context, scope, failure))
 }
 
-/// Relays the upstream's refusal. Whatever else went wrong, nobody is let in.
+/// Relays the upstream's refusal. Any other failure becomes a 503, so the check fails closed.
 fn refusal(context: &RequestContext, scope: &Scope, failure: Failure) -> Status {
     if failure.is_denial() && !context.has_credentials() {
         return Status::unauthorized();
     }
-    // The upstream's own words would tell whether the export exists.
+    // The upstream's message would reveal whether the export exists.
     match failure.status().filter(|_| scope.export.is_some()) {
         Some(StatusCode::UNAUTHORIZED) => return Status::unauthorized(),
         Some(StatusCode::FORBIDDEN) => return Status::forbidden_export(),

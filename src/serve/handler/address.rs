@@ -1,6 +1,6 @@
 //! Splits a request's path into the ingress prefix, the export, the workspace and the rest.
 //!
-//! Decisions use the decoded path, as the upstream's will. What is sent on is the path as it came.
+//! Routing uses the decoded path, as the upstream does. The path is forwarded with its original encoding.
 
 use std::borrow::Cow;
 
@@ -16,14 +16,14 @@ const EXPORTS: &str = "/services/apiexport/";
 
 #[derive(Debug)]
 pub struct Address<'a> {
-    /// Only together with a workspace, which is then its consumer or `*`.
+    /// Set only together with `workspace`, which is then a consumer or `*`.
     pub export: Option<ExportName<'a>>,
     pub workspace: Option<Cow<'a, str>>,
-    /// A second `/clusters/<workspace>` that spells it otherwise.
+    /// The name in a second `/clusters/<workspace>`, if it differs from the first.
     pub repeated: Option<Cow<'a, str>>,
-    /// The export's address and `/clusters/<workspace>` as they came, or nothing.
+    /// The export's address and `/clusters/<workspace>`, not decoded. Empty if there is no workspace.
     pub raw_workspace: &'a str,
-    /// What follows the workspace, as it came.
+    /// The path after the workspace, not decoded.
     pub raw_rest: &'a str,
     pub rest: Cow<'a, str>,
     pub query: Option<&'a str>,
@@ -64,12 +64,12 @@ impl<'a> Address<'a> {
         })
     }
 
-    /// What follows the workspace, decoded and with no slash at its end.
+    /// The path after the workspace, decoded and without a trailing slash.
     pub fn path(&self) -> &str {
         self.rest.strip_suffix('/').unwrap_or(&self.rest)
     }
 
-    /// What comes before Kubernetes' own path in one of kcp's virtual workspaces, as it came. Empty anywhere else.
+    /// In a kcp virtual workspace, the undecoded prefix before the Kubernetes path. Empty elsewhere.
     pub fn virtual_root(&self) -> &'a str {
         let path = self.raw_rest;
         let Some(clusters) = path.find(CLUSTERS).filter(|_| path.starts_with("/services/")) else { return "" };
@@ -86,7 +86,7 @@ impl<'a> Address<'a> {
         self.parameters().find(|(key, _)| key == name).map(|(_, value)| value)
     }
 
-    /// As Kubernetes reads a boolean parameter.
+    /// Reads a boolean parameter as Kubernetes does.
     pub fn flag(&self, name: &str) -> bool {
         self.parameter(name).is_some_and(|value| value != "0" && !value.eq_ignore_ascii_case("false"))
     }
@@ -96,7 +96,7 @@ fn decode(raw: &str) -> Cow<'_, str> {
     percent_decode_str(raw).decode_utf8_lossy()
 }
 
-/// The export that `raw` starts with, and the `/clusters/` that follows it. Any other path is the upstream's to read.
+/// Splits off a leading export address, if it is valid and `/clusters/` follows it.
 fn split_export(raw: &str) -> Option<(ExportName<'_>, &str)> {
     let (workspace, after_workspace) = raw.strip_prefix(EXPORTS)?.split_once('/')?;
     let (name, rest) = after_workspace.split_at(after_workspace.find('/')?);
@@ -113,7 +113,7 @@ fn split_workspace(raw: &str) -> Result<(Option<Cow<'_, str>>, &str), Status> {
     if name != WILDCARD && !path::is_path(name) {
         return Err(Status::bad_request(format!("{name:?} is not a workspace path or cluster name: {PATH_RULE}")));
     }
-    // All that was matched is ASCII without a percent sign, so each of its bytes came as one byte or as three.
+    // The matched text is ASCII without `%`, so each of its bytes was either literal or a three-byte escape.
     let mut end = 0;
     for _ in 0..CLUSTERS.len() + name.len() {
         end += if raw.as_bytes().get(end) == Some(&b'%') { 3 } else { 1 };

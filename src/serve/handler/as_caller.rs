@@ -1,4 +1,4 @@
-//! Requests that specgate makes itself, as the caller.
+//! Requests that specgate makes itself with the caller's credentials.
 
 use std::time::Duration;
 
@@ -12,13 +12,13 @@ use crate::net::proxy::UpstreamClient;
 use crate::sources::ApiServer;
 use crate::util::budget::Owner;
 
-/// Shorter than the 32 seconds that client-go gives discovery, so that the client hears the cause.
+/// Shorter than client-go's discovery timeout of 32 seconds, so that the client receives the error.
 const TIMEOUT: Duration = Duration::from_secs(25);
 
-/// For a place among the requests that are at the upstream.
+/// How long a request waits for a permit.
 const QUEUE_TIMEOUT: Duration = Duration::from_secs(5);
 
-/// Besides the credentials.
+/// Forwarded in addition to the credentials.
 static FORWARDED_HEADERS: [HeaderName; 3] =
     [VIA, HeaderName::from_static("traceparent"), HeaderName::from_static("tracestate")];
 

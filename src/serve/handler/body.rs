@@ -24,7 +24,7 @@ use crate::model::status::Status;
 use crate::net::proxy::{Error, UpstreamBody};
 use crate::util::budget::Owner;
 
-/// After this much of a document, the thread's other connections have their turn.
+/// After sending this much of a document, a response yields to the thread's other workspaces.
 const BYTES_PER_SLICE: usize = 128 << 10;
 
 pub type Reply<E = Status> = Result<Response<ResponseBody>, E>;
@@ -77,7 +77,7 @@ pub struct ProxiedBody {
 }
 
 impl ProxiedBody {
-    /// An error makes the server break the stream or connection off, so that a short body never looks whole.
+    /// An error resets the stream or closes the connection, so that a truncated body never looks complete.
     fn poll(&mut self, context: &mut Context) -> Poll<Option<Result<Frame<Bytes>, Error>>> {
         if let Some(stream) = &mut self.stream
             && let Poll::Ready(last_event) = stream.poll_early_end(context)

@@ -1,4 +1,4 @@
-//! Bounds what requests take towards upstreams, so that a stranger cannot use up a tenant's share, nor a tenant everyone's.
+//! Limits on upstream requests, so that unauthorized callers cannot starve a tenant, and no tenant can starve others.
 
 use std::sync::Arc;
 
@@ -11,22 +11,23 @@ const OWN_ANSWERS: usize = 512 << 20;
 const MAX_REQUESTS: usize = 32_768;
 const MAX_OWN_REQUESTS_PER_OWNER: usize = 64;
 
-/// Towards an HTTP/1.1 upstream each request takes a descriptor, so the totals follow how many there are.
+/// Each request to an HTTP/1.1 upstream uses a file descriptor, so the totals depend on the descriptor limit.
 pub struct UpstreamBudgets {
-    /// Requests from anybody. Until the upstream answers, nothing says who has sent one.
+    /// Requests from callers who have not been authorized yet.
     pub(super) unchecked_requests: Arc<Budget>,
-    /// Those beyond that, from callers who have passed the access check.
+    /// Further requests, from authorized callers.
     pub(super) checked_requests: Arc<Budget>,
-    /// The same within each workspace, by caller.
+    /// Divides each workspace's authorized requests among its callers.
     checked_by_workspace: WeakMap<Owner, Budget>,
     max_checked_per_workspace: usize,
-    /// Those that specgate makes itself, as a caller.
+    /// Requests that specgate makes itself with a caller's credentials.
     pub(super) own_requests: Arc<Budget>,
-    /// The bytes of their answers.
+    /// The bytes of the responses to those requests.
     pub(super) own_answers: Arc<Budget>,
-    /// Watches, logs and tunnels that have a connection to themselves.
+    /// Watches, logs and tunnels that occupy a whole connection.
     pub(super) stream_connections: Arc<Budget>,
-    /// The bytes of request bodies that are kept for sending again. Large ones cannot crowd out the usual ones.
+    /// The bytes of request bodies copied for retries. Large ones have their own budget, so they cannot starve the
+    /// rest.
     pub(super) large_copies: Arc<Budget>,
     pub(super) small_copies: Arc<Budget>,
 }
@@ -55,6 +56,6 @@ impl UpstreamBudgets {
 
 pub struct UpstreamPermit {
     pub _global: Share,
-    /// A plain cluster is one workspace for all of its users, and a virtual workspace may be for all tenants.
+    /// The caller's share within the workspace, because many users can share one plain cluster or virtual workspace.
     pub _workspace: Option<Share>,
 }

@@ -45,7 +45,7 @@ impl RequestContext<'_> {
         }
     }
 
-    /// Fails if the caller has a certificate, and an upstream with this trust cannot be told so.
+    /// Fails if the caller authenticated with a certificate, and there is no proxy client certificate to forward that.
     pub fn require_proxy_certificate(&self, trust: &Trust) -> Result<(), Status> {
         if self.caller.is_verified() && !trust.current().can_identify() {
             let message = "specgate cannot forward your certificate's identity to the upstream without --proxy-client-cert. Use a bearer token alone";
@@ -54,7 +54,7 @@ impl RequestContext<'_> {
         Ok(())
     }
 
-    /// Callers with no credentials are apart from a workspace's others, so the plainest stranger takes nothing of theirs.
+    /// Anonymous callers are a separate owner, so that they cannot use up the share of a workspace's other callers.
     pub fn owner_in(&self, workspace: impl Hash) -> Owner {
         Owner::of((workspace, self.has_credentials()))
     }
@@ -63,7 +63,7 @@ impl RequestContext<'_> {
         Owner::of(self.caller.digest(&self.head.headers, scope.identity()))
     }
 
-    /// Counts the failure, and words it for the caller.
+    /// Counts the failure in the metrics, and converts it to a Status.
     pub fn upstream_failure(&self, target: &Target, error: &proxy::Error) -> Status {
         self.shared.metrics.count_upstream_error(error.cause());
         error.to_status(error.describe(target))
@@ -99,7 +99,7 @@ struct Waits {
     total: Option<Duration>,
 }
 
-/// The stopwatch runs for as long as one of these lives.
+/// The stopwatch runs while at least one guard exists.
 pub struct StopwatchGuard<'a>(&'a Stopwatch);
 
 impl Stopwatch {

@@ -1,4 +1,4 @@
-//! The HTTP side of a document: its form, its validators and how long it may be cached.
+//! Serves a document over HTTP: content negotiation, conditional requests and cache headers.
 
 use std::time::Duration;
 
@@ -23,9 +23,9 @@ use crate::net::headers;
 use crate::sources::Scope;
 use crate::util::budget::Owner;
 
-/// Marks a request that has been redirected once. A second replica that disagrees must not send it back.
+/// Marks a request that was redirected once, so that two replicas with different hashes cannot cause a loop.
 const REDIRECTED: &str = "redirected";
-/// Finding and planning a document takes time for each API, so a workspace with more takes turns at it.
+/// Planning a document takes time for each API, so a workspace with more APIs waits for the scheduler first.
 const MAX_APIS_UNSCHEDULED: usize = 100;
 const YEAR: Duration = Duration::from_secs(365 * 24 * 3600);
 
@@ -39,7 +39,7 @@ enum Caching {
 }
 
 impl Caching {
-    /// `None` if the client must be sent to the current hash.
+    /// `None` if the client must be redirected to the current hash.
     fn of(document: &Document, digest: Digest, address: &Address) -> Option<Self> {
         if !matches!(document, Document::V3(_)) {
             return Some(Self::Revalidate);
@@ -53,7 +53,7 @@ impl Caching {
     }
 }
 
-/// The caller has been let in.
+/// The caller must already be authorized.
 pub async fn serve(
     context: &RequestContext<'_>,
     scope: &Scope<'_>,
@@ -148,7 +148,7 @@ fn not_acceptable(offers: &[Offer]) -> Status {
     Status::new(StatusCode::NOT_ACCEPTABLE, format!("Accept names none of this document's types: {}", types.join(", ")))
 }
 
-/// Where Kubernetes indents its JSON, or would.
+/// Follows Kubernetes' rules for when to indent JSON.
 fn wants_indented_json(document: &Document, context: &RequestContext) -> bool {
     let is_tool = |agent: &HeaderValue| {
         [&b"curl"[..], b"Wget", b"Mozilla/5.0"].iter().any(|name| agent.as_bytes().starts_with(name))

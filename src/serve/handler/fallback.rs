@@ -1,4 +1,4 @@
-//! What is answered for a document when specgate has no good one of its own: never less than the upstream would.
+//! Responses for when specgate cannot build a current document. They are never worse than the upstream's own.
 
 use http::header::{CACHE_CONTROL, EXPIRES};
 use http::{HeaderValue, Response};
@@ -18,7 +18,7 @@ use crate::net::{fetch, headers};
 use crate::serve::auth::Policy;
 use crate::sources::{ReadFailure, Scope};
 
-/// The workspace's APIs cannot be read now.
+/// Serves the last good document or the upstream's own, when the workspace's APIs cannot be read.
 pub async fn after_read_failure(
     context: &RequestContext<'_>,
     scope: &Scope<'_>,
@@ -49,7 +49,7 @@ pub async fn after_read_failure(
     response
 }
 
-/// The upstream may tell its version to a caller whom it tells nothing else.
+/// Tries the upstream for `/version`, which it may serve even to callers who cannot read anything else.
 pub async fn after_refusal(
     context: &RequestContext<'_>,
     scope: &Scope<'_>,
@@ -66,7 +66,7 @@ pub async fn after_refusal(
     version.map(json_response).map_err(|_| refusal)
 }
 
-/// An aggregated server has not answered specgate. It may answer a caller whom the upstream knows.
+/// An aggregated server did not respond to specgate, but it may respond to a caller whom the upstream authenticates.
 pub async fn for_stale_version(context: &RequestContext<'_>, scope: &Scope<'_>, body: Incoming) -> Reply {
     if matches!(context.shared.policy, Policy::Delegate(_)) {
         return forward(context, scope, RequestInfo::default(), body).await;

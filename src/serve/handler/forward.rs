@@ -1,4 +1,4 @@
-//! Sends a request where its scope says, and keeps a stranger from learning anything by its failure.
+//! Forwards a request to its scope's destination, and hides the details of a failure from unauthorized callers.
 
 use http::StatusCode;
 use hyper::body::Incoming;
@@ -23,7 +23,7 @@ pub async fn forward(context: &RequestContext<'_>, scope: &Scope<'_>, info: Requ
                 Err(failure) if !destination.is_endpoint && scope.export.is_none() => return Err(failure.status),
                 outcome => outcome,
             },
-            // specgate knows nothing of this scope that its failure could tell.
+            // specgate knows nothing about this scope, so the error reveals nothing.
             Err(status) if matches!(scope.apis, Apis::PassedOn) && scope.export.is_none() => return Err(status),
             Err(status) => Err(status.into()),
         },
@@ -38,17 +38,17 @@ pub async fn forward(context: &RequestContext<'_>, scope: &Scope<'_>, info: Requ
     }
 }
 
-/// kcp refuses in other words where an export exists than where it does not.
+/// kcp's error differs by whether the export exists.
 fn reveals_export(scope: &Scope, code: StatusCode) -> bool {
     let is_unknown = matches!(scope.apis, Apis::PassedOn | Apis::ReadAsCaller(..));
     scope.export.is_some() && (matches!(code.as_u16(), 401 | 403) || (is_unknown && code.as_u16() >= 400))
 }
 
-/// No upstream has checked this caller, and the failure tells what the workspace binds.
+/// The error would reveal what the workspace binds, and no upstream has authorized this caller, so check first.
 async fn redact_failure(context: &RequestContext<'_>, scope: &Scope<'_>, failure: SendFailure) -> Status {
     match access::authorize(context, scope).await {
         Ok(()) => failure.status,
-        // The check's own answer would say that nothing has happened, and may invite a repeat.
+        // Returning the refusal would imply that the write did not happen, and the client might repeat it.
         Err(_) if failure.may_have_written => {
             Status::new(failure.status.code, "the upstream did not respond, and may have processed the request")
         }

@@ -1,4 +1,4 @@
-//! Says what there is, at the paths that people try first and that no upstream would get.
+//! Index pages for `/`, `/clusters` and similar paths when no upstream serves them, and hints for mistyped workspaces.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -19,7 +19,7 @@ use crate::serve::auth::Policy;
 use crate::sources::{ResourceName, Scope, Source};
 
 const PAGE_SIZE: usize = 500;
-/// With more workspaces, a mistyped one gets no advice.
+/// With more workspaces than this, a mistyped name gets no suggestion.
 const MAX_COMPARED: usize = 50_000;
 const MAX_COMPARED_LEN: usize = 128;
 const SUGGESTION_TIMEOUT: Duration = Duration::from_millis(200);
@@ -36,7 +36,7 @@ impl IndexPage {
     pub fn at(source: &dyn Source, address: &Address) -> Option<Self> {
         let index_page = match (&address.workspace, address.path()) {
             _ if address.export.is_some() || address.repeated.is_some() => return None,
-            // No upstream takes a workspace with no name.
+            // No upstream accepts an empty workspace name.
             (None, "/clusters") if address.rest.ends_with('/') => return Some(Self::Workspaces),
             (None, "/clusters") => Self::Workspaces,
             (None, "") => Self::Top,
@@ -44,7 +44,7 @@ impl IndexPage {
             (_, "/openapi") if !address.rest.ends_with('/') => Self::Documents,
             _ => return None,
         };
-        // The workspace that is named has no say, or the answer would tell a stranger whether it exists.
+        // Ignore the requested workspace, or the response would reveal whether it exists.
         let has_no_upstream = match source.scope(None) {
             Ok(root) => root.destination(ResourceName::default()).is_err(),
             Err(_) => address.workspace.is_none(),
@@ -87,7 +87,7 @@ async fn workspaces(context: &RequestContext<'_>) -> Result<Value, Status> {
     Ok(listing)
 }
 
-/// Only where anybody may read every workspace does this tell a stranger nothing.
+/// Suggests a name only with `--auth none`, because it reveals which workspaces exist.
 pub async fn suggest_workspace(context: &RequestContext<'_>, scope: &Scope<'_>, refusal: Status) -> Status {
     let shared = context.shared;
     if !matches!(shared.policy, Policy::Open) || scope.export.is_some() || scope.name.len() > MAX_COMPARED_LEN {
@@ -105,14 +105,14 @@ pub async fn suggest_workspace(context: &RequestContext<'_>, scope: &Scope<'_>, 
     Status::new(refusal.code, format!("workspace access not permitted: there is no workspace {:?}{hint}", scope.name))
 }
 
-/// A path's last part, given alone, is nearer than any misspelling.
+/// A workspace whose last path segment is `name` wins over any misspelling.
 fn nearest(name: &str, workspaces: Vec<Arc<Workspace>>) -> Option<Arc<Workspace>> {
     let ending = format!(":{name}");
     let distance = |path: &str| if path.ends_with(&ending) { 0 } else { strsim::osa_distance(name, path) };
     workspaces.into_iter().filter(|workspace| workspace.path != name).min_by_key(|workspace| distance(&workspace.path))
 }
 
-/// Going through all workspaces takes long, so it is done off the workers, one search at a time.
+/// Scanning all workspaces is slow, so searches run on a blocking thread, one at a time.
 async fn search<T: Send + 'static>(
     shared: &Arc<Shared>,
     work: impl FnOnce(&dyn Source) -> T + Send + 'static,

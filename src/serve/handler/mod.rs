@@ -1,4 +1,4 @@
-//! Answers a request for a workspace: with a document, or with whatever the right upstream says.
+//! Handles a request for a workspace, by serving a document or proxying to an upstream.
 
 mod access;
 pub mod address;
@@ -43,10 +43,10 @@ use crate::net::proxy::Proxy;
 use crate::serve::auth::{Caller, Peer};
 use crate::sources::{ApiResult, Apis, Scope, Source};
 
-/// A front-proxy that hands OpenAPI to specgate hands back what specgate passes on, and then what a mount leads to.
+/// A front-proxy that routes OpenAPI to specgate sends a forwarded request back once, and once more for a mount.
 const MAX_OPENAPI_LOOPS: usize = 2;
 
-/// One worker thread's gateway.
+/// Each worker thread has its own.
 pub struct Handler {
     shared: Arc<Shared>,
     proxy: Proxy,
@@ -86,7 +86,7 @@ impl Handler {
     }
 }
 
-/// Whether specgate answers it, and no upstream.
+/// Whether specgate answers the request itself instead of proxying it.
 pub fn is_own(shared: &Shared, address: &Address, method: &Method) -> bool {
     let is_index_page = || shared.loaded_source().is_ok_and(|source| IndexPage::at(source, address).is_some());
     matches!(Route::of(address, method), Route::Document(_)) || is_index_page()
@@ -128,7 +128,7 @@ async fn answer_in(
     loop_count: usize,
     body: Incoming,
 ) -> Reply {
-    // Whatever is sent on is boxed, so that requests for documents do not carry the proxy's state.
+    // The forwarding futures are boxed, which keeps the future of a document request small.
     match (route, &scope.apis) {
         (Route::Document(document), Apis::Known(_) | Apis::OfExport(..)) => {
             answer_for_document(context, scope, document, body).await
@@ -192,7 +192,7 @@ async fn require_same_workspace(
 ) -> Result<(), Status> {
     let other = scope_of(source, context.address, Some(other_name))?;
     let is_same = other.workspace().is_some() && scope.workspace().is_some() && other.cluster() == scope.cluster();
-    // Only someone who may use the workspace learns that two names are one.
+    // Only an authorized caller may learn that two names refer to one workspace.
     if is_same && access::authorize(context, scope).await.is_ok() {
         return Ok(());
     }

@@ -7,12 +7,12 @@ use crate::documents::{Document, Format};
 use crate::net::headers::items;
 use crate::openapi::names::{JSON, PROTOBUF, YAML};
 
-/// One form of a document.
+/// A media type in which a document is available.
 #[derive(Debug, PartialEq)]
 pub struct Offer {
     pub content_type: &'static str,
     pub format: Format,
-    /// Another spelling that clients ask for. It has an `@`, so it is no valid `Content-Type`.
+    /// Another name that clients put in `Accept`. It contains `@`, so it is not a valid `Content-Type`.
     alias: &'static str,
 }
 
@@ -42,7 +42,7 @@ const V3: [Offer; 2] = [
         ..offer("application/com.github.proto-openapi.spec.v3.v1.0+protobuf", Format::Protobuf)
     },
 ];
-/// The client picks its decoder by the parameters of the last three.
+/// Clients choose their decoder by the parameters of the last three types.
 const DISCOVERY: [Offer; 6] = [
     JSON_OFFER,
     YAML_OFFER,
@@ -52,7 +52,7 @@ const DISCOVERY: [Offer; 6] = [
     offer("application/vnd.kubernetes.protobuf;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList", Format::Protobuf),
 ];
 
-/// The form that the client prefers, or else all the forms that there are.
+/// Returns the offer that the client prefers. If none is acceptable, the error lists them all.
 pub fn choose(document: &Document, headers: &HeaderMap) -> Result<&'static Offer, &'static [Offer]> {
     let is_discovery = matches!(document, Document::Groups { .. } | Document::Group(_) | Document::Resources { .. });
     let offers: &'static [Offer] = match document {
@@ -67,7 +67,7 @@ pub fn choose(document: &Document, headers: &HeaderMap) -> Result<&'static Offer
     best(offers, headers, is_discovery).ok_or(offers)
 }
 
-/// By falling `q`, then concrete types before wildcards, then in order. As in Kubernetes, `q=0` excludes nothing.
+/// Prefers a higher `q`, then a concrete type, then the earlier clause. As in Kubernetes, `q=0` excludes nothing.
 fn best(offers: &'static [Offer], headers: &HeaderMap, is_discovery: bool) -> Option<&'static Offer> {
     let mut clauses = items(headers, ACCEPT).filter(|clause| !clause.is_empty()).peekable();
     if clauses.peek().is_none() {
@@ -119,7 +119,7 @@ pub fn accepts_gzip(headers: &HeaderMap) -> bool {
     clause_for("gzip").or_else(|| clause_for("*")).is_some_and(|clause| quality(clause) > 0.0)
 }
 
-/// Whether the header `name` lists `etag`. A weak tag counts, since an ingress may have weakened it.
+/// Whether the header `name` lists `etag`. Weak tags match too, because an ingress may weaken them.
 pub fn lists_etag(headers: &HeaderMap, name: HeaderName, etag: &[u8]) -> bool {
     items(headers, name).any(|tag| tag == "*" || tag.strip_prefix("W/").unwrap_or(tag).as_bytes() == etag)
 }

@@ -1,4 +1,4 @@
-//! What a proxied request's path and query say, read as kube-apiserver reads them.
+//! Parses a proxied request's path and query as kube-apiserver does.
 
 use std::time::Duration;
 
@@ -47,13 +47,13 @@ impl<'a> RequestInfo<'a> {
         }
     }
 
-    /// Whether even the response's headers may take any time.
+    /// Whether this is a long-running request, which has no timeout even for its response headers.
     pub fn is_open_ended(&self) -> bool {
         matches!(self.resource.subresource, "attach" | "exec" | "proxy" | "log" | "portforward")
     }
 }
 
-/// Without its first slash. Below a virtual workspace's URL, it starts after the cluster.
+/// The path without its leading slash. In a virtual workspace, it starts after `/clusters/<name>/`.
 fn kubernetes_path(path: &str) -> &str {
     if path.starts_with("/services/")
         && let Some((_, from_cluster)) = path.split_once("/clusters/")
@@ -64,7 +64,7 @@ fn kubernetes_path(path: &str) -> &str {
     path.trim_start_matches('/')
 }
 
-/// What cannot be read is left for the upstream to refuse.
+/// Ignores an invalid timeout, which the upstream will reject.
 fn parse_timeout(text: &str) -> Option<Duration> {
     let timeout: SignedDuration = text.parse().ok()?;
     Duration::try_from(timeout).ok().filter(|timeout| !timeout.is_zero())

@@ -12,13 +12,13 @@ use crate::documents::{BundleOptions, Document, Filter, KindName};
 
 pub enum Route<'a> {
     Document(RequestedDocument),
-    /// Anything that is sent on, be it for a resource or not.
+    /// Any request that is forwarded, including non-resource requests.
     Proxy(RequestInfo<'a>),
 }
 
 pub type RequestedDocument = Result<Document, BadQuery>;
 
-/// Only a caller who may read the workspace is told of it.
+/// An invalid query. It is reported only after the caller has been authorized.
 pub struct BadQuery {
     route: &'static str,
     pub cause: anyhow::Error,
@@ -56,7 +56,7 @@ fn document(address: &Address) -> Option<RequestedDocument> {
     let resources = |group: &str, version: &str| Document::Resources { group: group.into(), version: version.into() };
     let mut segments = address.path().strip_prefix('/')?.splitn(3, '/');
     let document = match (segments.next()?, segments.next(), segments.next()) {
-        // Without its slash, it is the upstream's path.
+        // Without the trailing slash, the path is proxied.
         ("openapi", None, _) if address.rest.ends_with('/') => Document::OpenApiIndex,
         ("openapi", Some("v2"), None) => Document::V2,
         ("openapi", Some("v3"), None) => Document::V3Index,
@@ -89,7 +89,7 @@ fn document(address: &Address) -> Option<RequestedDocument> {
 fn kind_name(file: &str) -> KindName {
     let (group, name) = file.split_once('/').unwrap_or(("", file));
     let (kind, version) = name.strip_suffix(".json").and_then(|name| name.rsplit_once('_')).unwrap_or((name, ""));
-    // kubeconform takes all of `apiVersion: v1` for the group.
+    // For `apiVersion: v1`, kubeconform uses `v1` as the group.
     let group = if group == "core" || group == version { "" } else { group };
     KindName { group: group.into(), version: version.into(), kind: kind.to_lowercase() }
 }
@@ -98,7 +98,7 @@ const BUNDLE_PARAMETERS: [&str; 8] = ["group", "kind", "version", "names", "patc
 const FILTER_PARAMETERS: &[&str] = &["group", "kind", "version"];
 /// client-go adds it to every request.
 const TIMEOUT: &str = "timeout";
-/// A proxy in front refuses an answer whose headers are large.
+/// Bounds the size of the headers, because a downstream proxy rejects large ones.
 const MAX_WARNINGS: usize = 5;
 const MAX_QUOTE_LEN: usize = 60;
 
@@ -143,7 +143,7 @@ fn one_of<T: ValueEnum>(noun: &str, value: &str) -> anyhow::Result<T> {
     })
 }
 
-/// One for each parameter that is ignored. Kubernetes' own documents ignore them in silence, as Kubernetes does.
+/// A warning for each ignored parameter. Standard documents get none, as in Kubernetes.
 pub fn query_warnings(address: &Address, document: &Document) -> Vec<String> {
     let known = match document {
         Document::Bundle(_) => &BUNDLE_PARAMETERS[..],

@@ -1,4 +1,4 @@
-//! Shares a worker thread's time for documents among workspaces, and not among connections, of which one can open many.
+//! Shares a worker thread's time fairly among workspaces, however many connections each one opens.
 
 use std::collections::VecDeque;
 
@@ -13,14 +13,14 @@ type Waiter = (Owner, oneshot::Sender<()>);
 pub struct FairScheduler(mpsc::UnboundedSender<Waiter>);
 
 impl FairScheduler {
-    /// It belongs to the runtime that this is called in.
+    /// Spawns the scheduler on the current runtime.
     pub fn start() -> Self {
         let (sender, arrivals) = mpsc::unbounded_channel();
         tokio::spawn(run_rounds(arrivals));
         Self(sender)
     }
 
-    /// A turn is not held, so one that is never used holds up nobody.
+    /// Resolves at the owner's next turn. A turn is not a lock, so an unused one blocks nobody.
     pub fn schedule(&self, owner: Owner) -> oneshot::Receiver<()> {
         let (give, turn) = oneshot::channel();
         let _ = self.0.send((owner, give));
@@ -28,7 +28,7 @@ impl FairScheduler {
     }
 }
 
-/// In each round, one response of each workspace goes on. Between rounds, the thread looks for new requests.
+/// Each round wakes one waiter for each workspace. Between rounds, the thread yields to new requests.
 async fn run_rounds(mut arrivals: mpsc::UnboundedReceiver<Waiter>) {
     let mut queues: HashMap<Owner, VecDeque<oneshot::Sender<()>>> = HashMap::default();
     while let Some((owner, waiter)) = arrivals.recv().await {

@@ -23,10 +23,10 @@ use crate::net::proxy::{self, Outbound, RequestBody, SMALL_BODY_BYTES, SendError
 use crate::sources::{Addressing, Destination, Scope};
 use crate::util::budget::Owner;
 
-/// Why a request has no answer from upstream.
+/// Why a request got no response from the upstream.
 pub struct SendFailure {
     pub status: Status,
-    /// It is a write that the upstream may have carried out.
+    /// The request is a write, and the upstream may have processed it.
     pub may_have_written: bool,
 }
 
@@ -36,7 +36,7 @@ impl From<Status> for SendFailure {
     }
 }
 
-/// A watch ends when `endpoints` are outdated.
+/// If `endpoints` is given, a watch ends when they change.
 pub async fn send(
     context: &RequestContext<'_>,
     scope: &Scope<'_>,
@@ -115,7 +115,7 @@ pub async fn send(
     Ok(Response::from_parts(head, ResponseBody::proxied(upstream, None, Some(stream), timeout, shared.clone())))
 }
 
-/// That is all that a stranger gets. It is read at once, so that leaving it unread holds nothing upstream.
+/// Unauthorized callers get only such responses. They are buffered, so an unread one ties up nothing upstream.
 fn is_short_error(response: &Response<UpstreamBody>) -> bool {
     const MAX_BYTES: usize = 16 << 10;
     let length = || response.headers().get(CONTENT_LENGTH)?.to_str().ok()?.parse::<usize>().ok();
@@ -129,7 +129,7 @@ async fn collected(response: Response<UpstreamBody>, timeout: Duration) -> Reply
     Ok(Response::from_parts(head, body.to_bytes().into()))
 }
 
-/// Copies are charged to their caller: a plain cluster is one workspace for all of its users.
+/// The copy is charged to the caller, because all users of a plain cluster share one workspace.
 fn replayable_body(body: Incoming, limit: u64, context: &RequestContext, scope: &Scope) -> RequestBody {
     let budgets = &context.shared.budgets;
     let is_small = body.size_hint().upper().is_some_and(|size| size <= SMALL_BODY_BYTES as u64);
@@ -137,7 +137,7 @@ fn replayable_body(body: Incoming, limit: u64, context: &RequestContext, scope: 
     RequestBody::new(body, limit, context.shared.config.stall_timeout, || budget.share(context.caller_in(scope)))
 }
 
-/// Takes what belongs to the upstream's hop out of its response. `upgrade` is what the request asked for.
+/// Removes the response's hop-by-hop headers. `upgrade` is the protocol that the request asked for.
 fn for_downstream(
     mut response: Response<UpstreamBody>,
     upgrade: Option<HeaderValue>,
@@ -159,7 +159,7 @@ fn for_downstream(
 
 const QUEUE_TIMEOUT: Duration = Duration::from_secs(5);
 
-/// Only a busy workspace's callers are checked first, so most requests cost the upstream nothing more.
+/// Limits concurrent upstream requests. It authorizes the caller only if the workspace is busy, to save a request.
 pub async fn acquire_permit(context: &RequestContext<'_>, scope: &Scope<'_>) -> Result<UpstreamPermit, Status> {
     let budgets = &context.shared.budgets;
     let owner = context.owner_in(if scope.name.is_empty() { context.address.virtual_root() } else { scope.tenant() });
@@ -184,7 +184,7 @@ pub async fn acquire_permit(context: &RequestContext<'_>, scope: &Scope<'_>) -> 
     })
 }
 
-/// An upstream that honours the client's `?timeout=` gets this long to say so itself.
+/// Added to the client's `?timeout=`, so that the upstream's own timeout response arrives first.
 const TIMEOUT_MARGIN: Duration = Duration::from_secs(2);
 
 pub fn upstream_timeout(context: &RequestContext, info: RequestInfo) -> Duration {
@@ -201,7 +201,7 @@ pub fn upstream_path(destination: &Destination, cluster: &str, address: &Address
     path
 }
 
-/// Where the destination has the request's workspace.
+/// The workspace's path at the destination.
 fn workspace_path(destination: &Destination, cluster: &str, address: &Address) -> String {
     const TYPICAL_LEN: usize = 256;
     let mut path = String::with_capacity(TYPICAL_LEN);
@@ -214,7 +214,7 @@ fn workspace_path(destination: &Destination, cluster: &str, address: &Address) -
     path
 }
 
-/// The same place as an upstream's `Location`, at specgate. `None` if it is relative or on another server.
+/// Rewrites an upstream's `Location` to point at specgate. `None` if it is relative or points at another server.
 pub fn public_location(
     location: &HeaderValue,
     destination: &Destination,
@@ -242,7 +242,7 @@ pub fn public_location(
     HeaderValue::try_from(&public).ok().filter(|_| !has_host(&public))
 }
 
-/// As a browser reads it.
+/// Whether a browser would read the reference as starting with a host.
 fn has_host(reference: &str) -> bool {
     reference.starts_with("//") || reference.starts_with("/\\")
 }
@@ -258,9 +258,9 @@ pub fn upstream_headers(context: &RequestContext, upgrade: Option<HeaderValue>) 
     let mut forwarded = context.head.headers.clone();
     let authority = || HeaderValue::from_str(context.head.uri.authority()?.as_str()).ok();
     let host = forwarded.remove(HOST).or_else(authority);
-    // The client is told to continue when its body is first read.
+    // hyper sends `100 Continue` itself when the body is first read.
     forwarded.remove(EXPECT);
-    // First, so that `Connection` cannot name, and so remove, what is added next.
+    // Do this first, so that a client's `Connection` header cannot remove the headers added below.
     headers::remove_hop_by_hop(&mut forwarded, upgrade);
     context.peer.hop.record(&mut forwarded, host);
     context.caller.set_remote_headers(&mut forwarded);

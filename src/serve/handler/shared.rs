@@ -32,7 +32,7 @@ pub struct HandlerConfig {
 
 pub struct Shared {
     pub config: HandlerConfig,
-    /// Set once it has loaded.
+    /// Set when the source has loaded.
     pub source: SetOnce<Box<dyn Source>>,
     pub policy: Policy,
     pub documents: Documents,
@@ -42,12 +42,12 @@ pub struct Shared {
     pub budgets: UpstreamBudgets,
     pub health: Arc<Health>,
     pub metrics: Metrics,
-    /// Cancelled when the process has been told to stop, which turns `/readyz` off.
+    /// Cancelled when shutdown starts, which makes `/readyz` fail.
     pub stopping: CancellationToken,
 }
 
 impl Shared {
-    /// It belongs to the runtime that this is called in.
+    /// The proxy's connections run on the current runtime.
     pub fn new_proxy(&self) -> Proxy {
         Proxy::new(self.balancer.clone(), self.metrics.upstream_retries.clone())
     }

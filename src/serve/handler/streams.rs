@@ -1,4 +1,4 @@
-//! Requests with no end of their own: watches, logs and tunnels. They are counted, and ended at a stop.
+//! Long-running requests: watches, logs and tunnels. This counts them, and ends watches at shutdown.
 
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
@@ -31,13 +31,13 @@ pub struct Streams {
     open: DashMap<Name, usize>,
     max_per_workspace: usize,
     gauge: Gauge,
-    /// Cancelled when watches are to end.
+    /// Cancelled when watches must end.
     draining: CancellationToken,
-    /// What the stop waits for.
+    /// Shutdown waits for these tasks.
     tasks: TaskTracker,
 }
 
-/// One of a workspace's streams.
+/// Counts one open stream against its workspace's limit.
 pub struct StreamPermit {
     streams: Arc<Streams>,
     tenant: Name,
@@ -49,10 +49,10 @@ impl Streams {
         Arc::new(Self { open: DashMap::new(), max_per_workspace, gauge, draining, tasks })
     }
 
-    /// Takes nothing: only the upstream's yes shows that the caller is the workspace's.
+    /// Reserves nothing, because the upstream has not yet authorized the caller for this workspace.
     pub(super) fn check_capacity(&self, tenant: &str, is_watch: bool) -> Result<(), Status> {
         if is_watch && self.draining.is_cancelled() {
-            // 429 is the one status after which client-go resumes a watch without a list, however often it comes.
+            // Only after a 429 does client-go keep resuming a watch without listing again.
             return Err(Status::too_many_requests("this replica is stopping"));
         }
         if self.open.get(tenant).is_some_and(|count| *count >= self.max_per_workspace) {
@@ -61,7 +61,7 @@ impl Streams {
         Ok(())
     }
 
-    /// `connection` is for a stream that has one to itself. A stream that `ignore_limits` has had its effect upstream.
+    /// Pass `connection` if the stream occupies one. Set `ignore_limits` if the request has already taken effect.
     pub(super) fn open(
         self: &Arc<Self>,
         tenant: &str,
@@ -74,7 +74,7 @@ impl Streams {
         self.open_holding(tenant, connection, ignore_limits)
     }
 
-    /// The same, for a stream that already holds its `connections`.
+    /// Like `open`, for a stream that already holds its `connections`.
     pub(super) fn open_holding(
         self: &Arc<Self>,
         tenant: &str,
@@ -100,11 +100,11 @@ pub(super) fn connection_limit_reached() -> Status {
     Status::too_many_requests("this workspace's watches and streams have reached their limit of upstream connections")
 }
 
-/// Gives the last event of a watch whose endpoints are outdated.
+/// Waits until the endpoints change, and returns the Status that ends the watch.
 pub(super) async fn until_outdated(endpoints: EndpointWatch) -> Status {
     match endpoints.outdated().await {
         Some(gap @ Gap::Unknown(_)) => Status::unavailable(gap.to_string()),
-        // Resuming this watch would give the old shard's deletions.
+        // A resumed watch would report the old shard's deletions of objects that still exist.
         Some(gap @ Gap::Migration(_)) => Status::expired(format!("{gap}, so list again")),
         None => Status::expired("the export's set of endpoints has changed, so list again"),
     }
@@ -121,7 +121,7 @@ impl Drop for StreamPermit {
 }
 
 impl StreamPermit {
-    /// Copies both ways until both sides have closed. A stop ends a watch at once, and lets a shell finish.
+    /// Copies in both directions until both sides close. Shutdown ends a watch at once, but lets an `exec` finish.
     pub(super) fn tunnel(self, downstream: OnUpgrade, upstream: OnUpgrade, is_watch: bool) {
         self.streams.tasks.clone().spawn(async move {
             let Ok((downstream, upstream)) = tokio::try_join!(downstream, upstream) else { return };
@@ -134,7 +134,7 @@ impl StreamPermit {
         });
     }
 
-    /// Ends when watches are to.
+    /// Resolves when shutdown should end this watch.
     pub(super) fn draining(&self) -> impl Future<Output = ()> + use<> {
         let draining = self.streams.draining.clone();
         let earliest_end = Instant::now() + MIN_WATCH_DURATION;
@@ -167,15 +167,15 @@ impl StreamPermit {
 
 pub struct ActiveStream {
     _permit: StreamPermit,
-    /// Only a watch is ended early: its client resumes it, where a log would look complete.
+    /// Shutdown ends only watches early, because clients resume them. A truncated log would look complete.
     draining: Option<BoxFuture<'static, ()>>,
-    /// For a watch of all an export's consumers, where kcp has a single shard.
+    /// Set for a wildcard watch that is proxied to a single shard.
     outdated: Option<BoxFuture<'static, Status>>,
     framing: Framing,
     has_ended: bool,
 }
 
-/// Tells where one event ends and the next starts.
+/// Tracks the boundaries between watch events.
 enum Framing {
     Lines { complete: bool },
     LengthPrefixed { header: Vec<u8>, remaining: usize },
@@ -183,7 +183,7 @@ enum Framing {
 }
 
 impl ActiveStream {
-    /// Ready if the stream is to end before its upstream's does: first with its last event, if it has one.
+    /// Ready when specgate ends the stream itself. Yields a final ERROR event first, if there is one.
     pub fn poll_early_end(&mut self, context: &mut Context) -> Poll<Option<Bytes>> {
         if !self.framing.is_between_events() {
             return Poll::Pending;
@@ -195,7 +195,7 @@ impl ActiveStream {
         let Some(outdated) = &mut self.outdated else { return Poll::Pending };
         let status = ready!(outdated.poll_unpin(context));
         self.has_ended = true;
-        // In any other format the client resumes, and that request is refused.
+        // In other formats the watch just ends, and the client gets the error when it resumes.
         let is_json = matches!(self.framing, Framing::Lines { .. });
         Poll::Ready(is_json.then(|| merge::error_event(&status)))
     }

@@ -1,4 +1,4 @@
-//! Tells a connection that is idle from one that is busy, and both from one whose headers are trickling in.
+//! Tracks a connection's requests, reads and writes, to time out idle connections and slow clients.
 
 use std::convert::identity;
 use std::io::{self, IoSlice};
@@ -19,10 +19,10 @@ use tower::BoxError;
 use super::stall::{self, StallTimer};
 use crate::serve::middleware::BoxedBody;
 
-/// Longer than nginx and client-go keep a connection, so that it is never specgate that closes under a request.
+/// Longer than the idle timeouts of nginx and client-go, so that specgate never closes as a request arrives.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(120);
 
-/// An HTTP/2 reader's progress shows only when hyper asks for the next chunk, so no chunk may take it long.
+/// An HTTP/2 client's progress is visible only when hyper polls for the next chunk, so chunks must be small.
 const MAX_HTTP2_CHUNK: usize = 48 << 10;
 
 #[derive(Default)]
@@ -30,9 +30,9 @@ pub struct Activity {
     started: AtomicUsize,
     finished: AtomicUsize,
     read_since_last_response: AtomicBool,
-    /// Its pings are no start of a request.
+    /// HTTP/2 pings are reads too, and must not start the header timeout.
     is_http2: AtomicBool,
-    /// What passes through it is no response, and may pause for as long as its two ends like.
+    /// A tunnel may pause for any length of time, so it has no stall timeout.
     is_tunnel: AtomicBool,
 }
 
@@ -42,7 +42,7 @@ pub enum Timeout {
     Idle,
 }
 
-/// A request, from its headers until its response's body has been handed over.
+/// Marks a request as in flight until hyper has taken its whole response body.
 pub struct InFlight(Arc<Activity>);
 
 impl Activity {
@@ -52,7 +52,7 @@ impl Activity {
         InFlight(self.clone())
     }
 
-    /// False until its first request.
+    /// False until the first request.
     pub fn is_http2(&self) -> bool {
         self.is_http2.load(Relaxed)
     }
@@ -61,7 +61,7 @@ impl Activity {
         self.is_tunnel.store(true, Relaxed);
     }
 
-    /// Looks now and then, which costs a request nothing, where a timer for each would.
+    /// Checks periodically, which is cheaper than a timer for each request.
     pub async fn timed_out(&self, header_timeout: Duration) -> Timeout {
         let mut last_started = 0;
         let mut idle_since = Instant::now();
@@ -139,7 +139,7 @@ impl Body for TrackedBody {
     }
 }
 
-/// How many times in one stall timeout a full socket is tried.
+/// How many writes to a full socket are attempted within one stall timeout.
 const STALL_PROBES: u32 = 4;
 
 pub struct TrackedSocket {
@@ -154,8 +154,8 @@ impl TrackedSocket {
         Self { socket, activity, next_probe: StallTimer::new(stall_timeout / STALL_PROBES), failed_probes: 0 }
     }
 
-    /// Linux calls a socket writable only once a third of its buffer is free, which a slow reader takes minutes over.
-    /// So a write that is waiting is tried anyway, now and then.
+    /// Linux reports a socket as writable only when a third of its buffer is free, which can take a slow reader
+    /// minutes. So this retries a pending write periodically, and fails only if the client has read nothing.
     fn unless_stalled(
         &mut self,
         mut written: Poll<io::Result<usize>>,
@@ -173,7 +173,7 @@ impl TrackedSocket {
                 outcome => written = Poll::Ready(outcome),
             }
             if self.failed_probes >= STALL_PROBES {
-                // Or the kernel would go on offering what it has buffered.
+                // Reset the connection, or the kernel would keep trying to send its buffer.
                 let _ = socket.set_linger(Some(Duration::ZERO));
                 written = Poll::Ready(Err(io::Error::new(io::ErrorKind::TimedOut, "the client has stopped reading")));
             }

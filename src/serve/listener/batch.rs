@@ -1,6 +1,6 @@
-//! Gathers what HTTP/2 writes in one turn of its connection into one write.
+//! Combines the writes from one poll of an HTTP/2 connection into a single write.
 //!
-//! h2 flushes after each response and each 16 KiB, and a write costs the kernel more than a small response costs specgate.
+//! h2 flushes after each response and every 16 KiB, and a system call costs more than a small response does.
 
 use std::io::{self, IoSlice};
 use std::pin::Pin;
@@ -13,10 +13,10 @@ use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
 use super::activity::Activity;
 
-/// Four full TLS records, which is all that rustls takes at once.
+/// Four full TLS records, the most that rustls accepts in one write.
 const MAX_BATCH_BYTES: usize = 64 << 10;
 
-/// hyper has one handle, and whoever polls hyper has the other, to call [`Self::poll_flush_batch`].
+/// hyper owns one handle. The task that polls hyper owns the other, and calls [`Self::poll_flush_batch`].
 pub struct BatchedSocket<S> {
     shared: Arc<Mutex<Batch<S>>>,
     activity: Arc<Activity>,
@@ -57,7 +57,7 @@ impl<S: AsyncWrite + Unpin> BatchedSocket<S> {
         [shared.clone(), shared].map(|shared| Self { shared, activity: activity.clone() })
     }
 
-    /// What the socket does not take now is sent at the end of a later turn, which the socket wakes.
+    /// If the socket is full, it wakes the task later, and that poll sends the rest.
     pub fn poll_flush_batch(&self, context: &mut Context) -> Poll<io::Result<()>> {
         if !self.activity.is_http2() {
             return Poll::Ready(Ok(()));

@@ -37,10 +37,10 @@ use crate::serve::middleware::{BoxedBody, RequestService};
 use crate::util::reload::Reloading;
 
 const MAX_HEADERS_BYTES: usize = 256 << 10;
-/// Where hyper stops reading headers, and refuses with no Status.
+/// Beyond this, hyper itself rejects the headers, without a Status body.
 const MAX_BUFFER_BYTES: usize = 2 * MAX_HEADERS_BYTES;
 const MAX_HEADERS: usize = 500;
-/// In a drain, how long an idle connection may still bring a request that was already on its way.
+/// During a drain, how long an idle connection stays open for a request that is already in transit.
 const DRAIN_GRACE_PERIOD: Duration = Duration::from_secs(1);
 
 pub struct ListenerConfig {
@@ -51,7 +51,7 @@ pub struct ListenerConfig {
     pub max_connections: usize,
     /// Cancelled when the process has been told to stop.
     pub stopping: CancellationToken,
-    /// Cancelled some time later, when no more connections are to be taken.
+    /// Cancelled after the shutdown delay, when the listener stops accepting connections.
     pub draining: CancellationToken,
 }
 
@@ -98,7 +98,7 @@ pub async fn serve(
 fn protocols(stall_timeout: Duration) -> Builder<StreamExecutor> {
     let mut builder = Builder::new(StreamExecutor { stall_timeout });
     builder.http1().max_buf_size(MAX_BUFFER_BYTES).max_headers(MAX_HEADERS).header_read_timeout(None);
-    // The connection's window has room for many uploads that a slow upstream holds up.
+    // The connection window is large, so that uploads blocked by a slow upstream do not block other streams.
     let mut http2 = builder.http2();
     http2
         .max_header_list_size(MAX_BUFFER_BYTES as u32)
@@ -137,7 +137,7 @@ impl Downstream {
             }
             sleep(DRAIN_GRACE_PERIOD).await;
         };
-        // These are polled apart from the connection, which wakes far more often than they do.
+        // `FuturesUnordered` polls these timers only when they wake, not each time the connection does.
         let mut closing = FuturesUnordered::from_iter([async {
             tokio::select! {
                 timed_out = this.activity.timed_out(header_timeout) => timed_out,
@@ -176,7 +176,7 @@ impl Downstream {
             response.headers_mut().insert(CONTENT_LENGTH, length.into());
             *response.body_mut() = BoxedBody::default();
         }
-        // Told in a response, a proxy in front stops using the connection before it is closed.
+        // `Connection: close` tells a downstream proxy to stop using the connection before specgate closes it.
         let is_last = is_refused || self.config.stopping.is_cancelled();
         if response.status() == StatusCode::SWITCHING_PROTOCOLS {
             self.activity.start_tunnel();

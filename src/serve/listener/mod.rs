@@ -21,7 +21,7 @@ use crate::serve::handler::Shared;
 use crate::serve::middleware::{self, RequestService};
 use crate::util::metrics::GaugeGuard;
 
-/// Beyond the limit, this many more connections are told so. The rest are just closed.
+/// This many connections over the limit get a 429. Any more are closed at once.
 const MAX_REJECTED_CONNECTIONS: usize = 256;
 
 pub struct Server {
@@ -31,8 +31,8 @@ pub struct Server {
     pub tasks: TaskTracker,
 }
 
-/// A thread with a runtime of its own. A request, its upstream connection and its timers never
-/// leave it, which saves a wake-up across threads at every step.
+/// A thread with its own runtime. A request, its upstream connection and its timers all stay on this thread, which
+/// avoids cross-thread wake-ups.
 struct Worker {
     runtime: Handle,
     service: RequestService,
@@ -40,7 +40,7 @@ struct Worker {
 }
 
 impl Server {
-    /// Takes connections until it drains, then returns when all have finished.
+    /// Accepts connections until the drain starts, then waits for them to finish.
     pub async fn run(self, listener: TcpListener) -> io::Result<()> {
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
         let workers = (0..cores).map(|_| self.start_worker()).collect::<io::Result<Vec<_>>>()?;
@@ -77,7 +77,7 @@ impl Server {
             return;
         }
         let Some(worker) = workers.iter().min_by_key(|worker| worker.connections.len()) else { return };
-        // A socket belongs to the runtime that it is registered with.
+        // Deregister the socket from this runtime, so that the worker's can register it.
         let Ok(socket) = socket.into_std() else { return };
         let config = self.config.clone();
         let service = worker.service.clone();
@@ -100,7 +100,7 @@ pub fn bind(address: SocketAddr) -> io::Result<TcpListener> {
     socket.listen(4096)
 }
 
-/// Waits out errors such as a full file table, which would otherwise repeat in a tight loop.
+/// Sleeps after errors such as EMFILE, which would otherwise repeat in a tight loop.
 pub async fn accept(listener: &TcpListener) -> (TcpStream, SocketAddr) {
     loop {
         match listener.accept().await {

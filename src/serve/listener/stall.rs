@@ -1,4 +1,4 @@
-//! Ends what a client has stopped reading: a connection whose socket takes nothing, or one HTTP/2 stream of many.
+//! Resets HTTP/2 streams that the client has stopped reading.
 
 use std::cell::Cell;
 use std::future::poll_fn;
@@ -10,7 +10,7 @@ use std::time::Duration;
 use futures_util::FutureExt;
 use tokio::time::{Sleep, sleep};
 
-/// Runs only while there is something that the client does not take, so most responses never make a timer.
+/// Runs only while the client is not reading, so most responses never create a timer.
 pub struct StallTimer {
     timeout: Duration,
     running: Option<Pin<Box<Sleep>>>,
@@ -25,7 +25,7 @@ impl StallTimer {
         self.running = None;
     }
 
-    /// Starts it, unless it is running.
+    /// Starts the timer unless it is running.
     pub fn poll_expired(&mut self, context: &mut Context) -> bool {
         self.running.get_or_insert_with(|| Box::pin(sleep(self.timeout))).as_mut().poll(context).is_ready()
     }
@@ -41,7 +41,7 @@ pub fn record_poll(was_ready: bool) {
     BODY_WAS_READY.set(Some(was_ready));
 }
 
-/// Runs each HTTP/2 stream, and resets it once it has stalled or panicked. Its connection may carry other tenants' streams.
+/// Runs each HTTP/2 stream, and resets only that stream if it stalls or panics, since tenants may share a connection.
 #[derive(Clone)]
 pub struct StreamExecutor {
     pub stall_timeout: Duration,
@@ -63,7 +63,7 @@ impl<F: Future<Output: Send> + Send + 'static> hyper::rt::Executor<F> for Stream
             }
             if waits_for_client && timer.poll_expired(context) { Poll::Ready(()) } else { Poll::Pending }
         });
-        // A warm document is answered at the first poll, and needs no task. Any other stream's task polls it again.
+        // A cached document completes in the first poll and needs no task. Other streams are spawned and polled again.
         if stream.poll_unpin(&mut Context::from_waker(Waker::noop())).is_pending() {
             tokio::spawn(stream);
         }

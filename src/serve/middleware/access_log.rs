@@ -1,4 +1,4 @@
-//! One log line for each request, when its response's headers are ready or its caller has left.
+//! Logs one line for each request, when its response headers are ready or its client disconnects.
 
 use std::convert::Infallible;
 use std::net::IpAddr;
@@ -39,7 +39,7 @@ pub async fn call_and_log<In, Out>(
     Ok(response)
 }
 
-/// Written when it is dropped.
+/// Logs when dropped, so that a cancelled request is logged too.
 struct LogLine {
     id: HeaderValue,
     user: Option<String>,
@@ -52,7 +52,7 @@ struct LogLine {
 }
 
 impl Drop for LogLine {
-    /// The query is left out: it can hold a command line.
+    /// Omits the query, which can hold the command line of an `exec`.
     fn drop(&mut self) {
         let workspace = Address::parse(&self.uri, &self.path_prefix).ok().and_then(|address| address.workspace);
         tracing::info!(

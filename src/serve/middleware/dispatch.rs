@@ -1,4 +1,4 @@
-//! Gives health checks and pages to axum, and everything else to the gateway.
+//! Routes health checks and pages to axum, and everything else to the handler.
 
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -53,20 +53,20 @@ impl Dispatcher {
     }
 }
 
-/// Whether specgate answers it, and no upstream.
+/// Whether specgate answers the request itself instead of proxying it.
 pub fn is_own(shared: &Shared, request: &Request<Incoming>) -> bool {
     let Ok(address) = Address::parse(request.uri(), &shared.config.path_prefix) else { return true };
     routed_path(&address, request).is_some() || handler::is_own(shared, &address, request.method())
 }
 
-/// The router's own path for a request that is the router's. A page can be spelt in more ways than a route table
-/// holds: under a prefix, under a workspace or two, and encoded.
+/// The normalised path for the axum router, if the request is for it. A route table cannot match every form of a page's
+/// path, which may be percent-encoded and follow a prefix and workspaces.
 fn routed_path(address: &Address, request: &Request<Incoming>) -> Option<(Uri, RouteLabel)> {
     let routed = match pages::health_path(address) {
         Some(path) => (Uri::from_static(path), RouteLabel("health")),
         None => (pages::path_of(address, request.headers())?, RouteLabel("ui")),
     };
-    // The gateway refuses a loop.
+    // Leave a forwarding loop to the handler, which rejects it.
     if headers::loop_count(request.headers()) > 0 { None } else { Some(routed) }
 }
 

@@ -33,7 +33,7 @@ use crate::util::metrics::{Metrics, RouteLabel, UpstreamTime};
 pub type BoxedBody = UnsyncBoxBody<Bytes, BoxError>;
 pub type RequestService = BoxCloneSyncService<Request<Incoming>, Response<BoxedBody>, Infallible>;
 
-/// Must be called on the worker's runtime, where its upstream connections are to live.
+/// Call this on the worker's runtime, so that its upstream connections run there.
 pub fn for_worker(shared: &Arc<Shared>) -> RequestService {
     let dispatcher = Arc::new(Dispatcher::new(shared));
     let dispatch = service_fn(move |request| dispatcher.clone().dispatch(request));
@@ -94,7 +94,7 @@ where
     S: Service<Request<Incoming>, Response = Response<BoxedBody>, Error = Infallible, Future: Send>,
     S: Clone + Send + Sync + 'static,
 {
-    // The worker's own handle, so that cloning the service for each request touches nothing of another thread's.
+    // Each worker has its own `Arc`, so that threads do not contend on a reference count for each request.
     let metrics = Arc::new(metrics.clone());
     BoxCloneSyncService::new(inner.map_future(move |response: S::Future| {
         let started = Instant::now();
@@ -104,7 +104,7 @@ where
 }
 
 fn record<B>(metrics: &Metrics, response: &Response<B>, started: Instant) {
-    // A request whose path cannot be read has no route.
+    // A request with an invalid path has no route.
     let route = response.extensions().get().map_or("invalid", |RouteLabel(label)| label);
     let upstream_time = response.extensions().get().map(|UpstreamTime(waited)| *waited);
     metrics.count_request(route, response.status().as_u16(), started.elapsed(), upstream_time);

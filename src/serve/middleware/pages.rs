@@ -1,4 +1,4 @@
-//! The axum routes: the explorer, the landing page and health checks. They hold no workspace's data, so need no credentials.
+//! The axum routes: the explorer, the landing page and health checks. They are public and hold no workspace data.
 
 use std::sync::Arc;
 
@@ -18,12 +18,12 @@ use crate::serve::explorer;
 use crate::serve::handler::address::Address;
 use crate::serve::handler::{Shared, negotiate};
 
-/// Nothing but the page's own files runs or loads, whatever a description holds.
+/// Allows only the page's own files, so that a schema's description cannot inject a script.
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src data:; \
     base-uri 'none'; form-action 'none'; frame-ancestors 'none'";
 const HTML: &str = "text/html; charset=utf-8";
 const EXPLORER: &str = "/openapi/ui";
-/// The explorer's relative links would be one level off here.
+/// Redirected, because the trailing slash would break the explorer's relative links.
 const EXPLORER_WITH_SLASH: &str = "/openapi/ui/";
 const FILES_ETAG: &str = concat!("\"", env!("SPECGATE_SOURCE_DIGEST"), "\"");
 
@@ -83,7 +83,7 @@ pub fn health_router() -> Router<Arc<Shared>> {
     Router::new().route("/livez", any(async || text("ok"))).route("/readyz", any(ready)).route("/healthz", any(ready))
 }
 
-/// Below a workspace, these paths are the upstream's.
+/// Below a workspace, these paths are proxied to the upstream.
 pub(super) fn health_path(address: &Address) -> Option<&'static str> {
     if address.workspace.is_some() {
         return None;

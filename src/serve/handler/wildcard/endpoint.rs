@@ -1,4 +1,4 @@
-//! Asks one endpoint as the caller. It borrows nothing of the request, as a list asks on after its headers are sent.
+//! Sends requests to one endpoint as the caller. It owns its data, because a merged list outlives the handler.
 
 use std::fmt::Display;
 use std::sync::Arc;
@@ -40,7 +40,7 @@ pub struct Endpoint {
     shared: Arc<Shared>,
 }
 
-/// What is left of the request's `Accept` without the forms that cannot be merged.
+/// Keeps only the JSON types of the request's `Accept`, because other formats cannot be merged.
 pub fn json_only(asked: &HeaderMap) -> Result<HeaderValue, Status> {
     let is_json = |item: &&str| {
         let media_type = item.split(';').next().unwrap_or_default().trim();
@@ -55,7 +55,7 @@ pub fn json_only(asked: &HeaderMap) -> Result<HeaderValue, Status> {
     accept.ok_or_else(|| Status::new(StatusCode::NOT_ACCEPTABLE, "`*` is served only as application/json"))
 }
 
-/// A merged response, with the headers that it takes over from the endpoints'.
+/// A merged response with an empty body, and the `Content-Type` and warnings of the endpoints' responses.
 pub fn response<'a>(responses: impl Iterator<Item = &'a HeaderMap> + Clone) -> Response<ResponseBody> {
     let mut response = json_response(ResponseBody::default());
     let headers = response.headers_mut();
@@ -141,13 +141,13 @@ impl Endpoint {
         Status::relay_from(&format!("the endpoint {}", self.target), status)
     }
 
-    /// A response that is reset after its headers cannot tell the client which endpoint broke it.
+    /// Logs and counts the failure, because a reset after the headers cannot tell the client which endpoint failed.
     pub fn report_broken_response(&self, status: &Status) {
         tracing::warn!("a merged response was cut off by {}: {:?}", self.target, status.message());
         self.shared.metrics.count_broken_merge(&self.target);
     }
 
-    /// For an answer that no API server would give.
+    /// The error for a response that violates the Kubernetes API.
     pub fn protocol_error(&self, cause: impl Display) -> Status {
         self.failure(&proxy::Error::Broken(format!("{cause:#}")))
     }

@@ -1,4 +1,4 @@
-//! One page of a merged list: the endpoints' objects, one endpoint after the other, as the client takes them.
+//! Streams one page of a merged list. It reads the endpoints in order, as fast as the client reads.
 
 use std::collections::VecDeque;
 use std::io::{self, Write};
@@ -19,10 +19,10 @@ use crate::net::proxy::UpstreamBody;
 use crate::serve::handler::body::{Reply, ResponseBody};
 use crate::serve::handler::budgets::UpstreamPermit;
 
-/// This much is read before the headers are sent, so that what goes wrong in a short list can be named.
+/// This much is read before the headers are sent, so that a failure in a short list gets a proper Status.
 const READ_AHEAD: usize = 32 << 10;
 
-/// One endpoint's answer, being read.
+/// One endpoint's list response.
 struct EndpointList {
     index: usize,
     headers: HeaderMap,
@@ -35,12 +35,12 @@ struct Page {
     endpoints: Vec<Endpoint>,
     query: Query,
     continuation: Continuation,
-    /// Those of the first unread endpoints.
+    /// The open responses, in the order of `continuation.unread`.
     responses: VecDeque<EndpointList>,
-    /// How many more objects it may have.
+    /// How many more objects fit in the page.
     remaining: Option<usize>,
     writer: ListWriter,
-    /// Objects that wait for what had to be written before them.
+    /// Objects to send after the separator that was just returned.
     queued: Option<Bytes>,
     _permit: UpstreamPermit,
 }
@@ -88,7 +88,7 @@ pub async fn answer(endpoints: Vec<Endpoint>, mut query: Query, permit: Upstream
     Ok(response.map(|_| ResponseBody::Merged(gzipped(chunks).boxed())))
 }
 
-/// At kube-apiserver's level. After an error the stream has no gzip trailer, so that it does not look whole either.
+/// Uses kube-apiserver's compression level. An error omits the gzip trailer, so the body does not look complete.
 fn gzipped(chunks: impl Stream<Item = Result<Bytes, Status>>) -> impl Stream<Item = Result<Bytes, Status>> {
     let encoder = GzEncoder::new(Vec::new(), Compression::fast());
     let failed = |error: io::Error| Status::internal(error.to_string());
@@ -99,14 +99,14 @@ fn gzipped(chunks: impl Stream<Item = Result<Bytes, Status>>) -> impl Stream<Ite
                 return Ok(Some((encoder.finish().map_err(failed)?.into(), None)));
             };
             encoder.write_all(&chunk).map_err(failed)?;
-            // An endpoint that is always ready must not keep the thread from its other connections.
+            // Yield, so that a fast endpoint cannot starve the thread's other connections.
             tokio::task::yield_now().await;
         }
         Ok(Some((std::mem::take(encoder.get_mut()).into(), Some((chunks, encoder)))))
     })
 }
 
-/// Asks the first endpoint for its objects, and the others for one each. That fixes their versions.
+/// Requests a full page from the first endpoint, and one object from each other to pin its resource version.
 async fn open_first_page(
     endpoints: &[Endpoint],
     query: &Query,
@@ -127,7 +127,7 @@ async fn open_first_page(
     Ok((continuation, vec![first_response]))
 }
 
-/// An endpoint's version, and whether it has any object.
+/// Returns an endpoint's resource version, and whether it has any objects.
 async fn sample(endpoints: &[Endpoint], index: usize, query: &Query) -> Result<(String, bool), Status> {
     let endpoint = &endpoints[index];
     let mut upstream = EndpointList::open(endpoints, index, query.first_page(&endpoint.id, Some(1))).await?;
@@ -193,7 +193,7 @@ impl Page {
         Ok(None)
     }
 
-    /// Whatever fails, it is the first unread endpoint.
+    /// The failed endpoint is always the first unread one.
     fn report_failure(&self, status: &Status) {
         let current = self.continuation.unread.front();
         if let Some(endpoint) = self.endpoints.iter().find(|endpoint| Some(&endpoint.id) == current) {
@@ -201,7 +201,7 @@ impl Page {
         }
     }
 
-    /// The first answer has ended. Returns the page's end, unless another answer follows.
+    /// Call this when the front response has ended. Returns the end of the page, unless another response follows.
     async fn finish_response(&mut self) -> Result<Option<Bytes>, Status> {
         let Some(upstream) = self.responses.pop_front() else { return Ok(None) };
         let endpoint = &self.endpoints[upstream.index];
@@ -229,7 +229,7 @@ impl Page {
         }
         match open_next(&self.endpoints, &self.query, &self.continuation, self.remaining).await {
             Ok(upstream) => self.responses.extend(upstream),
-            // The page ends with a token, and the next starts at that endpoint, where a failure can be named.
+            // End the page here. The next page starts at that endpoint, and can report its failure as a Status.
             Err(_) if self.remaining.is_some() && self.writer.has_begun() => {}
             Err(status) => return Err(status),
         }

@@ -1,4 +1,4 @@
-//! Answers a request for all of an export's consumers, from as many endpoints as it has.
+//! Handles a wildcard request, for all of an export's consumers, by merging its endpoints' responses.
 
 mod endpoint;
 mod list;
@@ -37,11 +37,11 @@ pub async fn answer(
     let set = &wildcard.watch.set;
     if let Some(gap) = &set.gap {
         let status = Status::unavailable(gap.to_string());
-        // If the gap closes soon, a client that retries its watch need not list again.
+        // With Retry-After, a client retries its watch without listing again.
         return Err(if info.is_watch { status.retry_soon() } else { status }.into());
     }
     let is_non_resource = info.resource.plural.is_empty();
-    // With several shards, even a lone endpoint's versions are marked as its own, as another may take its place.
+    // With several shards, even a single endpoint needs merged versions, because another endpoint may replace it.
     let needs_no_merged_versions = set.is_single_shard && !set.has_had_several() && !query::is_merged(context.address);
     let is_passed_through = needs_no_merged_versions || !(info.is_list || info.is_watch);
     match wildcard.endpoints.as_slice() {

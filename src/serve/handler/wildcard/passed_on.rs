@@ -1,4 +1,4 @@
-//! `*` at an export that only the upstream knows. The upstream answers for one shard, which may not be all.
+//! Forwards a wildcard request for an export that specgate does not know. The upstream covers only one shard.
 
 use std::collections::BTreeSet;
 
@@ -25,7 +25,7 @@ pub fn is_passed_on(scope: &Scope, info: RequestInfo) -> bool {
     scope.export.is_some() && scope.name == WILDCARD && (info.is_list || info.is_watch)
 }
 
-/// Refuses if the export's slices show that the answer would be a part.
+/// Returns a 503 if the export's endpoint slices show that the response would be incomplete.
 pub async fn pass_on(
     context: &RequestContext<'_>,
     scope: &Scope<'_>,
@@ -34,7 +34,7 @@ pub async fn pass_on(
     body: Incoming,
 ) -> Reply<SendFailure> {
     if let Some(published) = read_endpoints(context, scope, upstream).await?
-        // A client that follows a slice's URL to this host means that one shard.
+        // A client that uses an endpoint's own host wants only that shard.
         && !published.endpoints.iter().any(|endpoint| is_requested_host(context, endpoint))
     {
         if published.endpoints.len() > 1 {

@@ -1,4 +1,4 @@
-//! The parameters of a merged list or watch, and what each endpoint gets of them.
+//! Parses the query of a merged list or watch, and builds the query for each endpoint.
 
 use std::time::Duration;
 
@@ -26,11 +26,11 @@ pub struct Query {
     pub allows_bookmarks: bool,
     sends_initial_events: bool,
     pub watch_timeout: Option<Duration>,
-    /// The parameters that every endpoint gets as they came.
+    /// The parameters that are forwarded unchanged to every endpoint.
     unchanged: String,
 }
 
-/// Whether the request goes on from a merged list or watch.
+/// Whether the request resumes a merged list or watch.
 pub fn is_merged(address: &Address) -> bool {
     [VERSION, CONTINUE].into_iter().any(|name| address.parameter(name).is_some_and(|it| merge::is_merged(&it)))
 }
@@ -45,7 +45,7 @@ impl Query {
         let version = match (given(VERSION).as_deref(), endpoints) {
             (None, _) => Version::MostRecent,
             (Some("0"), _) => Version::Any,
-            // A client that takes no bookmarks resumes from an object's own version.
+            // A client that does not use bookmarks resumes from an object's own resource version.
             (Some(own), [only]) if !merge::is_merged(own) && !has_had_several => {
                 let mut versions = Versions::default();
                 versions.set(only, own);
@@ -74,11 +74,11 @@ impl Query {
         })
     }
 
-    /// For the request that fixes an endpoint's version.
+    /// The query for an endpoint's first request, which pins its resource version.
     pub fn first_page(&self, endpoint: &EndpointId, limit: Option<usize>) -> String {
         let given = self.version_match.as_deref();
         match &self.version {
-            // A server may ignore the limit of a list of any version, and the most recent is one of those.
+            // A server may ignore `limit` with `resourceVersion=0`, so ask for the most recent version instead.
             Version::Any if limit.is_some() && given != Some("Exact") => self.with(limit, &[]),
             Version::Merged(versions) => {
                 let implied = if limit.is_some() { "Exact" } else { "NotOlderThan" };
@@ -88,7 +88,7 @@ impl Query {
         }
     }
 
-    /// For the first of `continuation`'s unread endpoints.
+    /// The query for the first of `continuation`'s unread endpoints.
     pub fn later_page(&self, continuation: &Continuation, endpoint: &EndpointId, limit: Option<usize>) -> String {
         match &continuation.token {
             Some(token) => self.with(limit, &[(CONTINUE, Some(token))]),
@@ -126,7 +126,7 @@ impl Query {
     }
 }
 
-/// As in Kubernetes, zero or less is the same as none.
+/// As in Kubernetes, zero or a negative number means unset.
 fn positive(address: &Address, name: &str) -> Result<Option<u64>, Status> {
     let Some(text) = address.parameter(name).filter(|text| !text.is_empty()) else { return Ok(None) };
     let number: i64 = text.parse().map_err(|_| Status::bad_request(format!("{name} must be a whole number")))?;

@@ -1,4 +1,4 @@
-//! A merged watch. It reads from its endpoints only as the client takes its events.
+//! A merged watch. It reads from its endpoints only as fast as the client reads.
 
 use std::hash::BuildHasher;
 use std::time::Duration;
@@ -24,19 +24,19 @@ use crate::sources::{EndpointLookup, Scope, Wildcard};
 use crate::util::budget::Owner;
 
 const MAX_BATCH_BYTES: usize = 64 << 10;
-/// This keeps what a watch remembers of its consumers to about 130 KiB.
+/// Limits `Watch::senders` to about 130 KiB.
 const MAX_REMEMBERED_CONSUMERS: usize = 7000;
-/// Once one endpoint has ended its watch, the others get this long to deliver what they have and end theirs.
+/// When one endpoint ends its watch, the others get this long to deliver their remaining events.
 const END_GRACE_PERIOD: Duration = Duration::from_millis(500);
 
-/// A line of the endpoint with this index, or `None` for the end of its watch.
+/// An endpoint's index and its next line, or `None` at the end of its watch.
 type Line = (usize, anyhow::Result<Option<Bytes>>);
 
 enum End {
     Clean,
     /// With an ERROR event, which the client acts on.
     WithError(Status),
-    /// The stream is reset, so that it does not look whole.
+    /// The stream is reset, so that it does not look complete.
     Broken(Status),
 }
 
@@ -47,7 +47,7 @@ struct Watch {
     endpoint_of: EndpointLookup,
     /// The index of the endpoint that has sent each consumer's events, by the hash of its cluster name.
     senders: HashMap<u64, usize>,
-    /// An end that comes from outside.
+    /// Resolves at shutdown, or when the endpoints change.
     interruption: BoxFuture<'static, End>,
     deadline: Option<Instant>,
     end: Option<End>,
@@ -133,7 +133,7 @@ impl Watch {
         }
     }
 
-    /// Waits for one line, and takes those with it that have already come.
+    /// Waits for one line, then adds any others that have already arrived.
     async fn gather(&mut self) {
         let deadline = OptionFuture::from(self.deadline.map(tokio::time::sleep_until));
         tokio::select! {
@@ -151,7 +151,7 @@ impl Watch {
         }
     }
 
-    /// `None` once every endpoint has ended.
+    /// `line` is `None` when every endpoint has ended.
     fn add(&mut self, line: Option<Line>) {
         let Some((index, line)) = line else { return self.end = Some(End::Clean) };
         let outcome = match line {
@@ -183,8 +183,8 @@ impl Watch {
         Ok(self.merger.add(index, event)?.map(|status| self.endpoints[index].relayed_status(status)))
     }
 
-    /// The old shard of a migrated workspace deletes objects that live on. The catalog may not know of the migration
-    /// yet, and a resumed watch may not have seen its start, so both are asked.
+    /// After a migration, the old shard sends deletions for objects that still exist. This checks both the earlier
+    /// events and the catalog, because the catalog may lag and a resumed watch may have missed the first events.
     fn has_migrated(&mut self, cluster: &str, index: usize, is_deletion: bool) -> bool {
         if self.senders.len() == MAX_REMEMBERED_CONSUMERS {
             self.senders.clear();
