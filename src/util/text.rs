@@ -58,11 +58,11 @@ pub fn from_yaml_with<T: DeserializeOwned>(document: &str, duplicate_keys: Dupli
         with_snippet: false,
     };
     serde_saphyr::from_str_with_options(document, options).map_err(|error| {
-        let cause = error.render_with_formatter(&serde_saphyr::UserMessageFormatter);
-        let cause = cause.split_once(" at line ").map_or(cause.as_str(), |(cause, _)| cause).to_owned();
-        let cause = match cause.split_once("limits breached: ") {
-            Some((_, breach)) => format!("beyond the limits on nesting, size and alias expansion ({breach})"),
-            None => cause,
+        let cause = if let serde_saphyr::Error::Budget { breach, .. } = error.original_error() {
+            format!("beyond the limits on nesting, size and alias expansion ({breach:?})")
+        } else {
+            let message = error.render_with_formatter(&serde_saphyr::UserMessageFormatter);
+            message.split_once(" at line ").map_or(message.as_str(), |(cause, _)| cause).to_owned()
         };
         let line = error.location().map_or(1, |location| location.line().max(1) as usize);
         YamlError { line, cause, is_repeated_key: matches!(error, serde_saphyr::Error::DuplicateMappingKey { .. }) }

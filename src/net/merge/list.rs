@@ -148,8 +148,6 @@ impl ListWriter {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::Value;
-
     use super::*;
 
     fn random_value(random: &mut fastrand::Rng, depth: usize) -> Value {

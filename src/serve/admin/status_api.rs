@@ -112,21 +112,13 @@ fn consumers(source: &dyn Source, export: &str, after: &str, limit: usize) -> Re
     }
 }
 
-#[derive(Deserialize, IntoParams)]
-#[into_params(parameter_in = Path)]
-struct WorkspaceName {
-    /// A path or a logical cluster name.
-    #[param(example = "root")]
-    workspace: String,
-}
-
 /// One workspace: where each API came from, where it is routed, and why any was left out.
 ///
 /// On demand, the workspace is read with this request's bearer token, if it has one.
 #[utoipa::path(
     get,
     path = "/workspaces/{workspace}",
-    params(WorkspaceName),
+    params(("workspace" = String, Path, description = "A path or a logical cluster name.", example = "root")),
     responses(
         (status = 200, description = "The workspace.", body = WorkspaceDetail),
         (status = 404, description = "specgate knows no such workspace.", body = StatusBody),
@@ -136,11 +128,11 @@ struct WorkspaceName {
 async fn workspace(
     State(shared): State<Arc<Shared>>,
     headers: HeaderMap,
-    name: Result<Path<WorkspaceName>, PathRejection>,
+    name: Result<Path<String>, PathRejection>,
 ) -> Result<PrettyJson<WorkspaceDetail>, Status> {
     let Path(name) = name.map_err(|rejection| Status::not_found(rejection.body_text()))?;
-    let inspection = shared.loaded_source()?.inspect(&name.workspace, headers.get(AUTHORIZATION).cloned()).await?;
-    blocking(move || detail(&shared, &name.workspace, inspection)).await
+    let inspection = shared.loaded_source()?.inspect(&name, headers.get(AUTHORIZATION).cloned()).await?;
+    blocking(move || detail(&shared, &name, inspection)).await
 }
 
 fn detail(shared: &Shared, name: &str, inspection: Inspection) -> Result<WorkspaceDetail, Status> {

@@ -111,7 +111,7 @@ fn choose_offer(document: &Document, context: &RequestContext) -> Result<&'stati
     if matches!(document, Document::Bundle(_)) && context.address.parameter("format").as_deref() == Some("yaml") {
         return Ok(&negotiate::YAML_OFFER);
     }
-    negotiate::choose(document, &context.head.headers).map_err(not_acceptable)
+    negotiate::choose(document, &context.head.headers)
 }
 
 fn quoted(tag: Digest) -> [u8; 34] {
@@ -141,11 +141,6 @@ fn cache_headers(caching: Caching, is_public: bool, offer: &Offer, etag: &[u8]) 
         headers.insert(EXPIRES, date);
     }
     headers
-}
-
-fn not_acceptable(offers: &[Offer]) -> Status {
-    let types: Vec<_> = offers.iter().map(|offer| offer.content_type).collect();
-    Status::new(StatusCode::NOT_ACCEPTABLE, format!("Accept names none of this document's types: {}", types.join(", ")))
 }
 
 /// Follows Kubernetes' rules for when to indent JSON.

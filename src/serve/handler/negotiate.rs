@@ -1,9 +1,10 @@
 //! Reads `Accept`, `Accept-Encoding` and conditional headers as kube-apiserver does.
 
 use http::header::{ACCEPT, ACCEPT_ENCODING};
-use http::{HeaderMap, HeaderName};
+use http::{HeaderMap, HeaderName, StatusCode};
 
 use crate::documents::{Document, Format};
+use crate::model::status::Status;
 use crate::net::headers::items;
 use crate::openapi::names::{JSON, PROTOBUF, YAML};
 
@@ -52,8 +53,8 @@ const DISCOVERY: [Offer; 6] = [
     offer("application/vnd.kubernetes.protobuf;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList", Format::Protobuf),
 ];
 
-/// Returns the offer that the client prefers. If none is acceptable, the error lists them all.
-pub fn choose(document: &Document, headers: &HeaderMap) -> Result<&'static Offer, &'static [Offer]> {
+/// Returns the offer that the client prefers.
+pub fn choose(document: &Document, headers: &HeaderMap) -> Result<&'static Offer, Status> {
     let is_discovery = matches!(document, Document::Groups { .. } | Document::Group(_) | Document::Resources { .. });
     let offers: &'static [Offer] = match document {
         Document::V2 => &V2,
@@ -64,7 +65,10 @@ pub fn choose(document: &Document, headers: &HeaderMap) -> Result<&'static Offer
         Document::Crds(_) => return Ok(&YAML_OFFER),
         _ => return Ok(&JSON_OFFER),
     };
-    best(offers, headers, is_discovery).ok_or(offers)
+    best(offers, headers, is_discovery).ok_or_else(|| {
+        let types = Vec::from_iter(offers.iter().map(|offer| offer.content_type)).join(", ");
+        Status::new(StatusCode::NOT_ACCEPTABLE, format!("Accept names none of this document's types: {types}"))
+    })
 }
 
 /// Prefers a higher `q`, then a concrete type, then the earlier clause. As in Kubernetes, `q=0` excludes nothing.

@@ -102,7 +102,10 @@ pub async fn send(
     }
 
     let has_connection = response.body().has_own_connection();
-    let connection = has_connection.then(|| shared.budgets.stream_connections.share(owner));
+    let mut connection = has_connection.then(|| shared.budgets.stream_connections.share(owner));
+    if connection.as_mut().is_some_and(|connection| !connection.try_hold(1)) && !is_write {
+        return Err(streams::connection_limit_reached().into());
+    }
     let permit = shared.streams.open(scope.tenant(), connection, is_write)?;
     if response.status() == StatusCode::SWITCHING_PROTOCOLS {
         if let Some(downstream) = context.head.extensions.get().cloned() {

@@ -61,21 +61,8 @@ impl Streams {
         Ok(())
     }
 
-    /// Pass `connection` if the stream occupies one. Set `ignore_limits` if the request has already taken effect.
+    /// The permit keeps `connections` while the stream is open. Set `ignore_limits` for a request that has taken effect.
     pub(super) fn open(
-        self: &Arc<Self>,
-        tenant: &str,
-        mut connection: Option<Share>,
-        ignore_limits: bool,
-    ) -> Result<StreamPermit, Status> {
-        if connection.as_mut().is_some_and(|connection| !connection.try_hold(1)) && !ignore_limits {
-            return Err(connection_limit_reached());
-        }
-        self.open_holding(tenant, connection, ignore_limits)
-    }
-
-    /// Like `open`, for a stream that already holds its `connections`.
-    pub(super) fn open_holding(
         self: &Arc<Self>,
         tenant: &str,
         connections: Option<Share>,

@@ -156,12 +156,8 @@ impl TrackedSocket {
 
     /// Linux reports a socket as writable only when a third of its buffer is free, which can take a slow reader
     /// minutes. So this retries a pending write periodically, and fails only if the client has read nothing.
-    fn unless_stalled(
-        &mut self,
-        mut written: Poll<io::Result<usize>>,
-        data: &[IoSlice],
-        context: &mut Context,
-    ) -> Poll<io::Result<usize>> {
+    fn poll_write_until_stalled(&mut self, context: &mut Context, data: &[IoSlice]) -> Poll<io::Result<usize>> {
+        let mut written = Pin::new(&mut self.socket).poll_write_vectored(context, data);
         while written.is_pending() && !self.activity.is_tunnel.load(Relaxed) {
             if !self.next_probe.poll_expired(context) {
                 return Poll::Pending;
@@ -193,18 +189,12 @@ impl AsyncRead for TrackedSocket {
 }
 
 impl AsyncWrite for TrackedSocket {
-    fn poll_write(mut self: Pin<&mut Self>, context: &mut Context, data: &[u8]) -> Poll<io::Result<usize>> {
-        let written = Pin::new(&mut self.socket).poll_write(context, data);
-        self.unless_stalled(written, &[IoSlice::new(data)], context)
+    fn poll_write(self: Pin<&mut Self>, context: &mut Context, data: &[u8]) -> Poll<io::Result<usize>> {
+        self.poll_write_vectored(context, &[IoSlice::new(data)])
     }
 
-    fn poll_write_vectored(
-        mut self: Pin<&mut Self>,
-        context: &mut Context,
-        data: &[IoSlice],
-    ) -> Poll<io::Result<usize>> {
-        let written = Pin::new(&mut self.socket).poll_write_vectored(context, data);
-        self.unless_stalled(written, data, context)
+    fn poll_write_vectored(self: Pin<&mut Self>, context: &mut Context, data: &[IoSlice]) -> Poll<io::Result<usize>> {
+        self.get_mut().poll_write_until_stalled(context, data)
     }
 
     fn is_write_vectored(&self) -> bool {

@@ -13,10 +13,11 @@ use http::header::{
 use http::{HeaderMap, Method, StatusCode, Uri};
 
 use crate::model::status::Status;
-use crate::net::headers::items;
+use crate::net::headers::{items, loop_count};
 use crate::serve::explorer;
 use crate::serve::handler::address::Address;
 use crate::serve::handler::{Shared, negotiate};
+use crate::util::metrics::RouteLabel;
 
 /// Allows only the page's own files, so that a schema's description cannot inject a script.
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src data:; \
@@ -36,8 +37,19 @@ pub fn router() -> Router<Arc<Shared>> {
         .method_not_allowed_fallback(async |method: Method| Status::read_only(&method))
 }
 
-/// The path in [`router`], if the request is for a page.
-pub fn path_of(address: &Address, headers: &HeaderMap) -> Option<Uri> {
+/// The normalised path for the axum routers, if the request is for one. A route table cannot match every form of a
+/// page's path, which may be percent-encoded and follow a prefix and workspaces.
+pub fn route_of(address: &Address, headers: &HeaderMap) -> Option<(Uri, RouteLabel)> {
+    let route = match ["/livez", "/readyz", "/healthz"].into_iter().find(|path| *path == address.path()) {
+        // Below a workspace, these paths are proxied to the upstream.
+        Some(path) if address.workspace.is_none() => (Uri::from_static(path), RouteLabel("health")),
+        _ => (page_path(address, headers)?, RouteLabel("ui")),
+    };
+    // Leave a forwarding loop to the handler, which rejects it.
+    (loop_count(headers) == 0).then_some(route)
+}
+
+fn page_path(address: &Address, headers: &HeaderMap) -> Option<Uri> {
     if address.workspace.is_none() && address.path().is_empty() {
         let is_browser = items(headers, ACCEPT).any(|item| item.starts_with("text/html"));
         return is_browser.then(|| Uri::from_static("/"));
@@ -81,14 +93,6 @@ fn page(content_type: &'static str, content: impl IntoResponse) -> Response {
 
 pub fn health_router() -> Router<Arc<Shared>> {
     Router::new().route("/livez", any(async || text("ok"))).route("/readyz", any(ready)).route("/healthz", any(ready))
-}
-
-/// Below a workspace, these paths are proxied to the upstream.
-pub(super) fn health_path(address: &Address) -> Option<&'static str> {
-    if address.workspace.is_some() {
-        return None;
-    }
-    ["/livez", "/readyz", "/healthz"].into_iter().find(|path| *path == address.path())
 }
 
 async fn ready(State(shared): State<Arc<Shared>>) -> Result<Response, Status> {

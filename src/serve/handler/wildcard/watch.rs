@@ -67,7 +67,7 @@ pub async fn answer(
     if !connections.try_hold(responses.iter().filter(|upstream| upstream.body().has_own_connection()).count()) {
         return Err(streams::connection_limit_reached());
     }
-    let permit = context.shared.streams.open_holding(scope.tenant(), Some(connections), false)?;
+    let permit = context.shared.streams.open(scope.tenant(), Some(connections), false)?;
     let draining = permit.draining();
     let interruption = async {
         tokio::select! {
