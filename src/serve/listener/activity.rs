@@ -1,22 +1,25 @@
 //! Tracks a connection's requests, reads and writes, to time out idle connections and slow clients.
 
+use std::cell::Cell;
 use std::convert::identity;
+use std::future::poll_fn;
 use std::io::{self, IoSlice};
+use std::panic::AssertUnwindSafe;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
-use std::task::{Context, Poll, ready};
+use std::task::{Context, Poll, Waker, ready};
 use std::time::Duration;
 
 use bytes::Bytes;
+use futures_util::FutureExt;
 use http_body::{Body, Frame, SizeHint};
 use socket2::SockRef;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
-use tokio::time::Instant;
+use tokio::time::{Instant, Sleep, sleep};
 use tower::BoxError;
 
-use super::stall::{self, StallTimer};
 use crate::serve::middleware::BoxedBody;
 
 /// Longer than the idle timeouts of nginx and client-go, so that specgate never closes as a request arrives.
@@ -67,7 +70,7 @@ impl Activity {
         let mut idle_since = Instant::now();
         let mut reading_since = Instant::now();
         loop {
-            tokio::time::sleep(header_timeout / 4).await;
+            sleep(header_timeout / 4).await;
             let started = self.started.load(Relaxed);
             let now = Instant::now();
             let has_been_busy = started != self.finished.load(Relaxed) || started != last_started;
@@ -125,7 +128,7 @@ impl Body for TrackedBody {
 
     fn poll_frame(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<Option<Result<Frame<Bytes>, BoxError>>> {
         let frame = self.poll_piece(context);
-        stall::record_poll(frame.is_ready());
+        BODY_WAS_READY.set(Some(frame.is_ready()));
         frame
     }
 
@@ -207,5 +210,61 @@ impl AsyncWrite for TrackedSocket {
 
     fn poll_shutdown(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<io::Result<()>> {
         Pin::new(&mut self.socket).poll_shutdown(context)
+    }
+}
+
+/// Runs only while the client is not reading, so most responses never create a timer.
+struct StallTimer {
+    timeout: Duration,
+    running: Option<Pin<Box<Sleep>>>,
+}
+
+impl StallTimer {
+    fn new(timeout: Duration) -> Self {
+        Self { timeout, running: None }
+    }
+
+    fn stop(&mut self) {
+        self.running = None;
+    }
+
+    /// Starts the timer unless it is running.
+    fn poll_expired(&mut self, context: &mut Context) -> bool {
+        self.running.get_or_insert_with(|| Box::pin(sleep(self.timeout))).as_mut().poll(context).is_ready()
+    }
+}
+
+thread_local! {
+    /// Whether the body that was polled last returned a frame. hyper exposes only a stream's task, so the body tells
+    /// that task through this. After a frame, hyper polls again only once the client has read enough.
+    static BODY_WAS_READY: Cell<Option<bool>> = const { Cell::new(None) };
+}
+
+/// Runs each HTTP/2 stream, and resets only that stream if it stalls or panics, since tenants may share a connection.
+#[derive(Clone)]
+pub struct StreamExecutor {
+    pub stall_timeout: Duration,
+}
+
+impl<F: Future<Output: Send> + Send + 'static> hyper::rt::Executor<F> for StreamExecutor {
+    fn execute(&self, stream: F) {
+        let mut stream = Box::pin(AssertUnwindSafe(stream).catch_unwind());
+        let mut timer = StallTimer::new(self.stall_timeout);
+        let mut waits_for_client = false;
+        let mut stream = poll_fn(move |context| {
+            BODY_WAS_READY.set(None);
+            if stream.poll_unpin(context).is_ready() {
+                return Poll::Ready(());
+            }
+            if let Some(was_ready) = BODY_WAS_READY.get() {
+                timer.stop();
+                waits_for_client = was_ready;
+            }
+            if waits_for_client && timer.poll_expired(context) { Poll::Ready(()) } else { Poll::Pending }
+        });
+        // A cached document completes in the first poll and needs no task. Other streams are spawned and polled again.
+        if stream.poll_unpin(&mut Context::from_waker(Waker::noop())).is_pending() {
+            tokio::spawn(stream);
+        }
     }
 }

@@ -26,9 +26,8 @@ use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 use tower::{BoxError, ServiceExt};
 
-use super::activity::{Activity, Timeout, TrackedBody, TrackedSocket};
+use super::activity::{Activity, StreamExecutor, Timeout, TrackedBody, TrackedSocket};
 use super::batch::BatchedSocket;
-use super::stall::StreamExecutor;
 use crate::model::status::Status;
 use crate::net::headers::Hop;
 use crate::net::tls::server::Acceptor;

@@ -3,7 +3,6 @@
 mod activity;
 mod batch;
 mod connection;
-mod stall;
 
 use std::io;
 use std::net::SocketAddr;

@@ -1,7 +1,6 @@
 //! The tenants' port as a tower service. Each request comes with its `Arc<Peer>` as an extension.
 
 mod access_log;
-mod dispatch;
 pub mod pages;
 
 use std::any::Any;
@@ -9,6 +8,7 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use axum::Router;
 use bytes::Bytes;
 use futures_util::TryFutureExt;
 use http::header::{
@@ -16,7 +16,7 @@ use http::header::{
     RETRY_AFTER, WARNING,
 };
 use http::{HeaderName, HeaderValue, Method, Request, Response};
-use http_body_util::Full;
+use http_body_util::{Either, Full};
 use hyper::body::Incoming;
 use tower::util::BoxCloneSyncService;
 use tower::{BoxError, Layer, Service, ServiceExt, service_fn};
@@ -25,9 +25,10 @@ use tower_http::catch_panic::CatchPanic;
 use tower_http::cors::{AllowOrigin, CorsLayer};
 
 use self::access_log::{REQUEST_ID, call_and_log};
-use self::dispatch::Dispatcher;
 use crate::model::status::Status;
-use crate::serve::handler::Shared;
+use crate::serve::auth::Peer;
+use crate::serve::handler::address::Address;
+use crate::serve::handler::{self, Handler, Shared};
 use crate::util::metrics::{Metrics, RouteLabel, UpstreamTime};
 
 pub type BoxedBody = UnsyncBoxBody<Bytes, BoxError>;
@@ -35,7 +36,11 @@ pub type RequestService = BoxCloneSyncService<Request<Incoming>, Response<BoxedB
 
 /// Call this on the worker's runtime, so that its upstream connections run there.
 pub fn for_worker(shared: &Arc<Shared>) -> RequestService {
-    let dispatcher = Arc::new(Dispatcher::new(shared));
+    let dispatcher = Arc::new(Dispatcher {
+        path_prefix: shared.config.path_prefix.clone(),
+        router: pages::health_router().merge(pages::router()).with_state(shared.clone()),
+        handler: Handler::new(shared.clone()),
+    });
     let dispatch = service_fn(move |request| dispatcher.clone().dispatch(request));
     let service = CatchPanic::custom(dispatch, panic_response);
     let service = if shared.config.cors_origins.is_empty() {
@@ -60,7 +65,7 @@ fn with_cors(inner: RequestService, shared: &Arc<Shared>) -> RequestService {
     let cors = BoxCloneSyncService::new(cors_layer(shared).layer(inner.clone()).map_response(label_preflight));
     let shared = shared.clone();
     BoxCloneSyncService::new(service_fn(move |request| {
-        let chosen = if dispatch::is_own(&shared, &request) { &cors } else { &inner };
+        let chosen = if is_own(&shared, &request) { &cors } else { &inner };
         chosen.clone().oneshot(request)
     }))
 }
@@ -115,6 +120,45 @@ fn panic_response(_: Box<dyn Any + Send>) -> Response<Full<Bytes>> {
     let mut response = Status::internal("specgate failed on this request; its log has the cause").into_response();
     response.extensions_mut().insert(RouteLabel("panic"));
     response.map(Full::new)
+}
+
+type EitherBody = Either<handler::ResponseBody, axum::body::Body>;
+
+/// Routes health checks and pages to axum, and everything else to the handler.
+struct Dispatcher {
+    path_prefix: String,
+    router: Router,
+    handler: Handler,
+}
+
+impl Dispatcher {
+    async fn dispatch(self: Arc<Self>, mut request: Request<Incoming>) -> Result<Response<EitherBody>, Infallible> {
+        let uri = request.uri().clone();
+        let address = match Address::parse(&uri, &self.path_prefix) {
+            Ok(address) => address,
+            Err(status) => return Ok(error_response(status)),
+        };
+        if let Some((path, label)) = pages::route_of(&address, request.headers()) {
+            *request.uri_mut() = path;
+            let mut response = Box::pin(self.router.clone().oneshot(request)).await?;
+            response.extensions_mut().insert(label);
+            return Ok(response.map(Either::Right));
+        }
+        let Some(peer) = request.extensions_mut().remove::<Arc<Peer>>() else {
+            return Ok(error_response(Status::internal("the request has no peer")));
+        };
+        Ok(self.handler.handle(&peer, &address, request).await.map(Either::Left))
+    }
+}
+
+/// Whether specgate answers the request itself instead of proxying it.
+fn is_own(shared: &Shared, request: &Request<Incoming>) -> bool {
+    let Ok(address) = Address::parse(request.uri(), &shared.config.path_prefix) else { return true };
+    pages::route_of(&address, request.headers()).is_some() || handler::is_own(shared, &address, request.method())
+}
+
+fn error_response(status: Status) -> Response<EitherBody> {
+    status.into_response().map(|body| Either::Left(body.into()))
 }
 
 #[cfg(test)]
