@@ -33,15 +33,15 @@ pub fn remove_where(headers: &mut HeaderMap, unwanted: impl Fn(&HeaderName) -> b
 /// not check the requests inside that tunnel.
 pub fn requested_upgrade(headers: &HeaderMap) -> Option<HeaderValue> {
     let protocol = headers.get(UPGRADE)?;
-    let is_asked = items(headers, CONNECTION).any(|option| option.eq_ignore_ascii_case("upgrade"));
+    let is_requested = items(headers, CONNECTION).any(|option| option.eq_ignore_ascii_case("upgrade"));
     let is_http2 =
         items(headers, UPGRADE).any(|name| name.eq_ignore_ascii_case("h2c") || name.eq_ignore_ascii_case("h2"));
-    if is_asked && !is_http2 { Some(protocol.clone()) } else { None }
+    if is_requested && !is_http2 { Some(protocol.clone()) } else { None }
 }
 
 /// Keeps `TE: trailers` and `Trailer`, which trailers need. Sets the upgrade headers if `upgrade` is given.
 pub fn remove_hop_by_hop(headers: &mut HeaderMap, upgrade: Option<HeaderValue>) {
-    let takes_trailers = items(headers, TE).any(|coding| coding.eq_ignore_ascii_case("trailers"));
+    let accepts_trailers = items(headers, TE).any(|coding| coding.eq_ignore_ascii_case("trailers"));
     let named: Vec<HeaderName> =
         items(headers, CONNECTION).filter(|name| *name != "keep-alive").filter_map(|name| name.parse().ok()).collect();
     remove_where(headers, |name| {
@@ -50,7 +50,7 @@ pub fn remove_hop_by_hop(headers: &mut HeaderMap, upgrade: Option<HeaderValue>) 
             || name.as_str().starts_with("proxy-")
             || named.contains(name)
     });
-    if takes_trailers {
+    if accepts_trailers {
         headers.insert(TE, HeaderValue::from_static("trailers"));
     }
     if let Some(protocol) = upgrade {

@@ -132,7 +132,7 @@ mod tests {
 
     use super::*;
 
-    fn all_it_can_get(budget: &Arc<Budget>, owner: &str) -> Vec<Share> {
+    fn take_all(budget: &Arc<Budget>, owner: &str) -> Vec<Share> {
         let take_one = || {
             let mut share = budget.share(Owner::of(owner));
             share.try_hold(1).then_some(share)
@@ -141,9 +141,9 @@ mod tests {
     }
 
     #[test]
-    fn each_greedy_owner_leaves_half_of_what_it_found() {
+    fn greedy_owner_gets_half_of_what_is_free() {
         let budget = Budget::new(1000);
-        let held = ["a", "b", "c"].map(|owner| all_it_can_get(&budget, owner));
+        let held = ["a", "b", "c"].map(|owner| take_all(&budget, owner));
         assert_eq!(held.each_ref().map(Vec::len), [500, 250, 125]);
         drop(held);
         let ledger = budget.ledger.lock();
@@ -151,9 +151,9 @@ mod tests {
     }
 
     #[test]
-    fn who_waits_gets_what_is_given_back() {
+    fn waiter_gets_a_released_share() {
         let budget = Budget::new(10);
-        let mut held = all_it_can_get(&budget, "a");
+        let mut held = take_all(&budget, "a");
         let mut share = budget.share(Owner::of("a"));
         let mut waiting = Box::pin(share.hold(1));
         assert!(waiting.as_mut().now_or_never().is_none());

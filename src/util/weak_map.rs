@@ -65,7 +65,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_value_is_found_while_it_is_held_and_leaves_nothing_behind() {
+    fn live_values_are_found_and_dropped_ones_are_removed() {
         let map = WeakMap::default();
         let kept = map.get_or_insert_with(-1, || Arc::new("kept"));
         for number in 0..10_000 {

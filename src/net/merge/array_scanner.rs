@@ -22,26 +22,26 @@ pub struct ArrayScanner {
 
 /// One bit for each byte of a block. The lowest bit is the first byte.
 #[derive(Default)]
-struct Marks {
+struct BlockMasks {
     quotes: u64,
     backslashes: u64,
     openers: u64,
     closers: u64,
 }
 
-impl Marks {
+impl BlockMasks {
     fn of(block: &[u8; BLOCK]) -> Self {
-        let mut marks = Self::default();
+        let mut masks = Self::default();
         for (index, part) in block.as_chunks::<16>().0.iter().enumerate() {
             let bytes = u8x16::from_array(*part);
             let braces = bytes | u8x16::splat(BRACKET_TO_BRACE);
             let equal = |bytes: u8x16, byte| u64::from(bytes.simd_eq(u8x16::splat(byte)).to_bitmask()) << (index * 16);
-            marks.quotes |= equal(bytes, b'"');
-            marks.backslashes |= equal(bytes, b'\\');
-            marks.openers |= equal(braces, b'{');
-            marks.closers |= equal(braces, b'}');
+            masks.quotes |= equal(bytes, b'"');
+            masks.backslashes |= equal(bytes, b'\\');
+            masks.openers |= equal(braces, b'{');
+            masks.closers |= equal(braces, b'}');
         }
-        marks
+        masks
     }
 }
 
@@ -64,15 +64,15 @@ impl ArrayScanner {
     }
 
     fn scan_block(&mut self, block: &[u8; BLOCK]) -> Option<usize> {
-        let marks = Marks::of(block);
-        let quotes = marks.quotes & !self.escaped(marks.backslashes);
+        let masks = BlockMasks::of(block);
+        let quotes = masks.quotes & !self.escaped(masks.backslashes);
         let in_string = if self.is_in_string { !running_parity(quotes) } else { running_parity(quotes) };
         self.is_in_string = in_string >> (BLOCK - 1) == 1;
-        let mut brackets = (marks.openers | marks.closers) & !in_string;
+        let mut brackets = (masks.openers | masks.closers) & !in_string;
         while brackets != 0 {
             let position = brackets.trailing_zeros();
-            let opens = marks.openers >> position & 1 == 1;
-            if self.is_end_at_bracket(opens) {
+            let opens = masks.openers >> position & 1 == 1;
+            if self.visit_bracket(opens) {
                 return Some(position as usize);
             }
             brackets &= brackets - 1;
@@ -99,7 +99,7 @@ impl ArrayScanner {
         for (position, byte) in bytes.iter().enumerate() {
             let is_escaped = std::mem::take(&mut self.is_escaping);
             let is_bracket = !self.is_in_string && matches!(byte, b'{' | b'[' | b'}' | b']');
-            if is_bracket && self.is_end_at_bracket(matches!(byte, b'{' | b'[')) {
+            if is_bracket && self.visit_bracket(matches!(byte, b'{' | b'[')) {
                 return Some(position);
             }
             self.is_escaping = *byte == b'\\' && !is_escaped;
@@ -109,7 +109,7 @@ impl ArrayScanner {
     }
 
     /// Updates the depth and the count. Returns true if the bracket closes the array.
-    fn is_end_at_bracket(&mut self, opens: bool) -> bool {
+    fn visit_bracket(&mut self, opens: bool) -> bool {
         if self.depth == 0 {
             if !opens {
                 return true;
@@ -134,7 +134,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn blocks_give_what_single_bytes_do_whatever_the_bytes_are() {
+    fn block_scan_matches_byte_scan() {
         let mut random = fastrand::Rng::with_seed(1);
         for _ in 0..5000 {
             let alphabet = random.choice([&br#"{{[}]"\"#[..], br#"{{{["\\\\\}a"#, b"{{}\";=\x1b\x1d\xfb\xdd"]).unwrap();

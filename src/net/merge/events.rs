@@ -128,7 +128,7 @@ pub struct EventMerger {
     /// An endpoint gets an entry when its initial events have ended.
     versions: Versions,
     allows_bookmarks: bool,
-    owes_initial_events_end: bool,
+    needs_initial_events_end: bool,
     object_type: ObjectType,
     batch: Vec<u8>,
     needs_bookmark: bool,
@@ -137,7 +137,7 @@ pub struct EventMerger {
 impl EventMerger {
     /// Bookmarks use `object_type` until an event shows the actual type.
     pub fn new(endpoints: Vec<EndpointId>, start: Start, allows_bookmarks: bool, object_type: ObjectType) -> Self {
-        let owes_initial_events_end = matches!(start, Start::CurrentObjectsAndBookmark);
+        let needs_initial_events_end = matches!(start, Start::CurrentObjectsAndBookmark);
         let versions = match start {
             Start::After(versions) => versions,
             Start::CurrentObjects | Start::CurrentObjectsAndBookmark => Versions::default(),
@@ -146,10 +146,10 @@ impl EventMerger {
             endpoints,
             versions,
             allows_bookmarks,
-            owes_initial_events_end,
+            needs_initial_events_end,
             object_type,
             batch: Vec::new(),
-            needs_bookmark: owes_initial_events_end,
+            needs_bookmark: needs_initial_events_end,
         }
     }
 
@@ -160,8 +160,8 @@ impl EventMerger {
         let advances_version = match r#type.as_ref() {
             "ERROR" => return Ok(Some(serde_json::from_slice::<Value>(line).context(INVALID_EVENT)?["object"].take())),
             "ADDED" => has_version,
-            "MODIFIED" | "DELETED" => has_version || !self.owes_initial_events_end,
-            "BOOKMARK" => has_version || !self.owes_initial_events_end || ends_initial_events(line),
+            "MODIFIED" | "DELETED" => has_version || !self.needs_initial_events_end,
+            "BOOKMARK" => has_version || !self.needs_initial_events_end || ends_initial_events(line),
             other => bail!("it sent an event of the unknown type {other:?}"),
         };
         if advances_version {
@@ -196,7 +196,7 @@ impl EventMerger {
 
     fn bookmark(&mut self) -> Vec<u8> {
         let mut metadata = json!({"resourceVersion": self.versions.encode()});
-        if std::mem::take(&mut self.owes_initial_events_end) {
+        if std::mem::take(&mut self.needs_initial_events_end) {
             metadata["annotations"] = json!({INITIAL_EVENTS_END: "true"});
         }
         let ObjectType { api_version, kind } = &self.object_type;

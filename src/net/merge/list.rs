@@ -186,7 +186,7 @@ mod tests {
     }
 
     #[test]
-    fn a_merged_list_has_what_parsing_and_joining_the_lists_gives() {
+    fn merged_list_equals_the_parsed_lists_joined() {
         let mut random = fastrand::Rng::with_seed(2);
         for _ in 0..1000 {
             let array = random.choice(["items", "rows"]).unwrap();
@@ -211,7 +211,7 @@ mod tests {
     }
 
     #[test]
-    fn what_is_not_one_whole_list_is_refused() {
+    fn incomplete_or_invalid_list_is_rejected() {
         let mut random = fastrand::Rng::with_seed(3);
         let whole = br#"{"metadata":{"resourceVersion":"1"},"items":[{"a":"]}"},{}]}"#;
         assert!(merge(&[whole.to_vec()], &mut random).is_ok());

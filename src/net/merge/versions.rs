@@ -102,7 +102,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_version_counts_only_for_the_endpoints_that_it_was_made_of() {
+    fn merged_version_is_valid_only_for_the_same_endpoints() {
         let [a, b, c] = ["https://a", "https://b", "https://c"].map(|url| EndpointId::of(&url.parse().unwrap()));
         let mut versions = Versions::default();
         versions.set(&a, "7");

@@ -62,16 +62,16 @@ impl UpstreamClient<'_> {
     async fn collect(&self, outbound: Outbound<'_>, mut share: Option<Share>) -> Result<BufferedResponse, Error> {
         let response = self.proxy.send(outbound).await.map_err(|failure| failure.error)?;
         let (head, mut body) = response.into_parts();
-        let mut whole = Vec::new();
+        let mut buffer = Vec::new();
         while let Some(frame) = body.frame().await {
             let data = frame?.into_data().unwrap_or_default();
-            let size = whole.len() + data.len();
+            let size = buffer.len() + data.len();
             if size > MAX_RESPONSE_BYTES || share.as_mut().is_some_and(|share| !share.try_hold(size)) {
                 return Err(Error::Broken("its response exceeds specgate's memory budget".into()));
             }
-            whole.extend_from_slice(&data);
+            buffer.extend_from_slice(&data);
         }
-        Ok(Response::from_parts(head, whole.into()))
+        Ok(Response::from_parts(head, buffer.into()))
     }
 }
 

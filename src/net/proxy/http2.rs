@@ -143,9 +143,9 @@ impl Stream {
         if error.is_reset()
             && !error.is_remote()
             && let Some(upload) = self.upload.take()
-            && let Ok(Err(fault)) = upload.await
+            && let Ok(Err(body_error)) = upload.await
         {
-            return fault;
+            return body_error;
         }
         Error::from_chain(error)
     }

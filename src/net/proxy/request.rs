@@ -36,8 +36,8 @@ pub struct Outbound<'a> {
 impl Outbound<'_> {
     /// Only reads and unprocessed requests are retried, so a write never runs twice.
     pub(super) fn is_retryable(&self, failure: &SendError) -> bool {
-        let is_harmless = !failure.maybe_processed || self.is_read();
-        is_harmless && !failure.error.is_client_error() && self.body.is_replayable()
+        let is_safe = !failure.maybe_processed || self.is_read();
+        is_safe && !failure.error.is_client_error() && self.body.is_replayable()
     }
 
     pub fn is_read(&self) -> bool {
@@ -75,7 +75,7 @@ struct Upload {
     incoming: Incoming,
     limit: u64,
     /// How many bytes have been read from the client.
-    taken: u64,
+    received: u64,
     /// How many bytes the latest attempt has read.
     position: u64,
     trailers: Option<HeaderMap>,
@@ -108,7 +108,7 @@ impl RequestBody {
         let upload = Upload {
             incoming,
             limit,
-            taken: 0,
+            received: 0,
             position: 0,
             trailers: None,
             has_ended: false,
@@ -145,9 +145,11 @@ impl RequestBody {
     pub(super) async fn start_copy(&mut self) {
         let Some(upload) = &self.upload else { return };
         let Some(mut share) = self.share.take() else { return };
-        let announced = upload.lock().incoming.size_hint().lower();
-        let Ok(announced @ ..=MAX_COPY_BYTES) = usize::try_from(announced) else { return };
-        if announced <= SMALL_BODY_BYTES || tokio::time::timeout(QUEUE_TIMEOUT, share.hold(announced)).await.is_ok() {
+        let declared_len = upload.lock().incoming.size_hint().lower();
+        let Ok(declared_len @ ..=MAX_COPY_BYTES) = usize::try_from(declared_len) else { return };
+        if declared_len <= SMALL_BODY_BYTES
+            || tokio::time::timeout(QUEUE_TIMEOUT, share.hold(declared_len)).await.is_ok()
+        {
             upload.lock().copy = Some(BodyCopy { bytes: Vec::new(), share });
         }
     }
@@ -155,7 +157,7 @@ impl RequestBody {
     pub(super) fn is_replayable(&self) -> bool {
         let Some(upload) = &self.upload else { return true };
         let upload = upload.lock();
-        upload.taken == 0 || upload.copy.is_some()
+        upload.received == 0 || upload.copy.is_some()
     }
 
     /// Rewinds the body. The previous attempt's reader must not be used again.
@@ -172,7 +174,7 @@ impl Drop for RequestBody {
         let Some(upload) = &self.upload else { return };
         let mut upload = upload.lock();
         // An attempt that got an early response may still be reading the copy.
-        if upload.position == upload.taken {
+        if upload.position == upload.received {
             upload.copy = None;
         }
     }
@@ -186,9 +188,9 @@ impl Upload {
     /// The time until the upstream's or the client's timeout can expire, whichever is first.
     fn time_left(&self, started: Instant, timeout: Duration) -> Result<Duration, Error> {
         let pause = self.waiting_since.map(|since| since.elapsed()).unwrap_or_default();
-        let of_client = time_left(pause, self.stall_timeout).ok_or(Error::BodyStalled(self.stall_timeout))?;
+        let client_time_left = time_left(pause, self.stall_timeout).ok_or(Error::BodyStalled(self.stall_timeout))?;
         let spent = started.elapsed().saturating_sub(self.waited + pause);
-        Ok(time_left(spent, timeout).ok_or(Error::Timeout(timeout))?.min(of_client))
+        Ok(time_left(spent, timeout).ok_or(Error::Timeout(timeout))?.min(client_time_left))
     }
 
     /// The client's next data, or `None` at its end.
@@ -209,8 +211,8 @@ impl Upload {
                 return Poll::Ready(Ok(None));
             }
         };
-        self.taken += data.len() as u64;
-        if self.taken > self.limit {
+        self.received += data.len() as u64;
+        if self.received > self.limit {
             self.copy = None;
             return Poll::Ready(Err(Error::BodyTooLarge(self.limit)));
         }
@@ -230,11 +232,11 @@ impl BodyCopy {
     /// Returns false if the size limit or the budget is exceeded.
     fn append(&mut self, data: &[u8]) -> bool {
         let size = self.bytes.len() + data.len();
-        let has_room = size <= MAX_COPY_BYTES && self.share.try_hold(size);
-        if has_room {
+        let fits = size <= MAX_COPY_BYTES && self.share.try_hold(size);
+        if fits {
             self.bytes.extend_from_slice(data);
         }
-        has_room
+        fits
     }
 }
 
@@ -246,7 +248,7 @@ impl Body for BodyReader {
         let reader = self.get_mut();
         let Some(upload) = &reader.upload else { return Poll::Ready(None) };
         let mut upload = upload.lock();
-        let data = if upload.position < upload.taken {
+        let data = if upload.position < upload.received {
             Some(upload.next_copied()?)
         } else {
             ready!(upload.poll_data(context))?
@@ -269,7 +271,7 @@ impl Body for BodyReader {
         let Some(upload) = &self.upload else { return SizeHint::with_exact(0) };
         let upload = upload.lock();
         match upload.incoming.size_hint().exact() {
-            Some(untaken) => SizeHint::with_exact(untaken + upload.taken - upload.position),
+            Some(unread) => SizeHint::with_exact(unread + upload.received - upload.position),
             None => SizeHint::default(),
         }
     }

@@ -43,7 +43,7 @@ impl Proxy {
             error = timed_out, if has_timeout => return Err(SendError::sent(error)),
         };
         if let Some(target) = identified_at.filter(|_| response.status() == StatusCode::UNAUTHORIZED) {
-            warn_of_refused_certificate(target);
+            warn_certificate_rejected(target);
         }
         Ok(response)
     }
@@ -92,7 +92,7 @@ impl Proxy {
 }
 
 /// Tells the operator, because the upstream's 401 gives no reason and the caller cannot fix it.
-fn warn_of_refused_certificate(target: &Target) {
+fn warn_certificate_rejected(target: &Target) {
     static LAST_WARNING: Mutex<Option<Instant>> = Mutex::new(None);
     let mut last = LAST_WARNING.lock();
     if last.is_none_or(|last| last.elapsed() > WARNING_INTERVAL) {

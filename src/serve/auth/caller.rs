@@ -38,16 +38,16 @@ fn is_privileged(group: &[u8]) -> bool {
         || group.starts_with(b"system:kcp:terminator:")
 }
 
-fn is_current(certificate: &VerifiedCertificate) -> bool {
+fn is_unexpired(certificate: &VerifiedCertificate) -> bool {
     SystemTime::UNIX_EPOCH.elapsed().is_ok_and(|now| now.as_secs() as i64 <= certificate.expires)
 }
 
-fn named_by_front_proxy(headers: &HeaderMap) -> Vec<(HeaderName, HeaderValue)> {
+fn front_proxy_identity(headers: &HeaderMap) -> Vec<(HeaderName, HeaderValue)> {
     let remote = headers.iter().filter(|(name, _)| name.as_str().starts_with(REMOTE));
     remote.map(|(name, value)| (name.clone(), value.clone())).collect()
 }
 
-fn named_by_certificate(certificate: &VerifiedCertificate) -> Vec<(HeaderName, HeaderValue)> {
+fn certificate_identity(certificate: &VerifiedCertificate) -> Vec<(HeaderName, HeaderValue)> {
     let user = (USER, &certificate.common_name);
     let groups = certificate.organizations.iter().map(|group| (GROUP, group));
     let headers = std::iter::once(user).chain(groups);
@@ -58,9 +58,9 @@ impl Caller {
     /// Trusts `X-Remote-*` headers only from a front-proxy.
     pub fn identify(peer: &Peer, headers: &HeaderMap) -> Self {
         let mut verified = match &peer.certificate {
-            Some(certificate) if !is_current(certificate) => Vec::new(),
-            Some(certificate) if certificate.is_front_proxy => named_by_front_proxy(headers),
-            Some(certificate) => named_by_certificate(certificate),
+            Some(certificate) if !is_unexpired(certificate) => Vec::new(),
+            Some(certificate) if certificate.is_front_proxy => front_proxy_identity(headers),
+            Some(certificate) => certificate_identity(certificate),
             None => Vec::new(),
         };
         verified.retain(|(name, value)| *name != GROUP || !is_privileged(value.as_bytes()));
@@ -110,7 +110,7 @@ impl Caller {
     /// The headers that authenticate another upstream request as this caller.
     pub fn credentials(&self, headers: &HeaderMap) -> HeaderMap {
         let mut credentials: HeaderMap =
-            self.identifying(headers).map(|(name, value)| (name.clone(), value.clone())).collect();
+            self.identity_headers(headers).map(|(name, value)| (name.clone(), value.clone())).collect();
         // Only an upgrade can carry a token in the WebSocket header, so move it to `Authorization`.
         if credentials.remove(SEC_WEBSOCKET_PROTOCOL).is_some()
             && let Some(value) = Self::bearer_token(headers)
@@ -123,7 +123,8 @@ impl Caller {
 
     /// A cache key for the caller's whole identity in one `scope`, including extras and impersonation.
     pub fn digest(&self, headers: &HeaderMap, scope: [&str; 2]) -> Digest {
-        let identity = self.identifying(headers).flat_map(|(name, value)| [name.as_str().as_bytes(), value.as_bytes()]);
+        let identity =
+            self.identity_headers(headers).flat_map(|(name, value)| [name.as_str().as_bytes(), value.as_bytes()]);
         let mut hasher = blake3::Hasher::new();
         // No name or value can hold a newline.
         for part in scope.map(str::as_bytes).into_iter().chain(identity) {
@@ -132,7 +133,10 @@ impl Caller {
         hasher.finalize().into()
     }
 
-    fn identifying<'a>(&'a self, headers: &'a HeaderMap) -> impl Iterator<Item = (&'a HeaderName, &'a HeaderValue)> {
+    fn identity_headers<'a>(
+        &'a self,
+        headers: &'a HeaderMap,
+    ) -> impl Iterator<Item = (&'a HeaderName, &'a HeaderValue)> {
         let identifies = |name: &HeaderName| {
             matches!(*name, AUTHORIZATION | SEC_WEBSOCKET_PROTOCOL) || name.as_str().starts_with("impersonate-")
         };

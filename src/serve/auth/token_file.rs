@@ -83,7 +83,7 @@ mod tests {
     }
 
     #[test]
-    fn a_star_covers_what_is_below_a_path_and_no_more() {
+    fn wildcard_matches_only_descendants() {
         let (tokens, errors) = Tokens::parse("# tenants\r\n\"a\", root:org:* ,,\r\n,,\r\nall,*\r\n");
         assert!(errors.is_empty(), "{errors:?}");
         let codes =

@@ -43,7 +43,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_title_stays_text() {
+    fn title_is_html_escaped() {
         let page = site_page("</title><b>\"$MODE");
         assert!(page.contains("<title>&lt;/title&gt;&lt;b&gt;&quot;$MODE</title>") && !page.contains("<b>"));
     }

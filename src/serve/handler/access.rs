@@ -18,7 +18,7 @@ use crate::sources::{ApiRequest, ApiResult, ApiServer, Apis, Scope};
 const HEDGE_DELAY: Duration = Duration::from_millis(250);
 
 /// Authorizes the caller to read the workspace's documents, and returns its APIs.
-pub async fn admit(
+pub async fn authorized_apis(
     context: &RequestContext<'_>,
     scope: &Scope<'_>,
     is_for_discovery: bool,
@@ -56,7 +56,7 @@ pub async fn authorize(context: &RequestContext<'_>, scope: &Scope<'_>) -> Resul
     let Policy::Delegate(cache) = &context.shared.policy else { return check_token_file(context, scope) };
     let identity = if scope.name.is_empty() { ["", context.address.virtual_root()] } else { scope.identity() };
     let caller = context.caller.digest(&context.head.headers, identity);
-    cache.decide(caller, || ask_authorizers(context, scope)).await
+    cache.decide(caller, || check_with_authorizers(context, scope)).await
 }
 
 /// Always succeeds if there is no token file.
@@ -91,16 +91,16 @@ fn resolves_to(context: &RequestContext, path: &str, cluster: &str) -> bool {
     named.is_ok_and(|named| named.cluster() == cluster)
 }
 
-async fn ask_authorizers(context: &RequestContext<'_>, scope: &Scope<'_>) -> Result<(), Status> {
+async fn check_with_authorizers(context: &RequestContext<'_>, scope: &Scope<'_>) -> Result<(), Status> {
     let mut authorizers = scope.authorizers();
     if scope.name.is_empty() {
         for authorizer in &mut authorizers {
             context.address.virtual_root().clone_into(&mut authorizer.root);
         }
     }
-    let mut verdicts = FuturesUnordered::new();
+    let mut decisions = FuturesUnordered::new();
     for (position, authorizer) in (0..).zip(&authorizers) {
-        verdicts.push(async move {
+        decisions.push(async move {
             if position > 0 {
                 tokio::time::sleep(HEDGE_DELAY * position).await;
             }
@@ -108,16 +108,16 @@ async fn ask_authorizers(context: &RequestContext<'_>, scope: &Scope<'_>) -> Res
         });
     }
     let mut last = None;
-    while let Some(verdict) = verdicts.next().await {
-        match verdict {
+    while let Some(decision) = decisions.next().await {
+        match decision {
             Err(failure) if !failure.code.is_client_error() => last = Some(failure),
-            verdict => return verdict,
+            decision => return decision,
         }
     }
     match (scope.export_object(), last) {
         (Some(export), _) => match ask(context, scope, &export, "").await {
             Err(refusal) if refusal.code == StatusCode::NOT_FOUND => Err(scope.forbidden()),
-            verdict => verdict,
+            decision => decision,
         },
         (None, Some(failure)) => Err(failure),
         (None, None) if context.has_credentials() => Err(scope.forbidden()),

@@ -137,7 +137,7 @@ mod tests {
     }
 
     #[test]
-    fn every_spelling_of_a_workspace_is_that_workspace() {
+    fn encoded_and_repeated_workspace_names_are_normalised() {
         for path in [
             "/clusters/root:a",
             "/k8s/clusters/root%3Aa",
@@ -173,7 +173,7 @@ mod tests {
     }
 
     #[test]
-    fn paths_that_an_upstream_could_read_otherwise_are_refused() {
+    fn ambiguous_paths_are_rejected() {
         let dots = ["/a/../b", "/a/.", "/a/%2e%2E/b", "/a%2F..%2Fb", "/clusters/a/.%2e/b/api"];
         for path in
             dots.into_iter().chain(["/clusters//api", "/clusters/A/api", "/clusters/a%2Fapi", "/clusters/%ff/api", "*"])

@@ -58,7 +58,7 @@ impl Fetch for AsCaller<'_> {
         let waited = tokio::time::timeout(QUEUE_TIMEOUT, permit.hold(1)).await;
         waited.map_err(|_| Failure::other("this workspace has too many requests waiting for the upstream"))?;
         let _waiting = self.context.upstream_time.start();
-        let answer = self.client.read(path, if_none_match, Some(budgets.own_answers.share(self.owner))).await;
+        let answer = self.client.read(path, if_none_match, Some(budgets.own_responses.share(self.owner))).await;
         answer.map_err(|error| Failure::other(self.context.upstream_failure(self.client.target, &error).message()))
     }
 }

@@ -7,7 +7,7 @@ use crate::util::weak_map::WeakMap;
 
 const LARGE_COPIES: usize = 192 << 20;
 const SMALL_COPIES: usize = 64 << 20;
-const OWN_ANSWERS: usize = 512 << 20;
+const OWN_RESPONSES: usize = 512 << 20;
 const MAX_REQUESTS: usize = 32_768;
 const MAX_OWN_REQUESTS_PER_OWNER: usize = 64;
 
@@ -23,7 +23,7 @@ pub struct UpstreamBudgets {
     /// Requests that specgate makes itself with a caller's credentials.
     pub(super) own_requests: Arc<Budget>,
     /// The bytes of the responses to those requests.
-    pub(super) own_answers: Arc<Budget>,
+    pub(super) own_responses: Arc<Budget>,
     /// Watches, logs and tunnels that occupy a whole connection.
     pub(super) stream_connections: Arc<Budget>,
     /// The bytes of request bodies copied for retries. Large ones have their own budget, so they cannot starve the
@@ -42,7 +42,7 @@ impl UpstreamBudgets {
             checked_by_workspace: WeakMap::default(),
             max_checked_per_workspace: requests_per_workspace - max_unchecked,
             own_requests: Budget::with_owner_limit(requests / 2, MAX_OWN_REQUESTS_PER_OWNER),
-            own_answers: Budget::new(OWN_ANSWERS),
+            own_responses: Budget::new(OWN_RESPONSES),
             stream_connections: Budget::new(descriptors / 2),
             large_copies: Budget::new(LARGE_COPIES),
             small_copies: Budget::new(SMALL_COPIES),

@@ -79,9 +79,9 @@ pub async fn serve(
     let format = if is_indented { Format::IndentedJson } else { offer.format };
     let encoding = Encoding { format, gzip: negotiate::accepts_gzip(&context.head.headers) };
 
-    let asked = &context.head.headers;
+    let requested = &context.head.headers;
     let etag = quoted(encoding.tag(digest));
-    if asked.contains_key(IF_MATCH) && !negotiate::lists_etag(asked, IF_MATCH, &etag) {
+    if requested.contains_key(IF_MATCH) && !negotiate::lists_etag(requested, IF_MATCH, &etag) {
         return Err(Status::new(StatusCode::PRECONDITION_FAILED, "the document's ETag does not match If-Match"));
     }
     let mut response = Response::new(ResponseBody::default());
@@ -89,7 +89,7 @@ pub async fn serve(
     for warning in route::query_warnings(context.address, document) {
         headers::warn(response.headers_mut(), &warning);
     }
-    if negotiate::lists_etag(asked, IF_NONE_MATCH, &etag) {
+    if negotiate::lists_etag(requested, IF_NONE_MATCH, &etag) {
         *response.status_mut() = StatusCode::NOT_MODIFIED;
         return Ok(response);
     }

@@ -30,8 +30,8 @@ pub async fn after_read_failure(
     let standard = document.as_ref().ok().filter(|document| document.is_standard());
     let is_discovery = standard.is_some_and(Document::is_discovery);
     let last_good = last_good.map(|workspace| &workspace.apis.set).filter(|apis| {
-        let upstream_knows_better = is_discovery || standard.is_some_and(|document| document.digest(apis).is_err());
-        failure.is_upstream_down || !upstream_knows_better
+        let prefers_upstream = is_discovery || standard.is_some_and(|document| document.digest(apis).is_err());
+        failure.is_upstream_down || !prefers_upstream
     });
     let (answer, consequence) = match last_good {
         Some(apis) => (documents::serve(context, scope, apis, document).await, "this is the last good document"),
@@ -50,7 +50,7 @@ pub async fn after_read_failure(
 }
 
 /// Tries the upstream for `/version`, which it may serve even to callers who cannot read anything else.
-pub async fn after_refusal(
+pub async fn after_denial(
     context: &RequestContext<'_>,
     scope: &Scope<'_>,
     document: &RequestedDocument,

@@ -16,8 +16,8 @@ pub async fn forward(context: &RequestContext<'_>, scope: &Scope<'_>, info: Requ
     let outcome = match scope.wildcard(info.resource) {
         Some(wildcard) => Box::pin(wildcard::answer(context, scope, wildcard, info, body)).await,
         None => match scope.destination(info.resource) {
-            Ok(upstream) if wildcard::is_passed_on(scope, info) => {
-                Box::pin(wildcard::pass_on(context, scope, &upstream, info, body)).await
+            Ok(upstream) if wildcard::is_pass_through(scope, info) => {
+                Box::pin(wildcard::pass_through(context, scope, &upstream, info, body)).await
             }
             Ok(destination) => match send(context, scope, &destination, info, None, body).await {
                 Err(failure) if !destination.is_endpoint && scope.export.is_none() => return Err(failure.status),

@@ -55,7 +55,7 @@ impl IndexPage {
     pub async fn answer(self, context: &RequestContext<'_>, source: &dyn Source) -> Reply {
         if let Self::Workspace | Self::Documents = self {
             let scope = source.scope(context.address.workspace.as_deref())?;
-            access::admit(context, &scope, true).await?;
+            access::authorized_apis(context, &scope, true).await?;
         }
         context.require_read()?;
         let content = match self {

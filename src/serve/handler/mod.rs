@@ -87,7 +87,7 @@ impl Handler {
 }
 
 /// Whether specgate answers the request itself instead of proxying it.
-pub fn is_own(shared: &Shared, address: &Address, method: &Method) -> bool {
+pub fn is_served_locally(shared: &Shared, address: &Address, method: &Method) -> bool {
     let is_index_page = || shared.loaded_source().is_ok_and(|source| IndexPage::at(source, address).is_some());
     matches!(Route::of(address, method), Route::Document(_)) || is_index_page()
 }
@@ -111,7 +111,7 @@ async fn answer(context: &RequestContext<'_>, route: &Route<'_>, body: Incoming)
     }
     let outcome = match index_page {
         Some(index_page) => Box::pin(index_page.answer(context, source)).await,
-        None => answer_in(context, &scope, route, loop_count, body).await,
+        None => handle_in_scope(context, &scope, route, loop_count, body).await,
     };
     match outcome {
         Err(refusal) if matches!(scope.apis, Apis::Missing) && refusal.code == StatusCode::FORBIDDEN => {
@@ -121,7 +121,7 @@ async fn answer(context: &RequestContext<'_>, route: &Route<'_>, body: Incoming)
     }
 }
 
-async fn answer_in(
+async fn handle_in_scope(
     context: &RequestContext<'_>,
     scope: &Scope<'_>,
     route: &Route<'_>,
@@ -131,7 +131,7 @@ async fn answer_in(
     // The forwarding futures are boxed, which keeps the future of a document request small.
     match (route, &scope.apis) {
         (Route::Document(document), Apis::Known(_) | Apis::OfExport(..)) => {
-            answer_for_document(context, scope, document, body).await
+            handle_document(context, scope, document, body).await
         }
         _ if loop_count > 0 => {
             let destination = scope.direct_destination().ok_or_else(forwarding_loop)?;
@@ -142,7 +142,7 @@ async fn answer_in(
         (Route::Document(_), Apis::PassedOn) => {
             Box::pin(forward::forward(context, scope, RequestInfo::default(), body)).await
         }
-        (Route::Document(document), _) => answer_for_document(context, scope, document, body).await,
+        (Route::Document(document), _) => handle_document(context, scope, document, body).await,
         (Route::Proxy(info), _) => {
             access::check_token_file_at_export(context, scope)?;
             Box::pin(forward::forward(context, scope, *info, body)).await
@@ -157,20 +157,20 @@ fn scope_of<'a>(source: &'a dyn Source, address: &Address, name: Option<&'a str>
     }
 }
 
-async fn answer_for_document(
+async fn handle_document(
     context: &RequestContext<'_>,
     scope: &Scope<'_>,
     document: &RequestedDocument,
     body: Incoming,
 ) -> Reply {
     let is_for_discovery = document.as_ref().is_ok_and(Document::is_discovery);
-    let workspace = match access::admit(context, scope, is_for_discovery).await {
+    let workspace = match access::authorized_apis(context, scope, is_for_discovery).await {
         Ok(ApiResult::Current(workspace)) => workspace,
         Ok(ApiResult::Failed(failure, last_good)) => {
             let answer = fallback::after_read_failure(context, scope, document, &failure, last_good.as_deref(), body);
             return Ok(Box::pin(answer).await);
         }
-        Err(refusal) => return Box::pin(fallback::after_refusal(context, scope, document, refusal)).await,
+        Err(refusal) => return Box::pin(fallback::after_denial(context, scope, document, refusal)).await,
     };
     let apis = &workspace.apis.set;
     if document.as_ref().is_ok_and(|document| document.is_stale(apis)) {

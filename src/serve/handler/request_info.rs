@@ -84,7 +84,7 @@ mod tests {
     }
 
     #[test]
-    fn a_path_tells_its_resource_and_whether_it_is_a_watch() {
+    fn resource_and_watch_are_parsed_from_the_path() {
         for (path, expected) in [
             ("/apis/a.io/v1/namespaces/n/things/x/scale", ("a.io", "things", "scale", false)),
             ("/api/v1/namespaces/n/status", ("", "namespaces", "status", false)),

@@ -22,8 +22,8 @@ impl FairScheduler {
 
     /// Resolves at the owner's next turn. A turn is not a lock, so an unused one blocks nobody.
     pub fn schedule(&self, owner: Owner) -> oneshot::Receiver<()> {
-        let (give, turn) = oneshot::channel();
-        let _ = self.0.send((owner, give));
+        let (sender, turn) = oneshot::channel();
+        let _ = self.0.send((owner, sender));
         turn
     }
 }
@@ -53,7 +53,7 @@ mod tests {
     use super::*;
 
     #[tokio::test]
-    async fn one_response_waits_for_one_of_anothers_however_many_that_has() {
+    async fn owner_with_many_waiters_gets_one_turn_each_round() {
         let scheduler = FairScheduler::start();
         let mut greedy: Vec<_> = (0..10).map(|_| scheduler.schedule(Owner::of("greedy"))).collect();
         scheduler.schedule(Owner::of("modest")).await.unwrap();

@@ -82,9 +82,9 @@ pub async fn send(
     let is_write = !outbound.is_read();
     let waiting = context.upstream_time.start();
     let response = context.proxy.send(outbound).await;
-    let failure = |unanswered: SendError| SendFailure {
-        status: context.upstream_failure(&destination.target, &unanswered.error),
-        may_have_written: is_write && unanswered.maybe_processed,
+    let failure = |failed: SendError| SendFailure {
+        status: context.upstream_failure(&destination.target, &failed.error),
+        may_have_written: is_write && failed.maybe_processed,
     };
     let response = response.and_then(|response| for_downstream(response, upgrade).map_err(SendError::sent));
     let mut response = response.map_err(failure)?;
@@ -94,7 +94,7 @@ pub async fn send(
         *location = public;
     }
     if is_short_error(&response) {
-        return Box::pin(collected(response, timeout)).await.map_err(|error| failure(SendError::sent(error)));
+        return Box::pin(buffer_response(response, timeout)).await.map_err(|error| failure(SendError::sent(error)));
     }
     drop(waiting);
     if !is_stream || response.status().as_u16() >= 300 {
@@ -125,7 +125,7 @@ fn is_short_error(response: &Response<UpstreamBody>) -> bool {
     response.status().as_u16() >= 400 && length().is_some_and(|length| length <= MAX_BYTES)
 }
 
-async fn collected(response: Response<UpstreamBody>, timeout: Duration) -> Reply<proxy::Error> {
+async fn buffer_response(response: Response<UpstreamBody>, timeout: Duration) -> Reply<proxy::Error> {
     let (head, upstream) = response.into_parts();
     let body =
         tokio::time::timeout(timeout, upstream.collect()).await.map_err(|_| proxy::Error::Timeout(timeout))??;
@@ -191,8 +191,8 @@ pub async fn acquire_permit(context: &RequestContext<'_>, scope: &Scope<'_>) -> 
 const TIMEOUT_MARGIN: Duration = Duration::from_secs(2);
 
 pub fn upstream_timeout(context: &RequestContext, info: RequestInfo) -> Duration {
-    let longest = context.shared.config.upstream_timeout;
-    info.timeout.map_or(longest, |asked| longest.min(asked.saturating_add(TIMEOUT_MARGIN)))
+    let max_timeout = context.shared.config.upstream_timeout;
+    info.timeout.map_or(max_timeout, |requested| max_timeout.min(requested.saturating_add(TIMEOUT_MARGIN)))
 }
 
 pub fn upstream_path(destination: &Destination, cluster: &str, address: &Address) -> String {
@@ -232,11 +232,11 @@ pub fn public_location(
     let is_path = location.starts_with('/') && !has_host(location);
     let path = below(location, &origin).or(is_path.then_some(location))?;
     let below_prefix = below(path, &target.prefix).unwrap_or(path);
-    let names_its_workspace = !matches!(destination.addressing, Addressing::Dropped)
+    let has_workspace = !matches!(destination.addressing, Addressing::Dropped)
         && ["/clusters/", "/services/"].iter().any(|start| below_prefix.starts_with(start));
     let (workspace, rest) = match below(path, &workspace_path(destination, cluster, context.address)) {
         Some(rest) => (context.address.raw_workspace, rest),
-        None if names_its_workspace => ("", below_prefix),
+        None if has_workspace => ("", below_prefix),
         // kcp's own redirects leave the workspace out.
         None => (context.address.raw_workspace, below_prefix),
     };

@@ -225,7 +225,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn protobuf_events_end_where_their_lengths_say_however_they_are_chunked() {
+    fn protobuf_event_boundaries_are_found_for_any_chunk_size() {
         let stream = [&[0, 0, 0, 3][..], b"abc", &[0, 0, 1, 0], &[7; 256]].concat();
         for chunk_size in [1, 2, 5, 7, 300] {
             let mut framing = Framing::LengthPrefixed { header: Vec::new(), remaining: 0 };

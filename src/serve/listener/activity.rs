@@ -111,7 +111,7 @@ impl TrackedBody {
         Self { body, rest: Bytes::new(), request }
     }
 
-    fn poll_piece(&mut self, context: &mut Context) -> Poll<Option<Result<Frame<Bytes>, BoxError>>> {
+    fn poll_split_frame(&mut self, context: &mut Context) -> Poll<Option<Result<Frame<Bytes>, BoxError>>> {
         if self.rest.is_empty() {
             match ready!(Pin::new(&mut self.body).poll_frame(context)?).map(Frame::into_data) {
                 Some(Ok(data)) if data.len() > MAX_HTTP2_CHUNK && self.request.0.is_http2() => self.rest = data,
@@ -127,7 +127,7 @@ impl Body for TrackedBody {
     type Error = BoxError;
 
     fn poll_frame(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<Option<Result<Frame<Bytes>, BoxError>>> {
-        let frame = self.poll_piece(context);
+        let frame = self.poll_split_frame(context);
         BODY_WAS_READY.set(Some(frame.is_ready()));
         frame
     }

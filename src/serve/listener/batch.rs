@@ -44,8 +44,8 @@ impl<S: AsyncWrite + Unpin> Batch<S> {
         }
         let before = self.buffer.len();
         for part in data {
-            let room = MAX_BATCH_BYTES - self.buffer.len();
-            self.buffer.extend_from_slice(&part[..room.min(part.len())]);
+            let free = MAX_BATCH_BYTES - self.buffer.len();
+            self.buffer.extend_from_slice(&part[..free.min(part.len())]);
         }
         Poll::Ready(Ok(self.buffer.len() - before))
     }
@@ -116,7 +116,7 @@ mod tests {
     use super::*;
 
     #[tokio::test]
-    async fn the_peer_reads_what_was_written_however_it_is_cut() {
+    async fn batching_preserves_the_bytes_for_any_write_size() {
         for seed in 0..20 {
             let mut random = fastrand::Rng::with_seed(seed);
             let (near, mut far) = tokio::io::duplex(random.usize(100..100_000));

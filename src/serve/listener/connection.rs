@@ -124,9 +124,9 @@ async fn drive_connection(
 impl Downstream {
     async fn serve_http(self, socket: impl AsyncRead + AsyncWrite + Unpin + Send + 'static) -> anyhow::Result<()> {
         let this = Arc::new(self);
-        let answering = this.clone();
+        let downstream = this.clone();
         let protocols = protocols(this.config.stall_timeout);
-        let service = service_fn(move |request| answering.clone().answer(request));
+        let service = service_fn(move |request| downstream.clone().answer(request));
         let [socket, flusher] = BatchedSocket::pair(socket, &this.activity);
         let mut served = pin!(protocols.serve_connection_with_upgrades(TokioIo::new(socket), service));
         let header_timeout = this.config.header_timeout;

@@ -65,7 +65,7 @@ fn with_cors(inner: RequestService, shared: &Arc<Shared>) -> RequestService {
     let cors = BoxCloneSyncService::new(cors_layer(shared).layer(inner.clone()).map_response(label_preflight));
     let shared = shared.clone();
     BoxCloneSyncService::new(service_fn(move |request| {
-        let chosen = if is_own(&shared, &request) { &cors } else { &inner };
+        let chosen = if is_served_locally(&shared, &request) { &cors } else { &inner };
         chosen.clone().oneshot(request)
     }))
 }
@@ -152,9 +152,10 @@ impl Dispatcher {
 }
 
 /// Whether specgate answers the request itself instead of proxying it.
-fn is_own(shared: &Shared, request: &Request<Incoming>) -> bool {
+fn is_served_locally(shared: &Shared, request: &Request<Incoming>) -> bool {
     let Ok(address) = Address::parse(request.uri(), &shared.config.path_prefix) else { return true };
-    pages::route_of(&address, request.headers()).is_some() || handler::is_own(shared, &address, request.method())
+    pages::route_of(&address, request.headers()).is_some()
+        || handler::is_served_locally(shared, &address, request.method())
 }
 
 fn error_response(status: Status) -> Response<EitherBody> {
@@ -172,7 +173,7 @@ mod tests {
     }
 
     #[tokio::test]
-    async fn a_panic_is_a_status_that_keeps_its_message_to_itself() {
+    async fn panic_becomes_a_500_without_its_message() {
         let response = CatchPanic::custom(service_fn(fail), panic_response).oneshot(Request::new(())).await.unwrap();
         assert_eq!(response.status(), 500);
         assert_eq!(response.extensions().get::<RouteLabel>().unwrap().0, "panic");

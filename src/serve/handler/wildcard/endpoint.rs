@@ -41,12 +41,12 @@ pub struct Endpoint {
 }
 
 /// Keeps only the JSON types of the request's `Accept`, because other formats cannot be merged.
-pub fn json_only(asked: &HeaderMap) -> Result<HeaderValue, Status> {
+pub fn json_only(requested: &HeaderMap) -> Result<HeaderValue, Status> {
     let is_json = |item: &&str| {
         let media_type = item.split(';').next().unwrap_or_default().trim();
         [JSON, "application/*", "*/*"].contains(&media_type)
     };
-    let items: Vec<&str> = headers::items(asked, ACCEPT).filter(|item| !item.is_empty()).collect();
+    let items: Vec<&str> = headers::items(requested, ACCEPT).filter(|item| !item.is_empty()).collect();
     if items.is_empty() {
         return Ok(HeaderValue::from_static(JSON));
     }
@@ -112,7 +112,7 @@ impl Endpoint {
             upgrade: false,
             timeout: Some(self.timeout),
         };
-        let response = self.proxy.send(outbound).await.map_err(|unanswered| self.failure(&unanswered.error))?;
+        let response = self.proxy.send(outbound).await.map_err(|failure| self.failure(&failure.error))?;
         if response.status() == StatusCode::OK { Ok(response) } else { Err(self.refusal(response).await) }
     }
 

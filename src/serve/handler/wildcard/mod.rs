@@ -2,7 +2,7 @@
 
 mod endpoint;
 mod list;
-mod passed_on;
+mod pass_through;
 mod query;
 mod watch;
 
@@ -12,7 +12,7 @@ use hyper::body::Incoming;
 use serde_json::json;
 
 use self::endpoint::Endpoint;
-pub use self::passed_on::{is_passed_on, pass_on};
+pub use self::pass_through::{is_pass_through, pass_through};
 use self::query::Query;
 use super::body::{Reply, ResponseBody, json_response};
 use super::context::RequestContext;
@@ -102,7 +102,7 @@ async fn type_without_endpoint(
     info: RequestInfo<'_>,
     accept: &HeaderValue,
 ) -> Result<ObjectType, Status> {
-    let ApiResult::Current(workspace) = access::admit(context, scope, false).await? else {
+    let ApiResult::Current(workspace) = access::authorized_apis(context, scope, false).await? else {
         return Err(scope.forbidden());
     };
     let all = kinds(&workspace.apis.set);
@@ -113,10 +113,10 @@ async fn type_without_endpoint(
     };
     let preferred = accept.to_str().unwrap_or_default().split(',').next().unwrap_or_default();
     let parameter = |name: &str| preferred.split(';').find_map(|part| part.trim().strip_prefix(name));
-    let of_meta = || format!("meta.k8s.io/{}", parameter("v=").unwrap_or("v1"));
+    let meta_version = || format!("meta.k8s.io/{}", parameter("v=").unwrap_or("v1"));
     let (api_version, object, list) = match parameter("as=") {
-        Some(TABLE) => (of_meta(), TABLE, TABLE.to_owned()),
-        Some(METADATA | METADATA_LIST) => (of_meta(), METADATA, METADATA_LIST.to_owned()),
+        Some(TABLE) => (meta_version(), TABLE, TABLE.to_owned()),
+        Some(METADATA | METADATA_LIST) => (meta_version(), METADATA, METADATA_LIST.to_owned()),
         _ => {
             let list = kind.custom.map_or(format!("{}List", kind.name), |(api, _)| api.names.list_kind.clone());
             (api_version(kind.group, kind.version), kind.name, list)

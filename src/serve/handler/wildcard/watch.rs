@@ -190,8 +190,8 @@ impl Watch {
             self.senders.clear();
         }
         let hash = self.senders.hasher().hash_one(cluster);
-        let is_elsewhere = |now| now != self.endpoints[index].target;
+        let is_other_endpoint = |now| now != self.endpoints[index].target;
         *self.senders.entry(hash).or_insert(index) != index
-            || (is_deletion && (self.endpoint_of)(cluster).is_some_and(is_elsewhere))
+            || (is_deletion && (self.endpoint_of)(cluster).is_some_and(is_other_endpoint))
     }
 }

@@ -21,12 +21,12 @@ use crate::sources::{ApiServer, Destination, Scope};
 const EXPORTS: &str = "/apis/apis.kcp.io/v1alpha1/apiexports";
 const SLICES: &str = "/apis/apis.kcp.io/v1alpha1/apiexportendpointslices";
 
-pub fn is_passed_on(scope: &Scope, info: RequestInfo) -> bool {
+pub fn is_pass_through(scope: &Scope, info: RequestInfo) -> bool {
     scope.export.is_some() && scope.name == WILDCARD && (info.is_list || info.is_watch)
 }
 
 /// Returns a 503 if the export's endpoint slices show that the response would be incomplete.
-pub async fn pass_on(
+pub async fn pass_through(
     context: &RequestContext<'_>,
     scope: &Scope<'_>,
     upstream: &Destination<'_>,
