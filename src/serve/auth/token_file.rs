@@ -37,8 +37,7 @@ impl Tokens {
         Ok((tokens, errors.iter().map(|error| format!("{}:{error}", file.display())).collect()))
     }
 
-    /// Skips invalid lines, so that a typo cannot block a revocation. Errors never quote a line, which may hold a
-    /// token.
+    /// Skips invalid lines, so that a typo cannot block a revocation. Errors omit the line, to hide its token.
     fn parse(text: &str) -> (Self, Vec<String>) {
         let mut tokens = Self::default();
         let mut errors = Vec::new();

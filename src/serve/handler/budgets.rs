@@ -26,8 +26,7 @@ pub struct UpstreamBudgets {
     pub(super) own_responses: Arc<Budget>,
     /// Watches, logs and tunnels that occupy a whole connection.
     pub(super) stream_connections: Arc<Budget>,
-    /// The bytes of request bodies copied for retries. Large ones have their own budget, so they cannot starve the
-    /// rest.
+    /// The bytes of request bodies copied for retries. Large ones are apart, so they cannot starve small ones.
     pub(super) large_copies: Arc<Budget>,
     pub(super) small_copies: Arc<Budget>,
 }
