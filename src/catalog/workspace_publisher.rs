@@ -6,15 +6,13 @@ use foldhash::HashSet;
 
 use super::bindings::{BOUND_CRDS, BindingResolver};
 use super::exports::PublishedExport;
-use super::foundation::Foundations;
 use super::lookup::{Aliases, ObjectLookup, linked_cluster};
 use super::object::{Kind, SourceKind};
-use super::problem::{Explanation, Problem};
 use super::published::Catalog;
-use super::resolve::Resolver;
+use super::resolve::{Foundations, Resolver};
 use super::routing::ExportId;
 use super::table::{Changes, Entry, Table};
-use super::workspace::{Workspace, WorkspaceApis};
+use super::workspace::{Explanation, Problem, Workspace, WorkspaceApis};
 use super::{collect_routing, endpoint_sets};
 use crate::model::builtins::Builtins;
 use crate::model::path::{self, Name, ROOT};

@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::Context;
 use tokio::sync::Mutex;
 
-use super::retry::retry_transient;
+use super::client::retry_transient;
 use crate::model::builtins::Builtins;
 use crate::net::fetch::Failure;
 use crate::sources::health::{FeedHealth, Health};

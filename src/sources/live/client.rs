@@ -1,9 +1,10 @@
-//! A client with specgate's own credentials. Callers' requests never use it.
+//! A client with specgate's own credentials, and its retries. Callers' requests never use it.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use anyhow::bail;
 use http::header::{ACCEPT, IF_NONE_MATCH, USER_AGENT};
 use http::{HeaderValue, Request, Response, StatusCode};
 use http_body_util::{BodyExt, Limited};
@@ -15,8 +16,9 @@ use super::credentials::{Credentials, Loaded};
 use super::plugin::{Credential, Plugin};
 use super::transport;
 use crate::model::target::Target;
-use crate::net::fetch::{BufferedResponse, Failure, Fetch};
+use crate::net::fetch::{self, BufferedResponse, Failure, Fetch};
 use crate::net::tls;
+use crate::sources::health::Health;
 
 const TIMEOUT: Duration = Duration::from_secs(75);
 const MAX_ANSWER_BYTES: usize = 512 << 20;
@@ -166,5 +168,50 @@ impl KubeClient {
 impl Fetch for KubeClient {
     async fn get(&self, path: &str, if_none_match: Option<&HeaderValue>) -> Result<BufferedResponse, Failure> {
         self.collect(self.open_stream(path, if_none_match).await?).await
+    }
+}
+
+pub struct Backoff(Duration);
+
+impl Default for Backoff {
+    fn default() -> Self {
+        Self(Duration::from_millis(200))
+    }
+}
+
+impl Backoff {
+    pub async fn wait(&mut self) {
+        tokio::time::sleep(self.0.mul_f64(0.75 + fastrand::f64() / 2.0)).await;
+        self.0 = (self.0 * 2).min(Duration::from_secs(5));
+    }
+}
+
+/// Repeats `step` until it succeeds or fails in a way that a retry cannot fix.
+pub async fn retry_transient<T, F: Future<Output = Result<T, Failure>>>(
+    health: &Arc<Health>,
+    step: impl Fn() -> F,
+) -> Result<T, Failure> {
+    let health = health.feed("start");
+    let mut backoff = Backoff::default();
+    loop {
+        match step().await {
+            Err(failure) if failure.is_transient() => {
+                health.failed(failure);
+                backoff.wait().await;
+            }
+            outcome => {
+                health.forget();
+                return outcome;
+            }
+        }
+    }
+}
+
+/// Fails with `advice` unless the credentials may list `path`.
+pub async fn require_list(client: &KubeClient, path: &str, advice: &str, health: &Arc<Health>) -> anyhow::Result<()> {
+    let path = format!("{path}?limit=1");
+    match retry_transient(health, || fetch::body(client, &path)).await {
+        Ok(_) => Ok(()),
+        Err(refusal) => bail!("cannot list {}{path}: {refusal}\n{advice}", client.url()),
     }
 }

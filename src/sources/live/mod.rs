@@ -9,7 +9,6 @@ mod export;
 mod feed;
 mod mirror;
 mod plugin;
-mod retry;
 pub mod services;
 mod transport;
 
@@ -20,10 +19,10 @@ use http::StatusCode;
 use serde_json::Value;
 
 pub use self::client::KubeClient;
+use self::client::retry_transient;
 pub use self::clusters::Contexts;
 pub use self::credentials::Credentials;
 pub use self::export::{ExportRef, split_providers_server};
-use self::retry::retry_transient;
 use super::discovery::{ApiFilter, discover_once};
 use super::health::Health;
 use super::source::Source;

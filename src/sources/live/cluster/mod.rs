@@ -6,9 +6,8 @@ mod version_poller;
 use std::sync::Arc;
 
 use self::builtins::ClusterBuiltins;
-use super::client::KubeClient;
+use super::client::{KubeClient, require_list};
 use super::feed::{self, Feed, paths};
-use super::retry::require_list;
 use crate::catalog::object::Kind;
 use crate::catalog::{SourceKind, Store};
 use crate::model::status::Status;

@@ -1,25 +1,33 @@
 //! Many plain clusters, each as a workspace below `root`.
 
-mod context_cluster;
 mod contexts;
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use futures_util::StreamExt;
 use futures_util::future::{BoxFuture, ready};
 use futures_util::stream::FuturesUnordered;
 use http::HeaderValue;
 use tokio::sync::Semaphore;
+use tokio_util::sync::CancellationToken;
 
-use self::context_cluster::{ContextCluster, LOAD_TIMEOUT, Loader};
 pub use self::contexts::Contexts;
-use crate::catalog::{Explanation, Problem, Workspace};
+use crate::catalog::{Explanation, Problem, SourceKind, Store, Workspace};
 use crate::model::path::{Name, ROOT};
 use crate::model::status::Status;
-use crate::net::tls;
-use crate::sources::health::Health;
-use crate::sources::scope::{ApiServer, Apis, Destination, ResourceName, Scope, Upstreams};
+use crate::model::target::Target;
+use crate::net::tls::client::Trust;
+use crate::net::{fetch, tls};
+use crate::sources::health::{FeedHealth, Health};
+use crate::sources::live::client::{Backoff, KubeClient};
+use crate::sources::live::cluster;
+use crate::sources::live::credentials::Credentials;
+use crate::sources::live::feed::paths;
+use crate::sources::scope::{Addressing, ApiServer, Apis, Destination, ResourceName, Scope, Upstreams};
+use crate::sources::shared_store::SharedStore;
 use crate::sources::source::{Inspection, Source};
 
 const MAX_CONCURRENT_LOADS: usize = 2;
@@ -94,5 +102,128 @@ impl Upstreams for Clusters {
 
     fn destination(&self, _: &Scope, _: ResourceName) -> Result<Destination<'_>, Status> {
         Err(Status::forbidden_workspace())
+    }
+}
+
+/// How long the start waits for a cluster's first response.
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
+/// How long the start waits for a cluster that responds to load.
+pub const LOAD_TIMEOUT: Duration = Duration::from_secs(5);
+
+pub struct ContextCluster {
+    pub name: Name,
+    /// Has the cluster as the workspace `root`.
+    pub store: SharedStore,
+    /// Set once its part of the kubeconfig has been read.
+    server: OnceLock<Server>,
+    is_loaded: AtomicBool,
+    /// Why it has not loaded.
+    pub loading: FeedHealth,
+    /// Cancelled once it has loaded, failed or timed out.
+    pub ready_or_down: CancellationToken,
+}
+
+struct Server {
+    url: Arc<Target>,
+    trust: Trust,
+}
+
+/// Shared by all clusters.
+pub struct Loader {
+    pub tls: tls::client::UpstreamTlsConfig,
+    /// Loading takes far more memory than is kept, so only a few load at once.
+    pub permits: Semaphore,
+}
+
+impl ContextCluster {
+    pub fn start(name: &Name, credentials: Credentials, loader: &Arc<Loader>, health: &Arc<Health>) -> Arc<Self> {
+        let health = health.with_prefix(name);
+        let cluster = Arc::new(Self {
+            name: name.clone(),
+            store: SharedStore::new(Store::new(SourceKind::Cluster)),
+            server: OnceLock::new(),
+            is_loaded: AtomicBool::new(false),
+            loading: health.feed("loading"),
+            ready_or_down: CancellationToken::new(),
+        });
+        tokio::spawn(cluster.clone().load_with_retries(credentials, loader.clone(), health));
+        cluster
+    }
+
+    /// `None` until it has loaded.
+    pub fn workspace(&self) -> Option<Arc<Workspace>> {
+        let as_root = self.store.catalog().workspace(&ROOT).filter(|_| self.is_loaded.load(Relaxed))?;
+        let name = self.name.clone();
+        Some(Arc::new(Workspace::named(name, as_root.apis.clone())))
+    }
+
+    async fn load_with_retries(self: Arc<Self>, credentials: Credentials, loader: Arc<Loader>, health: Arc<Health>) {
+        let mut backoff = Backoff::default();
+        let mut client = None;
+        while let Err(error) = self.load(&credentials, &mut client, &loader, &health).await {
+            self.loading.failed(format_args!("{error:#}"));
+            self.ready_or_down.cancel();
+            backoff.wait().await;
+        }
+        self.is_loaded.store(true, Relaxed);
+        self.loading.forget();
+        self.ready_or_down.cancel();
+    }
+
+    /// `cached_client` is reused across retries, so that a credential plugin does not run for each.
+    async fn load(
+        &self,
+        credentials: &Credentials,
+        cached_client: &mut Option<KubeClient>,
+        loader: &Loader,
+        health: &Arc<Health>,
+    ) -> anyhow::Result<()> {
+        let connect = async {
+            let client = match cached_client {
+                Some(client) => client,
+                None => cached_client.insert(self.open(credentials, loader)?),
+            };
+            // Unlike `/version`, this needs the cluster's etcd.
+            match fetch::body(client, &format!("{}?limit=1", paths::CRDS)).await {
+                Err(failure) if failure.is_transient() => Err(failure.into()),
+                _ => anyhow::Ok(client.clone()),
+            }
+        };
+        let client = self.stop_blocking_after(CONNECT_TIMEOUT, connect, ()).await?;
+        let permit = loader.permits.acquire().await?;
+        self.stop_blocking_after(LOAD_TIMEOUT, cluster::load(&client, &self.store, health), permit).await?;
+        client.close_idle_connections().await;
+        Ok(())
+    }
+
+    fn open(&self, credentials: &Credentials, loader: &Loader) -> anyhow::Result<KubeClient> {
+        let client = KubeClient::new(credentials.clone(), loader.tls.ca_file.as_deref())?;
+        let trust = credentials.trust(loader.tls.clone())?;
+        self.server.get_or_init(|| Server { url: client.url().clone().into(), trust });
+        Ok(client)
+    }
+
+    /// If `step` takes longer than `timeout`, releases `permit` and lets the start go on while `step` finishes.
+    async fn stop_blocking_after<T>(&self, timeout: Duration, step: impl Future<Output = T>, permit: impl Sized) -> T {
+        let mut step = std::pin::pin!(step);
+        if let Ok(outcome) = tokio::time::timeout(timeout, step.as_mut()).await {
+            return outcome;
+        }
+        drop(permit);
+        self.loading.failed(format_args!("it has not loaded within {timeout:?}"));
+        self.ready_or_down.cancel();
+        step.await
+    }
+}
+
+impl Upstreams for ContextCluster {
+    fn authorizers(&self, _: &Scope) -> Vec<ApiServer<'_>> {
+        self.server.get().map(|server| ApiServer::at(&server.url, &server.trust)).into_iter().collect()
+    }
+
+    fn destination(&self, _: &Scope, _: ResourceName) -> Result<Destination<'_>, Status> {
+        let unusable = || Status::unavailable("this cluster's context cannot be used: the status API says why");
+        let server = self.server.get().ok_or_else(unusable)?;
+        Ok(Destination::upstream(&server.url, &server.trust, Addressing::Dropped))
     }
 }

@@ -1,6 +1,5 @@
 //! One provider's export, read with the provider's own rights: its APIs, its endpoints and their consumers.
 
-mod endpoint_apis;
 mod endpoints;
 mod provider;
 

@@ -15,9 +15,8 @@ use crate::model::path::{self, Name};
 use crate::model::target::Target;
 use crate::net::fetch;
 use crate::sources::health::Health;
-use crate::sources::live::client::KubeClient;
+use crate::sources::live::client::{KubeClient, require_list, retry_transient};
 use crate::sources::live::feed::{self, Feed, FeedHandle, paths};
-use crate::sources::live::retry::{require_list, retry_transient};
 use crate::sources::shared_store::SharedStore;
 
 const RIGHTS: &str = "specgate needs `get`, `list` and `watch` on the slice, the export and its APIResourceSchemas.";

@@ -10,9 +10,8 @@ use serde_json::Value;
 
 use self::builtins::KcpBuiltins;
 use self::shards::{LOGICAL_CLUSTERS, ShardWatcher};
-use super::client::KubeClient;
+use super::client::{KubeClient, require_list, retry_transient};
 use super::feed::{self, Feed};
-use super::retry::{require_list, retry_transient};
 use crate::catalog::object::Kind;
 use crate::catalog::{SourceKind, Store};
 use crate::model::path::{self, ExportName, ROOT};
