@@ -16,9 +16,6 @@ use crate::model::path::{self, Name, ROOT, SEGMENT_RULE};
 use crate::model::target::Target;
 use crate::util::weak_map::Interner;
 
-/// The error for an object that was listed across clusters and names no workspace.
-pub const NO_CLUSTER: &str = "it has no kcp.io/cluster annotation";
-
 pub struct ParsedObject {
     pub key: Key,
     /// Seconds since 1970. An object that has never been created counts as the newest.

@@ -9,8 +9,7 @@ use serde_json::Value;
 
 use crate::catalog::export_apis::{EVENT_GROUPS, EVENTS};
 use crate::catalog::object::Kind;
-use crate::catalog::read::NO_CLUSTER;
-use crate::catalog::{Key, PROVIDER, SourceKind, Store};
+use crate::catalog::{Key, PROVIDER, Store};
 use crate::model::api::{Api, Verbs};
 use crate::model::builtins::Builtins;
 use crate::model::embedded::{BUILTINS, KCP_APIS};
@@ -88,10 +87,9 @@ impl EndpointWatcher {
 
     fn start(&self, url: &Arc<Target>) -> WatchedEndpoint {
         let client = self.client.at(Target::clone(url)).below("/clusters/*");
-        let mut feed = Feed::new(Kind::Binding, &client, &[BINDINGS], SourceKind::Kcp);
+        let mut feed = Feed::across_clusters(Kind::Binding, &client, &[BINDINGS]);
         feed.name = format!("consumers at {url}");
         feed.reader.endpoint = Some(url.clone());
-        feed.reader.default_workspace = Err(NO_CLUSTER.into());
         WatchedEndpoint { consumers: feed::start(feed, &self.store, &self.health), client }
     }
 }

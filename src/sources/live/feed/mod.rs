@@ -3,17 +3,16 @@
 mod store_writer;
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use bytes::{Bytes, BytesMut};
+use bytes::BytesMut;
 use http::StatusCode;
 use http_body_util::BodyExt;
-use kube::client::Body;
 use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
 use tokio::task::spawn_blocking;
-use tokio::time::timeout_at;
+use tokio::time::{Instant, timeout_at};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use self::store_writer::{StoreWriter, Via};
@@ -21,9 +20,9 @@ use super::client::Backoff;
 use crate::catalog::object::Kind;
 use crate::catalog::read::{Envelope, Reader};
 use crate::catalog::{ListGeneration, SourceKind};
-use crate::model::discovery::strings;
+use crate::model::discovery::{null_as_default, strings};
 use crate::net::fetch::{self, Failure};
-use crate::openapi::json::elements;
+use crate::openapi::json::{elements, text};
 use crate::sources::health::{FeedHealth, Health, Progress};
 use crate::sources::live::client::KubeClient;
 use crate::sources::shared_store::SharedStore;
@@ -32,117 +31,9 @@ use crate::sources::shared_store::SharedStore;
 const WATCH_START_DELAY: Duration = Duration::from_secs(20);
 /// If a watch has lasted this long, compaction during its list did no harm, and the next list can use pages again.
 const STABLE_WATCH_AGE: Duration = Duration::from_secs(60);
-
-/// Dropping it ends the feed and removes its objects.
-pub struct FeedHandle {
-    /// Cancelled once a whole list has been applied.
-    listed: CancellationToken,
-    health: FeedHealth,
-    running: DropGuard,
-}
-
-impl FeedHandle {
-    /// Lets the feed run for as long as the process does.
-    pub fn keep(self) {
-        self.running.disarm();
-    }
-
-    pub async fn listed(&self) {
-        self.listed.cancelled().await;
-    }
-
-    pub fn stale_for(&self) -> Duration {
-        self.health.stale_for()
-    }
-}
-
-pub fn start(feed: Feed, store: &SharedStore, health: &Arc<Health>) -> FeedHandle {
-    let writer = Arc::new(StoreWriter::new(&feed.name, feed.kind, feed.reader.clone(), store, health));
-    let listed = CancellationToken::new();
-    let stop = CancellationToken::new();
-    let handle =
-        FeedHandle { listed: listed.clone(), health: writer.health.clone(), running: stop.clone().drop_guard() };
-    let task = FeedTask { feed, writer, listed };
-    tokio::spawn(async move {
-        stop.run_until_cancelled(task.run()).await;
-        task.writer.health.forget();
-        spawn_blocking(move || task.writer.clear());
-    });
-    handle
-}
-
-struct FeedTask {
-    feed: Feed,
-    writer: Arc<StoreWriter>,
-    listed: CancellationToken,
-}
-
-impl FeedTask {
-    async fn run(&self) {
-        let mut backoff = Backoff::default();
-        let mut generation = ListGeneration::FIRST;
-        let mut may_be_absent = self.feed.optional;
-        let mut paging = Paging::InPages;
-        loop {
-            self.writer.start_list(generation);
-            paging = match List::start(&self.feed, &self.writer, generation, paging).await {
-                Ok(list) => {
-                    may_be_absent = false;
-                    self.follow(list, generation, &mut backoff).await
-                }
-                Err(failure) => {
-                    match failure.status() {
-                        Some(StatusCode::NOT_FOUND) if may_be_absent => self.report_listed(None).await,
-                        Some(StatusCode::FORBIDDEN) if may_be_absent && self.feed.may_be_forbidden => {
-                            self.report_listed(Some(failure)).await
-                        }
-                        _ => self.writer.report_failure(&failure).await,
-                    }
-                    backoff.wait().await;
-                    Paging::InPages
-                }
-            };
-            generation = generation.next();
-        }
-    }
-
-    /// Finishes the list, and watches until a new list is needed. Returns the paging for that list.
-    async fn follow(&self, mut list: List<'_>, generation: ListGeneration, backoff: &mut Backoff) -> Paging {
-        let watch = Watch {
-            feed: &self.feed,
-            writer: &self.writer,
-            generation,
-            path: list.path,
-            version: list.version.clone(),
-        };
-        let finished = CancellationToken::new();
-        let listing = async {
-            list.finish().await?;
-            self.report_listed(None).await;
-            finished.cancel();
-            Ok::<_, Failure>(Instant::now())
-        };
-        let watching = async {
-            let _ = tokio::time::timeout(WATCH_START_DELAY, finished.cancelled()).await;
-            watch.until_expired(backoff).await;
-            Ok(())
-        };
-        let was_stable = match tokio::try_join!(listing, watching) {
-            Ok((finished_at, ())) => finished_at.elapsed() > STABLE_WATCH_AGE,
-            Err(failure) => {
-                self.writer.report_failure(&failure).await;
-                backoff.wait().await;
-                false
-            }
-        };
-        if list.was_compacted && !was_stable { Paging::AllAtOnce } else { Paging::InPages }
-    }
-
-    async fn report_listed(&self, refusal: Option<Failure>) {
-        self.writer.report_listed(refusal).await;
-        self.listed.cancel();
-    }
-}
+/// Without retries, one failed page would restart the whole list.
+const MAX_PAGE_TRIES: usize = 4;
+const MAX_EVENT_BYTES: usize = 256 << 20;
 
 /// The resources that several sources watch. Newer versions come first.
 pub mod paths {
@@ -182,11 +73,18 @@ impl Feed {
         }
     }
 
+    /// For a client at `/clusters/*`, where each object must name its workspace.
+    pub fn across_clusters(kind: Kind, client: &KubeClient, paths: &[&str]) -> Self {
+        let mut feed = Self::new(kind, client, paths, SourceKind::Kcp);
+        feed.reader.default_workspace = Err("it has no kcp.io/cluster annotation".into());
+        feed
+    }
+
     pub fn only_named(self, name: &str) -> Self {
         Self { selector: Some(("fieldSelector", format!("metadata.name={name}"))), ..self }
     }
 
-    pub(super) fn url(&self, path: &str, parameters: &[(&str, &str)]) -> String {
+    fn url(&self, path: &str, parameters: &[(&str, &str)]) -> String {
         let mut query = form_urlencoded::Serializer::new(String::new());
         query.extend_pairs(parameters.iter().filter(|(_, value)| !value.is_empty()));
         query.extend_pairs(&self.selector);
@@ -194,145 +92,61 @@ impl Feed {
     }
 }
 
-/// Without retries, one failed page would restart the whole list.
-const MAX_PAGE_TRIES: usize = 4;
+/// Dropping it ends the feed and removes its objects.
+pub struct FeedHandle {
+    /// Cancelled once a whole list has been applied.
+    listed: CancellationToken,
+    health: FeedHealth,
+    running: DropGuard,
+}
 
-#[derive(Clone, Copy, PartialEq)]
-pub enum Paging {
-    InPages,
-    /// One response with no pages, which etcd's compaction cannot interrupt.
-    AllAtOnce,
+impl FeedHandle {
+    /// Lets the feed run for as long as the process does.
+    pub fn keep(self) {
+        self.running.disarm();
+    }
+
+    pub async fn listed(&self) {
+        self.listed.cancelled().await;
+    }
+
+    pub fn stale_for(&self) -> Duration {
+        self.health.stale_for()
+    }
+}
+
+pub fn start(feed: Feed, store: &SharedStore, health: &Arc<Health>) -> FeedHandle {
+    let writer = Arc::new(StoreWriter::new(&feed.name, feed.kind, feed.reader.clone(), store, health));
+    let listed = CancellationToken::new();
+    let stop = CancellationToken::new();
+    let handle =
+        FeedHandle { listed: listed.clone(), health: writer.health.clone(), running: stop.clone().drop_guard() };
+    let mut task = FeedTask { feed, writer, listed, generation: ListGeneration::FIRST };
+    tokio::spawn(async move {
+        stop.run_until_cancelled(task.run()).await;
+        task.writer.health.forget();
+        spawn_blocking(move || task.writer.clear());
+    });
+    handle
+}
+
+struct FeedTask {
+    feed: Feed,
+    writer: Arc<StoreWriter>,
+    listed: CancellationToken,
+    generation: ListGeneration,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
-struct ListMetadata {
+struct PageMetadata {
     resource_version: String,
-    r#continue: Option<String>,
+    /// Empty on the last page.
+    #[serde(deserialize_with = "null_as_default")]
+    r#continue: String,
+    #[serde(skip)]
+    item_count: usize,
 }
-
-pub struct List<'a> {
-    feed: &'a Feed,
-    writer: &'a Arc<StoreWriter>,
-    generation: ListGeneration,
-    pub path: &'a str,
-    limit: &'static str,
-    /// The first page's. A watch from here misses nothing, even if later pages have later versions.
-    pub version: String,
-    /// Empty after the last page.
-    token: String,
-    count: usize,
-    /// etcd compacted the first page's version before the last page was read.
-    pub was_compacted: bool,
-}
-
-impl<'a> List<'a> {
-    /// Reads the first page.
-    pub async fn start(
-        feed: &'a Feed,
-        writer: &'a Arc<StoreWriter>,
-        generation: ListGeneration,
-        paging: Paging,
-    ) -> Result<Self, Failure> {
-        let limit = match feed.kind {
-            _ if paging == Paging::AllAtOnce => "",
-            // A definition can be a thousand times the size of any other object.
-            Kind::Crd | Kind::Schema => "50",
-            _ => "1000",
-        };
-        let mut last_failure = Failure::other("there is nothing to list");
-        for path in &feed.paths {
-            let mut list = Self {
-                feed,
-                writer,
-                generation,
-                path,
-                limit,
-                version: String::new(),
-                token: String::new(),
-                count: 0,
-                was_compacted: false,
-            };
-            match list.read_page().await {
-                Ok(version) => return Ok(Self { version, ..list }),
-                Err(failure) if failure.status() == Some(StatusCode::NOT_FOUND) => last_failure = failure,
-                Err(failure) => return Err(failure),
-            }
-        }
-        Err(last_failure)
-    }
-
-    /// Reads the remaining pages, and removes the objects that were not in the list.
-    pub async fn finish(&mut self) -> Result<(), Failure> {
-        let mut progress = Progress::start();
-        while !self.token.is_empty() {
-            self.read_later_page().await?;
-            progress.report(format_args!("{}: listed {}", self.feed.name, self.count));
-        }
-        let writer = self.writer.clone();
-        let generation = self.generation;
-        spawn_blocking(move || writer.finish_list(generation)).await.map_err(Failure::other)
-    }
-
-    async fn read_later_page(&mut self) -> Result<(), Failure> {
-        let mut backoff = Backoff::default();
-        let mut tries = 0;
-        loop {
-            let Err(failure) = self.read_page().await else { return Ok(()) };
-            tries += 1;
-            let is_compacted = failure.status() == Some(StatusCode::GONE);
-            self.was_compacted |= is_compacted;
-            match token_at_a_later_version(&failure) {
-                _ if tries == MAX_PAGE_TRIES => return Err(failure),
-                Some(token) if is_compacted => self.token = token,
-                _ if failure.is_transient() => backoff.wait().await,
-                _ => return Err(failure),
-            }
-        }
-    }
-
-    /// Returns the page's version.
-    async fn read_page(&mut self) -> Result<String, Failure> {
-        let url = self.feed.url(self.path, &[("limit", self.limit), ("continue", &self.token)]);
-        let page = fetch::body(&self.feed.client, &url).await?;
-        let writer = self.writer.clone();
-        let generation = self.generation;
-        let (metadata, items) =
-            spawn_blocking(move || apply_page(&page, &writer, generation)).await.map_err(Failure::other)??;
-        self.count += items;
-        self.token = metadata.r#continue.unwrap_or_default();
-        Ok(metadata.resource_version)
-    }
-}
-
-/// Kubernetes' 410 has a token that continues the list at a later version.
-fn token_at_a_later_version(failure: &Failure) -> Option<String> {
-    #[derive(Deserialize)]
-    struct Status {
-        metadata: ListMetadata,
-    }
-    let Failure::Refused(answer) = failure else { return None };
-    let status: Status = serde_json::from_slice(answer.body()).ok()?;
-    status.metadata.r#continue.filter(|token| !token.is_empty())
-}
-
-/// Also returns the number of items.
-fn apply_page(page: &[u8], writer: &StoreWriter, generation: ListGeneration) -> Result<(ListMetadata, usize), Failure> {
-    #[derive(Deserialize)]
-    struct Page<'a> {
-        metadata: ListMetadata,
-        #[serde(borrow)]
-        items: Option<Vec<&'a RawValue>>,
-    }
-    let page: Page =
-        serde_json::from_slice(page).map_err(|error| Failure::Other(format!("the list cannot be read: {error}")))?;
-    let items = page.items.unwrap_or_default();
-    let changes = items.iter().filter_map(|item| writer.read(item.get(), false).1).collect();
-    writer.apply(generation, Via::List, changes);
-    Ok((page.metadata, items.len()))
-}
-
-const MAX_EVENT_BYTES: usize = 256 << 20;
 
 /// How one request for a watch ended.
 enum WatchEnd {
@@ -341,21 +155,144 @@ enum WatchEnd {
     Expired,
 }
 
-pub struct Watch<'a> {
-    pub feed: &'a Feed,
-    pub writer: &'a Arc<StoreWriter>,
-    pub generation: ListGeneration,
-    pub path: &'a str,
-    /// The resource version to resume from.
-    pub version: String,
-}
+impl FeedTask {
+    async fn run(&mut self) {
+        let mut backoff = Backoff::default();
+        let mut may_be_absent = self.feed.optional;
+        let mut is_paged = true;
+        loop {
+            let limit = match self.feed.kind {
+                // etcd's compaction cannot interrupt a single response.
+                _ if !is_paged => "",
+                // A definition can be a thousand times the size of any other object.
+                Kind::Crd | Kind::Schema => "50",
+                _ => "1000",
+            };
+            self.writer.start_list(self.generation);
+            is_paged = match self.read_first_page(limit).await {
+                Ok((path, first)) => {
+                    may_be_absent = false;
+                    self.list_and_watch(path, limit, first, &mut backoff).await
+                }
+                Err(failure) => {
+                    match failure.status() {
+                        Some(StatusCode::NOT_FOUND) if may_be_absent => self.report_listed(None).await,
+                        Some(StatusCode::FORBIDDEN) if may_be_absent && self.feed.may_be_forbidden => {
+                            self.report_listed(Some(&failure)).await
+                        }
+                        _ => self.writer.report_failure(&failure).await,
+                    }
+                    backoff.wait().await;
+                    true
+                }
+            };
+            self.generation = self.generation.next();
+        }
+    }
 
-impl Watch<'_> {
-    /// Returns when a new list is needed.
-    pub async fn until_expired(mut self, backoff: &mut Backoff) {
+    /// Finishes the list, and watches until a new list is needed. Returns whether that list can use pages.
+    async fn list_and_watch(&self, path: &str, limit: &str, first: PageMetadata, backoff: &mut Backoff) -> bool {
+        // A watch from the first page's version misses nothing, even if later pages have later versions.
+        let PageMetadata { resource_version, r#continue: mut token, mut item_count } = first;
+        let mut was_compacted = false;
+        let finished = CancellationToken::new();
+        let listing = async {
+            let mut progress = Progress::start();
+            while !token.is_empty() {
+                let page = self.read_later_page(path, limit, token, &mut was_compacted).await?;
+                token = page.r#continue;
+                item_count += page.item_count;
+                progress.report(format_args!("{}: listed {item_count}", self.feed.name));
+            }
+            self.write(StoreWriter::finish_list).await?;
+            self.report_listed(None).await;
+            finished.cancel();
+            Ok::<_, Failure>(Instant::now())
+        };
+        let watching = async {
+            let _ = tokio::time::timeout(WATCH_START_DELAY, finished.cancelled()).await;
+            self.watch_until_expired(path, resource_version, backoff).await;
+            Ok(())
+        };
+        let was_stable = match tokio::try_join!(listing, watching) {
+            Ok((finished_at, ())) => finished_at.elapsed() > STABLE_WATCH_AGE,
+            Err(failure) => {
+                self.writer.report_failure(&failure).await;
+                backoff.wait().await;
+                false
+            }
+        };
+        was_stable || !was_compacted
+    }
+
+    /// `refusal` is why the list counts as empty.
+    async fn report_listed(&self, refusal: Option<&Failure>) {
+        self.writer.set_state(true, refusal).await;
+        self.writer.health.succeeded();
+        self.listed.cancel();
+    }
+
+    /// Runs `work` off the async threads.
+    async fn write<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&StoreWriter, ListGeneration) -> T + Send + 'static,
+    ) -> Result<T, Failure> {
+        let (writer, generation) = (self.writer.clone(), self.generation);
+        spawn_blocking(move || work(&writer, generation)).await.map_err(Failure::other)
+    }
+
+    /// Also returns the first of the feed's paths that the server has.
+    async fn read_first_page(&self, limit: &str) -> Result<(&str, PageMetadata), Failure> {
+        let mut last_failure = Failure::other("there is nothing to list");
+        for path in &self.feed.paths {
+            match self.read_page(path, limit, "").await {
+                Err(failure) if failure.status() == Some(StatusCode::NOT_FOUND) => last_failure = failure,
+                page => return Ok((path, page?)),
+            }
+        }
+        Err(last_failure)
+    }
+
+    /// Sets `was_compacted` if etcd no longer has the version of the list.
+    async fn read_later_page(
+        &self,
+        path: &str,
+        limit: &str,
+        mut token: String,
+        was_compacted: &mut bool,
+    ) -> Result<PageMetadata, Failure> {
+        let mut backoff = Backoff::default();
+        let mut tries = 0;
+        loop {
+            let failure = match self.read_page(path, limit, &token).await {
+                Ok(page) => return Ok(page),
+                Err(failure) => failure,
+            };
+            tries += 1;
+            let is_compacted = failure.status() == Some(StatusCode::GONE);
+            *was_compacted |= is_compacted;
+            // Kubernetes' 410 has a token that continues the list at a later version.
+            match text(&status_of(&failure)["metadata"]["continue"]).to_owned() {
+                _ if tries == MAX_PAGE_TRIES => return Err(failure),
+                later if is_compacted && !later.is_empty() => token = later,
+                _ if failure.is_transient() => backoff.wait().await,
+                _ => return Err(failure),
+            }
+        }
+    }
+
+    async fn read_page(&self, path: &str, limit: &str, token: &str) -> Result<PageMetadata, Failure> {
+        let url = self.feed.url(path, &[("limit", limit), ("continue", token)]);
+        let page = fetch::body(&self.feed.client, &url).await?;
+        let applied = self.write(move |writer, generation| apply_page(&page, writer, generation)).await?;
+        applied.map_err(|error| Failure::Other(format!("the list cannot be read: {error}")))
+    }
+
+    /// Resumes the watch for as long as the server can. Returns when a new list is needed.
+    async fn watch_until_expired(&self, path: &str, mut version: String, backoff: &mut Backoff) {
         loop {
             let started = Instant::now();
-            let end = self.request().await;
+            let end = self.watch(path, &mut version).await;
             if let Err(failure) = &end {
                 self.writer.report_failure(failure).await;
             }
@@ -372,29 +309,31 @@ impl Watch<'_> {
         }
     }
 
-    async fn request(&mut self) -> Result<WatchEnd, Failure> {
+    /// Makes one request, and advances `version` with each event.
+    async fn watch(&self, path: &str, version: &mut String) -> Result<WatchEnd, Failure> {
         let client = &self.feed.client;
         let seconds = fastrand::u64(120..240);
         let timeout = seconds.to_string();
         let parameters = [
             ("watch", "true"),
             ("allowWatchBookmarks", "true"),
-            ("resourceVersion", &self.version),
+            ("resourceVersion", version.as_str()),
             ("timeoutSeconds", &timeout),
         ];
-        let response = client.open_stream(&self.feed.url(self.path, &parameters), None).await?;
+        let response = client.open_stream(&self.feed.url(path, &parameters), None).await?;
         if response.status() != StatusCode::OK {
-            let answer = client.collect(response).await?;
-            let is_expired = [400, 404, 410].contains(&answer.status().as_u16()) || is_too_large(answer.body());
-            return if is_expired { Ok(WatchEnd::Expired) } else { Err(Failure::Refused(answer.into())) };
+            let is_gone = [400, 404, 410].contains(&response.status().as_u16());
+            let failure = Failure::Refused(client.collect(response).await?.into());
+            let status = status_of(&failure);
+            let is_ahead =
+                elements(&status["details"]["causes"]).iter().any(|it| it["reason"] == "ResourceVersionTooLarge");
+            return if is_gone || is_ahead { Ok(WatchEnd::Expired) } else { Err(failure) };
         }
-        self.writer.report_watching().await;
+        self.writer.set_state(false, None).await;
+        self.writer.health.succeeded();
         // The server ends the watch at its timeout, so one that outlives that has lost its connection.
         let deadline = Instant::now() + Duration::from_secs(seconds + 15);
-        self.read_events(response.into_body(), deadline).await
-    }
-
-    async fn read_events(&mut self, mut body: Body, deadline: Instant) -> Result<WatchEnd, Failure> {
+        let mut body = response.into_body();
         let mut pending = BytesMut::new();
         loop {
             let frame =
@@ -411,28 +350,33 @@ impl Watch<'_> {
                 continue;
             };
             let lines = pending.split_to(data_start + last_newline + 1).freeze();
-            let writer = self.writer.clone();
-            let generation = self.generation;
-            let applied =
-                spawn_blocking(move || apply_events(&lines, &writer, generation)).await.map_err(Failure::other)?;
-            if let Some(version) = applied.last_version {
-                self.version = version;
+            let (last_version, end) =
+                self.write(move |writer, generation| apply_events(&lines, writer, generation)).await?;
+            if let Some(last_version) = last_version {
+                *version = last_version;
             }
-            if let Some(end) = applied.end {
+            if let Some(end) = end {
                 return Ok(end);
             }
         }
     }
 }
 
-#[derive(Default)]
-struct Applied {
-    last_version: Option<String>,
-    /// Set if one of the events is an error.
-    end: Option<WatchEnd>,
+fn apply_page(page: &[u8], writer: &StoreWriter, generation: ListGeneration) -> serde_json::Result<PageMetadata> {
+    #[derive(Deserialize)]
+    struct Page<'a> {
+        metadata: PageMetadata,
+        #[serde(borrow)]
+        items: Option<Vec<&'a RawValue>>,
+    }
+    let page: Page = serde_json::from_slice(page)?;
+    let items = page.items.unwrap_or_default();
+    writer.apply(generation, Via::List, items.iter().filter_map(|item| writer.read(item.get(), false).1).collect());
+    Ok(PageMetadata { item_count: items.len(), ..page.metadata })
 }
 
-fn apply_events(lines: &Bytes, writer: &StoreWriter, generation: ListGeneration) -> Applied {
+/// Returns the last resource version, and how the watch ends if one of the events is an error.
+fn apply_events(lines: &[u8], writer: &StoreWriter, generation: ListGeneration) -> (Option<String>, Option<WatchEnd>) {
     #[derive(Deserialize)]
     struct Event<'a> {
         r#type: &'a str,
@@ -440,7 +384,7 @@ fn apply_events(lines: &Bytes, writer: &StoreWriter, generation: ListGeneration)
         object: &'a RawValue,
     }
     let mut changes = Vec::new();
-    let mut applied = Applied::default();
+    let (mut last_version, mut end) = (None, None);
     for event in serde_json::Deserializer::from_slice(lines).into_iter::<Event>() {
         let version = match event.map(|event| (event.r#type, event.object.get())) {
             Ok(("BOOKMARK", json)) => Envelope::of(json).ok().and_then(|bookmark| bookmark.resource_version()),
@@ -452,22 +396,22 @@ fn apply_events(lines: &Bytes, writer: &StoreWriter, generation: ListGeneration)
             // After any error but overload, only a new list is sure to miss nothing.
             other => {
                 let is_overload = other.is_ok_and(|(_, json)| is_overload(json));
-                applied.end = Some(if is_overload { WatchEnd::Resumable } else { WatchEnd::Expired });
+                end = Some(if is_overload { WatchEnd::Resumable } else { WatchEnd::Expired });
                 break;
             }
         };
-        applied.last_version = version.or(applied.last_version);
+        last_version = version.or(last_version);
     }
     writer.apply(generation, Via::Watch, changes);
-    applied
+    (last_version, end)
 }
 
 fn is_overload(status: &str) -> bool {
     serde_json::from_str::<Value>(status).is_ok_and(|status| status["code"] == 429)
 }
 
-/// Whether the server has not reached the requested resource version yet.
-fn is_too_large(status: &[u8]) -> bool {
-    let status: Value = serde_json::from_slice(status).unwrap_or_default();
-    elements(&status["details"]["causes"]).iter().any(|cause| cause["reason"] == "ResourceVersionTooLarge")
+/// The `Status` that the server answered with, or else null.
+fn status_of(failure: &Failure) -> Value {
+    let Failure::Refused(answer) = failure else { return Value::Null };
+    serde_json::from_slice(answer.body()).unwrap_or_default()
 }

@@ -8,29 +8,11 @@ use foldhash::HashSet;
 use parking_lot::Mutex;
 
 use crate::catalog::object::{Kind, Object, ObjectData};
-use crate::catalog::read::{Envelope, Reader};
+use crate::catalog::read::{Envelope, ParsedObject, Reader};
 use crate::catalog::{Entry, FeedState, Key, ListGeneration, Origin, Position, Store};
 use crate::net::fetch::Failure;
 use crate::sources::health::{FeedHealth, Health};
 use crate::sources::shared_store::SharedStore;
-
-pub struct Change {
-    key: Key,
-    state: State,
-}
-
-enum State {
-    Present {
-        object: Arc<Object>,
-        created: u32,
-    },
-    Removed,
-    /// The object exists but cannot be parsed, so its last good version stays.
-    Unreadable {
-        cause: String,
-        created: u32,
-    },
-}
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Via {
@@ -77,24 +59,13 @@ impl StoreWriter {
         }
     }
 
-    /// `refusal` is why the list counts as empty.
-    pub async fn report_listed(self: &Arc<Self>, refusal: Option<Failure>) {
-        self.set_state(true, refusal.as_ref()).await;
-        self.health.succeeded();
-    }
-
-    pub async fn report_watching(self: &Arc<Self>) {
-        self.set_state(false, None).await;
-        self.health.succeeded();
-    }
-
     pub async fn report_failure(self: &Arc<Self>, failure: &Failure) {
         self.set_state(false, Some(failure)).await;
         self.health.failed(failure);
     }
 
     /// Records in the store whether the feed's objects are complete and current.
-    async fn set_state(self: &Arc<Self>, has_just_listed: bool, failure: Option<&Failure>) {
+    pub async fn set_state(self: &Arc<Self>, has_just_listed: bool, failure: Option<&Failure>) {
         let (writer, failure) = (self.clone(), failure.map(ToString::to_string));
         let update = move || {
             let mut state = writer.state.lock();
@@ -108,36 +79,31 @@ impl StoreWriter {
         let _ = tokio::task::spawn_blocking(update).await;
     }
 
-    /// Returns the object's resource version and its change. An unreadable object does not affect any other.
-    pub fn read(&self, json: &str, is_deleted: bool) -> (Option<String>, Option<Change>) {
+    /// Returns the object's resource version and its new state. An unreadable object does not affect any other.
+    pub fn read(&self, json: &str, is_deleted: bool) -> (Option<String>, Option<ParsedObject>) {
         let envelope = Envelope::of(json);
         let version = envelope.as_ref().ok().and_then(Envelope::resource_version);
-        let parsed = match envelope.and_then(|envelope| self.reader.read_envelope(self.kind, &envelope, json)) {
+        let mut parsed = match envelope.and_then(|envelope| self.reader.read_envelope(self.kind, &envelope, json)) {
             Ok(parsed) => parsed,
             Err(cause) => {
                 tracing::warn!("{}: an object is left out: {:?}", self.feed_name, cause.to_string());
                 return (version, None);
             }
         };
-        let key = parsed.key;
-        let state = match parsed.object {
-            _ if is_deleted => State::Removed,
-            Ok(None) => State::Removed,
-            Ok(Some(object)) => State::Present { object, created: parsed.created },
-            Err(cause) => {
-                let cause = cause.to_string();
-                tracing::warn!("{}: {:?} in {} cannot be read: {cause:?}", self.feed_name, key.name, key.cluster_path);
-                State::Unreadable { cause, created: parsed.created }
-            }
-        };
-        (version, Some(Change { key, state }))
+        if is_deleted {
+            parsed.object = Ok(None);
+        } else if let Err(cause) = &parsed.object {
+            let Key { name, cluster_path, .. } = &parsed.key;
+            tracing::warn!("{}: {name:?} in {cluster_path} cannot be read: {:?}", self.feed_name, cause.to_string());
+        }
+        (version, Some(parsed))
     }
 
     pub fn start_list(&self, generation: ListGeneration) {
         *self.cycle.lock() = Some(ListCycle { generation, watched: Some(HashSet::default()) });
     }
 
-    pub fn apply(&self, generation: ListGeneration, via: Via, mut changes: Vec<Change>) {
+    pub fn apply(&self, generation: ListGeneration, via: Via, mut changes: Vec<ParsedObject>) {
         let mut cycle = self.cycle.lock();
         let Some(cycle) = cycle.as_mut().filter(|cycle| cycle.generation == generation) else { return };
         match (&mut cycle.watched, via) {
@@ -146,33 +112,30 @@ impl StoreWriter {
             (None, _) => {}
         }
         self.store.update(|store| {
-            for Change { key, state } in changes {
-                let entry = self.entry(&key, state, generation, store);
-                store.set(self.origin, &key, entry);
+            for change in changes {
+                let entry = self.entry(&change, generation, store);
+                store.set(self.origin, &change.key, entry);
             }
         });
     }
 
-    fn entry(&self, key: &Key, state: State, generation: ListGeneration, store: &Store) -> Option<Entry> {
-        let origin = self.origin;
-        let position = Position::Watch(generation);
-        let entry = |object, created| Entry { kind: key.kind, object, origin, position, created };
-        match state {
-            State::Present { object, created } => Some(entry(object, created)),
-            State::Removed => None,
-            State::Unreadable { cause, created } => {
-                // The last good version of one export's slice could lack an endpoint.
-                let must_be_current = key.kind == Kind::Slice && self.reader.is_one_workspace;
-                match store.find(key).iter().find(|old| old.origin == origin) {
-                    Some(last_good) if !must_be_current => Some(Entry { position, ..last_good.clone() }),
-                    _ if must_be_current || matches!(key.kind, Kind::Crd | Kind::Binding | Kind::Shard) => {
-                        let body = ObjectData::Excluded(format!("specgate cannot read it: {cause}").into());
-                        Some(entry(Arc::new(Object { name: key.name.clone(), body }), created))
-                    }
-                    _ => None,
+    /// An object that cannot be parsed keeps its last good version.
+    fn entry(&self, change: &ParsedObject, generation: ListGeneration, store: &Store) -> Option<Entry> {
+        let (key, origin, position) = (&change.key, self.origin, Position::Watch(generation));
+        // The last good version of one export's slice could lack an endpoint.
+        let must_be_current = key.kind == Kind::Slice && self.reader.is_one_workspace;
+        let object = match &change.object {
+            Ok(object) => object.clone()?,
+            Err(cause) => match store.find(key).iter().find(|old| old.origin == origin) {
+                Some(last_good) if !must_be_current => return Some(Entry { position, ..last_good.clone() }),
+                _ if must_be_current || matches!(key.kind, Kind::Crd | Kind::Binding | Kind::Shard) => {
+                    let body = ObjectData::Excluded(format!("specgate cannot read it: {cause}").into());
+                    Arc::new(Object { name: key.name.clone(), body })
                 }
-            }
-        }
+                _ => return None,
+            },
+        };
+        Some(Entry { kind: key.kind, object, origin, position, created: change.created })
     }
 
     /// Removes the objects that were not in the list.

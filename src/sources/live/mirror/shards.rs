@@ -8,9 +8,7 @@ use futures_util::future::join_all;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::catalog::SourceKind;
 use crate::catalog::object::Kind;
-use crate::catalog::read::NO_CLUSTER;
 use crate::model::path::{Name, ROOT};
 use crate::model::target::Target;
 use crate::net::fetch;
@@ -74,10 +72,9 @@ impl ShardWatcher {
     async fn mirror(self: Arc<Self>, shard: Name, url: Target, ready_or_down: CancellationToken) {
         let client = self.root_shard.at(url).below("/clusters/*");
         let start = |kind: Kind, paths: &[&str]| {
-            let mut feed = Feed::new(kind, &client, paths, SourceKind::Kcp);
+            let mut feed = Feed::across_clusters(kind, &client, paths);
             feed.name = format!("{} of shard {shard}", feed.name);
             feed.reader.shard = Some(shard.clone());
-            feed.reader.default_workspace = Err(NO_CLUSTER.into());
             // A shard on which nothing binds the tenancy export has no such resource.
             // Only exports' addresses need schemas, so a lack of them holds up no workspace.
             feed.optional = matches!(kind, Kind::Workspace | Kind::Schema);
