@@ -113,7 +113,7 @@ impl ConsumerPublisher {
 
     pub fn explain(&self, table: &Table, cluster: &str) -> Explanation {
         let mut explanation = Explanation { only_source: Some("the export"), ..Explanation::default() };
-        let mut report = |location: String, message: String| explanation.problems.push(Problem { location, message });
+        let mut report = |location: String, message: String| explanation.problems.push(Problem::new(location, message));
         let export_name = &self.export.name;
         let export = self.export(table);
         if export.is_none() {

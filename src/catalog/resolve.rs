@@ -8,7 +8,7 @@ use super::bindings::BindingResolver;
 use super::lookup::ObjectLookup;
 use super::object::{Kind, ObjectData, SourceKind};
 use super::table::{Changes, Entry};
-use super::workspace::{Explanation, Problem, RIVAL, ResolvedBinding, Workspace, WorkspaceApis};
+use super::workspace::{Explanation, Problem, ResolvedBinding, Workspace, WorkspaceApis};
 use crate::model::api::Api;
 use crate::model::api_set::{ApiSetBuilder, Clash, Foundation};
 use crate::model::builtins::Builtins;
@@ -39,7 +39,7 @@ struct Resolution<'a> {
 impl<'a> Resolution<'a> {
     fn problem(&self, entry: &Entry, cause: impl fmt::Display) -> Problem {
         let message = format!("{} {:?} in {}: {cause}", entry.kind.name(), entry.object.name, self.path);
-        Problem { location: self.lookup.table.locate(entry), message }
+        Problem::new(self.lookup.table.locate(entry), message)
     }
 
     fn report(&mut self, entry: &Entry, cause: impl fmt::Display) {
@@ -207,7 +207,8 @@ fn drop_repeats(entries: &mut Vec<&Entry>, resolution: &mut Resolution) {
     entries.dedup_by(|repeat, first| {
         let is_repeat = repeat.kind == first.kind && repeat.object.name == first.object.name;
         if is_repeat && repeat.object != first.object && resolution.lookup.source_kind == SourceKind::Manifests {
-            resolution.report(repeat, format_args!("{RIVAL} {}", resolution.lookup.table.locate(first)));
+            let cause = format!("is left out: it differs from the one at {}", resolution.lookup.table.locate(first));
+            resolution.problems.push(Problem { is_differing_copy: true, ..resolution.problem(repeat, cause) });
         }
         is_repeat
     });

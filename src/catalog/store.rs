@@ -188,7 +188,7 @@ impl Store {
         for group in &self.builtins.groups {
             for version in group.versions.iter().filter(|version| version.stale) {
                 let message = format!("APIService \"{}.{}\": its server does not answer", version.version, group.name);
-                explanation.problems.push(Problem { location: "discovery".into(), message });
+                explanation.problems.push(Problem::new("discovery", message));
             }
         }
         explanation

@@ -127,14 +127,13 @@ pub struct Problem {
     /// `<file>:<line>`, or the watch that delivered the object.
     pub location: String,
     pub message: String,
+    /// The object is left out because another file has a different copy of it.
+    pub is_differing_copy: bool,
 }
 
-pub(super) const RIVAL: &str = "is left out: it differs from the one at";
-
 impl Problem {
-    /// Whether it is of an object that another file has otherwise.
-    pub fn is_of_a_rival(&self) -> bool {
-        self.message.contains(RIVAL)
+    pub fn new(location: impl Into<String>, message: impl fmt::Display) -> Self {
+        Self { location: location.into(), message: message.to_string(), is_differing_copy: false }
     }
 }
 
@@ -146,12 +145,12 @@ impl fmt::Display for Problem {
 
 #[derive(Default)]
 pub struct Explanation {
-    /// The object that brings each API that is not part of the foundation, by the API's qualified name.
+    /// By an API's qualified name, the object that adds it. The foundation's APIs are not listed.
     pub sources: HashMap<String, String>,
     pub problems: Vec<Problem>,
-    /// Where all that is not in `sources` comes from, if that is one place.
+    /// Where the APIs that are not in `sources` come from, if they all come from one place.
     pub only_source: Option<&'static str>,
-    /// What the workspace's documents have though kcp has not bound it, as an export's endpoint tells all alike.
+    /// APIs that kcp has not bound here. The documents have them, because an endpoint serves the same to all consumers.
     pub unbound: Vec<Arc<Api>>,
 }
 

@@ -189,7 +189,7 @@ pub fn read_object(
 }
 
 pub fn problem(file: &Path, line: usize, message: String) -> Problem {
-    Problem { location: format!("{}:{line}", file.display()), message }
+    Problem::new(format!("{}:{line}", file.display()), message)
 }
 
 /// `None` for a kind that the catalog does not read. A misspelt one is an error, or its object would vanish silently.

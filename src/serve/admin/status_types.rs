@@ -36,7 +36,7 @@ pub struct Problem {
 }
 
 impl From<catalog::Problem> for Problem {
-    fn from(catalog::Problem { location, message }: catalog::Problem) -> Self {
+    fn from(catalog::Problem { location, message, .. }: catalog::Problem) -> Self {
         Self { location, message }
     }
 }

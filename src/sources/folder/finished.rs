@@ -1,7 +1,7 @@
-//! When a changed file is finished, so that half of it is never taken for all of it.
+//! Decides when a changed file is completely written, so that half of it is never read as the whole.
 //!
 //! 1. A file that a writer has open is left alone until it is closed.
-//! 2. A file that was found by looking, with no event to say that it is closed, must stand still for a moment.
+//! 2. A file that polling found, with no event to say that it is closed, must stay unchanged for a moment.
 //! 3. So must an empty file, and for longer: a writer may have just truncated it, with the event still on its way.
 
 use std::collections::HashMap;
@@ -12,15 +12,17 @@ use super::stamp::Stamp;
 
 /// A writer that has not closed its file counts as gone this long after its last write.
 const WRITER_TIMEOUT: Duration = Duration::from_secs(5);
-/// How long a file must stand still.
+/// How long a file must stay unchanged.
 pub const SETTLING: Duration = Duration::from_millis(150);
-/// How often one scan waits for a file that does not stand still, before it reads it anyway.
+/// How often one scan waits for a file that keeps changing, before it reads it anyway.
 const MAX_WAITS: usize = 2;
 const MAX_WAITS_IF_EMPTY: usize = 8;
 
-/// The files that are open for writing, each with its last write.
+/// The files that are open for writing.
 #[derive(Default)]
-pub struct Writers(HashMap<PathBuf, Instant>);
+pub struct Writers {
+    pub last_write: HashMap<PathBuf, Instant>,
+}
 
 #[derive(Debug, PartialEq)]
 pub enum Verdict {
@@ -32,39 +34,23 @@ pub enum Verdict {
 }
 
 impl Writers {
-    pub fn wrote(&mut self, file: PathBuf) {
-        self.0.insert(file, Instant::now());
-    }
-
-    pub fn closed(&mut self, file: &Path) {
-        self.0.remove(file);
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
-    }
-
-    pub fn have_open(&self, file: &Path) -> bool {
-        self.0.contains_key(file)
-    }
-
     /// Forgets the writers that have been silent for too long, and returns their files.
     pub fn take_abandoned(&mut self) -> impl Iterator<Item = PathBuf> {
-        self.0.extract_if(|_, written| written.elapsed() > WRITER_TIMEOUT).map(|(file, _)| file)
+        self.last_write.extract_if(|_, written| written.elapsed() > WRITER_TIMEOUT).map(|(file, _)| file)
     }
 
-    /// `is_named`: an event has named this very file. `waits`: how often this scan has waited so far.
+    /// `is_named` is whether an event has named this file itself. `waits` is how often this scan has waited so far.
     pub fn verdict(&self, file: &Path, stamp: Stamp, is_named: bool, waits: usize) -> Verdict {
-        if self.have_open(file) {
+        if self.last_write.contains_key(file) {
             return Verdict::Open;
         }
         let Stamp::File { size, modified, .. } = stamp else { return Verdict::Finished };
-        let most_waits = match size {
+        let max_waits = match size {
             0 => MAX_WAITS_IF_EMPTY,
             _ if is_named => 0,
             _ => MAX_WAITS,
         };
-        let is_young = modified.elapsed().is_ok_and(|age| age < SETTLING);
-        if is_young && waits < most_waits { Verdict::Settling } else { Verdict::Finished }
+        let is_recent = modified.elapsed().is_ok_and(|age| age < SETTLING);
+        if is_recent && waits < max_waits { Verdict::Settling } else { Verdict::Finished }
     }
 }

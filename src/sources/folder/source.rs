@@ -12,17 +12,15 @@ use crate::sources::shared_store::SharedStore;
 use crate::sources::source::Source;
 
 pub struct Manifests {
-    pub store: SharedStore,
-    pub upstream: Option<Arc<Target>>,
-    pub trust: Trust,
+    store: SharedStore,
+    /// Also has the upstream and the trust.
     exports: ExportScopes,
 }
 
 impl Manifests {
     pub fn new(store: SharedStore, upstream: Option<Arc<Target>>, trust: Trust) -> Self {
         let catalog = store.catalog().clone();
-        let exports = ExportScopes { catalog, trust: trust.clone(), upstream: upstream.clone(), is_mirror: false };
-        Self { store, upstream, trust, exports }
+        Self { store, exports: ExportScopes { catalog, trust, upstream, is_mirror: false } }
     }
 }
 
@@ -42,27 +40,26 @@ impl Source for Manifests {
     }
 
     fn upstream(&self) -> Option<&Arc<Target>> {
-        self.upstream.as_ref()
+        self.exports.upstream.as_ref()
     }
 }
 
 impl Upstreams for Manifests {
     fn authorizers(&self, scope: &Scope) -> Vec<ApiServer<'_>> {
-        match &self.upstream {
-            Some(upstream) => vec![ApiServer::at(upstream, &self.trust).in_cluster(scope.cluster())],
-            None => Vec::new(),
-        }
+        let ExportScopes { upstream, trust, .. } = &self.exports;
+        upstream.iter().map(|upstream| ApiServer::at(upstream, trust).in_cluster(scope.cluster())).collect()
     }
 
     fn destination(&self, scope: &Scope, resource: ResourceName) -> Result<Destination<'_>, Status> {
+        let ExportScopes { upstream, trust, catalog, .. } = &self.exports;
         let workspace = scope.workspace().ok_or_else(Status::forbidden_workspace)?;
-        if let Some(offer) = workspace.apis.binding_of(resource.group, resource.plural)
-            && (resource.is_served_by_endpoints() || self.upstream.is_none())
+        if let Some(resolved) = workspace.apis.binding_of(resource.group, resource.plural)
+            && (resource.is_served_by_endpoints() || upstream.is_none())
         {
-            return Destination::endpoint_for(workspace, &offer.export, self.store.catalog(), &self.trust);
+            return Destination::endpoint_for(workspace, &resolved.export, catalog, trust);
         }
-        match &self.upstream {
-            Some(upstream) => Ok(Destination::upstream(upstream, &self.trust, Addressing::ByClusterName)),
+        match upstream {
+            Some(upstream) => Ok(Destination::upstream(upstream, trust, Addressing::ByClusterName)),
             None if resource.plural.is_empty() => Err(Status::unavailable(
                 "specgate does not serve this path, and has no --upstream to send it to; /openapi/ lists its documents",
             )),

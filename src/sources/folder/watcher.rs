@@ -1,4 +1,4 @@
-//! Notices changes in a folder: by file events where they work, and by looking again where they may not.
+//! Notices changes in a folder: by file events where they work, and by polling where they may not.
 
 use std::collections::BTreeSet;
 use std::os::unix::fs::MetadataExt;
@@ -12,10 +12,10 @@ use notify::{Event, EventKindMask, RecommendedWatcher, RecursiveMode, Watcher};
 use super::finished::Writers;
 use super::scan::{Folder, Scan};
 
-/// A burst of events is read as one change: when it has been quiet this long, or has lasted `LONGEST_BURST`.
-const QUIET: Duration = Duration::from_millis(10);
-const LONGEST_BURST: Duration = Duration::from_millis(250);
-const FASTEST_POLL: Duration = Duration::from_millis(400);
+/// A burst of events is read as one change: when it has been quiet this long, or has lasted `MAX_BURST`.
+const DEBOUNCE: Duration = Duration::from_millis(10);
+const MAX_BURST: Duration = Duration::from_millis(250);
+const MIN_POLL_INTERVAL: Duration = Duration::from_millis(400);
 const RETRY_INTERVAL: Duration = Duration::from_secs(1);
 
 pub struct FolderWatcher {
@@ -78,11 +78,11 @@ impl FolderWatcher {
         self.watcher = None;
     }
 
-    /// False where events cannot tell.
+    /// False if file events are not available.
     pub fn has_seen_no_change(&mut self) -> bool {
-        self.collect_events(QUIET);
+        self.collect_events(DEBOUNCE);
         let is_watching = self.watcher.is_some() && identify(&self.root) == self.watched;
-        is_watching && self.changed.is_empty() && self.writers.is_empty()
+        is_watching && self.changed.is_empty() && self.writers.last_write.is_empty()
     }
 
     pub fn run(mut self, mut folder: Folder) {
@@ -92,11 +92,11 @@ impl FolderWatcher {
         loop {
             // Scanning takes a tenth of a core at most where it is the only way, and far less where it is a safety net.
             let interval = if self.watcher.is_none() || folder.has_links {
-                FASTEST_POLL.max(scan_time * 10)
+                MIN_POLL_INTERVAL.max(scan_time * 10)
             } else {
                 Duration::from_secs(5).max(scan_time * 200)
             };
-            self.collect_events(FASTEST_POLL / 4);
+            self.collect_events(MIN_POLL_INTERVAL / 4);
             self.changed.extend(self.writers.take_abandoned());
             if last_retry.elapsed() > RETRY_INTERVAL {
                 last_retry = Instant::now();
@@ -130,7 +130,7 @@ impl FolderWatcher {
             match event {
                 Ok(event) if !event.need_rescan() => {
                     for path in &event.paths {
-                        self.note(event.kind, path);
+                        self.record_event(event.kind, path);
                     }
                 }
                 Err(error) if matches!(error.kind, notify::ErrorKind::MaxFilesWatch) => {
@@ -141,14 +141,14 @@ impl FolderWatcher {
                     self.changed.insert(self.root.clone());
                 }
             }
-            wait = QUIET;
-            if started.elapsed() > LONGEST_BURST {
+            wait = DEBOUNCE;
+            if started.elapsed() > MAX_BURST {
                 break;
             }
         }
     }
 
-    fn note(&mut self, kind: EventKind, real_path: &Path) {
+    fn record_event(&mut self, kind: EventKind, real_path: &Path) {
         let Some(watched) = &self.watched else { return };
         let Ok(relative) = real_path.strip_prefix(&watched.real_path) else { return };
         let is_hidden = |part: &Component| part.as_os_str().as_encoded_bytes().starts_with(b".");
@@ -166,7 +166,7 @@ impl FolderWatcher {
             EventKind::Create(CreateKind::File) => {
                 path.symlink_metadata().is_ok_and(|new| new.is_file() && new.nlink() == 1)
             }
-            EventKind::Modify(ModifyKind::Metadata(_)) => self.writers.have_open(&path),
+            EventKind::Modify(ModifyKind::Metadata(_)) => self.writers.last_write.contains_key(&path),
             EventKind::Access(AccessKind::Close(_))
             | EventKind::Create(_)
             | EventKind::Modify(_)
@@ -175,9 +175,9 @@ impl FolderWatcher {
         };
         // Only inotify says when a writer has closed its file.
         if is_open && cfg!(target_os = "linux") {
-            self.writers.wrote(path);
+            self.writers.last_write.insert(path, Instant::now());
         } else {
-            self.writers.closed(&path);
+            self.writers.last_write.remove(&path);
             self.changed.insert(path);
         }
     }

@@ -19,7 +19,9 @@ pub trait BuiltinsReader: Send + 'static {
     fn read(&mut self) -> impl Future<Output = Result<Option<Arc<Builtins>>, Failure>> + Send;
 
     /// Why the last read, although it succeeded, lacks some APIs.
-    fn partial_failure(&self) -> Option<Failure>;
+    fn partial_failure(&self) -> Option<Failure> {
+        None
+    }
 
     /// Returns when there is a reason to read again before the next poll.
     fn changed(&mut self) -> impl Future<Output = ()> + Send {

@@ -22,17 +22,14 @@ const FIRST_LIST_TIMEOUT: Duration = Duration::from_secs(5);
 /// Each costs the hosting cluster two watches.
 const MAX_SERVICES: usize = 64;
 
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
-struct ServiceName {
-    name: String,
-    namespace: String,
-}
+/// A name and a namespace.
+type ServiceName = (String, String);
 
 struct ServiceWatcher {
     client: KubeClient,
     upstream: Option<Arc<Target>>,
     /// Where the URLs of endpoints are.
-    catalog: Option<Arc<Catalog>>,
+    catalog: Arc<Catalog>,
     store: SharedStore,
     health: Arc<Health>,
     watched: HashMap<ServiceName, [FeedHandle; 2]>,
@@ -42,8 +39,8 @@ struct ServiceWatcher {
 pub async fn follow(client: KubeClient, source: &dyn Source, health: &Arc<Health>) -> ServiceDirectory {
     let store = SharedStore::new(Store::new(SourceKind::Cluster));
     let directory = store.catalog().services.clone();
-    let catalog = source.store().map(|store| store.catalog().clone());
-    let changes = catalog.as_ref().map(|catalog| catalog.routing_changes());
+    let catalog = source.store().map(|store| store.catalog().clone()).unwrap_or_default();
+    let mut changes = catalog.routing_changes();
     let upstream = source.upstream().cloned();
     let mut watcher =
         ServiceWatcher { client, upstream, catalog, store, health: health.clone(), watched: HashMap::new() };
@@ -51,12 +48,9 @@ pub async fn follow(client: KubeClient, source: &dyn Source, health: &Arc<Health
     let listed = join_all(watcher.watched.values().flatten().map(FeedHandle::listed));
     let _ = tokio::time::timeout(FIRST_LIST_TIMEOUT, listed).await;
     tokio::spawn(async move {
-        if let Some(mut changes) = changes {
-            while changes.changed().await.is_ok() {
-                watcher.update();
-            }
+        while changes.changed().await.is_ok() {
+            watcher.update();
         }
-        watcher.watched.into_values().flatten().for_each(FeedHandle::keep);
     });
     directory
 }
@@ -74,13 +68,9 @@ impl ServiceWatcher {
     }
 
     fn wanted(&self) -> HashSet<ServiceName> {
-        let routing = self.catalog.as_ref().map(|catalog| catalog.routing());
-        let service_of = |url: &Arc<Target>| {
-            let (name, namespace) = url.service()?;
-            Some(ServiceName { name: name.to_lowercase(), namespace: namespace.to_lowercase() })
-        };
-        let named: BTreeSet<ServiceName> =
-            routing.iter().flat_map(|routing| routing.urls()).filter_map(service_of).collect();
+        let service_of =
+            |url: &Arc<Target>| url.service().map(|(name, namespace)| (name.to_lowercase(), namespace.to_lowercase()));
+        let named: BTreeSet<ServiceName> = self.catalog.routing().urls().filter_map(service_of).collect();
         if named.len() > MAX_SERVICES {
             tracing::warn!("endpoints name {} Services; DNS resolves all but {MAX_SERVICES} of them", named.len());
         }
@@ -90,7 +80,7 @@ impl ServiceWatcher {
         watched.into_iter().chain(new).take(MAX_SERVICES).chain(self.upstream.iter().filter_map(service_of)).collect()
     }
 
-    fn start_feeds(&self, ServiceName { name, namespace }: &ServiceName) -> [FeedHandle; 2] {
+    fn start_feeds(&self, (name, namespace): &ServiceName) -> [FeedHandle; 2] {
         let services = format!("/api/v1/namespaces/{namespace}/services");
         let services = Feed::new(Kind::Service, &self.client, &[&services], SourceKind::Cluster).only_named(name);
         let slices = format!("/apis/discovery.k8s.io/v1/namespaces/{namespace}/endpointslices");

@@ -118,7 +118,7 @@ pub struct ApiReader {
     accesses: Cache<Digest, CachedAccess>,
     /// By workspace, why its last read failed. The status API shows this.
     failures: Cache<String, ReadFailure>,
-    upstream_health: Arc<UpstreamHealth>,
+    pub(super) upstream_health: Arc<UpstreamHealth>,
 }
 
 impl ApiReader {
@@ -137,13 +137,9 @@ impl ApiReader {
         }
     }
 
-    pub(super) async fn last_failure(&self, name: &str) -> Option<ReadFailure> {
-        self.failures.get(name).await
-    }
-
-    /// The last successful read by any caller.
-    pub(super) async fn last_good(&self, name: &str) -> Option<Arc<Workspace>> {
-        Some(self.workspaces.get(name).await?.workspace)
+    /// The last successful read by any caller, and the failure since then, if any.
+    pub(super) async fn last_read(&self, name: &str) -> (Option<Arc<Workspace>>, Option<ReadFailure>) {
+        (self.workspaces.get(name).await.map(|cached| cached.workspace), self.failures.get(name).await)
     }
 
     /// This caller's cached result, if it has not expired.
@@ -162,8 +158,7 @@ impl ApiReader {
         }
     }
 
-    /// Both clients must send the caller's identity. `server` is at the workspace, and `upstream` outside any
-    /// workspace.
+    /// Both clients must send the caller's identity. `server` is at the workspace, and `upstream` outside any.
     pub async fn read(
         &self,
         request: &ApiRequest<'_>,
@@ -201,8 +196,7 @@ impl ApiReader {
             }
             Ok(None) => usable.cloned().ok_or_else(|| Failure::other("the index is missing")),
             Err(failure) if failure.status() == Some(StatusCode::FORBIDDEN) && request.is_for_discovery => {
-                // The caller may be allowed only discovery, which gives no right to the documents that others have
-                // read.
+                // The caller may be allowed only discovery, which gives no right to documents that others have read.
                 self.accesses.invalidate(&request.caller).await;
                 fetch::body(server, "/api").await?;
                 return Ok(ApiResult::Failed(ReadFailure::new(&failure, false), None));
@@ -228,49 +222,46 @@ impl ApiReader {
             }
             Err(failure) => failure,
         };
-        let (read_failure, mut access) = self.check_access(request, &failure, asked_at, grace_since, server).await?;
+        let (at, is_upstream_down) = self.check_access(asked_at, grace_since, server).await?;
+        let read_failure = ReadFailure::new(&failure, is_upstream_down);
+        // Cache a slow result for as long as it took, or every request would wait that long.
+        let expires_at = (Instant::now() + asked_at.elapsed().max(ACCESS_TTL)).min(at + ACCESS_GRACE_PERIOD);
+        let was_short_timeout = request.is_for_discovery && !is_upstream_down && failure.status().is_none();
         // The last good documents may be those of a deleted workspace that had this path.
-        access.cluster_id = match (own, &cached) {
+        let cluster_id = match (own, &cached) {
             (Some(own), _) => Some(own.cluster_id),
             (None, Some(_)) => read_cluster_id(request.name, server).await,
             (None, None) => None,
         };
-        let last_good = cached.filter(|cached| Some(cached.cluster_id) == access.cluster_id);
+        let last_good = cached.filter(|cached| Some(cached.cluster_id) == cluster_id);
+        let access =
+            CachedAccess { at, expires_at, read_failure: Some(read_failure.clone()), was_short_timeout, cluster_id };
         self.accesses.insert(request.caller, access).await;
         self.failures.insert(request.name.to_owned(), read_failure.clone()).await;
         Ok(ApiResult::Failed(read_failure, last_good.map(|cached| cached.workspace)))
     }
 
-    /// Asks for `/api`, which kcp serves whatever is wrong with a workspace's CRDs.
+    /// Asks for `/api`, which kcp serves whatever is wrong with a workspace's CRDs. Returns when the caller was last
+    /// let in, and whether the upstream is down.
     async fn check_access(
         &self,
-        request: &ApiRequest<'_>,
-        failure: &Failure,
         asked_at: Instant,
         grace_since: Option<Instant>,
         server: &impl Fetch,
-    ) -> Result<(ReadFailure, CachedAccess), Failure> {
+    ) -> Result<(Instant, bool), Failure> {
         let checked_at = Instant::now();
         let timeout =
             if grace_since.is_some() { SHORT_TIMEOUT } else { TOTAL_TIMEOUT.saturating_sub(asked_at.elapsed()) };
-        let (at, is_upstream_down) = match fetch::within(timeout, fetch::body(server, "/api")).await {
-            Ok(_) => (checked_at, false),
-            Err(refusal) if !refusal.is_transient() => return Err(refusal),
+        match fetch::within(timeout, fetch::body(server, "/api")).await {
+            Ok(_) => Ok((checked_at, false)),
+            Err(refusal) if !refusal.is_transient() => Err(refusal),
             Err(no_answer) => {
                 if no_answer.status().is_none() {
-                    self.upstream_health.failed(&no_answer);
+                    self.upstream_health.health.failed(&no_answer);
                 }
-                (grace_since.ok_or(no_answer)?, true)
+                Ok((grace_since.ok_or(no_answer)?, true))
             }
-        };
-        let read_failure = ReadFailure::new(failure, is_upstream_down);
-        // Cache a slow result for as long as it took, or every request would wait that long.
-        let expires_at = (Instant::now() + asked_at.elapsed().max(ACCESS_TTL)).min(at + ACCESS_GRACE_PERIOD);
-        let was_short_timeout = request.is_for_discovery && !is_upstream_down && failure.status().is_none();
-        Ok((
-            read_failure.clone(),
-            CachedAccess { at, expires_at, read_failure: Some(read_failure), was_short_timeout, cluster_id: None },
-        ))
+        }
     }
 
     async fn revalidate(&self, name: &str, index: Index, server: &impl Fetch) -> Result<CachedWorkspace, Failure> {

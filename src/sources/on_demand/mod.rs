@@ -3,6 +3,7 @@
 pub(super) mod api_reader;
 mod upstream_health;
 
+use std::fmt::Display;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -19,7 +20,7 @@ use super::scope::{Addressing, ApiServer, Apis, Destination, ExportScope, Resour
 use super::source::{Inspection, Source};
 use crate::catalog::object::Kind;
 use crate::catalog::read::Reader;
-use crate::catalog::{Explanation, Problem, SourceKind};
+use crate::catalog::{Explanation, Problem, SourceKind, Workspace};
 use crate::model::digest::Digest;
 use crate::model::path::{self, ExportName, PATH_RULE, WILDCARD};
 use crate::model::status::Status;
@@ -31,11 +32,15 @@ use crate::util::build_pool::BuildPool;
 
 const PROBE_TIMEOUT: Duration = Duration::from_secs(5);
 const INSPECTION_TIMEOUT: Duration = Duration::from_secs(25);
+const LISTS: [(Kind, &str); 2] = [
+    (Kind::Binding, "/apis/apis.kcp.io/v1alpha1/apibindings"),
+    (Kind::Crd, "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"),
+];
+const ADVICE: &str = "send this request with a bearer token that may list the workspace's APIBindings and CRDs";
 
 struct OnDemand {
     upstream: Arc<Upstream>,
     reader: ApiReader,
-    upstream_health: Arc<UpstreamHealth>,
 }
 
 struct Upstream {
@@ -55,16 +60,12 @@ pub fn start(
 ) -> Box<dyn Source> {
     let upstream = Arc::new(Upstream { target, trust, proxy });
     let upstream_health = Arc::new(UpstreamHealth::new(health.feed("upstream")));
-    tokio::spawn(keep_probing(upstream.clone(), upstream_health.clone()));
-    Box::new(OnDemand {
-        upstream,
-        reader: ApiReader::new(cache_size, build_pool, upstream_health.clone()),
-        upstream_health,
-    })
-}
-
-async fn keep_probing(upstream: Arc<Upstream>, upstream_health: Arc<UpstreamHealth>) {
-    upstream_health.keep_probing(&upstream.client("", HeaderMap::new(), PROBE_TIMEOUT)).await;
+    let reader = ApiReader::new(cache_size, build_pool, upstream_health.clone());
+    let source = OnDemand { upstream: upstream.clone(), reader };
+    tokio::spawn(
+        async move { upstream_health.keep_probing(&upstream.client("", HeaderMap::new(), PROBE_TIMEOUT)).await },
+    );
+    Box::new(source)
 }
 
 impl Upstream {
@@ -90,6 +91,7 @@ impl OnDemand {
         ApiServer::at(&self.upstream.target, &self.upstream.trust).at_address_of(export).in_cluster(name)
     }
 
+    /// Reads the workspace now, with the operator's credentials.
     async fn inspect_as(&self, name: &str, authorization: HeaderValue) -> Result<Inspection, Status> {
         if !path::is_path(name) {
             return Err(Status::not_found(format!("{name:?} is no workspace path or cluster name: {PATH_RULE}")));
@@ -98,7 +100,39 @@ impl OnDemand {
         let root = self.server(name).root;
         let server = self.upstream.client(&root, headers.clone(), INSPECTION_TIMEOUT);
         let upstream = self.upstream.client("", headers, INSPECTION_TIMEOUT);
-        now(&self.reader, name, &server, &upstream).await
+        // A random caller has no cached access, so the upstream decides.
+        let caller = Digest::of(&fastrand::u128(..).to_string());
+        let request = ApiRequest { name, caller, is_for_discovery: false };
+        let mut problems = Vec::new();
+        let workspace = match self.reader.read(&request, &server, &upstream).await {
+            Ok(ApiResult::Current(workspace)) => Some(workspace),
+            Ok(ApiResult::Failed(read_failure, last_good)) => {
+                problems.push(problem(read_failure.cause));
+                last_good
+            }
+            Err(Failure::Refused(answer)) => return Err(Status::relay(&answer)),
+            Err(Failure::Other(cause)) => return Err(Status::unavailable(cause)),
+        };
+        for (kind, path) in LISTS {
+            match object_problems(&server, kind, path, name).await {
+                Ok(found) => problems.extend(found),
+                Err(failure) => problems.push(problem(format!("its {}s cannot be listed: {failure}", kind.name()))),
+            }
+        }
+        Ok(inspection(workspace, problems))
+    }
+
+    async fn inspect_last_read(&self, name: &str) -> Result<Inspection, Status> {
+        let (workspace, read_failure) = self.reader.last_read(name).await;
+        if workspace.is_none() && read_failure.is_none() {
+            return Err(Status::not_found(format!(
+                "on demand, specgate knows only what callers have lately read, and nobody has read {name:?}. To have it read now, {ADVICE}"
+            )));
+        }
+        let note =
+            problem(format!("on demand, this is what a caller last read. To learn why a kind is missing, {ADVICE}"));
+        let failure = read_failure.map(|read_failure| problem(read_failure.cause));
+        Ok(inspection(workspace, failure.into_iter().chain([note]).collect()))
     }
 }
 
@@ -122,7 +156,7 @@ impl Source for OnDemand {
     }
 
     fn readiness(&self) -> Result<(), Status> {
-        self.upstream_health.readiness()
+        self.reader.upstream_health.readiness()
     }
 
     fn inspect<'a>(
@@ -132,7 +166,7 @@ impl Source for OnDemand {
     ) -> BoxFuture<'a, Result<Inspection, Status>> {
         match authorization {
             Some(authorization) => Box::pin(self.inspect_as(name, authorization)),
-            None => Box::pin(as_last_read(&self.reader, name)),
+            None => Box::pin(self.inspect_last_read(name)),
         }
     }
 }
@@ -150,61 +184,13 @@ impl Upstreams for OnDemand {
     }
 }
 
-const LISTS: [(Kind, &str); 2] = [
-    (Kind::Binding, "/apis/apis.kcp.io/v1alpha1/apibindings"),
-    (Kind::Crd, "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"),
-];
-const ADVICE: &str = "send this request with a bearer token that may list the workspace's APIBindings and CRDs";
-
-fn problem(message: String) -> Problem {
-    Problem { location: "upstream".into(), message }
+fn problem(message: impl Display) -> Problem {
+    Problem::new("upstream", message)
 }
 
-fn explanation(problems: Vec<Problem>) -> Explanation {
-    Explanation { problems, only_source: Some("the upstream"), ..Explanation::default() }
-}
-
-pub async fn as_last_read(reader: &ApiReader, name: &str) -> Result<Inspection, Status> {
-    let workspace = reader.last_good(name).await;
-    let read_failure = reader.last_failure(name).await;
-    if workspace.is_none() && read_failure.is_none() {
-        return Err(Status::not_found(format!(
-            "on demand, specgate knows only what callers have lately read, and nobody has read {name:?}. To have it read now, {ADVICE}"
-        )));
-    }
-    let note = problem(format!("on demand, this is what a caller last read. To learn why a kind is missing, {ADVICE}"));
-    let problems =
-        read_failure.map(|read_failure| problem(read_failure.cause.to_string())).into_iter().chain([note]).collect();
-    Ok(Inspection { workspace, explanation: explanation(problems) })
-}
-
-/// `server` and `upstream` are as for [`ApiReader::read`].
-pub async fn now(
-    reader: &ApiReader,
-    name: &str,
-    server: &impl Fetch,
-    upstream: &impl Fetch,
-) -> Result<Inspection, Status> {
-    // A random caller has no cached access, so the upstream decides.
-    let caller = Digest::of(&fastrand::u128(..).to_string());
-    let request = ApiRequest { name, caller, is_for_discovery: false };
-    let mut problems = Vec::new();
-    let workspace = match reader.read(&request, server, upstream).await {
-        Ok(ApiResult::Current(workspace)) => Some(workspace),
-        Ok(ApiResult::Failed(read_failure, last_good)) => {
-            problems.push(problem(read_failure.cause.to_string()));
-            last_good
-        }
-        Err(Failure::Refused(answer)) => return Err(Status::relay(&answer)),
-        Err(Failure::Other(cause)) => return Err(Status::unavailable(cause)),
-    };
-    for (kind, path) in LISTS {
-        match object_problems(server, kind, path, name).await {
-            Ok(found) => problems.extend(found),
-            Err(failure) => problems.push(problem(format!("its {}s cannot be listed: {failure}", kind.name()))),
-        }
-    }
-    Ok(Inspection { workspace, explanation: explanation(problems) })
+fn inspection(workspace: Option<Arc<Workspace>>, problems: Vec<Problem>) -> Inspection {
+    let explanation = Explanation { problems, only_source: Some("the upstream"), ..Explanation::default() };
+    Inspection { workspace, explanation }
 }
 
 async fn object_problems(server: &impl Fetch, kind: Kind, path: &str, name: &str) -> Result<Vec<Problem>, Failure> {

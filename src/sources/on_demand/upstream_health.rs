@@ -1,6 +1,5 @@
 //! Tracks whether the upstream answers and whether it is kcp, without credentials.
 
-use std::fmt::Display;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
@@ -20,7 +19,7 @@ const NOT_KCP: &str =
     "--upstream is a plain Kubernetes cluster, which has no workspaces: give its --kubeconfig instead";
 
 pub struct UpstreamHealth {
-    health: FeedHealth,
+    pub health: FeedHealth,
     has_answered: AtomicBool,
     is_kcp: AtomicBool,
     is_plain_cluster: AtomicBool,
@@ -46,10 +45,6 @@ impl UpstreamHealth {
         self.answered();
     }
 
-    pub fn failed(&self, cause: impl Display) {
-        self.health.failed(cause);
-    }
-
     fn answered(&self) {
         if self.is_plain_cluster.load(Relaxed) {
             self.health.failed(NOT_KCP);
@@ -61,8 +56,8 @@ impl UpstreamHealth {
 
     /// Replaces `failure` by advice if the upstream is a plain cluster. `upstream` must be outside any workspace.
     pub async fn explain(&self, failure: Failure, upstream: &impl Fetch) -> Failure {
-        let is_of_an_unknown_path = matches!(failure.status(), Some(StatusCode::FORBIDDEN | StatusCode::NOT_FOUND));
-        if !is_of_an_unknown_path || self.is_kcp.load(Relaxed) {
+        let may_be_unknown_path = matches!(failure.status(), Some(StatusCode::FORBIDDEN | StatusCode::NOT_FOUND));
+        if !may_be_unknown_path || self.is_kcp.load(Relaxed) {
             return failure;
         }
         if !self.is_plain_cluster.load(Relaxed) && !has_aggregation(upstream).await {
@@ -78,10 +73,10 @@ impl UpstreamHealth {
         loop {
             match upstream.get("/readyz", None).await {
                 Ok(answer) if asks_for_tls(&answer) => {
-                    self.failed("the upstream speaks TLS, so its URL needs https://")
+                    self.health.failed("the upstream speaks TLS, so its URL needs https://")
                 }
                 Ok(answer) if answer.status().is_server_error() => {
-                    self.failed(Failure::Refused(answer.into()));
+                    self.health.failed(Failure::Refused(answer.into()));
                     self.has_answered.store(true, Relaxed);
                 }
                 Ok(_) => {
@@ -91,7 +86,7 @@ impl UpstreamHealth {
                     }
                     self.answered();
                 }
-                Err(failure) => self.failed(failure),
+                Err(failure) => self.health.failed(failure),
             }
             let interval = if self.has_answered.load(Relaxed) { PROBE_INTERVAL } else { PROBE_INTERVAL_AT_START };
             tokio::time::sleep(interval).await;

@@ -30,6 +30,7 @@ static SHARED_BUILTINS: LazyLock<BuiltinsCache> = LazyLock::new(|| BuiltinsCache
 
 /// A group and a version.
 type VersionName = (String, String);
+type VersionNames = HashSet<VersionName>;
 
 pub struct ClusterBuiltins {
     client: KubeClient,
@@ -57,7 +58,7 @@ impl ClusterBuiltins {
         }
     }
 
-    async fn versions_with_crds(&self) -> Result<HashSet<VersionName>, Failure> {
+    async fn versions_with_crds(&self) -> Result<VersionNames, Failure> {
         let apis = self.store.spawn_blocking(|store| store.lock().defined_apis(&ROOT)).await.map_err(Failure::other)?;
         let mut names = HashSet::new();
         for api in apis {
@@ -82,13 +83,7 @@ impl ClusterBuiltins {
         Err(Failure::Other(format!("{} is missing, as while the server starts", group_version_path(group, version))))
     }
 
-    fn update_pollers(
-        &mut self,
-        listed: &[VersionName],
-        with_crds: &HashSet<VersionName>,
-        index: &Index,
-        release: Digest,
-    ) {
+    fn update_pollers(&mut self, listed: &[VersionName], with_crds: &VersionNames, index: &Index, release: Digest) {
         // A CRD cannot hide what Kubernetes serves itself.
         let wanted: HashSet<_> =
             listed.iter().filter(|name| is_kubernetes_group(&name.0) || !with_crds.contains(name)).collect();
@@ -99,27 +94,17 @@ impl ClusterBuiltins {
                 hash: index.hashes.get(&group_version_path(group, version)).cloned(),
                 has_group_document: index.hashes.contains_key(&format!("apis/{group}")),
             };
-            match self.pollers.get(name) {
-                Some(poller) => poller.set_index_state(index_state),
-                None => {
-                    let poller = VersionPoller::start(&self.client, group, version, index_state, &self.changed);
-                    self.pollers.insert(name.clone(), poller);
-                }
-            }
+            let start = || VersionPoller::start(&self.client, group, version, index_state.clone(), &self.changed);
+            self.pollers.entry(name.clone()).or_insert_with(start).set_index_state(index_state);
         }
     }
 
-    fn served(&self, name: &VersionName, with_crds: &HashSet<VersionName>) -> Option<VersionApis> {
-        let served = self.pollers.get(name)?.served()?;
-        let is_custom = with_crds.contains(name) && served.looks_custom();
-        (!is_custom).then_some(served)
-    }
-
-    fn assemble(&self, version: Value, listed: &[VersionName], with_crds: &HashSet<VersionName>) -> BuiltinParts {
+    fn assemble(&self, version: Value, listed: &[VersionName], with_crds: &VersionNames) -> BuiltinParts {
         let mut parts = BuiltinParts::new(version);
         let last_with_crds = listed.iter().rposition(|name| with_crds.contains(name));
         for (position, name @ (group, version)) in listed.iter().enumerate() {
-            let Some(served) = self.served(name, with_crds) else { continue };
+            let served = self.pollers.get(name).and_then(VersionPoller::served);
+            let Some(served) = served.filter(|it| !(with_crds.contains(name) && it.looks_custom())) else { continue };
             if let Some(document) = served.document {
                 parts.documents.insert(group_version_path(group, version), document);
             }

@@ -22,8 +22,13 @@ const RIGHTS: &str = "specgate needs `list` and `watch` on customresourcedefinit
 
 struct Cluster {
     store: SharedStore,
-    upstream: Arc<Target>,
-    trust: Trust,
+    server: ClusterServer,
+}
+
+/// A plain cluster's API server, which decides access and gets every request.
+pub struct ClusterServer {
+    pub url: Arc<Target>,
+    pub trust: Trust,
 }
 
 pub async fn start(
@@ -34,8 +39,8 @@ pub async fn start(
 ) -> anyhow::Result<Box<dyn Source>> {
     let store = SharedStore::new(Store::new(SourceKind::Cluster));
     load(&client, &store, health).await?;
-    let upstream = upstream.unwrap_or_else(|| client.url().clone().into());
-    Ok(Box::new(Cluster { store, upstream, trust }))
+    let url = upstream.unwrap_or_else(|| client.url().clone().into());
+    Ok(Box::new(Cluster { store, server: ClusterServer { url, trust } }))
 }
 
 /// Returns once the store has the cluster's APIs, and keeps it current. A failure leaves nothing running.
@@ -52,7 +57,7 @@ impl Source for Cluster {
     fn scope<'a>(&'a self, name: Option<&'a str>) -> Result<Scope<'a>, Status> {
         let name = name.unwrap_or("root");
         let apis = self.store.catalog().workspace(name).map_or(Apis::Missing, Apis::Known);
-        Ok(Scope { name, apis, export: None, upstreams: self })
+        Ok(Scope { name, apis, export: None, upstreams: &self.server })
     }
 
     fn store(&self) -> Option<&SharedStore> {
@@ -60,17 +65,19 @@ impl Source for Cluster {
     }
 
     fn upstream(&self) -> Option<&Arc<Target>> {
-        Some(&self.upstream)
+        Some(&self.server.url)
     }
 }
 
-impl Upstreams for Cluster {
+impl Upstreams for ClusterServer {
     fn authorizers(&self, _: &Scope) -> Vec<ApiServer<'_>> {
-        vec![ApiServer::at(&self.upstream, &self.trust)]
+        vec![ApiServer::at(&self.url, &self.trust)]
     }
 
     fn destination(&self, scope: &Scope, _: ResourceName) -> Result<Destination<'_>, Status> {
-        scope.workspace().ok_or_else(Status::forbidden_workspace)?;
-        Ok(Destination::upstream(&self.upstream, &self.trust, Addressing::Dropped))
+        match scope.apis {
+            Apis::Missing => Err(Status::forbidden_workspace()),
+            _ => Ok(Destination::upstream(&self.url, &self.trust, Addressing::Dropped)),
+        }
     }
 }

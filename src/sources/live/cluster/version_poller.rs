@@ -158,12 +158,6 @@ enum DocumentState {
     Failed(Instant, Failure),
 }
 
-#[derive(PartialEq)]
-enum NextPoll {
-    AfterInterval,
-    OnIndexChange,
-}
-
 struct PollTask {
     client: KubeClient,
     group: String,
@@ -180,16 +174,17 @@ impl PollTask {
     async fn run(mut self, mut index_states: watch::Receiver<IndexState>) {
         loop {
             let index_state = index_states.borrow_and_update().clone();
-            let next = self.refresh(&index_state).await;
+            let needs_polling = self.refresh(&index_state).await;
             tokio::select! {
                 Ok(()) = index_states.changed() => self.documents = DocumentState::Outdated,
-                () = tokio::time::sleep(POLL_INTERVAL), if next == NextPoll::AfterInterval => {}
+                () = tokio::time::sleep(POLL_INTERVAL), if needs_polling => {}
                 else => return,
             }
         }
     }
 
-    async fn refresh(&mut self, index_state: &IndexState) -> NextPoll {
+    /// Returns whether to read again after the interval, and not only when the index changes.
+    async fn refresh(&mut self, index_state: &IndexState) -> bool {
         let stale = VersionApis { is_stale: true, ..self.served.clone() };
         let resources = match self.read_resources(&stale).await {
             Ok(resources) => resources,
@@ -197,7 +192,7 @@ impl PollTask {
                 // If Kubernetes itself does not respond, that says nothing about this version in particular.
                 let is_stale = self.is_aggregated || failure.is_unavailable();
                 self.report(is_stale.then_some(stale), Some(failure));
-                return NextPoll::AfterInterval;
+                return true;
             }
         };
         if resources != self.served.resources {
@@ -206,14 +201,13 @@ impl PollTask {
             self.documents = DocumentState::Outdated;
             // It may belong to a CRD that the watch has not reported as added or removed yet.
             if is_first && self.served.looks_custom() {
-                return NextPoll::AfterInterval;
+                return true;
             }
         }
         let failure = self.refresh_documents(index_state).await.err();
-        let next =
-            if self.is_aggregated || failure.is_some() { NextPoll::AfterInterval } else { NextPoll::OnIndexChange };
+        let needs_polling = self.is_aggregated || failure.is_some();
         self.report(Some(self.served.clone()), failure);
-        next
+        needs_polling
     }
 
     async fn read_resources(&mut self, stale: &VersionApis) -> Result<Vec<ApiResource>, Failure> {
@@ -251,10 +245,8 @@ impl PollTask {
             self.served.group_document = None;
             return Ok(None);
         }
-        let read = self
-            .reporting_if_slow(&self.served, discovery::read_document(&self.client, &self.key, known.as_ref()))
-            .await?;
-        let Some((document, etag)) = read else { return Ok(known) };
+        let request = discovery::read_document(&self.client, &self.key, known.as_ref());
+        let Some((document, etag)) = self.reporting_if_slow(&self.served, request).await? else { return Ok(known) };
         self.served.document = Some(document);
         if index_state.has_group_document {
             let key = format!("apis/{}", self.group);
@@ -281,7 +273,7 @@ impl PollTask {
         fetch::within(REQUEST_TIMEOUT, step).await
     }
 
-    /// Without `served`, the last value stays. An aggregated server's failure is dropped, as the cluster reports that.
+    /// Without `served`, the last value stays. An aggregated server's failure is dropped: the cluster reports that.
     fn report(&self, served: Option<VersionApis>, failure: Option<Failure>) {
         let has_changed = served.is_some() && served != self.reported.borrow().served;
         self.reported.send_modify(|report| {

@@ -15,22 +15,24 @@ use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
 pub use self::contexts::Contexts;
+use super::client::{Backoff, KubeClient};
+use super::cluster::{self, ClusterServer};
+use super::credentials::Credentials;
+use super::feed::paths;
 use crate::catalog::{Explanation, Problem, SourceKind, Store, Workspace};
 use crate::model::path::{Name, ROOT};
 use crate::model::status::Status;
-use crate::model::target::Target;
-use crate::net::tls::client::Trust;
 use crate::net::{fetch, tls};
 use crate::sources::health::{FeedHealth, Health};
-use crate::sources::live::client::{Backoff, KubeClient};
-use crate::sources::live::cluster;
-use crate::sources::live::credentials::Credentials;
-use crate::sources::live::feed::paths;
-use crate::sources::scope::{Addressing, ApiServer, Apis, Destination, ResourceName, Scope, Upstreams};
+use crate::sources::scope::{ApiServer, Apis, Destination, ResourceName, Scope, Upstreams};
 use crate::sources::shared_store::SharedStore;
 use crate::sources::source::{Inspection, Source};
 
 const MAX_CONCURRENT_LOADS: usize = 2;
+/// How long the start waits for a cluster's first response.
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
+/// How long the start waits for a cluster that responds to load.
+const LOAD_TIMEOUT: Duration = Duration::from_secs(5);
 
 struct Clusters {
     clusters: BTreeMap<Name, Arc<ContextCluster>>,
@@ -66,7 +68,8 @@ impl Source for Clusters {
         };
         // Until specgate has read it, a cluster may still answer its own users.
         let apis = cluster.workspace().map_or(Apis::PassedOn, Apis::Known);
-        Ok(Scope { name, apis, export: None, upstreams: cluster.as_ref() })
+        let upstreams = cluster.server.get().map_or(self as &dyn Upstreams, |server| server);
+        Ok(Scope { name, apis, export: None, upstreams })
     }
 
     fn workspace_count(&self) -> Option<usize> {
@@ -83,10 +86,7 @@ impl Source for Clusters {
             let cluster = self.clusters.get(name).ok_or_else(|| Status::not_found(self.why_unknown(name)))?;
             let workspace = cluster.workspace();
             let explanation = match cluster.loading.cause() {
-                Some(message) => Explanation {
-                    problems: vec![Problem { location: "loading".into(), message }],
-                    ..Default::default()
-                },
+                Some(cause) => Explanation { problems: vec![Problem::new("loading", cause)], ..Default::default() },
                 None => cluster.store.explain(&ROOT).await?,
             };
             Ok(Inspection { workspace, explanation })
@@ -94,49 +94,44 @@ impl Source for Clusters {
     }
 }
 
-/// Used for an unknown name. No server is asked, because a caller's credentials go only to the cluster in the path.
+/// For a name that is unknown, or whose context cannot be used. No server is asked, because a caller's credentials go
+/// only to the cluster in the path.
 impl Upstreams for Clusters {
     fn authorizers(&self, _: &Scope) -> Vec<ApiServer<'_>> {
         Vec::new()
     }
 
-    fn destination(&self, _: &Scope, _: ResourceName) -> Result<Destination<'_>, Status> {
-        Err(Status::forbidden_workspace())
+    fn destination(&self, scope: &Scope, _: ResourceName) -> Result<Destination<'_>, Status> {
+        Err(match scope.apis {
+            Apis::Missing => Status::forbidden_workspace(),
+            _ => Status::unavailable("this cluster's context cannot be used: the status API says why"),
+        })
     }
 }
 
-/// How long the start waits for a cluster's first response.
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
-/// How long the start waits for a cluster that responds to load.
-pub const LOAD_TIMEOUT: Duration = Duration::from_secs(5);
-
-pub struct ContextCluster {
-    pub name: Name,
+/// The cluster of one kubeconfig context. It loads independently, and retries until it succeeds.
+struct ContextCluster {
+    name: Name,
     /// Has the cluster as the workspace `root`.
-    pub store: SharedStore,
+    store: SharedStore,
     /// Set once its part of the kubeconfig has been read.
-    server: OnceLock<Server>,
+    server: OnceLock<ClusterServer>,
     is_loaded: AtomicBool,
     /// Why it has not loaded.
-    pub loading: FeedHealth,
+    loading: FeedHealth,
     /// Cancelled once it has loaded, failed or timed out.
-    pub ready_or_down: CancellationToken,
-}
-
-struct Server {
-    url: Arc<Target>,
-    trust: Trust,
+    ready_or_down: CancellationToken,
 }
 
 /// Shared by all clusters.
-pub struct Loader {
-    pub tls: tls::client::UpstreamTlsConfig,
+struct Loader {
+    tls: tls::client::UpstreamTlsConfig,
     /// Loading takes far more memory than is kept, so only a few load at once.
-    pub permits: Semaphore,
+    permits: Semaphore,
 }
 
 impl ContextCluster {
-    pub fn start(name: &Name, credentials: Credentials, loader: &Arc<Loader>, health: &Arc<Health>) -> Arc<Self> {
+    fn start(name: &Name, credentials: Credentials, loader: &Arc<Loader>, health: &Arc<Health>) -> Arc<Self> {
         let health = health.with_prefix(name);
         let cluster = Arc::new(Self {
             name: name.clone(),
@@ -151,10 +146,9 @@ impl ContextCluster {
     }
 
     /// `None` until it has loaded.
-    pub fn workspace(&self) -> Option<Arc<Workspace>> {
+    fn workspace(&self) -> Option<Arc<Workspace>> {
         let as_root = self.store.catalog().workspace(&ROOT).filter(|_| self.is_loaded.load(Relaxed))?;
-        let name = self.name.clone();
-        Some(Arc::new(Workspace::named(name, as_root.apis.clone())))
+        Some(Arc::new(Workspace::named(self.name.clone(), as_root.apis.clone())))
     }
 
     async fn load_with_retries(self: Arc<Self>, credentials: Credentials, loader: Arc<Loader>, health: Arc<Health>) {
@@ -199,7 +193,7 @@ impl ContextCluster {
     fn open(&self, credentials: &Credentials, loader: &Loader) -> anyhow::Result<KubeClient> {
         let client = KubeClient::new(credentials.clone(), loader.tls.ca_file.as_deref())?;
         let trust = credentials.trust(loader.tls.clone())?;
-        self.server.get_or_init(|| Server { url: client.url().clone().into(), trust });
+        self.server.get_or_init(|| ClusterServer { url: client.url().clone().into(), trust });
         Ok(client)
     }
 
@@ -213,17 +207,5 @@ impl ContextCluster {
         self.loading.failed(format_args!("it has not loaded within {timeout:?}"));
         self.ready_or_down.cancel();
         step.await
-    }
-}
-
-impl Upstreams for ContextCluster {
-    fn authorizers(&self, _: &Scope) -> Vec<ApiServer<'_>> {
-        self.server.get().map(|server| ApiServer::at(&server.url, &server.trust)).into_iter().collect()
-    }
-
-    fn destination(&self, _: &Scope, _: ResourceName) -> Result<Destination<'_>, Status> {
-        let unusable = || Status::unavailable("this cluster's context cannot be used: the status API says why");
-        let server = self.server.get().ok_or_else(unusable)?;
-        Ok(Destination::upstream(&server.url, &server.trust, Addressing::Dropped))
     }
 }

@@ -1,4 +1,6 @@
 //! Watches the consumers and the APIs at each endpoint of an export, as endpoints are added and removed.
+//!
+//! Besides the export's own resources, an endpoint serves the claimed ones, and APIBindings, read-only.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -17,7 +19,7 @@ use crate::model::path::Name;
 use crate::model::target::Target;
 use crate::net::fetch::{self, Failure};
 use crate::sources::discovery::{self, ApiDiscovery};
-use crate::sources::health::{FeedHealth, Health};
+use crate::sources::health::Health;
 use crate::sources::live::client::KubeClient;
 use crate::sources::live::feed::{self, Feed, FeedHandle};
 use crate::sources::shared_store::SharedStore;
@@ -28,82 +30,10 @@ const BINDINGS: &str = "/apis/apis.kcp.io/v1alpha1/apibindings";
 const FIRST_LIST_TIMEOUT: Duration = Duration::from_secs(10);
 /// Claimed resources can change without any event that the provider sees.
 const POLL_INTERVAL: Duration = Duration::from_secs(5);
-
-pub struct EndpointWatcher {
-    client: KubeClient,
-    export_name: Name,
-    store: SharedStore,
-    health: Arc<Health>,
-    apis: EndpointApis,
-    watched: HashMap<Arc<Target>, WatchedEndpoint>,
-}
-
-struct WatchedEndpoint {
-    /// At its `/clusters/*`.
-    client: KubeClient,
-    consumers: FeedHandle,
-}
-
-impl EndpointWatcher {
-    pub fn new(client: KubeClient, export_name: Name, store: SharedStore, health: &Arc<Health>) -> Self {
-        let apis = EndpointApis::new(health.feed("the endpoints' APIs"));
-        Self { client, export_name, store, health: health.clone(), apis, watched: HashMap::new() }
-    }
-
-    /// Returns once the store has the consumers, and goes on for as long as the process runs.
-    pub async fn follow(mut self) {
-        let mut changes = self.store.catalog().routing_changes();
-        self.update().await;
-        let listed = join_all(self.watched.values().map(|endpoint| endpoint.consumers.listed()));
-        let _ = tokio::time::timeout(FIRST_LIST_TIMEOUT, listed).await;
-        tokio::spawn(async move {
-            loop {
-                let _ = tokio::time::timeout(POLL_INTERVAL, changes.changed()).await;
-                self.update().await;
-            }
-        });
-    }
-
-    async fn update(&mut self) {
-        let urls: Vec<Arc<Target>> = self.store.catalog().routing().urls().cloned().collect();
-        self.watched.retain(|url, _| urls.contains(url));
-        for url in &urls {
-            if !self.watched.contains_key(url) {
-                self.watched.insert(url.clone(), self.start(url));
-            }
-        }
-        let servers: Vec<&KubeClient> = urls.iter().filter_map(|url| Some(&self.watched.get(url)?.client)).collect();
-        let export_name = self.export_name.clone();
-        let Ok(claims) = self.store.spawn_blocking(move |store| claims(&store.lock(), &export_name)).await else {
-            return;
-        };
-        let (builtins, custom) = self.apis.read(&claims, &servers).await;
-        let set_apis = move |store: &mut Store| {
-            store.set_builtins(builtins);
-            store.set_endpoint_apis(custom);
-        };
-        let _ = self.store.spawn_blocking(|store| store.update(set_apis)).await;
-    }
-
-    fn start(&self, url: &Arc<Target>) -> WatchedEndpoint {
-        let client = self.client.at(Target::clone(url)).below("/clusters/*");
-        let mut feed = Feed::across_clusters(Kind::Binding, &client, &[BINDINGS]);
-        feed.name = format!("consumers at {url}");
-        feed.reader.endpoint = Some(url.clone());
-        WatchedEndpoint { consumers: feed::start(feed, &self.store, &self.health), client }
-    }
-}
-
-fn claims(store: &Store, export_name: &Name) -> Vec<ClaimedResource> {
-    let key = Key { cluster_path: PROVIDER, kind: Kind::Export, name: export_name.clone() };
-    let Some(export) = store.find(&key).first().and_then(|entry| entry.object.body.export()) else { return Vec::new() };
-    export.claims.iter().map(|claim| (claim.group.clone(), claim.plural.clone())).collect()
-}
-
 const DISCOVERY_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// A group and a plural.
-pub type ClaimedResource = (String, String);
+type ClaimedResource = (String, String);
 
 /// What only an endpoint's discovery shows, and the provider's objects do not.
 struct Discovered {
@@ -115,46 +45,85 @@ struct Discovered {
     serves_both_events: bool,
 }
 
-/// The built-ins, cut down to `claims`. That is slow, so the last result is kept.
-struct ClaimedBuiltins {
-    claims: Vec<ClaimedResource>,
-    builtins: Arc<Builtins>,
-}
-
-pub struct EndpointApis {
+struct EndpointWatcher {
+    client: KubeClient,
+    export: Key,
+    store: SharedStore,
+    health: Arc<Health>,
+    /// Each endpoint's client, at its `/clusters/*`, and the feed of its consumers.
+    watched: HashMap<Arc<Target>, (KubeClient, FeedHandle)>,
     discovery: ApiDiscovery,
     /// From the last endpoint that answered.
     discovered: Option<Discovered>,
-    claimed_builtins: Option<ClaimedBuiltins>,
-    health: FeedHealth,
+    /// The built-ins, cut down to these claims. That is slow, so the last result is kept.
+    claimed_builtins: Option<(Vec<ClaimedResource>, Arc<Builtins>)>,
 }
 
-impl EndpointApis {
-    pub fn new(health: FeedHealth) -> Self {
-        Self {
-            discovery: ApiDiscovery::new(32 << 20, BuildPool::new()),
-            discovered: None,
-            claimed_builtins: None,
-            health,
+/// Returns once the store has the consumers, and goes on for as long as the process runs.
+pub async fn follow(client: KubeClient, export_name: Name, store: SharedStore, health: &Arc<Health>) {
+    let mut changes = store.catalog().routing_changes();
+    let mut watcher = EndpointWatcher {
+        client,
+        export: Key { cluster_path: PROVIDER, kind: Kind::Export, name: export_name },
+        store,
+        health: health.clone(),
+        watched: HashMap::new(),
+        discovery: ApiDiscovery::new(32 << 20, BuildPool::new()),
+        discovered: None,
+        claimed_builtins: None,
+    };
+    watcher.update().await;
+    let listed = join_all(watcher.watched.values().map(|(_, consumers)| consumers.listed()));
+    let _ = tokio::time::timeout(FIRST_LIST_TIMEOUT, listed).await;
+    tokio::spawn(async move {
+        loop {
+            let _ = tokio::time::timeout(POLL_INTERVAL, changes.changed()).await;
+            watcher.update().await;
         }
+    });
+}
+
+impl EndpointWatcher {
+    async fn update(&mut self) {
+        let urls: Vec<Arc<Target>> = self.store.catalog().routing().urls().cloned().collect();
+        self.watched.retain(|url, _| urls.contains(url));
+        for url in &urls {
+            self.watched.entry(url.clone()).or_insert_with(|| {
+                let client = self.client.at(Target::clone(url)).below("/clusters/*");
+                let mut feed = Feed::across_clusters(Kind::Binding, &client, &[BINDINGS]);
+                feed.name = format!("consumers at {url}");
+                feed.reader.endpoint = Some(url.clone());
+                (client, feed::start(feed, &self.store, &self.health))
+            });
+        }
+        let export = self.export.clone();
+        let Ok(claims) = self.store.spawn_blocking(move |store| claims(&store.lock(), &export)).await else { return };
+        let (builtins, custom) = self.read_apis(claims, &urls).await;
+        let set_apis = move |store: &mut Store| {
+            store.set_builtins(builtins);
+            store.set_endpoint_apis(custom);
+        };
+        let _ = self.store.spawn_blocking(|store| store.update(set_apis)).await;
     }
 
-    /// Returns the built-in and the custom APIs, from the first of `servers` that answers.
-    pub async fn read(
+    /// Returns the built-in and the custom APIs, from the first of `urls` that answers.
+    async fn read_apis(
         &mut self,
-        claims: &[ClaimedResource],
-        servers: &[&KubeClient],
+        claims: Vec<ClaimedResource>,
+        urls: &[Arc<Target>],
     ) -> (Arc<Builtins>, Vec<Arc<Api>>) {
-        let (mut built_in, custom): (Vec<ClaimedResource>, Vec<ClaimedResource>) =
-            claims.iter().cloned().partition(|(group, plural)| BUILTINS.kind_of(group, plural).is_some());
-        for server in servers {
+        let (mut built_in, custom): (Vec<_>, Vec<_>) =
+            claims.into_iter().partition(|(group, plural)| BUILTINS.kind_of(group, plural).is_some());
+        let health = self.health.feed("the endpoints' APIs");
+        for url in urls {
+            let Some((server, _)) = self.watched.get(url) else { continue };
             match fetch::within(DISCOVERY_TIMEOUT, self.discover(server, &custom)).await {
                 Ok(discovered) => {
                     self.discovered = Some(discovered);
-                    self.health.succeeded();
+                    health.succeeded();
                     break;
                 }
-                Err(failure) => self.health.failed(failure),
+                Err(failure) => health.failed(failure),
             }
         }
         let claims_events = built_in.iter().any(|(_, plural)| plural == EVENTS);
@@ -192,15 +161,20 @@ impl EndpointApis {
 
     fn builtins(&mut self, claims: Vec<ClaimedResource>) -> Arc<Builtins> {
         let version = self.discovered.as_ref().map_or(&BUILTINS.version, |discovered| &discovered.version);
-        if let Some(last) = &self.claimed_builtins
-            && last.claims == claims
-            && last.builtins.version == *version
+        if let Some((last_claims, builtins)) = &self.claimed_builtins
+            && *last_claims == claims
+            && builtins.version == *version
         {
-            return last.builtins.clone();
+            return builtins.clone();
         }
         let claimed = BUILTINS.retain(|group, plural| claims.iter().any(|claim| claim.0 == group && claim.1 == plural));
         let builtins = Arc::new(Builtins::new(version.clone(), claimed.groups, claimed.documents, &claimed.common));
-        self.claimed_builtins = Some(ClaimedBuiltins { claims, builtins: builtins.clone() });
+        self.claimed_builtins = Some((claims, builtins.clone()));
         builtins
     }
+}
+
+fn claims(store: &Store, export: &Key) -> Vec<ClaimedResource> {
+    let export = store.find(export).first().and_then(|entry| entry.object.body.export());
+    export.iter().flat_map(|export| &export.claims).map(|claim| (claim.group.clone(), claim.plural.clone())).collect()
 }

@@ -5,7 +5,6 @@ mod provider;
 
 use std::sync::Arc;
 
-use self::endpoints::EndpointWatcher;
 use self::provider::Provider;
 pub use self::provider::{ExportRef, split_providers_server};
 use super::client::KubeClient;
@@ -38,7 +37,7 @@ pub async fn start(
     let store = Store::for_export(provider.export.clone(), provider.workspace_path.clone(), provider.slice.clone());
     let store = SharedStore::new(store);
     provider.follow(&client, &store, health).await?;
-    EndpointWatcher::new(client, provider.export.name.clone(), store.clone(), health).follow().await;
+    endpoints::follow(client, provider.export.name.clone(), store.clone(), health).await;
     let provider_workspace = provider.client.url().clone().into();
     let Provider { export, workspace_path, .. } = provider;
     Ok(Box::new(OneExport { store, export, workspace_path, provider_workspace, trust }))
@@ -53,17 +52,11 @@ impl Source for OneExport {
     }
 
     fn export_scope<'a>(&'a self, export: &ExportName, name: &'a str) -> Result<Scope<'a>, Status> {
-        match self.export_id(export).and_then(|id| self.store.catalog().exports.get(&id)) {
-            Some(published) => {
-                Ok(Scope { export: Some(ExportScope::known(&published, None)), ..self.scope(Some(name))? })
-            }
-            None => Ok(Scope {
-                name,
-                apis: Apis::Missing,
-                export: Some(ExportScope::as_requested(export)),
-                upstreams: self,
-            }),
-        }
+        let Some(published) = self.export_id(export).and_then(|id| self.store.catalog().exports.get(&id)) else {
+            let export = Some(ExportScope::as_requested(export));
+            return Ok(Scope { name, apis: Apis::Missing, export, upstreams: self });
+        };
+        Ok(Scope { export: Some(ExportScope::known(&published, None)), ..self.scope(Some(name))? })
     }
 
     fn export_id(&self, export: &ExportName) -> Option<ExportId> {
@@ -123,11 +116,8 @@ impl Upstreams for OneExport {
 
     fn destination(&self, scope: &Scope, resource: ResourceName) -> Result<Destination<'_>, Status> {
         let workspace = scope.workspace().ok_or_else(|| scope.missing())?;
-        let resolved = match workspace.apis.bindings.first() {
-            Some(resolved) if is_served(workspace, resource) => resolved,
-            _ => {
-                return Err(Status::not_found(format!("the export neither offers nor claims {}", resource.describe())));
-            }
+        let Some(resolved) = workspace.apis.bindings.first().filter(|_| is_served(workspace, resource)) else {
+            return Err(Status::not_found(format!("the export neither offers nor claims {}", resource.describe())));
         };
         match &resolved.endpoint {
             Some(endpoint) => Ok(Destination::endpoint(endpoint.clone(), &self.trust)),

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use anyhow::{Context, bail};
+use anyhow::{Context, anyhow, bail};
 use futures_util::future::{TryFutureExt, join_all};
 use percent_encoding::{CONTROLS, utf8_percent_encode};
 use serde_json::Value;
@@ -50,32 +50,15 @@ impl Provider {
     pub async fn locate(own: &KubeClient, reference: &ExportRef, health: &Arc<Health>) -> anyhow::Result<Self> {
         let (base, own_workspace) = split_providers_server(own.url())?;
         let (ExportRef::Slice(name) | ExportRef::Export(name)) = reference;
-        let slice_ref = SliceRef { name: name.into(), is_explicit: matches!(reference, ExportRef::Slice(_)) };
-        if !slice_ref.is_explicit {
-            let export = ExportReference { workspace: own_workspace, name: name.into() };
-            return Self::read(own.clone(), export, slice_ref, health).await;
-        }
-        let path = format!("{}/{}", paths::SLICES, utf8_percent_encode(name, CONTROLS));
-        let slice = match retry_transient(health, || fetch::body(own, &path)).await {
-            Ok(json) => json,
-            Err(failure) => bail!(
-                "cannot read APIExportEndpointSlice {name:?} at {}: {failure}\nBefore kcp 0.28 an export has no slice unless one is made: try --apiexport-ref.",
-                own.url()
-            ),
+        let slice = SliceRef { name: name.into(), is_explicit: matches!(reference, ExportRef::Slice(_)) };
+        let (client, export) = if slice.is_explicit {
+            let export = export_of_slice(own, name, own_workspace, health).await?;
+            (own.at(base).below(&format!("/clusters/{}", export.workspace)), export)
+        } else {
+            (own.clone(), ExportReference { workspace: own_workspace, name: name.into() })
         };
-        let export =
-            export_of(&slice, own_workspace)?.with_context(|| format!("{path} is no APIExportEndpointSlice"))?;
-        let client = own.at(base).below(&format!("/clusters/{}", export.workspace));
-        Self::read(client, export, slice_ref, health).await
-    }
 
-    /// Reads the path and the cluster name of the export's workspace from the export's annotations.
-    async fn read(
-        client: KubeClient,
-        export: ExportReference,
-        slice: SliceRef,
-        health: &Arc<Health>,
-    ) -> anyhow::Result<Self> {
+        // The export's annotations have the path and the cluster name of its workspace.
         let [newer, older] = paths::EXPORTS.map(|exports| format!("{exports}/{}", export.name));
         let read_export = || fetch::json::<Value>(&client, &newer).or_else(|_| fetch::json(&client, &older));
         let object = retry_transient(health, read_export).await;
@@ -109,12 +92,21 @@ impl Provider {
     }
 }
 
-/// The export that a slice in `workspace` is for.
-fn export_of(slice: &[u8], workspace: Name) -> anyhow::Result<Option<ExportReference>> {
+/// The export that the slice `name` is for. `own` is at `workspace`.
+async fn export_of_slice(
+    own: &KubeClient,
+    name: &str,
+    workspace: Name,
+    health: &Arc<Health>,
+) -> anyhow::Result<ExportReference> {
+    let path = format!("{}/{}", paths::SLICES, utf8_percent_encode(name, CONTROLS));
+    let json = retry_transient(health, || fetch::body(own, &path)).await.map_err(|failure| {
+        let advice = "Before kcp 0.28 an export has no slice unless one is made: try --apiexport-ref.";
+        anyhow!("cannot read APIExportEndpointSlice {name:?} at {}: {failure}\n{advice}", own.url())
+    })?;
     let reader = Reader { default_workspace: Ok(workspace), ..Reader::new(SourceKind::Cluster) };
-    let object = reader.read(Kind::Slice, &String::from_utf8_lossy(slice))?.object?;
-    Ok(match object.as_deref() {
-        Some(Object { body: ObjectData::Slice(slice), .. }) => Some(slice.export.clone()),
-        _ => None,
-    })
+    match reader.read(Kind::Slice, &String::from_utf8_lossy(&json))?.object?.as_deref() {
+        Some(Object { body: ObjectData::Slice(slice), .. }) => Ok(slice.export.clone()),
+        _ => bail!("{path} is no APIExportEndpointSlice"),
+    }
 }

@@ -22,8 +22,7 @@ pub struct KcpBuiltins {
     system: KubeClient,
     /// `None` after a failure, which may have been a restart.
     last_check: Option<(Value, Instant)>,
-    /// A digest of the version, the index and the groups. `None` if a group version failed, as it may be a built-in
-    /// one.
+    /// A digest of the version, the index and the groups. `None` if a group version failed, which may be built in.
     last_read: Option<Digest>,
 }
 
@@ -49,6 +48,7 @@ impl KcpBuiltins {
     }
 }
 
+/// A failing group version is most likely a tenant's virtual resource, so the mirror reports no partial failure.
 impl BuiltinsReader for KcpBuiltins {
     async fn read(&mut self) -> Result<Option<Arc<Builtins>>, Failure> {
         let last_check = self.last_check.take();
@@ -66,10 +66,5 @@ impl BuiltinsReader for KcpBuiltins {
         };
         self.last_check = Some((version, Instant::now()));
         Ok(builtins)
-    }
-
-    /// A failing group version is most likely a tenant's virtual resource, so the mirror does not report it.
-    fn partial_failure(&self) -> Option<Failure> {
-        None
     }
 }

@@ -50,7 +50,10 @@ pub async fn start(
 ) -> anyhow::Result<Box<dyn Source>> {
     require_list(&root_shard, &format!("/clusters/*{LOGICAL_CLUSTERS}"), RIGHTS, health).await?;
     let root = root_shard.below("/clusters/root");
-    let tenancy_identity = tenancy_identity(&root, health).await?;
+    let tenancy = retry_transient(health, || fetch::json::<Value>(&root, TENANCY_EXPORT)).await;
+    let tenancy = tenancy.context("cannot read root's APIExport tenancy.kcp.io")?;
+    let identity = tenancy["status"]["identityHash"].as_str();
+    let tenancy_identity = identity.context("root's APIExport tenancy.kcp.io has no identity yet")?.to_owned();
 
     let store = SharedStore::new(Store::new(SourceKind::Kcp));
     let shards = feed::start(Feed::new(Kind::Shard, &root, &[SHARDS], SourceKind::Kcp), &store, health);
@@ -69,13 +72,6 @@ pub async fn start(
     let catalog = store.catalog().clone();
     let exports = ExportScopes { catalog, trust: trust.clone(), upstream: Some(upstream.clone()), is_mirror: true };
     Ok(Box::new(Mirror { store, upstream, root_shard: root_shard_url, trust, through_slices, exports }))
-}
-
-async fn tenancy_identity(root: &KubeClient, health: &Arc<Health>) -> anyhow::Result<String> {
-    let export = retry_transient(health, || fetch::json::<Value>(root, TENANCY_EXPORT)).await;
-    let export = export.context("cannot read root's APIExport tenancy.kcp.io")?;
-    let identity = export["status"]["identityHash"].as_str();
-    Ok(identity.context("root's APIExport tenancy.kcp.io has no identity yet")?.to_owned())
 }
 
 impl Source for Mirror {
