@@ -5,9 +5,7 @@
 //! uses the requests and [`BuiltinParts`] directly.
 
 mod assemble;
-mod group_version;
 mod requests;
-mod root_documents;
 mod v3_documents;
 
 use std::collections::HashMap;
@@ -16,10 +14,8 @@ use std::sync::Arc;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use parking_lot::Mutex;
 
-pub use self::assemble::{BuiltinParts, BuiltinsCache};
-pub use self::group_version::{DiscoveredVersion, may_be_custom};
-pub use self::requests::{Index, group_versions, read_document, resources};
-pub use self::root_documents::RootDocuments;
+pub use self::assemble::{BuiltinParts, BuiltinsCache, DiscoveredVersion, may_be_custom};
+pub use self::requests::{Index, RootDocuments, group_versions, read_document, resources};
 use self::v3_documents::{Link, V3Content, V3Documents, Visibility};
 use crate::model::api::Api;
 use crate::model::builtins::Builtins;

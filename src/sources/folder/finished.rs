@@ -5,10 +5,10 @@
 //! 3. So must an empty file, and for longer: a writer may have just truncated it, with the event still on its way.
 
 use std::collections::HashMap;
+use std::io;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant};
-
-use super::stamp::Stamp;
+use std::time::{Duration, Instant, SystemTime};
 
 /// A writer that has not closed its file counts as gone this long after its last write.
 const WRITER_TIMEOUT: Duration = Duration::from_secs(5);
@@ -52,5 +52,39 @@ impl Writers {
         };
         let is_recent = modified.elapsed().is_ok_and(|age| age < SETTLING);
         if is_recent && waits < max_waits { Verdict::Settling } else { Verdict::Finished }
+    }
+}
+
+/// Shows that a path's content may have changed, without reading it.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Stamp {
+    Folder,
+    File {
+        inode: u64,
+        size: u64,
+        modified: SystemTime,
+        /// In nanoseconds.
+        status_changed: i64,
+    },
+    /// With the system's error number.
+    Unreadable(i32),
+}
+
+impl Stamp {
+    pub fn of_file(file: &Path) -> Self {
+        let examine = || {
+            let metadata = file.metadata()?;
+            Ok(Self::File {
+                inode: metadata.ino(),
+                size: metadata.len(),
+                modified: metadata.modified()?,
+                status_changed: metadata.ctime().wrapping_mul(1_000_000_000).wrapping_add(metadata.ctime_nsec()),
+            })
+        };
+        examine().unwrap_or_else(|error: io::Error| Self::unreadable(&error))
+    }
+
+    pub fn unreadable(error: &io::Error) -> Self {
+        Self::Unreadable(error.raw_os_error().unwrap_or_default())
     }
 }

@@ -3,7 +3,6 @@
 mod finished;
 mod scan;
 mod source;
-mod stamp;
 mod watcher;
 
 use std::path::{Path, PathBuf};

@@ -11,8 +11,7 @@ use parking_lot::Mutex;
 use rayon::prelude::*;
 use walkdir::{DirEntry, WalkDir};
 
-use super::finished::{SETTLING, Verdict, Writers};
-use super::stamp::Stamp;
+use super::finished::{SETTLING, Stamp, Verdict, Writers};
 use crate::catalog::{Origin, Problem};
 use crate::manifests::file::{self, Contents};
 use crate::manifests::input::{is_manifest_link, is_visible, unreadable};
