@@ -45,6 +45,7 @@ impl BuiltinParts {
         Digest::of(&(&self.version, &self.groups, documents))
     }
 
+    /// Adds embedded documents for those that kcp leaves out.
     fn into_builtins(mut self) -> Builtins {
         let keys_of = |group: &Group| {
             let versions = group.versions.iter().map(|version| group_version_path(&group.name, &version.version));
@@ -108,7 +109,7 @@ pub struct DiscoveredVersion {
     pub(super) apis: Vec<Arc<Api>>,
     /// Discovery lists a custom resource that the v3 document lacks.
     pub(super) index_lags: bool,
-    /// Its document's hash, if its discovery can change only with that, as a built-in group's does.
+    /// Its document's hash, if its discovery changes only when that does. This holds for built-in groups.
     pub(super) fixed_by_hash: Option<String>,
 }
 
@@ -123,15 +124,6 @@ pub fn may_be_custom(resource: &ApiResource) -> bool {
 }
 
 impl DiscoveredVersion {
-    pub(super) fn add_built_in_to(&self, parts: &mut BuiltinParts) {
-        if let Some(published) = &self.published {
-            parts.documents.insert(self.key.clone(), published.clone());
-        }
-        if let Some(version) = &self.built_in {
-            parts.add_version(&self.group, version.clone(), false);
-        }
-    }
-
     /// In bytes, counting shared values in full.
     pub fn size(&self) -> usize {
         const BYTES_PER_RESOURCE: usize = 512;
@@ -147,8 +139,8 @@ impl DiscoveredVersion {
         document: Option<V3Content>,
         is_indexed: bool,
     ) -> Self {
-        let (shapes, published) = match document {
-            Some(V3Content::Custom(shapes)) => (Some(shapes), None),
+        let (schemas, published) = match document {
+            Some(V3Content::Custom(schemas)) => (Some(schemas), None),
             Some(V3Content::BuiltIn(published)) => (None, Some(published)),
             None => (None, None),
         };
@@ -158,33 +150,33 @@ impl DiscoveredVersion {
             "" => may_be_custom(resource),
             _ => !is_published && is_custom(resource),
         };
-        let has_shapes = shapes.is_some();
-        let is_of_a_definition = |main: &ApiResource| has_shapes || has_custom_verbs(main);
-        let mains = resources.iter().filter(|resource| resource.subresource().is_none());
-        let (custom, built_in): (Vec<_>, Vec<_>) = mains.partition(|main| is_of_a_definition(main));
+        let has_schemas = schemas.is_some();
+        let is_custom_here = |resource: &ApiResource| has_schemas || has_custom_verbs(resource);
+        let top_level = resources.iter().filter(|resource| resource.subresource().is_none());
+        let (custom, built_in): (Vec<_>, Vec<_>) = top_level.partition(|it| is_custom_here(it));
 
         let key = group_version_path(group, version);
         let mut discovered = Self { group: group.to_owned(), key, published, ..Self::default() };
         // Skip a resource that is not in the v3 index, as it is just being added or removed. Keep one whose document is
         // empty, because the server serves it.
-        let lacks_document = group.is_empty() || (is_indexed && shapes.is_none());
-        let shapes = shapes.unwrap_or_default();
+        let lacks_document = group.is_empty() || (is_indexed && schemas.is_none());
+        let schemas = schemas.unwrap_or_default();
         let names = names_of(resources);
         for resource in &custom {
-            discovered.index_lags |= !group.is_empty() && !shapes.has(&resource.name);
-            if !lacks_document && !shapes.has(&resource.name) {
+            discovered.index_lags |= !group.is_empty() && !schemas.has(&resource.name);
+            if !lacks_document && !schemas.has(&resource.name) {
                 continue;
             }
-            match shapes.api(group, version, resource, &names) {
+            match schemas.api(group, version, resource, &names) {
                 Ok(api) => discovered.apis.push(api.intern()),
                 Err(cause) => tracing::warn!("the resource {:?} of {group:?} is left out: {cause}", resource.name),
             }
         }
         let [built_in_names, custom_names] =
-            [&built_in, &custom].map(|mains| mains.iter().map(|main| main.name.as_str()).collect::<HashSet<_>>());
+            [&built_in, &custom].map(|list| list.iter().map(|it| it.name.as_str()).collect::<HashSet<_>>());
         let stays = |resource: &&ApiResource| match resource.subresource() {
             Some(_) => built_in_names.contains(resource.plural()) || !custom_names.contains(resource.plural()),
-            None => !is_of_a_definition(resource),
+            None => !is_custom_here(resource),
         };
         let resources: Vec<ApiResource> = resources.iter().filter(stays).cloned().collect();
         if !resources.is_empty() {

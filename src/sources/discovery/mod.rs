@@ -12,11 +12,10 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use futures_util::{StreamExt, TryStreamExt, stream};
-use parking_lot::Mutex;
 
 pub use self::assemble::{BuiltinParts, BuiltinsCache, DiscoveredVersion, may_be_custom};
 pub use self::requests::{Index, RootDocuments, group_versions, read_document, resources};
-use self::v3_documents::{Link, V3Content, V3Documents, Visibility};
+use self::v3_documents::{Link, V3Content, V3Documents};
 use crate::model::api::Api;
 use crate::model::builtins::Builtins;
 use crate::model::digest::Digest;
@@ -70,7 +69,7 @@ pub struct DiscoveredApis {
 
 pub struct ApiDiscovery {
     documents: V3Documents,
-    /// By the digests of a version's document and of its discovery.
+    /// By the cache key of a version's document and the digest of its discovery.
     versions: WeakMap<(Option<Digest>, Digest), DiscoveredVersion>,
     builtins: BuiltinsCache,
     build_pool: Arc<BuildPool>,
@@ -89,11 +88,13 @@ impl ApiDiscovery {
     pub async fn discover(&self, request: &DiscoveryRequest<'_, impl Fetch>) -> Result<DiscoveredApis, Failure> {
         let server = request.server;
         let (version, listed) = tokio::try_join!(fetch::json(server, "/version"), group_versions(server))?;
-        let skipped = Mutex::default();
-        let versions = self.discover_versions(request, listed, &skipped).await?;
+        let (versions, skipped) = self.discover_versions(request, listed).await?;
         let mut parts = BuiltinParts::new(version);
-        for discovered in &versions {
-            discovered.add_built_in_to(&mut parts);
+        for DiscoveredVersion { group, key, published, built_in, .. } in versions.iter().map(Arc::as_ref) {
+            parts.documents.extend(published.clone().map(|published| (key.clone(), published)));
+            if let Some(version) = built_in {
+                parts.add_version(group, version.clone(), false);
+            }
         }
         let mut size = 0;
         for key in request.index.hashes.keys().filter(|key| is_root_document(key)) {
@@ -106,52 +107,45 @@ impl ApiDiscovery {
             builtins: self.builtins.get_or_build(parts, Owner::of(request.name)).await?,
             apis: versions.iter().flat_map(|discovered| &discovered.apis).cloned().collect(),
             index_lags: versions.iter().any(|discovered| discovered.index_lags),
-            skipped: skipped.into_inner(),
+            skipped,
             versions,
         })
     }
 
+    /// Also returns the keys of the versions that failed and were skipped.
     async fn discover_versions(
         &self,
         request: &DiscoveryRequest<'_, impl Fetch>,
         listed: Vec<(String, String)>,
-        skipped: &Mutex<Vec<String>>,
-    ) -> Result<Vec<Arc<DiscoveredVersion>>, Failure> {
-        let is_unchanged = |discovered: &&Arc<DiscoveredVersion>| {
-            discovered.fixed_by_hash.is_some()
-                && discovered.fixed_by_hash.as_ref() == request.index.hashes.get(&discovered.key)
-        };
-        let unchanged: &HashMap<&str, &Arc<DiscoveredVersion>> = &request
-            .previous
-            .iter()
-            .filter(is_unchanged)
-            .map(|discovered| (discovered.key.as_str(), discovered))
-            .collect();
+    ) -> Result<(Vec<Arc<DiscoveredVersion>>, Vec<String>), Failure> {
+        let mut unchanged: HashMap<_, _> = request.previous.iter().map(|it| (it.key.as_str(), it)).collect();
+        unchanged.retain(|key, it| {
+            it.fixed_by_hash.is_some() && it.fixed_by_hash.as_ref() == request.index.hashes.get(*key)
+        });
+        let unchanged = &unchanged;
         let discover = |(group, version): (String, String)| async move {
             let key = group_version_path(&group, &version);
-            if let Some(discovered) = unchanged.get(key.as_str()) {
-                return Ok(Some(Arc::clone(discovered)));
-            }
             let is_skippable = request.filter == ApiFilter::BuiltIn && BUILTINS.group(&group).is_none();
-            match self.discover_version(request, group, version, is_skippable).await {
+            let outcome = match unchanged.get(key.as_str()) {
+                Some(discovered) => Ok(Some(Arc::clone(discovered))),
+                None => self.discover_version(request, group, version, is_skippable).await,
+            };
+            match outcome {
                 // kcp asks a virtual resource's endpoint for its discovery, and fails when that does.
-                Err(failure)
-                    if (is_skippable || request.filter == ApiFilter::Available) && failure.is_unavailable() =>
-                {
-                    skipped.lock().push(key);
-                    Ok(None)
+                Err(it) if it.is_unavailable() && (is_skippable || request.filter == ApiFilter::Available) => {
+                    Ok((None, Some(key)))
                 }
-                outcome => outcome,
+                outcome => outcome.map(|discovered| (discovered, None)),
             }
         };
         let mut pending = stream::iter(listed).map(discover).buffered(CONCURRENT_REQUESTS);
-        let mut all = Vec::new();
-        let mut size = 0;
-        while let Some(discovered) = pending.try_next().await? {
+        let (mut all, mut skipped, mut size) = (Vec::new(), Vec::new(), 0);
+        while let Some((discovered, skipped_key)) = pending.try_next().await? {
             add_within_limit(&mut size, discovered.as_ref().map_or(0, |discovered| discovered.size()))?;
             all.extend(discovered);
+            skipped.extend(skipped_key);
         }
-        Ok(all)
+        Ok((all, skipped))
     }
 
     /// `None` if it has gone, or is custom and `is_skippable`.
@@ -169,31 +163,26 @@ impl ApiDiscovery {
         }
         let link = request.link(&key);
         let discovery = discovery_digest(&key, &resources);
-        let identity = |visibility| match &link {
-            Some(link) => Some((Some(link.identity(visibility)?), discovery)),
-            None => Some((None, discovery)),
+        let in_use = match &link {
+            Some(link) => link.cache_keys().find_map(|document| self.versions.get(&(Some(document), discovery))),
+            None => self.versions.get(&(None, discovery)),
         };
-        let in_use = |visibility| self.versions.get(&identity(visibility)?);
-        if let Some(discovered) = in_use(Visibility::Shared).or_else(|| in_use(Visibility::OwnWorkspace)) {
-            return Ok(Some(discovered));
+        if in_use.is_some() {
+            return Ok(in_use);
         }
 
-        let (document, visibility) = self.document(request, &key).await?.unzip();
-        let is_indexed = link.is_some();
-        let identity = if is_indexed { visibility.and_then(identity) } else { identity(Visibility::Shared) };
+        let (document, document_key) = self.document(request, &key).await?.unzip();
+        let (document_key, is_indexed) = (document_key.flatten(), link.is_some());
         let is_fixed = !group.is_empty() && matches!(document, Some(V3Content::BuiltIn(_)));
         let fixed_by_hash = link.filter(|link| is_fixed && !link.hash.is_empty()).map(|link| link.hash.to_owned());
-        let discover = move || {
-            Arc::new(DiscoveredVersion {
-                fixed_by_hash,
-                ..DiscoveredVersion::new(&group, &version, &resources, document, is_indexed)
-            })
-        };
-        let discovered = self.build_pool.run(Owner::of(request.name), discover).await.map_err(Failure::other)?;
-        Ok(Some(match identity {
-            Some(identity) => self.versions.get_or_insert_with(identity, || discovered),
-            None => discovered,
-        }))
+        let sort = move || DiscoveredVersion::new(&group, &version, &resources, document, is_indexed);
+        let sorted = self.build_pool.run(Owner::of(request.name), sort).await.map_err(Failure::other)?;
+        let discovered = Arc::new(DiscoveredVersion { fixed_by_hash, ..sorted });
+        // It cannot be shared if a change to its document would go unnoticed.
+        if is_indexed && document_key.is_none() {
+            return Ok(Some(discovered));
+        }
+        Ok(Some(self.versions.get_or_insert_with((document_key, discovery), || discovered)))
     }
 
     /// `None` if the server has none.
@@ -201,7 +190,7 @@ impl ApiDiscovery {
         &self,
         request: &DiscoveryRequest<'_, impl Fetch>,
         key: &str,
-    ) -> Result<Option<(V3Content, Visibility)>, Failure> {
+    ) -> Result<Option<(V3Content, Option<Digest>)>, Failure> {
         let Some(link) = request.link(key) else { return Ok(None) };
         self.documents.get(&link, request.server).await
     }
@@ -226,14 +215,14 @@ impl ApiDiscovery {
             }
             let key = group_version_path(&group, &version);
             let resources = resources(server, &key).await?.unwrap_or_default();
-            let shapes = match self.document(&request, &key).await? {
-                Some((V3Content::Custom(shapes), _)) => shapes,
+            let schemas = match self.document(&request, &key).await? {
+                Some((V3Content::Custom(schemas), _)) => schemas,
                 _ => Arc::default(),
             };
             let names = names_of(&resources);
             let claimed = resources.iter().filter(|resource| wanted.contains(&(group.clone(), resource.name.clone())));
             apis.extend(
-                claimed.filter_map(|resource| shapes.api(&group, &version, resource, &names).ok()).map(Api::intern),
+                claimed.filter_map(|resource| schemas.api(&group, &version, resource, &names).ok()).map(Api::intern),
             );
         }
         Ok(apis)
@@ -244,20 +233,18 @@ impl ApiDiscovery {
 pub async fn discover_once(
     server: &impl Fetch,
     filter: ApiFilter,
-    document_bytes: u64,
+    cache_bytes: u64,
 ) -> Result<DiscoveredApis, Failure> {
     let index = Index::fetch(server, None).await?.unwrap_or_default();
     let request = DiscoveryRequest { name: "", server, index: &index, filter, previous: &[] };
-    ApiDiscovery::new(document_bytes, BuildPool::new()).discover(&request).await
+    ApiDiscovery::new(cache_bytes, BuildPool::new()).discover(&request).await
 }
 
 fn add_within_limit(size: &mut usize, more: usize) -> Result<(), Failure> {
     *size += more;
     if *size > MAX_WORKSPACE_BYTES {
-        return Err(Failure::Other(format!(
-            "its schemas are larger than the limit of {} MiB",
-            MAX_WORKSPACE_BYTES >> 20
-        )));
+        let limit = MAX_WORKSPACE_BYTES >> 20;
+        return Err(Failure::Other(format!("its schemas are larger than the limit of {limit} MiB")));
     }
     Ok(())
 }

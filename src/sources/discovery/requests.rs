@@ -19,7 +19,7 @@ use crate::net::fetch::{self, BufferedResponse, Failure, Fetch, json, parse, suc
 /// Kubernetes' own document can come as rarely as one time in eight.
 const MAX_TRIES: usize = 64;
 const CONCURRENT_TRIES: usize = 16;
-const TIMEOUT: Duration = Duration::from_secs(1);
+const TRY_TIMEOUT: Duration = Duration::from_secs(1);
 /// The wait after all tries for a document have failed.
 const RETRY_INTERVAL: Duration = Duration::from_secs(15);
 
@@ -73,16 +73,13 @@ pub async fn group_versions(server: &impl Fetch) -> Result<Vec<(String, String)>
         version: String,
     }
 
+    let groups = json::<GroupList>(server, "/apis").await?.groups;
     let mut all = vec![(String::new(), "v1".to_owned())];
-    let mut seen = HashSet::new();
-    for Group { name, versions } in json::<GroupList>(server, "/apis").await?.groups {
-        for Version { version } in versions {
-            let entry = (name.clone(), version);
-            if !name.is_empty() && seen.insert(entry.clone()) {
-                all.push(entry);
-            }
-        }
+    for Group { name, versions } in groups.into_iter().filter(|group| !group.name.is_empty()) {
+        all.extend(versions.into_iter().map(|Version { version }| (name.clone(), version)));
     }
+    let mut seen = HashSet::new();
+    all.retain(|entry| seen.insert(entry.clone()));
     Ok(all)
 }
 
@@ -163,23 +160,18 @@ impl RootDocuments {
 
 /// Falls back to an aggregated server's document if no try gets Kubernetes' own.
 async fn read_kubernetes_document(server: &impl Fetch, key: &str, kubernetes_info: &Value) -> Option<Published> {
-    let first = stream::once(try_once(server, key));
-    let others = stream::repeat_with(|| try_once(server, key)).take(MAX_TRIES - 1).buffer_unordered(CONCURRENT_TRIES);
-    let mut tries = first.chain(others).boxed();
+    let try_once = || fetch::within(TRY_TIMEOUT, read_document(server, key, None));
+    let others = stream::repeat_with(try_once).take(MAX_TRIES - 1).buffer_unordered(CONCURRENT_TRIES);
+    let mut tries = stream::once(try_once()).chain(others).boxed();
     let mut aggregated = None;
     while let Some(outcome) = tries.next().await {
-        match outcome {
-            Some(document) if info(&document) == *kubernetes_info => return Some(document),
-            Some(document) => aggregated = Some(document),
-            None => {}
+        let Ok(Some((document, _))) = outcome else { continue };
+        if info(&document) == *kubernetes_info {
+            return Some(document);
         }
+        aggregated = Some(document);
     }
     aggregated
-}
-
-async fn try_once(server: &impl Fetch, key: &str) -> Option<Published> {
-    let (document, _) = fetch::within(TIMEOUT, read_document(server, key, None)).await.ok()??;
-    Some(document)
 }
 
 fn info(document: &Published) -> Value {

@@ -37,29 +37,23 @@ pub struct Link<'a> {
     pub hash: &'a str,
 }
 
-/// Which workspaces may use a cached document.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Visibility {
-    Shared,
-    OwnWorkspace,
-}
-
 impl Link<'_> {
-    /// The cache key. `None` without a hash, because a change to the document would go unnoticed.
-    pub fn identity(&self, visibility: Visibility) -> Option<Digest> {
-        let workspace = (visibility == Visibility::OwnWorkspace).then_some(self.workspace);
+    /// A shared key is the same in every workspace. `None` without a hash, because a change would go unnoticed.
+    fn cache_key(&self, is_shared: bool) -> Option<Digest> {
+        let workspace = (!is_shared).then_some(self.workspace);
         (!self.hash.is_empty()).then(|| Digest::of(&(workspace, self.key, self.hash)))
     }
-}
 
-struct InFlight {
-    started: Instant,
-    lock: Mutex<()>,
+    /// The keys under which the document may be cached.
+    pub fn cache_keys(&self) -> impl Iterator<Item = Digest> {
+        [true, false].into_iter().filter_map(|is_shared| self.cache_key(is_shared))
+    }
 }
 
 pub struct V3Documents {
     cache: Cache<Digest, V3Content>,
-    in_flight: WeakMap<Option<Digest>, InFlight>,
+    /// When each running fetch started, and the lock that it holds.
+    in_flight: WeakMap<Option<Digest>, (Instant, Mutex<()>)>,
     build_pool: Arc<BuildPool>,
 }
 
@@ -67,7 +61,7 @@ impl V3Documents {
     pub fn new(bytes: u64, build_pool: Arc<BuildPool>) -> Self {
         let size_of = |document: &V3Content| match document {
             V3Content::BuiltIn(published) => published.json.len(),
-            V3Content::Custom(shapes) => shapes.size(),
+            V3Content::Custom(schemas) => schemas.size(),
         };
         let cache = Cache::builder()
             .max_capacity(bytes)
@@ -77,15 +71,21 @@ impl V3Documents {
         Self { cache, in_flight: WeakMap::default(), build_pool }
     }
 
-    /// `None` if the body is empty, which kcp sends for a document that it lists but lacks.
-    pub async fn get(&self, link: &Link<'_>, server: &impl Fetch) -> Result<Option<(V3Content, Visibility)>, Failure> {
-        if let Some(cached) = self.cached(link) {
+    /// Also returns its cache key, if any. `None` for an empty body, which kcp sends for a document that it lacks.
+    pub async fn get(
+        &self,
+        link: &Link<'_>,
+        server: &impl Fetch,
+    ) -> Result<Option<(V3Content, Option<Digest>)>, Failure> {
+        let cached = || link.cache_keys().find_map(|key| Some((self.cache.get(&key)?, Some(key))));
+        if let Some(cached) = cached() {
             return Ok(Some(cached));
         }
-        let new = || Arc::new(InFlight { started: Instant::now(), lock: Mutex::default() });
-        let in_flight = self.in_flight.get_or_insert_with(link.identity(Visibility::Shared), new);
-        let _guard = timeout_at(in_flight.started + SHARED_FETCH_TIMEOUT, in_flight.lock.lock()).await;
-        if let Some(cached) = self.cached(link) {
+        let in_flight =
+            self.in_flight.get_or_insert_with(link.cache_key(true), || Arc::new((Instant::now(), Mutex::default())));
+        let (started, lock) = &*in_flight;
+        let _guard = timeout_at(*started + SHARED_FETCH_TIMEOUT, lock.lock()).await;
+        if let Some(cached) = cached() {
             return Ok(Some(cached));
         }
 
@@ -97,27 +97,22 @@ impl V3Documents {
         let hash = link.hash.to_owned();
         let read =
             self.build_pool.run(Owner::of(link.workspace), move || read(&body, &hash)).await.map_err(Failure::other)?;
-        let (content, visibility) =
+        let (content, is_shared) =
             read.map_err(|error| Failure::Other(format!("{path} is no OpenAPI document: {error}")))?;
-        if let Some(identity) = link.identity(visibility) {
-            self.cache.insert(identity, content.clone());
+        let cache_key = link.cache_key(is_shared);
+        if let Some(key) = cache_key {
+            self.cache.insert(key, content.clone());
         }
-        Ok(Some((content, visibility)))
-    }
-
-    fn cached(&self, link: &Link) -> Option<(V3Content, Visibility)> {
-        let cached_for = |visibility| Some((self.cache.get(&link.identity(visibility)?)?, visibility));
-        cached_for(Visibility::Shared).or_else(|| cached_for(Visibility::OwnWorkspace))
+        Ok(Some((content, cache_key)))
     }
 }
 
-fn read(body: &Bytes, claimed_hash: &str) -> serde_json::Result<(V3Content, Visibility)> {
+/// Also returns whether `claimed_hash` is true.
+fn read(body: &Bytes, claimed_hash: &str) -> serde_json::Result<(V3Content, bool)> {
     let hash: String = Sha512::digest(body).iter().map(|byte| format!("{byte:02X}")).collect();
-    let visibility =
-        if hash.eq_ignore_ascii_case(claimed_hash) { Visibility::Shared } else { Visibility::OwnWorkspace };
     let content = match RecoveredSchemas::read(body)? {
-        Some(shapes) => V3Content::Custom(Arc::new(shapes)),
+        Some(schemas) => V3Content::Custom(Arc::new(schemas)),
         None => V3Content::BuiltIn(Published::new(body.to_vec())),
     };
-    Ok((content, visibility))
+    Ok((content, hash.eq_ignore_ascii_case(claimed_hash)))
 }
