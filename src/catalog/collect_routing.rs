@@ -2,86 +2,93 @@
 
 use std::sync::Arc;
 
+use foldhash::{HashMap, HashSet};
+
 use super::lookup::ObjectLookup;
-use super::object::{Endpoint, Kind, ObjectData, Slice, SourceKind};
+use super::object::{Endpoint, Kind, ObjectData, Shard, Slice, SourceKind};
 use super::routing::{Endpoints, ExportId, Routing};
-use super::table::Entry;
 use crate::model::path::Name;
 use crate::model::services::Services;
-
-#[derive(Default)]
-struct Collected {
-    routing: Routing,
-    services: Services,
-    /// Slices outside their export's workspace. Any tenant can write one, so it counts only if the provider has none,
-    /// and only if it has no shard selectors.
-    from_foreign_slices: Routing,
-    from_status: Vec<(ExportId, Vec<Endpoint>)>,
-}
+use crate::model::target::Target;
 
 pub fn publish(lookup: ObjectLookup) {
-    let mut collected = Collected::default();
-    let mut cluster_paths: Vec<&Name> = lookup.table.routing_paths().collect();
+    let mut routing = Routing::default();
+    let mut services = Services::default();
+    // Any tenant can write a slice outside the export's workspace. So such a slice counts only if the provider has
+    // none, and only if it has no shard selectors.
+    let mut from_foreign_slices: HashMap<ExportId, Endpoints> = HashMap::default();
+    let mut from_statuses = Vec::new();
+    let mut cluster_paths = Vec::from_iter(&lookup.table.routing_paths);
     cluster_paths.sort_unstable();
     for cluster_path in cluster_paths {
         let id: Name = lookup.catalog.identify(cluster_path).into();
-        for entry in lookup.table.entries(cluster_path) {
-            if entry.kind.affects_routing() && lookup.is_first_of_its_name(&id, entry) {
-                collected.add(lookup, &id, entry);
+        let entries = lookup.table.entries(cluster_path).iter();
+        for entry in entries.filter(|entry| entry.kind.affects_routing() && lookup.is_first_of_its_name(&id, entry)) {
+            let name = entry.object.name.clone();
+            match &entry.object.body {
+                ObjectData::Export(export) => from_statuses.push((ExportId { workspace: id.clone(), name }, export)),
+                ObjectData::Slice(slice) => {
+                    let export = lookup.catalog.export_id(&slice.export.workspace, &slice.export.name);
+                    if lookup.source_kind == SourceKind::Manifests || export.workspace == id {
+                        add_slice(routing.exports.entry(export).or_default(), name, slice);
+                    } else if slice.endpoints.iter().all(|endpoint| endpoint.shards.is_none()) {
+                        add_slice(from_foreign_slices.entry(export).or_default(), name, slice);
+                    }
+                }
+                ObjectData::Shard(shard) => {
+                    routing.shards.entry(name).or_insert_with(|| shard.clone());
+                }
+                ObjectData::Excluded(cause) if entry.kind == Kind::Shard => {
+                    routing.unreadable_shard = Some(format!("Shard {name:?} is left out, as {cause}"));
+                }
+                ObjectData::Service(ports) => services.entry(&name).ports = ports.to_vec(),
+                ObjectData::Addresses(addresses) => {
+                    let service = services.entry(&addresses.service);
+                    let is_slice = entry.kind == Kind::EndpointSlice;
+                    let backends = if is_slice { &mut service.from_slices } else { &mut service.from_endpoints };
+                    backends.get_or_insert_default().extend_from_slice(&addresses.backends);
+                }
+                _ => {}
             }
         }
     }
-    collected.add_exports_without_slices();
-    collected.routing.drop_repeated_endpoints();
-    if lookup.source_kind == SourceKind::Kcp {
-        collected.routing.retain_shard_urls();
+    for (id, export) in from_statuses {
+        let fallback = match from_foreign_slices.remove(&id) {
+            Some(foreign) if export.endpoints.is_empty() => Endpoints { is_foreign: true, ..foreign },
+            _ => Endpoints { endpoints: export.endpoints.clone(), ..Endpoints::default() },
+        };
+        routing.exports.entry(id).or_insert(fallback);
     }
-    lookup.catalog.services.store(Arc::new(collected.services));
-    lookup.catalog.set_routing(collected.routing);
+    drop_unusable_endpoints(&mut routing, lookup.source_kind);
+    lookup.catalog.services.store(Arc::new(services));
+    lookup.catalog.set_routing(routing);
 }
 
-impl Collected {
-    fn add(&mut self, lookup: ObjectLookup, id: &Name, entry: &Entry) {
-        let name = entry.object.name.clone();
-        match &entry.object.body {
-            ObjectData::Export(export) => {
-                self.from_status.push((ExportId { workspace: id.clone(), name }, export.endpoints.clone()))
-            }
-            ObjectData::Slice(slice) => self.add_slice(lookup, id, name, slice),
-            ObjectData::Shard(shard) => {
-                self.routing.shards.entry(name).or_insert_with(|| shard.clone());
-            }
-            ObjectData::Excluded(cause) if entry.kind == Kind::Shard => {
-                self.routing.unreadable_shard = Some(format!("Shard {name:?} is left out, as {cause}"));
-            }
-            ObjectData::Service(ports) => self.services.entry(&name).ports = ports.to_vec(),
-            ObjectData::Addresses(addresses) => {
-                let service = self.services.entry(&addresses.service);
-                let backends =
-                    if entry.kind == Kind::Endpoints { &mut service.from_endpoints } else { &mut service.from_slices };
-                backends.get_or_insert_default().extend_from_slice(&addresses.backends);
-            }
-            _ => {}
-        }
+fn add_slice(known: &mut Endpoints, name: Name, slice: &Slice) {
+    if let Some(failure) = &slice.failure {
+        known.invalid_slice = Some(format!("APIExportEndpointSlice {name:?} is not valid: {failure}"));
     }
+    known.has_unpartitioned_slice |= slice.partition.is_none();
+    known.slices.push(name);
+    known.endpoints.extend_from_slice(&slice.endpoints);
+}
 
-    fn add_slice(&mut self, lookup: ObjectLookup, id: &Name, name: Name, slice: &Slice) {
-        let workspace = lookup.catalog.identify(&slice.export.workspace).into();
-        let export = ExportId { workspace, name: slice.export.name.clone() };
-        if lookup.source_kind == SourceKind::Manifests || export.workspace == *id {
-            self.routing.add_slice(export, name, slice);
-        } else if slice.endpoints.iter().all(|endpoint| endpoint.shards.is_none()) {
-            self.from_foreign_slices.add_slice(export, name, slice);
+/// Drops repeats, and in kcp the URLs that are no Shard's. There any tenant can write a slice or an export's status,
+/// and callers' tokens are sent to the URLs in them.
+fn drop_unusable_endpoints(routing: &mut Routing, source_kind: SourceKind) {
+    for export in routing.exports.values_mut() {
+        let mut seen = HashSet::default();
+        export.endpoints.retain(|endpoint| seen.insert(endpoint.clone()));
+        if source_kind == SourceKind::Kcp {
+            export.endpoints.retain(|endpoint| routing.shards.values().any(|shard| is_served_by(&endpoint.url, shard)));
+            export.ignored = seen.len() - export.endpoints.len();
         }
     }
+}
 
-    fn add_exports_without_slices(&mut self) {
-        for (export, from_status) in self.from_status.drain(..) {
-            let endpoints = match self.from_foreign_slices.exports.remove(&export) {
-                Some(foreign) if from_status.is_empty() => Endpoints { is_foreign: true, ..foreign },
-                _ => Endpoints { endpoints: from_status, ..Endpoints::default() },
-            };
-            self.routing.exports.entry(export).or_insert(endpoints);
-        }
-    }
+/// Excludes paths below `/clusters/`: a shard may use one URL for everything, and there it forwards requests to mounts.
+fn is_served_by(url: &Target, shard: &Shard) -> bool {
+    let base = &shard.virtual_workspace_url;
+    let is_plain = |segment: &str| !["clusters", ".", ".."].contains(&segment) && !segment.contains('%');
+    url.is_under(base) && url.prefix[base.prefix.len()..].split('/').all(is_plain)
 }

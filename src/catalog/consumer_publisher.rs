@@ -13,7 +13,7 @@ use super::exports::PublishedExport;
 use super::object::{Endpoint, Export, Kind, ObjectData};
 use super::published::Catalog;
 use super::routing::{Endpoints, ExportId, Routing};
-use super::table::{Changes, Entry, PROVIDER, Table};
+use super::table::{Changes, Entry, Table};
 use super::workspace::{Explanation, Problem, ResolvedBinding, Revision, Workspace, WorkspaceApis};
 use crate::model::api::Api;
 use crate::model::api_set::ApiSet;
@@ -21,6 +21,7 @@ use crate::model::builtins::Builtins;
 use crate::model::path::{Name, WILDCARD};
 use crate::model::target::Target;
 
+#[derive(Default)]
 pub(super) struct ConsumerPublisher {
     export: ExportId,
     workspace_path: Name,
@@ -44,35 +45,30 @@ struct ConsumerKey {
 
 impl ConsumerPublisher {
     pub fn new(export: ExportId, workspace_path: Name, slice: SliceRef) -> Self {
-        Self {
-            export,
-            workspace_path,
-            revisions: Vec::new(),
-            set: None,
-            apis_by_key: HashMap::default(),
-            slice: ProviderSlice::new(slice),
-            migrating: BTreeSet::new(),
-            refused: BTreeSet::new(),
-        }
+        Self { export, workspace_path, slice: ProviderSlice::new(slice), ..Self::default() }
     }
 
-    pub fn publish(
-        &mut self,
-        table: &Table,
-        changes: &Changes,
-        builtins: &Arc<Builtins>,
-        endpoint_apis: &[Arc<Api>],
-        catalog: &Catalog,
-    ) {
+    pub fn publish(&mut self, table: &Table, changes: &Changes, builtins: &Arc<Builtins>, catalog: &Catalog) {
         let set = match &self.set {
             Some(old) if !changes.server_apis && !changes.include(&[Kind::Export, Kind::Schema]) => old.clone(),
-            _ => ApiSet::of(builtins.clone(), &[&self.exported_apis(table), endpoint_apis].concat()),
+            _ => ApiSet::of(builtins.clone(), &[self.exported_apis(table), table.endpoint_apis.clone()].concat()),
         };
 
         let mut dirty: HashSet<Name> = changes.cluster_paths.clone();
         let (revisions, missing_schemas) = self.revisions(table);
         if changes.include(&[Kind::Export, Kind::Schema]) {
-            let published = self.export(table).map(|_| self.published(&revisions, missing_schemas, &set));
+            let published = self.export(table).map(|_| PublishedExport {
+                id: self.export.clone(),
+                workspace_path: self.workspace_path.clone(),
+                cluster: self.export.workspace.clone(),
+                revisions: revisions.clone(),
+                missing_schemas,
+                // This source reads claimed resources from the endpoints.
+                claims: Vec::new(),
+                foundation: set.foundation.clone(),
+                identity: None,
+                created: 0,
+            });
             catalog.exports.publish(&self.export.workspace, Vec::from_iter(published));
         }
         if self.set.as_ref().is_none_or(|old| old.digest != set.digest) || revisions != self.revisions {
@@ -113,27 +109,19 @@ impl ConsumerPublisher {
 
     pub fn explain(&self, table: &Table, cluster: &str) -> Explanation {
         let mut explanation = Explanation { only_source: Some("the export"), ..Explanation::default() };
-        let mut report = |location: String, message: String| explanation.problems.push(Problem::new(location, message));
-        let export_name = &self.export.name;
-        let export = self.export(table);
-        if export.is_none() {
-            report("APIExports".into(), format!("there is no APIExport {export_name:?}"));
+        let mut report = |location: &str, message: String| explanation.problems.push(Problem::new(location, message));
+        let export = &self.export.name;
+        if self.export(table).is_none() {
+            report("APIExports", format!("there is no APIExport {export:?}"));
         }
-        for name in export.iter().flat_map(|export| &export.schemas) {
-            if table.find(&PROVIDER, Kind::Schema, name).is_empty() {
-                report(
-                    "APIExports".into(),
-                    format!("APIExport {export_name:?} names APIResourceSchema {name:?}, which is missing"),
-                );
-            }
+        let (_, missing_schemas) = self.revisions(table);
+        for name in missing_schemas {
+            report("APIExports", format!("APIExport {export:?} names APIResourceSchema {name:?}, which is missing"));
         }
         let entries = table.entries(cluster);
         for entry in entries {
-            if let Some(exclusion_reason) = entry.object.body.exclusion_reason() {
-                report(
-                    table.locate(entry),
-                    format!("APIBinding {:?} in {cluster}: {exclusion_reason}", entry.object.name),
-                );
+            if let Some(reason) = entry.object.body.exclusion_reason() {
+                report(&table.locate(entry), format!("APIBinding {:?} in {cluster}: {reason}", entry.object.name));
             }
         }
         if !entries.is_empty() {
@@ -157,32 +145,17 @@ impl ConsumerPublisher {
     }
 
     fn export<'a>(&self, table: &'a Table) -> Option<&'a Export> {
-        table.find(&PROVIDER, Kind::Export, &self.export.name).first()?.object.body.export()
+        table.of_provider(Kind::Export, &self.export.name)?.export()
     }
 
     fn revisions(&self, table: &Table) -> (Vec<Revision>, Vec<String>) {
-        let find = |name: &str| table.find(&PROVIDER, Kind::Schema, name).first()?.object.body.api();
+        let find = |name: &str| table.of_provider(Kind::Schema, name)?.api();
         self.export(table).map(|export| export.revisions(find)).unwrap_or_default()
     }
 
     fn exported_apis(&self, table: &Table) -> Vec<Arc<Api>> {
         let (revisions, _) = self.revisions(table);
         revisions.iter().map(|revision| without_scale(&revision.api)).collect()
-    }
-
-    /// It has no claims, because this source reads claimed resources from the endpoints.
-    fn published(&self, revisions: &[Revision], missing_schemas: Vec<String>, set: &ApiSet) -> PublishedExport {
-        PublishedExport {
-            id: self.export.clone(),
-            workspace_path: self.workspace_path.clone(),
-            cluster: self.export.workspace.clone(),
-            revisions: revisions.to_vec(),
-            missing_schemas,
-            claims: Vec::new(),
-            foundation: set.base.clone(),
-            identity: None,
-            created: 0,
-        }
     }
 }
 

@@ -62,7 +62,7 @@ impl EndpointSet {
         self.urls.iter().filter(|url| !is_unbound(url)).cloned().collect()
     }
 
-    /// If it has, a plain resource version may come from another shard's etcd.
+    /// If the export has ever had several endpoints, a plain resource version may be from another shard's etcd.
     pub fn has_had_several(&self) -> bool {
         self.seen.len() > 1
     }

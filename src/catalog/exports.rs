@@ -1,12 +1,12 @@
 //! The exports that a store has published, and the workspaces that bind each.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Bound;
 use std::sync::Arc;
 
 use dashmap::DashMap;
+use foldhash::HashSet;
 use foldhash::fast::RandomState;
-use foldhash::{HashMap, HashSet};
 use parking_lot::{Mutex, RwLock};
 
 use super::object::{Claim, Export};
@@ -69,7 +69,8 @@ pub(super) struct Placement {
 #[derive(Default)]
 struct Published {
     by_id: BTreeMap<ExportId, Arc<PublishedExport>>,
-    by_identity: HashMap<String, Vec<Arc<PublishedExport>>>,
+    /// Each export that has an identity hash, after that hash.
+    by_identity: BTreeSet<(String, ExportId)>,
 }
 
 impl Exports {
@@ -86,8 +87,10 @@ impl Exports {
 
     /// The resource that a claim refers to. A tenant can copy an identity into its own export, so the oldest wins.
     pub fn claimed(&self, claim: &Claim) -> Option<Arc<Api>> {
-        let published = self.published.read();
-        let offering = published.by_identity.get(claim.identity.as_ref()?)?.iter().filter_map(|export| {
+        let Published { by_id, by_identity } = &*self.published.read();
+        let identity = claim.identity.as_ref()?;
+        let sharing = by_identity.range((identity.clone(), ExportId::default())..).take_while(|it| it.0 == *identity);
+        let offering = sharing.filter_map(|(_, id)| by_id.get(id)).filter_map(|export| {
             let revision = export.revisions.iter().find(|revision| revision.api.is(&claim.group, &claim.plural))?;
             Some((export, &revision.api))
         });
@@ -119,24 +122,16 @@ impl Exports {
         let Published { by_id, by_identity } = &mut *self.published.write();
         let first = ExportId { workspace: workspace.clone(), name: Name::new() };
         let old = by_id.range(first..).take_while(|(id, _)| id.workspace == *workspace);
-        let old: Vec<Arc<PublishedExport>> = old.map(|(_, export)| export.clone()).collect();
-        self.changed.lock().extend(old.iter().map(|it| &it.id).chain(exports.iter().map(|it| &it.id)).cloned());
-        for export in old {
-            by_id.remove(&export.id);
-            if let Some(identity) = &export.identity
-                && let Some(sharing) = by_identity.get_mut(identity)
-            {
-                sharing.retain(|other| other.id != export.id);
-                if sharing.is_empty() {
-                    by_identity.remove(identity);
-                }
+        let old: Vec<ExportId> = old.map(|(id, _)| id.clone()).collect();
+        self.changed.lock().extend(old.iter().chain(exports.iter().map(|export| &export.id)).cloned());
+        for id in old {
+            if let Some(identity) = by_id.remove(&id).and_then(|export| export.identity.clone()) {
+                by_identity.remove(&(identity, id));
             }
         }
-        for export in exports.into_iter().map(Arc::new) {
-            if let Some(identity) = &export.identity {
-                by_identity.entry(identity.clone()).or_default().push(export.clone());
-            }
-            by_id.insert(export.id.clone(), export);
+        for export in exports {
+            by_identity.extend(export.identity.clone().map(|identity| (identity, export.id.clone())));
+            by_id.insert(export.id.clone(), Arc::new(export));
         }
     }
 
@@ -150,9 +145,7 @@ impl Exports {
             return;
         }
         let still_bound: HashSet<&ExportId> = bindings_of(new).map(|resolved| &resolved.export).collect();
-        for ResolvedBinding { export, .. } in
-            bindings_of(old).filter(|resolved| !still_bound.contains(&resolved.export))
-        {
+        for export in bindings_of(old).map(|resolved| &resolved.export).filter(|it| !still_bound.contains(it)) {
             self.consumers.remove_if_mut(export, |_, ids| {
                 ids.remove(id);
                 ids.is_empty()

@@ -25,7 +25,7 @@ impl<'a> ObjectLookup<'a> {
         self.aliases.cluster_paths(id).flat_map(|cluster_path| self.table.entries(cluster_path))
     }
 
-    /// Of several entries for one object, the first by file and line counts.
+    /// Of several entries for one object, finds the first by file and line.
     pub fn find(self, id: &'a str, kind: Kind, name: &str) -> Option<&'a Entry> {
         let entries = self.aliases.cluster_paths(id).flat_map(|cluster_path| self.table.find(cluster_path, kind, name));
         entries.min_by_key(|entry| self.rank(entry))

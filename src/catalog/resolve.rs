@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::bindings::BindingResolver;
 use super::lookup::ObjectLookup;
-use super::object::{Kind, ObjectData, SourceKind};
+use super::object::{ExportReference, Kind, ObjectData, SourceKind};
 use super::table::{Changes, Entry};
 use super::workspace::{Explanation, Problem, ResolvedBinding, Workspace, WorkspaceApis};
 use crate::model::api::Api;
@@ -17,26 +17,38 @@ use crate::model::embedded::{self, KCP_APIS};
 use crate::model::path::{Name, ROOT};
 use crate::util::weak_map::Interner;
 
-pub struct Resolver<'a> {
-    pub lookup: ObjectLookup<'a>,
-    pub foundations: &'a Foundations,
-    pub bindings: &'a mut BindingResolver,
-    pub shared_apis: &'a Interner<WorkspaceApis>,
+const SYSTEM_CRDS: &str = "system:system-crds";
+
+#[derive(Default)]
+pub struct Resolver {
+    pub bindings: BindingResolver,
+    shared_apis: Interner<WorkspaceApis>,
 }
 
 /// What has been collected while resolving one workspace.
-struct Resolution<'a> {
+pub struct Resolution<'a> {
     lookup: ObjectLookup<'a>,
-    path: &'a str,
+    foundations: &'a Foundations,
+    id: &'a Name,
+    path: Name,
     sources: Vec<(Arc<Api>, &'a Entry)>,
     /// An index of `sources`, which is filled only when names clash.
     source_by_api: HashMap<Digest, &'a Entry>,
-    problems: Vec<Problem>,
+    pub problems: Vec<Problem>,
     /// Problems that explain a missing API, but that the server or another workspace reports.
     notes: Vec<Problem>,
 }
 
 impl<'a> Resolution<'a> {
+    pub fn into_explanation(self) -> Explanation {
+        let sources = self.sources.iter().map(|(api, entry)| (api.qualified_name(), self.describe(entry))).collect();
+        Explanation { sources, problems: [self.problems, self.notes].concat(), ..Explanation::default() }
+    }
+
+    fn foundation(&self) -> &'a Arc<Foundation> {
+        if *self.id == ROOT { &self.foundations.root } else { &self.foundations.others }
+    }
+
     fn problem(&self, entry: &Entry, cause: impl fmt::Display) -> Problem {
         let message = format!("{} {:?} in {}: {cause}", entry.kind.name(), entry.object.name, self.path);
         Problem::new(self.lookup.table.locate(entry), message)
@@ -50,13 +62,7 @@ impl<'a> Resolution<'a> {
         format!("{} {:?} ({})", entry.kind.name(), entry.object.name, self.lookup.table.locate(entry))
     }
 
-    fn add_binding(
-        &mut self,
-        apis: &mut ApiSetBuilder,
-        resolved: &ResolvedBinding,
-        foundation: &BaseApis,
-        entry: &'a Entry,
-    ) {
+    fn add_binding(&mut self, apis: &mut ApiSetBuilder, resolved: &ResolvedBinding, entry: &'a Entry) {
         for problem in &resolved.problems {
             self.report(entry, problem);
         }
@@ -66,7 +72,7 @@ impl<'a> Resolution<'a> {
         for api in &resolved.apis {
             // Real workspaces bind root's tenancy and topology APIs, which the foundation already has.
             let is_in_foundation = resolved.export.workspace == ROOT
-                && foundation.apis.iter().any(|own| own.is(&api.group, &api.names.plural));
+                && self.foundation().apis.iter().any(|own| own.is(&api.group, &api.names.plural));
             if !is_in_foundation {
                 self.add(apis, api, entry);
             }
@@ -88,33 +94,19 @@ impl<'a> Resolution<'a> {
             (None, Some(holder)) => format!("kcp's own {}", holder.qualified_name()),
             (_, None) => "a built-in API".to_owned(),
         };
-        self.report(
-            entry,
-            format_args!("{} is left out: the name {name:?} conflicts with {winner}", api.qualified_name()),
-        );
+        let resource = api.qualified_name();
+        self.report(entry, format_args!("{resource} is left out: the name {name:?} conflicts with {winner}"));
     }
 }
 
-impl Resolver<'_> {
-    pub fn resolve(&mut self, id: &Name, report: &mut dyn FnMut(Problem)) -> Option<Workspace> {
-        self.resolve_with(id, |resolution| resolution.problems.into_iter().for_each(report))
-    }
-
-    pub fn explain(&mut self, id: &Name) -> Option<Explanation> {
-        let mut explanation = Explanation::default();
-        self.resolve_with(id, |resolution| {
-            explanation.sources = resolution
-                .sources
-                .iter()
-                .map(|(api, entry)| (api.qualified_name(), resolution.describe(entry)))
-                .collect();
-            explanation.problems = [resolution.problems, resolution.notes].concat();
-        })?;
-        Some(explanation)
-    }
-
-    fn resolve_with(&mut self, id: &Name, on_resolved: impl FnOnce(Resolution)) -> Option<Workspace> {
-        let lookup = self.lookup;
+impl Resolver {
+    /// `None` if there is no such workspace.
+    pub fn resolve<'a>(
+        &mut self,
+        id: &'a Name,
+        lookup: ObjectLookup<'a>,
+        foundations: &'a Foundations,
+    ) -> Option<(Workspace, Resolution<'a>)> {
         let mut entries: Vec<&Entry> = lookup.entries(id).collect();
         let exists = match lookup.source_kind {
             SourceKind::Kcp => entries.iter().any(|entry| entry.kind == Kind::LogicalCluster),
@@ -132,7 +124,9 @@ impl Resolver<'_> {
             && declared_shards(&entries).any(|other| Some(other) != shard.as_ref());
         let mut resolution = Resolution {
             lookup,
-            path: &path,
+            foundations,
+            id,
+            path: path.clone(),
             sources: Vec::new(),
             source_by_api: HashMap::new(),
             problems: Vec::new(),
@@ -141,23 +135,20 @@ impl Resolver<'_> {
         drop_repeats(&mut entries, &mut resolution);
         if lookup.source_kind == SourceKind::Manifests {
             for entry in &entries {
-                check_manifest(id, entry, self.foundations, &mut resolution);
+                check_manifest(entry, &mut resolution);
             }
         }
-        let apis = self.apis(id, &entries, &mut resolution);
-        on_resolved(resolution);
+        let apis = self.apis(entries, &mut resolution);
         let cluster = if id.contains(':') { path.clone() } else { id.clone() };
-        Some(Workspace { cluster, path, shard, is_migrating, apis })
+        Some((Workspace { cluster, path, shard, is_migrating, apis }, resolution))
     }
 
-    fn apis<'a>(&mut self, id: &Name, entries: &[&'a Entry], resolution: &mut Resolution<'a>) -> Arc<WorkspaceApis> {
-        let foundation = if *id == ROOT { &self.foundations.root } else { &self.foundations.others };
-        let in_manifests = self.lookup.source_kind == SourceKind::Manifests;
-        let mut apis = ApiSetBuilder::new(foundation.clone());
-        let mut by_age = entries.to_vec();
-        by_age.sort_by_key(|entry| (entry.kind, entry.created));
+    fn apis<'a>(&mut self, mut entries: Vec<&'a Entry>, resolution: &mut Resolution<'a>) -> Arc<WorkspaceApis> {
+        let in_manifests = resolution.lookup.source_kind == SourceKind::Manifests;
+        let mut apis = ApiSetBuilder::new(resolution.foundation().clone());
+        entries.sort_by_key(|entry| (entry.kind, entry.created));
         let mut bindings = Vec::new();
-        for entry in by_age {
+        for entry in entries {
             // In manifests, specgate binds by itself where kcp has bound nothing.
             let is_rebound =
                 in_manifests && matches!(&entry.object.body, ObjectData::Binding(binding) if binding.bound.is_empty());
@@ -169,12 +160,12 @@ impl Resolver<'_> {
             }
             match &entry.object.body {
                 ObjectData::Binding(binding) => {
-                    let resolved = self.bindings.get(binding, self.lookup);
-                    resolution.add_binding(&mut apis, &resolved, foundation, entry);
+                    let resolved = self.bindings.get(binding, resolution.lookup);
+                    resolution.add_binding(&mut apis, &resolved, entry);
                     bindings.push(resolved);
                 }
                 ObjectData::Definition { api, schema_error }
-                    if entry.kind == Kind::Crd && !(in_manifests && self.foundations.contains(api)) =>
+                    if entry.kind == Kind::Crd && !(in_manifests && resolution.foundations.contains(api)) =>
                 {
                     if let Some(schema_error) = schema_error {
                         resolution.report(entry, format_args!("{schema_error}, so it is published without"));
@@ -215,42 +206,34 @@ fn drop_repeats(entries: &mut Vec<&Entry>, resolution: &mut Resolution) {
 }
 
 /// Reports what kcp's admission and controllers would reject.
-fn check_manifest(id: &Name, entry: &Entry, foundations: &Foundations, resolution: &mut Resolution) {
-    let lookup = resolution.lookup;
+fn check_manifest(entry: &Entry, resolution: &mut Resolution) {
+    let Resolution { lookup, foundations, id, .. } = *resolution;
+    let mut report = |cause: String| resolution.report(entry, cause);
     match &entry.object.body {
         ObjectData::Export(export) => {
             for name in export.schemas.iter().filter(|name| lookup.find(id, Kind::Schema, name).is_none()) {
-                resolution.report(entry, format_args!("there is no APIResourceSchema {name:?} in its workspace"));
+                report(format!("there is no APIResourceSchema {name:?} in its workspace"));
             }
         }
         ObjectData::Slice(slice) => {
-            let workspace = &slice.export.workspace;
-            let name = &slice.export.name;
+            let ExportReference { workspace, name } = &slice.export;
             if lookup.find(&lookup.catalog.identify(workspace), Kind::Export, name).is_none() {
-                resolution.report(entry, format_args!("there is no APIExport {name:?} in {workspace}"));
+                report(format!("there is no APIExport {name:?} in {workspace}"));
             }
         }
         ObjectData::Link { cluster: Some(cluster), .. }
             if cluster != id && lookup.catalog.identify(cluster) != id.as_str() =>
         {
-            resolution.report(
-                entry,
-                format_args!("its cluster name {cluster} conflicts with {id}, which the path has already"),
-            );
+            report(format!("its cluster name {cluster} conflicts with {id}, which the path has already"));
         }
-        body => {
-            if let Some(api) = body.api().filter(|api| *id != ROOT && foundations.contains(api)) {
-                resolution.report(
-                    entry,
-                    format_args!("conflicts with kcp's own {}, which only root may replace", api.qualified_name()),
-                );
-            }
+        ObjectData::Definition { api, .. } if *id != ROOT && foundations.contains(api) => {
+            report(format!("conflicts with kcp's own {}, which only root may replace", api.qualified_name()));
         }
+        _ => {}
     }
 }
 
-const SYSTEM_CRDS: &str = "system:system-crds";
-
+/// The APIs that every workspace of a store starts from.
 #[derive(Clone)]
 pub struct Foundations {
     pub root: Arc<Foundation>,

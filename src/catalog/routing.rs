@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use anyhow::bail;
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
 
-use super::object::{Endpoint, Shard, Slice};
+use super::object::{Endpoint, Shard};
 use crate::model::path::Name;
 use crate::model::target::Target;
 
@@ -48,32 +48,6 @@ pub struct Routing {
 }
 
 impl Routing {
-    pub(super) fn add_slice(&mut self, export: ExportId, name: Name, slice: &Slice) {
-        let known = self.exports.entry(export).or_default();
-        if let Some(failure) = &slice.failure {
-            known.invalid_slice = Some(format!("APIExportEndpointSlice {name:?} is not valid: {failure}"));
-        }
-        known.has_unpartitioned_slice |= slice.partition.is_none();
-        known.slices.push(name);
-        known.endpoints.extend_from_slice(&slice.endpoints);
-    }
-
-    pub(super) fn drop_repeated_endpoints(&mut self) {
-        for export in self.exports.values_mut() {
-            let mut seen = HashSet::default();
-            export.endpoints.retain(|endpoint| seen.insert(endpoint.clone()));
-        }
-    }
-
-    /// In kcp any tenant can write a slice or an export's status, and callers' tokens are sent to the URLs in them.
-    pub(super) fn retain_shard_urls(&mut self) {
-        for export in self.exports.values_mut() {
-            let listed = export.endpoints.len();
-            export.endpoints.retain(|endpoint| self.shards.values().any(|shard| is_served_by(&endpoint.url, shard)));
-            export.ignored = listed - export.endpoints.len();
-        }
-    }
-
     /// The URLs of every export's endpoints.
     pub fn urls(&self) -> impl Iterator<Item = &Arc<Target>> {
         self.exports.values().flat_map(|export| &export.endpoints).map(|endpoint| &endpoint.url)
@@ -129,13 +103,6 @@ impl Endpoints {
 fn list_urls<'a>(endpoints: impl IntoIterator<Item = &'a Endpoint>) -> String {
     let urls: Vec<String> = endpoints.into_iter().map(|endpoint| endpoint.url.to_string()).collect();
     urls.join(", ")
-}
-
-/// Excludes paths below `/clusters/`: a shard may use one URL for everything, and there it forwards requests to mounts.
-fn is_served_by(url: &Target, shard: &Shard) -> bool {
-    let base = &shard.virtual_workspace_url;
-    let is_plain = |segment: &str| !["clusters", ".", ".."].contains(&segment) && !segment.contains('%');
-    url.is_under(base) && url.prefix[base.prefix.len()..].split('/').all(is_plain)
 }
 
 /// kcp's rule: by the most specific selector if any endpoint has one, else by the shard's URL.

@@ -24,8 +24,6 @@ pub struct Store {
     catalog: Arc<Catalog>,
     table: Table,
     builtins: Arc<Builtins>,
-    /// What an export's endpoints serve besides the export's own resources and the built-ins.
-    endpoint_apis: Vec<Arc<Api>>,
     publisher: Publisher,
 }
 
@@ -47,13 +45,7 @@ impl Store {
     }
 
     fn with_publisher(publisher: Publisher) -> Self {
-        Self {
-            catalog: Arc::default(),
-            table: Table::default(),
-            builtins: BUILTINS.clone(),
-            endpoint_apis: Vec::new(),
-            publisher,
-        }
+        Self { catalog: Arc::default(), table: Table::default(), builtins: BUILTINS.clone(), publisher }
     }
 
     pub fn catalog(&self) -> &Arc<Catalog> {
@@ -66,8 +58,8 @@ impl Store {
     }
 
     pub fn set_endpoint_apis(&mut self, apis: Vec<Arc<Api>>) {
-        self.table.changes.server_apis |= apis != self.endpoint_apis;
-        self.endpoint_apis = apis;
+        self.table.changes.server_apis |= apis != self.table.endpoint_apis;
+        self.table.endpoint_apis = apis;
     }
 
     pub fn add_origin(&mut self, name: Arc<Path>) -> Origin {
@@ -145,8 +137,7 @@ impl Store {
         self.table.entries(cluster_path).iter().filter_map(|entry| entry.object.body.api()).cloned().collect()
     }
 
-    /// The APIResourceSchemas under one cluster path. Exported ones come first, and then the order is by name,
-    /// descending.
+    /// The APIResourceSchemas under one cluster path. Exported ones come first, then by descending name.
     pub fn schemas_by_preference(&self, cluster_path: &str) -> Vec<Arc<Api>> {
         let entries = self.table.entries(cluster_path);
         let exports = entries.iter().filter_map(|entry| entry.object.body.export());
@@ -166,14 +157,11 @@ impl Store {
 
     /// Publishes all changes since the last commit, and reports the problems of the workspaces that they touch.
     pub fn commit(&mut self, report: &mut dyn FnMut(Problem)) {
-        let changes = std::mem::take(&mut self.table.changes);
-        match &mut self.publisher {
-            Publisher::Workspaces(workspaces) => {
-                workspaces.publish(&self.table, &changes, &self.builtins, &self.catalog, report)
-            }
-            Publisher::Consumers(consumers) => {
-                consumers.publish(&self.table, &changes, &self.builtins, &self.endpoint_apis, &self.catalog)
-            }
+        let Self { catalog, table, builtins, publisher } = self;
+        let changes = std::mem::take(&mut table.changes);
+        match publisher {
+            Publisher::Workspaces(workspaces) => workspaces.publish(table, &changes, builtins, catalog, report),
+            Publisher::Consumers(consumers) => consumers.publish(table, &changes, builtins, catalog),
         }
     }
 

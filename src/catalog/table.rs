@@ -6,7 +6,8 @@ use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 
-use super::object::{Kind, Object};
+use super::object::{Kind, Object, ObjectData};
+use crate::model::api::Api;
 use crate::model::path::Name;
 use crate::model::target::Target;
 
@@ -111,10 +112,12 @@ pub struct Table {
     /// Sorted by kind and name. Two origins can hold one object, so a key can repeat.
     cluster_paths: HashMap<Name, Box<[Entry]>>,
     /// The few cluster paths that hold objects which affect routing.
-    routing_paths: HashSet<Name>,
+    pub routing_paths: HashSet<Name>,
     origins: Vec<Option<Arc<Path>>>,
     free_origins: Vec<Origin>,
     feeds: BTreeMap<Origin, FeedState>,
+    /// What an export's endpoints serve besides the export's own resources and the built-ins.
+    pub endpoint_apis: Vec<Arc<Api>>,
     pub changes: Changes,
 }
 
@@ -166,12 +169,13 @@ impl Table {
         with_key(self.entries(cluster_path), (kind, name))
     }
 
-    pub fn cluster_paths(&self) -> impl Iterator<Item = (&Name, &[Entry])> {
-        self.cluster_paths.iter().map(|(cluster_path, entries)| (cluster_path, entries.as_ref()))
+    /// In a store of one export, one of the provider's objects.
+    pub fn of_provider(&self, kind: Kind, name: &str) -> Option<&ObjectData> {
+        Some(&self.find(&PROVIDER, kind, name).first()?.object.body)
     }
 
-    pub fn routing_paths(&self) -> impl Iterator<Item = &Name> {
-        self.routing_paths.iter()
+    pub fn cluster_paths(&self) -> impl Iterator<Item = (&Name, &[Entry])> {
+        self.cluster_paths.iter().map(|(cluster_path, entries)| (cluster_path, entries.as_ref()))
     }
 
     /// The table's own copy of a cluster path. Cloning that saves an allocation for each holder.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use foldhash::HashSet;
 
-use super::bindings::{BOUND_CRDS, BindingResolver};
+use super::bindings::BOUND_CRDS;
 use super::exports::PublishedExport;
 use super::lookup::{Aliases, ObjectLookup, linked_cluster};
 use super::object::{Kind, SourceKind};
@@ -12,17 +12,15 @@ use super::published::Catalog;
 use super::resolve::{Foundations, Resolver};
 use super::routing::ExportId;
 use super::table::{Changes, Entry, Table};
-use super::workspace::{Explanation, Problem, Workspace, WorkspaceApis};
+use super::workspace::{Explanation, Problem, Workspace};
 use super::{collect_routing, endpoint_sets};
 use crate::model::builtins::Builtins;
 use crate::model::path::{self, Name, ROOT};
-use crate::util::weak_map::Interner;
 
 pub struct WorkspacePublisher {
     source_kind: SourceKind,
     aliases: Aliases,
-    bindings: BindingResolver,
-    shared_apis: Interner<WorkspaceApis>,
+    resolver: Resolver,
     /// `None` until the first commit.
     foundations: Option<Foundations>,
     /// A Workspace whose Shard has been deleted.
@@ -34,8 +32,7 @@ impl WorkspacePublisher {
         Self {
             source_kind,
             aliases: Aliases::default(),
-            bindings: BindingResolver::default(),
-            shared_apis: Interner::default(),
+            resolver: Resolver::default(),
             foundations: None,
             orphan: None,
         }
@@ -50,16 +47,30 @@ impl WorkspacePublisher {
         report: &mut dyn FnMut(Problem),
     ) {
         let links_changed = changes.include(&[Kind::Workspace, Kind::PathAnnotation]);
-        let mut dirty = match self.source_kind {
-            SourceKind::Manifests => self.update_aliases(table, changes, links_changed, catalog),
-            SourceKind::Kcp | SourceKind::Cluster => update_links(table, changes, catalog),
-        };
+        // The IDs of the workspaces to resolve again.
+        let mut dirty = HashSet::default();
+        if links_changed && self.source_kind == SourceKind::Manifests {
+            self.aliases.rebuild(table, catalog, &mut dirty);
+        }
+        for cluster_path in &changes.cluster_paths {
+            if self.source_kind == SourceKind::Manifests {
+                dirty.insert(self.aliases.update(cluster_path, table, catalog));
+            } else if !cluster_path.contains(':') {
+                // A live server names workspaces only by cluster name, except in links, so it needs no aliases.
+                dirty.insert(cluster_path.clone());
+            } else if let Some(cluster) = linked_cluster(table.entries(cluster_path), table) {
+                catalog.links.insert(cluster_path.clone(), cluster.clone());
+            } else {
+                catalog.links.remove(cluster_path);
+            }
+        }
         let lookup = ObjectLookup { source_kind: self.source_kind, catalog, table, aliases: &self.aliases };
 
         let providers_changed = changes.include(&[Kind::Schema, Kind::Export])
             || changes.cluster_paths.contains(BOUND_CRDS)
             || (links_changed && self.source_kind == SourceKind::Manifests);
-        let outdated_exports = if providers_changed { self.bindings.refresh(lookup) } else { HashSet::default() };
+        let outdated_exports =
+            if providers_changed { self.resolver.bindings.refresh(lookup) } else { HashSet::default() };
         let foundations = match &self.foundations {
             Some(old) if !providers_changed && !Foundations::depend_on(changes) => old.clone(),
             _ => Foundations::new(lookup, builtins),
@@ -76,16 +87,12 @@ impl WorkspacePublisher {
             collect_routing::publish(lookup);
         }
 
-        let mut resolver = Resolver {
-            lookup,
-            foundations: &foundations,
-            bindings: &mut self.bindings,
-            shared_apis: &self.shared_apis,
-        };
         for id in dirty.iter().filter(|id| !path::is_system(id)) {
             // Once a path has a cluster name, that name is the workspace's ID.
             let is_id = !id.contains(':') || catalog.identify(id) == id.as_str();
-            let workspace = if is_id { resolver.resolve(id, report) } else { None };
+            let resolved = if is_id { self.resolver.resolve(id, lookup, &foundations) } else { None };
+            let (workspace, resolution) = resolved.unzip();
+            resolution.into_iter().flat_map(|resolution| resolution.problems).for_each(&mut *report);
             let exports = workspace.as_ref().map(|workspace| exports_of(id, workspace, lookup));
             catalog.publish(id, workspace);
             catalog.exports.publish(id, exports.unwrap_or_default());
@@ -102,55 +109,17 @@ impl WorkspacePublisher {
         endpoint_sets::publish(lookup, routing_changed || may_have_orphan, self.orphan.is_some());
     }
 
-    /// Returns the IDs of the workspaces to resolve again.
-    fn update_aliases(
-        &mut self,
-        table: &Table,
-        changes: &Changes,
-        links_changed: bool,
-        catalog: &Catalog,
-    ) -> HashSet<Name> {
-        let mut dirty = HashSet::default();
-        if links_changed {
-            self.aliases.rebuild(table, catalog, &mut dirty);
-        }
-        for cluster_path in &changes.cluster_paths {
-            dirty.insert(self.aliases.update(cluster_path, table, catalog));
-        }
-        dirty
-    }
-
     pub fn explain(&mut self, table: &Table, catalog: &Catalog, path: &str) -> Option<Explanation> {
         let lookup = ObjectLookup { source_kind: self.source_kind, catalog, table, aliases: &self.aliases };
-        let foundations = self.foundations.as_ref()?;
-        let mut resolver =
-            Resolver { lookup, foundations, bindings: &mut self.bindings, shared_apis: &self.shared_apis };
-        resolver.explain(&catalog.identify(path).into())
+        let id = catalog.identify(path).into();
+        let (_, resolution) = self.resolver.resolve(&id, lookup, self.foundations.as_ref()?)?;
+        Some(resolution.into_explanation())
     }
-}
-
-/// A live server names workspaces only by cluster name, except in links, so it needs no aliases. Returns the IDs of the
-/// workspaces to resolve again.
-fn update_links(table: &Table, changes: &Changes, catalog: &Catalog) -> HashSet<Name> {
-    let mut dirty = HashSet::default();
-    for cluster_path in &changes.cluster_paths {
-        if !cluster_path.contains(':') {
-            dirty.insert(cluster_path.clone());
-        } else if let Some(cluster) = linked_cluster(table.entries(cluster_path), table) {
-            catalog.links.insert(cluster_path.clone(), cluster.clone());
-        } else {
-            catalog.links.remove(cluster_path);
-        }
-    }
-    dirty
 }
 
 fn exports_of(id: &Name, workspace: &Workspace, lookup: ObjectLookup) -> Vec<PublishedExport> {
     let publish = |entry: &Entry| {
-        let export = entry.object.body.export()?;
-        if !lookup.is_first_of_its_name(id, entry) {
-            return None;
-        }
+        let export = entry.object.body.export().filter(|_| lookup.is_first_of_its_name(id, entry))?;
         let (revisions, missing_schemas) =
             export.revisions(|name| lookup.find(id, Kind::Schema, name)?.object.body.api());
         Some(PublishedExport {

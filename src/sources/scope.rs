@@ -131,8 +131,7 @@ impl<'a> Scope<'a> {
         self.upstreams.authorizers(self)
     }
 
-    /// At an export's address, the URL of its APIExport. If no authorizer answers, the right to get that decides
-    /// access.
+    /// At an export's address, its APIExport's URL. If no authorizer answers, whoever may get that has access.
     pub fn export_object(&self) -> Option<ApiServer<'a>> {
         self.upstreams.export_object(self.export.as_ref()?)
     }

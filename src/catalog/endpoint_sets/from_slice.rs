@@ -12,13 +12,14 @@ use crate::model::target::Target;
 
 type Urls = Vec<Arc<Target>>;
 
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct SliceRef {
     pub name: Name,
     /// The operator named the slice rather than the export, and so accepts that it may list only a Partition.
     pub is_explicit: bool,
 }
 
+#[derive(Default)]
 pub struct ProviderSlice {
     reference: SliceRef,
     /// The slice's creation time, which changes if the slice is deleted and created again.
@@ -30,10 +31,8 @@ pub struct ProviderSlice {
 }
 
 enum Listing {
-    Valid {
-        urls: Urls,
-        from: Kind,
-    },
+    /// The URLs, and the kind of object that lists them.
+    Valid(Urls, Kind),
     /// kcp has not reconciled the slice yet.
     New,
     Invalid(String),
@@ -41,7 +40,7 @@ enum Listing {
 
 impl ProviderSlice {
     pub fn new(reference: SliceRef) -> Self {
-        Self { reference, created: None, last_urls: Vec::new(), awaited: Vec::new() }
+        Self { reference, ..Self::default() }
     }
 
     /// `migrating` are the consumers that appear at two endpoints.
@@ -52,7 +51,7 @@ impl ProviderSlice {
             self.awaited = self.last_urls.clone();
         }
         let (mut urls, gap) = match self.listing(table, export) {
-            Listing::Valid { urls, from } => {
+            Listing::Valid(urls, from) => {
                 self.awaited.retain(|url| !urls.contains(url) && may_have_other_consumers(table, url, &urls));
                 let awaited = self.awaited.first().map(|url| {
                     format!("APIExportEndpointSlice {name:?} does not list {url} again yet, which had consumers")
@@ -75,32 +74,26 @@ impl ProviderSlice {
     fn listing(&self, table: &Table, export: Option<&Export>) -> Listing {
         let SliceRef { name, is_explicit } = &self.reference;
         let slice_name = format!("APIExportEndpointSlice {name:?}");
-        let cause = match self.slice(table) {
+        let cause = match table.of_provider(Kind::Slice, &self.reference.name) {
             Some(ObjectData::Slice(slice)) => match (&slice.failure, &slice.partition) {
                 (Some(failure), _) => format!("{slice_name} is not valid: {failure}"),
                 (_, Some(partition)) if !is_explicit => format!(
                     "{slice_name} lists only the Partition {partition:?}; to serve that part, name the slice with --apiexportendpointslice-ref"
                 ),
                 _ if slice.endpoints.is_empty() && !slice.has_conditions => return Listing::New,
-                _ => return Listing::Valid { urls: self.urls_in_slice(table), from: Kind::Slice },
+                _ => return Listing::Valid(self.urls_in_slice(table), Kind::Slice),
             },
             Some(ObjectData::Excluded(cause)) => format!("{slice_name} is left out, as {cause}"),
             _ => read_failure(table, Kind::Slice).unwrap_or_else(|| format!("there is no {slice_name}")),
         };
         match export.filter(|export| !is_explicit && !export.endpoints.is_empty()) {
-            Some(export) => {
-                Listing::Valid { urls: export.endpoints.iter().map(|it| it.url.clone()).collect(), from: Kind::Export }
-            }
+            Some(export) => Listing::Valid(export.endpoints.iter().map(|it| it.url.clone()).collect(), Kind::Export),
             None => Listing::Invalid(cause),
         }
     }
 
-    fn slice<'a>(&self, table: &'a Table) -> Option<&'a ObjectData> {
-        Some(&table.find(&PROVIDER, Kind::Slice, &self.reference.name).first()?.object.body)
-    }
-
     fn urls_in_slice(&self, table: &Table) -> Urls {
-        match self.slice(table) {
+        match table.of_provider(Kind::Slice, &self.reference.name) {
             Some(ObjectData::Slice(slice)) => slice.endpoints.iter().map(|endpoint| endpoint.url.clone()).collect(),
             _ => Vec::new(),
         }

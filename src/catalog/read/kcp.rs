@@ -268,7 +268,7 @@ pub fn slice(envelope: &Envelope, own: &Name) -> anyhow::Result<ObjectData> {
         export: spec.export.resolve(own, "spec.export.path")?,
         endpoints: endpoints(status.endpoints, "status.endpoints")?,
         partition: spec.partition.filter(|name| !name.is_empty()),
-        has_conditions: !status.conditions.is_empty(),
+        has_conditions: !status.conditions.0.is_empty(),
         failure: status.conditions.first_not_true(),
     })))
 }
@@ -310,10 +310,6 @@ struct Condition {
 impl Conditions {
     fn is_true(&self, wanted: &str) -> bool {
         self.0.iter().any(|condition| condition.r#type == wanted && condition.status == "True")
-    }
-
-    fn is_empty(&self) -> bool {
-        self.0.is_empty()
     }
 
     /// The reason and message of the first of `types` that is false.

@@ -105,8 +105,7 @@ async fn has_aggregation(upstream: &impl Fetch) -> bool {
     elements(&list["groups"]).iter().any(|group| group["name"] == "apiregistration.k8s.io")
 }
 
-/// A plain cluster serves `/version` anonymously, but nothing below `/clusters/root`. kcp serves at least `livez`
-/// there.
+/// A plain cluster serves `/version` anonymously, but nothing below `/clusters/root`, where kcp serves `livez`.
 async fn lacks_root_workspace(upstream: &impl Fetch) -> bool {
     let Ok(version) = fetch::json::<Value>(upstream, "/version").await else { return false };
     if version["gitVersion"].as_str().is_none_or(|name| name.contains("kcp")) {
