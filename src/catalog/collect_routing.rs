@@ -5,7 +5,7 @@ use std::sync::Arc;
 use foldhash::{HashMap, HashSet};
 
 use super::lookup::ObjectLookup;
-use super::object::{Endpoint, Kind, ObjectData, Shard, Slice, SourceKind};
+use super::object::{Kind, ObjectData, Shard, Slice, SourceKind};
 use super::routing::{Endpoints, ExportId, Routing};
 use crate::model::path::Name;
 use crate::model::services::Services;

@@ -109,10 +109,6 @@ impl Exports {
         self.placements.get(export).map(|placement| placement.clone()).unwrap_or_default()
     }
 
-    pub(super) fn ids(&self) -> Vec<ExportId> {
-        self.published.read().by_id.keys().cloned().collect()
-    }
-
     pub(super) fn take_changed(&self) -> HashSet<ExportId> {
         std::mem::take(&mut self.changed.lock())
     }

@@ -240,13 +240,11 @@ pub struct Foundations {
     pub others: Arc<Foundation>,
 }
 
-impl PartialEq for Foundations {
-    fn eq(&self, other: &Self) -> bool {
-        self.root.digest == other.root.digest && self.others.digest == other.others.digest
-    }
-}
-
 impl Foundations {
+    pub fn digests(&self) -> [Digest; 2] {
+        [self.root.digest, self.others.digest]
+    }
+
     pub fn depend_on(changes: &Changes) -> bool {
         let has_shared_crds = changes.cluster_paths.contains(SYSTEM_CRDS) || changes.cluster_paths.contains(&ROOT);
         changes.server_apis || (has_shared_crds && changes.kinds.contains(&Kind::Crd))

@@ -75,7 +75,7 @@ impl WorkspacePublisher {
             Some(old) if !providers_changed && !Foundations::depend_on(changes) => old.clone(),
             _ => Foundations::new(lookup, builtins),
         };
-        if self.foundations.as_ref() != Some(&foundations) {
+        if self.foundations.as_ref().map(Foundations::digests) != Some(foundations.digests()) {
             dirty.extend(all_ids(lookup));
             dirty.insert(ROOT);
         }

@@ -92,9 +92,8 @@ impl Upstreams for ExportScopes {
     fn destination(&self, scope: &Scope, _: ResourceName) -> Result<Destination<'_>, Status> {
         if let (Apis::PassedOn, Some(upstream)) = (&scope.apis, &self.upstream) {
             // The export may be on a shard that cannot be read, and the upstream would answer for one shard only.
-            return scope
-                .during_outage()
-                .map_or(Ok(Destination::upstream(upstream, &self.trust, Addressing::Unchanged)), Err);
+            let upstream = Destination::upstream(upstream, &self.trust, Addressing::Unchanged);
+            return scope.during_outage().map_or(Ok(upstream), Err);
         }
         let export = id_of(scope).ok_or_else(Status::forbidden_export)?;
         if scope.name == WILDCARD {

@@ -79,7 +79,7 @@ impl Health {
         FeedHealth { name: format!("{}{name}", self.prefix).into(), health: self.clone() }
     }
 
-    /// For one of several servers, whose feeds would otherwise have the same names.
+    /// Prefixes the names of one server's feeds, which would otherwise equal another server's.
     pub fn with_prefix(&self, part: &str) -> Arc<Self> {
         Arc::new(Self { prefix: format!("{part}: "), feeds: self.feeds.clone(), file_problems: Mutex::default() })
     }

@@ -21,7 +21,7 @@ pub(super) fn publish(lookup: ObjectLookup, affects_all: bool, has_orphan: bool)
     let catalog = lookup.catalog;
     let mut exports = catalog.exports.take_changed();
     if affects_all {
-        exports.extend(catalog.exports.ids());
+        exports.extend(catalog.exports.page(None, usize::MAX).iter().map(|export| export.id.clone()));
     } else if exports.is_empty() {
         return;
     }

@@ -174,11 +174,11 @@ impl DiscoveredVersion {
         }
         let [built_in_names, custom_names] =
             [&built_in, &custom].map(|list| list.iter().map(|it| it.name.as_str()).collect::<HashSet<_>>());
-        let stays = |resource: &&ApiResource| match resource.subresource() {
+        let is_built_in = |resource: &&ApiResource| match resource.subresource() {
             Some(_) => built_in_names.contains(resource.plural()) || !custom_names.contains(resource.plural()),
             None => !is_custom_here(resource),
         };
-        let resources: Vec<ApiResource> = resources.iter().filter(stays).cloned().collect();
+        let resources: Vec<ApiResource> = resources.iter().filter(is_built_in).cloned().collect();
         if !resources.is_empty() {
             discovered.built_in = Some(GroupVersion { version: version.to_owned(), resources, stale: false });
         }

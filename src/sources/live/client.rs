@@ -91,10 +91,6 @@ impl KubeClient {
         Self { is_relayed: true, ..self.clone() }
     }
 
-    fn refuses_credentials(&self, response: &Response<Body>) -> bool {
-        response.status() == StatusCode::UNAUTHORIZED && !self.is_relayed
-    }
-
     pub fn below(&self, path: &str) -> Self {
         self.at(Target { prefix: format!("{}{path}", self.url.prefix), ..self.url.clone() })
     }
@@ -124,17 +120,6 @@ impl KubeClient {
         Ok(Inner { client: client.map_err(|error| self.credentials.unusable(error))?, credential, token_file_read_at })
     }
 
-    async fn send(&self, request: Request<Body>) -> anyhow::Result<Response<Body>> {
-        let inner = self.inner().await?;
-        let response = inner.client.send(request).await?;
-        if self.refuses_credentials(&response)
-            && let Some(credential) = inner.credential
-        {
-            credential.reject();
-        }
-        Ok(response)
-    }
-
     /// Returns when the headers have come.
     pub async fn open_stream(
         &self,
@@ -146,14 +131,23 @@ impl KubeClient {
             request = request.header(IF_NONE_MATCH, etag);
         }
         let request = request.body(Body::empty()).map_err(Failure::other)?;
-        let response =
-            tokio::time::timeout(TIMEOUT, self.send(request)).await.unwrap_or_else(|elapsed| Err(elapsed.into()));
-        let has_failed = !response.as_ref().is_ok_and(|response| !self.refuses_credentials(response));
+        let send = async {
+            let Inner { client, credential, .. } = self.inner().await?;
+            anyhow::Ok((client.send(request).await?, credential))
+        };
+        let sent = tokio::time::timeout(TIMEOUT, send).await.unwrap_or_else(|elapsed| Err(elapsed.into()));
+        let is_refused = !self.is_relayed && sent.as_ref().is_ok_and(|(it, _)| it.status() == StatusCode::UNAUTHORIZED);
+        if is_refused && let Ok((_, Some(credential))) = &sent {
+            credential.reject();
+        }
         // If the lock is taken, its holder is already building a new client.
-        if has_failed && let Ok(mut cached) = self.inner.try_lock() {
+        if (is_refused || sent.is_err())
+            && let Ok(mut cached) = self.inner.try_lock()
+        {
             *cached = None;
         }
-        response.map_err(|error| Failure::Other(format!("{}: {}", self.url, error.root_cause())))
+        sent.map(|(response, _)| response)
+            .map_err(|error| Failure::Other(format!("{}: {}", self.url, error.root_cause())))
     }
 
     pub async fn collect(&self, response: Response<Body>) -> Result<BufferedResponse, Failure> {

@@ -8,7 +8,7 @@ use futures_util::future::join_all;
 use serde_json::Value;
 use tokio::sync::Notify;
 
-use super::version_poller::{IndexState, VersionApis, VersionPoller, is_kubernetes_group};
+use super::version_poller::{IndexState, VersionPoller, is_kubernetes_group};
 use crate::model::builtins::Builtins;
 use crate::model::digest::Digest;
 use crate::model::discovery::GroupVersion;

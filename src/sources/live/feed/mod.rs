@@ -96,7 +96,7 @@ impl Feed {
 pub struct FeedHandle {
     /// Cancelled once a whole list has been applied.
     listed: CancellationToken,
-    health: FeedHealth,
+    pub health: FeedHealth,
     running: DropGuard,
 }
 
@@ -108,10 +108,6 @@ impl FeedHandle {
 
     pub async fn listed(&self) {
         self.listed.cancelled().await;
-    }
-
-    pub fn stale_for(&self) -> Duration {
-        self.health.stale_for()
     }
 }
 

@@ -116,7 +116,7 @@ async fn until_unreachable(feeds: &[FeedHandle], client: &KubeClient) {
     loop {
         tokio::time::sleep(Duration::from_millis(500)).await;
         let answer = tokio::time::timeout(UNREACHABLE_TIMEOUT, fetch::body(client, &probe)).await;
-        if !matches!(answer, Ok(Ok(_))) || feeds.iter().any(|feed| feed.stale_for() >= UNREACHABLE_TIMEOUT) {
+        if !matches!(answer, Ok(Ok(_))) || feeds.iter().any(|feed| feed.health.stale_for() >= UNREACHABLE_TIMEOUT) {
             return;
         }
     }
