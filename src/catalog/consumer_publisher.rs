@@ -65,7 +65,7 @@ impl ConsumerPublisher {
                 missing_schemas,
                 // This source reads claimed resources from the endpoints.
                 claims: Vec::new(),
-                foundation: set.foundation.clone(),
+                base: set.base.clone(),
                 identity: None,
                 created: 0,
             });

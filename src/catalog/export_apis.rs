@@ -55,7 +55,7 @@ impl PublishedExport {
         let own = self.revisions.iter().map(|revision| revision.api.clone());
         let claimed = self.claims.iter().filter_map(|claim| self.claimed_api(claim, exports));
         ServedApis {
-            all_builtins: self.foundation.builtins.clone(),
+            all_builtins: self.base.builtins.clone(),
             claimed_builtins: self.claimed_builtins(),
             apis: own.chain(claimed).collect(),
             bindings: self.kcp_api("apis.kcp.io", "apibindings").cloned(),
@@ -65,7 +65,7 @@ impl PublishedExport {
     fn claimed_builtins(&self) -> BTreeSet<(String, String)> {
         let built_in = self.claims.iter().filter(|claim| self.is_built_in(claim));
         let mut resources: BTreeSet<_> = built_in.map(|claim| (claim.group.clone(), claim.plural.clone())).collect();
-        if resources.iter().any(|(_, plural)| plural == EVENTS) && covers_both_events(&self.foundation.builtins) {
+        if resources.iter().any(|(_, plural)| plural == EVENTS) && covers_both_events(&self.base.builtins) {
             resources.extend(EVENT_GROUPS.map(|group| (group.to_owned(), EVENTS.to_owned())));
         }
         resources
@@ -84,7 +84,7 @@ impl PublishedExport {
     }
 
     fn is_built_in(&self, claim: &Claim) -> bool {
-        claim.identity.is_none() && self.foundation.builtins.kind_of(&claim.group, &claim.plural).is_some()
+        claim.identity.is_none() && self.base.builtins.kind_of(&claim.group, &claim.plural).is_some()
     }
 
     fn claimed_api(&self, claim: &Claim, exports: &Exports) -> Option<Arc<Api>> {
@@ -92,7 +92,7 @@ impl PublishedExport {
     }
 
     fn kcp_api(&self, group: &str, plural: &str) -> Option<&Arc<Api>> {
-        self.foundation.apis.iter().find(|api| api.is(group, plural))
+        self.base.apis.iter().find(|api| api.is(group, plural))
     }
 }
 

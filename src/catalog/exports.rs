@@ -27,7 +27,7 @@ pub struct PublishedExport {
     pub missing_schemas: Vec<String>,
     pub claims: Vec<Claim>,
     /// Where claims on built-ins and on kcp's own APIs are looked up.
-    pub foundation: Arc<BaseApis>,
+    pub base: Arc<BaseApis>,
     pub identity: Option<String>,
     pub created: u32,
 }

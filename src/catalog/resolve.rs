@@ -1,4 +1,4 @@
-//! Works out one workspace from its objects: the foundation first, then bindings by age, then its own CRDs.
+//! Works out one workspace from its objects: the base APIs first, then bindings by age, then its own CRDs.
 
 use std::collections::HashMap;
 use std::fmt;
@@ -10,7 +10,7 @@ use super::object::{ExportReference, Kind, ObjectData, SourceKind};
 use super::table::{Changes, Entry};
 use super::workspace::{Explanation, Problem, ResolvedBinding, Workspace, WorkspaceApis};
 use crate::model::api::Api;
-use crate::model::api_set::{ApiSetBuilder, Clash, Foundation};
+use crate::model::api_set::{ApiSetBuilder, BaseApis, Clash};
 use crate::model::builtins::Builtins;
 use crate::model::digest::Digest;
 use crate::model::embedded::{self, KCP_APIS};
@@ -28,7 +28,7 @@ pub struct Resolver {
 /// What has been collected while resolving one workspace.
 pub struct Resolution<'a> {
     lookup: ObjectLookup<'a>,
-    foundations: &'a Foundations,
+    bases: &'a Bases,
     id: &'a Name,
     path: Name,
     sources: Vec<(Arc<Api>, &'a Entry)>,
@@ -45,8 +45,8 @@ impl<'a> Resolution<'a> {
         Explanation { sources, problems: [self.problems, self.notes].concat(), ..Explanation::default() }
     }
 
-    fn foundation(&self) -> &'a Arc<Foundation> {
-        if *self.id == ROOT { &self.foundations.root } else { &self.foundations.others }
+    fn base(&self) -> &'a Arc<BaseApis> {
+        if *self.id == ROOT { &self.bases.root } else { &self.bases.others }
     }
 
     fn problem(&self, entry: &Entry, cause: impl fmt::Display) -> Problem {
@@ -70,10 +70,10 @@ impl<'a> Resolution<'a> {
             self.notes.push(self.problem(entry, note));
         }
         for api in &resolved.apis {
-            // Real workspaces bind root's tenancy and topology APIs, which the foundation already has.
-            let is_in_foundation = resolved.export.workspace == ROOT
-                && self.foundation().apis.iter().any(|own| own.is(&api.group, &api.names.plural));
-            if !is_in_foundation {
+            // Real workspaces bind root's tenancy and topology APIs, which the base APIs already include.
+            let is_in_base = resolved.export.workspace == ROOT
+                && self.base().apis.iter().any(|own| own.is(&api.group, &api.names.plural));
+            if !is_in_base {
                 self.add(apis, api, entry);
             }
         }
@@ -105,7 +105,7 @@ impl Resolver {
         &mut self,
         id: &'a Name,
         lookup: ObjectLookup<'a>,
-        foundations: &'a Foundations,
+        bases: &'a Bases,
     ) -> Option<(Workspace, Resolution<'a>)> {
         let mut entries: Vec<&Entry> = lookup.entries(id).collect();
         let exists = match lookup.source_kind {
@@ -124,7 +124,7 @@ impl Resolver {
             && declared_shards(&entries).any(|other| Some(other) != shard.as_ref());
         let mut resolution = Resolution {
             lookup,
-            foundations,
+            bases,
             id,
             path: path.clone(),
             sources: Vec::new(),
@@ -145,7 +145,7 @@ impl Resolver {
 
     fn apis<'a>(&mut self, mut entries: Vec<&'a Entry>, resolution: &mut Resolution<'a>) -> Arc<WorkspaceApis> {
         let in_manifests = resolution.lookup.source_kind == SourceKind::Manifests;
-        let mut apis = ApiSetBuilder::new(resolution.foundation().clone());
+        let mut apis = ApiSetBuilder::new(resolution.base().clone());
         entries.sort_by_key(|entry| (entry.kind, entry.created));
         let mut bindings = Vec::new();
         for entry in entries {
@@ -165,7 +165,7 @@ impl Resolver {
                     bindings.push(resolved);
                 }
                 ObjectData::Definition { api, schema_error }
-                    if entry.kind == Kind::Crd && !(in_manifests && resolution.foundations.contains(api)) =>
+                    if entry.kind == Kind::Crd && !(in_manifests && resolution.bases.contains(api)) =>
                 {
                     if let Some(schema_error) = schema_error {
                         resolution.report(entry, format_args!("{schema_error}, so it is published without"));
@@ -207,7 +207,7 @@ fn drop_repeats(entries: &mut Vec<&Entry>, resolution: &mut Resolution) {
 
 /// Reports what kcp's admission and controllers would reject.
 fn check_manifest(entry: &Entry, resolution: &mut Resolution) {
-    let Resolution { lookup, foundations, id, .. } = *resolution;
+    let Resolution { lookup, bases, id, .. } = *resolution;
     let mut report = |cause: String| resolution.report(entry, cause);
     match &entry.object.body {
         ObjectData::Export(export) => {
@@ -226,7 +226,7 @@ fn check_manifest(entry: &Entry, resolution: &mut Resolution) {
         {
             report(format!("its cluster name {cluster} conflicts with {id}, which the path has already"));
         }
-        ObjectData::Definition { api, .. } if *id != ROOT && foundations.contains(api) => {
+        ObjectData::Definition { api, .. } if *id != ROOT && bases.contains(api) => {
             report(format!("conflicts with kcp's own {}, which only root may replace", api.qualified_name()));
         }
         _ => {}
@@ -235,12 +235,12 @@ fn check_manifest(entry: &Entry, resolution: &mut Resolution) {
 
 /// The APIs that every workspace of a store starts from.
 #[derive(Clone)]
-pub struct Foundations {
-    pub root: Arc<Foundation>,
-    pub others: Arc<Foundation>,
+pub struct Bases {
+    pub root: Arc<BaseApis>,
+    pub others: Arc<BaseApis>,
 }
 
-impl Foundations {
+impl Bases {
     pub fn digests(&self) -> [Digest; 2] {
         [self.root.digest, self.others.digest]
     }
@@ -270,7 +270,7 @@ impl Foundations {
             SourceKind::Cluster => Vec::new(),
         };
         let everywhere = apis.iter().filter(|api| !embedded::is_root_only(api)).cloned();
-        Self { others: Foundation::new(builtins.clone(), everywhere), root: Foundation::new(builtins.clone(), apis) }
+        Self { others: BaseApis::new(builtins.clone(), everywhere), root: BaseApis::new(builtins.clone(), apis) }
     }
 }
 

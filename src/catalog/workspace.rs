@@ -145,7 +145,7 @@ impl fmt::Display for Problem {
 
 #[derive(Default)]
 pub struct Explanation {
-    /// By an API's qualified name, the object that adds it. The foundation's APIs are not listed.
+    /// By an API's qualified name, the object that adds it. Base APIs are not listed.
     pub sources: HashMap<String, String>,
     pub problems: Vec<Problem>,
     /// Where the APIs that are not in `sources` come from, if they all come from one place.

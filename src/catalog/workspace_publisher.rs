@@ -9,7 +9,7 @@ use super::exports::PublishedExport;
 use super::lookup::{Aliases, ObjectLookup, linked_cluster};
 use super::object::{Kind, SourceKind};
 use super::published::Catalog;
-use super::resolve::{Foundations, Resolver};
+use super::resolve::{Bases, Resolver};
 use super::routing::ExportId;
 use super::table::{Changes, Entry, Table};
 use super::workspace::{Explanation, Problem, Workspace};
@@ -22,20 +22,14 @@ pub struct WorkspacePublisher {
     aliases: Aliases,
     resolver: Resolver,
     /// `None` until the first commit.
-    foundations: Option<Foundations>,
+    bases: Option<Bases>,
     /// A Workspace whose Shard has been deleted.
     orphan: Option<Name>,
 }
 
 impl WorkspacePublisher {
     pub fn new(source_kind: SourceKind) -> Self {
-        Self {
-            source_kind,
-            aliases: Aliases::default(),
-            resolver: Resolver::default(),
-            foundations: None,
-            orphan: None,
-        }
+        Self { source_kind, aliases: Aliases::default(), resolver: Resolver::default(), bases: None, orphan: None }
     }
 
     pub fn publish(
@@ -71,11 +65,11 @@ impl WorkspacePublisher {
             || (links_changed && self.source_kind == SourceKind::Manifests);
         let outdated_exports =
             if providers_changed { self.resolver.bindings.refresh(lookup) } else { HashSet::default() };
-        let foundations = match &self.foundations {
-            Some(old) if !providers_changed && !Foundations::depend_on(changes) => old.clone(),
-            _ => Foundations::new(lookup, builtins),
+        let bases = match &self.bases {
+            Some(old) if !providers_changed && !Bases::depend_on(changes) => old.clone(),
+            _ => Bases::new(lookup, builtins),
         };
-        if self.foundations.as_ref().map(Foundations::digests) != Some(foundations.digests()) {
+        if self.bases.as_ref().map(Bases::digests) != Some(bases.digests()) {
             dirty.extend(all_ids(lookup));
             dirty.insert(ROOT);
         }
@@ -90,14 +84,14 @@ impl WorkspacePublisher {
         for id in dirty.iter().filter(|id| !path::is_system(id)) {
             // Once a path has a cluster name, that name is the workspace's ID.
             let is_id = !id.contains(':') || catalog.identify(id) == id.as_str();
-            let resolved = if is_id { self.resolver.resolve(id, lookup, &foundations) } else { None };
+            let resolved = if is_id { self.resolver.resolve(id, lookup, &bases) } else { None };
             let (workspace, resolution) = resolved.unzip();
             resolution.into_iter().flat_map(|resolution| resolution.problems).for_each(&mut *report);
             let exports = workspace.as_ref().map(|workspace| exports_of(id, workspace, lookup));
             catalog.publish(id, workspace);
             catalog.exports.publish(id, exports.unwrap_or_default());
         }
-        self.foundations = Some(foundations);
+        self.bases = Some(bases);
         let may_have_orphan = self.orphan.is_some() || changes.feed_states || changes.include(&[Kind::Shard]);
         if may_have_orphan && self.source_kind == SourceKind::Kcp {
             let orphan = endpoint_sets::workspace_on_unknown_shard(lookup);
@@ -112,7 +106,7 @@ impl WorkspacePublisher {
     pub fn explain(&mut self, table: &Table, catalog: &Catalog, path: &str) -> Option<Explanation> {
         let lookup = ObjectLookup { source_kind: self.source_kind, catalog, table, aliases: &self.aliases };
         let id = catalog.identify(path).into();
-        let (_, resolution) = self.resolver.resolve(&id, lookup, self.foundations.as_ref()?)?;
+        let (_, resolution) = self.resolver.resolve(&id, lookup, self.bases.as_ref()?)?;
         Some(resolution.into_explanation())
     }
 }
@@ -129,7 +123,7 @@ fn exports_of(id: &Name, workspace: &Workspace, lookup: ObjectLookup) -> Vec<Pub
             revisions,
             missing_schemas,
             claims: export.claims.clone(),
-            foundation: workspace.apis.set.base.clone(),
+            base: workspace.apis.set.base.clone(),
             identity: export.identity.clone(),
             created: entry.created,
         })
