@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::apis;
 use super::arguments::{Diff, ReportFormat};
-use super::process::{complain, print};
+use super::process::{print, print_stderr};
 use crate::manifests::git;
 use crate::manifests::tree::{Purpose, Tree};
 use crate::model::api::Api;
@@ -85,8 +85,7 @@ fn load(name: &Path, arguments: &Diff) -> anyhow::Result<Loaded> {
     ensure!(!tree.is_incomplete, "not all of {name} can be read, and what is left out would look removed or added");
     ensure!(
         !tree.problems.iter().any(|problem| problem.is_differing_copy),
-        "{} has differing copies of an object, and a change to the one left out would be missed: name a narrower path",
-        name.display()
+        "{name} has differing copies of an object, and a change to the one left out would be missed: name a narrower path"
     );
     Ok(Loaded::Files(tree.into()))
 }
