@@ -12,8 +12,12 @@ from mutations import mutated
 MUTATIONS = int(os.environ.get("MUTATIONS", "2500"))
 SEED = int(os.environ.get("SEED", "15"))
 LARGEST_MUTATED = 60_000
-# What only CEL's type checker and cost estimate can tell.
-NOT_CHECKED = re.compile("found no matching overload|does not support field selection|exceeds budget|evaluate to a")
+NOT_CHECKED = re.compile(
+    # Only CEL's type checker and cost estimate can tell these.
+    "found no matching overload|does not support field selection|exceeds budget|evaluate to a"
+    # Kubernetes 1.36, which kcp 0.32 is built on, checks a bound against its field's type. specgate follows 1.34.
+    "|boundary value must be of type"
+)
 
 
 def refusal(url, token, definition, via):
@@ -43,6 +47,6 @@ def assert_check_agrees(url, token, definitions, folder):
     excused = {number for number in refused if NOT_CHECKED.search(verdicts[number])} - problems.keys()
     differing = (refused ^ problems.keys()) - excused - noted
     wrong = {number: (verdicts[number] or problems[number])[-400:] for number in differing}
-    print(f"{len(verdicts)} definitions, {len(refused)} refused, {len(excused)} only by CEL's checker")
+    print(f"{len(verdicts)} definitions, {len(refused)} refused, {len(excused)} for what check leaves out")
     assert not wrong, json.dumps(wrong, indent=1)[:12000]
     assert len(verdicts) / 4 < len(problems) < len(verdicts) * 4 / 5 and len(excused) < len(verdicts) / 50
