@@ -76,6 +76,17 @@ fn a_module_imports_only_from_those_above_it_in_the_architecture_page() {
 }
 
 #[test]
+fn every_path_on_the_architecture_page_exists() {
+    let page = read_to_string(format!("{PROJECT}/docs/architecture.md")).unwrap();
+    let paths =
+        Vec::from_iter(page.split('`').skip(1).step_by(2).filter(|code| code.contains('/') && !code.contains(' ')));
+    let exists =
+        |path: &&str| ["src", "."].iter().any(|top| std::fs::exists(format!("{PROJECT}/{top}/{path}")).unwrap());
+    let missing = Vec::from_iter(paths.iter().filter(|path| !exists(path)));
+    assert!(paths.len() > 50 && missing.is_empty(), "{missing:?}");
+}
+
+#[test]
 fn no_files_import_each_other_in_a_circle() {
     let mut remaining = imports();
     assert!(remaining.values().flatten().count() > remaining.len(), "too few imports were found");
