@@ -58,15 +58,16 @@ impl<'a> Shards<'a> {
             urls.push(url);
         }
         let migration = placement.migrating.keys().next().cloned().map(Gap::Migration);
-        let unknown = || {
-            self.unknown_shards()
-                .or_else(|| self.unknown_consumers(placement))
-                .or_else(|| self.removed_shard(export, placement, &urls))
-        };
-        let gap = migration.or_else(|| unknown().map(Gap::Unknown));
-        let mut set = EndpointSet::new(urls, gap);
+        let removed_shard = self.removed_shard(export, placement, &urls);
+        // A feed that is failing says nothing about the number of shards, but these do.
+        let has_other_shard = migration.is_some()
+            || removed_shard.is_some()
+            || self.has_orphan
+            || self.routing.unreadable_shard.is_some();
+        let unknown = || self.unknown_shards().or_else(|| self.unknown_consumers(placement)).or(removed_shard);
+        let mut set = EndpointSet::new(urls, migration.or_else(|| unknown().map(Gap::Unknown)));
         set.unbound = unbound;
-        set.is_single_shard = self.routing.shards.len() == 1 && set.gap.is_none();
+        set.is_single_shard = self.routing.shards.len() == 1 && !has_other_shard;
         set
     }
 
@@ -111,7 +112,10 @@ impl<'a> Shards<'a> {
         let listed = self.routing.exports.get(export).filter(|listed| !listed.is_foreign)?;
         let unlisted = urls.iter().filter(|url| !listed.endpoints.iter().any(|endpoint| endpoint.url.is_under(url)));
         (listed.ignored > unlisted.count() && self.has_lost_workspaces()).then(|| {
-            format!("{} lists an endpoint that is no Shard's, and some workspaces are on no Shard", listed.origin())
+            format!(
+                "{} lists an endpoint that belongs to no Shard, and some workspaces are on no Shard",
+                listed.origin()
+            )
         })
     }
 
