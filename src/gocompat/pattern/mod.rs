@@ -23,9 +23,17 @@ pub enum PatternError {
     TooLarge,
 }
 
-/// Says why Go refuses a pattern's syntax. It compiles nothing, so it is cheap enough to run on every load.
+/// Says why Go refuses a pattern, if it is unbalanced or uses what RE2 lacks. This stops an API from being published, which a lesser
+/// error such as `a{1001}` does not: only `check` reports those. It compiles nothing, so it can run on every load.
 pub fn syntax_error(pattern: &str) -> Option<String> {
-    parse(pattern).err().map(|error| PatternError::Invalid(error.0.into()).to_string())
+    use regex_syntax::ast::ErrorKind::*;
+    let error = parse(pattern).err()?;
+    let rust_error = regex_syntax::ast::parse::Parser::new().parse(pattern).err()?;
+    let is_unbalanced = matches!(rust_error.kind(), GroupUnclosed | GroupUnopened | ClassUnclosed | RepetitionMissing);
+    let is_reversed = matches!(rust_error.kind(), ClassRangeInvalid | RepetitionCountInvalid);
+    let is_broken =
+        is_unbalanced || is_reversed || matches!(rust_error.kind(), UnsupportedLookAround | UnsupportedBackreference);
+    is_broken.then(|| PatternError::Invalid(error.0.into()).to_string())
 }
 
 type Compiled = Result<Arc<Regex>, PatternError>;
