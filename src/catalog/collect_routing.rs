@@ -73,7 +73,7 @@ fn add_slice(known: &mut Endpoints, name: Name, slice: &Slice) {
     known.endpoints.extend_from_slice(&slice.endpoints);
 }
 
-/// Drops repeats, and in kcp the URLs that are no Shard's. There any tenant can write a slice or an export's status,
+/// Drops repeats, and in kcp the URLs that belong to no Shard. There any tenant can write a slice or an export's status,
 /// and callers' tokens are sent to the URLs in them.
 fn drop_unusable_endpoints(routing: &mut Routing, source_kind: SourceKind) {
     for export in routing.exports.values_mut() {

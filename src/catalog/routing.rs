@@ -67,7 +67,7 @@ impl Routing {
         let cause = self.no_endpoint_reason(&known.endpoints, &candidates, shard);
         let ignored = match known.ignored {
             0 => String::new(),
-            count => format!("; {count} more are ignored, as they are no Shard's virtual workspace"),
+            count => format!("; {count} more are ignored, as no Shard has them as its virtual workspace"),
         };
         bail!("APIExport {:?} in {} ({}) {cause}{ignored}", export.name, export.workspace, known.origin())
     }

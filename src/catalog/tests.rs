@@ -214,7 +214,7 @@ fn a_plain_cluster_ignores_kcp_annotations() {
 #[test]
 fn only_the_provider_decides_an_exports_endpoint() {
     let in_status = with(export("p", &[]), &["status"], json!({"virtualWorkspaces": [{"url": "https://status"}]}));
-    const IGNORED: &str = "has no endpoint; 1 more are ignored, as they are no Shard's virtual workspace";
+    const IGNORED: &str = "has no endpoint; 1 more are ignored, as no Shard has them as its virtual workspace";
     let for_all_shards = json!([{"url": "https://elsewhere", "shards": {"matchAll": true}}]);
     let foreign = || slice("tenant", "p", &["https://foreign"]);
     for (steps, expected) in [

@@ -50,7 +50,7 @@ async fn write_all(arguments: &Export, apis: &ApiSet) -> anyhow::Result<()> {
     let count = outputs.len();
     ensure!(arguments.out.is_some() || count < 2, "that is {count} files, so give a folder with --out");
     if let Some((file, _)) = outputs.iter().find(|(file, _)| !is_safe_file_name(file)) {
-        bail!("the source has an API whose file would be {file:?}, which is no plain path below --out");
+        bail!("the source has an API whose file would be {file:?}, which is not a plain path below --out");
     }
     if let Some(folder) = arguments.out.as_ref().filter(|_| arguments.document.contains(&DocumentKind::Site)) {
         let page = explorer::site_page(arguments.title.as_ref().map_or("API reference", Title::as_str));

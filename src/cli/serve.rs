@@ -23,6 +23,7 @@ use crate::sources::live::{self, Credentials, KubeClient};
 use crate::sources::{ExportApis, folder, on_demand};
 use crate::util::build_pool::BuildPool;
 use crate::util::metrics::Metrics;
+use crate::util::text::counted;
 
 /// Raises the limit on open files as far as allowed, and returns it. Each connection takes a file.
 fn raise_open_file_limit() -> usize {
@@ -138,7 +139,7 @@ async fn load(
     }
     shared.balancer.look_up_services_in(directories);
     match source.workspace_count() {
-        Some(count) => tracing::info!("ready, with {count} workspaces"),
+        Some(count) => tracing::info!("ready, with {}", counted(count, "workspace")),
         None => tracing::info!("ready once the upstream has answered"),
     }
     let _ = shared.source.set(source);

@@ -63,7 +63,7 @@ pub fn workspace_of(folder: &Path) -> Home {
     folder.iter().try_fold(ROOT, |parent, name| match name.to_str().filter(|name| path::is_segment(name)) {
         Some(name) => Ok(path::join(&parent, name)),
         None => Err(format!(
-            "the folder name {name:?} is no workspace name ({SEGMENT_RULE}): rename it, or give the object a kcp.io/path annotation"
+            "the folder name {name:?} is not a workspace name ({SEGMENT_RULE}): rename it, or give the object a kcp.io/path annotation"
         )
         .into()),
     })
@@ -193,11 +193,15 @@ pub fn problem(file: &Path, line: usize, message: String) -> Problem {
 }
 
 /// `None` for a kind that the catalog does not read. A misspelt one is an error, or its object would vanish silently.
-pub fn kind_of(&Manifest { api_version, kind, .. }: &Manifest) -> anyhow::Result<Option<Kind>> {
+pub fn kind_of(&Manifest { api_version, kind, json, .. }: &Manifest) -> anyhow::Result<Option<Kind>> {
     const API_GROUPS: [&str; 2] = ["apis.kcp.io", "apiextensions.k8s.io"];
     let group = api_version.split_once('/').map_or("", |(group, _)| group);
-    let is_in_api_groups = |kind| API_GROUPS.iter().any(|group| Kind::of(group, kind).is_some());
-    ensure!(!(api_version.is_empty() && is_in_api_groups(kind)), "{kind}: `apiVersion` is missing");
+    // Services and Endpoints are too common in other programs' files.
+    let mut known_kinds = Kind::MANIFESTS.into_iter().filter(|(group, _)| !group.is_empty());
+    let is_known = known_kinds.clone().any(|(_, known)| known.name() == kind);
+    ensure!(!(api_version.is_empty() && is_known), "{kind}: `apiVersion` is missing");
+    let is_definition = || json.contains("\"openAPIV3Schema\"") && json.contains("\"plural\"");
+    ensure!(!(api_version.is_empty() && kind.is_empty() && is_definition()), "a CRD has no `apiVersion` and no `kind`");
     ensure!(!(kind.is_empty() && API_GROUPS.contains(&group)), "an object of {api_version} has no `kind`");
     if kind == Kind::Crd.name() && api_version != "apiextensions.k8s.io/v1" {
         bail!("{kind}: only apiextensions.k8s.io/v1 is read, not {api_version}");
@@ -207,12 +211,15 @@ pub fn kind_of(&Manifest { api_version, kind, .. }: &Manifest) -> anyhow::Result
     }
     let is_near = |a: &str, b: &str| strsim::osa_distance(&a.to_lowercase(), &b.to_lowercase()) <= 2;
     let written_group = api_version.split('/').next().unwrap_or_default();
-    for (known_group, known) in Kind::MANIFESTS.into_iter().filter(|(group, _)| !group.is_empty()) {
+    // kcp-operator has a Shard of its own.
+    let is_no_other_project =
+        !written_group.contains('.') || (written_group.contains(".kcp.") && group != "operator.kcp.io");
+    let meant = known_kinds.find(|(known_group, known)| {
         // The CRD's group has only one other kind.
-        let must_be_crd = known == Kind::Crd && group == known_group && kind != "ConversionReview";
-        if must_be_crd || (is_near(written_group, known_group) && is_near(kind, known.name())) {
-            bail!("there is no {kind} in {api_version}; the nearest is {} in the group {known_group}", known.name());
-        }
-    }
-    Ok(None)
+        let must_be_crd = *known == Kind::Crd && group == *known_group && kind != "ConversionReview";
+        let has_wrong_group = is_no_other_project && kind == known.name();
+        must_be_crd || has_wrong_group || (is_near(written_group, known_group) && is_near(kind, known.name()))
+    });
+    let Some((known_group, known)) = meant else { return Ok(None) };
+    bail!("there is no {kind} in {api_version}; the nearest is {} in the group {known_group}", known.name())
 }

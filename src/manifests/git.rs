@@ -16,13 +16,21 @@ const SUBMODULE_MODE: &str = "160000";
 
 /// `path` is relative to the current folder, as a path on disk would be.
 pub fn in_git(reference: &str, path: &str) -> anyhow::Result<Vec<Input>> {
-    let here = Path::new("");
+    let here = Repository::Current;
     let tree =
         git(here, &["rev-parse", "--verify", "--end-of-options", &format!("{reference}^{{tree}}")], Stdio::null());
     let tree = String::from_utf8(tree.with_context(|| format!("git does not know {reference:?}"))?)?;
     let path = if path.is_empty() { "." } else { path };
     let reader = TreeReader { reference, start_depth: depth_of(Path::new(path))? };
-    reader.read(here, tree.trim(), path)
+    reader.read(here, Path::new(""), tree.trim(), path)
+}
+
+#[derive(Clone, Copy)]
+enum Repository<'a> {
+    /// The one that git finds from the current folder.
+    Current,
+    /// A submodule's `.git`, which is a folder or a file that names one.
+    Submodule(&'a Path),
 }
 
 struct TreeReader<'a> {
@@ -31,11 +39,25 @@ struct TreeReader<'a> {
 }
 
 impl TreeReader<'_> {
-    /// Reads `path` of `tree`, in the repository that `folder` belongs to.
-    fn read(&self, folder: &Path, tree: &str, path: &str) -> anyhow::Result<Vec<Input>> {
+    /// A submodule that has since been moved or removed is still kept below its parent's `.git/modules`.
+    fn read_submodule(
+        &self,
+        parent: Repository,
+        folder: &Path,
+        name: &str,
+        commit: &str,
+    ) -> anyhow::Result<Vec<Input>> {
+        self.read(Repository::Submodule(&folder.join(".git")), folder, commit, ".").or_else(|_| {
+            let kept = git(parent, &["rev-parse", "--git-path", &format!("modules/{name}")], Stdio::null())?;
+            self.read(Repository::Submodule(Path::new(str::from_utf8(&kept)?.trim_end())), folder, commit, ".")
+        })
+    }
+
+    /// Reads `path` of `tree`. The inputs are named as if they were below `folder`.
+    fn read(&self, repository: Repository, folder: &Path, tree: &str, path: &str) -> anyhow::Result<Vec<Input>> {
         let list = |option| -> anyhow::Result<Vec<String>> {
             let command = ["--literal-pathspecs", "ls-tree", "-r", "-z", option, tree, "--", path];
-            let listing = git(folder, &command, Stdio::null())?;
+            let listing = git(repository, &command, Stdio::null())?;
             Ok(String::from_utf8_lossy(&listing).split_terminator('\0').map(str::to_owned).collect())
         };
         let files = Vec::from_iter(list("--name-only")?.into_iter().map(|file| folder.join(file)));
@@ -61,7 +83,10 @@ impl TreeReader<'_> {
                 SUBMODULE_MODE => {
                     let cause =
                         format!("it is a submodule whose commit {id} is missing: run `git submodule update --init`");
-                    inputs.extend(self.read(file, id, ".").unwrap_or_else(|_| vec![unreadable(&cause)]));
+                    inputs.extend(
+                        self.read_submodule(repository, file, full_name, id)
+                            .unwrap_or_else(|_| vec![unreadable(&cause)]),
+                    );
                     continue;
                 }
                 LINK_MODE if full_name.contains('\n') => {
@@ -76,7 +101,7 @@ impl TreeReader<'_> {
             requested.push(input(Content::Folder));
         }
         requests.rewind()?;
-        let output = git(folder, &["cat-file", "--batch", "--follow-symlinks"], requests.into())?;
+        let output = git(repository, &["cat-file", "--batch", "--follow-symlinks"], requests.into())?;
         let mut rest = output.as_slice();
         for input in requested {
             let content = match next_object(&mut rest).context("git's output cannot be read")? {
@@ -120,9 +145,13 @@ fn next_object<'a>(rest: &mut &'a [u8]) -> Option<GitObject<'a>> {
     })
 }
 
-fn git(folder: &Path, arguments: &[&str], input: Stdio) -> anyhow::Result<Vec<u8>> {
-    let output = Command::new("git").arg("-C").arg(folder).args(arguments).stdin(input).output();
-    let output = output.context("cannot run git")?;
+fn git(repository: Repository, arguments: &[&str], input: Stdio) -> anyhow::Result<Vec<u8>> {
+    let mut command = Command::new("git");
+    if let Repository::Submodule(git_dir) = repository {
+        // In a hook, the variables name the parent repository.
+        command.env("GIT_DIR", git_dir).env("GIT_WORK_TREE", ".").env_remove("GIT_COMMON_DIR");
+    }
+    let output = command.args(arguments).stdin(input).output().context("cannot run git")?;
     ensure!(output.status.success(), "{}", text::excerpt(&String::from_utf8_lossy(&output.stderr)));
     Ok(output.stdout)
 }

@@ -139,10 +139,7 @@ pub(super) fn templates_above(file: &Path, exists: impl Fn(&Path) -> bool) -> Op
 }
 
 pub fn note_on_templates(folder: &Path) -> String {
-    format!(
-        "{}: note: a chart's templates are passed over; pipe `helm template` in to have them read",
-        folder.display()
-    )
+    format!("{}: note: a chart's templates are skipped; pipe `helm template` in to have them read", folder.display())
 }
 
 pub fn is_visible(path: &Path, root: &Path) -> bool {

@@ -3,14 +3,14 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use serde::Deserialize;
 use serde::de::IgnoredAny;
+use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::outline::Document;
 use super::yaml::{self, Converted};
-use crate::model::definition::MAX_DEFINITION_BYTES as MAX_OBJECT_BYTES;
+use crate::model::definition::MAX_OBJECT_BYTES;
 use crate::schema::validation;
 
 const MAX_LIST_DEPTH: usize = 8;
@@ -63,14 +63,12 @@ type Sink<'s> = &'s mut dyn FnMut(usize, Item);
 
 /// Calls `sink` with each item of `text` and its line. `text` is the part of `file` that follows `lines_before` lines.
 pub fn parse(file: &Path, text: &str, lines_before: usize, keys: BooleanKeys, sink: Sink) {
-    if file.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("json")) {
-        return JsonValues::of(text).visit(lines_before + 1, sink);
-    }
+    let is_named_json = file.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("json"));
     for part in yaml::split(text) {
         let line = lines_before + part.content_line;
         // The YAML parser would read JSON too, but slowly, and not several values in a row.
         let json = part.content.starts_with(['{', '[']).then(|| JsonValues::of(part.content));
-        match json.filter(|json| json.error.is_none() || json.values.len() > 1) {
+        match json.filter(|json| is_named_json || json.error.is_none() || json.values.len() > 1) {
             Some(json) => json.visit(line, sink),
             None => parse_yaml(&Document::new(part.text, lines_before + part.lines_before), line, keys, sink),
         }
@@ -107,8 +105,10 @@ struct JsonValues<'a> {
 impl<'a> JsonValues<'a> {
     fn of(text: &'a str) -> Self {
         let mut error = None;
-        let stream = serde_json::Deserializer::from_str(text).into_iter();
-        let values = stream.map_while(|value| value.map_err(|cause| error = Some(cause)).ok()).collect();
+        let mut stream = serde_json::Deserializer::from_str(text).into_iter();
+        let values = stream.by_ref().map_while(|value| value.map_err(|cause| error = Some(cause)).ok()).collect();
+        // YAML's comments may follow.
+        error.take_if(|_| text.get(stream.byte_offset()..).is_some_and(|rest| yaml::split(rest).is_empty()));
         Self { text, values, error }
     }
 
@@ -140,16 +140,31 @@ struct Header<'a> {
     api_version: Option<&'a RawValue>,
     #[serde(borrow)]
     kind: Option<&'a RawValue>,
-    #[serde(borrow)]
+    /// Go writes an empty list as `null`, which is not the same as no `items`.
+    #[serde(borrow, deserialize_with = "even_if_null")]
     items: Option<&'a RawValue>,
-    metadata: Option<IgnoredAny>,
+    #[serde(borrow)]
+    metadata: Option<&'a RawValue>,
     spec: Option<IgnoredAny>,
+    /// Only a reference to an object has its name here.
+    name: Option<IgnoredAny>,
+}
+
+fn even_if_null<'a, D: Deserializer<'a>>(input: D) -> Result<Option<&'a RawValue>, D::Error> {
+    <&RawValue>::deserialize(input).map(Some)
 }
 
 impl Header<'_> {
     fn object_field_count(&self) -> usize {
         let fields = [self.api_version.is_some(), self.kind.is_some(), self.metadata.is_some(), self.spec.is_some()];
         fields.into_iter().filter(|is_present| *is_present).count()
+    }
+
+    /// A list has no name, so an `AllowList` with a name is an object of that kind.
+    fn has_name(&self) -> bool {
+        let fields =
+            self.metadata.and_then(|json| serde_json::from_str::<BTreeMap<String, IgnoredAny>>(json.get()).ok());
+        fields.is_some_and(|fields| fields.contains_key("name") || fields.contains_key("generateName"))
     }
 }
 
@@ -191,23 +206,25 @@ fn visit(json: &str, parent: Parent, line_of: &mut dyn FnMut(&str) -> usize, sin
     let [api_version, kind] = [header.api_version, header.kind].map(string);
     let api_version = api_version.as_deref().unwrap_or(parent.api_version);
     let kind = kind.as_deref().unwrap_or(parent.kind);
-    let item = match (kind.strip_suffix("List"), header.items.map(RawValue::get)) {
+    let item_kind = kind.strip_suffix("List").filter(|item_kind| item_kind.is_empty() || !header.has_name());
+    let item = match (item_kind, header.items.map(RawValue::get)) {
         (Some(_), Some(_)) if parent.depth == MAX_LIST_DEPTH => {
             Item::Error(format!("lists are nested more than {MAX_LIST_DEPTH} deep"))
         }
-        (Some(kind), Some(items)) => match serde_json::from_str::<Vec<&RawValue>>(items) {
+        (Some(kind), Some(items)) => match serde_json::from_str::<Option<Vec<&RawValue>>>(items) {
             Ok(items) => {
                 let parent = Parent { api_version, kind, depth: parent.depth + 1, ..parent };
-                return items.iter().for_each(|item| visit(item.get(), parent, line_of, sink));
+                return items.iter().flatten().for_each(|item| visit(item.get(), parent, line_of, sink));
             }
             Err(_) => Item::Error("`items` must be a list".into()),
         },
-        (Some(""), None) if !json.contains("\"items\"") => Item::Error("a List has no `items`".into()),
-        // Go writes an empty list as `"items": null`.
-        (Some(""), None) => return,
-        (None, Some(items)) if kind.is_empty() && has_objects(items) => {
-            Item::Error("has `items` but no `kind`: the list may have been cut off".into())
+        (Some(item_kind), None) if item_kind.is_empty() || !api_version.is_empty() => {
+            Item::Error(format!("a {kind} has no `items`"))
         }
+        (None, Some(items)) if !header.has_name() && has_objects(items) => Item::Error(match kind {
+            "" => "has `items` but no `kind`: the list may have been cut off".into(),
+            _ => format!("has `items`, but its kind is {kind} and not List"),
+        }),
         _ if kind.is_empty() && header.object_field_count() == 0 => Item::Other,
         _ if json.len() > MAX_OBJECT_BYTES && compact_len(json) > MAX_OBJECT_BYTES => too_large(),
         _ => Item::Object(Manifest { api_version, kind, json, document }),
@@ -223,7 +240,8 @@ fn string(json: Option<&RawValue>) -> Option<String> {
 fn has_objects(json: &str) -> bool {
     let is_object = |item: &&RawValue| {
         let json = item.get();
-        json.starts_with('{') && serde_json::from_str::<Header>(json).is_ok_and(|it| it.object_field_count() > 1)
+        json.starts_with('{')
+            && serde_json::from_str::<Header>(json).is_ok_and(|it| it.object_field_count() > 1 && it.name.is_none())
     };
     json.starts_with('[') && serde_json::from_str::<Vec<&RawValue>>(json).is_ok_and(|items| items.iter().any(is_object))
 }

@@ -8,12 +8,12 @@ use serde_json::Value;
 use serde_saphyr::{DuplicateKeyPolicy, Spanned};
 
 use super::outline::Document;
-use crate::model::definition::MAX_DEFINITION_BYTES as MAX_OBJECT_BYTES;
+use crate::model::definition::MAX_OBJECT_BYTES;
 use crate::openapi::json::{Object, to_string};
 use crate::util::text::{self, YamlError};
 
 /// One document of a YAML stream.
-pub struct Part<'a> {
+pub struct DocumentText<'a> {
     pub text: &'a str,
     pub lines_before: usize,
     /// The text after the `---`, directives and comments that it starts with.
@@ -22,11 +22,11 @@ pub struct Part<'a> {
 }
 
 /// Leaves out documents that have no content.
-pub fn split(text: &str) -> Vec<Part<'_>> {
+pub fn split(text: &str) -> Vec<DocumentText<'_>> {
     let mut parts = Vec::new();
     let (mut start, mut offset, mut lines_before) = (0, 0, 0);
     let mut content_start = None;
-    let part = |start, end, lines_before, (content, content_line)| Part {
+    let part = |start, end, lines_before, (content, content_line)| DocumentText {
         text: &text[start..end],
         lines_before,
         content: &text[content..end],
@@ -99,7 +99,8 @@ pub fn to_json(document: &Document) -> Converted {
     let [api_version, kind] =
         ["apiVersion", "kind"].map(|key| fields.get(key).and_then(Value::as_str).unwrap_or_default());
     let items = items.into_iter().map(|item| (document.lines_before + item.referenced.line() as usize, item.value.0));
-    match kind.strip_suffix("List") {
+    let has_name = fields.get("metadata").is_some_and(|it| it.get("name").or(it.get("generateName")).is_some());
+    match kind.strip_suffix("List").filter(|item_kind| item_kind.is_empty() || !has_name) {
         Some(kind) => Converted::List { api_version: api_version.into(), kind: kind.into(), items: items.collect() },
         None if items.map(|(_, json)| json.len()).sum::<usize>() > MAX_OBJECT_BYTES => Converted::TooLarge,
         None => as_one_value().unwrap_or_else(invalid),
@@ -112,8 +113,9 @@ fn has_too_large_object(yaml: &str) -> bool {
         return false;
     }
     let mut list = lines(yaml).skip_while(|line| !line.trim_start_matches(['"', '\'']).starts_with("items"));
-    let item_start =
-        list.find(|line| line.trim_start().starts_with('-')).and_then(|line| line.split_inclusive('-').next());
+    let item_start = list
+        .find(|line| line.trim_start().starts_with(['-', '{']))
+        .and_then(|line| line.split_inclusive(['-', '{']).next());
     let mut object_len = 0;
     lines(yaml).filter(|line| !line.trim_start().starts_with('#')).any(|line| {
         if item_start.is_some_and(|start| line.starts_with(start)) {

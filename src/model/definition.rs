@@ -15,8 +15,8 @@ use super::path::is_segment;
 use crate::gocompat::pattern;
 use crate::openapi::{json, normalise};
 
-/// Several times etcd's limit on an object. It bounds the memory that parsing a schema takes.
-pub const MAX_DEFINITION_BYTES: usize = 8 << 20;
+/// The limit on any object or schema as compact JSON. It is several times etcd's, and bounds the memory for parsing.
+pub const MAX_OBJECT_BYTES: usize = 8 << 20;
 /// Kubernetes' own groups without a dot, which kcp allows in a schema.
 pub const UNDOTTED_GROUPS: [&str; 6] = ["", "apps", "batch", "extensions", "policy", "autoscaling"];
 
@@ -148,7 +148,7 @@ impl DefinitionSpec<'_> {
 }
 
 fn read_schema(raw: &RawValue, form: Form) -> anyhow::Result<Option<Arc<str>>> {
-    ensure!(raw.get().len() <= MAX_DEFINITION_BYTES, "is larger than the limit of {} MiB", MAX_DEFINITION_BYTES >> 20);
+    ensure!(raw.get().len() <= MAX_OBJECT_BYTES, "is larger than the limit of {} MiB", MAX_OBJECT_BYTES >> 20);
     // The text is valid JSON already, so only its depth or a number's size can fail here.
     let mut schema: Value = serde_json::from_str(raw.get()).map_err(|error| {
         let error = error.to_string();

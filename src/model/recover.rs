@@ -8,7 +8,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::api::{Api, Names, Verbs, Version};
-use super::definition::{MAX_DEFINITION_BYTES, compact_schema, complete_names};
+use super::definition::{MAX_OBJECT_BYTES, compact_schema, complete_names};
 use super::discovery::ApiResource;
 use crate::openapi::json::{Object, ObjectExt, elements, text};
 use crate::openapi::names::plural_in;
@@ -57,7 +57,7 @@ impl RecoveredSchemas {
             return Ok(None);
         }
         let definition = |name: &str| -> Object {
-            let raw = document.components.schemas.get(name).filter(|raw| raw.get().len() <= MAX_DEFINITION_BYTES);
+            let raw = document.components.schemas.get(name).filter(|raw| raw.get().len() <= MAX_OBJECT_BYTES);
             raw.and_then(|raw| serde_json::from_str(raw.get()).ok()).unwrap_or_default()
         };
         // Each definition is parsed once, however many paths refer to it.

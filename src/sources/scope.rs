@@ -186,7 +186,7 @@ impl<'a> ApiServer<'a> {
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct ResourceName<'a> {
     pub group: &'a str,
-    /// Empty if the path is no resource's.
+    /// Empty if the path is not a resource's.
     pub plural: &'a str,
     pub subresource: &'a str,
 }

@@ -184,7 +184,7 @@ async fn export_writes_nothing_outside_its_folder_whatever_a_server_calls_its_do
     let folder = &cluster.folder;
     let kubeconfig = folder.kubeconfig(&cluster.server.url, json!({"token": "own"}));
     let done = folder.run(&["export", "--kubeconfig", &kubeconfig, "--document=v3", "--out=a/out"], "");
-    assert!(done.status == 1 && done.errors.contains("no plain path below --out"), "{done:?}");
+    assert!(done.status == 1 && done.errors.contains("not a plain path below --out"), "{done:?}");
     assert!(!std::path::Path::new(&folder.path("a")).exists());
 }
 

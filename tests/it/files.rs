@@ -123,7 +123,7 @@ fn what_is_ambiguous_or_beyond_a_limit_gets_a_message_with_its_cause() {
     }
     let folder = fleet(&[]);
     folder.write("My Stuff/x.yaml", CLEAN);
-    assert!(folder.check().1.contains("the folder name \"My Stuff\" is no workspace name"), "{}", folder.check().1);
+    assert!(folder.check().1.contains("the folder name \"My Stuff\" is not a workspace name"), "{}", folder.check().1);
     let folder = Folder::new();
     folder.write("deep.yaml", deep(55));
     assert_eq!(folder.check().0, 0, "{}", folder.check().1);

@@ -25,9 +25,10 @@ fn yaml(value: &Value) -> String {
 #[test]
 fn json_is_recognised_by_its_content() {
     let stream = format!("{}\n{}\n", crd("example.com", "Ant", "a"), crd("example.com", "Bee", "b"));
-    for text in [stream.clone(), format!("# from jq\n---\n{stream}---\nother: program\n")] {
+    let mixed = format!("# from jq\n---\n{stream}# the end\n---\nother: program\n");
+    for (name, text) in [("in/both.yaml", &stream), ("in/both.yaml", &mixed), ("in/both.json", &mixed)] {
         let folder = Folder::new();
-        folder.write("in/both.yaml", text);
+        folder.write(name, text);
         let results = every_command(&folder);
         assert!(results.iter().all(|(succeeded, _)| *succeeded), "{results:?}");
         assert!(results[1].1.contains("com.example.v1.Bee") && results[2].1.contains("2 valid"));
@@ -48,6 +49,10 @@ fn a_definition_that_would_not_be_read_fails_every_command() {
         (changed("kind", "CRD"), "CRD in apiextensions.k8s.io/v1"),
         (with(binding("a", "b"), "apiVersion", "api.kcp.io/v1alpha2").to_string(), "api.kcp.io/v1alpha2"),
         (with(binding("a", "b"), "kind", "ApiBinding").to_string(), "ApiBinding"),
+        (with(binding("a", "b"), "apiVersion", "v1alpha1").to_string(), "APIBinding in v1alpha1"),
+        (with(binding("a", "b"), "apiVersion", "apis.kcp.dev/v1alpha1").to_string(), "apis.kcp.dev"),
+        (gadget.to_string().replace("apiVersion", "apiversion").replacen("\"kind", "\"Kind", 1), "apiVersion"),
+        (json!({"apiVersion": "v1", "kind": "list", "items": [gadget]}).to_string(), "its kind is list"),
         (with(gadget.clone(), "kind", 5).to_string(), "kind"),
     ] {
         let folder = Folder::new();
@@ -68,7 +73,8 @@ fn similar_kinds_of_other_projects_and_empty_lists_are_passed_over() {
             object("app.terraform.io/v1alpha2", "Workspace", "a", json!({})),
             object("tenancy.kcp.io/v1alpha1", "WorkspaceType", "a", json!({})),
             json!({"apiVersion": "v1", "kind": "List", "items": null}),
-            json!([{"kind": "User", "name": "a"}]),
+            json!({"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinitionList", "items": null}),
+            json!([{"apiVersion": "apps/v1", "kind": "Deployment", "name": "a"}]),
             json!({"items": [{"name": "a"}]}),
         ],
     );
@@ -105,6 +111,7 @@ fn one_size_limit_holds_for_an_object_in_every_format() {
         config_map(json!({})).to_string().replacen(',', &format!(",{padding}"), 1),
         format!("{head}{padding}a: b\n"),
         format!("kind: List\nitems:\n{}", item.repeat(9)),
+        format!("kind: List\nitems: [\n{}]\n", format!("  {},\n", item[2..].trim_end()).repeat(9)),
     ] {
         let done = Folder::new().run(&["validate", "-"], &text);
         assert_eq!(done.status, 0, "{done:?}");
@@ -132,4 +139,26 @@ fn check_reports_each_line_of_a_yaml_list_once() {
     let out = Folder::new().run(&["check", "-"], &list).out;
     let lines = Vec::from_iter(out.lines().filter_map(|line| line.split(':').nth(1)));
     assert_eq!((lines, out.matches("kubectl reads the key `n`").count()), (vec!["3", "4", "4"], 1), "{out}");
+}
+
+#[test]
+fn a_named_object_whose_kind_ends_in_list_is_validated() {
+    let items = json!({"type": "array", "maxItems": 1, "items": {"type": "string"}});
+    let definition = crd_of("example.com", "AllowList", json!({"type": "object", "properties": {"items": items}}));
+    let object = object("example.com/v1", "AllowList", "a", json!({"items": ["a", "b"]}));
+    for text in [object.to_string(), yaml(&object)] {
+        let done = Folder::new().run(&["validate", "-"], &format!("{definition}\n---\n{text}"));
+        assert!(done.status == 1 && done.out.contains("items: must have at most 1"), "{done:?}");
+    }
+}
+
+#[test]
+fn a_pattern_with_a_lesser_error_is_published_and_fails_check() {
+    for pattern in ["a{1001}", "a**", r"[a-\d]"] {
+        let field = json!({"type": "string", "pattern": pattern});
+        let definition =
+            crd_of("example.com", "Ant", json!({"type": "object", "properties": {"a": field}})).to_string();
+        assert!(Folder::new().run(&["export", "-"], &definition).out.contains("com.example.v1.Ant"), "{pattern}");
+        assert!(Folder::new().run(&["check", "-"], &definition).out.contains("not a regular expression of Go"));
+    }
 }

@@ -55,8 +55,12 @@ def test_a_submodule_and_a_name_with_a_newline_are_read_from_git(repository):
         edit = f"find {folder} -name '*.yaml' -exec sed -i 's/scope: .*/scope: Cluster/' {{}} +"
         said = shell(f"{edit} && specgate diff git:HEAD:{folder} {folder}; echo status $?", repository)
         assert "1 change: 1 breaking" in said and said.endswith("status 1\n"), said
-    shell("git submodule deinit -f all/vendor", repository)
-    said = shell("specgate diff git:HEAD:all crds; echo status $?", repository)
+    compare = "specgate diff git:HEAD:all all; echo status $?"
+    for script in [f"GIT_DIR=$PWD/.git {compare}", f"git mv all/vendor all/moved && {compare}"]:
+        said = shell(script, repository)
+        assert "1 change: 1 breaking" in said and said.endswith("status 1\n"), said
+    shell("git clone -q . ../clone", repository)
+    said = shell("specgate diff git:HEAD:all crds; echo status $?", repository.parent / "clone")
     assert "all/vendor:1: cannot be read: it is a submodule" in said and said.endswith("status 2\n")
 
 

@@ -72,7 +72,7 @@ pub fn endpoint_slice(envelope: &Envelope, json: &str) -> anyhow::Result<Option<
     for Endpoint { addresses, conditions } in slice.endpoints.into_iter().flatten() {
         // Kubernetes uses only the first address of an endpoint.
         let Some(first) = addresses.first() else { continue };
-        let address = first.parse().map_err(|_| anyhow!("endpoints: {first:?} is no IP address"))?;
+        let address = first.parse().map_err(|_| anyhow!("endpoints: {first:?} is not an IP address"))?;
         let ready = conditions.ready.unwrap_or(true);
         let draining = conditions.serving.unwrap_or(true) && conditions.terminating.unwrap_or(false);
         backends.extend(ports.iter().map(|port| Backend { address, port: port.clone(), ready, draining }));

@@ -113,6 +113,6 @@ pub(super) fn parse<'a, T: Deserialize<'a>>(field: &str, json: &'a str) -> anyho
 }
 
 pub(super) fn valid_path(text: &str, field: &str) -> anyhow::Result<Name> {
-    ensure!(path::is_path(text), "{field} {text:?} is no workspace path: {PATH_RULE}");
+    ensure!(path::is_path(text), "{field} {text:?} is not a workspace path: {PATH_RULE}");
     Ok(text.into())
 }

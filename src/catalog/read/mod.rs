@@ -127,7 +127,7 @@ fn key(kind: Kind, envelope: &Envelope, cluster_path: &Name) -> anyhow::Result<K
     match kind {
         Kind::LogicalCluster => named(arcstr::literal!("cluster")),
         _ if name.is_empty() => bail!("metadata.name is missing"),
-        Kind::Workspace if !path::is_segment(name) => bail!("{name:?} is no workspace name: {SEGMENT_RULE}"),
+        Kind::Workspace if !path::is_segment(name) => bail!("{name:?} is not a workspace name: {SEGMENT_RULE}"),
         Kind::Workspace => {
             let child = path::join(cluster_path, name);
             Ok(Key { cluster_path: child.clone(), kind, name: child })

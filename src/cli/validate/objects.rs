@@ -43,7 +43,7 @@ pub fn validate(part: Part, validator: &Validator) -> Vec<Outcome> {
             outcomes.extend(warnings.map(|(line, warning)| note(&part, line, &warning)).chain([outcome]));
         }
         Item::Other => {
-            outcomes.push(note(&part, line, "note: a document with no apiVersion, kind or metadata is passed over"))
+            outcomes.push(note(&part, line, "note: a document with no apiVersion, kind or metadata is skipped"))
         }
         Item::Warning(warning) => outcomes.push(note(&part, line, &warning)),
         Item::Error(cause) => outcomes.push(unparsed(&part, line, cause)),

@@ -184,7 +184,7 @@ impl Loader {
             if let Some(folder) = folder {
                 let folder = folder.display();
                 tree.notes.push(format!(
-                    "{folder}: note: checked by itself; `serve` would pass it over, as its path has no workspace's name"
+                    "{folder}: note: checked by itself; `serve` would skip it, as its path is not a valid workspace name"
                 ));
                 continue;
             }

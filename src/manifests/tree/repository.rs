@@ -36,7 +36,7 @@ pub fn skip_patches_and_templates(files: &mut [ParsedFile]) -> Vec<String> {
         let is_kustomized = name.ancestors().any(|folder| kustomized.contains(folder));
         for patch in file.objects.extract_if(.., |crd| crd.is_partial && (is_kustomized || whole.contains(&crd.name))) {
             let message = format!(
-                "note: a kustomize patch of {:?} is passed over; pipe `kustomize build` in to apply it",
+                "note: a kustomize patch of {:?} is skipped; pipe `kustomize build` in to apply it",
                 patch.name
             );
             notes.push(problem(name, patch.line, message).to_string());
@@ -51,7 +51,7 @@ pub fn notes_on_subfolders(files: &[ParsedFile], tops: &HashSet<PathBuf>) -> Vec
     let note = |file: &ParsedFile| {
         let top = file.input.top().display();
         format!(
-            "{top}: note: it has CRDs of its own, so each subfolder is another --workspace; name those too, to have theirs"
+            "{top}: note: it has CRDs of its own, so each subfolder is another --workspace; to include their CRDs, name them too"
         )
     };
     below.filter(|file| file.objects.iter().any(|object| object.kind == Kind::Crd)).map(note).collect()

@@ -168,7 +168,7 @@ impl ForwardProxy {
     pub fn parse(url: &str) -> anyhow::Result<Self> {
         ensure!(url.starts_with("http://") || url.starts_with("socks5://"), "it must start with http:// or socks5://");
         let for_any_server = Matcher::builder().all(url).build().intercept(&Uri::from_static("https://server"));
-        for_any_server.map(Self).context("it is no URL")
+        for_any_server.map(Self).context("it is not a URL")
     }
 
     /// Opens a tunnel to `server`. The proxy resolves its name.

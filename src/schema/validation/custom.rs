@@ -6,7 +6,7 @@ use super::findings::Findings;
 use super::{metadata, rules, values};
 use crate::gocompat::names::NameRule;
 use crate::model::api::{Api, ScalePaths, Version};
-use crate::model::definition::MAX_DEFINITION_BYTES;
+use crate::model::definition::MAX_OBJECT_BYTES;
 use crate::openapi::json::{elements, members};
 use crate::openapi::schema::RESOURCE_FIELDS;
 use crate::schema::structural::{Additional, FieldCursor, Schema, Type};
@@ -185,9 +185,9 @@ pub fn apply_defaults(value: &mut Value, schema: &Schema, findings: &mut Finding
 
 /// Returns whether a value of `len` bytes, with its defaults, is within the limit on an object's size.
 pub fn check_size(len: usize, path: &FieldCursor, findings: &mut Findings) -> bool {
-    let fits = len <= MAX_DEFINITION_BYTES;
+    let fits = len <= MAX_OBJECT_BYTES;
     if !fits {
-        let limit = MAX_DEFINITION_BYTES >> 20;
+        let limit = MAX_OBJECT_BYTES >> 20;
         findings.error(path, format!("is larger than the limit of {limit} MiB once defaults are applied"));
     }
     fits

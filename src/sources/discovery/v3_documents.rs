@@ -98,7 +98,7 @@ impl V3Documents {
         let read =
             self.build_pool.run(Owner::of(link.workspace), move || read(&body, &hash)).await.map_err(Failure::other)?;
         let (content, is_shared) =
-            read.map_err(|error| Failure::Other(format!("{path} is no OpenAPI document: {error}")))?;
+            read.map_err(|error| Failure::Other(format!("{path} is not an OpenAPI document: {error}")))?;
         let cache_key = link.cache_key(is_shared);
         if let Some(key) = cache_key {
             self.cache.insert(key, content.clone());

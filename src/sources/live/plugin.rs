@@ -146,7 +146,7 @@ fn command(config: &ExecConfig) -> anyhow::Result<Command> {
     let is_interactive = config.interactive_mode != Some(ExecInteractiveMode::Never) && std::io::stdin().is_terminal();
     ensure!(
         is_interactive || config.interactive_mode != Some(ExecInteractiveMode::Always),
-        "has interactiveMode Always, and standard input is no terminal"
+        "has interactiveMode Always, and standard input is not a terminal"
     );
     let mut info =
         json!({"apiVersion": config.api_version, "kind": "ExecCredential", "spec": {"interactive": is_interactive}});

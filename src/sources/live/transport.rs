@@ -88,7 +88,7 @@ fn client_certificate(user: &AuthInfo) -> anyhow::Result<Option<CertifiedKey>> {
     };
     let key = pem("client-key", user.client_key_data.as_ref().map(ExposeSecret::expose_secret), &user.client_key)?;
     let key = key.and_then(|key| PrivateKeyDer::from_pem_slice(&key).ok());
-    let key = key.context("client-key is missing, or is no unencrypted PEM private key")?;
+    let key = key.context("client-key is missing, or is not an unencrypted PEM private key")?;
     let chain = CertificateDer::pem_slice_iter(&chain).collect::<Result<_, _>>().context("client-certificate")?;
     tls::certified_key(chain, key).context("client-certificate").map(Some)
 }

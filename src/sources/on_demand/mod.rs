@@ -94,7 +94,7 @@ impl OnDemand {
     /// Reads the workspace now, with the operator's credentials.
     async fn inspect_as(&self, name: &str, authorization: HeaderValue) -> Result<Inspection, Status> {
         if !path::is_path(name) {
-            return Err(Status::not_found(format!("{name:?} is no workspace path or cluster name: {PATH_RULE}")));
+            return Err(Status::not_found(format!("{name:?} is not a workspace path or cluster name: {PATH_RULE}")));
         }
         let headers = HeaderMap::from_iter([(AUTHORIZATION, authorization)]);
         let root = self.server(name).root;

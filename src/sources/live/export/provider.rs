@@ -107,6 +107,6 @@ async fn export_of_slice(
     let reader = Reader { default_workspace: Ok(workspace), ..Reader::new(SourceKind::Cluster) };
     match reader.read(Kind::Slice, &String::from_utf8_lossy(&json))?.object?.as_deref() {
         Some(Object { body: ObjectData::Slice(slice), .. }) => Ok(slice.export.clone()),
-        _ => bail!("{path} is no APIExportEndpointSlice"),
+        _ => bail!("{path} is not an APIExportEndpointSlice"),
     }
 }
