@@ -18,17 +18,22 @@ pub fn publish(lookup: ObjectLookup) {
     // none, and only if it has no shard selectors.
     let mut from_foreign_slices: HashMap<ExportId, Endpoints> = HashMap::default();
     let mut from_statuses = Vec::new();
+    let mut links = HashSet::default();
+    let mut identify = |path| Name::from(lookup.catalog.identify_through(path, |link| links.extend([link.into()])));
     let mut cluster_paths = Vec::from_iter(&lookup.table.routing_paths);
     cluster_paths.sort_unstable();
     for cluster_path in cluster_paths {
-        let id: Name = lookup.catalog.identify(cluster_path).into();
+        let id = identify(cluster_path);
         let entries = lookup.table.entries(cluster_path).iter();
         for entry in entries.filter(|entry| entry.kind.affects_routing() && lookup.is_first_of_its_name(&id, entry)) {
             let name = entry.object.name.clone();
             match &entry.object.body {
                 ObjectData::Export(export) => from_statuses.push((ExportId { workspace: id.clone(), name }, export)),
                 ObjectData::Slice(slice) => {
-                    let export = lookup.catalog.export_id(&slice.export.workspace, &slice.export.name);
+                    let export = ExportId {
+                        workspace: identify(&slice.export.workspace),
+                        name: slice.export.name.as_str().into(),
+                    };
                     if lookup.source_kind == SourceKind::Manifests || export.workspace == id {
                         add_slice(routing.exports.entry(export).or_default(), name, slice);
                     } else if slice.endpoints.iter().all(|endpoint| endpoint.shards.is_none()) {
@@ -59,6 +64,7 @@ pub fn publish(lookup: ObjectLookup) {
         };
         routing.exports.entry(id).or_insert(fallback);
     }
+    routing.links = links;
     drop_unusable_endpoints(&mut routing, lookup.source_kind);
     lookup.catalog.services.store(Arc::new(services));
     lookup.catalog.set_routing(routing);
@@ -76,12 +82,15 @@ fn add_slice(known: &mut Endpoints, name: Name, slice: &Slice) {
 /// Drops repeats, and in kcp the URLs that belong to no Shard. There any tenant can write a slice or an export's status,
 /// and callers' tokens are sent to the URLs in them.
 fn drop_unusable_endpoints(routing: &mut Routing, source_kind: SourceKind) {
-    for export in routing.exports.values_mut() {
+    for (id, export) in &mut routing.exports {
         let mut seen = HashSet::default();
         export.endpoints.retain(|endpoint| seen.insert(endpoint.clone()));
         if source_kind == SourceKind::Kcp {
             export.endpoints.retain(|endpoint| routing.shards.values().any(|shard| is_served_by(&endpoint.url, shard)));
             export.ignored = seen.len() - export.endpoints.len();
+            if export.ignored > 0 {
+                routing.with_ignored_endpoints.push(id.clone());
+            }
         }
     }
 }

@@ -52,6 +52,11 @@ impl Catalog {
 
     /// Resolves a path to its workspace's ID as kcp does: from a cluster name, one child at a time.
     pub fn identify<'a>(&self, path: &'a str) -> Cow<'a, str> {
+        self.identify_through(path, |_| {})
+    }
+
+    /// Also calls `on_link` with the key of each link that it looks up, whether or not that link exists.
+    pub(super) fn identify_through<'a>(&self, path: &'a str, mut on_link: impl FnMut(&str)) -> Cow<'a, str> {
         if path::is_system(path) {
             return path.into();
         }
@@ -67,6 +72,7 @@ impl Catalog {
         }
         for child in children {
             id.extend([":", child]);
+            on_link(&id);
             if let Some(cluster) = self.links.get(id.as_str()) {
                 id.replace_range(.., &cluster);
             }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use anyhow::bail;
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use super::object::{Endpoint, Shard};
 use crate::model::path::Name;
@@ -45,6 +45,10 @@ pub struct Routing {
     pub shards: HashMap<Name, Arc<Shard>>,
     /// Why a Shard is not among `shards`.
     pub unreadable_shard: Option<String>,
+    /// The links that were looked up to resolve paths. No other Workspace can change the routing.
+    pub(super) links: HashSet<Name>,
+    /// The exports with an endpoint that belongs to no Shard.
+    pub(super) with_ignored_endpoints: Vec<ExportId>,
 }
 
 impl Routing {

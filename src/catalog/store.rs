@@ -73,7 +73,7 @@ impl Store {
     /// `cluster_paths` must include every one under which the origin has entries.
     pub fn remove_origin(&mut self, origin: Origin, cluster_paths: &[Name]) {
         for cluster_path in cluster_paths {
-            self.table.replace(cluster_path, |entry| entry.origin == origin, Vec::new());
+            self.table.replace(cluster_path, None, |entry| entry.origin == origin, Vec::new());
         }
         self.table.remove_origin(origin);
     }
@@ -99,7 +99,7 @@ impl Store {
             let is_renewed = |entry: &Entry| renewed.contains(&(entry.kind, entry.object.name.clone()));
             let is_outdated =
                 |entry: &Entry| entry.origin == origin && (is_renewed(entry) || !keep(&cluster_path, entry));
-            self.table.replace(&cluster_path, is_outdated, new);
+            self.table.replace(&cluster_path, None, is_outdated, new);
             if self.table.entries(&cluster_path).iter().any(|entry| entry.origin == origin) {
                 occupied.extend(self.table.shared_name(&cluster_path).cloned());
             }
@@ -109,8 +109,7 @@ impl Store {
 
     /// Sets or removes one object of a feed.
     pub fn set(&mut self, origin: Origin, key: &Key, entry: Option<Entry>) {
-        let is_it = |old: &Entry| old.origin == origin && old.kind == key.kind && old.object.name == key.name;
-        self.table.replace(&key.cluster_path, is_it, Vec::from_iter(entry));
+        self.table.replace(&key.cluster_path, Some(key), |old| old.origin == origin, Vec::from_iter(entry));
     }
 
     /// Removes the objects of a feed that were not in its list `generation`.
@@ -128,7 +127,7 @@ impl Store {
         let affected = self.table.cluster_paths().filter(|(_, entries)| entries.iter().any(&is_gone));
         let affected: Vec<Name> = affected.map(|(cluster_path, _)| cluster_path.clone()).collect();
         for cluster_path in &affected {
-            self.table.replace(cluster_path, &is_gone, Vec::new());
+            self.table.replace(cluster_path, None, &is_gone, Vec::new());
         }
     }
 

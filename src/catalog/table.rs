@@ -1,6 +1,7 @@
 //! Every object that a source has delivered, by cluster path.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -13,6 +14,8 @@ use crate::model::target::Target;
 
 /// The cluster path of the export, its schemas and its slice in a store of one export. No consumer can have this name.
 pub const PROVIDER: Name = arcstr::literal!(".");
+/// Inserting a few entries moves memory, which is much faster than the comparisons of a sort.
+const MAX_INSERTED_SINGLY: usize = 32;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Key {
@@ -183,12 +186,20 @@ impl Table {
         self.cluster_paths.get_key_value(cluster_path).map(|(name, _)| name)
     }
 
-    /// Replaces the `outdated` entries of `cluster_path` by `new`, and records the changes.
-    pub fn replace(&mut self, cluster_path: &Name, outdated: impl Fn(&Entry) -> bool, mut new: Vec<Entry>) {
+    /// Replaces the `outdated` entries of `cluster_path` by `new`, and records the changes. With `only`, it looks at no
+    /// entry with another kind and name, because a provider's workspace can have thousands.
+    pub fn replace(
+        &mut self,
+        cluster_path: &Name,
+        only: Option<&Key>,
+        outdated: impl Fn(&Entry) -> bool,
+        mut new: Vec<Entry>,
+    ) {
         let (cluster_path, entries) =
             self.cluster_paths.remove_entry(cluster_path).unwrap_or_else(|| (cluster_path.clone(), Box::default()));
         let mut entries = entries.into_vec();
-        let old: Vec<Entry> = entries.extract_if(.., |entry| outdated(entry)).collect();
+        let range = only.map_or(0..entries.len(), |key| range_of(&entries, (key.kind, &key.name)));
+        let old: Vec<Entry> = entries.extract_if(range, |entry| outdated(entry)).collect();
         new.sort_by(|a, b| a.key().cmp(&b.key()));
         let removed = old.iter().filter(|entry| !has_equal(&new, entry));
         let added = new.iter().filter(|entry| !has_equal(&old, entry));
@@ -197,8 +208,14 @@ impl Table {
             self.changes.cluster_paths.insert(cluster_path.clone());
         }
         entries.reserve_exact(new.len());
-        entries.append(&mut new);
-        entries.sort_by(|a, b| a.key().cmp(&b.key()));
+        if new.len() <= MAX_INSERTED_SINGLY {
+            for entry in new {
+                entries.insert(range_of(&entries, entry.key()).end, entry);
+            }
+        } else {
+            entries.append(&mut new);
+            entries.sort_by(|a, b| a.key().cmp(&b.key()));
+        }
         if entries.last().is_some_and(|entry| entry.kind.affects_routing()) {
             self.routing_paths.insert(cluster_path.clone());
         } else {
@@ -211,9 +228,13 @@ impl Table {
 }
 
 fn with_key<'a>(sorted: &'a [Entry], key: (Kind, &str)) -> &'a [Entry] {
+    &sorted[range_of(sorted, key)]
+}
+
+fn range_of(sorted: &[Entry], key: (Kind, &str)) -> Range<usize> {
     let start = sorted.partition_point(|entry| entry.key() < key);
     let length = sorted[start..].iter().take_while(|entry| entry.key() == key).count();
-    &sorted[start..start + length]
+    start..start + length
 }
 
 fn has_equal(sorted: &[Entry], entry: &Entry) -> bool {

@@ -310,6 +310,34 @@ fn the_index_of_consumers_gives_what_a_pass_over_every_workspace_does() {
 }
 
 #[test]
+fn routing_is_rebuilt_only_for_the_workspaces_that_it_depends_on() {
+    let ids = |store: &Store| {
+        let mut ids = Vec::from_iter(store.catalog().routing().exports.keys().cloned());
+        ids.sort();
+        ids
+    };
+    let mut random = fastrand::Rng::with_seed(24);
+    let start = [slice("p", "root:a:b", &["https://a.test"]), slice("q", "root:c", &["https://a.test"])];
+    for _ in 0..100 {
+        let mut steps = start.to_vec();
+        for _ in 0..8 {
+            let [parent, name, cluster] =
+                [["root", "p", "q"], ["a", "b", "c"], ["p", "q", "r"]].map(|it| it[random.usize(..3)]);
+            let step = workspace(parent, name, cluster);
+            steps.push(if random.u8(..3) == 0 { removed(step) } else { step });
+        }
+        assert_eq!(ids(&load(SourceKind::Kcp, &steps, true)), ids(&load(SourceKind::Kcp, &steps, false)));
+    }
+    let mut store = load(SourceKind::Kcp, &start, false);
+    let (origin, changes) = (store.add_origin(Path::new("more").into()), store.catalog().routing_changes());
+    for (name, is_used) in [("unrelated", false), ("c", true)] {
+        apply(&mut store, origin, &Reader::new(SourceKind::Kcp), &workspace("root", name, "q"));
+        store.commit(&mut drop);
+        assert_eq!(changes.has_changed().unwrap(), is_used);
+    }
+}
+
+#[test]
 fn a_new_list_removes_the_objects_that_it_lacks() {
     let mut store = Store::new(SourceKind::Cluster);
     let [swept, other] = ["swept", "other"].map(|name| store.add_origin(Path::new(name).into()));

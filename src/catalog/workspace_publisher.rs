@@ -76,7 +76,9 @@ impl WorkspacePublisher {
         for export in &outdated_exports {
             dirty.extend(catalog.exports.consumers(export));
         }
-        let routing_changed = links_changed || changes.kinds.iter().any(|kind| kind.affects_routing());
+        let is_used = |link| self.source_kind == SourceKind::Manifests || catalog.routing().links.contains(link);
+        let routing_changed = (links_changed && changes.cluster_paths.iter().any(is_used))
+            || changes.kinds.iter().any(|kind| kind.affects_routing());
         if routing_changed {
             collect_routing::publish(lookup);
         }

@@ -19,13 +19,15 @@ use super::routing::{Endpoints, ExportId, Routing};
 /// For a store of whole workspaces. Unless `affects_all`, it updates only the exports whose consumers have moved.
 pub(super) fn publish(lookup: ObjectLookup, affects_all: bool, has_orphan: bool) {
     let catalog = lookup.catalog;
+    let routing = catalog.routing();
     let mut exports = catalog.exports.take_changed();
+    // Whether these have lost a shard depends on every Workspace.
+    exports.extend(routing.with_ignored_endpoints.iter().cloned());
     if affects_all {
         exports.extend(catalog.exports.page(None, usize::MAX).iter().map(|export| export.id.clone()));
     } else if exports.is_empty() {
         return;
     }
-    let routing = catalog.routing();
     let shards = (lookup.source_kind == SourceKind::Kcp).then(|| Shards::new(lookup, &routing, has_orphan));
     catalog.endpoint_sets.set_outage(shards.as_ref().and_then(Shards::outage));
     for export in exports {
