@@ -39,7 +39,7 @@ impl<'a> Address<'a> {
         if !whole.starts_with('/') {
             return Err(Status::bad_request("the request must be for a path"));
         }
-        if decode(whole).split('/').any(|segment| segment == "." || segment == "..") {
+        if decode(whole).as_bytes().split(|byte| *byte == b'/').any(|segment| segment == b"." || segment == b"..") {
             return Err(Status::bad_request("the path has a `.` or `..` segment"));
         }
         // An ingress may strip its prefix or leave it on.
@@ -93,7 +93,7 @@ impl<'a> Address<'a> {
 }
 
 fn decode(raw: &str) -> Cow<'_, str> {
-    percent_decode_str(raw).decode_utf8_lossy()
+    if raw.contains('%') { percent_decode_str(raw).decode_utf8_lossy() } else { raw.into() }
 }
 
 /// Splits off a leading export address, if it is valid and `/clusters/` follows it.

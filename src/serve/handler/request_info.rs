@@ -21,7 +21,10 @@ pub struct RequestInfo<'a> {
 
 impl<'a> RequestInfo<'a> {
     pub fn of(address: &'a Address, method: &Method) -> Self {
-        let segments: Vec<&str> = kubernetes_path(address.path()).split('/').collect();
+        // No pattern below looks further than this.
+        const MAX_SEGMENTS: usize = 10;
+        let mut segments = Vec::with_capacity(MAX_SEGMENTS);
+        segments.extend(kubernetes_path(address.path()).split('/').take(MAX_SEGMENTS));
         let (group, version, after_version) = match segments.as_slice() {
             ["api", version, rest @ ..] => ("", *version, rest),
             ["apis", group, version, rest @ ..] => (*group, *version, rest),
