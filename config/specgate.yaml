@@ -52,6 +52,9 @@
 ## Limits
 # cache-size: 128MiB
 # max-body-size: 16MiB
+# By default this follows the process's memory limit.
+# buffer-size: 512MiB
+# These three are not set by default.
 # max-connections: 20000
 # max-watches-per-workspace: 10000
 # max-requests-per-workspace: 512

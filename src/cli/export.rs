@@ -16,7 +16,7 @@ use crate::documents::{
 use crate::manifests::tree::Purpose;
 use crate::model::api_set::ApiSet;
 use crate::serve::explorer;
-use crate::util::budget::Owner;
+use crate::util::budget::{Budget, Owner};
 use crate::util::build_pool::BuildPool;
 use crate::util::text;
 
@@ -57,7 +57,7 @@ async fn write_all(arguments: &Export, apis: &ApiSet) -> anyhow::Result<()> {
         write(&folder.join("index.html"), page.as_bytes())?;
         explorer::files().try_for_each(|(path, content)| write(&folder.join(path), content))?;
     }
-    let documents = Documents::new(256 << 20, Duration::MAX, &BuildPool::new());
+    let documents = Documents::new(256 << 20, Duration::MAX, &BuildPool::new(), Budget::new(usize::MAX));
     let requester = Requester { owner: Owner::of(&arguments.source.selection.workspace), needs_length: false };
     for (file, document) in outputs {
         let format = if file.ends_with(".yaml") { Format::Yaml } else { Format::Json };

@@ -4,7 +4,9 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 
 use anyhow::{Context, ensure};
+use bytesize::ByteSize;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System};
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
@@ -17,7 +19,8 @@ use crate::documents::Documents;
 use crate::net::tls;
 use crate::net::tls::client::Trust;
 use crate::serve::admin;
-use crate::serve::handler::{self, Shared, Streams, UpstreamBudgets};
+use crate::serve::handler::{self, Shared, Streams};
+use crate::serve::limits::{Limits, LimitsConfig};
 use crate::serve::listener::{self, Server};
 use crate::sources::live::{self, Credentials, KubeClient};
 use crate::sources::{ExportApis, folder, on_demand};
@@ -32,10 +35,36 @@ fn raise_open_file_limit() -> usize {
     getrlimit(Resource::Nofile).current.and_then(|limit| limit.try_into().ok()).unwrap_or(usize::MAX)
 }
 
+/// The limit of the process's cgroup, if it has one.
+fn memory_limit() -> Option<usize> {
+    let (mut system, pid) = (System::new().ok()?, sysinfo::get_current_pid().ok()?);
+    system.refresh_memory();
+    system.refresh_processes_specifics(ProcessesToUpdate::Some(&[pid]), false, ProcessRefreshKind::nothing());
+    let limit = system.process(pid)?.cgroup_limits()?.total_memory;
+    usize::try_from(limit).ok().filter(|_| limit < system.total_memory())
+}
+
+fn limits(arguments: &Serve) -> Limits {
+    let bytes = |size: ByteSize| usize::try_from(size.as_u64()).unwrap_or(usize::MAX);
+    let limits = Limits::new(LimitsConfig {
+        process_memory: memory_limit(),
+        process_descriptors: raise_open_file_limit(),
+        cores: std::thread::available_parallelism().map_or(1, usize::from),
+        cache_size: bytes(arguments.cache_size),
+        buffer_size: arguments.buffer_size.map(bytes),
+        max_connections: arguments.max_connections,
+        max_watches_per_workspace: arguments.max_watches_per_workspace,
+        max_requests_per_workspace: arguments.max_requests_per_workspace,
+    });
+    tracing::info!("callers share {}", limits.summary());
+    limits.warnings().iter().for_each(|warning| tracing::warn!("{warning}"));
+    limits
+}
+
 pub async fn run(arguments: Serve) -> anyhow::Result<()> {
     let errors = arguments.errors();
     ensure!(errors.is_empty(), "{}", errors.join("\nspecgate: "));
-    let descriptors = raise_open_file_limit();
+    let limits = limits(&arguments);
     let build_pool = BuildPool::new();
     let plan = arguments.source()?;
     let draining = CancellationToken::new();
@@ -52,16 +81,17 @@ pub async fn run(arguments: Serve) -> anyhow::Result<()> {
         },
         source: Default::default(),
         policy: arguments.policy()?,
-        documents: Documents::new(arguments.cache_size.as_u64(), arguments.stall_timeout, &build_pool),
-        export_apis: ExportApis::new(build_pool.clone()),
-        budgets: UpstreamBudgets::new(arguments.max_requests_per_workspace, descriptors),
-        balancer: Arc::default(),
-        streams: Streams::new(
-            arguments.max_watches_per_workspace,
-            metrics.open_watches.clone(),
-            draining.clone(),
-            tasks.clone(),
+        documents: Documents::new(
+            arguments.cache_size.as_u64(),
+            arguments.stall_timeout,
+            &build_pool,
+            limits.buffers.clone(),
         ),
+        export_apis: ExportApis::new(build_pool.clone()),
+        limits,
+        build_pool,
+        balancer: Arc::default(),
+        streams: Streams { gauge: metrics.open_watches.clone(), draining: draining.clone(), tasks: tasks.clone() },
         health: Arc::default(),
         metrics,
         stopping: CancellationToken::new(),
@@ -73,7 +103,6 @@ pub async fn run(arguments: Serve) -> anyhow::Result<()> {
         trusted_proxies: arguments.trusted_proxy.clone(),
         header_timeout: arguments.header_timeout,
         stall_timeout: arguments.stall_timeout,
-        max_connections: arguments.max_connections,
         stopping: shared.stopping.clone(),
         draining: draining.clone(),
     };
@@ -90,7 +119,7 @@ pub async fn run(arguments: Serve) -> anyhow::Result<()> {
     print(banner)?;
 
     let load = async {
-        load(plan, trust, &arguments, &shared, build_pool).await?;
+        load(plan, trust, &arguments, &shared).await?;
         std::future::pending().await
     };
     let server = Server { config: config.into(), shared: shared.clone(), tasks };
@@ -107,22 +136,21 @@ fn bind(address: SocketAddr) -> anyhow::Result<(TcpListener, SocketAddr)> {
     Ok((listener, bound))
 }
 
-async fn load(
-    plan: SourcePlan,
-    trust: Trust,
-    arguments: &Serve,
-    shared: &Shared,
-    build_pool: Arc<BuildPool>,
-) -> anyhow::Result<()> {
+async fn load(plan: SourcePlan, trust: Trust, arguments: &Serve, shared: &Shared) -> anyhow::Result<()> {
     let health = &shared.health;
     let source = match plan {
         SourcePlan::Demo => folder::demo(trust),
         SourcePlan::Manifests { folder: root, upstream } => {
             folder::follow(root, arguments.builtins(), upstream, trust, health).await?
         }
-        SourcePlan::OnDemand { upstream } => {
-            on_demand::start(upstream, trust, shared.new_proxy(), arguments.cache_size.as_u64(), build_pool, health)
-        }
+        SourcePlan::OnDemand { upstream } => on_demand::start(
+            upstream,
+            trust,
+            shared.new_proxy(),
+            arguments.cache_size.as_u64(),
+            shared.build_pool.clone(),
+            health,
+        ),
         SourcePlan::Live { credentials, options } => {
             let client = KubeClient::open(credentials, arguments.upstream_ca.as_deref()).await?;
             live::start(client, options, trust, health).await?

@@ -135,7 +135,7 @@ pub struct Streamer {
 
 impl Streamer {
     pub fn new(bytes: usize, stall_timeout: Duration) -> Self {
-        let held_briefly = Budget::with_owner_limit(MAX_HELD_BRIEFLY, 1);
+        let held_briefly = Budget::with_workspace_limit(MAX_HELD_BRIEFLY, 1);
         Self { budget: Budget::new(bytes), max_charge: bytes / 4, held_briefly, stall_timeout }
     }
 

@@ -20,15 +20,14 @@ use crate::util::weak_map::WeakMap;
 pub const MAX_UNCHARGED_BYTES: usize = 16 << 10;
 /// Smaller documents are charged to each reader, which avoids looking for a copy to share.
 const MIN_SHARED_BYTES: usize = 256 << 10;
-const MIN_STREAM_BUDGET: usize = 4096;
 /// Each compiling response holds a record for every fragment, so their number is limited for each workspace.
-const MAX_COMPILING_PER_OWNER: usize = 16;
+const MAX_COMPILING_PER_WORKSPACE: usize = 32;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error("the document cannot be made: {0}")]
     Build(#[from] io::Error),
-    #[error("too many large documents of this workspace are being read slowly")]
+    #[error("specgate has reached its limit of buffered bytes: too many large documents are being read slowly")]
     Busy,
 }
 
@@ -43,8 +42,8 @@ pub struct Requester {
 pub struct Delivery {
     pinned_bytes: Arc<Budget>,
     streamer: Streamer,
-    /// Counted in chunks: one for each response, and more if its plan is large.
-    streamed_responses: Arc<Budget>,
+    /// Pays for each streamed response's plan and chunk.
+    buffers: Arc<Budget>,
     compiling: Arc<Budget>,
     /// The pinned bodies, by ETag.
     pinned: WeakMap<Digest, Pinned>,
@@ -53,12 +52,12 @@ pub struct Delivery {
 }
 
 impl Delivery {
-    pub fn new(cache_size: usize, max_concurrent_builds: usize, stall_timeout: Duration) -> Self {
+    pub fn new(cache_size: usize, max_concurrent_builds: usize, stall_timeout: Duration, buffers: Arc<Budget>) -> Self {
         Self {
             pinned_bytes: Budget::new(cache_size / 8 * 3),
             streamer: Streamer::new(cache_size / 8, stall_timeout),
-            streamed_responses: Budget::new(MIN_STREAM_BUDGET.max(cache_size / CHUNK_SIZE)),
-            compiling: Budget::with_owner_limit(usize::MAX, MAX_COMPILING_PER_OWNER),
+            buffers,
+            compiling: Budget::with_workspace_limit(usize::MAX, MAX_COMPILING_PER_WORKSPACE),
             pinned: WeakMap::default(),
             compile_locks: WeakMap::default(),
             max_concurrent_builds,
@@ -97,7 +96,7 @@ impl Delivery {
     async fn compile_and_deliver(&self, plan: Plan, tag: Digest, requester: Requester) -> Result<Content, Error> {
         let owner = requester.owner;
         // Requests for one document compile it one at a time. Otherwise each would be charged for the same fragments.
-        let lock = self.compile_locks.get_or_insert_with((tag, owner), Arc::default);
+        let lock = self.compile_locks.get_or_insert_with((tag, owner.workspace()), Arc::default);
         let _guard = match lock.try_lock() {
             Ok(guard) => guard,
             Err(_) => {
@@ -153,9 +152,9 @@ impl Delivery {
         infos: Option<Vec<FragmentInfo>>,
         precompiled: Option<Held>,
     ) -> Result<Content, Error> {
-        let mut permit = self.streamed_responses.share(owner);
+        let mut permit = self.buffers.share(owner);
         // A workspace can always stream one response, however many slow readers other workspaces have.
-        if !permit.try_hold(1 + plan.parts.size() / (CHUNK_SIZE / 2)) && !permit.is_owners_only() {
+        if !permit.try_hold(CHUNK_SIZE + plan.parts.size() * 2) && !permit.is_workspaces_only() {
             return Err(Error::Busy);
         }
         let length = infos.map(|infos| plan.layout.resolve_length(&infos));

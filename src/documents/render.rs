@@ -18,6 +18,7 @@ use super::v3_index::v3_members;
 use crate::model::api_set::ApiSet;
 use crate::model::digest::Digest;
 use crate::openapi::publish::Dialect;
+use crate::util::budget::Budget;
 use crate::util::build_pool::BuildPool;
 
 /// The caches are separate, so that one sort of document cannot evict another.
@@ -33,7 +34,7 @@ pub struct Documents {
 }
 
 impl Documents {
-    pub fn new(cache_size: u64, stall_timeout: Duration, build_pool: &Arc<BuildPool>) -> Self {
+    pub fn new(cache_size: u64, stall_timeout: Duration, build_pool: &Arc<BuildPool>, buffers: Arc<Budget>) -> Self {
         let sixteenths = |count: u64| cache_size / 16 * count;
         let bytes = cache_size.try_into().unwrap_or(usize::MAX);
         Self {
@@ -41,7 +42,7 @@ impl Documents {
             bundles: Bundles::new(sixteenths(3), build_pool),
             summaries: Cache::new(sixteenths(2), build_pool, Fragment::size),
             derived: Cache::new(sixteenths(1), build_pool, Fragment::size),
-            delivery: Delivery::new(bytes, build_pool.max_per_owner() + 1, stall_timeout),
+            delivery: Delivery::new(bytes, build_pool.max_per_owner() + 1, stall_timeout, buffers),
         }
     }
 

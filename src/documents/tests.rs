@@ -17,7 +17,7 @@ use crate::model::recover::RecoveredSchemas;
 use crate::openapi::json::{self, Object};
 use crate::openapi::protobuf;
 use crate::openapi::publish::Dialect;
-use crate::util::budget::Owner;
+use crate::util::budget::{Budget, Owner};
 use crate::util::build_pool::BuildPool;
 
 fn random_schema(random: &mut Rng, depth: usize) -> Value {
@@ -109,7 +109,7 @@ fn sorted_fields(mut bytes: &[u8], depth: usize) -> Vec<Vec<u8>> {
 }
 
 fn with_cache(bytes: u64) -> Documents {
-    Documents::new(bytes, Duration::MAX, &BuildPool::new())
+    Documents::new(bytes, Duration::MAX, &BuildPool::new(), Budget::new(usize::MAX))
 }
 
 /// Returns APIs whose names and IDs conflict: by group, nested schema, status, shared schema and length.

@@ -1,3 +1,5 @@
+use std::sync::LazyLock;
+
 use http::{HeaderName, HeaderValue, Request};
 
 use crate::net::headers::{self, Hop};
@@ -5,6 +7,7 @@ use crate::serve::auth::{Caller, Peer};
 use crate::serve::handler::address::Address;
 use crate::serve::handler::negotiate;
 use crate::serve::handler::route::Route;
+use crate::serve::limits::{ConnectionShare, Limits, LimitsConfig};
 
 /// A path on the first line, and a header on each further one.
 pub fn request(data: &[u8]) {
@@ -23,7 +26,9 @@ pub fn request(data: &[u8]) {
             let _ = negotiate::choose(&document, &head.headers);
         }
     }
-    let peer = Peer { hop: Hop { address: [127, 0, 0, 1].into(), tls: false, is_trusted: true }, certificate: None };
+    static LIMITS: LazyLock<Limits> = LazyLock::new(|| Limits::new(LimitsConfig::default()));
+    let hop = Hop::new([127, 0, 0, 1].into(), false, true);
+    let peer = Peer { connection: ConnectionShare::accept(&LIMITS, hop.address, false), hop, certificate: None };
     let caller = Caller::identify(&peer, &head.headers);
     caller.set_remote_headers(&mut head.headers);
     let _ = (negotiate::accepts_gzip(&head.headers), caller.credentials(&head.headers));

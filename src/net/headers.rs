@@ -12,6 +12,7 @@ const FORWARDED_PROTO: HeaderName = HeaderName::from_static("x-forwarded-proto")
 
 /// This process's `Via` entry, by which it detects a forwarding loop.
 static OWN_VIA: LazyLock<String> = LazyLock::new(|| format!("1.1 specgate-{:016x}", fastrand::u64(..)));
+static OWN_VIA_VALUE: LazyLock<HeaderValue> = LazyLock::new(|| HeaderValue::from_static(&OWN_VIA));
 
 /// The comma-separated items of a header.
 pub fn items(headers: &HeaderMap, name: HeaderName) -> impl Iterator<Item = &str> {
@@ -65,25 +66,35 @@ pub struct Hop {
     pub tls: bool,
     /// The client is a `--trusted-proxy`, so its `X-Forwarded-*` headers are kept.
     pub is_trusted: bool,
+    /// `address` as text, made once for each connection.
+    address_value: Option<HeaderValue>,
 }
 
 impl Hop {
+    pub fn new(address: IpAddr, tls: bool, is_trusted: bool) -> Self {
+        Self { address, tls, is_trusted, address_value: address.to_string().try_into().ok() }
+    }
+
     pub fn record(&self, headers: &mut HeaderMap, host: Option<HeaderValue>) {
         if !self.is_trusted {
             remove_where(headers, |name| {
                 name.as_str().starts_with("x-forwarded-") || name == header::FORWARDED || name == "x-real-ip"
             });
         }
-        let address = self.address.to_string();
-        let chain = items(headers, FORWARDED_FOR).chain([address.as_str()]).collect::<Vec<_>>().join(", ");
-        if let Ok(chain) = HeaderValue::try_from(chain) {
+        let chain = if self.is_trusted && headers.contains_key(FORWARDED_FOR) {
+            let address = self.address.to_string();
+            items(headers, FORWARDED_FOR).chain([address.as_str()]).collect::<Vec<_>>().join(", ").try_into().ok()
+        } else {
+            self.address_value.clone()
+        };
+        if let Some(chain) = chain {
             headers.insert(FORWARDED_FOR, chain);
         }
         headers.entry(FORWARDED_PROTO).or_insert(HeaderValue::from_static(if self.tls { "https" } else { "http" }));
         if let Some(host) = host {
             headers.entry(FORWARDED_HOST).or_insert(host);
         }
-        headers.append(VIA, HeaderValue::from_static(&OWN_VIA));
+        headers.append(VIA, OWN_VIA_VALUE.clone());
     }
 }
 

@@ -4,5 +4,6 @@ pub mod admin;
 pub mod auth;
 pub mod explorer;
 pub mod handler;
+pub mod limits;
 pub mod listener;
 pub mod middleware;

@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use tokio::runtime::{self, Runtime};
 use tokio::task::{JoinError, JoinHandle};
 
-use crate::util::budget::{Budget, Owner, Share};
+use crate::util::budget::{Budget, Owner, Share, Usage};
 
 /// After this much build time, a workspace builds at low priority until it has been idle for [`USAGE_TTL`].
 const FOREGROUND_TIME: Duration = Duration::from_millis(200);
@@ -55,17 +55,21 @@ pub struct BuildPermit {
 }
 
 impl BuildPool {
-    /// One workspace can keep every core busy, and still leaves threads for others.
+    /// One caller can keep every core busy, and still leaves threads for other callers and workspaces.
     pub fn new() -> Arc<Self> {
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
         Arc::new(Self {
-            budget: Budget::with_owner_limit(cores * 2 + 2, cores),
+            budget: Budget::with_workspace_limit(cores * 2 + 2, cores * 2),
             microseconds_used: moka::sync::Cache::builder().max_capacity(100_000).time_to_idle(USAGE_TTL).build(),
             max_per_owner: cores,
         })
     }
 
-    /// How many builds of one workspace can run at once.
+    pub fn usage(&self) -> Usage {
+        self.budget.usage()
+    }
+
+    /// How many builds of one caller can run at once.
     pub fn max_per_owner(&self) -> usize {
         self.max_per_owner
     }
@@ -73,7 +77,7 @@ impl BuildPool {
     pub async fn acquire(&self, owner: Owner) -> BuildPermit {
         let mut share = self.budget.share(owner);
         share.hold(1).await;
-        BuildPermit { share, microseconds_used: self.microseconds_used.get_with(owner, Arc::default) }
+        BuildPermit { share, microseconds_used: self.microseconds_used.get_with(owner.workspace(), Arc::default) }
     }
 
     pub async fn run<T: Send + 'static>(
@@ -89,7 +93,7 @@ impl BuildPermit {
     /// The work runs to completion even if the handle is dropped.
     pub fn start<T: Send + 'static>(self, work: impl FnOnce() -> T + Send + 'static) -> JoinHandle<T> {
         let used = Duration::from_micros(self.microseconds_used.load(Relaxed));
-        let is_heavy = used > FOREGROUND_TIME || !self.share.is_owners_only();
+        let is_heavy = used > FOREGROUND_TIME || !self.share.is_workspaces_only();
         let timed = move || {
             let started = Instant::now();
             let outcome = work();

@@ -157,7 +157,7 @@ async fn a_cluster_that_hangs_on_access_checks_keeps_nobody_out_of_another() {
     let hanging = Upstream::start(|seen| if seen.path == "/api" { None } else { status(404, "nothing") }).await;
     let fine = cluster_with("first").await;
     let file = kubeconfig(&fine.folder, &[("hanging", &hanging.url), ("fine", &fine.server.url)]);
-    let server = Specgate::start(&["--kubeconfig", &file, "--all-contexts"]).await;
+    let server = Specgate::start(&["--kubeconfig", &file, "--all-contexts", "--max-requests-per-workspace=512"]).await;
     let mut connection = Multiplexed::connect(server.address, 1 << 16).await;
     let ask = |number: usize| connection.start("/clusters/root:hanging/", Some(&number.to_string()));
     let _waiting = Vec::from_iter((0..200).map(ask));

@@ -20,6 +20,7 @@ mod formats;
 mod front_door;
 mod identity;
 mod layers;
+mod limits;
 mod lists;
 mod loader;
 mod manifests;

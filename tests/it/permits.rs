@@ -6,12 +6,12 @@ use crate::support::*;
 const IN_A: &str = "/clusters/root:a/api/v1/configmaps";
 const IN_B: &str = "/clusters/root:b/api/v1/configmaps";
 
-/// It lets in only the tokens `good` and `good too`, and hangs on a path that ends in `hang`, whoever asks.
+/// It lets in only the tokens `good` and `fine`, and hangs on a path that ends in `hang`, whoever asks.
 async fn in_front(flags: &[&str]) -> (Upstream, Specgate) {
     let (_senders, watchable) = crate::proxy::watchable();
     let upstream = Upstream::start(move |seen| match seen.header("authorization").as_str() {
         _ if seen.path.ends_with("hang") => None,
-        "Bearer good" | "Bearer good too" => watchable(seen),
+        "Bearer good" | "Bearer fine" => watchable(seen),
         // With no length, so that it stays open upstream until it is read.
         _ => Some(streamed()).map(|(sender, mut refusal)| {
             sender.try_send(Ok(http_body::Frame::data("who are you?".into()))).unwrap();
@@ -55,13 +55,15 @@ async fn hung_requests_are_bounded_for_strangers_and_for_a_tenant_and_hold_up_no
     eventually("strangers have what they can get", async || hung(&upstream) == 4).await;
     assert_eq!(server.get_as("good", IN_A).await.status, 200);
 
-    let _tenants: Vec<_> = (0..40).map(|_| connection.start(&hang, Some("good"))).collect();
-    eventually("one user has what it can get", async || hung(&upstream) == 4 + 6).await;
-    assert_eq!(server.get_as("good too", IN_A).await.status, 200);
+    let mut tenants: Vec<_> = (0..40).map(|_| connection.start(&hang, Some("good"))).collect();
+    eventually("one user has what it can get", async || hung(&upstream) == 16).await;
+    assert_eq!(server.get_as("fine", IN_A).await.status, 200);
     assert_eq!(server.get_as("good", IN_B).await.status, 200);
-    let refused = server.get_as("good", IN_A).await;
-    refused.assert_status(429, &["too many requests"]);
-    assert_eq!(refused.header("retry-after"), "1");
+    // The oldest made room for the other user, and the newest never got a permit.
+    for refused in [tenants.remove(0), tenants.remove(38)] {
+        let refused = refused.await.unwrap();
+        assert!(refused.status() == 429 && refused.headers()["retry-after"] == "1", "{refused:?}");
+    }
 }
 
 #[tokio::test]

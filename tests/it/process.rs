@@ -1,7 +1,5 @@
 //! The process outlasts what its machine and its peers do to it.
 
-use std::process::Command;
-
 use tokio::net::TcpStream;
 
 use crate::support::fixtures::*;
@@ -23,24 +21,27 @@ async fn a_huge_timeout_is_the_upstreams_to_judge_and_as_a_flag_is_refused() {
     }
 }
 
+#[cfg(target_os = "linux")]
 #[tokio::test]
 async fn a_change_made_while_there_was_no_descriptor_is_read_once_there_is() {
+    use rustix::process::{Pid, Resource, Rlimit, prlimit};
     let folder = Folder::new();
     folder.put("a/crd.yaml", &[crd("example.com", "Widget", "oldField")]);
-    let mut command = Command::new("sh");
-    command.args(["-c", "ulimit -n 64 && exec \"$@\"", "sh", env!("CARGO_BIN_EXE_specgate")]);
-    let server = Specgate::spawn(command.args(["serve", "--listen=127.0.0.1:0", "--manifests", &folder.path("")]));
+    let server = Specgate::start_with_files(256, &["--manifests", &folder.path("")]).await;
     server.until("root:a", "oldField", true).await;
 
-    let mut held = Vec::new();
-    for _ in 0..100 {
-        held.push(TcpStream::connect(server.address).await.unwrap());
-    }
+    // Clients cannot take every descriptor, so the limit is lowered instead.
+    let allow = |files| {
+        let limit = Rlimit { current: Some(files), maximum: Some(256) };
+        prlimit(Some(Pid::from_child(&server.child)), Resource::Nofile, limit).unwrap();
+    };
+    allow(3);
+    let _waiting = TcpStream::connect(server.address).await.unwrap();
     server.until_logged("cannot accept a connection").await;
     folder.put("a/crd.yaml", &[crd("example.com", "Widget", "newField")]);
     folder.put("b/crd.yaml", &[crd("example.com", "Widget", "otherField")]);
     server.until_logged("cannot be read just now").await;
-    drop(held);
+    allow(256);
     server.until("root:a", "newField", true).await;
     server.until("root:b", "otherField", true).await;
     eventually("it is current", async || server.metric("source_staleness_seconds{feed=\"manifests\"}").await == 0.0)

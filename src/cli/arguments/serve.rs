@@ -113,15 +113,18 @@ pub struct Serve {
     /// The maximum size of a request body
     #[arg(long, value_name = "SIZE", default_value = "16MiB", help_heading = "Limits")]
     pub max_body_size: ByteSize,
-    /// The maximum number of client connections
-    #[arg(long, value_name = "N", default_value = "20000", value_parser = count(), help_heading = "Limits")]
-    pub max_connections: usize,
-    /// The maximum number of open watches, logs and tunnels in one workspace
-    #[arg(long, value_name = "N", default_value = "10000", value_parser = count(), help_heading = "Limits")]
-    pub max_watches_per_workspace: usize,
-    /// The maximum number of concurrent upstream requests in one workspace, not counting watches
-    #[arg(long, value_name = "N", default_value = "512", value_parser = count(), help_heading = "Limits")]
-    pub max_requests_per_workspace: usize,
+    /// The memory limit for connections, watches and unread responses [default: from the process's memory limit]
+    #[arg(long, value_name = "SIZE", help_heading = "Limits")]
+    pub buffer_size: Option<ByteSize>,
+    /// The maximum number of client connections [default: as many as open files and --buffer-size allow]
+    #[arg(long, value_name = "N", value_parser = count(), help_heading = "Limits")]
+    pub max_connections: Option<usize>,
+    /// The maximum number of open watches, logs and tunnels in one workspace [default: its fair share]
+    #[arg(long, value_name = "N", value_parser = count(), help_heading = "Limits")]
+    pub max_watches_per_workspace: Option<usize>,
+    /// The maximum number of concurrent upstream requests in one workspace, not counting watches [default: its fair share]
+    #[arg(long, value_name = "N", value_parser = count(), help_heading = "Limits")]
+    pub max_requests_per_workspace: Option<usize>,
     /// How long a client may stop reading a response before it is cut off
     #[arg(long, value_name = "DURATION", default_value = "60s", value_parser = timeout, help_heading = "Limits")]
     pub stall_timeout: Duration,

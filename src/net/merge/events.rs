@@ -45,8 +45,9 @@ impl LineReader {
         Ok(newline.map(|_| std::mem::take(&mut self.partial).into()))
     }
 
-    pub fn has_partial_line(&self) -> bool {
-        !self.partial.is_empty()
+    /// The memory taken by a line that has not ended yet.
+    pub fn partial_bytes(&self) -> usize {
+        if self.partial.is_empty() { 0 } else { self.partial.capacity() }
     }
 }
 

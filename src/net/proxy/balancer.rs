@@ -35,6 +35,9 @@ pub struct Candidate {
     pub trust: Trust,
     pub protocol: Protocol,
     pub identified: bool,
+    /// kube-apiserver follows each 401 with a GOAWAY, which strands the connection's watches on it. So known callers
+    /// have HTTP/2 connections of their own.
+    pub is_for_known_callers: bool,
 }
 
 pub struct Balancer {
@@ -110,5 +113,6 @@ fn candidate(outbound: &Outbound, replica: Option<&Replica>) -> Candidate {
         trust: outbound.trust.clone(),
         protocol,
         identified: outbound.identified,
+        is_for_known_callers: outbound.sender.is_known && protocol != Protocol::Http1,
     }
 }

@@ -7,7 +7,7 @@ use http::{HeaderMap, HeaderValue, Method, Response};
 use http_body_util::BodyExt;
 
 use super::error::Error;
-use super::request::{Outbound, RequestBody};
+use super::request::{Outbound, RequestBody, Sender};
 use super::send::Proxy;
 use crate::model::target::Target;
 use crate::net::fetch::{BufferedResponse, Failure, Fetch};
@@ -25,6 +25,7 @@ pub struct UpstreamClient<'a> {
     pub headers: HeaderMap,
     /// As in [`Outbound`].
     pub identified: bool,
+    pub sender: Sender,
     /// Covers each response, including its body.
     pub timeout: Duration,
 }
@@ -53,6 +54,7 @@ impl UpstreamClient<'_> {
             body: RequestBody::default(),
             identified: self.identified,
             upgrade: false,
+            sender: self.sender,
             timeout: None,
         };
         let response = tokio::time::timeout(self.timeout, self.collect(outbound, share)).await;

@@ -31,6 +31,10 @@ pub enum Error {
     BodyBroken,
     #[error("was not sent the whole request: the client sent nothing of its body for {0:?}")]
     BodyStalled(Duration),
+    #[error("was not contacted: specgate has reached its limit of open files, of which you hold the most")]
+    NoDescriptor,
+    #[error("was not read to the end: specgate has reached one of its limits, of which you hold the most")]
+    Evicted,
 }
 
 impl Error {
@@ -57,7 +61,11 @@ impl Error {
 
     pub fn to_status(&self, message: String) -> Status {
         let status = Status::new(self.code(), message);
-        if matches!(self, Self::Unprocessed) { status.retry_soon() } else { status }
+        if matches!(self, Self::Unprocessed | Self::NoDescriptor | Self::Evicted) {
+            status.retry_soon()
+        } else {
+            status
+        }
     }
 
     fn code(&self) -> StatusCode {
@@ -69,6 +77,7 @@ impl Error {
             Self::BodyTooLarge(_) => StatusCode::PAYLOAD_TOO_LARGE,
             Self::BodyBroken => StatusCode::BAD_REQUEST,
             Self::BodyStalled(_) => StatusCode::REQUEST_TIMEOUT,
+            Self::NoDescriptor | Self::Evicted => StatusCode::TOO_MANY_REQUESTS,
         }
     }
 
@@ -82,6 +91,7 @@ impl Error {
             Self::Broken(_) => "broken",
             Self::Unprocessed => "turned_away",
             Self::BodyTooLarge(_) | Self::BodyBroken | Self::BodyStalled(_) => "request_body",
+            Self::NoDescriptor | Self::Evicted => "limit",
         }
     }
 }

@@ -14,13 +14,30 @@ use hyper::client::conn::http1::{self, SendRequest};
 use hyper_util::rt::TokioIo;
 use parking_lot::Mutex;
 use tokio::io::{AsyncRead, AsyncWrite};
+use tokio_util::sync::CancellationToken;
 
 use super::error::{Error, SendError};
 use super::request::{BodyReader, Outbound};
+use crate::util::budget::{Owner, Share};
 
 const MAX_IDLE: usize = 256;
 
-pub struct Http1Connection(SendRequest<BodyReader>);
+pub struct Http1Connection {
+    sender: SendRequest<BodyReader>,
+    descriptor: Arc<Descriptor>,
+}
+
+/// A connection is charged to whoever used it last.
+pub struct Descriptor {
+    share: Mutex<Share>,
+    pub evicted: CancellationToken,
+}
+
+impl Descriptor {
+    pub fn charge_to(&self, owner: Owner) {
+        self.share.lock().transfer(owner, &self.evicted);
+    }
+}
 
 /// The idle connections to one candidate, each with the time when it became idle.
 #[derive(Clone, Default)]
@@ -29,7 +46,7 @@ pub struct IdleConnections(Arc<Mutex<Vec<(Http1Connection, Instant)>>>);
 impl IdleConnections {
     pub fn take(&self) -> Option<Http1Connection> {
         let mut idle = self.0.lock();
-        let newest_ready = idle.iter().rposition(|(connection, _)| connection.0.is_ready())?;
+        let newest_ready = idle.iter().rposition(|(connection, _)| connection.sender.is_ready())?;
         let (connection, _) = idle.remove(newest_ready);
         Some(connection)
     }
@@ -42,7 +59,7 @@ impl IdleConnections {
     }
 
     pub fn close_older_than(&self, timeout: Duration) {
-        self.0.lock().retain(|(connection, since)| !connection.0.is_closed() && since.elapsed() < timeout);
+        self.0.lock().retain(|(connection, since)| !connection.sender.is_closed() && since.elapsed() < timeout);
     }
 
     /// No connection is idle, and no response in progress will return one.
@@ -52,10 +69,15 @@ impl IdleConnections {
 }
 
 impl Http1Connection {
-    pub async fn start(socket: impl AsyncRead + AsyncWrite + Unpin + Send + 'static) -> Result<Self, Error> {
+    pub async fn start(
+        socket: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
+        share: Share,
+    ) -> Result<Self, Error> {
         let (sender, connection) = http1::handshake(TokioIo::new(socket)).await.map_err(Error::from_chain)?;
-        tokio::spawn(connection.with_upgrades());
-        Ok(Self(sender))
+        let descriptor = Arc::new(Descriptor { share: share.into(), evicted: CancellationToken::new() });
+        let held = descriptor.clone();
+        tokio::spawn(async move { held.evicted.run_until_cancelled(connection.with_upgrades()).await });
+        Ok(Self { sender, descriptor })
     }
 
     /// The connection goes to `idle` once the response has been read to its end.
@@ -64,14 +86,22 @@ impl Http1Connection {
         outbound: &Outbound<'_>,
         idle: &IdleConnections,
     ) -> Result<Response<Http1Body>, SendError> {
+        self.descriptor.charge_to(outbound.sender.payer());
         let mut request = outbound.request(outbound.path.clone().into(), outbound.body.reader());
         if let Ok(host) = HeaderValue::from_str(outbound.target.authority.as_str()) {
             request.headers_mut().insert(HOST, host);
         }
-        let mut failure = match self.0.try_send_request(request).await {
+        let mut failure = match self.sender.try_send_request(request).await {
             Ok(response) => {
+                let descriptor = self.descriptor.clone();
                 let connection = if outbound.upgrade { None } else { Some(self) };
-                return Ok(response.map(|body| Http1Body { body, connection, idle: idle.clone(), has_ended: false }));
+                return Ok(response.map(|body| Http1Body {
+                    body,
+                    descriptor,
+                    connection,
+                    idle: idle.clone(),
+                    has_ended: false,
+                }));
             }
             Err(failure) => failure,
         };
@@ -82,6 +112,7 @@ impl Http1Connection {
 
 pub struct Http1Body {
     pub body: Incoming,
+    pub descriptor: Arc<Descriptor>,
     /// `None` if the connection cannot be reused.
     connection: Option<Http1Connection>,
     idle: IdleConnections,
@@ -95,7 +126,9 @@ impl Http1Body {
             None => true,
             Some(frame) => frame.as_ref().is_ok_and(Frame::is_trailers),
         };
-        Poll::Ready(frame.map(|frame| frame.map_err(Error::from_chain)))
+        let cause =
+            |error| if self.descriptor.evicted.is_cancelled() { Error::Evicted } else { Error::from_chain(error) };
+        Poll::Ready(frame.map(|frame| frame.map_err(cause)))
     }
 }
 

@@ -16,11 +16,13 @@ use http_body::Frame;
 use http_body_util::BodyExt;
 use parking_lot::Mutex;
 use tokio::io::{AsyncRead, AsyncWrite};
+use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::balancer::Candidate;
 use super::error::{Error, SendError};
 use super::request::{BodyReader, Outbound};
+use crate::util::budget::{Owner, Share};
 
 /// The most bytes that are buffered for one stalled reader.
 const STREAM_WINDOW: u32 = 1 << 20;
@@ -34,6 +36,9 @@ pub struct Http2Connection {
     sender: Mutex<SendRequest<Bytes>>,
     streams: AtomicUsize,
     last_used: Mutex<Instant>,
+    /// Many callers use an open connection, so it can be evicted only once it is draining.
+    descriptor: Arc<Mutex<Share>>,
+    evicted: CancellationToken,
 }
 
 /// A reserved stream of a connection.
@@ -53,7 +58,10 @@ fn unsent(error: h2::Error) -> Error {
 }
 
 impl Http2Connection {
-    pub async fn start(socket: impl AsyncRead + AsyncWrite + Unpin + Send + 'static) -> Result<Arc<Self>, Error> {
+    pub async fn start(
+        socket: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
+        descriptor: Share,
+    ) -> Result<Arc<Self>, Error> {
         let mut builder = h2::client::Builder::new();
         builder.initial_window_size(STREAM_WINDOW).initial_connection_window_size(CONNECTION_WINDOW).enable_push(false);
         builder
@@ -67,19 +75,28 @@ impl Http2Connection {
             pong = pings.ping(Ping::opaque()) => pong.map_err(unsent)?,
             ended = &mut connection => return Err(ended.map_or_else(unsent, |()| Error::Broken("it closed the connection".into()))),
         };
-        tokio::spawn(async move {
+        let (descriptor, evicted) = (Arc::new(Mutex::new(descriptor)), CancellationToken::new());
+        let held = descriptor.clone();
+        tokio::spawn(evicted.clone().run_until_cancelled_owned(async move {
             tokio::select! {
                 biased;
                 _ = connection => {}
                 () = until_ping_fails(pings) => {}
             }
-        });
-        Ok(Arc::new(Self { sender: sender.into(), streams: AtomicUsize::new(0), last_used: Instant::now().into() }))
+            drop(held);
+        }));
+        let (streams, last_used) = (AtomicUsize::new(0), Instant::now().into());
+        Ok(Arc::new(Self { sender: sender.into(), streams, last_used, descriptor, evicted }))
     }
 
-    /// False once the connection has failed or received a GOAWAY.
+    /// False once the connection has failed or received a GOAWAY. From then on it can be evicted.
     pub fn is_open(&self) -> bool {
-        !matches!(self.sender.lock().poll_ready(&mut Context::from_waker(Waker::noop())), Poll::Ready(Err(_)))
+        let is_closed =
+            matches!(self.sender.lock().poll_ready(&mut Context::from_waker(Waker::noop())), Poll::Ready(Err(_)));
+        if is_closed {
+            self.descriptor.lock().transfer(Owner::of("draining connections"), &self.evicted);
+        }
+        !is_closed
     }
 
     pub fn idle_for(&self) -> Duration {
@@ -129,7 +146,7 @@ impl Stream {
             self.upload = Some(AbortOnDropHandle::new(tokio::spawn(upload(body, stream))));
         }
         let error = match response.await {
-            Ok(response) => return Ok(response.map(|body| Http2Body { body, _stream: self })),
+            Ok(response) => return Ok(response.map(|body| Http2Body { body, opens_window: true, _stream: self })),
             Err(error) => error,
         };
         if is_unprocessed(&error) {
@@ -190,6 +207,7 @@ async fn upload(mut body: BodyReader, mut stream: SendStream<Bytes>) -> Result<(
 
 pub struct Http2Body {
     pub body: RecvStream,
+    pub opens_window: bool,
     _stream: Stream,
 }
 
@@ -197,8 +215,9 @@ impl Http2Body {
     pub fn poll_frame(&mut self, context: &mut Context) -> Poll<Option<Result<Frame<Bytes>, Error>>> {
         let frame = match ready!(self.body.poll_data(context)) {
             Some(Ok(data)) => {
-                // Release capacity only as the client reads, which applies backpressure to the upstream.
-                let _ = self.body.flow_control().release_capacity(data.len());
+                if self.opens_window {
+                    let _ = self.body.flow_control().release_capacity(data.len());
+                }
                 Ok(Some(Frame::data(data)))
             }
             Some(Err(error)) => Err(error),

@@ -1,6 +1,7 @@
 //! Sends requests to upstreams and streams the responses back.
 
 mod balancer;
+mod buffer;
 mod client;
 mod error;
 mod http1;
@@ -10,8 +11,9 @@ mod request;
 mod send;
 
 pub use self::balancer::Balancer;
+pub use self::buffer::BufferedBody;
 pub use self::client::UpstreamClient;
 pub use self::error::{Error, SendError};
 pub use self::pool::UpstreamBody;
-pub use self::request::{Outbound, RequestBody, SMALL_BODY_BYTES};
+pub use self::request::{Outbound, RequestBody, Sender};
 pub use self::send::Proxy;

@@ -10,6 +10,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use foldhash::HashMap;
+use h2::FlowControl;
 use http::Response;
 use http_body::{Body, Frame, SizeHint};
 use parking_lot::Mutex;
@@ -24,14 +25,15 @@ use super::http1::{Http1Body, Http1Connection, IdleConnections};
 use super::http2::{Http2Body, Http2Connection, Stream};
 use super::request::Outbound;
 use crate::model::target::Target;
+use crate::util::budget::{Budget, Owner, Share};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 /// Shorter than the idle timeouts of Kubernetes and nginx, so that an upstream never closes during a write.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(45);
 const SWEEP_INTERVAL: Duration = Duration::from_secs(5);
 
-#[derive(Default)]
 pub struct Pool {
+    descriptors: Arc<Budget>,
     hosts: Mutex<HashMap<Candidate, Arc<Host>>>,
 }
 
@@ -51,8 +53,8 @@ enum Channel {
 }
 
 impl Pool {
-    pub fn start() -> Arc<Self> {
-        let pool = Arc::default();
+    pub fn start(descriptors: Arc<Budget>) -> Arc<Self> {
+        let pool = Arc::new(Self { descriptors, hosts: Mutex::default() });
         tokio::spawn(close_idle_connections(Arc::downgrade(&pool)));
         pool
     }
@@ -70,7 +72,8 @@ impl Pool {
             Some(channel) => (channel, true),
             None => {
                 // Boxed, so that requests which find a pooled connection do not carry a handshake's state.
-                let connecting = Box::pin(host.pooled_or_new(candidate, outbound.target, may_reuse));
+                let descriptor = self.descriptors.share(outbound.sender.payer());
+                let connecting = Box::pin(host.pooled_or_new(candidate, outbound.target, may_reuse, descriptor));
                 let connected = tokio::time::timeout(CONNECT_TIMEOUT, connecting).await;
                 connected.unwrap_or(Err(Error::Timeout(CONNECT_TIMEOUT))).map_err(SendError::unsent)?
             }
@@ -105,19 +108,28 @@ impl Host {
     }
 
     /// Also returns whether the connection came from the pool.
-    async fn pooled_or_new(&self, to: &Candidate, target: &Target, may_reuse: bool) -> Result<(Channel, bool), Error> {
+    async fn pooled_or_new(
+        &self,
+        to: &Candidate,
+        target: &Target,
+        may_reuse: bool,
+        descriptor: Share,
+    ) -> Result<(Channel, bool), Error> {
         let _guard = self.lock_dialling(to).await;
         // The previous holder of the lock may have opened a connection with free streams.
         match self.pooled(may_reuse) {
             Some(channel) => Ok((channel, true)),
-            None => Ok((self.dial(to, target).await?, false)),
+            None => Ok((self.dial(to, target, descriptor).await?, false)),
         }
     }
 
-    async fn dial(&self, candidate: &Candidate, target: &Target) -> Result<Channel, Error> {
+    async fn dial(&self, candidate: &Candidate, target: &Target, mut descriptor: Share) -> Result<Channel, Error> {
+        if !descriptor.try_hold(1) {
+            return Err(Error::NoDescriptor);
+        }
         let socket = connect(candidate, target).await.map_err(Error::Connect)?;
         if !candidate.tls {
-            return self.handshake(socket, candidate.protocol == Protocol::Http2).await;
+            return self.handshake(socket, candidate.protocol == Protocol::Http2, descriptor).await;
         }
         let tls = candidate.trust.current();
         let name = tls.cluster.server_name(target.host()).to_owned();
@@ -126,19 +138,19 @@ impl Host {
         let socket = TlsConnector::from(config).connect(name, socket).await.map_err(Error::Tls)?;
         let (_, session) = socket.get_ref();
         let is_http2 = session.alpn_protocol() == Some(b"h2");
-        self.handshake(socket, is_http2).await
+        self.handshake(socket, is_http2, descriptor).await
     }
 
-    async fn handshake<S>(&self, socket: S, is_http2: bool) -> Result<Channel, Error>
+    async fn handshake<S>(&self, socket: S, is_http2: bool, descriptor: Share) -> Result<Channel, Error>
     where
         S: AsyncRead + AsyncWrite + Unpin + Send + 'static,
     {
         if !is_http2 {
-            let connection = Http1Connection::start(socket).await?;
+            let connection = Http1Connection::start(socket, descriptor).await?;
             self.chose_http1.store(true, Relaxed);
             return Ok(Channel::Http1(connection));
         }
-        let connection = Http2Connection::start(socket).await?;
+        let connection = Http2Connection::start(socket, descriptor).await?;
         self.chose_http1.store(false, Relaxed);
         let stream = connection.reserve().ok_or_else(|| Error::Broken("it allows no HTTP/2 stream".into()))?;
         self.multiplexed.lock().push(connection);
@@ -195,8 +207,26 @@ pub enum UpstreamBody {
 }
 
 impl UpstreamBody {
-    pub fn has_own_connection(&self) -> bool {
-        matches!(self, Self::Http1(_))
+    /// Charges an HTTP/1.1 connection to `owner`.
+    pub fn charge_to(&self, owner: Owner) {
+        if let Self::Http1(http1) = self {
+            http1.descriptor.charge_to(owner);
+        }
+    }
+
+    /// Resolves if an HTTP/1.1 connection must be closed to free its descriptor.
+    pub async fn connection_evicted(&self) {
+        match self {
+            Self::Http1(http1) => http1.descriptor.evicted.cancelled().await,
+            Self::Http2(_) => std::future::pending().await,
+        }
+    }
+
+    /// From now on the holder of the result must open the HTTP/2 window.
+    pub(super) fn take_flow_control(&mut self) -> Option<FlowControl> {
+        let Self::Http2(http2) = self else { return None };
+        http2.opens_window = false;
+        Some(http2.body.flow_control().clone())
     }
 }
 

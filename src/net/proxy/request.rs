@@ -16,7 +16,27 @@ use tokio::time::Instant;
 use super::error::{Error, SendError};
 use crate::model::target::Target;
 use crate::net::tls::client::Trust;
-use crate::util::budget::Share;
+use crate::util::budget::{Owner, Share};
+
+/// Whom a request is charged to.
+#[derive(Clone, Copy)]
+pub struct Sender {
+    pub owner: Owner,
+    /// The upstream has recently accepted this caller in this workspace.
+    pub is_known: bool,
+}
+
+impl Sender {
+    /// specgate itself.
+    pub fn own() -> Self {
+        Self { owner: Owner::of("specgate"), is_known: false }
+    }
+
+    /// Anybody can make up tokens and workspace names, so unknown callers count as one workspace.
+    pub fn payer(self) -> Owner {
+        if self.is_known { self.owner } else { Owner::strangers("unknown callers").with_caller(self.owner.workspace()) }
+    }
+}
 
 pub struct Outbound<'a> {
     pub target: &'a Target,
@@ -29,6 +49,7 @@ pub struct Outbound<'a> {
     /// The headers name a user, so the connection must present the proxy client certificate. Other requests must not.
     pub identified: bool,
     pub upgrade: bool,
+    pub sender: Sender,
     /// How long to wait for the response headers.
     pub timeout: Option<Duration>,
 }
@@ -57,7 +78,7 @@ impl Outbound<'_> {
 /// Kubernetes accepts bodies of up to 3 MiB.
 const MAX_COPY_BYTES: usize = 4 << 20;
 /// A body up to this size never waits for the copy budget.
-pub const SMALL_BODY_BYTES: usize = 64 << 10;
+const SMALL_BODY_BYTES: usize = 64 << 10;
 /// How long a request waits for the copy budget. After that it is sent without a copy.
 const QUEUE_TIMEOUT: Duration = Duration::from_secs(5);
 const REPLAY_CHUNK_BYTES: usize = 64 << 10;

@@ -12,6 +12,7 @@ use super::error::{Error, SendError};
 use super::pool::{Pool, UpstreamBody};
 use super::request::Outbound;
 use crate::model::target::Target;
+use crate::util::budget::Budget;
 
 /// The retries for each replica after a GOAWAY or REFUSED_STREAM. A busy connection's GOAWAY fails many requests.
 const MAX_RETRIES: u32 = 16;
@@ -29,8 +30,8 @@ pub struct Proxy {
 }
 
 impl Proxy {
-    pub fn new(balancer: Arc<Balancer>, retry_counter: Counter) -> Self {
-        Self { pool: Pool::start(), balancer, retry_counter }
+    pub fn new(balancer: Arc<Balancer>, retry_counter: Counter, descriptors: Arc<Budget>) -> Self {
+        Self { pool: Pool::start(descriptors), balancer, retry_counter }
     }
 
     pub async fn send(&self, outbound: Outbound<'_>) -> Result<Response<UpstreamBody>, SendError> {

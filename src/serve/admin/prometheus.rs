@@ -30,6 +30,7 @@ pub async fn metrics(State(shared): State<Arc<Shared>>) -> Result<impl IntoRespo
     registry.register("build_info", "Always 1. The revision is a digest of the source", build_info);
     register_requests(registry, shared.metrics.clone());
     register_caches(registry, &shared);
+    register_limits(registry, &shared);
     register_source(registry, &shared);
     let mut rendered = String::new();
     text::encode(&mut rendered, &all).map_err(|error| Status::internal(error.to_string()))?;
@@ -65,6 +66,27 @@ fn register_caches(registry: &mut Registry, shared: &Shared) {
         bytes.get_or_create(&[("cache", *cache)]).set(stats.bytes as f64);
     }
     registry.register("cache_bytes", "The size of the entries", bytes);
+}
+
+fn register_limits(registry: &mut Registry, shared: &Shared) {
+    let [used, total] = [(); 2].map(|()| Family::<Label, Gauge<f64, AtomicU64>>::default());
+    let evictions = Family::<Label, Counter>::default();
+    let limits = &shared.limits;
+    for (resource, usage) in [
+        ("buffered_bytes", limits.buffers.usage()),
+        ("watches", limits.streams.usage()),
+        ("file_descriptors", limits.descriptors.usage()),
+        ("upstream_requests", limits.requests.usage()),
+        ("builds", shared.build_pool.usage()),
+    ] {
+        let label = [("resource", resource)];
+        used.get_or_create(&label).set(usage.used as f64);
+        total.get_or_create(&label).set(usage.total as f64);
+        evictions.get_or_create(&label).inc_by(usage.evictions);
+    }
+    registry.register("limit_used", "How much of a shared resource is in use", used);
+    registry.register("limit_max", "How much of a shared resource there is", total);
+    registry.register("limit_evictions", "Requests and connections that were ended to make room", evictions);
 }
 
 fn register_source(registry: &mut Registry, shared: &Shared) {

@@ -1,6 +1,7 @@
 //! Identifies a request's caller, and passes that identity to upstreams.
 
 use std::borrow::Cow;
+use std::sync::Arc;
 use std::time::SystemTime;
 
 use base64::Engine;
@@ -11,6 +12,7 @@ use http::{HeaderMap, HeaderName, HeaderValue};
 use crate::model::digest::Digest;
 use crate::net::headers::{Hop, items, remove_where};
 use crate::net::tls::server::VerifiedCertificate;
+use crate::serve::limits::ConnectionShare;
 
 const REMOTE: &str = "x-remote-";
 const USER: HeaderName = HeaderName::from_static("x-remote-user");
@@ -21,6 +23,7 @@ const WEBSOCKET_TOKEN: &str = "base64url.bearer.authorization.k8s.io.";
 pub struct Peer {
     pub hop: Hop,
     pub certificate: Option<VerifiedCertificate>,
+    pub connection: Arc<ConnectionShare>,
 }
 
 pub struct Caller {
@@ -121,6 +124,24 @@ impl Caller {
         credentials
     }
 
+    /// Identifies the caller for limits. It leaves out all that the upstream ignores or that one user can vary.
+    pub fn user<'a>(&'a self, headers: &'a HeaderMap) -> (bool, Cow<'a, [u8]>) {
+        if let Some((_, user)) = self.verified.iter().find(|(name, _)| *name == USER) {
+            return (true, user.as_bytes().trim_ascii().into());
+        }
+        let Some(value) = headers.get(AUTHORIZATION) else {
+            return (false, Self::bearer_token(headers).unwrap_or_default());
+        };
+        // The upstream accepts either token, so the other could be made up anew for each request.
+        if items(headers, SEC_WEBSOCKET_PROTOCOL).any(|protocol| protocol.starts_with(WEBSOCKET_TOKEN)) {
+            return (true, Cow::default());
+        }
+        // kube-apiserver takes the second word as the token.
+        let mut words = value.as_bytes().trim_ascii().splitn(3, |byte| *byte == b' ');
+        let is_bearer = words.next().is_some_and(|scheme| scheme.eq_ignore_ascii_case(b"Bearer"));
+        (false, words.next().filter(|_| is_bearer).unwrap_or_default().into())
+    }
+
     /// A cache key for the caller's whole identity in one `scope`, including extras and impersonation.
     pub fn digest(&self, headers: &HeaderMap, scope: [&str; 2]) -> Digest {
         let identity =
@@ -144,5 +165,30 @@ impl Caller {
             .iter()
             .filter(move |(name, _)| identifies(name))
             .chain(self.verified.iter().map(|(name, value)| (name, value)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn spellings_of_one_credential_are_one_user() {
+        let user = |pairs: &[(&'static str, &'static str)]| {
+            let header = |&(name, value): &(&'static str, &'static str)| {
+                (HeaderName::from_static(name), HeaderValue::from_static(value))
+            };
+            let (headers, caller) = (HeaderMap::from_iter(pairs.iter().map(header)), Caller { verified: Vec::new() });
+            format!("{:?}", caller.user(&headers))
+        };
+        let (bearer, websocket) =
+            (|value| ("authorization", value), ("sec-websocket-protocol", "base64url.bearer.authorization.k8s.io.YQ"));
+        let alice = user(&[bearer("Bearer a")]);
+        assert_ne!(alice, user(&[bearer("Bearer b")]));
+        for spelling in [&[bearer("bearer a 1")][..], &[bearer("Bearer a"), ("impersonate-user", "b")], &[websocket]] {
+            assert_eq!(alice, user(spelling));
+        }
+        assert_eq!([user(&[bearer("Basic a")]), user(&[bearer("Bearer  a")])], [user(&[]), user(&[])]);
+        assert_eq!(user(&[bearer("Bearer 1"), websocket]), user(&[bearer("Bearer 2"), websocket]));
     }
 }

@@ -8,15 +8,13 @@ use http::{HeaderName, HeaderValue};
 use super::context::RequestContext;
 use crate::model::status::Status;
 use crate::net::fetch::{BufferedResponse, Failure, Fetch};
-use crate::net::proxy::UpstreamClient;
+use crate::net::proxy::{Sender, UpstreamClient};
+use crate::serve::limits::QUEUE_TIMEOUT;
 use crate::sources::ApiServer;
 use crate::util::budget::Owner;
 
 /// Shorter than client-go's discovery timeout of 32 seconds, so that the client receives the error.
 const TIMEOUT: Duration = Duration::from_secs(25);
-
-/// How long a request waits for a permit.
-const QUEUE_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Forwarded in addition to the credentials.
 static FORWARDED_HEADERS: [HeaderName; 3] =
@@ -25,7 +23,6 @@ static FORWARDED_HEADERS: [HeaderName; 3] =
 pub struct AsCaller<'a> {
     context: &'a RequestContext<'a>,
     client: UpstreamClient<'a>,
-    owner: Owner,
 }
 
 impl<'a> AsCaller<'a> {
@@ -38,6 +35,7 @@ impl<'a> AsCaller<'a> {
             }
         }
         context.peer.hop.record(&mut headers, None);
+        let owner = Owner::of((&server.target, &server.root)).with_caller(context.has_credentials());
         let client = UpstreamClient {
             proxy: context.proxy,
             target: &server.target,
@@ -45,20 +43,21 @@ impl<'a> AsCaller<'a> {
             root: &server.root,
             headers,
             identified: context.caller.is_verified(),
+            sender: Sender { owner, is_known: false },
             timeout: TIMEOUT.min(context.shared.config.upstream_timeout),
         };
-        Ok(Self { context, client, owner: context.owner_in((&server.target, &server.root)) })
+        Ok(Self { context, client })
     }
 }
 
 impl Fetch for AsCaller<'_> {
     async fn get(&self, path: &str, if_none_match: Option<&HeaderValue>) -> Result<BufferedResponse, Failure> {
-        let budgets = &self.context.shared.budgets;
-        let mut permit = budgets.own_requests.share(self.owner);
+        let (limits, owner) = (&self.context.shared.limits, self.client.sender.owner);
+        let mut permit = limits.own_requests.share(owner);
         let waited = tokio::time::timeout(QUEUE_TIMEOUT, permit.hold(1)).await;
         waited.map_err(|_| Failure::other("this workspace has too many requests waiting for the upstream"))?;
         let _waiting = self.context.upstream_time.start();
-        let answer = self.client.read(path, if_none_match, Some(budgets.own_responses.share(self.owner))).await;
+        let answer = self.client.read(path, if_none_match, Some(limits.buffers.share(owner))).await;
         answer.map_err(|error| Failure::other(self.context.upstream_failure(self.client.target, &error).message()))
     }
 }

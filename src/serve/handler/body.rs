@@ -11,17 +11,17 @@ use futures_util::stream::BoxStream;
 use http::header::{CACHE_CONTROL, CONTENT_TYPE};
 use http::{HeaderValue, Response};
 use http_body::{Frame, SizeHint};
+use http_body_util::Collected;
 use tokio::sync::oneshot;
 use tokio::time::{Instant, Sleep};
 use tower::BoxError;
 
-use super::budgets::UpstreamPermit;
 use super::scheduler::FairScheduler;
 use super::shared::Shared;
 use super::streams::ActiveStream;
 use crate::documents::Content;
 use crate::model::status::Status;
-use crate::net::proxy::{Error, UpstreamBody};
+use crate::net::proxy::{BufferedBody, Error};
 use crate::util::budget::Owner;
 
 /// After sending this much of a document, a response yields to the thread's other workspaces.
@@ -42,6 +42,7 @@ pub enum ResponseBody {
         slice: Option<TimeSlice>,
     },
     Proxied(Box<ProxiedBody>),
+    WithTrailers(Box<Collected<Bytes>>),
     /// An error resets the response.
     Merged(BoxStream<'static, Result<Bytes, Status>>),
 }
@@ -66,9 +67,8 @@ impl TimeSlice {
 }
 
 pub struct ProxiedBody {
-    upstream: UpstreamBody,
+    upstream: BufferedBody,
     stream: Option<ActiveStream>,
-    _permit: Option<UpstreamPermit>,
     /// How long the upstream may pause, unless this is a stream.
     idle_timeout: Duration,
     idle_timer: Option<Pin<Box<Sleep>>>,
@@ -85,6 +85,11 @@ impl ProxiedBody {
             return Poll::Ready(last_event.map(|event| Ok(Frame::data(event))));
         }
         let frame = match http_body::Body::poll_frame(Pin::new(&mut self.upstream), context) {
+            Poll::Ready(Some(Err(Error::Evicted)))
+                if let Some(last_event) = self.stream.as_mut().and_then(ActiveStream::end_evicted_watch) =>
+            {
+                return Poll::Ready(Some(Ok(Frame::data(last_event))));
+            }
             Poll::Ready(frame) => frame,
             Poll::Pending if self.stream.is_some() => return Poll::Pending,
             Poll::Pending => {
@@ -119,16 +124,14 @@ impl ResponseBody {
         Self::Own { content, slice }
     }
 
-    /// A watch, log or other stream holds `stream`. Any other response holds `permit`.
+    /// `stream` is given for a watch, a log or another response that may pause for any length of time.
     pub(super) fn proxied(
-        upstream: UpstreamBody,
-        permit: Option<UpstreamPermit>,
+        upstream: BufferedBody,
         stream: Option<ActiveStream>,
         idle_timeout: Duration,
         shared: Arc<Shared>,
     ) -> Self {
-        let body =
-            ProxiedBody { upstream, stream, _permit: permit, idle_timeout, idle_timer: None, is_idle: false, shared };
+        let body = ProxiedBody { upstream, stream, idle_timeout, idle_timer: None, is_idle: false, shared };
         Self::Proxied(body.into())
     }
 }
@@ -162,6 +165,7 @@ impl http_body::Body for ResponseBody {
                 Poll::Ready(Some(Ok(Frame::data(chunk))))
             }
             Self::Proxied(proxied) => proxied.poll(context).map_err(BoxError::from),
+            Self::WithTrailers(body) => Pin::new(&mut **body).poll_frame(context).map_err(BoxError::from),
             Self::Merged(chunks) => {
                 let chunk = ready!(chunks.poll_next_unpin(context));
                 Poll::Ready(chunk.map(|chunk| chunk.map(Frame::data).map_err(|status| status.message().into())))
@@ -173,7 +177,7 @@ impl http_body::Body for ResponseBody {
         match self {
             Self::Own { content, .. } => content.remaining() == Some(0),
             Self::Proxied(proxied) => proxied.upstream.is_end_stream(),
-            Self::Merged(_) => false,
+            Self::Merged(_) | Self::WithTrailers(_) => false,
         }
     }
 
@@ -183,7 +187,7 @@ impl http_body::Body for ResponseBody {
                 content.remaining().map(|length| SizeHint::with_exact(length as u64)).unwrap_or_default()
             }
             Self::Proxied(proxied) => proxied.upstream.size_hint(),
-            Self::Merged(_) => SizeHint::default(),
+            Self::Merged(_) | Self::WithTrailers(_) => SizeHint::default(),
         }
     }
 }

@@ -1,10 +1,9 @@
 //! The state of one request: who sent it, what serves it, and how long it has waited for upstreams.
 
-use std::hash::Hash;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use http::{Method, Response, StatusCode, request};
+use http::{Method, Response, StatusCode, Version, request};
 use parking_lot::Mutex;
 
 use super::address::Address;
@@ -12,7 +11,7 @@ use super::scheduler::FairScheduler;
 use super::shared::Shared;
 use crate::model::status::Status;
 use crate::model::target::Target;
-use crate::net::proxy::{self, Proxy};
+use crate::net::proxy::{self, Proxy, Sender};
 use crate::net::tls::client::Trust;
 use crate::serve::auth::{Caller, Peer};
 use crate::sources::Scope;
@@ -54,13 +53,30 @@ impl RequestContext<'_> {
         Ok(())
     }
 
-    /// Anonymous callers are a separate owner, so that they cannot use up the share of a workspace's other callers.
-    pub fn owner_in(&self, workspace: impl Hash) -> Owner {
-        Owner::of((workspace, self.has_credentials()))
+    pub fn owner(&self, scope: &Scope) -> Owner {
+        let workspace = if scope.name.is_empty() { self.address.virtual_root() } else { scope.tenant() };
+        Owner::of(workspace).with_caller(self.caller.user(&self.head.headers))
     }
 
-    pub fn caller_in(&self, scope: &Scope) -> Owner {
-        Owner::of(self.caller.digest(&self.head.headers, scope.identity()))
+    pub fn sender(&self, scope: &Scope) -> Sender {
+        let owner = self.owner(scope);
+        Sender { owner, is_known: self.shared.limits.known_callers.contains_key(&owner) }
+    }
+
+    /// Learns from an upstream's response whether it accepts the caller. If so, the caller pays for its connection.
+    pub fn learn_from_response(&self, sender: &mut Sender, status: StatusCode) {
+        let known_callers = &self.shared.limits.known_callers;
+        // Paths such as `/livez` are open to anybody, in any workspace that they make up.
+        if !sender.is_known && status.as_u16() < 300 && self.address.path().starts_with("/api") {
+            known_callers.insert(sender.owner, ());
+            sender.is_known = true;
+        } else if sender.is_known && status == StatusCode::UNAUTHORIZED {
+            known_callers.invalidate(&sender.owner);
+            sender.is_known = false;
+        }
+        if sender.is_known {
+            self.peer.connection.used_by(sender.owner, self.head.version == Version::HTTP_2);
+        }
     }
 
     /// Counts the failure in the metrics, and converts it to a Status.

@@ -93,7 +93,7 @@ pub async fn serve(
         *response.status_mut() = StatusCode::NOT_MODIFIED;
         return Ok(response);
     }
-    let requester = Requester { owner: Owner::of(scope.tenant()), needs_length: context.head.method == Method::HEAD };
+    let requester = Requester { owner: context.owner(scope), needs_length: context.head.method == Method::HEAD };
     let content = context.shared.documents.render(apis, document, digest, encoding, requester).await;
     let content = content.map_err(|error| match error {
         documents::Error::Build(_) => Status::internal(error.to_string()),
@@ -103,7 +103,7 @@ pub async fn serve(
     if encoding.gzip {
         response.headers_mut().insert(CONTENT_ENCODING, const { HeaderValue::from_static("gzip") });
     }
-    *response.body_mut() = ResponseBody::scheduled(content, context.scheduler, requester.owner);
+    *response.body_mut() = ResponseBody::scheduled(content, context.scheduler, requester.owner.workspace());
     Ok(response)
 }
 

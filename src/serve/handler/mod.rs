@@ -4,13 +4,13 @@ mod access;
 pub mod address;
 mod as_caller;
 mod body;
-mod budgets;
 mod context;
 mod documents;
 mod fallback;
 mod forward;
 mod index_pages;
 pub mod negotiate;
+mod permit;
 mod request_info;
 pub mod route;
 mod scheduler;
@@ -28,7 +28,6 @@ use hyper::body::Incoming;
 use self::address::Address;
 use self::body::Reply;
 pub use self::body::ResponseBody;
-pub use self::budgets::UpstreamBudgets;
 use self::context::{RequestContext, Stopwatch};
 use self::index_pages::IndexPage;
 use self::request_info::RequestInfo;
@@ -106,6 +105,9 @@ async fn answer(context: &RequestContext<'_>, route: &Route<'_>, body: Incoming)
         return Box::pin(index_page.answer(context, source)).await;
     }
     let scope = scope_of(source, address, address.workspace.as_deref())?;
+    if context.peer.connection.is_overflow() {
+        context.peer.connection.admit(context.owner(&scope))?;
+    }
     if let Some(repeated) = &address.repeated {
         require_same_workspace(context, source, &scope, repeated).await?;
     }

@@ -1,27 +1,28 @@
 //! Sends a request to one destination: takes a permit, rewrites the request, and passes the response back.
 
+use std::pin::pin;
 use std::time::Duration;
 
+use bytes::Bytes;
 use http::header::{CONTENT_LENGTH, EXPECT, HOST, LOCATION, TRAILER, UPGRADE};
 use http::uri::PathAndQuery;
-use http::{HeaderMap, HeaderValue, Response, StatusCode, Version};
+use http::{HeaderMap, HeaderValue, Method, Response, StatusCode, Version};
 use http_body::Body as _;
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
+use tokio_util::sync::CancellationToken;
 
 use super::address::Address;
 use super::body::{Reply, ResponseBody};
-use super::budgets::UpstreamPermit;
 use super::context::RequestContext;
+use super::permit;
 use super::request_info::RequestInfo;
-use super::{access, streams};
 use crate::catalog::EndpointWatch;
 use crate::model::status::Status;
 use crate::model::target::Target;
 use crate::net::headers;
-use crate::net::proxy::{self, Outbound, RequestBody, SMALL_BODY_BYTES, SendError, UpstreamBody};
+use crate::net::proxy::{self, BufferedBody, Outbound, RequestBody, SendError, UpstreamBody};
 use crate::sources::{Addressing, Destination, Scope};
-use crate::util::budget::Owner;
 
 /// Why a request got no response from the upstream.
 pub struct SendFailure {
@@ -57,14 +58,14 @@ pub async fn send(
         _ => None,
     };
     let is_stream = info.is_watch || info.is_open_ended() || upgrade.is_some();
-    let owner = Owner::of(scope.tenant());
+    let (limits, mut sender) = (&shared.limits, context.sender(scope));
     if is_stream {
-        shared.streams.check_capacity(scope.tenant(), info.is_watch)?;
+        shared.streams.check_capacity(limits, sender.owner, info.is_watch)?;
     }
-    if upgrade.is_some() && !shared.budgets.stream_connections.share(owner).try_hold(1) {
-        return Err(streams::connection_limit_reached().into());
-    }
-    let permit = acquire_permit(context, scope).await?;
+    let is_write =
+        !matches!(context.head.method, Method::GET | Method::HEAD) || upgrade.is_some() || !body.is_end_stream();
+    let evicted = CancellationToken::new();
+    let permit = permit::acquire(context, scope, &mut sender, 1, (!is_write).then_some(&evicted)).await?;
     let timeout = upstream_timeout(context, info);
     let path = upstream_path(destination, scope.cluster(), context.address);
 
@@ -74,70 +75,80 @@ pub async fn send(
         method: context.head.method.clone(),
         path: with_query(path, context.address.query)?,
         headers: upstream_headers(context, upgrade.clone()),
-        body: replayable_body(body, limit, context, scope),
+        body: RequestBody::new(body, limit, shared.config.stall_timeout, || limits.buffers.share(sender.owner)),
         identified: context.caller.is_verified(),
         upgrade: upgrade.is_some(),
+        sender,
         timeout: if info.is_open_ended() { None } else { Some(timeout) },
     };
-    let is_write = !outbound.is_read();
     let waiting = context.upstream_time.start();
-    let response = context.proxy.send(outbound).await;
+    // Pinned in place, because each wrapper would copy these large futures.
+    let response = evicted.run_until_cancelled(pin!(context.proxy.send(outbound))).await;
+    let response = response.unwrap_or(Err(SendError::sent(proxy::Error::Evicted)));
     let failure = |failed: SendError| SendFailure {
         status: context.upstream_failure(&destination.target, &failed.error),
         may_have_written: is_write && failed.maybe_processed,
     };
     let response = response.and_then(|response| for_downstream(response, upgrade).map_err(SendError::sent));
     let mut response = response.map_err(failure)?;
+    context.learn_from_response(&mut sender, response.status());
     if let Some(location) = response.headers_mut().get_mut(LOCATION)
         && let Some(public) = public_location(location, destination, scope.cluster(), context)
     {
         *location = public;
     }
-    if is_short_error(&response) {
-        return Box::pin(buffer_response(response, timeout)).await.map_err(|error| failure(SendError::sent(error)));
+    let is_stream = is_stream && response.status().as_u16() < 300;
+    if !is_stream && is_short(&response) {
+        let response = evicted.run_until_cancelled(pin!(read_whole(response, timeout))).await;
+        let error = match response.unwrap_or(Err(proxy::Error::Evicted)) {
+            Ok(response) => return Ok(response),
+            // A 429 would make the client repeat the write.
+            Err(proxy::Error::Evicted) if is_write => proxy::Error::Broken("its connection was evicted".into()),
+            Err(error) => error,
+        };
+        return Err(failure(SendError::sent(error)));
     }
     drop(waiting);
-    if !is_stream || response.status().as_u16() >= 300 {
-        return Ok(response.map(|body| ResponseBody::proxied(body, Some(permit), None, timeout, shared.clone())));
+    response.body().charge_to(sender.payer());
+    response.extensions_mut().insert(evicted.clone());
+    let buffer = limits.buffers.evictable_share(sender.payer(), &evicted);
+    if !is_stream {
+        let buffered = |body| BufferedBody::start(body, buffer, evicted, permit);
+        return Ok(response.map(|body| ResponseBody::proxied(buffered(body), None, timeout, shared.clone())));
     }
 
-    let has_connection = response.body().has_own_connection();
-    let mut connection = has_connection.then(|| shared.budgets.stream_connections.share(owner));
-    if connection.as_mut().is_some_and(|connection| !connection.try_hold(1)) && !is_write {
-        return Err(streams::connection_limit_reached().into());
-    }
-    let permit = shared.streams.open(scope.tenant(), connection, is_write)?;
+    drop(permit);
+    let stream = shared.streams.open(limits, sender, 1, &evicted, is_write)?;
     if response.status() == StatusCode::SWITCHING_PROTOCOLS {
+        let upstream = hyper::upgrade::on(&mut response);
+        let (head, body) = response.into_parts();
         if let Some(downstream) = context.head.extensions.get().cloned() {
-            permit.tunnel(downstream, hyper::upgrade::on(&mut response), info.is_watch);
+            stream.tunnel((downstream, context.peer.connection.clone()), (upstream, body), info.is_watch);
         }
-        return Ok(response.map(|_| ResponseBody::default()));
+        return Ok(Response::from_parts(head, ResponseBody::default()));
     }
-    let (head, upstream) = response.into_parts();
-    let stream = permit.relay(&head, info.is_watch, endpoints);
-    Ok(Response::from_parts(head, ResponseBody::proxied(upstream, None, Some(stream), timeout, shared.clone())))
+    let (head, body) = response.into_parts();
+    let stream = stream.relay(&head, info.is_watch, endpoints);
+    let body = BufferedBody::start(body, buffer, evicted, ());
+    Ok(Response::from_parts(head, ResponseBody::proxied(body, Some(stream), timeout, shared.clone())))
 }
 
-/// Unauthorized callers get only such responses. They are buffered, so an unread one ties up nothing upstream.
-fn is_short_error(response: &Response<UpstreamBody>) -> bool {
+/// A short response is read whole, which is cheaper than a task to buffer it.
+fn is_short(response: &Response<UpstreamBody>) -> bool {
     const MAX_BYTES: usize = 16 << 10;
     let length = || response.headers().get(CONTENT_LENGTH)?.to_str().ok()?.parse::<usize>().ok();
-    response.status().as_u16() >= 400 && length().is_some_and(|length| length <= MAX_BYTES)
+    response.body().is_end_stream() || length().is_some_and(|length| length <= MAX_BYTES)
 }
 
-async fn buffer_response(response: Response<UpstreamBody>, timeout: Duration) -> Reply<proxy::Error> {
+async fn read_whole(response: Response<UpstreamBody>, timeout: Duration) -> Reply<proxy::Error> {
     let (head, upstream) = response.into_parts();
     let body =
         tokio::time::timeout(timeout, upstream.collect()).await.map_err(|_| proxy::Error::Timeout(timeout))??;
-    Ok(Response::from_parts(head, body.to_bytes().into()))
-}
-
-/// The copy is charged to the caller, because all users of a plain cluster share one workspace.
-fn replayable_body(body: Incoming, limit: u64, context: &RequestContext, scope: &Scope) -> RequestBody {
-    let budgets = &context.shared.budgets;
-    let is_small = body.size_hint().upper().is_some_and(|size| size <= SMALL_BODY_BYTES as u64);
-    let budget = if is_small { &budgets.small_copies } else { &budgets.large_copies };
-    RequestBody::new(body, limit, context.shared.config.stall_timeout, || budget.share(context.caller_in(scope)))
+    if body.trailers().is_some() {
+        return Ok(Response::from_parts(head, ResponseBody::WithTrailers(body.into())));
+    }
+    // Copied, so that it does not keep the connection's read buffer alive.
+    Ok(Response::from_parts(head, Bytes::copy_from_slice(&body.to_bytes()).into()))
 }
 
 /// Removes the response's hop-by-hop headers. `upgrade` is the protocol that the request asked for.
@@ -158,33 +169,6 @@ fn for_downstream(
     }
     *response.version_mut() = Version::default();
     Ok(response)
-}
-
-const QUEUE_TIMEOUT: Duration = Duration::from_secs(5);
-
-/// Limits concurrent upstream requests. It authorizes the caller only if the workspace is busy, to save a request.
-pub async fn acquire_permit(context: &RequestContext<'_>, scope: &Scope<'_>) -> Result<UpstreamPermit, Status> {
-    let budgets = &context.shared.budgets;
-    let owner = context.owner_in(if scope.name.is_empty() { context.address.virtual_root() } else { scope.tenant() });
-    let mut unchecked = budgets.unchecked_requests.share(owner);
-    if unchecked.try_hold(1) {
-        return Ok(UpstreamPermit { _global: unchecked, _workspace: None });
-    }
-    let wait = async {
-        if access::authorize(context, scope).await.is_err() {
-            unchecked.hold(1).await;
-            return UpstreamPermit { _global: unchecked, _workspace: None };
-        }
-        let mut in_workspace = budgets.checked_requests_of(owner).share(context.caller_in(scope));
-        in_workspace.hold(1).await;
-        let mut global = budgets.checked_requests.share(owner);
-        global.hold(1).await;
-        UpstreamPermit { _global: global, _workspace: Some(in_workspace) }
-    };
-    Box::pin(tokio::time::timeout(QUEUE_TIMEOUT, wait)).await.map_err(|_| {
-        let message = "you, or this workspace's callers together, have too many requests waiting for the upstream";
-        Status::too_many_requests(message)
-    })
 }
 
 /// Added to the client's `?timeout=`, so that the upstream's own timeout response arrives first.
@@ -258,7 +242,11 @@ pub fn with_query(mut path: String, query: Option<&str>) -> Result<PathAndQuery,
 }
 
 pub fn upstream_headers(context: &RequestContext, upgrade: Option<HeaderValue>) -> HeaderMap {
-    let mut forwarded = context.head.headers.clone();
+    // With room for the headers that are added below.
+    let mut forwarded = HeaderMap::try_with_capacity(context.head.headers.len() + 5).unwrap_or_default();
+    for (name, value) in &context.head.headers {
+        forwarded.append(name, value.clone());
+    }
     let authority = || HeaderValue::from_str(context.head.uri.authority()?.as_str()).ok();
     let host = forwarded.remove(HOST).or_else(authority);
     // hyper sends `100 Continue` itself when the body is first read.

@@ -7,14 +7,15 @@ use regex::Regex;
 use tokio::sync::SetOnce;
 use tokio_util::sync::CancellationToken;
 
-use super::budgets::UpstreamBudgets;
 use super::streams::Streams;
 use crate::documents::Documents;
 use crate::model::status::Status;
 use crate::net::proxy::{Balancer, Proxy};
 use crate::serve::auth::Policy;
+use crate::serve::limits::Limits;
 use crate::sources::health::Health;
 use crate::sources::{ExportApis, Source};
+use crate::util::build_pool::BuildPool;
 use crate::util::metrics::Metrics;
 
 /// How long a request waits for the source's first load.
@@ -38,8 +39,9 @@ pub struct Shared {
     pub documents: Documents,
     pub export_apis: ExportApis,
     pub balancer: Arc<Balancer>,
-    pub streams: Arc<Streams>,
-    pub budgets: UpstreamBudgets,
+    pub streams: Streams,
+    pub limits: Limits,
+    pub build_pool: Arc<BuildPool>,
     pub health: Arc<Health>,
     pub metrics: Metrics,
     /// Cancelled when shutdown starts, which makes `/readyz` fail.
@@ -49,7 +51,7 @@ pub struct Shared {
 impl Shared {
     /// The proxy's connections run on the current runtime.
     pub fn new_proxy(&self) -> Proxy {
-        Proxy::new(self.balancer.clone(), self.metrics.upstream_retries.clone())
+        Proxy::new(self.balancer.clone(), self.metrics.upstream_retries.clone(), self.limits.descriptors.clone())
     }
 
     pub fn loaded_source(&self) -> Result<&dyn Source, Status> {

@@ -5,7 +5,6 @@ use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use bytes::Bytes;
-use dashmap::DashMap;
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use http::header::{CONTENT_ENCODING, CONTENT_TYPE};
@@ -19,72 +18,76 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use crate::catalog::{EndpointWatch, Gap};
-use crate::model::path::Name;
 use crate::model::status::Status;
 use crate::net::merge;
-use crate::util::budget::Share;
+use crate::net::proxy::{Sender, UpstreamBody};
+use crate::serve::limits::{self, ConnectionShare, Limits, STREAM_BYTES};
+use crate::util::budget::{Owner, Share};
+use crate::util::metrics::GaugeGuard;
 
 /// client-go lists everything again after a watch that had no event and lasted less than a second.
 const MIN_WATCH_DURATION: Duration = Duration::from_millis(1200);
 
+/// The two copy buffers of a tunnel.
+const TUNNEL_BYTES: usize = 16 << 10;
+
+#[derive(Clone)]
 pub struct Streams {
-    open: DashMap<Name, usize>,
-    max_per_workspace: usize,
-    gauge: Gauge,
+    pub gauge: Gauge,
     /// Cancelled when watches must end.
-    draining: CancellationToken,
+    pub draining: CancellationToken,
     /// Shutdown waits for these tasks.
-    tasks: TaskTracker,
+    pub tasks: TaskTracker,
 }
 
-/// Counts one open stream against its workspace's limit.
+/// Counts one open stream against the limits.
 pub struct StreamPermit {
-    streams: Arc<Streams>,
-    tenant: Name,
-    _connections: Option<Share>,
+    streams: Streams,
+    evicted: CancellationToken,
+    bytes: Share,
+    _count: Share,
+    _gauge: GaugeGuard,
 }
 
 impl Streams {
-    pub fn new(max_per_workspace: usize, gauge: Gauge, draining: CancellationToken, tasks: TaskTracker) -> Arc<Self> {
-        Arc::new(Self { open: DashMap::new(), max_per_workspace, gauge, draining, tasks })
-    }
-
     /// Reserves nothing, because the upstream has not yet authorized the caller for this workspace.
-    pub(super) fn check_capacity(&self, tenant: &str, is_watch: bool) -> Result<(), Status> {
+    pub(super) fn check_capacity(&self, limits: &Limits, owner: Owner, is_watch: bool) -> Result<(), Status> {
         if is_watch && self.draining.is_cancelled() {
             // Only after a 429 does client-go keep resuming a watch without listing again.
             return Err(Status::too_many_requests("this replica is stopping"));
         }
-        if self.open.get(tenant).is_some_and(|count| *count >= self.max_per_workspace) {
-            return Err(self.refusal());
-        }
-        Ok(())
+        if limits.streams.would_grant(owner, 1) { Ok(()) } else { Err(too_many_streams(limits)) }
     }
 
-    /// The permit keeps `connections` while the stream is open. Set `ignore_limits` for a request that has taken effect.
+    /// Opens a stream over `upstreams` responses. A request that has already `taken_effect` is never refused.
     pub(super) fn open(
-        self: &Arc<Self>,
-        tenant: &str,
-        connections: Option<Share>,
-        ignore_limits: bool,
+        &self,
+        limits: &Limits,
+        sender: Sender,
+        upstreams: usize,
+        evicted: &CancellationToken,
+        taken_effect: bool,
     ) -> Result<StreamPermit, Status> {
-        let mut count = self.open.entry(tenant.into()).or_default();
-        if *count >= self.max_per_workspace && !ignore_limits {
-            return Err(self.refusal());
+        let mut count = limits.streams.evictable_share(sender.owner, evicted);
+        let mut bytes = limits.buffers.evictable_share(sender.payer(), evicted);
+        if !count.try_hold(1) && !taken_effect {
+            return Err(too_many_streams(limits));
         }
-        *count += 1;
-        self.gauge.inc();
-        Ok(StreamPermit { streams: self.clone(), tenant: count.key().clone(), _connections: connections })
-    }
-
-    fn refusal(&self) -> Status {
-        let limit = self.max_per_workspace;
-        Status::too_many_requests(format!("this workspace has reached the limit of {limit} open watches and streams"))
+        if !bytes.try_hold(STREAM_BYTES * upstreams.max(1)) && !taken_effect {
+            return Err(limits::refusal("buffered bytes"));
+        }
+        let gauge = GaugeGuard::new(&self.gauge);
+        Ok(StreamPermit { streams: self.clone(), evicted: evicted.clone(), bytes, _count: count, _gauge: gauge })
     }
 }
 
-pub(super) fn connection_limit_reached() -> Status {
-    Status::too_many_requests("this workspace's watches and streams have reached their limit of upstream connections")
+fn too_many_streams(limits: &Limits) -> Status {
+    limits::refusal(&format!("{} open watches and streams", limits.streams.max_per_workspace()))
+}
+
+/// Ends an evicted watch. client-go resumes it after a pause, without listing again.
+pub(super) fn evicted_watch() -> Status {
+    Status::too_many_requests("specgate ended this watch because it has reached a limit, of which you hold the most")
 }
 
 /// Waits until the endpoints change, and returns the Status that ends the watch.
@@ -97,19 +100,15 @@ pub(super) async fn until_outdated(endpoints: EndpointWatch) -> Status {
     }
 }
 
-impl Drop for StreamPermit {
-    fn drop(&mut self) {
-        self.streams.gauge.dec();
-        self.streams.open.remove_if_mut(&self.tenant, |_, count| {
-            *count -= 1;
-            *count == 0
-        });
-    }
-}
-
 impl StreamPermit {
     /// Copies in both directions until both sides close. Shutdown ends a watch at once, but lets an `exec` finish.
-    pub(super) fn tunnel(self, downstream: OnUpgrade, upstream: OnUpgrade, is_watch: bool) {
+    pub(super) fn tunnel(
+        mut self,
+        (downstream, connection): (OnUpgrade, Arc<ConnectionShare>),
+        (upstream, body): (OnUpgrade, UpstreamBody),
+        is_watch: bool,
+    ) {
+        self.bytes.try_hold(STREAM_BYTES + TUNNEL_BYTES);
         self.streams.tasks.clone().spawn(async move {
             let Ok((downstream, upstream)) = tokio::try_join!(downstream, upstream) else { return };
             let mut downstream = TokioIo::new(downstream);
@@ -117,7 +116,11 @@ impl StreamPermit {
             tokio::select! {
                 _ = tokio::io::copy_bidirectional(&mut downstream, &mut upstream) => {}
                 () = self.streams.draining.cancelled(), if is_watch => drop(downstream.shutdown().await),
+                () = self.evicted.cancelled() => {}
+                () = connection.evicted.cancelled() => {}
+                () = body.connection_evicted() => {}
             }
+            drop(self);
         });
     }
 
@@ -185,6 +188,12 @@ impl ActiveStream {
         // In other formats the watch just ends, and the client gets the error when it resumes.
         let is_json = matches!(self.framing, Framing::Lines { .. });
         Poll::Ready(is_json.then(|| merge::error_event(&status)))
+    }
+
+    /// The ERROR event that ends an evicted watch. `None` if there can be none, and the response must be reset.
+    pub fn end_evicted_watch(&mut self) -> Option<Bytes> {
+        self.has_ended = self.draining.is_some() && matches!(self.framing, Framing::Lines { complete: true });
+        self.has_ended.then(|| merge::error_event(&evicted_watch()))
     }
 
     pub fn advance(&mut self, data: &[u8]) {

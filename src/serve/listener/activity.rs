@@ -18,8 +18,10 @@ use socket2::SockRef;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
 use tokio::time::{Instant, Sleep, sleep};
+use tokio_util::sync::CancellationToken;
 use tower::BoxError;
 
+use crate::serve::limits::{Buffered, ConnectionShare};
 use crate::serve::middleware::BoxedBody;
 
 /// Longer than the idle timeouts of nginx and client-go, so that specgate never closes as a request arrives.
@@ -27,6 +29,13 @@ const IDLE_TIMEOUT: Duration = Duration::from_secs(120);
 
 /// An HTTP/2 client's progress is visible only when hyper polls for the next chunk, so chunks must be small.
 const MAX_HTTP2_CHUNK: usize = 48 << 10;
+
+/// What hyper keeps for each chunk, or for a finished stream whose last chunk is unread.
+const CHUNK_OVERHEAD: usize = 512;
+/// hyper's read buffer starts at this size, and grows for large headers.
+const INITIAL_READ_BUFFER: usize = 8 << 10;
+/// Beyond this, hyper itself rejects the headers, without a Status body.
+pub const MAX_BUFFER_BYTES: usize = 512 << 10;
 
 #[derive(Default)]
 pub struct Activity {
@@ -104,16 +113,31 @@ pub struct TrackedBody {
     /// What is left of a frame that was split.
     rest: Bytes,
     request: InFlight,
+    connection: Arc<ConnectionShare>,
+}
+
+/// Counts against the connection until hyper has written it.
+struct Chunk {
+    data: Bytes,
+    _buffered: Buffered,
+}
+
+impl AsRef<[u8]> for Chunk {
+    fn as_ref(&self) -> &[u8] {
+        &self.data
+    }
 }
 
 impl TrackedBody {
-    pub fn new(body: BoxedBody, request: InFlight) -> Self {
-        Self { body, rest: Bytes::new(), request }
+    pub fn new(body: BoxedBody, request: InFlight, connection: Arc<ConnectionShare>) -> Self {
+        Self { body, rest: Bytes::new(), request, connection }
     }
 
     fn poll_split_frame(&mut self, context: &mut Context) -> Poll<Option<Result<Frame<Bytes>, BoxError>>> {
         if self.rest.is_empty() {
-            match ready!(Pin::new(&mut self.body).poll_frame(context)?).map(Frame::into_data) {
+            let frame = ready!(Pin::new(&mut self.body).poll_frame(context)?);
+            let count = |data: Bytes| Chunk { _buffered: self.connection.buffer(data.len() + CHUNK_OVERHEAD), data };
+            match frame.map(|frame| frame.into_data().map(|data| Bytes::from_owner(count(data)))) {
                 Some(Ok(data)) if data.len() > MAX_HTTP2_CHUNK && self.request.0.is_http2() => self.rest = data,
                 frame => return Poll::Ready(frame.map(|frame| Ok(frame.map_or_else(identity, Frame::data)))),
             }
@@ -150,11 +174,49 @@ pub struct TrackedSocket {
     activity: Arc<Activity>,
     next_probe: StallTimer,
     failed_probes: u32,
+    connection: Arc<ConnectionShare>,
+    /// How many requests had started when the current headers began, and how much of them has been read.
+    headers: (usize, usize),
+    /// The size that hyper's read buffer has grown to, and its charge.
+    read_buffer: (usize, Option<Buffered>),
 }
 
 impl TrackedSocket {
-    pub fn new(socket: TcpStream, activity: Arc<Activity>, stall_timeout: Duration) -> Self {
-        Self { socket, activity, next_probe: StallTimer::new(stall_timeout / STALL_PROBES), failed_probes: 0 }
+    pub fn new(
+        socket: TcpStream,
+        activity: Arc<Activity>,
+        connection: Arc<ConnectionShare>,
+        stall_timeout: Duration,
+    ) -> Self {
+        let next_probe = StallTimer::new(stall_timeout / STALL_PROBES);
+        Self {
+            socket,
+            activity,
+            next_probe,
+            failed_probes: 0,
+            connection,
+            headers: (0, 0),
+            read_buffer: (INITIAL_READ_BUFFER, None),
+        }
+    }
+
+    /// Charges for hyper's read buffer, which grows for large headers and HTTP/1.1 uploads, and never shrinks.
+    fn count_read(&mut self, bytes: usize) {
+        self.activity.read_since_last_response.store(true, Relaxed);
+        let started = self.activity.started.load(Relaxed);
+        let needed = if started == self.activity.finished.load(Relaxed) {
+            let earlier = if self.headers.0 == started { self.headers.1 } else { 0 };
+            self.headers = (started, earlier + bytes);
+            self.headers.1
+        } else if self.activity.is_http2() {
+            0
+        } else {
+            bytes
+        };
+        if needed > self.read_buffer.0 && !self.activity.is_tunnel.load(Relaxed) {
+            let size = needed.next_power_of_two().min(MAX_BUFFER_BYTES);
+            self.read_buffer = (size, Some(self.connection.buffer(size)));
+        }
     }
 
     /// Linux reports a socket as writable only when a third of its buffer is free, which can take a slow reader
@@ -185,9 +247,10 @@ impl TrackedSocket {
 
 impl AsyncRead for TrackedSocket {
     fn poll_read(mut self: Pin<&mut Self>, context: &mut Context, buffer: &mut ReadBuf) -> Poll<io::Result<()>> {
+        let before = buffer.filled().len();
         Pin::new(&mut self.socket)
             .poll_read(context, buffer)
-            .map_ok(|()| self.activity.read_since_last_response.store(true, Relaxed))
+            .map_ok(|()| self.count_read(buffer.filled().len() - before))
     }
 }
 
@@ -238,6 +301,13 @@ thread_local! {
     /// Whether the body that was polled last returned a frame. hyper exposes only a stream's task, so the body tells
     /// that task through this. After a frame, hyper polls again only once the client has read enough.
     static BODY_WAS_READY: Cell<Option<bool>> = const { Cell::new(None) };
+    /// Passes a response's eviction token to its stream's task in the same way.
+    static EVICTED: Cell<Option<CancellationToken>> = const { Cell::new(None) };
+}
+
+/// Resets the current HTTP/2 stream if it is evicted while it waits for the client, which frees its last chunk.
+pub fn reset_stream_when(evicted: CancellationToken) {
+    EVICTED.set(Some(evicted));
 }
 
 /// Runs each HTTP/2 stream, and resets only that stream if it stalls or panics, since tenants may share a connection.
@@ -250,17 +320,27 @@ impl<F: Future<Output: Send> + Send + 'static> hyper::rt::Executor<F> for Stream
     fn execute(&self, stream: F) {
         let mut stream = Box::pin(AssertUnwindSafe(stream).catch_unwind());
         let mut timer = StallTimer::new(self.stall_timeout);
-        let mut waits_for_client = false;
+        let (mut waits_for_client, mut evicted) = (false, None);
         let mut stream = poll_fn(move |context| {
             BODY_WAS_READY.set(None);
-            if stream.poll_unpin(context).is_ready() {
+            let is_done = stream.poll_unpin(context).is_ready();
+            if let Some(token) = EVICTED.take() {
+                evicted = Some(Box::pin(token.cancelled_owned()));
+            }
+            if is_done {
                 return Poll::Ready(());
             }
             if let Some(was_ready) = BODY_WAS_READY.get() {
                 timer.stop();
                 waits_for_client = was_ready;
             }
-            if waits_for_client && timer.poll_expired(context) { Poll::Ready(()) } else { Poll::Pending }
+            let mut is_evicted =
+                |context: &mut Context| evicted.as_mut().is_some_and(|it| it.poll_unpin(context).is_ready());
+            if waits_for_client && (timer.poll_expired(context) || is_evicted(context)) {
+                Poll::Ready(())
+            } else {
+                Poll::Pending
+            }
         });
         // A cached document completes in the first poll and needs no task. Other streams are spawned and polled again.
         if stream.poll_unpin(&mut Context::from_waker(Waker::noop())).is_pending() {

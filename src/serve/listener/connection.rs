@@ -26,19 +26,22 @@ use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 use tower::{BoxError, ServiceExt};
 
-use super::activity::{Activity, StreamExecutor, Timeout, TrackedBody, TrackedSocket};
+use super::activity::{
+    Activity, MAX_BUFFER_BYTES, StreamExecutor, Timeout, TrackedBody, TrackedSocket, reset_stream_when,
+};
 use super::batch::BatchedSocket;
 use crate::model::status::Status;
 use crate::net::headers::Hop;
 use crate::net::tls::server::Acceptor;
 use crate::serve::auth::Peer;
+use crate::serve::limits::{Buffered, ConnectionShare};
 use crate::serve::middleware::{BoxedBody, RequestService};
 use crate::util::reload::Reloading;
 
 const MAX_HEADERS_BYTES: usize = 256 << 10;
-/// Beyond this, hyper itself rejects the headers, without a Status body.
-const MAX_BUFFER_BYTES: usize = 2 * MAX_HEADERS_BYTES;
 const MAX_HEADERS: usize = 500;
+/// How much of a request's body an HTTP/2 client may send before specgate reads it.
+const STREAM_WINDOW: u32 = 256 << 10;
 /// During a drain, how long an idle connection stays open for a request that is already in transit.
 const DRAIN_GRACE_PERIOD: Duration = Duration::from_secs(1);
 
@@ -47,7 +50,6 @@ pub struct ListenerConfig {
     pub trusted_proxies: Vec<IpNet>,
     pub header_timeout: Duration,
     pub stall_timeout: Duration,
-    pub max_connections: usize,
     /// Cancelled when the process has been told to stop.
     pub stopping: CancellationToken,
     /// Cancelled after the shutdown delay, when the listener stops accepting connections.
@@ -59,31 +61,33 @@ struct Downstream {
     service: RequestService,
     peer: Arc<Peer>,
     activity: Arc<Activity>,
-    is_over_limit: bool,
+    over_max_connections: Option<usize>,
 }
 
-/// If `is_over_limit`, every request on the connection gets a 429.
+/// If `over_max_connections` has the limit that this connection exceeds, only its health checks are served.
 pub async fn serve(
     socket: std::net::TcpStream,
     from: SocketAddr,
-    is_over_limit: bool,
+    share: Arc<ConnectionShare>,
+    over_max_connections: Option<usize>,
     config: Arc<ListenerConfig>,
     service: RequestService,
 ) -> anyhow::Result<()> {
     socket.set_nodelay(true)?;
     let activity = Arc::<Activity>::default();
-    let socket = TrackedSocket::new(TcpStream::from_std(socket)?, activity.clone(), config.stall_timeout);
+    let socket =
+        TrackedSocket::new(TcpStream::from_std(socket)?, activity.clone(), share.clone(), config.stall_timeout);
     let address = from.ip().to_canonical();
     let is_trusted = config.trusted_proxies.iter().any(|proxies| proxies.contains(&address));
-    let hop = Hop { address, tls: config.tls.is_some(), is_trusted };
+    let hop = Hop::new(address, config.tls.is_some(), is_trusted);
     let acceptor = config.tls.as_ref().map(|tls| tls.load_full());
     let header_timeout = config.header_timeout;
     let downstream = |certificate| Downstream {
         config,
         service,
-        peer: Arc::new(Peer { hop, certificate }),
+        peer: Arc::new(Peer { hop, certificate, connection: share }),
         activity,
-        is_over_limit,
+        over_max_connections,
     };
     let Some(acceptor) = acceptor else { return Box::pin(downstream(None).serve_http(socket)).await };
 
@@ -103,7 +107,7 @@ fn protocols(stall_timeout: Duration) -> Builder<StreamExecutor> {
         .max_header_list_size(MAX_BUFFER_BYTES as u32)
         .max_concurrent_streams(1000)
         .max_pending_accept_reset_streams(1000);
-    http2.initial_stream_window_size(256 << 10).initial_connection_window_size(32 << 20);
+    http2.initial_stream_window_size(STREAM_WINDOW).initial_connection_window_size(32 << 20);
     builder
 }
 
@@ -131,10 +135,14 @@ impl Downstream {
         let mut served = pin!(protocols.serve_connection_with_upgrades(TokioIo::new(socket), service));
         let header_timeout = this.config.header_timeout;
         let drained = async {
-            if !this.is_over_limit {
-                this.config.draining.cancelled().await;
+            // An overflow connection is closed soon, unless its first request has made room for it.
+            if this.peer.connection.is_overflow() {
+                sleep(DRAIN_GRACE_PERIOD).await;
             }
-            sleep(DRAIN_GRACE_PERIOD).await;
+            if !this.peer.connection.is_overflow() {
+                this.config.draining.cancelled().await;
+                sleep(DRAIN_GRACE_PERIOD).await;
+            }
         };
         // `FuturesUnordered` polls these timers only when they wake, not each time the connection does.
         let mut closing = FuturesUnordered::from_iter([async {
@@ -161,40 +169,47 @@ impl Downstream {
         let is_http2 = request.version() == Version::HTTP_2;
         let is_head = request.method() == Method::HEAD;
         let in_flight = self.activity.start_request(is_http2);
-        let refusal = self.refusal(&request);
-        let is_refused = refusal.is_some();
-        let mut response = match refusal {
-            Some(status) => status.into_response().map(|body| BoxedBody::new(Full::new(body).map_err(BoxError::from))),
-            None => {
+        let admitted = self.admit(&request);
+        let is_refused = admitted.is_err();
+        let mut response = match admitted {
+            Err(status) => status.into_response().map(|body| BoxedBody::new(Full::new(body).map_err(BoxError::from))),
+            Ok(_buffered) => {
                 request.extensions_mut().insert(self.peer.clone());
                 self.service.clone().oneshot(request).await?
             }
         };
+        if is_http2 && let Some(evicted) = response.extensions_mut().remove() {
+            reset_stream_when(evicted);
+        }
         // hyper drops the body of a HEAD only over HTTP/1.1.
         if is_head && let Some(length @ 1..) = response.body().size_hint().exact() {
             response.headers_mut().insert(CONTENT_LENGTH, length.into());
             *response.body_mut() = BoxedBody::default();
         }
         // `Connection: close` tells a downstream proxy to stop using the connection before specgate closes it.
-        let is_last = is_refused || self.config.stopping.is_cancelled();
+        let is_last = is_refused || self.peer.connection.is_overflow() || self.config.stopping.is_cancelled();
         if response.status() == StatusCode::SWITCHING_PROTOCOLS {
             self.activity.start_tunnel();
         } else if is_last && !is_http2 {
             response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
         }
-        Ok(response.map(|body| TrackedBody::new(body, in_flight)))
+        Ok(response.map(|body| TrackedBody::new(body, in_flight, self.peer.connection.clone())))
     }
 
-    fn refusal(&self, request: &Request<Incoming>) -> Option<Status> {
-        if self.is_over_limit {
-            let message = format!("specgate has reached its limit of {} connections", self.config.max_connections);
-            return Some(Status::too_many_requests(message));
-        }
+    fn admit(&self, request: &Request<Incoming>) -> Result<Option<Buffered>, Status> {
         let size: usize = request.headers().iter().map(|(name, value)| name.as_str().len() + value.len()).sum();
         if size > MAX_HEADERS_BYTES {
             let message = format!("the headers are larger than the limit of {MAX_HEADERS_BYTES} bytes");
-            return Some(Status::new(StatusCode::REQUEST_HEADER_FIELDS_TOO_LARGE, message));
+            return Err(Status::new(StatusCode::REQUEST_HEADER_FIELDS_TOO_LARGE, message));
         }
-        None
+        let path = request.uri().path_and_query().map_or("", |path| path.as_str());
+        if request.method() == Method::GET && ["/livez", "/readyz", "/healthz"].contains(&path) {
+            return Ok(None);
+        }
+        if let Some(max) = self.over_max_connections {
+            return Err(Status::too_many_requests(format!("specgate has reached its limit of {max} connections")));
+        }
+        let upload = request.body().size_hint().upper().unwrap_or(u64::MAX).min(STREAM_WINDOW.into());
+        self.peer.connection.start_request(size + path.len() + upload as usize).map(Some)
     }
 }

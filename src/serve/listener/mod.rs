@@ -4,24 +4,24 @@ mod activity;
 mod batch;
 mod connection;
 
+use std::collections::VecDeque;
 use std::io;
 use std::net::SocketAddr;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use futures_util::FutureExt;
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::runtime::{self, Handle};
+use tokio::task::JoinHandle;
 use tokio_util::task::TaskTracker;
 
 pub use self::connection::ListenerConfig;
 use crate::net::enable_keepalive;
 use crate::serve::handler::Shared;
+use crate::serve::limits::ConnectionShare;
 use crate::serve::middleware::{self, RequestService};
 use crate::util::metrics::GaugeGuard;
-
-/// This many connections over the limit get a 429. Any more are closed at once.
-const MAX_REJECTED_CONNECTIONS: usize = 256;
 
 pub struct Server {
     pub config: Arc<ListenerConfig>,
@@ -43,12 +43,13 @@ impl Server {
     pub async fn run(self, listener: TcpListener) -> io::Result<()> {
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
         let workers = (0..cores).map(|_| self.start_worker()).collect::<io::Result<Vec<_>>>()?;
+        let mut overflow = VecDeque::new();
         while let Some((socket, from)) = self.config.draining.run_until_cancelled(accept(&listener)).await {
-            self.assign(socket, from, &workers);
+            self.assign(socket, from, &workers, &mut overflow).await;
         }
         // Closing the socket would reset the connections that the kernel has already accepted.
         while let Some(Ok((socket, from))) = listener.accept().now_or_never() {
-            self.assign(socket, from, &workers);
+            self.assign(socket, from, &workers, &mut overflow).await;
         }
         drop(listener);
         self.tasks.close();
@@ -63,18 +64,22 @@ impl Server {
             let _context = handle.enter();
             middleware::for_worker(&self.shared)
         };
-        std::thread::Builder::new()
-            .name("worker".into())
-            .spawn(move || runtime.block_on(std::future::pending::<()>()))?;
+        std::thread::Builder::new().name("worker".into()).spawn(move || runtime.block_on(release_memory()))?;
         Ok(Worker { runtime: handle, service, connections: TaskTracker::new() })
     }
 
-    /// Gives a connection to the worker that has the fewest.
-    fn assign(&self, socket: TcpStream, from: SocketAddr, workers: &[Worker]) {
-        let excess = (self.tasks.len() + 1).saturating_sub(self.config.max_connections);
-        if excess > MAX_REJECTED_CONNECTIONS {
-            return;
-        }
+    /// Gives a connection to the worker that has the fewest. `overflow` has the latest ones that were over a limit.
+    async fn assign(
+        &self,
+        socket: TcpStream,
+        from: SocketAddr,
+        workers: &[Worker],
+        overflow: &mut VecDeque<(Weak<ConnectionShare>, JoinHandle<()>)>,
+    ) {
+        let limits = &self.shared.limits;
+        let max_connections = Some(limits.max_connections()).filter(|max| self.tasks.len() >= *max);
+        let share = ConnectionShare::accept(limits, from.ip(), max_connections.is_some());
+        let in_overflow = share.is_overflow().then(|| Arc::downgrade(&share));
         let Some(worker) = workers.iter().min_by_key(|worker| worker.connections.len()) else { return };
         // Deregister the socket from this runtime, so that the worker's can register it.
         let Ok(socket) = socket.into_std() else { return };
@@ -82,12 +87,31 @@ impl Server {
         let service = worker.service.clone();
         let gauge_guard = GaugeGuard::new(&self.shared.metrics.open_connections);
         let serve = async move {
-            if let Err(error) = connection::serve(socket, from, excess > 0, config, service).await {
+            let served = connection::serve(socket, from, share.clone(), max_connections, config, service);
+            if let Some(Err(error)) = share.evicted.run_until_cancelled(served).await {
                 tracing::debug!("the connection from {from} ended: {error}");
             }
             drop(gauge_guard);
         };
-        self.tasks.spawn_on(worker.connections.track_future(serve), &worker.runtime);
+        let task = self.tasks.spawn_on(worker.connections.track_future(serve), &worker.runtime);
+        overflow.extend(in_overflow.zip(Some(task)));
+        // The oldest is closed, so that clients who send nothing cannot keep a health check out.
+        if overflow.len() > limits.max_overflow_connections
+            && let Some((oldest, task)) = overflow.pop_front()
+            && let Some(oldest) = oldest.upgrade().filter(|oldest| oldest.is_overflow())
+        {
+            oldest.evicted.cancel();
+            // Waiting keeps a flood from taking descriptors faster than they are freed.
+            let _ = task.await;
+        }
+    }
+}
+
+/// Runs on each worker for ever. Otherwise the allocator keeps what a burst of connections or responses has freed.
+async fn release_memory() {
+    loop {
+        tokio::time::sleep(Duration::from_secs(5)).await;
+        mimalloc::collect(true);
     }
 }
 

@@ -26,7 +26,7 @@ use crate::model::path::{self, ExportName, PATH_RULE, WILDCARD};
 use crate::model::status::Status;
 use crate::model::target::Target;
 use crate::net::fetch::{self, Failure, Fetch};
-use crate::net::proxy::{Proxy, UpstreamClient};
+use crate::net::proxy::{Proxy, Sender, UpstreamClient};
 use crate::net::tls::client::Trust;
 use crate::util::build_pool::BuildPool;
 
@@ -77,6 +77,7 @@ impl Upstream {
             root,
             headers,
             identified: false,
+            sender: Sender::own(),
             timeout,
         }
     }

@@ -27,6 +27,8 @@ const LARGE_WINDOW: u32 = 1 << 30;
 const REFUSED_STREAM: u32 = 7;
 /// `:status: 200` in HPACK's static table.
 const STATUS_200: u8 = 0x88;
+/// `:status: 401` as a literal.
+const STATUS_401: &[u8] = b"\x08\x03401";
 
 /// What is done with a request once all of its body has come.
 #[derive(Clone, Copy, Debug)]
@@ -37,6 +39,10 @@ pub enum Ending {
     GoAwayBefore,
     /// A GOAWAY that covers the request, and then no answer.
     GoAwayAfter,
+    /// A 200 whose stream stays open, as for a watch.
+    Stream,
+    /// A 401 and a GOAWAY, after which open streams go on. kube-apiserver does this.
+    Unauthorized,
 }
 
 #[derive(Default)]
@@ -110,6 +116,11 @@ async fn serve(mut socket: TlsStream<TcpStream>, script: Arc<Mutex<Script>>) -> 
         let go_away = |last: u32| [last.to_be_bytes(), [0; 4]].concat();
         match ending {
             Ending::Answer => write(&mut socket, HEADERS, END_HEADERS | END_STREAM, stream, &[STATUS_200]).await?,
+            Ending::Stream => write(&mut socket, HEADERS, END_HEADERS, stream, &[STATUS_200]).await?,
+            Ending::Unauthorized => {
+                write(&mut socket, GOAWAY, 0, 0, &go_away(stream)).await?;
+                write(&mut socket, HEADERS, END_HEADERS | END_STREAM, stream, STATUS_401).await?;
+            }
             Ending::Refuse => write(&mut socket, RST_STREAM, 0, stream, &REFUSED_STREAM.to_be_bytes()).await?,
             Ending::GoAwayBefore => write(&mut socket, GOAWAY, 0, 0, &go_away(stream.saturating_sub(2))).await?,
             Ending::GoAwayAfter => {

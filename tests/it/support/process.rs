@@ -99,6 +99,20 @@ impl Specgate {
         server
     }
 
+    /// With a limit on open files.
+    pub async fn start_with_files(files: usize, flags: &[&str]) -> Self {
+        let mut shell = Command::new("/bin/sh");
+        shell.env_clear().args([
+            "-c",
+            &format!("ulimit -n {files} && exec \"$@\""),
+            "sh",
+            env!("CARGO_BIN_EXE_specgate"),
+        ]);
+        let server = Self::spawn(shell.args(["serve", "--listen", "127.0.0.1:0"]).args(flags));
+        eventually("the start", async || server.admin.get("/readyz", &[]).await.status == 200).await;
+        server
+    }
+
     /// Does not wait for the source.
     pub fn spawn(command: &mut Command) -> Self {
         let log = NamedTempFile::new().unwrap();

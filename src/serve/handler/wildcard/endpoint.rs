@@ -9,13 +9,14 @@ use http::header::{ACCEPT, ACCEPT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE, RETRY_
 use http::{HeaderMap, HeaderValue, Method, Response, StatusCode};
 use http_body_util::{BodyExt, Limited};
 use serde_json::{Value, json};
+use tokio_util::sync::CancellationToken;
 
 use crate::model::path::WILDCARD;
 use crate::model::status::Status;
 use crate::model::target::Target;
 use crate::net::headers;
 use crate::net::merge::EndpointId;
-use crate::net::proxy::{self, Outbound, Proxy, RequestBody, UpstreamBody};
+use crate::net::proxy::{self, BufferedBody, Outbound, Proxy, RequestBody, Sender, UpstreamBody};
 use crate::net::tls::client::Trust;
 use crate::serve::handler::body::{ResponseBody, json_response};
 use crate::serve::handler::context::RequestContext;
@@ -36,6 +37,9 @@ pub struct Endpoint {
     path: String,
     headers: HeaderMap,
     identified: bool,
+    sender: Sender,
+    /// Shared by the endpoints of one merged request.
+    evicted: CancellationToken,
     timeout: Duration,
     shared: Arc<Shared>,
 }
@@ -76,6 +80,8 @@ impl Endpoint {
         destination: &Destination,
         info: RequestInfo,
         accept: &HeaderValue,
+        sender: Sender,
+        evicted: &CancellationToken,
     ) -> Result<Self, Status> {
         context.require_proxy_certificate(destination.trust)?;
         let mut headers = send::upstream_headers(context, None);
@@ -90,6 +96,8 @@ impl Endpoint {
             path: send::upstream_path(destination, WILDCARD, context.address),
             headers,
             identified: context.caller.is_verified(),
+            sender,
+            evicted: evicted.clone(),
             timeout: send::upstream_timeout(context, info),
             shared: context.shared.clone(),
         })
@@ -100,7 +108,7 @@ impl Endpoint {
     }
 
     /// Anything but a 200 is an error that names the endpoint.
-    pub async fn open(&self, query: String) -> Result<Response<UpstreamBody>, Status> {
+    pub async fn open(&self, query: String) -> Result<Response<BufferedBody>, Status> {
         let outbound = Outbound {
             target: &self.target,
             trust: &self.trust,
@@ -110,14 +118,23 @@ impl Endpoint {
             body: RequestBody::default(),
             identified: self.identified,
             upgrade: false,
+            sender: self.sender,
             timeout: Some(self.timeout),
         };
-        let response = self.proxy.send(outbound).await.map_err(|failure| self.failure(&failure.error))?;
-        if response.status() == StatusCode::OK { Ok(response) } else { Err(self.refusal(response).await) }
+        let response = self.evicted.run_until_cancelled(self.proxy.send(outbound)).await;
+        let response = response.ok_or_else(|| self.failure(&proxy::Error::Evicted))?;
+        let response = response.map_err(|failure| self.failure(&failure.error))?;
+        if response.status() != StatusCode::OK {
+            return Err(self.refusal(response).await);
+        }
+        let owner = self.sender.owner;
+        response.body().charge_to(owner);
+        let buffer = self.shared.limits.buffers.evictable_share(owner, &self.evicted);
+        Ok(response.map(|body| BufferedBody::start(body, buffer, self.evicted.clone(), ())))
     }
 
     /// Returns `None` at the end of the body. Fails if the endpoint pauses for longer than the timeout.
-    pub async fn next_chunk(&self, body: &mut UpstreamBody) -> Result<Option<Bytes>, Status> {
+    pub async fn next_chunk(&self, body: &mut BufferedBody) -> Result<Option<Bytes>, Status> {
         let frame = tokio::time::timeout(self.timeout, body.frame()).await;
         let frame = frame.map_or(Err(proxy::Error::Timeout(self.timeout)), Option::transpose);
         Ok(frame.map_err(|error| self.failure(&error))?.map(|frame| frame.into_data().unwrap_or_default()))
@@ -143,6 +160,9 @@ impl Endpoint {
 
     /// Logs and counts the failure, because a reset after the headers cannot tell the client which endpoint failed.
     pub fn report_broken_response(&self, status: &Status) {
+        if self.evicted.is_cancelled() {
+            return;
+        }
         tracing::warn!("a merged response was cut off by {}: {:?}", self.target, status.message());
         self.shared.metrics.count_broken_merge(&self.target);
     }

@@ -15,18 +15,21 @@ use super::endpoint::{self, Endpoint};
 use super::query::Query;
 use crate::model::status::Status;
 use crate::net::merge::{Continuation, Envelope, ListReader, ListWriter};
-use crate::net::proxy::UpstreamBody;
+use crate::net::proxy::BufferedBody;
 use crate::serve::handler::body::{Reply, ResponseBody};
-use crate::serve::handler::budgets::UpstreamPermit;
+use crate::serve::handler::permit::UpstreamPermit;
+use crate::util::budget::Share;
 
 /// This much is read before the headers are sent, so that a failure in a short list gets a proper Status.
 const READ_AHEAD: usize = 32 << 10;
+/// The memory of one compressor.
+pub const GZIP_BYTES: usize = 384 << 10;
 
 /// One endpoint's list response.
 struct EndpointList {
     index: usize,
     headers: HeaderMap,
-    body: UpstreamBody,
+    body: BufferedBody,
     reader: ListReader,
     has_objects: bool,
 }
@@ -43,9 +46,11 @@ struct Page {
     /// Objects to send after the separator that was just returned.
     queued: Option<Bytes>,
     _permit: UpstreamPermit,
+    gzip: Option<Share>,
 }
 
-pub async fn answer(endpoints: Vec<Endpoint>, mut query: Query, permit: UpstreamPermit, gzip: bool) -> Reply {
+/// The response is compressed if `gzip` is given, which pays for the compressor.
+pub async fn answer(endpoints: Vec<Endpoint>, mut query: Query, permit: UpstreamPermit, gzip: Option<Share>) -> Reply {
     let (continuation, responses) = match (query.continuation.take(), query.limit) {
         (Some(continuation), limit) => {
             let upstream = open_next(&endpoints, &query, &continuation, limit).await?;
@@ -69,19 +74,21 @@ pub async fn answer(endpoints: Vec<Endpoint>, mut query: Query, permit: Upstream
         writer: ListWriter::default(),
         queued: None,
         _permit: permit,
+        gzip,
     };
     let mut start = Vec::new();
     while start.len() < READ_AHEAD {
         let Some(chunk) = page.next_chunk().await? else { return Ok(response.map(|_| Bytes::from(start).into())) };
         start.extend_from_slice(&chunk);
     }
+    let is_gzipped = page.gzip.is_some();
     let rest = stream::try_unfold(page, |mut page| async {
         let chunk = page.next_chunk().await.inspect_err(|status| page.report_failure(status))?;
         Ok(chunk.map(|chunk| (chunk, page)))
     });
     let chunks = stream::iter([Ok(start.into())]).chain(rest);
     response.headers_mut().insert(VARY, HeaderValue::from_static("Accept-Encoding"));
-    if !gzip {
+    if !is_gzipped {
         return Ok(response.map(|_| ResponseBody::Merged(chunks.boxed())));
     }
     response.headers_mut().insert(CONTENT_ENCODING, HeaderValue::from_static("gzip"));

@@ -10,6 +10,7 @@ use bytes::Bytes;
 use http::{HeaderValue, Method, Response, StatusCode};
 use hyper::body::Incoming;
 use serde_json::json;
+use tokio_util::sync::CancellationToken;
 
 use self::endpoint::Endpoint;
 pub use self::pass_through::{is_pass_through, pass_through};
@@ -17,8 +18,8 @@ use self::query::Query;
 use super::body::{Reply, ResponseBody, json_response};
 use super::context::RequestContext;
 use super::request_info::RequestInfo;
-use super::send::{SendFailure, acquire_permit, send};
-use super::{access, negotiate};
+use super::send::{SendFailure, send};
+use super::{access, negotiate, permit};
 use crate::documents::kinds;
 use crate::model::discovery::api_version;
 use crate::model::status::Status;
@@ -68,7 +69,8 @@ async fn merge(
         return Err(Status::bad_request("a merged watch is served as plain HTTP, and not over a WebSocket"));
     }
     let accept = endpoint::json_only(&context.head.headers)?;
-    let endpoint = |destination| Endpoint::new(context, destination, info, &accept);
+    let (limits, mut sender, evicted) = (&context.shared.limits, context.sender(scope), CancellationToken::new());
+    let endpoint = |destination| Endpoint::new(context, destination, info, &accept, sender, &evicted);
     let endpoints: Vec<Endpoint> = wildcard.endpoints.iter().map(endpoint).collect::<Result<_, _>>()?;
     let query = Query::of(context.address, &Endpoint::ids(&endpoints), wildcard.watch.set.has_had_several())?;
     let mut object_type = ObjectType::default();
@@ -79,15 +81,21 @@ async fn merge(
         }
     }
     if info.is_watch {
-        context.shared.streams.check_capacity(scope.tenant(), true)?;
+        context.shared.streams.check_capacity(limits, sender.owner, true)?;
     }
-    let permit = acquire_permit(context, scope).await?;
+    let permit = permit::acquire(context, scope, &mut sender, endpoints.len(), Some(&evicted)).await?;
     let _waiting = context.upstream_time.start();
-    if info.is_watch {
-        watch::answer(context, scope, endpoints, query, wildcard, object_type).await
+    let reply = if info.is_watch {
+        watch::answer(context, endpoints, query, wildcard, object_type, sender, &evicted).await
     } else {
-        list::answer(endpoints, query, permit, negotiate::accepts_gzip(&context.head.headers)).await
-    }
+        let mut compressor = limits.buffers.evictable_share(sender.payer(), &evicted);
+        let gzip = negotiate::accepts_gzip(&context.head.headers) && compressor.try_hold(list::GZIP_BYTES);
+        list::answer(endpoints, query, permit, gzip.then_some(compressor)).await
+    };
+    context.learn_from_response(&mut sender, reply.as_ref().map_or_else(|status| status.code, Response::status));
+    let mut response = reply?;
+    response.extensions_mut().insert(evicted);
+    Ok(response)
 }
 
 const TABLE: &str = "Table";

@@ -11,17 +11,17 @@ use futures_util::stream::{self, BoxStream, SelectAll};
 use futures_util::{FutureExt, Stream, StreamExt};
 use http::Response;
 use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
 
 use super::endpoint::{self, Endpoint};
 use super::query::Query;
 use crate::model::status::Status;
 use crate::net::merge::{self, Event, EventMerger, LineReader, ObjectType};
-use crate::net::proxy::UpstreamBody;
+use crate::net::proxy::{BufferedBody, Sender};
 use crate::serve::handler::body::{Reply, ResponseBody};
 use crate::serve::handler::context::RequestContext;
 use crate::serve::handler::streams::{self, StreamPermit};
-use crate::sources::{EndpointLookup, Scope, Wildcard};
-use crate::util::budget::Owner;
+use crate::sources::{EndpointLookup, Wildcard};
 
 const MAX_BATCH_BYTES: usize = 64 << 10;
 /// Limits `Watch::senders` to about 130 KiB.
@@ -47,7 +47,7 @@ struct Watch {
     endpoint_of: EndpointLookup,
     /// The index of the endpoint that has sent each consumer's events, by the hash of its cluster name.
     senders: HashMap<u64, usize>,
-    /// Resolves at shutdown, or when the endpoints change.
+    /// Resolves at shutdown, at eviction, or when the endpoints change.
     interruption: BoxFuture<'static, End>,
     deadline: Option<Instant>,
     end: Option<End>,
@@ -56,22 +56,22 @@ struct Watch {
 
 pub async fn answer(
     context: &RequestContext<'_>,
-    scope: &Scope<'_>,
     endpoints: Vec<Endpoint>,
     query: Query,
     Wildcard { watch, endpoint_of, .. }: Wildcard<'_>,
     object_type: ObjectType,
+    sender: Sender,
+    evicted: &CancellationToken,
 ) -> Reply {
     let responses = try_join_all(endpoints.iter().map(|endpoint| endpoint.open(query.watch(&endpoint.id)))).await?;
-    let mut connections = context.shared.budgets.stream_connections.share(Owner::of(scope.tenant()));
-    if !connections.try_hold(responses.iter().filter(|upstream| upstream.body().has_own_connection()).count()) {
-        return Err(streams::connection_limit_reached());
-    }
-    let permit = context.shared.streams.open(scope.tenant(), Some(connections), false)?;
+    let sender = Sender { is_known: true, ..sender };
+    let permit = context.shared.streams.open(&context.shared.limits, sender, endpoints.len(), evicted, false)?;
+    let evicted = evicted.clone().cancelled_owned();
     let draining = permit.draining();
     let interruption = async {
         tokio::select! {
             () = draining => End::Clean,
+            () = evicted => End::WithError(streams::evicted_watch()),
             status = streams::until_outdated(watch) => End::WithError(status),
         }
     };
@@ -92,7 +92,7 @@ pub async fn answer(
     Ok(response.map(|_| ResponseBody::Merged(batches.boxed())))
 }
 
-fn lines(index: usize, body: UpstreamBody) -> impl Stream<Item = Line> {
+fn lines(index: usize, body: BufferedBody) -> impl Stream<Item = Line> {
     stream::unfold(Some((body, LineReader::default())), move |reading| async move {
         let (mut body, mut reader) = reading?;
         let line = next_line(&mut body, &mut reader).await;
@@ -101,14 +101,16 @@ fn lines(index: usize, body: UpstreamBody) -> impl Stream<Item = Line> {
     })
 }
 
-async fn next_line(body: &mut UpstreamBody, reader: &mut LineReader) -> anyhow::Result<Option<Bytes>> {
+async fn next_line(body: &mut BufferedBody, reader: &mut LineReader) -> anyhow::Result<Option<Bytes>> {
     loop {
-        if let Some(line) = reader.next_line()? {
+        let line = reader.next_line()?;
+        body.set_retained(reader.partial_bytes());
+        if let Some(line) = line {
             return Ok(Some(line));
         }
         match http_body_util::BodyExt::frame(body).await {
             Some(frame) => reader.push(frame?.into_data().unwrap_or_default()),
-            None if reader.has_partial_line() => bail!("it ended in the middle of an event"),
+            None if reader.partial_bytes() > 0 => bail!("it ended in the middle of an event"),
             None => return Ok(None),
         }
     }
