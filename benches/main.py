@@ -10,10 +10,14 @@ import baseline
 import changes
 import clusters
 import commands
+import counts
 import documents
 import fleets
+import front_proxy
+import limits
 import merging
 import million
+import mirror_changes
 import on_demand
 import proxying
 import scaling
@@ -25,10 +29,13 @@ SECTIONS = {
     "documents": documents.warm,
     "cold": documents.cold,
     "proxy": proxying.requests,
+    "counts": counts.beside_nginx,
     "watches": proxying.watches,
+    "limits": limits.all_at_once,
     "fleet": fleets.from_folders,
     "million-lists": million.from_lists,
     "million-mirror": million.mirrored,
+    "mirror-changes": mirror_changes.at_two_sizes,
     "large": documents.large_workspace,
     "churn": changes.churn,
     "bundles": tenants.new_bundles,
@@ -42,6 +49,7 @@ SECTIONS = {
 }
 if "KCP_BIN" in os.environ:
     SECTIONS["kubectl"] = commands.with_a_cold_cache
+    SECTIONS["front-proxy"] = front_proxy.beside_front_proxy
 if "SPECGATE_BASELINE" in os.environ:
     SECTIONS["baseline"] = baseline.beside_baseline
 

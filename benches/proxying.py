@@ -1,17 +1,17 @@
 """What proxying costs: requests beside nginx, and idle watches."""
 
-import asyncio
+import contextlib
 import json
 import os
-import resource
+import time
 from pathlib import Path
 
-from harness import Specgate, eventually, free_port, nginx, process, resident_mib, specgate
+from harness import eventually, free_port, nginx, resident_mib, specgate
 from load import COLUMNS, Work, nginx_server, report_comparison, row, table, tls_flags, workers_of
+from soak import Soak
 
 PATH = "/clusters/root/api/v1/configmaps"
-# One workspace may hold a quarter of the descriptors for its watches.
-WATCHES = min(10_000, resource.getrlimit(resource.RLIMIT_NOFILE)[1] // 500 * 100)
+CALLERS, WATCHES_PER_CALLER = 5_000, 10
 
 
 def requests(folder: Path) -> None:
@@ -47,44 +47,21 @@ def requests(folder: Path) -> None:
 
 
 def watches(folder: Path) -> None:
-    """The one that is measured has HTTP/2 on both sides. A second specgate turns that into the origin's HTTP/1.1."""
+    """HTTP/2 on both sides. Each caller has its own connection, whose memory counts towards its watches."""
     (empty := folder / "empty").mkdir()
-    event = b'{"type":"ADDED","object":{}}\n'
-    writers: list[asyncio.StreamWriter] = []
-
-    async def origin(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        await reader.readuntil(b"\r\n\r\n")
-        writer.write(b"HTTP/1.1 200 OK\r\nContent-Type: application/json\r\nTransfer-Encoding: chunked\r\n\r\n")
-        writers.append(writer)
-
-    async def hold(server: Specgate, port: int) -> None:
-        async with await asyncio.start_server(origin, "127.0.0.1", port, backlog=WATCHES):
-            idle = resident_mib(server.child.pid)
-            command = [
-                "h2load",
-                f"-n{WATCHES}",
-                "-c100",
-                "-m100",
-                "-r10",
-                "--rate-period=200ms",
-                f"{server.url}{PATH}?watch=true",
-            ]
-            with process(*command, stdout=-1) as load:
-                await asyncio.to_thread(eventually, lambda: len(writers) == WATCHES)
-                await asyncio.sleep(3)
-                each = (resident_mib(server.child.pid) - idle) * 1024 / WATCHES
-                for writer in writers:
-                    writer.write(b"%x\r\n%s\r\n" % (len(event), event) * 10 + b"0\r\n\r\n")
-                report, _ = await asyncio.to_thread(load.communicate)
-            assert f"{WATCHES} 2xx" in report and f"({10 * WATCHES * len(event)}) data" in report, report
-            table("Idle watches", "KiB each", "Events sent and delivered")
-            row(f"{WATCHES:,}", f"{each:.1f}", f"{10 * WATCHES:,}")
-            for writer in writers:
-                writer.close()
-
-    port, flags = free_port(), ["--manifests", empty, *tls_flags(folder), "--upstream-ca", folder / "tls.crt"]
-    with (
-        specgate(*flags, f"--upstream=http://127.0.0.1:{port}") as inner,
-        specgate(*flags, "--upstream", inner.url) as server,
-    ):
-        asyncio.run(hold(server, port))
+    count = CALLERS * WATCHES_PER_CALLER
+    with contextlib.ExitStack() as running:
+        soak = Soak(folder, running)
+        server = running.enter_context(specgate("--manifests", empty, *soak.flags))
+        idle = resident_mib(server.child.pid)
+        nodes = running.enter_context(soak.start("nodes", server.url, 0, CALLERS, WATCHES_PER_CALLER))
+        eventually(lambda: nodes.counters()["started"] == count, 600, 0.5)
+        time.sleep(3)
+        each = (resident_mib(server.child.pid) - idle) * 1024 / count
+        assert (counters := nodes.counters()) == {"started": count, "open": count}, counters
+        assert soak.upstream.counters()["HTTP/2.0 watches"] == count
+        soak.broadcast()
+        eventually(lambda: nodes.counters()["events"] >= count, 600, 0.5)
+        assert (counters := nodes.counters()) == {"started": count, "open": count, "events": count}, counters
+        table("Idle watches", "Callers", "KiB each", "Events sent and delivered")
+        row(f"{count:,}", f"{CALLERS:,}", f"{each:.1f}", f"{count:,}")
