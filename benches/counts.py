@@ -20,7 +20,7 @@ from pathlib import Path
 from documents import ROWS, corpus_in
 from harness import BINARY, eventually, fetch, free_port, nginx, process, run, specgate
 from load import Work, measure, nginx_server, row, table, tls_flags
-from proxying import PATH
+from proxying import NGINX_PROXY, PATH, nginx_upstream
 
 REQUESTS = 1_000
 WARM_UP = 100
@@ -202,15 +202,9 @@ def proxied(folder: Path) -> None:
     backend = free_port()
     requests: dict[str, tuple[str, dict[str, str]]] = {"Proxied GET": (f"{PATH}/small", {})}
     flags = ["--manifests", empty, f"--upstream=https://127.0.0.1:{backend}", "--upstream-ca", folder / "tls.crt"]
-    upstream = f"upstream backend {{ server 127.0.0.1:{backend}; keepalive 64; keepalive_requests 100000000; }}"
-    location = """location / {
-        proxy_pass https://backend; proxy_set_header Connection ""; proxy_ssl_protocols TLSv1.3;
-        proxy_ssl_conf_command Ciphersuites TLS_AES_128_GCM_SHA256; proxy_buffering off; proxy_buffer_size 64k;
-        proxy_buffers 8 64k; proxy_set_header X-Forwarded-For $proxy_add_x_forwarded_for;
-    }"""
     with nginx(backend, f"{nginx_server(folder, backend).replace(' http2', '')} root {folder}; }}"):
         ours = our_server([*flags, *tls_flags(folder)], requests)
-        report(folder, list(requests), ours, their_server(folder, upstream, location, requests))
+        report(folder, list(requests), ours, their_server(folder, nginx_upstream(backend), NGINX_PROXY, requests))
 
 
 def documents(folder: Path) -> None:

@@ -12,6 +12,15 @@ from soak import Soak
 
 PATH = "/clusters/root/api/v1/configmaps"
 CALLERS, WATCHES_PER_CALLER = 5_000, 10
+NGINX_PROXY = """location / {
+    proxy_pass https://backend; proxy_set_header Connection ""; proxy_ssl_protocols TLSv1.3;
+    proxy_ssl_conf_command Ciphersuites TLS_AES_128_GCM_SHA256; proxy_buffering off; proxy_buffer_size 64k;
+    proxy_buffers 8 64k; proxy_set_header X-Forwarded-For $proxy_add_x_forwarded_for;
+}"""
+
+
+def nginx_upstream(port: int) -> str:
+    return f"upstream backend {{ server 127.0.0.1:{port}; keepalive 64; keepalive_requests 100000000; }}"
 
 
 def requests(folder: Path) -> None:
@@ -22,12 +31,7 @@ def requests(folder: Path) -> None:
         (files / name).write_text(json.dumps("x" * (size - 2)))
     backend, port = free_port(), free_port()
     origin = f"{nginx_server(folder, backend).replace(' http2', '')} root {folder}; }}"
-    peer = f"""upstream backend {{ server 127.0.0.1:{backend}; keepalive 64; keepalive_requests 100000000; }}
-        {nginx_server(folder, port)} location / {{
-            proxy_pass https://backend; proxy_set_header Connection ""; proxy_ssl_protocols TLSv1.3;
-            proxy_ssl_conf_command Ciphersuites TLS_AES_128_GCM_SHA256; proxy_buffering off; proxy_buffer_size 64k;
-            proxy_buffers 8 64k; proxy_set_header X-Forwarded-For $proxy_add_x_forwarded_for;
-        }} }}"""
+    peer = f"{nginx_upstream(backend)} {nginx_server(folder, port)} {NGINX_PROXY} }}"
     flags = ["--manifests", empty, f"--upstream=https://127.0.0.1:{backend}", "--upstream-ca", folder / "tls.crt"]
     with (
         nginx(backend, origin),

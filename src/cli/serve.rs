@@ -49,7 +49,7 @@ fn limits(arguments: &Serve) -> Limits {
     let limits = Limits::new(LimitsConfig {
         process_memory: memory_limit(),
         process_descriptors: raise_open_file_limit(),
-        cores: std::thread::available_parallelism().map_or(1, usize::from),
+        cores: crate::util::core_count(),
         cache_size: bytes(arguments.cache_size),
         buffer_size: arguments.buffer_size.map(bytes),
         max_connections: arguments.max_connections,

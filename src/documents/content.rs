@@ -14,7 +14,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::fragment::{BodyState, Fragment, FragmentInfo, Section};
 use super::plan::Plan;
-use crate::util::budget::{Budget, Owner, Share};
+use crate::util::budget::{Budget, Owner, Share, with_guard};
 
 /// Small enough that a reader's progress is visible and other responses get a turn.
 const MAX_CHUNK_BYTES: usize = 64 << 10;
@@ -53,15 +53,6 @@ enum Body {
     Streamed { chunks: mpsc::Receiver<io::Result<Bytes>>, _task: AbortOnDropHandle<()> },
 }
 
-/// Bytes with a guard that lives until the connection drops them from its buffer.
-struct WithGuard<B, T>(B, T);
-
-impl<B: AsRef<[u8]>, T> AsRef<[u8]> for WithGuard<B, T> {
-    fn as_ref(&self) -> &[u8] {
-        self.0.as_ref()
-    }
-}
-
 impl From<Bytes> for Content {
     fn from(bytes: Bytes) -> Self {
         Self { remaining: Some(bytes.len()), body: Body::Uncharged(bytes) }
@@ -98,7 +89,7 @@ impl Content {
                 let chunk = first_chunk_of(current);
                 // The body is dropped before its last chunk is sent, so that chunk keeps the memory charged.
                 let is_last = self.remaining == Some(chunk.len());
-                if is_last { Bytes::from_owner(WithGuard(chunk, pinned.clone())) } else { chunk }
+                if is_last { with_guard(chunk, pinned.clone()) } else { chunk }
             }
             Body::Streamed { chunks, .. } => match ready!(chunks.poll_recv(context)) {
                 Some(Ok(chunk)) => chunk,
@@ -248,7 +239,7 @@ impl Writer<'_> {
             return Ok(());
         }
         let (in_use, released) = oneshot::channel::<()>();
-        let chunk = Bytes::from_owner(WithGuard(std::mem::take(&mut self.buffer), (in_use, self.permit.clone())));
+        let chunk = with_guard(std::mem::take(&mut self.buffer), (in_use, self.permit.clone()));
         self.sender.send(Ok(chunk)).await.map_err(|_| io::ErrorKind::BrokenPipe)?;
         let mut released = pin!(released);
         if tokio::time::timeout(self.hold_timeout, released.as_mut()).await.is_err() {

@@ -14,6 +14,7 @@ use std::pin::pin;
 use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
+use bytes::Bytes;
 use foldhash::HashMap;
 use foldhash::quality::RandomState;
 use parking_lot::Mutex;
@@ -384,6 +385,19 @@ impl Drop for Share {
     fn drop(&mut self) {
         self.try_resize(0);
     }
+}
+
+/// Keeps `guard`, such as a share, alive until the connection has dropped the last slice of `data` from its buffer.
+pub fn with_guard(data: impl AsRef<[u8]> + Send + 'static, guard: impl Send + 'static) -> Bytes {
+    struct WithGuard<B, T>(B, T);
+
+    impl<B: AsRef<[u8]>, T> AsRef<[u8]> for WithGuard<B, T> {
+        fn as_ref(&self) -> &[u8] {
+            self.0.as_ref()
+        }
+    }
+
+    Bytes::from_owner(WithGuard(data, guard))
 }
 
 #[cfg(test)]

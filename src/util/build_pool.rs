@@ -57,7 +57,7 @@ pub struct BuildPermit {
 impl BuildPool {
     /// One caller can keep every core busy, and still leaves threads for other callers and workspaces.
     pub fn new() -> Arc<Self> {
-        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        let cores = crate::util::core_count();
         Arc::new(Self {
             budget: Budget::with_workspace_limit(cores * 2 + 2, cores * 2),
             microseconds_used: moka::sync::Cache::builder().max_capacity(100_000).time_to_idle(USAGE_TTL).build(),

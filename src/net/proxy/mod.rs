@@ -15,5 +15,5 @@ pub use self::buffer::BufferedBody;
 pub use self::client::UpstreamClient;
 pub use self::error::{Error, SendError};
 pub use self::pool::UpstreamBody;
-pub use self::request::{Outbound, RequestBody, Sender};
+pub use self::request::{Outbound, RequestBody, Sender, is_read};
 pub use self::send::Proxy;

@@ -54,15 +54,16 @@ pub struct Outbound<'a> {
     pub timeout: Option<Duration>,
 }
 
+/// Whether a request is safe to cancel or to send again.
+pub fn is_read(method: &Method, is_upgrade: bool, has_body: bool) -> bool {
+    matches!(*method, Method::GET | Method::HEAD) && !is_upgrade && !has_body
+}
+
 impl Outbound<'_> {
     /// Only reads and unprocessed requests are retried, so a write never runs twice.
     pub(super) fn is_retryable(&self, failure: &SendError) -> bool {
-        let is_safe = !failure.maybe_processed || self.is_read();
+        let is_safe = !failure.maybe_processed || is_read(&self.method, self.upgrade, !self.body.is_empty());
         is_safe && !failure.error.is_client_error() && self.body.is_replayable()
-    }
-
-    pub fn is_read(&self) -> bool {
-        matches!(self.method, Method::GET | Method::HEAD) && !self.upgrade && self.body.is_empty()
     }
 
     /// The request for one attempt.

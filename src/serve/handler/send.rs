@@ -6,7 +6,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use http::header::{CONTENT_LENGTH, EXPECT, HOST, LOCATION, TRAILER, UPGRADE};
 use http::uri::PathAndQuery;
-use http::{HeaderMap, HeaderValue, Method, Response, StatusCode, Version};
+use http::{HeaderMap, HeaderValue, Response, StatusCode, Version};
 use http_body::Body as _;
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
@@ -62,8 +62,7 @@ pub async fn send(
     if is_stream {
         shared.streams.check_capacity(limits, sender.owner, info.is_watch)?;
     }
-    let is_write =
-        !matches!(context.head.method, Method::GET | Method::HEAD) || upgrade.is_some() || !body.is_end_stream();
+    let is_write = !proxy::is_read(&context.head.method, upgrade.is_some(), !body.is_end_stream());
     let evicted = CancellationToken::new();
     let permit = permit::acquire(context, scope, &mut sender, 1, (!is_write).then_some(&evicted)).await?;
     let timeout = upstream_timeout(context, info);

@@ -23,6 +23,7 @@ use tower::BoxError;
 
 use crate::serve::limits::{Buffered, ConnectionShare};
 use crate::serve::middleware::BoxedBody;
+use crate::util::budget::with_guard;
 
 /// Longer than the idle timeouts of nginx and client-go, so that specgate never closes as a request arrives.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(120);
@@ -116,18 +117,6 @@ pub struct TrackedBody {
     connection: Arc<ConnectionShare>,
 }
 
-/// Counts against the connection until hyper has written it.
-struct Chunk {
-    data: Bytes,
-    _buffered: Buffered,
-}
-
-impl AsRef<[u8]> for Chunk {
-    fn as_ref(&self) -> &[u8] {
-        &self.data
-    }
-}
-
 impl TrackedBody {
     pub fn new(body: BoxedBody, request: InFlight, connection: Arc<ConnectionShare>) -> Self {
         Self { body, rest: Bytes::new(), request, connection }
@@ -136,8 +125,11 @@ impl TrackedBody {
     fn poll_split_frame(&mut self, context: &mut Context) -> Poll<Option<Result<Frame<Bytes>, BoxError>>> {
         if self.rest.is_empty() {
             let frame = ready!(Pin::new(&mut self.body).poll_frame(context)?);
-            let count = |data: Bytes| Chunk { _buffered: self.connection.buffer(data.len() + CHUNK_OVERHEAD), data };
-            match frame.map(|frame| frame.into_data().map(|data| Bytes::from_owner(count(data)))) {
+            let charged = |data: Bytes| {
+                let buffered = self.connection.buffer(data.len() + CHUNK_OVERHEAD);
+                with_guard(data, buffered)
+            };
+            match frame.map(|frame| frame.into_data().map(charged)) {
                 Some(Ok(data)) if data.len() > MAX_HTTP2_CHUNK && self.request.0.is_http2() => self.rest = data,
                 frame => return Poll::Ready(frame.map(|frame| Ok(frame.map_or_else(identity, Frame::data)))),
             }

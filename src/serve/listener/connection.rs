@@ -35,6 +35,7 @@ use crate::net::headers::Hop;
 use crate::net::tls::server::Acceptor;
 use crate::serve::auth::Peer;
 use crate::serve::limits::{Buffered, ConnectionShare};
+use crate::serve::middleware::pages::HEALTH_PATHS;
 use crate::serve::middleware::{BoxedBody, RequestService};
 use crate::util::reload::Reloading;
 
@@ -203,7 +204,7 @@ impl Downstream {
             return Err(Status::new(StatusCode::REQUEST_HEADER_FIELDS_TOO_LARGE, message));
         }
         let path = request.uri().path_and_query().map_or("", |path| path.as_str());
-        if request.method() == Method::GET && ["/livez", "/readyz", "/healthz"].contains(&path) {
+        if request.method() == Method::GET && HEALTH_PATHS.contains(&path) {
             return Ok(None);
         }
         if let Some(max) = self.over_max_connections {

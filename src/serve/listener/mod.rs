@@ -41,7 +41,7 @@ struct Worker {
 impl Server {
     /// Accepts connections until the drain starts, then waits for them to finish.
     pub async fn run(self, listener: TcpListener) -> io::Result<()> {
-        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        let cores = crate::util::core_count();
         let workers = (0..cores).map(|_| self.start_worker()).collect::<io::Result<Vec<_>>>()?;
         let mut overflow = VecDeque::new();
         while let Some((socket, from)) = self.config.draining.run_until_cancelled(accept(&listener)).await {

@@ -26,6 +26,7 @@ const HTML: &str = "text/html; charset=utf-8";
 const EXPLORER: &str = "/openapi/ui";
 /// Redirected, because the trailing slash would break the explorer's relative links.
 const EXPLORER_WITH_SLASH: &str = "/openapi/ui/";
+pub const HEALTH_PATHS: [&str; 3] = ["/livez", "/readyz", "/healthz"];
 const FILES_ETAG: &str = concat!("\"", env!("SPECGATE_SOURCE_DIGEST"), "\"");
 
 pub fn router() -> Router<Arc<Shared>> {
@@ -40,7 +41,7 @@ pub fn router() -> Router<Arc<Shared>> {
 /// The normalised path for the axum routers, if the request is for one. A route table cannot match every form of a
 /// page's path, which may be percent-encoded and follow a prefix and workspaces.
 pub fn route_of(address: &Address, headers: &HeaderMap) -> Option<(Uri, RouteLabel)> {
-    let route = match ["/livez", "/readyz", "/healthz"].into_iter().find(|path| *path == address.path()) {
+    let route = match HEALTH_PATHS.into_iter().find(|path| *path == address.path()) {
         // Below a workspace, these paths are proxied to the upstream.
         Some(path) if address.workspace.is_none() => (Uri::from_static(path), RouteLabel("health")),
         _ => (page_path(address, headers)?, RouteLabel("ui")),

@@ -205,7 +205,7 @@ impl Folder {
         report: Report,
     ) -> Result<(), rayon::ThreadPoolBuildError> {
         let total = changed.len();
-        let threads = thread::available_parallelism().map_or(1, usize::from).min(total.max(1));
+        let threads = crate::util::core_count().min(total.max(1));
         // A new pool each time, so that the parser's stacks and heaps are freed afterwards.
         let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).stack_size(PARSER_STACK).build()?;
         let mut jobs: Vec<(Arc<Path>, Tracked)> = Vec::with_capacity(total);

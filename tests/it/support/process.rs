@@ -94,9 +94,7 @@ pub struct Specgate {
 
 impl Specgate {
     pub async fn start(flags: &[&str]) -> Self {
-        let server = Self::spawn(specgate().args(["serve", "--listen", "127.0.0.1:0"]).args(flags));
-        eventually("the start", async || server.admin.get("/readyz", &[]).await.status == 200).await;
-        server
+        Self::start_as(&mut specgate(), flags).await
     }
 
     /// With a limit on open files.
@@ -108,7 +106,11 @@ impl Specgate {
             "sh",
             env!("CARGO_BIN_EXE_specgate"),
         ]);
-        let server = Self::spawn(shell.args(["serve", "--listen", "127.0.0.1:0"]).args(flags));
+        Self::start_as(&mut shell, flags).await
+    }
+
+    async fn start_as(command: &mut Command, flags: &[&str]) -> Self {
+        let server = Self::spawn(command.args(["serve", "--listen", "127.0.0.1:0"]).args(flags));
         eventually("the start", async || server.admin.get("/readyz", &[]).await.status == 200).await;
         server
     }
