@@ -154,7 +154,7 @@ impl Delivery {
     ) -> Result<Content, Error> {
         let mut permit = self.buffers.share(owner);
         // A workspace can always stream one response, however many slow readers other workspaces have.
-        if !permit.try_hold(CHUNK_SIZE + plan.parts.size() * 2) && !permit.is_workspaces_only() {
+        if !permit.try_hold(CHUNK_SIZE + plan.parts.size() * 2) && !permit.is_only_share_in_workspace() {
             return Err(Error::Busy);
         }
         let length = infos.map(|infos| plan.layout.resolve_length(&infos));

@@ -212,14 +212,14 @@ pub fn kind_of(&Manifest { api_version, kind, json, .. }: &Manifest) -> anyhow::
     let is_near = |a: &str, b: &str| strsim::osa_distance(&a.to_lowercase(), &b.to_lowercase()) <= 2;
     let written_group = api_version.split('/').next().unwrap_or_default();
     // kcp-operator has a Shard of its own.
-    let is_no_other_project =
+    let is_kcp_or_no_group =
         !written_group.contains('.') || (written_group.contains(".kcp.") && group != "operator.kcp.io");
-    let meant = known_kinds.find(|(known_group, known)| {
+    let intended = known_kinds.find(|(known_group, known)| {
         // The CRD's group has only one other kind.
         let must_be_crd = *known == Kind::Crd && group == *known_group && kind != "ConversionReview";
-        let has_wrong_group = is_no_other_project && kind == known.name();
+        let has_wrong_group = is_kcp_or_no_group && kind == known.name();
         must_be_crd || has_wrong_group || (is_near(written_group, known_group) && is_near(kind, known.name()))
     });
-    let Some((known_group, known)) = meant else { return Ok(None) };
+    let Some((known_group, known)) = intended else { return Ok(None) };
     bail!("there is no {kind} in {api_version}; the nearest is {} in the group {known_group}", known.name())
 }

@@ -254,7 +254,7 @@ impl Share {
     }
 
     /// Whether the workspace's other shares are all empty.
-    pub fn is_workspaces_only(&self) -> bool {
+    pub fn is_only_share_in_workspace(&self) -> bool {
         self.budget.ledger.lock().workspace(self.owner).held == self.amount
     }
 

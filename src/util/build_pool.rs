@@ -93,7 +93,7 @@ impl BuildPermit {
     /// The work runs to completion even if the handle is dropped.
     pub fn start<T: Send + 'static>(self, work: impl FnOnce() -> T + Send + 'static) -> JoinHandle<T> {
         let used = Duration::from_micros(self.microseconds_used.load(Relaxed));
-        let is_heavy = used > FOREGROUND_TIME || !self.share.is_workspaces_only();
+        let is_heavy = used > FOREGROUND_TIME || !self.share.is_only_share_in_workspace();
         let timed = move || {
             let started = Instant::now();
             let outcome = work();

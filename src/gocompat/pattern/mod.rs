@@ -23,8 +23,9 @@ pub enum PatternError {
     TooLarge,
 }
 
-/// Says why Go refuses a pattern, if it is unbalanced or uses what RE2 lacks. This stops an API from being published, which a lesser
-/// error such as `a{1001}` does not: only `check` reports those. It compiles nothing, so it can run on every load.
+/// Says why Go refuses a pattern that is unbalanced, has a reversed range, or uses lookaround or a backreference. Such a
+/// pattern stops its API from being published. Other errors, such as `a{1001}`, do not: only `check` reports those.
+/// It compiles nothing, so it can run on every load.
 pub fn syntax_error(pattern: &str) -> Option<String> {
     use regex_syntax::ast::ErrorKind::*;
     let error = parse(pattern).err()?;

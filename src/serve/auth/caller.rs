@@ -31,6 +31,16 @@ pub struct Caller {
     verified: Vec<(HeaderName, HeaderValue)>,
 }
 
+/// Who a caller counts as for limits.
+#[derive(Debug, Hash)]
+pub enum User<'a> {
+    Verified(&'a [u8]),
+    /// Empty for an anonymous caller.
+    Token(Cow<'a, [u8]>),
+    /// Every request with two tokens. The upstream accepts either, so the other could be made up for each request.
+    Ambiguous,
+}
+
 /// The groups that kcp's front-proxy drops, because they are only for direct access to a shard.
 fn is_privileged(group: &[u8]) -> bool {
     // The upstream trims header values, so a padded name is the same name.
@@ -125,21 +135,20 @@ impl Caller {
     }
 
     /// Identifies the caller for limits. It leaves out all that the upstream ignores or that one user can vary.
-    pub fn user<'a>(&'a self, headers: &'a HeaderMap) -> (bool, Cow<'a, [u8]>) {
+    pub fn user<'a>(&'a self, headers: &'a HeaderMap) -> User<'a> {
         if let Some((_, user)) = self.verified.iter().find(|(name, _)| *name == USER) {
-            return (true, user.as_bytes().trim_ascii().into());
+            return User::Verified(user.as_bytes().trim_ascii());
         }
         let Some(value) = headers.get(AUTHORIZATION) else {
-            return (false, Self::bearer_token(headers).unwrap_or_default());
+            return User::Token(Self::bearer_token(headers).unwrap_or_default());
         };
-        // The upstream accepts either token, so the other could be made up anew for each request.
         if items(headers, SEC_WEBSOCKET_PROTOCOL).any(|protocol| protocol.starts_with(WEBSOCKET_TOKEN)) {
-            return (true, Cow::default());
+            return User::Ambiguous;
         }
         // kube-apiserver takes the second word as the token.
         let mut words = value.as_bytes().trim_ascii().splitn(3, |byte| *byte == b' ');
         let is_bearer = words.next().is_some_and(|scheme| scheme.eq_ignore_ascii_case(b"Bearer"));
-        (false, words.next().filter(|_| is_bearer).unwrap_or_default().into())
+        User::Token(words.next().filter(|_| is_bearer).unwrap_or_default().into())
     }
 
     /// A cache key for the caller's whole identity in one `scope`, including extras and impersonation.

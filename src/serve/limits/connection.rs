@@ -61,11 +61,8 @@ impl ConnectionShare {
         self.is_overflow.load(Relaxed)
     }
 
-    /// Makes room for an overflow connection, unless `owner` already holds the most.
+    /// Call this only for an overflow connection. It makes room for it, unless `owner` already holds the most.
     pub fn admit(&self, owner: Owner) -> Result<(), Status> {
-        if !self.is_overflow() {
-            return Ok(());
-        }
         self.charge_to(owner);
         let mut shares = self.shares.lock();
         let has_descriptor = shares.descriptor.try_hold(1);
@@ -77,7 +74,8 @@ impl ConnectionShare {
         if fits { Ok(()) } else { Err(refusal(if has_descriptor { "buffered bytes" } else { "open files" })) }
     }
 
-    /// Charges the connection to its caller. An HTTP/2 connection with several, as an ingress has, is charged to its address.
+    /// Charges the connection to its caller. An HTTP/2 connection with several callers, as an ingress has, is charged
+    /// to its address.
     pub fn used_by(&self, caller: Owner, is_http2: bool) {
         let mut shares = self.shares.lock();
         let is_shared = is_http2 && shares.user.is_some_and(|user| user != caller);
@@ -117,9 +115,9 @@ impl ConnectionShare {
     }
 
     fn charge(&self, before: usize, after: usize) -> bool {
-        let own = if self.is_overflow() { 0 } else { CONNECTION_BYTES };
+        let base = if self.is_overflow() { 0 } else { CONNECTION_BYTES };
         before / STEP_BYTES == after / STEP_BYTES
-            || self.shares.lock().bytes.try_resize(own + after / STEP_BYTES * STEP_BYTES)
+            || self.shares.lock().bytes.try_resize(base + after / STEP_BYTES * STEP_BYTES)
     }
 }
 

@@ -75,7 +75,7 @@ impl Limits {
         let reserved_files =
             (files / 8).min(2048).max((96 + 4 * config.cores).min(files / 2)) + max_overflow_connections;
         let per_workspace = config.max_requests_per_workspace;
-        let requests = (bytes / BUFFER_BYTES_PER_REQUEST).max(per_workspace.unwrap_or(0).saturating_mul(2)).max(16);
+        let requests = (bytes / BUFFER_BYTES_PER_REQUEST).max(per_workspace.unwrap_or(0).saturating_mul(2));
         let per_workspace = per_workspace.unwrap_or(usize::MAX);
         let watches_per_workspace = config.max_watches_per_workspace.unwrap_or(usize::MAX);
         let known_callers = Cache::builder()

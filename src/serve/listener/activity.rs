@@ -167,10 +167,12 @@ pub struct TrackedSocket {
     next_probe: StallTimer,
     failed_probes: u32,
     connection: Arc<ConnectionShare>,
-    /// How many requests had started when the current headers began, and how much of them has been read.
-    headers: (usize, usize),
-    /// The size that hyper's read buffer has grown to, and its charge.
-    read_buffer: (usize, Option<Buffered>),
+    /// How many requests had started when the current headers began.
+    requests_before_headers: usize,
+    header_bytes: usize,
+    /// The size that hyper's read buffer has grown to.
+    read_buffer_size: usize,
+    _read_buffer_charge: Option<Buffered>,
 }
 
 impl TrackedSocket {
@@ -187,8 +189,10 @@ impl TrackedSocket {
             next_probe,
             failed_probes: 0,
             connection,
-            headers: (0, 0),
-            read_buffer: (INITIAL_READ_BUFFER, None),
+            requests_before_headers: 0,
+            header_bytes: 0,
+            read_buffer_size: INITIAL_READ_BUFFER,
+            _read_buffer_charge: None,
         }
     }
 
@@ -197,17 +201,19 @@ impl TrackedSocket {
         self.activity.read_since_last_response.store(true, Relaxed);
         let started = self.activity.started.load(Relaxed);
         let needed = if started == self.activity.finished.load(Relaxed) {
-            let earlier = if self.headers.0 == started { self.headers.1 } else { 0 };
-            self.headers = (started, earlier + bytes);
-            self.headers.1
+            if self.requests_before_headers != started {
+                (self.requests_before_headers, self.header_bytes) = (started, 0);
+            }
+            self.header_bytes += bytes;
+            self.header_bytes
         } else if self.activity.is_http2() {
             0
         } else {
             bytes
         };
-        if needed > self.read_buffer.0 && !self.activity.is_tunnel.load(Relaxed) {
-            let size = needed.next_power_of_two().min(MAX_BUFFER_BYTES);
-            self.read_buffer = (size, Some(self.connection.buffer(size)));
+        if needed > self.read_buffer_size && !self.activity.is_tunnel.load(Relaxed) {
+            self.read_buffer_size = needed.next_power_of_two().min(MAX_BUFFER_BYTES);
+            self._read_buffer_charge = Some(self.connection.buffer(self.read_buffer_size));
         }
     }
 
