@@ -1,4 +1,4 @@
-"""What a change costs: this build beside the earlier one in SPECGATE_BASELINE."""
+"""What a change or a flag costs: this build beside the one in SPECGATE_BASELINE, or beside itself without the flag."""
 
 import contextlib
 import json
@@ -52,6 +52,31 @@ def leaving_one_core() -> Iterator[int]:
         yield min(cores)
     finally:
         os.sched_setaffinity(0, cores)
+
+
+def at_a_shards_address(folder: Path) -> None:
+    """The baseline is a plain proxied GET of the same size, through this build without --public-url."""
+    at_shard = f"/services/apiexport/{'c' * 16}/widgets{PATH}"
+    slices = "/clusters/root/apis/apis.kcp.io/v1alpha1/apiexportendpointslices"
+    table("Work, with --public-url", "HTTP", "Plain GET, CPU µs", "This work, CPU µs", "Ratio, and its standard error")
+    for http2 in (False, True):
+        port = free_port()
+        backend = f"https://127.0.0.1:{port}"
+        one_slice = {"spec": "x" * 850, "status": {"endpoints": [{"url": f"{backend}/services/apiexport/a/b"}]}}
+        for path in (PATH, at_shard, slices):
+            (folder / path[1:]).mkdir(parents=True, exist_ok=True)
+            (folder / path[1:] / "small").write_text(json.dumps(one_slice))
+        origin = f"{nginx_server(folder, port)} root {folder}; default_type application/json; }}"
+        flags = [f"--upstream={backend}", *tls_flags(folder), "--upstream-ca", folder / "tls.crt"]
+        with contextlib.ExitStack() as running:
+            pinned = ("taskset", "--cpu-list", running.enter_context(leaving_one_core()), BINARY)
+            running.enter_context(nginx(port, origin if http2 else origin.replace(" http2", "")))
+            plain = running.enter_context(specgate(*flags, launcher=pinned))
+            flags += ["--public-url=https://api.example.com", f"--shard=root={backend}"]
+            public = running.enter_context(specgate(*flags, launcher=pinned))
+            paths = {"At a shard's address": f"/shards/root{at_shard}", "In a workspace": PATH, "A slice": slices}
+            for name, path in paths.items():
+                report(name, work(plain, f"{PATH}/small", {}), work(public, f"{path}/small", {}), http2)
 
 
 def beside_baseline(folder: Path) -> None:

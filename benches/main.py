@@ -29,6 +29,7 @@ SECTIONS = {
     "documents": documents.warm,
     "cold": documents.cold,
     "proxy": proxying.requests,
+    "shards": baseline.at_a_shards_address,
     "counts": counts.beside_nginx,
     "watches": proxying.watches,
     "limits": limits.all_at_once,

@@ -23,6 +23,9 @@
 # apiexportendpointslice-ref: widgets
 # apiexport-ref: widgets
 
+## With `public-url`, on demand and for one export: each shard's name and virtualWorkspaceURL.
+# shard: [root=https://root.kcp.svc:6443, eu=https://eu.kcp.svc:6443]
+
 ## The cluster whose EndpointSlices resolve `.svc` hosts.
 # services-kubeconfig: in-cluster
 
@@ -32,6 +35,7 @@
 # tls-key: tls.key
 # tls-self-signed: try.kubeconfig
 # path-prefix: /k8s
+# public-url: https://api.example.com/k8s
 # trusted-proxy: [10.0.0.0/8]
 # cors-allowed-origins: ['^https://portal\.example\.com$']
 

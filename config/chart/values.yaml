@@ -24,9 +24,14 @@ source:
   contexts: []
   endpointSlice: ""
   apiExport: ""
+  # With `publicURL`, in `onDemand` and `export`: each Shard's name and virtualWorkspaceURL.
+  # Such as {root: "https://root.kcp.svc:6443"}.
+  shards: {}
 
-# The name under which clients reach specgate, for the Ingress, the HTTPRoute and the Certificate.
+# The name under which clients reach specgate, for the HTTPRoute, the Ingress and the Certificate.
 host: ""
+# Such as https://<host>. It gives each of kcp's shards an address there, so that providers' controllers need no other host.
+publicURL: ""
 
 tls:
   # Clients send credentials only over HTTPS. Turn this off only if something in front ends TLS, and the network behind it is safe.
@@ -43,6 +48,13 @@ service:
   type: ClusterIP
   annotations: {}
 
+httpRoute:
+  enabled: false
+  # Such as [{name: public, namespace: gateways}].
+  parentRefs: []
+  # A ConfigMap whose ca.crt vouches for specgate's certificate. Without one, the Gateway's system CAs must.
+  caConfigMapName: ""
+
 ingress:
   enabled: false
   className: nginx
@@ -50,13 +62,6 @@ ingress:
   secretName: ""
   # Over those that let watches through ingress-nginx. Another controller needs its own.
   annotations: {}
-
-httpRoute:
-  enabled: false
-  # Such as [{name: public, namespace: gateways}].
-  parentRefs: []
-  # A ConfigMap whose ca.crt vouches for specgate's certificate. Without one, the Gateway's system CAs must.
-  caConfigMapName: ""
 
 networkPolicy:
   enabled: true

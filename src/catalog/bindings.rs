@@ -9,7 +9,7 @@ use super::object::{Binding, Kind, SourceKind};
 use super::routing::ExportId;
 use super::workspace::{ResolvedBinding, Revision};
 use crate::model::api::{Verbs, qualified_name};
-use crate::model::embedded::KCP_APIS;
+use crate::model::embedded::{KCP_APIS, OPTIONAL_KCP_APIS};
 use crate::model::path::ROOT;
 use crate::util::weak_map::Interner;
 
@@ -17,7 +17,8 @@ use crate::util::weak_map::Interner;
 pub const BOUND_CRDS: &str = "system:bound-crds";
 
 /// Root's exports whose APIs are embedded in specgate.
-const CORE_EXPORTS: [&str; 3] = ["tenancy.kcp.io", "topology.kcp.io", "shards.core.kcp.io"];
+const CORE_EXPORTS: [&str; 5] =
+    ["tenancy.kcp.io", "topology.kcp.io", "shards.core.kcp.io", "cache.kcp.io", "migration.kcp.io"];
 
 #[derive(Default)]
 pub struct BindingResolver {
@@ -81,6 +82,7 @@ fn resolve_binding(binding: &Binding, lookup: ObjectLookup) -> ResolvedBinding {
     let export =
         lookup.find(&provider, Kind::Export, &binding.export.name).and_then(|entry| entry.object.body.export());
 
+    let optional = || OPTIONAL_KCP_APIS.iter().filter(|api| is_core && binding.export.name == api.group);
     for bound in &binding.bound {
         // kcp itself serves only what has a bound CRD.
         let by_name = || match lookup.source_kind {
@@ -89,7 +91,8 @@ fn resolve_binding(binding: &Binding, lookup: ObjectLookup) -> ResolvedBinding {
         };
         let name = qualified_name(&bound.group, &bound.plural);
         resolved.bound.push(name.clone());
-        match definition(BOUND_CRDS, Kind::Crd, &bound.schema_uid).or_else(by_name) {
+        let embedded = || optional().find(|api| api.is(&bound.group, &bound.plural));
+        match definition(BOUND_CRDS, Kind::Crd, &bound.schema_uid).or_else(by_name).or_else(embedded) {
             Some(api) => {
                 let api = export.map_or(api.clone(), |export| export.as_served(&bound.schema_name, api));
                 resolved.revisions.push(Revision { schema_name: bound.schema_name.clone(), api });
@@ -113,7 +116,10 @@ fn resolve_binding(binding: &Binding, lookup: ObjectLookup) -> ResolvedBinding {
                     resolved.notes.push(format!("{wanted} names APIResourceSchema {name:?}, which is missing"));
                 }
             }
-            _ if is_core => {}
+            _ if is_core => {
+                resolved.revisions =
+                    optional().map(|api| Revision { schema_name: String::new(), api: api.clone() }).collect();
+            }
             _ => resolved.problems.push(format!("there is no {wanted}")),
         }
     }

@@ -10,9 +10,10 @@ type Rule = (bool, &'static str);
 impl Serve {
     /// Lists the errors in the flags and the `--config` file, without reading any other file.
     pub fn errors(&self) -> Vec<String> {
-        let rules = [self.source_rules(), self.identity_rules(), self.serving_rules()].concat();
+        let rules = [self.source_rules(), self.shard_rules(), self.identity_rules(), self.serving_rules()].concat();
         let mut errors = self.config_errors.clone();
-        errors.extend(self.upstream().err().map(|error| error.to_string()));
+        let invalid_urls = [self.upstream().err(), self.public_url().err(), self.shards().err()];
+        errors.extend(invalid_urls.iter().flatten().map(ToString::to_string));
         errors.extend(rules.into_iter().filter(|(is_broken, _)| *is_broken).map(|(_, error)| error.to_owned()));
         errors
     }
@@ -42,6 +43,22 @@ impl Serve {
             (
                 has_clusters && (has_upstream || has_export || through_slices),
                 "each of several contexts is a plain cluster at its own server, so --upstream, --route and an export have no use",
+            ),
+        ]
+    }
+
+    fn shard_rules(&self) -> Vec<Rule> {
+        let (is_public, names_shards) = (self.public_url.is_some(), !self.shard.is_empty());
+        let reads_shards = self.manifests.is_some() || (self.kubeconfig.is_some() && self.export().is_none());
+        let is_demo = self.manifests.is_none() && self.kubeconfig.is_none() && self.upstream.is_none();
+        let has_no_kcp = is_demo || self.serves_many_clusters();
+        vec![
+            (names_shards && !is_public, "--shard needs --public-url"),
+            (is_public && has_no_kcp, "--public-url needs kcp as the source"),
+            (names_shards && reads_shards, "a mirror and manifests have the Shard objects, so --shard has no use"),
+            (
+                is_public && !names_shards && !reads_shards && !has_no_kcp,
+                "on demand and for one export, --public-url needs a --shard NAME=URL for each shard",
             ),
         ]
     }

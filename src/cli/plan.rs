@@ -48,6 +48,7 @@ impl Serve {
                     upstream,
                     through_slices: self.route == RouteMode::EndpointSlice,
                     export: self.export(),
+                    has_public_url: self.public_url.is_some(),
                 },
             },
             (None, None, Some(upstream)) => SourcePlan::OnDemand { upstream },

@@ -19,10 +19,12 @@ use crate::documents::Documents;
 use crate::net::tls;
 use crate::net::tls::client::Trust;
 use crate::serve::admin;
+use crate::serve::handler::address::PathConfig;
 use crate::serve::handler::{self, Shared, Streams};
 use crate::serve::limits::{Limits, LimitsConfig};
 use crate::serve::listener::{self, Server};
 use crate::sources::live::{self, Credentials, KubeClient};
+use crate::sources::shards::Shards;
 use crate::sources::{ExportApis, folder, on_demand};
 use crate::util::build_pool::BuildPool;
 use crate::util::metrics::Metrics;
@@ -70,9 +72,15 @@ pub async fn run(arguments: Serve) -> anyhow::Result<()> {
     let draining = CancellationToken::new();
     let tasks = TaskTracker::new();
     let metrics = Metrics::default();
+    let paths = PathConfig { prefix: arguments.prefix(), has_shards: arguments.public_url.is_some() };
+    if arguments.public_url()?.is_some_and(|url| !url.prefix.ends_with(&paths.prefix)) {
+        tracing::warn!(
+            "--public-url does not end in --path-prefix, so the URLs that specgate publishes lack the prefix"
+        );
+    }
     let shared = Arc::new(Shared {
         config: handler::HandlerConfig {
-            path_prefix: arguments.prefix(),
+            paths: paths.clone(),
             upstream_timeout: arguments.upstream_timeout,
             stall_timeout: arguments.stall_timeout,
             max_body_size: arguments.max_body_size.as_u64(),
@@ -80,6 +88,7 @@ pub async fn run(arguments: Serve) -> anyhow::Result<()> {
             cors_origins: arguments.cors_allowed_origins.clone(),
         },
         source: Default::default(),
+        shards: Default::default(),
         policy: arguments.policy()?,
         documents: Documents::new(
             arguments.cache_size.as_u64(),
@@ -101,6 +110,7 @@ pub async fn run(arguments: Serve) -> anyhow::Result<()> {
     let config = listener::ListenerConfig {
         tls: arguments.server_tls(address, &plan)?.map(tls::server::Acceptor::load).transpose()?,
         trusted_proxies: arguments.trusted_proxy.clone(),
+        path_prefix: paths.prefix,
         header_timeout: arguments.header_timeout,
         stall_timeout: arguments.stall_timeout,
         stopping: shared.stopping.clone(),
@@ -137,7 +147,7 @@ fn bind(address: SocketAddr) -> anyhow::Result<(TcpListener, SocketAddr)> {
 }
 
 async fn load(plan: SourcePlan, trust: Trust, arguments: &Serve, shared: &Shared) -> anyhow::Result<()> {
-    let health = &shared.health;
+    let (health, shard_trust) = (&shared.health, trust.clone());
     let source = match plan {
         SourcePlan::Demo => folder::demo(trust),
         SourcePlan::Manifests { folder: root, upstream } => {
@@ -157,10 +167,15 @@ async fn load(plan: SourcePlan, trust: Trust, arguments: &Serve, shared: &Shared
         }
         SourcePlan::Clusters(contexts) => live::clusters::start(&contexts, arguments.client_tls(), health).await,
     };
+    if let Some(public_url) = arguments.public_url()? {
+        let catalog = source.store().map(|store| store.catalog().clone());
+        let _ =
+            shared.shards.set(Shards::start(public_url, arguments.shards()?, catalog, shard_trust, shared.new_proxy()));
+    }
     let mut directories = Vec::new();
     if let Some(file) = arguments.services_kubeconfig.clone() {
         let client = KubeClient::open(Credentials::new(file, None), None).await?;
-        directories.push(live::services::follow(client, source.as_ref(), health).await);
+        directories.push(live::services::follow(client, source.as_ref(), shared.shards.get().cloned(), health).await);
     }
     if let Some(store) = source.store() {
         directories.push(store.catalog().services.clone());

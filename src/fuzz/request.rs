@@ -1,10 +1,12 @@
 use std::sync::LazyLock;
 
 use http::{HeaderName, HeaderValue, Request};
+use percent_encoding::percent_decode_str;
 
+use crate::model::path;
 use crate::net::headers::{self, Hop};
 use crate::serve::auth::{Caller, Peer};
-use crate::serve::handler::address::Address;
+use crate::serve::handler::address::{Address, PathConfig};
 use crate::serve::handler::negotiate;
 use crate::serve::handler::route::Route;
 use crate::serve::limits::{ConnectionShare, Limits, LimitsConfig};
@@ -20,7 +22,13 @@ pub fn request(data: &[u8]) {
         let Some(Ok(value)) = value.get(1..).map(HeaderValue::from_bytes) else { continue };
         head.headers.append(name, value);
     }
-    if let Ok(address) = Address::parse(&head.uri, "/k8s") {
+    if let Ok(address) = Address::parse(&head.uri, &PathConfig { prefix: "/k8s".into(), has_shards: true }) {
+        if address.shard.is_some() {
+            let forwarded = [address.raw_workspace, address.raw_rest].concat();
+            let forwarded = percent_decode_str(&forwarded).decode_utf8_lossy();
+            let service = forwarded.strip_prefix("/services/").and_then(|rest| rest.split('/').next());
+            assert!(service.and_then(path::forwarded_service).is_some(), "{forwarded}");
+        }
         assert!(head.uri.path().ends_with(address.raw_rest) && !address.rest.split('/').any(|segment| segment == ".."));
         if let Route::Document(Ok(document)) = Route::of(&address, &head.method) {
             let _ = negotiate::choose(&document, &head.headers);

@@ -25,6 +25,24 @@ pub struct ExportName<'a> {
     pub name: Cow<'a, str>,
 }
 
+/// The virtual workspaces that a shard's address forwards, each with the number of path segments that name an instance.
+const FORWARDED_SERVICES: [(&str, usize); 5] = [
+    ("apiexport", 2),
+    ("apiresourceschema", 1),
+    ("initializingworkspaces", 1),
+    ("replication", 2),
+    ("terminatingworkspaces", 1),
+];
+
+/// How many path segments name an instance of the virtual workspace `name`. `None` if it is not forwarded.
+pub fn forwarded_service(name: &str) -> Option<usize> {
+    FORWARDED_SERVICES.into_iter().find(|(service, _)| *service == name).map(|(_, segments)| segments)
+}
+
+pub fn forwarded_service_names() -> String {
+    FORWARDED_SERVICES.map(|(name, _)| name).join(", ")
+}
+
 /// Whether `text` is a valid segment of a workspace path or a DNS name.
 pub fn is_segment(text: &str) -> bool {
     (1..=MAX_SEGMENT_LEN).contains(&text.len())

@@ -31,11 +31,11 @@ impl ExportScopes {
     pub fn scope<'a>(&'a self, export: &ExportName, name: &'a str) -> Scope<'a> {
         let Some(published) = self.catalog.export(&export.workspace, &export.name) else {
             let apis = if self.upstream.is_some() { Apis::PassedOn } else { Apis::Missing };
-            return Scope { name, apis, export: Some(ExportScope::as_requested(export)), upstreams: self };
+            return Scope::new(name, apis, self).at_export(ExportScope::as_requested(export));
         };
         let consumer = self.catalog.workspace(name).filter(|workspace| workspace.binds(&published.id));
-        let export = Some(ExportScope::known(&published, consumer));
-        Scope { name, apis: Apis::OfExport(&self.catalog, published), export, upstreams: self }
+        let export = ExportScope::known(&published, consumer);
+        Scope::new(name, Apis::OfExport(&self.catalog, published), self).at_export(export)
     }
 
     /// Uses the upstream for a single shard, whose advertised URL may lead back to specgate.

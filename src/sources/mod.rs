@@ -7,6 +7,7 @@ pub mod health;
 pub mod live;
 pub mod on_demand;
 mod scope;
+pub mod shards;
 mod shared_store;
 mod source;
 

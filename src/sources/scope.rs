@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::on_demand::api_reader::ApiReader;
+use super::shards::set::Shard;
 use crate::catalog::routing::ExportId;
 use crate::catalog::{Catalog, EndpointWatch, PublishedExport, Workspace};
 use crate::model::api::qualified_name;
@@ -18,7 +19,28 @@ pub struct Scope<'a> {
     pub apis: Apis<'a>,
     /// Set at an export's address.
     pub export: Option<Box<ExportScope>>,
+    /// Set at a shard's address, where every request goes to that shard.
+    pub shard: Option<ShardScope<'a>>,
     pub(super) upstreams: &'a dyn Upstreams,
+}
+
+/// One virtual workspace on one shard.
+pub struct ShardScope<'a> {
+    pub shard: Arc<Shard>,
+    trust: &'a Trust,
+    /// The shard's name and the virtual workspace's path. So a shard that hangs uses up only its own limits.
+    key: String,
+}
+
+impl<'a> ShardScope<'a> {
+    pub(super) fn new(shard: Arc<Shard>, trust: &'a Trust, service: &str) -> Self {
+        Self { key: [&shard.name, service].concat(), shard, trust }
+    }
+
+    pub(super) fn server(&self, cluster: &str) -> ApiServer<'a> {
+        let root = self.key[self.shard.name.len()..].to_owned();
+        ApiServer { root, ..ApiServer::at(&self.shard.target, self.trust) }.in_cluster(cluster)
+    }
 }
 
 pub struct ExportScope {
@@ -83,6 +105,14 @@ pub(super) trait Upstreams: Sync {
 }
 
 impl<'a> Scope<'a> {
+    pub(super) fn new(name: &'a str, apis: Apis<'a>, upstreams: &'a dyn Upstreams) -> Self {
+        Self { name, apis, export: None, shard: None, upstreams }
+    }
+
+    pub(super) fn at_export(self, export: Box<ExportScope>) -> Self {
+        Self { export: Some(export), ..self }
+    }
+
     pub fn workspace(&self) -> Option<&Arc<Workspace>> {
         match &self.apis {
             Apis::Known(workspace) => Some(workspace),
@@ -101,7 +131,11 @@ impl<'a> Scope<'a> {
 
     /// The owner whose limits its requests count against. A provider's requests do not count against its consumers.
     pub fn tenant(&self) -> &str {
-        self.export.as_ref().map_or(self.cluster(), |export| &export.key)
+        match (&self.shard, &self.export) {
+            (Some(at_shard), _) => &at_shard.key,
+            (None, Some(export)) => &export.key,
+            (None, None) => self.cluster(),
+        }
     }
 
     /// The answer to a caller who may not use it, which is also the answer if it does not exist.
@@ -128,7 +162,10 @@ impl<'a> Scope<'a> {
 
     /// The servers that decide who may use it. The first that answers `/api` for a caller counts.
     pub fn authorizers(&self) -> Vec<ApiServer<'a>> {
-        self.upstreams.authorizers(self)
+        match &self.shard {
+            Some(at_shard) => vec![at_shard.server(self.name)],
+            None => self.upstreams.authorizers(self),
+        }
     }
 
     /// At an export's address, its APIExport's URL. If no authorizer answers, whoever may get that has access.
@@ -146,9 +183,15 @@ impl<'a> Scope<'a> {
         self.upstreams.destination(self, resource)
     }
 
+    /// At a shard's address, this replaces [`Self::wildcard`] and [`Self::destination`].
+    pub fn shard_destination(&self) -> Option<Destination<'a>> {
+        let ShardScope { shard, trust, .. } = self.shard.as_ref()?;
+        Some(Destination::upstream(&shard.target, trust, Addressing::Unchanged))
+    }
+
     /// Where to send a request for OpenAPI that the upstream has routed back to specgate.
     pub fn direct_destination(&self) -> Option<Destination<'a>> {
-        self.upstreams.direct_destination(self)
+        self.upstreams.direct_destination(self).filter(|_| self.shard.is_none())
     }
 }
 

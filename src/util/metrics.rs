@@ -55,6 +55,7 @@ pub struct Metrics {
     pub upstream_durations: Durations,
     pub upstream_errors: Family<Label, Counter>,
     pub broken_merges: Family<Label<String>, Counter>,
+    pub urls_not_rewritten: Family<Label, Counter>,
     pub upstream_retries: Counter,
     pub open_watches: Gauge,
     pub open_connections: Gauge,

@@ -5,7 +5,7 @@ use std::io::{self, Read};
 use std::path::Path;
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
-use serde::de::DeserializeOwned;
+use serde::de::{DeserializeOwned, DeserializeSeed};
 use serde_saphyr::DuplicateKeyPolicy;
 
 pub const MAX_FILE_BYTES: u64 = 256 << 20;
@@ -42,7 +42,17 @@ pub fn from_yaml<T: DeserializeOwned>(document: &str) -> Result<T, YamlError> {
 }
 
 pub fn from_yaml_with<T: DeserializeOwned>(document: &str, duplicate_keys: DuplicateKeyPolicy) -> Result<T, YamlError> {
-    let options = serde_saphyr::options! {
+    serde_saphyr::from_str_with_options(document, yaml_options(document, duplicate_keys)).map_err(YamlError::from)
+}
+
+/// Like [`from_yaml`], for a reader that has state.
+pub fn from_yaml_seed<'de, S: DeserializeSeed<'de>>(document: &'de str, seed: S) -> Result<S::Value, YamlError> {
+    let options = yaml_options(document, DuplicateKeyPolicy::Error);
+    Ok(serde_saphyr::with_deserializer_from_str_with_options(document, options, |parser| seed.deserialize(parser))?)
+}
+
+fn yaml_options(document: &str, duplicate_keys: DuplicateKeyPolicy) -> serde_saphyr::Options {
+    serde_saphyr::options! {
         budget: serde_saphyr::budget! {
             max_depth: 136,
             max_nodes: 8_000_000,
@@ -56,8 +66,11 @@ pub fn from_yaml_with<T: DeserializeOwned>(document: &str, duplicate_keys: Dupli
         legacy_octal_numbers: true,
         emit_comments: false,
         with_snippet: false,
-    };
-    serde_saphyr::from_str_with_options(document, options).map_err(|error| {
+    }
+}
+
+impl From<serde_saphyr::Error> for YamlError {
+    fn from(error: serde_saphyr::Error) -> Self {
         let cause = if let serde_saphyr::Error::Budget { breach, .. } = error.original_error() {
             format!("beyond the limits on nesting, size and alias expansion ({breach:?})")
         } else {
@@ -65,8 +78,8 @@ pub fn from_yaml_with<T: DeserializeOwned>(document: &str, duplicate_keys: Dupli
             message.split_once(" at line ").map_or(message.as_str(), |(cause, _)| cause).to_owned()
         };
         let line = error.location().map_or(1, |location| location.line().max(1) as usize);
-        YamlError { line, cause, is_repeated_key: matches!(error, serde_saphyr::Error::DuplicateMappingKey { .. }) }
-    })
+        Self { line, cause, is_repeated_key: matches!(error, serde_saphyr::Error::DuplicateMappingKey { .. }) }
+    }
 }
 
 /// The start of a server's response, short enough for an error message.

@@ -281,3 +281,11 @@ async fn an_idle_connection_is_charged_for_the_buffer_that_its_upload_has_grown(
     tokio::io::AsyncReadExt::read_u8(&mut socket).await.unwrap();
     assert!(limit(&server, "used", "buffered_bytes").await > 50_000.0);
 }
+
+#[tokio::test]
+async fn a_health_check_under_the_path_prefix_is_answered_at_the_limit() {
+    let server = Folder::new().serve(&["--max-connections=1", "--path-prefix=/k8s"]).await;
+    let mut holder = Multiplexed::connect(server.address, 1 << 16).await;
+    assert_eq!(holder.start("/k8s/apis", None).await.unwrap().status(), 200);
+    assert_eq!([server.get("/k8s/livez").await.status, server.get("/k8s/apis").await.status], [200, 429]);
+}

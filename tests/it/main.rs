@@ -34,6 +34,8 @@ mod process;
 mod proxy;
 mod reloading;
 mod repositories;
+mod rewritten_urls;
+mod shard_address;
 mod signposts;
 mod stalls;
 mod support;

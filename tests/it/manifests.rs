@@ -167,3 +167,32 @@ fn an_incremental_catalog_equals_one_that_is_loaded_afresh() {
         });
     }
 }
+
+#[tokio::test]
+async fn the_kinds_of_kcps_main_branch_are_bound_from_root_and_validated() {
+    let folder = Folder::new();
+    let binding = |name: &str| {
+        let spec = json!({"spec": {"reference": {"export": {"path": "root", "name": name}}}});
+        object("apis.kcp.io/v1alpha2", "APIBinding", name, spec)
+    };
+    folder.put("team/bindings.yaml", &[binding("migration.kcp.io"), binding("cache.kcp.io")]);
+    assert_eq!(folder.check().0, 0);
+    let server = folder.serve(&[]).await;
+    for kind in ["LogicalClusterMigration", "ClusterCachedResourceEndpointSlice"] {
+        assert!(server.v2("root:team").await.to_string().contains(kind));
+        assert!(!server.v2("root").await.to_string().contains(kind));
+    }
+    for (api_version, kind, spec, status) in [
+        ("cache.kcp.io/v1alpha1", "ClusterCachedResource", json!({"resource": "plans"}), 0),
+        ("cache.kcp.io/v1alpha1", "ClusterCachedResource", json!({"resource": "Plans"}), 1),
+        (
+            "migration.kcp.io/v1alpha1",
+            "LogicalClusterMigration",
+            json!({"logicalCluster": "a", "destinationShard": "b"}),
+            0,
+        ),
+    ] {
+        let done = folder.run(&["validate", "-"], &object(api_version, kind, "it", json!({"spec": spec})).to_string());
+        assert_eq!(done.status, status, "{done:?}");
+    }
+}

@@ -1,6 +1,7 @@
 //! A mirror of the scripted kcp.
 
 use crate::support::fixtures::*;
+use crate::support::kcp::objects::Key;
 use crate::support::kcp::{established, naming_conflict, status};
 use crate::support::*;
 
@@ -148,4 +149,33 @@ async fn a_built_in_api_that_is_switched_on_under_the_same_version_is_served() {
         _ => None,
     });
     eventually("it is served", async || server.get_as("a", "/clusters/ca/apis").await.text().contains("gated")).await;
+}
+
+#[tokio::test]
+async fn what_a_later_kcp_adds_is_served_and_breaks_nothing() {
+    let kcp = Kcp::start().await;
+    let later = json!({"addedLater": {"by": ["a", "release"]}});
+    let shard = json!({"spec": {"baseURL": kcp.url("second"), "later": later}, "status": later});
+    kcp.put("root", object("core.kcp.io/v1alpha1", "Shard", "second", shard));
+    let claims = json!([{"resource": "configmaps"}, {"resource": "serviceaccounts/token", "later": later}]);
+    let export = with(export("widgets", &["colour.widgets"]), "spec|permissionClaims", claims);
+    kcp.put("cprovider", with(export, "spec|resources|0|storage", later.clone()));
+    let endpoints = json!([{"url": kcp.endpoint("second"), "later": later}, {"url": kcp.url("root/services/later/a")}]);
+    kcp.put("cprovider", with(slice("widgets", &[]), "status|endpoints", endpoints));
+    let phase = json!({"spec": {"cluster": "cb"}, "status": {"phase": "Later"}});
+    kcp.put("root", object("tenancy.kcp.io/v1alpha1", "Workspace", "b", phase));
+    let key = kcp.key("system:system-crds", "customresourcedefinitions", "laters.later.kcp.io");
+    kcp.state().objects.put(Key { shard: "root".into(), ..key }, established(crd("later.kcp.io", "Later", "newField")));
+
+    let server = kcp.mirror(&["--public-url=https://api.example"]).await;
+    let v2 = server.get_as("b", "/clusters/root:b/openapi/v2").await.json().to_string();
+    assert!(v2.contains("newField") && v2.contains("colour"));
+    let export = "/services/apiexport/cprovider/widgets/clusters/*";
+    server.get_as("provider", &format!("/shards/second{export}/openapi/v2")).await.json();
+    let bindings = server.get_as("provider", &format!("{export}/apis/apis.kcp.io/v1alpha1/apibindings")).await.json();
+    assert_eq!(bindings["items"].as_array().unwrap().len(), 2);
+    let slices =
+        server.get_as("provider", "/clusters/cprovider/apis/apis.kcp.io/v1alpha1/apiexportendpointslices").await;
+    assert!(slices.text().contains("addedLater") && slices.text().contains(&kcp.url("root/services/later/a")));
+    server.until_logged("does not forward its virtual workspace").await;
 }

@@ -8,7 +8,7 @@ from fleet import make_fleet
 from harness import CORPUS, Kube, certificate, free_port, nginx, require_corpus, specgate
 
 ALL_CRDS = (CORPUS / "crds", CORPUS / "edge")
-collect_ignore = ["clients"] if os.environ.get("KCP_BIN") else ["clients", "test_kcp.py"]
+collect_ignore = ["clients"] if os.environ.get("KCP_BIN") else ["clients", "test_kcp.py", "test_kcp_public_host.py"]
 
 
 def pytest_configure():
@@ -23,7 +23,7 @@ def pytest_configure():
 def pytest_report_header():
     return [
         f"corpus: {CORPUS}",
-        f"kcp: {os.environ.get('KCP_BIN') or 'KCP_BIN is not set, so test_kcp.py is left out'}",
+        f"kcp: {os.environ.get('KCP_BIN') or 'KCP_BIN is not set, so test_kcp*.py are left out'}",
     ]
 
 

@@ -35,13 +35,19 @@ class Informer:
         """`list`, `watch`, or `stream` for a watch that begins with every object."""
         return sum(line[0] in kinds for line in list(self.lines))
 
+    def endpoints(self) -> list[str]:
+        """The URLs that it has started to follow."""
+        return sorted(line[1] for line in list(self.lines) if line[0] == "endpoint")
+
     def update(self, key: str) -> None:
         print(key, file=self.child.stdin, flush=True)
 
 
 @contextlib.contextmanager
-def informer(kubeconfig: Path, streams_lists: bool = False) -> Iterator[Informer]:
-    command = ["goclient", "informer", kubeconfig, "shapes.example.com", "v1", "gadgets"]
+def informer(kubeconfig: Path, streams_lists: bool = False, slice_name: str = "") -> Iterator[Informer]:
+    """With `slice_name`, it runs at each of the slice's URLs, and gives every Gadget the label `reconciled`."""
+    mode = ["follow", kubeconfig, slice_name] if slice_name else ["informer", kubeconfig]
+    command = ["goclient", *mode, "shapes.example.com", "v1", "gadgets"]
     environment = {**os.environ, "KUBE_FEATURE_WatchListClient": str(streams_lists)}
     with process(*command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment) as child:
         running = Informer(child)

@@ -6,7 +6,8 @@ import re
 import pytest
 
 from chart import MONITORED, SIMPLEST, render
-from harness import fetch, run, specgate
+from harness import fetch, free_port, run, specgate
+from samples import sample
 
 JOB = {"namespace": "gate", "job": "gate/specgate"}
 HEALTHY = {
@@ -21,6 +22,7 @@ HEALTHY = {
     'specgate_source_staleness_seconds{feed="shard"}': "20x60",
     'specgate_cache_evictions_total{cache="fragments"}': "0+5x60",
     'specgate_cache_evictions_total{cache="derived"}': "0+500x60",
+    'specgate_shard_up{shard="root"}': "1x60",
     "process_open_fds{}": "100x60",
     "process_max_fds{}": "1024x60",
 }
@@ -29,6 +31,7 @@ TROUBLE = {
     "SpecgateFailsRequests": {'specgate_requests_total{route="proxy",code="503"}': "0+20x60"},
     "SpecgateSlowDocuments": {'specgate_request_duration_seconds_bucket{route="discovery",le="0.5"}': "0+90x60"},
     "SpecgateSourceStale": {'specgate_source_staleness_seconds{feed="shard"}': "0+60x60"},
+    "SpecgateShardDown": {'specgate_shard_up{shard="second"}': "0x60"},
     "SpecgateCacheTooSmall": {'specgate_cache_evictions_total{cache="fragments"}': "0+500x60"},
     "SpecgateRunsOutOfFiles": {"process_open_fds{}": "1000x60"},
 }
@@ -63,7 +66,9 @@ def test_each_alert_fires_for_its_own_trouble_only(rules, tmp_path):
 
 
 def test_the_alerts_name_series_that_specgate_has(rules, tmp_path):
-    with specgate("--manifests", tmp_path) as server:
+    shard = sample("core.kcp.io/v1alpha1", "Shard", "root", baseURL=f"http://127.0.0.1:{free_port()}")
+    (tmp_path / "shard.json").write_text(json.dumps(shard))
+    with specgate("--manifests", tmp_path, "--public-url=https://api.example.com") as server:
         fetch(f"{server.url}/apis")
         served = set(re.findall(r"^\w+", fetch(f"{server.admin}/metrics").body.decode(), re.MULTILINE))
     expressions = " ".join(rule["expr"] for rule in rules["groups"][0]["rules"])

@@ -135,6 +135,26 @@ def test_the_documented_values_for_a_front_proxy(accept, secrets, tmp_path):
     assert {key.parent.name for key in tmp_path.glob("etc/**/tls.key")} == {"tls", "specgate-proxy"}
 
 
+def test_the_documented_values_and_policy_for_one_public_host(accept, secrets, tmp_path):
+    page = (PROJECT / "docs/public-host.md").read_text()
+    values, policy = (yaml.safe_load(block.split("```")[0]) for block in page.split("```yaml")[1:])
+    objects = accept(render(values))
+    accept({"policy": policy | {"metadata": policy["metadata"] | {"namespace": "gate"}}})
+    allowed = [
+        peer["podSelector"]["matchLabels"] for peer in policy["spec"]["ingress"][0]["from"] if "podSelector" in peer
+    ]
+    assert any(
+        labels.items() <= objects["Deployment"]["spec"]["template"]["metadata"]["labels"].items() for labels in allowed
+    )
+    assert objects["HTTPRoute"]["spec"]["hostnames"] == [values["publicURL"].removeprefix("https://")]
+    config = yaml.safe_load(objects["ConfigMap"]["data"]["specgate.yaml"])
+    assert dict(shard.split("=") for shard in config["shard"]) == values["source"]["shards"]
+    secrets = {"specgate-tls": secrets["tls"], "kcp-trust": {"ca.crt": secrets["tls"]["tls.crt"]}}
+    assert run(BINARY, "serve", *mount(objects, secrets, tmp_path), "--dry-run") == "0 problems\n"
+    mirror = render({"source": {"mode": "mirror", **KUBECONFIG}, "publicURL": values["publicURL"]})
+    assert yaml.safe_load(mirror["ConfigMap"]["data"]["specgate.yaml"])["public-url"] == config["public-url"]
+
+
 @pytest.mark.parametrize(
     ("values", "cause"),
     [
@@ -142,6 +162,9 @@ def test_the_documented_values_for_a_front_proxy(accept, secrets, tmp_path):
         ({"source": {"mode": "mirror"}}, "needs source.kubeconfig.secretName"),
         ({"source": {"mode": "export", **KUBECONFIG}}, "one of source.endpointSlice and source.apiExport"),
         ({"source": {"mode": "miror"}}, "onDemand"),
+        ({"publicURL": "https://a.example.com"}, "publicURL needs kcp"),
+        ({"publicURL": "https://a.example.com", "source": {"upstream": "https://kcp"}}, "needs source.shards"),
+        ({"source": {"upstream": "https://kcp", "shards": {"root": "https://root"}}}, "nothing else takes"),
         ({"tls": {}}, "tls.secretName or tls.issuerRef"),
         ({"ingres": {}}, "ingres"),
         ({"image": {"repository": "a", "tag": 1.0}}, "tag"),

@@ -16,6 +16,12 @@
 {{- if and (gt (len ($source.contexts | default list)) 1) (not $isClusters) -}}
 {{- fail "only source.mode=clusters takes more than one context" -}}
 {{- end -}}
+{{- if and .Values.publicURL $isClusters -}}
+{{- fail "publicURL needs kcp, and has no use with source.mode=clusters" -}}
+{{- end -}}
+{{- if ne (not (empty $source.shards)) (and (not (empty .Values.publicURL)) (ne $source.mode "mirror")) -}}
+{{- fail "publicURL needs source.shards with source.mode=onDemand or export, and nothing else takes source.shards" -}}
+{{- end -}}
 
 {{- if eq $source.mode "onDemand" }}
 {{- if $source.kubeconfig.secretName }}{{ fail "source.mode=onDemand takes no kubeconfig: choose another mode" }}{{ end }}
@@ -43,6 +49,15 @@ apiexportendpointslice-ref: {{ quote . }}
 {{- end }}
 {{- with $source.apiExport }}
 apiexport-ref: {{ quote . }}
+{{- end }}
+{{- with .Values.publicURL }}
+public-url: {{ quote . }}
+{{- end }}
+{{- with $source.shards }}
+shard:
+{{- range $name, $url := . }}
+  - {{ printf "%s=%s" $name $url | quote }}
+{{- end }}
 {{- end }}
 {{- end -}}
 

@@ -42,6 +42,12 @@ spec:
           labels: {severity: warning}
           annotations:
             summary: A feed has been failing for five minutes, so documents may be outdated. /status has its error.
+        - alert: SpecgateShardDown
+          expr: min by (namespace, job, shard) (specgate_shard_up{ {{- $job -}} }) == 0
+          for: 5m
+          labels: {severity: warning}
+          annotations:
+            summary: A shard fails its health probe, so controllers may not reach its consumers. /status has the error.
         - alert: SpecgateCacheTooSmall
           expr: sum by (namespace, job) (rate(specgate_cache_evictions_total{ {{- $job -}} , cache="fragments"}[5m])) > 1
           for: 30m

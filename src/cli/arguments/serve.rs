@@ -12,8 +12,10 @@ use clap::{Arg, ArgAction, Args, ValueEnum};
 use ipnet::IpNet;
 use regex::Regex;
 
+use crate::gocompat::names::NameRule;
 use crate::model::builtins::Builtins;
 use crate::model::embedded::{BUILTINS, KUBERNETES};
+use crate::model::path::Name;
 use crate::model::target::Target;
 
 #[derive(Args)]
@@ -59,6 +61,9 @@ pub struct Serve {
     /// Resolve `.svc` hosts by the Services and EndpointSlices of this cluster; `in-cluster` for the pod's own
     #[arg(long, value_name = "FILE", help_heading = "Source")]
     pub services_kubeconfig: Option<PathBuf>,
+    /// A shard's name and virtualWorkspaceURL, for --public-url on demand or for one export. Repeat it for each shard
+    #[arg(long, value_name = "NAME=URL", value_delimiter = ',', help_heading = "Source")]
+    pub shard: Vec<String>,
     /// The CAs that verify the upstream and endpoints [default: the kubeconfig's, else the system's]
     #[arg(long, value_name = "FILE", help_heading = "Source")]
     pub upstream_ca: Option<PathBuf>,
@@ -78,6 +83,9 @@ pub struct Serve {
     /// The path under which an ingress exposes specgate, if it does not strip it
     #[arg(long, value_name = "PATH", help_heading = "Serving")]
     pub path_prefix: Option<String>,
+    /// The URL at which clients reach specgate. Each shard gets an address below it, which replaces its own in kcp's objects
+    #[arg(long, value_name = "URL", help_heading = "Serving")]
+    pub public_url: Option<String>,
     /// Trust X-Forwarded-* headers from these addresses or ranges
     #[arg(long, value_name = "CIDR", value_delimiter = ',', value_parser = network, help_heading = "Serving")]
     pub trusted_proxy: Vec<IpNet>,
@@ -156,10 +164,34 @@ pub struct Serve {
 }
 
 impl Serve {
-    /// clap does not parse this flag, because its error would print a password in the URL.
     pub fn upstream(&self) -> anyhow::Result<Option<Target>> {
-        self.upstream.as_deref().map(str::parse).transpose().map_err(|cause| anyhow!("--upstream: {cause}"))
+        self.upstream.as_deref().map(|text| url("--upstream", text)).transpose()
     }
+
+    pub fn public_url(&self) -> anyhow::Result<Option<Target>> {
+        self.public_url.as_deref().map(|text| url("--public-url", text)).transpose()
+    }
+
+    pub fn shards(&self) -> anyhow::Result<Vec<(Name, Target)>> {
+        let mut shards: Vec<(Name, Target)> = Vec::new();
+        for given in &self.shard {
+            let named = given.trim().split_once('=').filter(|(name, _)| NameRule::Subdomain.accepts(name));
+            let (name, text) = named.context("--shard takes NAME=URL, with the Shard's name in lower case")?;
+            let target = url(&format!("--shard {name}"), text)?;
+            ensure!(shards.iter().all(|(other, _)| other != name), "--shard names {name} twice");
+            ensure!(
+                !target.prefix.contains("/services/") && !target.prefix.contains("/clusters/"),
+                "--shard {name}: give the Shard's virtualWorkspaceURL, which ends before /services/ and /clusters/"
+            );
+            shards.push((name.into(), target));
+        }
+        Ok(shards)
+    }
+}
+
+/// clap does not parse URLs, because its error would print a password in one.
+fn url(flag: &str, text: &str) -> anyhow::Result<Target> {
+    text.parse().map_err(|cause| anyhow!("{flag}: {cause}"))
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]

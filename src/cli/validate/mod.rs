@@ -17,7 +17,7 @@ use crate::manifests::input::{self, Input};
 use crate::manifests::stream;
 use crate::manifests::tree::Purpose;
 use crate::model::api::Api;
-use crate::model::embedded::KCP_APIS;
+use crate::model::embedded::{KCP_APIS, OPTIONAL_KCP_APIS};
 use crate::schema::validation::{LazyBuiltins, Validator};
 use crate::util::text::one_line;
 
@@ -70,7 +70,7 @@ fn known(Validate { schemas, source, .. }: &Validate) -> anyhow::Result<Known> {
     }
     let Some(credentials) = source.credentials() else {
         if selection.builtins != Some(BuiltinSet::Kubernetes) {
-            add_missing(&mut apis, KCP_APIS.iter());
+            add_missing(&mut apis, KCP_APIS.iter().chain(OPTIONAL_KCP_APIS.iter()));
         }
         let set = selection.builtins.unwrap_or(BuiltinSet::Kubernetes);
         return Ok(Known { apis, builtins: Box::new(move || set.load()), is_incomplete });

@@ -19,6 +19,9 @@ pub static KUBERNETES: LazyLock<Arc<Builtins>> = LazyLock::new(|| Arc::new(kuber
 /// kcp's core APIs, as of 0.32.
 pub static KCP_APIS: LazyLock<Vec<Arc<Api>>> = LazyLock::new(kcp::apis);
 
+/// kcp's APIs that a workspace of manifests has only if it binds their export in root, which is named after their group.
+pub static OPTIONAL_KCP_APIS: LazyLock<Vec<Arc<Api>>> = LazyLock::new(kcp::optional_apis);
+
 /// Shards exist only in the root workspace.
 pub fn is_root_only(api: &Api) -> bool {
     api.is("core.kcp.io", "shards")

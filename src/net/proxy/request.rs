@@ -1,5 +1,6 @@
 //! A request to an upstream. Its body is copied as it is sent, so that the request can be retried.
 
+use std::future::poll_fn;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
@@ -161,6 +162,33 @@ impl RequestBody {
                 }
             }
         }
+    }
+
+    /// Reads the client's whole body, which stays charged. [`Self::replace`] must follow.
+    pub async fn read_whole(&mut self) -> Result<Vec<u8>, Error> {
+        let stalled = self.until_timeout(Duration::MAX);
+        let (Some(upload), Some(share)) = (&self.upload, &mut self.share) else { return Ok(Vec::new()) };
+        let mut bytes = Vec::new();
+        let reading = async {
+            while let Some(data) = poll_fn(|context| upload.lock().poll_data(context)).await? {
+                bytes.extend_from_slice(&data);
+                if bytes.len() > MAX_COPY_BYTES {
+                    return Err(Error::BodyTooLarge(MAX_COPY_BYTES as u64));
+                } else if !share.try_hold(bytes.len()) {
+                    return Err(Error::Evicted);
+                }
+            }
+            Ok(bytes)
+        };
+        tokio::select! { outcome = reading => outcome, error = stalled => Err(error) }
+    }
+
+    /// Sends `bytes` in place of what [`Self::read_whole`] has read.
+    pub fn replace(&mut self, bytes: Vec<u8>) {
+        let (Some(upload), Some(share)) = (&self.upload, self.share.take()) else { return };
+        let mut upload = upload.lock();
+        (upload.received, upload.waited) = (bytes.len() as u64, Duration::ZERO);
+        upload.copy = Some(BodyCopy { bytes, share });
     }
 
     /// Starts copying the body, if its size and the budget allow.

@@ -1,10 +1,9 @@
 //! Sends a request, and retries it on other connections and replicas when that is safe.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use http::{Response, StatusCode};
-use parking_lot::Mutex;
 use prometheus_client::metrics::counter::Counter;
 
 use super::balancer::{Balancer, Candidate};
@@ -12,13 +11,13 @@ use super::error::{Error, SendError};
 use super::pool::{Pool, UpstreamBody};
 use super::request::Outbound;
 use crate::model::target::Target;
+use crate::util::LogRateLimit;
 use crate::util::budget::Budget;
 
 /// The retries for each replica after a GOAWAY or REFUSED_STREAM. A busy connection's GOAWAY fails many requests.
 const MAX_RETRIES: u32 = 16;
 /// The delay before a retry is this times the number of earlier retries.
 const BACKOFF_STEP: Duration = Duration::from_millis(4);
-const WARNING_INTERVAL: Duration = Duration::from_secs(60);
 
 /// Each worker thread has its own `Proxy`, so that a request and its connection stay on one thread.
 #[derive(Clone)]
@@ -94,10 +93,8 @@ impl Proxy {
 
 /// Tells the operator, because the upstream's 401 gives no reason and the caller cannot fix it.
 fn warn_certificate_rejected(target: &Target) {
-    static LAST_WARNING: Mutex<Option<Instant>> = Mutex::new(None);
-    let mut last = LAST_WARNING.lock();
-    if last.is_none_or(|last| last.elapsed() > WARNING_INTERVAL) {
-        *last = Some(Instant::now());
+    static WARNINGS: LogRateLimit = LogRateLimit::new();
+    if WARNINGS.allows() {
         tracing::warn!(
             "the upstream {} answered 401 for a user whom specgate had verified. Most likely it does not accept --proxy-client-cert: its --requestheader-allowed-names must have the certificate's common name, and its --requestheader-client-ca-file the certificate's CA",
             target.authority

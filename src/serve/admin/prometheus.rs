@@ -15,6 +15,7 @@ use prometheus_client::registry::Registry;
 use crate::documents::CacheStats;
 use crate::model::status::Status;
 use crate::serve::handler::Shared;
+use crate::sources::shards::ShardSet;
 use crate::util::metrics::{Label, Metrics, label_value};
 
 const OPENMETRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
@@ -32,6 +33,9 @@ pub async fn metrics(State(shared): State<Arc<Shared>>) -> Result<impl IntoRespo
     register_caches(registry, &shared);
     register_limits(registry, &shared);
     register_source(registry, &shared);
+    if let Some(shards) = shared.shards.get() {
+        register_shards(registry, &shards.current(), &shared.metrics);
+    }
     let mut rendered = String::new();
     text::encode(&mut rendered, &all).map_err(|error| Status::internal(error.to_string()))?;
     Ok(([(CONTENT_TYPE, OPENMETRICS)], rendered))
@@ -97,6 +101,22 @@ fn register_source(registry: &mut Registry, shared: &Shared) {
     registry.register("source_staleness_seconds", "How long a feed has been failing; 0 while it is current", staleness);
     registry.register("workspaces", "Workspaces in the catalog", ConstGauge::new(shared.workspace_count() as f64));
     registry.register("ready", "1 while /readyz passes", ConstGauge::new(f64::from(shared.readiness().is_ok())));
+}
+
+fn register_shards(registry: &mut Registry, shards: &ShardSet, metrics: &Metrics) {
+    let up = Family::<Label<String>, Gauge>::default();
+    let requests = Family::<[(&str, String); 2], Counter>::default();
+    for shard in shards.iter() {
+        let name = ("shard", label_value(&shard.name));
+        up.get_or_create(&[name.clone()]).set(shard.health.error().is_none().into());
+        for (code, count) in shard.requests.lock().iter() {
+            requests.get_or_create(&[name.clone(), ("code", code.to_string())]).inc_by(*count);
+        }
+    }
+    registry.register("shard_up", "1 while a shard answers its health probe", up);
+    registry.register("shard_requests", "Requests at a shard's address, by status code", requests);
+    let left = metrics.urls_not_rewritten.clone();
+    registry.register("urls_not_rewritten", "Published URLs that were left as they are, by cause", left);
 }
 
 /// Uses the standard names of Prometheus client libraries.

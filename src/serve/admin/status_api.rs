@@ -48,11 +48,13 @@ async fn status(State(shared): State<Arc<Shared>>) -> PrettyJson<Overview> {
         stale_seconds: feed.stale_for.as_secs_f64(),
         error: feed.error,
     };
+    let shards = shared.shards.get().map(|shards| shards.current()).unwrap_or_default();
     PrettyJson(Overview {
         version: env!("CARGO_PKG_VERSION"),
         ready: shared.readiness().is_ok(),
         workspaces: shared.workspace_count(),
         feeds: shared.health.feeds().into_iter().map(feed).collect(),
+        shards: shards.iter().map(|shard| shard.as_ref().into()).collect(),
         problems: shared.health.file_problems().into_iter().map(|in_file| in_file.problem.into()).collect(),
     })
 }

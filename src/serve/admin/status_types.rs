@@ -5,6 +5,7 @@ use utoipa::ToSchema;
 
 use crate::catalog::{self, PublishedExport, Revision, Workspace};
 use crate::model::services;
+use crate::sources::shards;
 
 #[derive(Serialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
@@ -14,6 +15,8 @@ pub struct Overview {
     /// Always 0 on demand, which keeps no catalog.
     pub workspaces: usize,
     pub feeds: Vec<Feed>,
+    /// Empty without `--public-url`.
+    pub shards: Vec<Shard>,
     /// What is wrong in manifest files. Conflicts between objects are listed with their workspace.
     pub problems: Vec<Problem>,
 }
@@ -26,6 +29,27 @@ pub struct Feed {
     /// 0 while it is current.
     pub stale_seconds: f64,
     pub error: Option<String>,
+}
+
+/// A shard that has an address at specgate.
+#[derive(Serialize, ToSchema)]
+pub struct Shard {
+    pub name: String,
+    /// Its address below `--public-url`.
+    pub address: String,
+    /// Its `virtualWorkspaceURL`, to which requests go.
+    pub url: String,
+    /// Whether it answered its last probe of `/readyz` with anything but a 5xx.
+    pub healthy: bool,
+    /// Why it is not healthy.
+    pub error: Option<String>,
+}
+
+impl From<&shards::Shard> for Shard {
+    fn from(shards::Shard { name, address, url, health, .. }: &shards::Shard) -> Self {
+        let error = health.error();
+        Self { name: name.to_string(), address: address.clone(), url: url.clone(), healthy: error.is_none(), error }
+    }
 }
 
 #[derive(Serialize, ToSchema)]

@@ -35,7 +35,7 @@ pub async fn authorized_apis(
     };
     check_token_file(context, scope)?;
     let caller = context.caller.digest(&context.head.headers, scope.identity());
-    let request = ApiRequest { name: scope.tenant(), caller, is_for_discovery };
+    let request = ApiRequest { name: scope.tenant(), caller, is_for_discovery, is_at_shard: scope.shard.is_some() };
     if let Some(reading) = reader.recent(&request).await {
         return Ok(reading);
     }
@@ -64,6 +64,8 @@ pub fn check_token_file(context: &RequestContext, scope: &Scope) -> Result<(), S
     let Policy::TokenFile(tokens) = &context.shared.policy else { return Ok(()) };
     let (path, cluster) = match &scope.export {
         Some(export) => (export.workspace_path.as_str(), export.cluster.as_str()),
+        // Another virtual workspace is no workspace's own.
+        None if scope.shard.is_some() => (WILDCARD, WILDCARD),
         None => (scope.workspace().map_or(scope.name, |workspace| &workspace.path), scope.cluster()),
     };
     // kcp does not escape the user's name in a home workspace's path, so a name with a colon can imitate another's.

@@ -1,4 +1,4 @@
-//! Splits a request's path into the ingress prefix, the export, the workspace and the rest.
+//! Splits a request's path into the ingress prefix, the shard, the export, the workspace and the rest.
 //!
 //! Routing uses the decoded path, as the upstream does. The path is forwarded with its original encoding.
 
@@ -13,15 +13,35 @@ use crate::model::status::Status;
 const MAX_PATH_LEN: usize = 8192;
 const CLUSTERS: &str = "/clusters/";
 const EXPORTS: &str = "/services/apiexport/";
+const SHARDS: &str = "/shards";
+
+/// The flags that decide what a path means.
+#[derive(Clone, Default)]
+pub struct PathConfig {
+    /// Empty, or a path with no trailing slash.
+    pub prefix: String,
+    /// Whether `/shards/` has the shards' addresses.
+    pub has_shards: bool,
+}
+
+#[derive(Debug)]
+pub struct ShardAddress<'a> {
+    pub name: Cow<'a, str>,
+    /// `/shards/<name>`, not decoded.
+    pub raw: &'a str,
+    /// The virtual workspace's path, up to `/clusters/`. Not decoded.
+    pub service: &'a str,
+}
 
 #[derive(Debug)]
 pub struct Address<'a> {
+    pub shard: Option<ShardAddress<'a>>,
     /// Set only together with `workspace`, which is then a consumer or `*`.
     pub export: Option<ExportName<'a>>,
     pub workspace: Option<Cow<'a, str>>,
     /// The name in a second `/clusters/<workspace>`, if it differs from the first.
     pub repeated: Option<Cow<'a, str>>,
-    /// The export's address and `/clusters/<workspace>`, not decoded. Empty if there is no workspace.
+    /// The virtual workspace, if any, and `/clusters/<workspace>`, not decoded. Empty if there is no workspace.
     pub raw_workspace: &'a str,
     /// The path after the workspace, not decoded.
     pub raw_rest: &'a str,
@@ -30,7 +50,7 @@ pub struct Address<'a> {
 }
 
 impl<'a> Address<'a> {
-    pub fn parse(uri: &'a Uri, prefix: &str) -> Result<Self, Status> {
+    pub fn parse(uri: &'a Uri, config: &PathConfig) -> Result<Self, Status> {
         let whole = uri.path();
         if whole.len() > MAX_PATH_LEN {
             let message = format!("the path is longer than the limit of {MAX_PATH_LEN} bytes");
@@ -43,18 +63,27 @@ impl<'a> Address<'a> {
             return Err(Status::bad_request("the path has a `.` or `..` segment"));
         }
         // An ingress may strip its prefix or leave it on.
-        let path = whole.strip_prefix(prefix).filter(|rest| rest.is_empty() || rest.starts_with('/')).unwrap_or(whole);
-        let (export, after_export) = split_export(path).map_or((None, path), |(export, rest)| (Some(export), rest));
+        let path = below(whole, &config.prefix).unwrap_or(whole);
+        let is_at_shard = config.has_shards && below(&decode(path), SHARDS).is_some();
+        let shard = is_at_shard.then(|| shard_of(path).ok_or_else(not_forwarded)).transpose()?;
+        let (raw_shard, service) = shard.as_ref().map_or(("", ""), |shard| (shard.raw, shard.service));
+        let path = &path[raw_shard.len()..];
+        let (export, after_export) = match split_export(path) {
+            Some((export, rest)) => (Some(export), rest),
+            None => (None, Some(&path[service.len()..]).filter(|rest| rest.starts_with(CLUSTERS)).unwrap_or(path)),
+        };
         // `/clusters/` alone is an index page, not a workspace with an empty name.
         let split = |raw| if path == CLUSTERS { Ok((None, raw)) } else { split_workspace(raw) };
         let (workspace, after_first) = split(after_export)?;
-        let repeated_export = split_export(after_first).filter(|(second, _)| Some(second) == export.as_ref());
+        let repeated_export = after_first.strip_prefix(raw_shard).and_then(split_export);
+        let repeated_export = repeated_export.filter(|(second, _)| Some(second) == export.as_ref());
         let (second, raw_rest) = split(repeated_export.map_or(after_first, |(_, rest)| rest))?;
         if !raw_rest.is_empty() && !raw_rest.starts_with('/') {
             return Err(Status::bad_request("the slash after the workspace must not be encoded"));
         }
         Ok(Self {
             repeated: second.filter(|second| Some(second) != workspace.as_ref()),
+            shard,
             export,
             workspace,
             raw_workspace: &path[..path.len() - after_first.len()],
@@ -96,6 +125,31 @@ fn decode(raw: &str) -> Cow<'_, str> {
     if raw.contains('%') { percent_decode_str(raw).decode_utf8_lossy() } else { raw.into() }
 }
 
+fn below<'a>(path: &'a str, prefix: &str) -> Option<&'a str> {
+    path.strip_prefix(prefix).filter(|rest| rest.is_empty() || rest.starts_with('/'))
+}
+
+/// Reads `/shards/<name>/services/<service>/`, and the segments after it that name the virtual workspace.
+///
+/// The shard decodes a path before it splits it. An encoded or doubled slash could make it see other segments than these.
+fn shard_of(raw: &str) -> Option<ShardAddress<'_>> {
+    let mut segments = raw[1..].split('/');
+    let [shards, name, services, service] = [(); 4].map(|()| segments.next());
+    let (shards, name, services, service) = (shards?, name?, services?, service?);
+    let (raw_shard, rest) = raw.split_at("//".len() + shards.len() + name.len());
+    let instance = segments.take(path::forwarded_service(&decode(service))?);
+    let service = &rest[..[services, service].into_iter().chain(instance).map(|segment| segment.len() + 1).sum()];
+    let (name, decoded) = (decode(name), decode(service));
+    let has_same_segments = decoded.matches('/').count() == service.matches('/').count() && !decode(raw).contains("//");
+    let is_valid = decode(shards) == SHARDS[1..] && !name.contains('/') && decoded.starts_with("/services/");
+    (is_valid && has_same_segments).then_some(ShardAddress { name, raw: raw_shard, service })
+}
+
+fn not_forwarded() -> Status {
+    let services = path::forwarded_service_names();
+    Status::not_found(format!("a shard's address is /shards/<name>/services/<service>/, for the services {services}"))
+}
+
 /// Splits off a leading export address, if it is valid and `/clusters/` follows it.
 fn split_export(raw: &str) -> Option<(ExportName<'_>, &str)> {
     let (workspace, after_workspace) = raw.strip_prefix(EXPORTS)?.split_once('/')?;
@@ -130,9 +184,13 @@ fn split_workspace(raw: &str) -> Result<(Option<Cow<'_, str>>, &str), Status> {
 mod tests {
     use super::*;
 
+    fn config() -> PathConfig {
+        PathConfig { prefix: "/k8s".into(), has_shards: true }
+    }
+
     fn parse(path: &str) -> Result<(Option<String>, Option<String>, String), u16> {
         let uri = path.parse().unwrap();
-        let address = Address::parse(&uri, "/k8s").map_err(|status| status.code.as_u16())?;
+        let address = Address::parse(&uri, &config()).map_err(|status| status.code.as_u16())?;
         Ok((address.workspace.map(Cow::into_owned), address.repeated.map(Cow::into_owned), address.raw_rest.to_owned()))
     }
 
@@ -166,9 +224,27 @@ mod tests {
             ("/services/apiexport/root:p%2Fq/a.io/clusters/*/api".into(), false),
         ] {
             let uri = path.parse().unwrap();
-            let address = Address::parse(&uri, "/k8s").unwrap();
+            let address = Address::parse(&uri, &config()).unwrap();
             let expected = has_export.then(|| ExportName { workspace: "root:p".into(), name: "a.io".into() });
             assert_eq!((address.export, address.raw_rest), (expected, if has_export { "/api" } else { &path }));
+        }
+    }
+
+    #[test]
+    fn a_shards_address_is_split_like_a_workspaces() {
+        let export = "/services/apiexport/p/a.io/clusters/%2A";
+        let initializer = "/services/initializingworkspaces/root:t/clusters/c";
+        for (path, raw_workspace, raw_rest) in [
+            (format!("/k8s/shards/one{export}/api"), export, "/api"),
+            (format!("/shards/one{export}/shards/one{export}/api"), export, "/api"),
+            (format!("/%73hards/%6fne{initializer}/api/x%2Fy"), initializer, "/api/x%2Fy"),
+            ("/shards/one/services/apiresourceschema/c/apis".into(), "", "/services/apiresourceschema/c/apis"),
+        ] {
+            let uri = path.parse().unwrap();
+            let address = Address::parse(&uri, &config()).unwrap();
+            assert_eq!((address.raw_workspace, address.raw_rest), (raw_workspace, raw_rest));
+            assert_eq!(address.shard.unwrap().name, "one");
+            assert!(Address::parse(&uri, &PathConfig::default()).unwrap().shard.is_none());
         }
     }
 

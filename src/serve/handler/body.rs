@@ -43,8 +43,8 @@ pub enum ResponseBody {
     },
     Proxied(Box<ProxiedBody>),
     WithTrailers(Box<Collected<Bytes>>),
-    /// An error resets the response.
-    Merged(BoxStream<'static, Result<Bytes, Status>>),
+    /// A merged or rewritten response. An error resets it.
+    Stream(BoxStream<'static, Result<Bytes, Status>>),
 }
 
 pub struct TimeSlice {
@@ -166,7 +166,7 @@ impl http_body::Body for ResponseBody {
             }
             Self::Proxied(proxied) => proxied.poll(context).map_err(BoxError::from),
             Self::WithTrailers(body) => Pin::new(&mut **body).poll_frame(context).map_err(BoxError::from),
-            Self::Merged(chunks) => {
+            Self::Stream(chunks) => {
                 let chunk = ready!(chunks.poll_next_unpin(context));
                 Poll::Ready(chunk.map(|chunk| chunk.map(Frame::data).map_err(|status| status.message().into())))
             }
@@ -177,7 +177,7 @@ impl http_body::Body for ResponseBody {
         match self {
             Self::Own { content, .. } => content.remaining() == Some(0),
             Self::Proxied(proxied) => proxied.upstream.is_end_stream(),
-            Self::Merged(_) | Self::WithTrailers(_) => false,
+            Self::Stream(_) | Self::WithTrailers(_) => false,
         }
     }
 
@@ -187,7 +187,7 @@ impl http_body::Body for ResponseBody {
                 content.remaining().map(|length| SizeHint::with_exact(length as u64)).unwrap_or_default()
             }
             Self::Proxied(proxied) => proxied.upstream.size_hint(),
-            Self::Merged(_) | Self::WithTrailers(_) => SizeHint::default(),
+            Self::Stream(_) | Self::WithTrailers(_) => SizeHint::default(),
         }
     }
 }

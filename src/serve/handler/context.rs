@@ -7,6 +7,7 @@ use http::{Method, Response, StatusCode, Version, request};
 use parking_lot::Mutex;
 
 use super::address::Address;
+use super::rewrite::request::Rewrite;
 use super::scheduler::FairScheduler;
 use super::shared::Shared;
 use crate::model::status::Status;
@@ -26,6 +27,8 @@ pub struct RequestContext<'a> {
     pub head: request::Parts,
     pub peer: &'a Peer,
     pub caller: Caller,
+    /// Set if the request is for a kind that has shards' URLs, and `--public-url` is given.
+    pub rewrite: Option<Rewrite>,
     pub upstream_time: Stopwatch,
     /// The route's metrics label, until the request has a response.
     pub pending_route: Option<&'static str>,

@@ -1,5 +1,6 @@
 //! Forwards a request to its scope's destination, and hides the details of a failure from unauthorized callers.
 
+use futures_util::FutureExt;
 use http::StatusCode;
 use hyper::body::Incoming;
 
@@ -9,10 +10,13 @@ use super::request_info::RequestInfo;
 use super::send::{SendFailure, send};
 use super::{access, wildcard};
 use crate::model::status::Status;
-use crate::sources::{Apis, Scope};
+use crate::sources::{Apis, Destination, Scope};
 
 pub async fn forward(context: &RequestContext<'_>, scope: &Scope<'_>, info: RequestInfo<'_>, body: Incoming) -> Reply {
     access::check_token_file(context, scope)?;
+    if let Some(shard) = scope.shard_destination() {
+        return Box::pin(forward_to_shard(context, scope, &shard, info, body)).await;
+    }
     let outcome = match scope.wildcard(info.resource) {
         Some(wildcard) => Box::pin(wildcard::answer(context, scope, wildcard, info, body)).await,
         None => match scope.destination(info.resource) {
@@ -36,6 +40,21 @@ pub async fn forward(context: &RequestContext<'_>, scope: &Scope<'_>, info: Requ
         Ok(response) => Ok(response),
         Err(failure) => Err(redact_failure(context, scope, failure).await),
     }
+}
+
+/// The response is the shard's own, errors included, because specgate adds nothing that it would have to hide.
+async fn forward_to_shard(
+    context: &RequestContext<'_>,
+    scope: &Scope<'_>,
+    destination: &Destination<'_>,
+    info: RequestInfo<'_>,
+    body: Incoming,
+) -> Reply {
+    let shard = scope.shard.as_ref().zip(context.shared.shards.get()).filter(|_| info.is_watch);
+    let gone = shard.map(|(at_shard, shards)| shards.until_gone(at_shard.shard.clone()));
+    let expired = |()| Status::expired("the shard has been removed or has a new URL, so list again");
+    let outdated = gone.map(|gone| gone.map(expired).boxed());
+    send(context, scope, destination, info, outdated, body).await.map_err(|failure| failure.status)
 }
 
 /// kcp's error differs by whether the export exists.

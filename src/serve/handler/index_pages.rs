@@ -35,7 +35,7 @@ pub enum IndexPage {
 impl IndexPage {
     pub fn at(source: &dyn Source, address: &Address) -> Option<Self> {
         let index_page = match (&address.workspace, address.path()) {
-            _ if address.export.is_some() || address.repeated.is_some() => return None,
+            _ if address.shard.is_some() || address.export.is_some() || address.repeated.is_some() => return None,
             // No upstream accepts an empty workspace name.
             (None, "/clusters") if address.rest.ends_with('/') => return Some(Self::Workspaces),
             (None, "/clusters") => Self::Workspaces,

@@ -12,6 +12,7 @@ mod index_pages;
 pub mod negotiate;
 mod permit;
 mod request_info;
+mod rewrite;
 pub mod route;
 mod scheduler;
 mod send;
@@ -31,6 +32,7 @@ pub use self::body::ResponseBody;
 use self::context::{RequestContext, Stopwatch};
 use self::index_pages::IndexPage;
 use self::request_info::RequestInfo;
+use self::rewrite::request::Rewrite;
 use self::route::{RequestedDocument, Route};
 use self::scheduler::FairScheduler;
 pub use self::shared::{HandlerConfig, Shared};
@@ -40,6 +42,7 @@ use crate::model::status::Status;
 use crate::net::headers;
 use crate::net::proxy::Proxy;
 use crate::serve::auth::{Caller, Peer};
+use crate::sources::shards::ShardRequest;
 use crate::sources::{ApiResult, Apis, Scope, Source};
 
 /// A front-proxy that routes OpenAPI to specgate sends a forwarded request back once, and once more for a mount.
@@ -63,8 +66,12 @@ impl Handler {
         address: &Address<'_>,
         request: Request<Incoming>,
     ) -> Response<ResponseBody> {
-        let (head, body) = request.into_parts();
+        let (mut head, body) = request.into_parts();
         let route = Route::of(address, &head.method);
+        let rewrite = match &route {
+            Route::Proxy(info) if self.shared.config.paths.has_shards => Rewrite::prepare(info, &mut head),
+            _ => None,
+        };
         let caller = Caller::identify(peer, &head.headers);
         let mut context = RequestContext {
             shared: &self.shared,
@@ -74,6 +81,7 @@ impl Handler {
             head,
             peer,
             caller,
+            rewrite,
             upstream_time: Stopwatch::default(),
             pending_route: Some(route.label()),
             started: Instant::now(),
@@ -104,7 +112,7 @@ async fn answer(context: &RequestContext<'_>, route: &Route<'_>, body: Incoming)
     if let Some(index_page @ (IndexPage::Top | IndexPage::Workspaces)) = index_page {
         return Box::pin(index_page.answer(context, source)).await;
     }
-    let scope = scope_of(source, address, address.workspace.as_deref())?;
+    let scope = scope_of(context, source, address.workspace.as_deref())?;
     if context.peer.connection.is_overflow() {
         context.peer.connection.admit(context.owner(&scope))?;
     }
@@ -115,6 +123,10 @@ async fn answer(context: &RequestContext<'_>, route: &Route<'_>, body: Incoming)
         Some(index_page) => Box::pin(index_page.answer(context, source)).await,
         None => handle_in_scope(context, &scope, route, loop_count, body).await,
     };
+    if let Some(at_shard) = &scope.shard {
+        let code = outcome.as_ref().map_or_else(|status| status.code, Response::status);
+        *at_shard.shard.requests.lock().entry(code.as_u16()).or_default() += 1;
+    }
     match outcome {
         Err(refusal) if matches!(scope.apis, Apis::Missing) && refusal.code == StatusCode::FORBIDDEN => {
             Err(Box::pin(index_pages::suggest_workspace(context, &scope, refusal)).await)
@@ -147,12 +159,26 @@ async fn handle_in_scope(
         (Route::Document(document), _) => handle_document(context, scope, document, body).await,
         (Route::Proxy(info), _) => {
             access::check_token_file_at_export(context, scope)?;
-            Box::pin(forward::forward(context, scope, *info, body)).await
+            let Some(rewrite) = &context.rewrite else {
+                return Box::pin(forward::forward(context, scope, *info, body)).await;
+            };
+            let forwarding = Box::pin(forward::forward(context, scope, *info, body));
+            Box::pin(rewrite::around(context, scope, rewrite, *info, forwarding)).await
         }
     }
 }
 
-fn scope_of<'a>(source: &'a dyn Source, address: &Address, name: Option<&'a str>) -> Result<Scope<'a>, Status> {
+fn scope_of<'a>(
+    context: &RequestContext<'a>,
+    source: &'a dyn Source,
+    name: Option<&'a str>,
+) -> Result<Scope<'a>, Status> {
+    let address = context.address;
+    if let (Some(shard), Some(shards)) = (&address.shard, context.shared.shards.get()) {
+        let export = address.export.as_ref();
+        return shards
+            .scope(source, &ShardRequest { shard: &shard.name, service: shard.service, export, cluster: name });
+    }
     match (&address.export, name) {
         (Some(export), Some(name)) => source.export_scope(export, name),
         _ => source.scope(name),
@@ -192,10 +218,10 @@ async fn require_same_workspace(
     scope: &Scope<'_>,
     other_name: &str,
 ) -> Result<(), Status> {
-    let other = scope_of(source, context.address, Some(other_name))?;
+    let other = scope_of(context, source, Some(other_name))?;
     let is_same = other.workspace().is_some() && scope.workspace().is_some() && other.cluster() == scope.cluster();
     // Only an authorized caller may learn that two names refer to one workspace.
-    if is_same && access::authorize(context, scope).await.is_ok() {
+    if is_same && scope.shard.is_none() && access::authorize(context, scope).await.is_ok() {
         return Ok(());
     }
     Err(Status::not_found(format!(

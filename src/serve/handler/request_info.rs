@@ -97,7 +97,7 @@ mod tests {
             ("/services/apiexport/c/e/clusters/*/apis/a.io/v1/things?watch=1", ("a.io", "things", "", true)),
         ] {
             let uri = path.parse().unwrap();
-            let address = Address::parse(&uri, "").unwrap();
+            let address = Address::parse(&uri, &Default::default()).unwrap();
             let RequestInfo { resource, is_watch, .. } = RequestInfo::of(&address, &Method::GET);
             assert_eq!((resource.group, resource.plural, resource.subresource, is_watch), expected, "{path}");
         }

@@ -4,6 +4,7 @@ use std::pin::pin;
 use std::time::Duration;
 
 use bytes::Bytes;
+use futures_util::future::BoxFuture;
 use http::header::{CONTENT_LENGTH, EXPECT, HOST, LOCATION, TRAILER, UPGRADE};
 use http::uri::PathAndQuery;
 use http::{HeaderMap, HeaderValue, Response, StatusCode, Version};
@@ -17,7 +18,6 @@ use super::body::{Reply, ResponseBody};
 use super::context::RequestContext;
 use super::permit;
 use super::request_info::RequestInfo;
-use crate::catalog::EndpointWatch;
 use crate::model::status::Status;
 use crate::model::target::Target;
 use crate::net::headers;
@@ -37,13 +37,13 @@ impl From<Status> for SendFailure {
     }
 }
 
-/// If `endpoints` is given, a watch ends when they change.
+/// A watch ends with the Status that `outdated` resolves to.
 pub async fn send(
     context: &RequestContext<'_>,
     scope: &Scope<'_>,
     destination: &Destination<'_>,
     info: RequestInfo<'_>,
-    endpoints: Option<EndpointWatch>,
+    outdated: Option<BoxFuture<'static, Status>>,
     body: Incoming,
 ) -> Reply<SendFailure> {
     context.require_proxy_certificate(destination.trust)?;
@@ -68,7 +68,7 @@ pub async fn send(
     let timeout = upstream_timeout(context, info);
     let path = upstream_path(destination, scope.cluster(), context.address);
 
-    let outbound = Outbound {
+    let mut outbound = Outbound {
         target: &destination.target,
         trust: destination.trust,
         method: context.head.method.clone(),
@@ -80,6 +80,9 @@ pub async fn send(
         sender,
         timeout: if info.is_open_ended() { None } else { Some(timeout) },
     };
+    if let (Some(rewrite), Some(shards)) = (&context.rewrite, shared.shards.get()) {
+        Box::pin(rewrite.restore_urls(&mut outbound, shards, &shared.build_pool)).await?;
+    }
     let waiting = context.upstream_time.start();
     // Pinned in place, because each wrapper would copy these large futures.
     let response = evicted.run_until_cancelled(pin!(context.proxy.send(outbound))).await;
@@ -127,7 +130,7 @@ pub async fn send(
         return Ok(Response::from_parts(head, ResponseBody::default()));
     }
     let (head, body) = response.into_parts();
-    let stream = stream.relay(&head, info.is_watch, endpoints);
+    let stream = stream.relay(&head, info.is_watch, outdated);
     let body = BufferedBody::start(body, buffer, evicted, ());
     Ok(Response::from_parts(head, ResponseBody::proxied(body, Some(stream), timeout, shared.clone())))
 }
@@ -223,7 +226,8 @@ pub fn public_location(
         // kcp's own redirects leave the workspace out.
         None => (context.address.raw_workspace, below_prefix),
     };
-    let public = [&context.shared.config.path_prefix, workspace, rest].concat();
+    let shard = context.address.shard.as_ref().map_or("", |shard| shard.raw);
+    let public = [&context.shared.config.paths.prefix, shard, workspace, rest].concat();
     let public = if public.starts_with('/') { public } else { format!("/{public}") };
     HeaderValue::try_from(&public).ok().filter(|_| !has_host(&public))
 }

@@ -1,12 +1,13 @@
 //! What all worker threads share.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use regex::Regex;
 use tokio::sync::SetOnce;
 use tokio_util::sync::CancellationToken;
 
+use super::address::PathConfig;
 use super::streams::Streams;
 use crate::documents::Documents;
 use crate::model::status::Status;
@@ -14,6 +15,7 @@ use crate::net::proxy::{Balancer, Proxy};
 use crate::serve::auth::Policy;
 use crate::serve::limits::Limits;
 use crate::sources::health::Health;
+use crate::sources::shards::Shards;
 use crate::sources::{ExportApis, Source};
 use crate::util::build_pool::BuildPool;
 use crate::util::metrics::Metrics;
@@ -22,8 +24,7 @@ use crate::util::metrics::Metrics;
 const LOAD_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub struct HandlerConfig {
-    /// Empty, or a path with no trailing slash.
-    pub path_prefix: String,
+    pub paths: PathConfig,
     pub upstream_timeout: Duration,
     pub stall_timeout: Duration,
     pub max_body_size: u64,
@@ -35,6 +36,8 @@ pub struct Shared {
     pub config: HandlerConfig,
     /// Set when the source has loaded.
     pub source: SetOnce<Box<dyn Source>>,
+    /// With `--public-url`, set just before the source.
+    pub shards: OnceLock<Arc<Shards>>,
     pub policy: Policy,
     pub documents: Documents,
     pub export_apis: ExportApis,

@@ -85,6 +85,15 @@ fn too_many_streams(limits: &Limits) -> Status {
     limits::refusal(&format!("{} open watches and streams", limits.streams.max_per_workspace()))
 }
 
+/// How a merged or rewritten watch ends.
+pub(super) enum End {
+    Clean,
+    /// With an ERROR event, which the client acts on.
+    WithError(Status),
+    /// The stream is reset, so that it does not look complete.
+    Broken(Status),
+}
+
 /// Ends an evicted watch. client-go resumes it after a pause, without listing again.
 pub(super) fn evicted_watch() -> Status {
     Status::too_many_requests("specgate ended this watch because it has reached a limit, of which you hold the most")
@@ -138,7 +147,7 @@ impl StreamPermit {
         self,
         head: &response::Parts,
         is_watch: bool,
-        endpoints: Option<EndpointWatch>,
+        outdated: Option<BoxFuture<'static, Status>>,
     ) -> ActiveStream {
         let content_type = head.headers.get(CONTENT_TYPE).and_then(|value| value.to_str().ok()).unwrap_or_default();
         let framing = if head.headers.contains_key(CONTENT_ENCODING) || content_type.contains("cbor") {
@@ -150,7 +159,7 @@ impl StreamPermit {
         };
         let is_watch = is_watch && head.status == StatusCode::OK;
         let draining = is_watch.then(|| self.draining().boxed());
-        let outdated = endpoints.filter(|_| is_watch).map(|endpoints| until_outdated(endpoints).boxed());
+        let outdated = outdated.filter(|_| is_watch);
         ActiveStream { _permit: self, draining, outdated, framing, has_ended: false }
     }
 }
@@ -159,7 +168,7 @@ pub struct ActiveStream {
     _permit: StreamPermit,
     /// Shutdown ends only watches early, because clients resume them. A truncated log would look complete.
     draining: Option<BoxFuture<'static, ()>>,
-    /// Set for a wildcard watch that is proxied to a single shard.
+    /// Resolves when the watch's destination no longer serves it, or no longer has all its objects.
     outdated: Option<BoxFuture<'static, Status>>,
     framing: Framing,
     has_ended: bool,

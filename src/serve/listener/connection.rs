@@ -49,6 +49,7 @@ const DRAIN_GRACE_PERIOD: Duration = Duration::from_secs(1);
 pub struct ListenerConfig {
     pub tls: Option<Reloading<Acceptor>>,
     pub trusted_proxies: Vec<IpNet>,
+    pub path_prefix: String,
     pub header_timeout: Duration,
     pub stall_timeout: Duration,
     /// Cancelled when the process has been told to stop.
@@ -204,7 +205,8 @@ impl Downstream {
             return Err(Status::new(StatusCode::REQUEST_HEADER_FIELDS_TOO_LARGE, message));
         }
         let path = request.uri().path_and_query().map_or("", |path| path.as_str());
-        if request.method() == Method::GET && HEALTH_PATHS.contains(&path) {
+        let below_prefix = path.strip_prefix(&self.config.path_prefix).unwrap_or(path);
+        if request.method() == Method::GET && HEALTH_PATHS.iter().any(|health| [path, below_prefix].contains(health)) {
             return Ok(None);
         }
         if let Some(max) = self.over_max_connections {

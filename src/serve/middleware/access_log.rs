@@ -9,7 +9,7 @@ use http::{HeaderName, HeaderValue, Method, Request, Response, Uri};
 use tower::{Service, ServiceExt};
 
 use crate::serve::auth::{Caller, Peer};
-use crate::serve::handler::address::Address;
+use crate::serve::handler::address::{Address, PathConfig};
 use crate::util::metrics::ABANDONED;
 
 pub const REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
@@ -18,7 +18,7 @@ pub const REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
 pub async fn call_and_log<In, Out>(
     service: impl Service<Request<In>, Response = Response<Out>, Error = Infallible>,
     mut request: Request<In>,
-    path_prefix: Arc<str>,
+    paths: Arc<PathConfig>,
 ) -> Result<Response<Out>, Infallible> {
     let id = request.headers_mut().entry(REQUEST_ID).or_insert_with(|| fastrand::u64(..).into()).clone();
     let headers = request.headers();
@@ -29,7 +29,7 @@ pub async fn call_and_log<In, Out>(
         client: peer.map(|peer| peer.hop.address),
         method: request.method().clone(),
         uri: request.uri().clone(),
-        path_prefix,
+        paths,
         started: Instant::now(),
         status: ABANDONED,
     };
@@ -46,7 +46,7 @@ struct LogLine {
     client: Option<IpAddr>,
     method: Method,
     uri: Uri,
-    path_prefix: Arc<str>,
+    paths: Arc<PathConfig>,
     started: Instant,
     status: u16,
 }
@@ -54,7 +54,7 @@ struct LogLine {
 impl Drop for LogLine {
     /// Omits the query, which can hold the command line of an `exec`.
     fn drop(&mut self) {
-        let workspace = Address::parse(&self.uri, &self.path_prefix).ok().and_then(|address| address.workspace);
+        let workspace = Address::parse(&self.uri, &self.paths).ok().and_then(|address| address.workspace);
         tracing::info!(
             target: "access",
             id = &*String::from_utf8_lossy(self.id.as_bytes()),

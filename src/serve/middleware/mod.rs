@@ -27,7 +27,7 @@ use tower_http::cors::{AllowOrigin, CorsLayer};
 use self::access_log::{REQUEST_ID, call_and_log};
 use crate::model::status::Status;
 use crate::serve::auth::Peer;
-use crate::serve::handler::address::Address;
+use crate::serve::handler::address::{Address, PathConfig};
 use crate::serve::handler::{self, Handler, Shared};
 use crate::util::metrics::{Metrics, RouteLabel, UpstreamTime};
 
@@ -37,7 +37,7 @@ pub type RequestService = BoxCloneSyncService<Request<Incoming>, Response<BoxedB
 /// Call this on the worker's runtime, so that its upstream connections run there.
 pub fn for_worker(shared: &Arc<Shared>) -> RequestService {
     let dispatcher = Arc::new(Dispatcher {
-        path_prefix: shared.config.path_prefix.clone(),
+        paths: shared.config.paths.clone(),
         router: pages::health_router().merge(pages::router()).with_state(shared.clone()),
         handler: Handler::new(shared.clone()),
     });
@@ -48,14 +48,13 @@ pub fn for_worker(shared: &Arc<Shared>) -> RequestService {
     } else {
         with_metrics(with_cors(BoxCloneSyncService::new(service), shared), &shared.metrics)
     };
-    if shared.config.access_log { with_access_log(service, &shared.config.path_prefix) } else { service }
+    if shared.config.access_log { with_access_log(service, shared.config.paths.clone().into()) } else { service }
 }
 
-fn with_access_log(inner: RequestService, path_prefix: &str) -> RequestService {
+fn with_access_log(inner: RequestService, paths: Arc<PathConfig>) -> RequestService {
     // In an `Arc`, so that cloning the outer service for each request does not clone this one too.
     let inner = Arc::new(inner);
-    let path_prefix: Arc<str> = path_prefix.into();
-    BoxCloneSyncService::new(service_fn(move |request| call_and_log((*inner).clone(), request, path_prefix.clone())))
+    BoxCloneSyncService::new(service_fn(move |request| call_and_log((*inner).clone(), request, paths.clone())))
 }
 
 const PREFLIGHT_MAX_AGE: Duration = Duration::from_secs(600);
@@ -126,7 +125,7 @@ type EitherBody = Either<handler::ResponseBody, axum::body::Body>;
 
 /// Routes health checks and pages to axum, and everything else to the handler.
 struct Dispatcher {
-    path_prefix: String,
+    paths: PathConfig,
     router: Router,
     handler: Handler,
 }
@@ -134,7 +133,7 @@ struct Dispatcher {
 impl Dispatcher {
     async fn dispatch(self: Arc<Self>, mut request: Request<Incoming>) -> Result<Response<EitherBody>, Infallible> {
         let uri = request.uri().clone();
-        let address = match Address::parse(&uri, &self.path_prefix) {
+        let address = match Address::parse(&uri, &self.paths) {
             Ok(address) => address,
             Err(status) => return Ok(error_response(status)),
         };
@@ -153,7 +152,7 @@ impl Dispatcher {
 
 /// Whether specgate answers the request itself instead of proxying it.
 fn is_served_locally(shared: &Shared, request: &Request<Incoming>) -> bool {
-    let Ok(address) = Address::parse(request.uri(), &shared.config.path_prefix) else { return true };
+    let Ok(address) = Address::parse(request.uri(), &shared.config.paths) else { return true };
     pages::route_of(&address, request.headers()).is_some()
         || handler::is_served_locally(shared, &address, request.method())
 }

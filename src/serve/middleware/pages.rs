@@ -64,7 +64,7 @@ fn page_path(address: &Address, headers: &HeaderMap) -> Option<Uri> {
 }
 
 async fn landing(State(shared): State<Arc<Shared>>) -> impl IntoResponse {
-    ([(VARY, "Accept")], page(HTML, explorer::landing_page(&shared.config.path_prefix)))
+    ([(VARY, "Accept")], page(HTML, explorer::landing_page(&shared.config.paths.prefix)))
 }
 
 async fn file(Path(path): Path<String>, headers: HeaderMap) -> Response {

@@ -36,6 +36,7 @@ pub struct Options {
     pub upstream: Option<Arc<Target>>,
     pub through_slices: bool,
     pub export: Option<ExportRef>,
+    pub has_public_url: bool,
 }
 
 /// Returns once the source has loaded. Waits for a server that is down, but fails at once if rights are missing.
@@ -45,9 +46,9 @@ pub async fn start(
     trust: Trust,
     health: &Arc<Health>,
 ) -> anyhow::Result<Box<dyn Source>> {
-    let Options { upstream, through_slices, export } = options;
+    let Options { upstream, through_slices, export, has_public_url } = options;
     if let Some(reference) = export {
-        return export::start(client, reference, trust, health).await;
+        return export::start(client, reference, has_public_url, trust, health).await;
     }
     let base = client.at(client.url().split_workspace().0);
     match retry_transient(health, || is_kcp(&client, &base)).await {
@@ -55,6 +56,7 @@ pub async fn start(
         Ok(false) if through_slices => {
             bail!("--route endpoint-slice needs kcp, and {} is a plain cluster", client.url())
         }
+        Ok(false) if has_public_url => bail!("--public-url needs kcp, and {} is a plain cluster", client.url()),
         Ok(false) => cluster::start(client, upstream, trust, health).await,
         Err(refusal) => bail!("{} refuses the kubeconfig's credentials: {refusal}", client.url()),
     }

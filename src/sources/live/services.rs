@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::future::join_all;
+use futures_util::future::{OptionFuture, join_all};
 
 use super::client::KubeClient;
 use super::feed::{self, Feed, FeedHandle};
@@ -13,6 +13,7 @@ use crate::catalog::{Catalog, SourceKind, Store};
 use crate::model::services::ServiceDirectory;
 use crate::model::target::Target;
 use crate::sources::health::Health;
+use crate::sources::shards::Shards;
 use crate::sources::shared_store::SharedStore;
 use crate::sources::source::Source;
 
@@ -28,6 +29,7 @@ type ServiceName = (String, String);
 struct ServiceWatcher {
     client: KubeClient,
     upstream: Option<Arc<Target>>,
+    shards: Option<Arc<Shards>>,
     /// Where the URLs of endpoints are.
     catalog: Arc<Catalog>,
     store: SharedStore,
@@ -35,21 +37,32 @@ struct ServiceWatcher {
     watched: HashMap<ServiceName, [FeedHandle; 2]>,
 }
 
-/// The services of the source's upstream and endpoints.
-pub async fn follow(client: KubeClient, source: &dyn Source, health: &Arc<Health>) -> ServiceDirectory {
+/// The services of the source's upstream and endpoints, and of the shards.
+pub async fn follow(
+    client: KubeClient,
+    source: &dyn Source,
+    shards: Option<Arc<Shards>>,
+    health: &Arc<Health>,
+) -> ServiceDirectory {
     let store = SharedStore::new(Store::new(SourceKind::Cluster));
     let directory = store.catalog().services.clone();
     let catalog = source.store().map(|store| store.catalog().clone()).unwrap_or_default();
     let mut changes = catalog.routing_changes();
+    let mut shard_changes = shards.as_ref().map(|shards| shards.subscribe());
     let upstream = source.upstream().cloned();
     let mut watcher =
-        ServiceWatcher { client, upstream, catalog, store, health: health.clone(), watched: HashMap::new() };
+        ServiceWatcher { client, upstream, shards, catalog, store, health: health.clone(), watched: HashMap::new() };
     watcher.update();
     let listed = join_all(watcher.watched.values().flatten().map(FeedHandle::listed));
     let _ = tokio::time::timeout(FIRST_LIST_TIMEOUT, listed).await;
     tokio::spawn(async move {
-        while changes.changed().await.is_ok() {
-            watcher.update();
+        loop {
+            let shards_changed = OptionFuture::from(shard_changes.as_mut().map(|shards| shards.changed()));
+            tokio::select! {
+                Ok(()) = changes.changed() => watcher.update(),
+                Some(Ok(())) = shards_changed => watcher.update(),
+                else => return,
+            }
         }
     });
     directory
@@ -77,7 +90,9 @@ impl ServiceWatcher {
         // Services that are already watched keep their place within the limit.
         let (watched, new): (Vec<_>, Vec<_>) =
             named.into_iter().partition(|service| self.watched.contains_key(service));
-        watched.into_iter().chain(new).take(MAX_SERVICES).chain(self.upstream.iter().filter_map(service_of)).collect()
+        let shards = self.shards.as_ref().map(|shards| shards.current()).unwrap_or_default();
+        let always = self.upstream.iter().chain(shards.iter().map(|shard| &shard.target)).filter_map(service_of);
+        watched.into_iter().chain(new).take(MAX_SERVICES).chain(always).collect()
     }
 
     fn start_feeds(&self, (name, namespace): &ServiceName) -> [FeedHandle; 2] {

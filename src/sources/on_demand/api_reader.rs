@@ -39,6 +39,8 @@ pub struct ApiRequest<'a> {
     pub caller: Digest,
     /// The upstream can answer discovery itself, so a slow index is not worth waiting for.
     pub is_for_discovery: bool,
+    /// The server is a shard, so its answers say nothing about the upstream's health.
+    pub is_at_shard: bool,
 }
 
 pub enum ApiResult {
@@ -168,7 +170,7 @@ impl ApiReader {
         match self.read_or_fall_back(request, server).await {
             Err(failure) if !failure.is_transient() => {
                 self.accesses.invalidate(&request.caller).await;
-                Err(self.upstream_health.explain(failure, upstream).await)
+                Err(if request.is_at_shard { failure } else { self.upstream_health.explain(failure, upstream).await })
             }
             outcome => outcome,
         }
@@ -206,7 +208,9 @@ impl ApiReader {
         };
         let failure = match outcome {
             Ok(CachedWorkspace { workspace, cluster_id, .. }) => {
-                self.upstream_health.record_workspace_read();
+                if !request.is_at_shard {
+                    self.upstream_health.record_workspace_read();
+                }
                 if self.failures.contains_key(request.name) {
                     self.failures.invalidate(request.name).await;
                 }
@@ -222,7 +226,7 @@ impl ApiReader {
             }
             Err(failure) => failure,
         };
-        let (at, is_upstream_down) = self.check_access(asked_at, grace_since, server).await?;
+        let (at, is_upstream_down) = self.check_access(request, asked_at, grace_since, server).await?;
         let read_failure = ReadFailure::new(&failure, is_upstream_down);
         // Cache a slow result for as long as it took, or every request would wait that long.
         let expires_at = (Instant::now() + asked_at.elapsed().max(ACCESS_TTL)).min(at + ACCESS_GRACE_PERIOD);
@@ -245,6 +249,7 @@ impl ApiReader {
     /// let in, and whether the upstream is down.
     async fn check_access(
         &self,
+        request: &ApiRequest<'_>,
         asked_at: Instant,
         grace_since: Option<Instant>,
         server: &impl Fetch,
@@ -256,7 +261,7 @@ impl ApiReader {
             Ok(_) => Ok((checked_at, false)),
             Err(refusal) if !refusal.is_transient() => Err(refusal),
             Err(no_answer) => {
-                if no_answer.status().is_none() {
+                if no_answer.status().is_none() && !request.is_at_shard {
                     self.upstream_health.health.failed(&no_answer);
                 }
                 Ok((grace_since.ok_or(no_answer)?, true))

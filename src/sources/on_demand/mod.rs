@@ -103,7 +103,7 @@ impl OnDemand {
         let upstream = self.upstream.client("", headers, INSPECTION_TIMEOUT);
         // A random caller has no cached access, so the upstream decides.
         let caller = Digest::of(&fastrand::u128(..).to_string());
-        let request = ApiRequest { name, caller, is_for_discovery: false };
+        let request = ApiRequest { name, caller, is_for_discovery: false, is_at_shard: false };
         let mut problems = Vec::new();
         let workspace = match self.reader.read(&request, &server, &upstream).await {
             Ok(ApiResult::Current(workspace)) => Some(workspace),
@@ -143,13 +143,13 @@ impl Source for OnDemand {
             None | Some(WILDCARD) => Apis::PassedOn,
             Some(name) => Apis::ReadAsCaller(&self.reader, self.server(name)),
         };
-        Ok(Scope { name: name.unwrap_or_default(), apis, export: None, upstreams: self })
+        Ok(Scope::new(name.unwrap_or_default(), apis, self))
     }
 
     fn export_scope<'a>(&'a self, export: &ExportName, name: &'a str) -> Result<Scope<'a>, Status> {
         let export = ExportScope::as_requested(export);
         let apis = Apis::ReadAsCaller(&self.reader, self.endpoint(&export, name));
-        Ok(Scope { name, apis, export: Some(export), upstreams: self })
+        Ok(Scope::new(name, apis, self).at_export(export))
     }
 
     fn upstream(&self) -> Option<&Arc<Target>> {

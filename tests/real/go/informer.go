@@ -23,9 +23,27 @@ import (
 var key = kcpcache.DeletionHandlingMetaClusterNamespaceKeyFunc
 
 func inform(config *rest.Config, resource schema.GroupVersionResource) error {
-	client, err := dynamic.NewForConfig(config)
+	store := cache.NewStore(key)
+	informer, err := newInformer(config, resource, store, func() {})
 	if err != nil {
 		return err
+	}
+	go informer.Run(nil)
+	cache.WaitForCacheSync(nil, informer.HasSynced)
+	fmt.Println("synced")
+	for keys := bufio.NewScanner(os.Stdin); keys.Scan(); {
+		if err := label(config, resource, store, keys.Text()); err != nil {
+			return err
+		}
+	}
+	select {}
+}
+
+// newInformer keeps store current, and calls changed after each change.
+func newInformer(config *rest.Config, resource schema.GroupVersionResource, store cache.Store, changed func()) (cache.Controller, error) {
+	client, err := dynamic.NewForConfig(config)
+	if err != nil {
+		return nil, err
 	}
 	objects := client.Resource(resource)
 	listWatch := &cache.ListWatch{
@@ -42,23 +60,16 @@ func inform(config *rest.Config, resource schema.GroupVersionResource) error {
 			return objects.Watch(ctx, options)
 		},
 	}
-	store := cache.NewStore(key)
-	informer := kcpreflector.New(&kcpreflector.Config{
+	return kcpreflector.New(&kcpreflector.Config{
 		ListerWatcher: listWatch,
 		ObjectType:    &unstructured.Unstructured{},
 		KeyFunction:   key,
 		Queue:         cache.NewDeltaFIFOWithOptions(cache.DeltaFIFOOptions{KeyFunction: key, KnownObjects: store}),
-		Process:       func(deltas any, _ bool) error { return apply(deltas.(cache.Deltas), store) },
-	})
-	go informer.Run(nil)
-	cache.WaitForCacheSync(nil, informer.HasSynced)
-	fmt.Println("synced")
-	for keys := bufio.NewScanner(os.Stdin); keys.Scan(); {
-		if err := label(config, resource, store, keys.Text()); err != nil {
-			return err
-		}
-	}
-	select {}
+		Process: func(deltas any, _ bool) error {
+			defer changed()
+			return apply(deltas.(cache.Deltas), store)
+		},
+	}), nil
 }
 
 func apply(deltas cache.Deltas, store cache.Store) error {

@@ -2,7 +2,7 @@
 
 use schemars::JsonSchema;
 
-use super::common::{Condition, ExportReference, LabelSelector, SecretReference, WorkspacePath};
+use super::common::{Condition, ExportReference, LabelSelector, NonEmpty, SecretReference, WorkspacePath};
 use super::exports::EndpointSliceStatus;
 
 /// Copies one resource's objects from this workspace to every shard, where an APIExport can offer them read-only.
@@ -85,6 +85,42 @@ struct EndpointSliceSpec {
     export: ExportReference,
     /// A Partition in this workspace, to list only its shards.
     partition: Option<String>,
+}
+
+/// Lists where the objects of a ClusterCachedResource are served.
+#[derive(JsonSchema)]
+pub struct ClusterEndpointSlice {
+    /// Whose endpoints to list.
+    spec: Option<ClusterEndpointSliceSpec>,
+    /// The endpoints.
+    status: Option<EndpointSliceStatus<SelectingEndpoint>>,
+}
+
+#[derive(JsonSchema)]
+struct ClusterEndpointSliceSpec {
+    /// The ClusterCachedResource. It cannot be changed later.
+    cluster_cached_resource: CachedResourceReference,
+    /// The export that offers it. It cannot be changed later.
+    export: ExportReference,
+    /// A Partition in this workspace, to list only its shards.
+    partition: Option<String>,
+}
+
+#[derive(JsonSchema)]
+struct SelectingEndpoint {
+    /// The address, to which a client appends `/clusters/<name>` or `/clusters/*`.
+    url: NonEmpty,
+    /// The shards that it serves. Without it, the one whose URL it begins with.
+    shards: Option<ShardSelection>,
+}
+
+/// Has one of its two fields.
+#[derive(JsonSchema)]
+struct ShardSelection {
+    /// Every shard.
+    match_all: Option<bool>,
+    /// The shards with these labels.
+    selector: Option<LabelSelector>,
 }
 
 #[derive(JsonSchema)]

@@ -182,18 +182,18 @@ struct EndpointSliceSpec {
 }
 
 #[derive(JsonSchema)]
-pub struct EndpointSliceStatus {
+pub struct EndpointSliceStatus<Entry = Endpoint> {
     /// What controllers have observed.
     conditions: Option<Vec<Condition>>,
     /// One entry for each shard. Empty until the export has a consumer.
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["url"]))]
-    endpoints: Option<Vec<Endpoint>>,
+    endpoints: Option<Vec<Entry>>,
     /// The partition's selector, as text.
     shard_selector: Option<String>,
 }
 
 #[derive(JsonSchema)]
-struct Endpoint {
+pub struct Endpoint {
     /// The address, to which a client appends `/clusters/<name>` or `/clusters/*`.
     url: NonEmpty,
 }

@@ -8,6 +8,7 @@ mod cache;
 mod common;
 mod core;
 mod exports;
+mod migration;
 mod tenancy;
 
 use std::sync::Arc;
@@ -42,6 +43,16 @@ pub fn apis() -> Vec<Arc<Api>> {
         api("tenancy", "WorkspaceType", vec![version::<tenancy::WorkspaceType>(V1)]),
         api("topology", "Partition", vec![version::<core::Partition>(V1)]),
         api("topology", "PartitionSet", vec![version::<core::PartitionSet>(V1)]),
+    ]
+}
+
+/// The kinds that only kcp's main branch has, or that need a feature gate.
+pub fn optional_apis() -> Vec<Arc<Api>> {
+    const V1: &str = "v1alpha1";
+    vec![
+        api("cache", "ClusterCachedResource", vec![version::<cache::CachedResource>(V1)]),
+        api("cache", "ClusterCachedResourceEndpointSlice", vec![version::<cache::ClusterEndpointSlice>(V1)]),
+        api("migration", "LogicalClusterMigration", vec![version::<migration::Migration>(V1)]),
     ]
 }
 

@@ -89,10 +89,10 @@ pub async fn answer(endpoints: Vec<Endpoint>, mut query: Query, permit: Upstream
     let chunks = stream::iter([Ok(start.into())]).chain(rest);
     response.headers_mut().insert(VARY, HeaderValue::from_static("Accept-Encoding"));
     if !is_gzipped {
-        return Ok(response.map(|_| ResponseBody::Merged(chunks.boxed())));
+        return Ok(response.map(|_| ResponseBody::Stream(chunks.boxed())));
     }
     response.headers_mut().insert(CONTENT_ENCODING, HeaderValue::from_static("gzip"));
-    Ok(response.map(|_| ResponseBody::Merged(gzipped(chunks).boxed())))
+    Ok(response.map(|_| ResponseBody::Stream(gzipped(chunks).boxed())))
 }
 
 /// Uses kube-apiserver's compression level. An error omits the gzip trailer, so the body does not look complete.

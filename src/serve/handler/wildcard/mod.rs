@@ -7,6 +7,7 @@ mod query;
 mod watch;
 
 use bytes::Bytes;
+use futures_util::FutureExt;
 use http::{HeaderValue, Method, Response, StatusCode};
 use hyper::body::Incoming;
 use serde_json::json;
@@ -19,7 +20,7 @@ use super::body::{Reply, ResponseBody, json_response};
 use super::context::RequestContext;
 use super::request_info::RequestInfo;
 use super::send::{SendFailure, send};
-use super::{access, negotiate, permit};
+use super::{access, negotiate, permit, streams};
 use crate::documents::kinds;
 use crate::model::discovery::api_version;
 use crate::model::status::Status;
@@ -46,7 +47,9 @@ pub async fn answer(
     let needs_no_merged_versions = set.is_single_shard && !set.has_had_several() && !query::is_merged(context.address);
     let is_passed_through = needs_no_merged_versions || !(info.is_list || info.is_watch);
     match wildcard.endpoints.as_slice() {
-        [only] if is_passed_through => send(context, scope, only, info, Some(wildcard.watch), body).await,
+        [only] if is_passed_through => {
+            send(context, scope, only, info, Some(streams::until_outdated(wildcard.watch).boxed()), body).await
+        }
         [first, ..] if is_non_resource && context.head.method == Method::GET => {
             send(context, scope, first, info, None, body).await
         }

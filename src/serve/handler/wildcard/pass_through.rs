@@ -25,7 +25,7 @@ pub fn is_pass_through(scope: &Scope, info: RequestInfo) -> bool {
     scope.export.is_some() && scope.name == WILDCARD && (info.is_list || info.is_watch)
 }
 
-/// Returns a 503 if the export's endpoint slices show that the response would be incomplete.
+/// Returns a 503 if there are several shards, or if the export's endpoint slices show that the response would be incomplete.
 pub async fn pass_through(
     context: &RequestContext<'_>,
     scope: &Scope<'_>,
@@ -33,6 +33,17 @@ pub async fn pass_through(
     info: RequestInfo<'_>,
     body: Incoming,
 ) -> Reply<SendFailure> {
+    if let Some(shards) = context.shared.shards.get().map(|shards| shards.current())
+        && let (2.., Some(export)) = (shards.iter().len(), &scope.export)
+    {
+        let (cluster, name) = (&export.cluster, &export.name);
+        let addresses = shards.iter().map(|shard| format!("{}/services/apiexport/{cluster}/{name}", shard.address));
+        let message = format!(
+            "kcp has several shards, and the upstream would answer for one. Ask each of {}",
+            Vec::from_iter(addresses).join(", ")
+        );
+        return Err(Status::unavailable(message).into());
+    }
     if let Some(published) = read_endpoints(context, scope, upstream).await?
         // A client that uses an endpoint's own host wants only that shard.
         && !published.endpoints.iter().any(|endpoint| is_requested_host(context, endpoint))

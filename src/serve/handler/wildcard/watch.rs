@@ -20,7 +20,7 @@ use crate::net::merge::{self, Event, EventMerger, LineReader, ObjectType};
 use crate::net::proxy::{BufferedBody, Sender};
 use crate::serve::handler::body::{Reply, ResponseBody};
 use crate::serve::handler::context::RequestContext;
-use crate::serve::handler::streams::{self, StreamPermit};
+use crate::serve::handler::streams::{self, End, StreamPermit};
 use crate::sources::{EndpointLookup, Wildcard};
 
 const MAX_BATCH_BYTES: usize = 64 << 10;
@@ -31,14 +31,6 @@ const END_GRACE_PERIOD: Duration = Duration::from_millis(500);
 
 /// An endpoint's index and its next line, or `None` at the end of its watch.
 type Line = (usize, anyhow::Result<Option<Bytes>>);
-
-enum End {
-    Clean,
-    /// With an ERROR event, which the client acts on.
-    WithError(Status),
-    /// The stream is reset, so that it does not look complete.
-    Broken(Status),
-}
 
 struct Watch {
     endpoints: Vec<Endpoint>,
@@ -89,7 +81,7 @@ pub async fn answer(
         _permit: permit,
     };
     let batches = stream::try_unfold(watch, |mut it| async { Ok(it.next_batch().await?.map(|batch| (batch, it))) });
-    Ok(response.map(|_| ResponseBody::Merged(batches.boxed())))
+    Ok(response.map(|_| ResponseBody::Stream(batches.boxed())))
 }
 
 fn lines(index: usize, body: BufferedBody) -> impl Stream<Item = Line> {

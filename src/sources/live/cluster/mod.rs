@@ -57,7 +57,7 @@ impl Source for Cluster {
     fn scope<'a>(&'a self, name: Option<&'a str>) -> Result<Scope<'a>, Status> {
         let name = name.unwrap_or("root");
         let apis = self.store.catalog().workspace(name).map_or(Apis::Missing, Apis::Known);
-        Ok(Scope { name, apis, export: None, upstreams: &self.server })
+        Ok(Scope::new(name, apis, &self.server))
     }
 
     fn store(&self) -> Option<&SharedStore> {

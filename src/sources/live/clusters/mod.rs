@@ -64,12 +64,12 @@ impl Source for Clusters {
         let name =
             name.ok_or_else(|| Status::not_found("each cluster is served under /clusters/root:<its context>"))?;
         let Some(cluster) = self.clusters.get(name) else {
-            return Ok(Scope { name, apis: Apis::Missing, export: None, upstreams: self });
+            return Ok(Scope::new(name, Apis::Missing, self));
         };
         // Until specgate has read it, a cluster may still answer its own users.
         let apis = cluster.workspace().map_or(Apis::PassedOn, Apis::Known);
         let upstreams = cluster.server.get().map_or(self as &dyn Upstreams, |server| server);
-        Ok(Scope { name, apis, export: None, upstreams })
+        Ok(Scope::new(name, apis, upstreams))
     }
 
     fn workspace_count(&self) -> Option<usize> {

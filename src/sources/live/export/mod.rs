@@ -15,7 +15,9 @@ use crate::model::status::Status;
 use crate::model::target::Target;
 use crate::net::tls::client::Trust;
 use crate::sources::health::Health;
-use crate::sources::scope::{ApiServer, Apis, Destination, ExportScope, ResourceName, Scope, Upstreams, Wildcard};
+use crate::sources::scope::{
+    Addressing, ApiServer, Apis, Destination, ExportScope, ResourceName, Scope, Upstreams, Wildcard,
+};
 use crate::sources::shared_store::SharedStore;
 use crate::sources::source::Source;
 
@@ -24,12 +26,18 @@ struct OneExport {
     export: ExportId,
     workspace_path: Name,
     provider_workspace: Arc<Target>,
+    /// The server that the provider's workspace is at.
+    kcp: Arc<Target>,
+    /// The names of the slice's and the export's workspaces, if requests for them are forwarded.
+    forwarded_workspaces: Vec<Name>,
     trust: Trust,
 }
 
+/// With `forwards_provider`, a controller can read its slice through specgate.
 pub async fn start(
     client: KubeClient,
     reference: ExportRef,
+    forwards_provider: bool,
     trust: Trust,
     health: &Arc<Health>,
 ) -> anyhow::Result<Box<dyn Source>> {
@@ -37,26 +45,37 @@ pub async fn start(
     let store = Store::for_export(provider.export.clone(), provider.workspace_path.clone(), provider.slice.clone());
     let store = SharedStore::new(store);
     provider.follow(&client, &store, health).await?;
+    let (kcp, slice_workspace) = split_providers_server(client.url())?;
     endpoints::follow(client, provider.export.name.clone(), store.clone(), health).await;
     let provider_workspace = provider.client.url().clone().into();
     let Provider { export, workspace_path, .. } = provider;
-    Ok(Box::new(OneExport { store, export, workspace_path, provider_workspace, trust }))
+    let names = [slice_workspace, workspace_path.clone(), export.workspace.clone()];
+    let forwarded_workspaces = if forwards_provider { names.into() } else { Vec::new() };
+    let kcp = kcp.into();
+    Ok(Box::new(OneExport { store, export, workspace_path, provider_workspace, kcp, forwarded_workspaces, trust }))
+}
+
+impl OneExport {
+    fn consumer_scope<'a>(&'a self, name: &'a str) -> Scope<'a> {
+        Scope::new(name, self.store.catalog().workspace(name).map_or(Apis::Missing, Apis::Known), self)
+    }
 }
 
 impl Source for OneExport {
     fn scope<'a>(&'a self, name: Option<&'a str>) -> Result<Scope<'a>, Status> {
         let name = name
             .ok_or_else(|| Status::not_found("an export is served under /clusters/<cluster name> and /clusters/*"))?;
-        let apis = self.store.catalog().workspace(name).map_or(Apis::Missing, Apis::Known);
-        Ok(Scope { name, apis, export: None, upstreams: self })
+        if self.forwarded_workspaces.iter().any(|forwarded| forwarded == name) {
+            return Ok(Scope::new(name, Apis::PassedOn, self));
+        }
+        Ok(self.consumer_scope(name))
     }
 
     fn export_scope<'a>(&'a self, export: &ExportName, name: &'a str) -> Result<Scope<'a>, Status> {
         let Some(published) = self.export_id(export).and_then(|id| self.store.catalog().exports.get(&id)) else {
-            let export = Some(ExportScope::as_requested(export));
-            return Ok(Scope { name, apis: Apis::Missing, export, upstreams: self });
+            return Ok(Scope::new(name, Apis::Missing, self).at_export(ExportScope::as_requested(export)));
         };
-        Ok(Scope { export: Some(ExportScope::known(&published, None)), ..self.scope(Some(name))? })
+        Ok(self.consumer_scope(name).at_export(ExportScope::known(&published, None)))
     }
 
     fn export_id(&self, export: &ExportName) -> Option<ExportId> {
@@ -79,6 +98,9 @@ impl Source for OneExport {
 impl Upstreams for OneExport {
     fn authorizers(&self, scope: &Scope) -> Vec<ApiServer<'_>> {
         let at = |endpoint| ApiServer::at(endpoint, &self.trust).in_cluster(scope.name);
+        if let Apis::PassedOn = scope.apis {
+            return vec![at(&self.kcp)];
+        }
         if let Some(endpoint) = scope.workspace().and_then(|workspace| workspace.endpoint()) {
             return vec![at(endpoint)];
         }
@@ -95,8 +117,7 @@ impl Upstreams for OneExport {
     }
 
     fn export_object(&self, export: &ExportScope) -> Option<ApiServer<'_>> {
-        let (kcp, _) = self.provider_workspace.split_workspace();
-        Some(ApiServer::at(&kcp.into(), &self.trust).at_object_of(export))
+        Some(ApiServer::at(&self.kcp, &self.trust).at_object_of(export))
     }
 
     fn outage(&self) -> Option<Arc<String>> {
@@ -115,6 +136,9 @@ impl Upstreams for OneExport {
     }
 
     fn destination(&self, scope: &Scope, resource: ResourceName) -> Result<Destination<'_>, Status> {
+        if let Apis::PassedOn = scope.apis {
+            return Ok(Destination::upstream(&self.kcp, &self.trust, Addressing::Unchanged));
+        }
         let workspace = scope.workspace().ok_or_else(|| scope.missing())?;
         let Some(resolved) = workspace.apis.bindings.first().filter(|_| is_served(workspace, resource)) else {
             return Err(Status::not_found(format!("the export neither offers nor claims {}", resource.describe())));

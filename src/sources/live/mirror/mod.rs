@@ -79,7 +79,7 @@ impl Source for Mirror {
         let name = name.unwrap_or_default();
         // kcp answers for any workspace that the mirror does not know.
         let apis = self.store.catalog().workspace(name).map_or(Apis::PassedOn, Apis::Known);
-        Ok(Scope { name, apis, export: None, upstreams: self })
+        Ok(Scope::new(name, apis, self))
     }
 
     fn export_scope<'a>(&'a self, export: &ExportName, name: &'a str) -> Result<Scope<'a>, Status> {

@@ -17,6 +17,7 @@ use super::fixtures::{crd, export, object, schema, slice, with};
 use super::{Folder, Reply, Seen, Specgate, Upstream, reply};
 
 const SHARDS: [&str; 2] = ["root", "second"];
+pub const PUBLIC_URL: &str = "https://api.example/k8s";
 const BOUND_CRDS: &str = "system:bound-crds";
 const LISTED: [&str; 8] = [
     "shards",
@@ -185,6 +186,14 @@ impl Kcp {
 
     pub fn kubeconfig(&self, server: &str, token: &str) -> String {
         self.folder.kubeconfig(&self.url(server), json!({"token": token}))
+    }
+
+    /// A mirror, an on-demand server and a server of one export, each with `--public-url` and both shards.
+    pub async fn public_hosts(&self, flags: &[&str]) -> [Specgate; 3] {
+        let shards = SHARDS.map(|shard| format!("--shard={shard}={}", self.url(shard)));
+        let public = [&["--public-url", PUBLIC_URL], flags].concat();
+        let named = [&public[..], &[&shards[0], &shards[1]]].concat();
+        [self.mirror(&public).await, self.on_demand(&named).await, self.one_export(&named).await]
     }
 
     pub async fn on_demand(&self, flags: &[&str]) -> Specgate {
