@@ -103,7 +103,11 @@ pub fn base_v2(set: &ApiSet, dialect: Dialect) -> Object {
     swagger.parameters.extend(custom_v2([&any], dialect, all).parameters);
 
     let core = visible.documents.get("api/v1").map(|document| document.parse().1).unwrap_or_default();
-    let info = core.get("info").cloned().unwrap_or_else(|| json!({"title": "Kubernetes", "version": "unversioned"}));
+    // v2 requires both members, and a virtual workspace's v3 has no version.
+    let mut info = object! {"title": "Kubernetes", "version": "unversioned"};
+    info.extend(
+        members(core.at("info")).filter(|(_, value)| **value != "").map(|(name, value)| (name.clone(), value.clone())),
+    );
     let mut document = object! {"swagger": "2.0", "info": info};
     let schemes = &core.at("components")["securitySchemes"];
     if schemes.is_object() {
