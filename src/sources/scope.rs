@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use percent_encoding::percent_decode_str;
+
 use super::on_demand::api_reader::ApiReader;
 use super::shards::set::Shard;
 use crate::catalog::routing::ExportId;
@@ -28,18 +30,20 @@ pub struct Scope<'a> {
 pub struct ShardScope<'a> {
     pub shard: Arc<Shard>,
     trust: &'a Trust,
-    /// The shard's name and the virtual workspace's path. So a shard that hangs uses up only its own limits.
+    /// The virtual workspace's path, as the request encodes it.
+    service: String,
+    /// The shard's name and the decoded path. So a shard that hangs uses up only its own limits.
     key: String,
 }
 
 impl<'a> ShardScope<'a> {
     pub(super) fn new(shard: Arc<Shard>, trust: &'a Trust, service: &str) -> Self {
-        Self { key: [&shard.name, service].concat(), shard, trust }
+        let key = [&shard.name, &*percent_decode_str(service).decode_utf8_lossy()].concat();
+        Self { shard, trust, service: service.to_owned(), key }
     }
 
     pub(super) fn server(&self, cluster: &str) -> ApiServer<'a> {
-        let root = self.key[self.shard.name.len()..].to_owned();
-        ApiServer { root, ..ApiServer::at(&self.shard.target, self.trust) }.in_cluster(cluster)
+        ApiServer { root: self.service.clone(), ..ApiServer::at(&self.shard.target, self.trust) }.in_cluster(cluster)
     }
 }
 

@@ -29,7 +29,8 @@ impl Setup {
             false => reply(200, "{}"),
         };
         let upstream = Upstream::start(script).await;
-        let own = ["--upstream", &upstream.url, "--public-url", PUBLIC_URL, &format!("--shard=one={SHARD}")];
+        let shards = format!("--shard=one={SHARD},two={}", upstream.url);
+        let own = ["--upstream", &upstream.url, "--public-url", PUBLIC_URL, &shards];
         let server = Specgate::start(&[&own, flags].concat()).await;
         Self { upstream, server, next }
     }
@@ -74,6 +75,7 @@ async fn each_kind_is_rewritten_wherever_and_however_it_is_read() {
             "",
             "/services/apiexport/p/e/clusters/ca",
             "/services/initializingworkspaces/t/clusters/*",
+            "/shards/two/services/apiexport/p/e/clusters/*",
         ] {
             for (index, (method, rest)) in [("DELETE", ""), ("GET", ""), ("PUT", "/it/status")].into_iter().enumerate()
             {

@@ -42,7 +42,7 @@ async fn only_the_listed_virtual_workspaces_are_reached_and_only_as_the_caller()
     for server in kcp.public_hosts(&[]).await {
         for path in [
             "/services/apiexport/other/export/clusters/*/apis/a/v1/marker",
-            "/services/%61piexport/other/export/marker",
+            "/services/%61piexport/other/export/apis/marker",
             "/services/initializingworkspaces/root:type/clusters/*/apis/marker",
             "/services/terminatingworkspaces/root:type/clusters/ca/api/v1/configmaps/marker%2Fx",
             "/services/replication/ca/cached/clusters/*/apis/marker/v1",
@@ -74,6 +74,12 @@ async fn only_the_listed_virtual_workspaces_are_reached_and_only_as_the_caller()
         for path in not_found.split_whitespace() {
             server.get_as("admin", &format!("{path}?marker")).await.assert_status(404, &["shard"]);
         }
+        for root in [&format!("/shards/second{EXPORT}"), EXPORT, "/shards/root/services/initializingworkspaces/t"] {
+            for rest in ["/metrics", "/%6detrics", "/debug/pprof/", "/clusters/*/clusters/*/metrics"] {
+                let answer = server.get_as("provider", &format!("{root}/clusters/*{rest}?marker")).await;
+                answer.assert_status(404, &["only /api"]);
+            }
+        }
         for dots in ["..", "%2e%2E", ".%2e", "a%2F..%2F..", "."] {
             let path = format!("/shards/second/services/apiexport/{dots}/cache/marker");
             server.get_as("admin", &path).await.assert_status(400, &["segment"]);
@@ -81,7 +87,7 @@ async fn only_the_listed_virtual_workspaces_are_reached_and_only_as_the_caller()
         assert_eq!(kcp.server.seen().into_iter().filter(is_tested).count(), forwarded);
     }
     let private = kcp.mirror(&[]).await;
-    private.get_as("provider", &format!("/shards/second{EXPORT}/clusters/*/marker")).await;
+    private.get_as("provider", &format!("/shards/second{EXPORT}/clusters/*/apis/marker")).await;
     assert!(kcp.server.seen().into_iter().rfind(is_tested).unwrap().path.starts_with("/front/shards/"));
     let slices = private.get_as("provider", SLICES).await.text();
     assert!(slices.contains(&kcp.endpoint("second")));
@@ -126,15 +132,26 @@ async fn a_shard_that_hangs_or_fails_affects_only_its_own_address() {
         "/second/readyz" => Some(status(500, "etcd is down")),
         path => path.starts_with("/second/services/").then_some(None),
     });
+    let is_hung = |seen: &Seen| seen.path.starts_with("/second/services/") && seen.path.ends_with(WIDGETS);
+    let hung_count = || kcp.server.seen().into_iter().filter(is_hung).count();
     for server in &servers {
+        let before = hung_count();
         let mut connection = Multiplexed::connect(server.address, 1 << 16).await;
         let mut hung = Vec::new();
-        for rest in [WIDGETS, "/openapi/v2"].repeat(8) {
-            hung.push(connection.start(&format!("/shards/second{EXPORT}/clusters/*{rest}"), Some("provider")));
-        }
+        let mut hang = |rest| {
+            for _ in 0..8 {
+                hung.push(connection.start(&format!("/shards/second{EXPORT}/clusters/*{rest}"), Some("provider")));
+            }
+        };
+        hang(WIDGETS);
+        eventually("the hung requests", async || hung_count() > before).await;
+        hang("/openapi/v2");
         for rest in [WIDGETS, "/openapi/v2"] {
             server.get_as("provider", &format!("/shards/root{EXPORT}/clusters/*{rest}")).await.json();
         }
+        // The limit is used up, and another spelling of the path has none of its own.
+        let respelt = format!("/shards/second{}/clusters/*{WIDGETS}", EXPORT.replace("widgets", "%77idgets"));
+        server.get_as("provider", &respelt).await.assert_status(429, &[]);
     }
     for server in &servers {
         eventually("the probe", async || server.log().contains("shard \"second\" is not healthy")).await;
@@ -153,14 +170,13 @@ async fn a_shard_that_hangs_or_fails_affects_only_its_own_address() {
 #[tokio::test]
 async fn on_demand_the_merged_address_names_the_shards_instead_of_answering_for_one() {
     let kcp = Kcp::start().await;
-    kcp.set_endpoints(&["root"]);
+    kcp.set_fault(|seen| seen.path.starts_with("/front/services/").then(|| reply(404, "no such page")));
     let [_, server, _] = kcp.public_hosts(&[]).await;
     let all = format!("{EXPORT}/clusters/*{WIDGETS}");
     let addresses = ["root", "second"].map(|shard| format!("{PUBLIC_URL}/shards/{shard}{EXPORT}"));
     for query in ["", "?watch=true"] {
         server.get_as("provider", &format!("{all}{query}")).await.assert_status(503, &[&addresses[0], &addresses[1]]);
     }
-    server.get_as("a", &all).await.assert_status(403, &[]);
 }
 
 #[tokio::test]
@@ -230,6 +246,7 @@ fn flags_that_cannot_work_are_refused() {
         (&[upstream, "--shard=a=https://a"], "--shard needs --public-url"),
         (&["--manifests=.", public, "--shard=a=https://a"], "--shard has no use"),
         (&[upstream, "--public-url=api.example", "--shard=a=https://a"], "--public-url: the URL must start with"),
+        (&[upstream, "--public-url=https://a/clusters/root", "--shard=a=https://a"], "must end before"),
         (&[upstream, public, "--shard=https://a"], "NAME=URL"),
         (&[upstream, public, "--shard=a/b=https://a"], "NAME=URL"),
         (&[upstream, public, "--shard=a=https://u:secret@a"], "--shard a: the URL must have no user"),

@@ -169,7 +169,9 @@ impl Serve {
     }
 
     pub fn public_url(&self) -> anyhow::Result<Option<Target>> {
-        self.public_url.as_deref().map(|text| url("--public-url", text)).transpose()
+        let target = self.public_url.as_deref().map(|text| url("--public-url", text)).transpose()?;
+        ensure!(!target.as_ref().is_some_and(has_kcp_path), "--public-url must end before /services/ and /clusters/");
+        Ok(target)
     }
 
     pub fn shards(&self) -> anyhow::Result<Vec<(Name, Target)>> {
@@ -180,13 +182,17 @@ impl Serve {
             let target = url(&format!("--shard {name}"), text)?;
             ensure!(shards.iter().all(|(other, _)| other != name), "--shard names {name} twice");
             ensure!(
-                !target.prefix.contains("/services/") && !target.prefix.contains("/clusters/"),
+                !has_kcp_path(&target),
                 "--shard {name}: give the Shard's virtualWorkspaceURL, which ends before /services/ and /clusters/"
             );
             shards.push((name.into(), target));
         }
         Ok(shards)
     }
+}
+
+fn has_kcp_path(target: &Target) -> bool {
+    target.prefix.contains("/services/") || target.prefix.contains("/clusters/")
 }
 
 /// clap does not parse URLs, because its error would print a password in one.

@@ -106,6 +106,14 @@ impl<'a> Address<'a> {
         &path[..path[name..].find('/').map_or(path.len(), |length| name + length)]
     }
 
+    /// Whether the path, after the virtual workspace and the cluster, is one that any Kubernetes API server has.
+    pub fn is_api_path(&self) -> bool {
+        let service = self.shard.as_ref().filter(|_| self.workspace.is_none()).map_or("", |shard| shard.service);
+        let rest = decode(&self.raw_rest[service.len()..]);
+        let first = rest.split('/').find(|segment| !segment.is_empty());
+        matches!(first, None | Some("api" | "apis" | "openapi" | "version" | "healthz" | "livez" | "readyz"))
+    }
+
     pub fn parameters(&self) -> form_urlencoded::Parse<'a> {
         form_urlencoded::parse(self.query.unwrap_or_default().as_bytes())
     }

@@ -14,6 +14,10 @@ use crate::sources::{Apis, Destination, Scope};
 
 pub async fn forward(context: &RequestContext<'_>, scope: &Scope<'_>, info: RequestInfo<'_>, body: Incoming) -> Reply {
     access::check_token_file(context, scope)?;
+    // Under a virtual workspace's path, kcp would serve the whole shard's `/metrics` and `/debug/pprof` to a provider.
+    if (scope.shard.is_some() || scope.export.is_some()) && !context.address.is_api_path() {
+        return Err(Status::not_found("a shard's virtual workspace has only /api, /apis, /openapi and /version"));
+    }
     if let Some(shard) = scope.shard_destination() {
         return Box::pin(forward_to_shard(context, scope, &shard, info, body)).await;
     }
@@ -21,6 +25,7 @@ pub async fn forward(context: &RequestContext<'_>, scope: &Scope<'_>, info: Requ
         Some(wildcard) => Box::pin(wildcard::answer(context, scope, wildcard, info, body)).await,
         None => match scope.destination(info.resource) {
             Ok(upstream) if wildcard::is_pass_through(scope, info) => {
+                wildcard::require_one_shard(context, scope)?;
                 Box::pin(wildcard::pass_through(context, scope, &upstream, info, body)).await
             }
             Ok(destination) => match send(context, scope, &destination, info, None, body).await {
@@ -42,7 +47,7 @@ pub async fn forward(context: &RequestContext<'_>, scope: &Scope<'_>, info: Requ
     }
 }
 
-/// The response is the shard's own, errors included, because specgate adds nothing that it would have to hide.
+/// The response is the shard's own, errors included. specgate's errors name the shard, but nothing that it holds.
 async fn forward_to_shard(
     context: &RequestContext<'_>,
     scope: &Scope<'_>,

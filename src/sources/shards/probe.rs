@@ -6,6 +6,7 @@ use std::time::Duration;
 use futures_util::future::join_all;
 use http::HeaderMap;
 use tokio::sync::watch;
+use tokio::time::Instant;
 
 use super::set::{Shard, ShardSet};
 use crate::net::fetch::{Failure, Fetch};
@@ -18,8 +19,9 @@ const PROBE_TIMEOUT: Duration = Duration::from_secs(5);
 pub(super) async fn keep_probing(mut shards: watch::Receiver<Arc<ShardSet>>, trust: Trust, proxy: Proxy) {
     loop {
         let current = shards.borrow_and_update().clone();
+        let next_round = Instant::now() + PROBE_INTERVAL;
         join_all(current.iter().map(|shard| probe(shard, &trust, &proxy))).await;
-        if let Ok(Err(_closed)) = tokio::time::timeout(PROBE_INTERVAL, shards.changed()).await {
+        if let Ok(Err(_closed)) = tokio::time::timeout_at(next_round, shards.changed()).await {
             return;
         }
     }

@@ -24,8 +24,8 @@ pub struct Shard {
     pub health: ShardHealth,
     /// By status code. They are kept here, so that a shard's series go when it does.
     pub requests: Mutex<BTreeMap<u16, u64>>,
-    /// `url` already leads to specgate, so a request that was sent there would come back.
-    is_public: bool,
+    /// `url` is under the public URL, so a request that was sent there would come back.
+    leads_to_specgate: bool,
 }
 
 /// Why a URL is not rewritten.
@@ -40,7 +40,7 @@ impl Shard {
         Self {
             url: target.to_string(),
             address: format!("{public_url}/shards/{name}"),
-            is_public: target.is_under(public_url),
+            leads_to_specgate: target.is_under(public_url),
             name,
             target: target.into(),
             health: ShardHealth::default(),
@@ -75,7 +75,7 @@ impl ShardSet {
     /// The URL at a shard's address for one that kcp has published.
     pub fn public_url(&self, url: &str) -> Result<String, Unknown> {
         let (shard, rest) = self.split(url, |shard| &shard.url)?;
-        Ok(if shard.is_public { url.to_owned() } else { format!("{}{rest}", shard.address) })
+        Ok(if shard.leads_to_specgate { url.to_owned() } else { format!("{}{rest}", shard.address) })
     }
 
     /// The reverse of [`Self::public_url`].

@@ -14,7 +14,7 @@ use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
 use self::endpoint::Endpoint;
-pub use self::pass_through::{is_pass_through, pass_through};
+pub use self::pass_through::{is_pass_through, pass_through, require_one_shard};
 use self::query::Query;
 use super::body::{Reply, ResponseBody, json_response};
 use super::context::RequestContext;

@@ -25,7 +25,21 @@ pub fn is_pass_through(scope: &Scope, info: RequestInfo) -> bool {
     scope.export.is_some() && scope.name == WILDCARD && (info.is_list || info.is_watch)
 }
 
-/// Returns a 503 if there are several shards, or if the export's endpoint slices show that the response would be incomplete.
+/// Returns a 503 that lists the shards' addresses if there are several. It repeats only what the request names.
+pub fn require_one_shard(context: &RequestContext, scope: &Scope) -> Result<(), Status> {
+    let shards = context.shared.shards.get().map(|shards| shards.current());
+    let Some((shards, export)) = shards.filter(|shards| shards.iter().len() > 1).zip(scope.export.as_ref()) else {
+        return Ok(());
+    };
+    let (cluster, name) = (&export.cluster, &export.name);
+    let addresses = shards.iter().map(|shard| format!("{}/services/apiexport/{cluster}/{name}", shard.address));
+    Err(Status::unavailable(format!(
+        "kcp has several shards, and the upstream would answer for one. Ask each of {}",
+        Vec::from_iter(addresses).join(", ")
+    )))
+}
+
+/// Returns a 503 if the export's endpoint slices show that the response would be incomplete.
 pub async fn pass_through(
     context: &RequestContext<'_>,
     scope: &Scope<'_>,
@@ -33,17 +47,6 @@ pub async fn pass_through(
     info: RequestInfo<'_>,
     body: Incoming,
 ) -> Reply<SendFailure> {
-    if let Some(shards) = context.shared.shards.get().map(|shards| shards.current())
-        && let (2.., Some(export)) = (shards.iter().len(), &scope.export)
-    {
-        let (cluster, name) = (&export.cluster, &export.name);
-        let addresses = shards.iter().map(|shard| format!("{}/services/apiexport/{cluster}/{name}", shard.address));
-        let message = format!(
-            "kcp has several shards, and the upstream would answer for one. Ask each of {}",
-            Vec::from_iter(addresses).join(", ")
-        );
-        return Err(Status::unavailable(message).into());
-    }
     if let Some(published) = read_endpoints(context, scope, upstream).await?
         // A client that uses an endpoint's own host wants only that shard.
         && !published.endpoints.iter().any(|endpoint| is_requested_host(context, endpoint))
