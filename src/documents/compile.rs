@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::v3_index::v3_members;
+use super::v3_index::{custom_group, v3_members};
 use crate::model::api::{Api, SUBRESOURCE_VERBS, Verbs, Version};
 use crate::model::api_set::ApiSet;
 use crate::model::builtins::Builtins;
@@ -130,6 +130,12 @@ pub fn v3(set: &ApiSet, key: &str) -> Object {
     let builtins = set.builtins();
     let published = set.visible_builtins().documents.get(key).map(|document| document.parse());
     let (mut spec, rest) = published.unwrap_or_else(|| (Spec::default(), custom_v3_head()));
+    if let Some((group, all_groups)) =
+        custom_group(set, key).filter(|_| spec.paths.is_empty()).zip(builtins.documents.get("apis"))
+    {
+        spec = Spec { paths: operations::group_path(group), schemas: all_groups.parse().0.schemas };
+        spec.prune();
+    }
     let members = v3_members(set, key);
     for member in &members {
         spec.extend(custom(&member.api, member.version(), Dialect::V3, builtins));

@@ -14,7 +14,7 @@ use super::json_schema::all::AllParts;
 use super::plan::Plan;
 use super::standard::{V2Parts, V3Parts};
 use super::unspliced::UnsplicedParts;
-use super::v3_index::v3_members;
+use super::v3_index::{custom_group, v3_members};
 use crate::model::api_set::ApiSet;
 use crate::model::digest::Digest;
 use crate::openapi::publish::Dialect;
@@ -67,7 +67,7 @@ impl Documents {
         let v2 = |dialect| V2Parts { set: set.clone(), dialect, encoding };
         let plan = match document {
             Document::V2 => Plan::new(&self.fragments, v2(Dialect::V2)),
-            Document::V3(key) if !set.builtins().documents.contains_key(key) => {
+            Document::V3(key) if !set.builtins().documents.contains_key(key) && custom_group(set, key).is_none() => {
                 let parts = V3Parts { builtins: set.builtins().clone(), members: v3_members(set, key), encoding };
                 Plan::new(&self.fragments, parts)
             }
@@ -98,8 +98,9 @@ fn render_without_plan(set: &ApiSet, document: &Document, cache: &Cache<Fragment
         && key.encoding == Some(Encoding { format: Format::Json, gzip: false })
         && v3_members(set, name).is_empty()
         && set.replacements().next().is_none()
+        && let Some(published) = set.builtins().documents.get(name)
     {
-        return Some(set.builtins().documents.get(name)?.json.clone().into());
+        return Some(published.json.clone().into());
     }
     let small = cache.get_if(key, |fragment| fragment.size() <= MAX_UNCHARGED_BYTES)?;
     Some(small.piece(Section::Head).bytes.clone().into())

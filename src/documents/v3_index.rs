@@ -47,6 +47,9 @@ pub fn v3_digests(set: &ApiSet) -> BTreeMap<String, Digest> {
     for member in set.apis().flat_map(Member::all_of) {
         by_key.entry(group_version_path(&member.api.group, &member.version().name)).or_default().push(member);
     }
+    for api in set.apis() {
+        by_key.entry(format!("apis/{}", api.group)).or_default();
+    }
     let with_digest = |(key, members): (String, Vec<Member>)| {
         let digest = digest_with(set, &key, &by_plural(members))?;
         Some((key, digest))
@@ -68,13 +71,19 @@ fn digest_with(set: &ApiSet, key: &str, members: &[Member]) -> Option<Digest> {
         parts.push(set.builtins().common_digest);
     }
     if parts.is_empty() {
-        return None;
+        return custom_group(set, key).map(|_| set.builtins().digest.labelled(key.as_bytes()));
     }
     if key == "api/v1" {
         parts.extend(set.replacements().map(|api| api.digest));
     }
     parts.extend(members.iter().map(|member| member.version().digest));
     Some(Digest::combine(parts))
+}
+
+/// The group, if `key` is `apis/<group>` and the set has a document for that custom group.
+pub fn custom_group<'a>(set: &ApiSet, key: &'a str) -> Option<&'a str> {
+    let group = key.strip_prefix("apis/").filter(|group| set.builtins().has_group_documents && !group.is_empty())?;
+    set.apis().any(|api| api.group == group && !api.versions.is_empty()).then_some(group)
 }
 
 /// Returns the custom resources in the v3 document `key`, sorted by plural.

@@ -68,6 +68,8 @@ pub struct Builtins {
     /// Covers what the documents of custom resources depend on.
     pub common_digest: Digest,
     pub digest: Digest,
+    /// At an export's endpoint, kcp has a v3 document for each custom group as well as for each of its versions.
+    pub has_group_documents: bool,
     definition_names: HashSet<String>,
     /// The kinds that have a definition, by group.
     kinds: foldhash::HashMap<String, HashSet<String>>,
@@ -93,7 +95,17 @@ impl Builtins {
         let document_digests: Vec<_> = documents.iter().map(|(key, document)| (key, document.digest)).collect();
         let digest = Digest::of(&(&version, &groups, document_digests, common_digest));
         let definition_names = names.into_iter().cloned().collect();
-        Self { version, groups, documents, common, common_digest, digest, definition_names, kinds }
+        Self {
+            version,
+            groups,
+            documents,
+            common,
+            common_digest,
+            digest,
+            has_group_documents: false,
+            definition_names,
+            kinds,
+        }
     }
 
     /// Merges all documents. The core group goes first, so that its ObjectMeta is not the one renamed.
@@ -158,7 +170,13 @@ impl Builtins {
     pub fn retain_for_endpoint(&self, keep: impl Fn(&str, &str) -> bool) -> Self {
         let mut documents = self.documents.clone();
         documents.retain(|key, _| matches!(key.split('/').next(), Some("api" | "apis" | "version")));
-        self.retain_in(documents, keep)
+        self.retain_in(documents, keep).with_group_documents()
+    }
+
+    pub fn with_group_documents(self) -> Self {
+        // Those documents take the schema of a group from this one.
+        let has_group_documents = self.documents.contains_key("apis");
+        Self { has_group_documents, digest: self.digest.labelled(b"group documents"), ..self }
     }
 
     fn retain_in(&self, mut documents: BTreeMap<String, Published>, keep: impl Fn(&str, &str) -> bool) -> Self {

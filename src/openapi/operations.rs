@@ -331,3 +331,16 @@ pub fn kind_of(definition: &Value) -> Option<&Value> {
         _ => None,
     }
 }
+
+/// The path at which discovery has `key`.
+pub fn discovery_path(key: &str, tag: &str, id: &str, definition: &str) -> Object {
+    let media_types: &[&str] = if key == "version" { &[JSON] } else { &[JSON, YAML, PROTOBUF] };
+    let responses = responses(&[200], &content(media_types, definition));
+    let description = format!("read what the server offers at /{key}");
+    object! {format!("/{key}/"): {"get": {"tags": [tag], "description": description, "operationId": id, "responses": responses}}}
+}
+
+pub fn group_path(group: &str) -> Object {
+    let id = format!("get{}APIGroup", group_identifier(group, true));
+    discovery_path(&format!("apis/{group}"), &group_identifier(group, false), &id, &meta("APIGroup"))
+}

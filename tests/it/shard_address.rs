@@ -257,3 +257,20 @@ fn flags_that_cannot_work_are_refused() {
         assert!(done.status == 1 && done.out.contains(cause) && !done.out.contains("secret"), "{flags:?}: {done:?}");
     }
 }
+
+#[tokio::test]
+async fn an_exports_v3_index_has_a_document_for_each_group_as_kcps_does() {
+    let kcp = Kcp::start().await;
+    let [mirror, _, one_export] = kcp.public_hosts(&[]).await;
+    for server in [&mirror, &one_export] {
+        let v3 = format!("/shards/root{EXPORT}/clusters/*/openapi/v3");
+        let index = server.get_as("provider", &v3).await.json();
+        assert!(index["paths"]["apis/example.com"].is_object(), "{index}");
+        let group = server.get_as("provider", &format!("{v3}/apis/example.com")).await.json();
+        assert_eq!(group["paths"]["/apis/example.com/"]["get"]["operationId"], "getExampleComAPIGroup");
+        assert!(group["components"]["schemas"]["io.k8s.apimachinery.pkg.apis.meta.v1.APIGroup"].is_object());
+        assert_eq!(server.get_as("provider", &format!("{v3}/apis/other.example.com")).await.status, 404);
+    }
+    let of_tenant = mirror.get_as("a", "/clusters/root:a/openapi/v3").await.json();
+    assert!(of_tenant["paths"]["apis/example.com"].is_null() && of_tenant["paths"]["apis/example.com/v1"].is_object());
+}

@@ -18,20 +18,13 @@ use crate::model::discovery::{Group, GroupVersion};
 use crate::openapi::common::{CommonComponents, Parameters};
 use crate::openapi::json::{self, Object, ObjectExt, object};
 use crate::openapi::merge::Spec;
-use crate::openapi::names::{JSON, PROTOBUF, YAML, group_identifier, group_version_path};
+use crate::openapi::names::{group_identifier, group_version_path};
 use crate::openapi::{operations, schema};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Server {
     Kcp,
     Kubernetes,
-}
-
-fn discovery_path(key: &str, tag: &str, id: &str, definition: &str) -> Object {
-    let media_types: &[&str] = if key == "version" { &[JSON] } else { &[JSON, YAML, PROTOBUF] };
-    let responses = operations::responses(&[200], &operations::content(media_types, definition));
-    let description = format!("read what the server offers at /{key}");
-    object! {format!("/{key}/"): {"get": {"tags": [tag], "description": description, "operationId": id, "responses": responses}}}
 }
 
 pub fn builtins(server: Server) -> Builtins {
@@ -41,8 +34,11 @@ pub fn builtins(server: Server) -> Builtins {
     let common = CommonComponents::new(Parameters::embedded(), &schemas);
 
     let mut paths = BTreeMap::new();
+    for group in rows.iter().map(|row| row.group).filter(|group| !group.is_empty()) {
+        paths.entry(format!("apis/{group}")).or_insert_with(|| operations::group_path(group));
+    }
     let mut add_root = |key: &str, tag: &str, id: &str, definition: &str| {
-        paths.insert(key.to_owned(), discovery_path(key, tag, id, definition));
+        paths.insert(key.to_owned(), operations::discovery_path(key, tag, id, definition));
     };
     add_root("version", "version", "getCodeVersion", &Info::schema_name());
     add_root("api", "core", "getCoreAPIVersions", &schema::meta("APIVersions"));
@@ -52,9 +48,6 @@ pub fn builtins(server: Server) -> Builtins {
         let group = rows[0].group;
         let tag = group_identifier(group, false);
         let id = group_identifier(group, true);
-        if !group.is_empty() {
-            add_root(&format!("apis/{group}"), &tag, &format!("get{id}APIGroup"), &schema::meta("APIGroup"));
-        }
         let mut versions = Vec::new();
         for rows in rows.chunk_by(|a, b| a.version == b.version) {
             let version = rows[0].version;

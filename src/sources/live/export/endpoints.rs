@@ -168,7 +168,9 @@ impl EndpointWatcher {
             return builtins.clone();
         }
         let claimed = BUILTINS.retain(|group, plural| claims.iter().any(|claim| claim.0 == group && claim.1 == plural));
-        let builtins = Arc::new(Builtins::new(version.clone(), claimed.groups, claimed.documents, &claimed.common));
+        let builtins = Arc::new(
+            Builtins::new(version.clone(), claimed.groups, claimed.documents, &claimed.common).with_group_documents(),
+        );
         self.claimed_builtins = Some((claims, builtins.clone()));
         builtins
     }
