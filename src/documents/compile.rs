@@ -6,6 +6,7 @@ use super::v3_index::{custom_group, v3_members};
 use crate::model::api::{Api, SUBRESOURCE_VERBS, Verbs, Version};
 use crate::model::api_set::ApiSet;
 use crate::model::builtins::Builtins;
+use crate::model::embedded::BUILTINS;
 use crate::model::recover::CUSTOM_TITLE;
 use crate::openapi::json::{Object, ObjectExt, members, object};
 use crate::openapi::merge::Spec;
@@ -103,11 +104,7 @@ pub fn base_v2(set: &ApiSet, dialect: Dialect) -> Object {
     swagger.parameters.extend(custom_v2([&any], dialect, all).parameters);
 
     let core = visible.documents.get("api/v1").map(|document| document.parse().1).unwrap_or_default();
-    // v2 requires both members, and a virtual workspace's v3 has no version.
-    let mut info = object! {"title": "Kubernetes", "version": "unversioned"};
-    info.extend(
-        members(core.at("info")).filter(|(_, value)| **value != "").map(|(name, value)| (name.clone(), value.clone())),
-    );
+    let info = core.get("info").cloned().unwrap_or_else(|| json!({"title": "Kubernetes", "version": "unversioned"}));
     let mut document = object! {"swagger": "2.0", "info": info};
     let schemes = &core.at("components")["securitySchemes"];
     if schemes.is_object() {
@@ -130,10 +127,10 @@ pub fn v3(set: &ApiSet, key: &str) -> Object {
     let builtins = set.builtins();
     let published = set.visible_builtins().documents.get(key).map(|document| document.parse());
     let (mut spec, rest) = published.unwrap_or_else(|| (Spec::default(), custom_v3_head()));
-    if let Some((group, all_groups)) =
-        custom_group(set, key).filter(|_| spec.paths.is_empty()).zip(builtins.documents.get("apis"))
-    {
-        spec = Spec { paths: operations::group_path(group), schemas: all_groups.parse().0.schemas };
+    if let Some(group) = custom_group(set, key).filter(|_| spec.paths.is_empty()) {
+        let with_group_schema = builtins.documents.get("apis").or_else(|| BUILTINS.documents.get("apis"));
+        let schemas = with_group_schema.map(|document| document.parse().0.schemas).unwrap_or_default();
+        spec = Spec { paths: operations::group_path(group), schemas };
         spec.prune();
     }
     let members = v3_members(set, key);

@@ -174,9 +174,7 @@ impl Builtins {
     }
 
     pub fn with_group_documents(self) -> Self {
-        // Those documents take the schema of a group from this one.
-        let has_group_documents = self.documents.contains_key("apis");
-        Self { has_group_documents, digest: self.digest.labelled(b"group documents"), ..self }
+        Self { has_group_documents: true, digest: self.digest.labelled(b"group documents"), ..self }
     }
 
     fn retain_in(&self, mut documents: BTreeMap<String, Published>, keep: impl Fn(&str, &str) -> bool) -> Self {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use moka::future::Cache;
+use serde::Deserialize;
 use serde_json::Value;
 
 use super::v3_documents::V3Content;
@@ -14,7 +15,7 @@ use crate::model::digest::Digest;
 use crate::model::discovery::{ApiResource, Group, GroupVersion, names_of};
 use crate::model::embedded::BUILTINS;
 use crate::net::fetch::Failure;
-use crate::openapi::json;
+use crate::openapi::json::{self, Object, ObjectExt, text};
 use crate::openapi::names::group_version_path;
 use crate::util::budget::Owner;
 use crate::util::build_pool::BuildPool;
@@ -63,7 +64,21 @@ impl BuiltinParts {
                 self.documents.insert(key.clone(), Published::new(json::to_vec(&spec.into_document(rest))));
             }
         }
+        self.documents.values_mut().for_each(add_missing_version);
         Builtins::new(self.version, self.groups, self.documents, &BUILTINS.common)
+    }
+}
+
+/// OpenAPI requires `info.version`, and the documents of kcp's virtual workspaces lack it.
+fn add_missing_version(document: &mut Published) {
+    #[derive(Deserialize)]
+    struct Head {
+        info: Object,
+    }
+    if serde_json::from_slice(&document.json).is_ok_and(|head: Head| text(head.info.at("version")).is_empty()) {
+        let (spec, mut rest) = document.parse();
+        rest["info"]["version"] = "unversioned".into();
+        *document = Published::new(json::to_vec(&spec.into_document(rest)));
     }
 }
 
@@ -183,5 +198,19 @@ impl DiscoveredVersion {
             discovered.built_in = Some(GroupVersion { version: version.to_owned(), resources, stale: false });
         }
         discovered
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_document_without_a_version_gets_one_and_any_other_keeps_its_bytes() {
+        let complete = r#"{"info": {"version": "1"}}"#;
+        let mut documents = [r#"{"info": {"title": "kcp"}}"#, complete].map(Published::new);
+        documents.iter_mut().for_each(add_missing_version);
+        assert_eq!(documents[0].parse().1["info"], serde_json::json!({"title": "kcp", "version": "unversioned"}));
+        assert_eq!(documents[1].json, complete);
     }
 }
