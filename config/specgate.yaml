@@ -9,6 +9,7 @@
 ## Source: a folder of manifests, a kubeconfig, or an upstream alone, which is read on demand.
 # manifests: demo
 # builtins: kubernetes
+# kubernetes-version: "1.34"
 # upstream: https://kcp.example.com:6443
 # upstream-ca: kcp-ca.crt
 # kubeconfig: admin.kubeconfig

@@ -9,7 +9,7 @@ use crate::model::api::{Api, Verbs, qualified_name};
 use crate::model::api_set::ApiSet;
 use crate::model::builtins::Builtins;
 use crate::model::digest::Digest;
-use crate::model::embedded::BUILTINS;
+use crate::model::embedded;
 use crate::openapi::json::text;
 
 pub const EVENTS: &str = "events";
@@ -99,7 +99,7 @@ impl PublishedExport {
 /// The embedded built-ins count as a current kcp.
 fn covers_both_events(builtins: &Builtins) -> bool {
     let minor = text(&builtins.version["minor"]).trim_end_matches('+').parse().unwrap_or(0);
-    minor >= FIRST_MINOR_WITH_BOTH_EVENTS || builtins.digest == BUILTINS.digest
+    minor >= FIRST_MINOR_WITH_BOTH_EVENTS || embedded::is_of_kcp(builtins)
 }
 
 /// kcp's endpoints do not serve the `scale` subresource.

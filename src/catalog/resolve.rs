@@ -258,7 +258,7 @@ impl Bases {
     pub fn new(lookup: ObjectLookup, builtins: &Arc<Builtins>) -> Self {
         let apis: Vec<Arc<Api>> = match lookup.source_kind {
             // kcp's own APIs come with its built-ins, and not with those of Kubernetes.
-            SourceKind::Manifests if !Arc::ptr_eq(builtins, &embedded::BUILTINS) => Vec::new(),
+            SourceKind::Manifests if !embedded::is_of_kcp(builtins) => Vec::new(),
             SourceKind::Manifests => {
                 KCP_APIS.iter().map(|embedded| replacement(lookup, embedded).unwrap_or(embedded).clone()).collect()
             }

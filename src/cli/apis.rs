@@ -1,15 +1,17 @@
 //! Finds the APIs that a command is to work on: in manifests, or at a server.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use anyhow::{bail, ensure};
+use anyhow::{Context, bail, ensure};
 
 use super::arguments::{ApiSource, BuiltinSet, Selection};
 use super::process::{block_on, print_stderr};
 use crate::catalog::{Catalog, PublishedExport};
+use crate::manifests::git;
 use crate::manifests::input::{self, Input};
 use crate::manifests::tree::{Purpose, Subfolders, Tree};
 use crate::model::api_set::ApiSet;
+use crate::model::embedded::Release;
 use crate::sources::live::{self, Credentials};
 use crate::util::text;
 
@@ -18,6 +20,12 @@ const MAX_LISTED_NAMES: usize = 20;
 
 pub fn inputs(paths: &[PathBuf]) -> anyhow::Result<Vec<Input>> {
     Ok(input::open_all(paths, text::MAX_FILE_BYTES)?.iter().flat_map(input::walk).collect())
+}
+
+/// Reads `git:REF:PATH`. Returns `None` for any other name.
+pub fn in_git(name: &Path) -> Option<anyhow::Result<Vec<Input>>> {
+    let location = name.to_str()?.strip_prefix("git:")?.split_once(':');
+    Some(location.context("a tree in git is given as git:REF:PATH").and_then(|(at, path)| git::in_git(at, path)))
 }
 
 pub fn print_notes(tree: &Tree) {
@@ -33,7 +41,8 @@ impl Selection {
             (_, _, Purpose::Publish) => Subfolders::OneWorkspaceIfTopIsEmpty,
             _ => Subfolders::OneWorkspace,
         };
-        let tree = Tree::read(inputs, purpose, subfolders, || self.builtins.unwrap_or(BuiltinSet::Kcp).load());
+        let builtins = || self.builtins.unwrap_or(BuiltinSet::Kcp).load(self.release(None));
+        let tree = Tree::read(inputs, purpose, subfolders, builtins);
         print_notes(&tree);
         tree.problems.iter().for_each(print_stderr);
         tree
@@ -46,6 +55,22 @@ impl Selection {
             (None, Some(apis)) => Ok(apis.clone()),
             (None, None) => of_workspace(&tree.catalog, workspace.unwrap_or("root")),
         }
+    }
+
+    /// The release of the flag, else that of the server whose APIs are given, else the newest.
+    pub fn release(&self, server: Option<&ApiSet>) -> Release {
+        let (None, Some(server)) = (self.kubernetes_version, server) else {
+            return self.kubernetes_version.unwrap_or_else(Release::newest);
+        };
+        let minor = Release::minor_in(&server.builtins().version);
+        let release = minor.map_or_else(Release::newest, Release::nearest);
+        if minor != Some(release.minor()) {
+            let own = minor.map_or("unknown".into(), |minor| format!("1.{minor}"));
+            print_stderr(format_args!(
+                "note: the server's Kubernetes release is {own}, so the rules of {release} apply"
+            ));
+        }
+        release
     }
 
     pub fn is_given(&self) -> bool {

@@ -6,11 +6,14 @@ use super::apis;
 use super::arguments::{BuiltinSet, Check};
 use super::process::{print, print_stderr};
 use crate::manifests::tree::{Purpose, Subfolders, Tree};
+use crate::model::embedded::Release;
 use crate::util::text::counted;
 
 pub fn run(arguments: &Check) -> anyhow::Result<ExitCode> {
     let builtins = arguments.builtins.unwrap_or(BuiltinSet::Kcp);
-    let tree = Tree::read(apis::inputs(&arguments.paths)?, Purpose::Check, Subfolders::Workspaces, || builtins.load());
+    let release = arguments.kubernetes_version.unwrap_or_else(Release::newest);
+    let inputs = apis::inputs(&arguments.paths)?;
+    let tree = Tree::read(inputs, Purpose::Check(release), Subfolders::Workspaces, || builtins.load(release));
     apis::print_notes(&tree);
     let problems = &tree.problems;
     if tree.object_count == 0 && problems.is_empty() {

@@ -31,6 +31,7 @@ impl Serve {
         vec![
             (has_manifests && has_kubeconfig, "give only one of --manifests and --kubeconfig"),
             (self.builtins.is_some() && !has_manifests, "--builtins needs --manifests"),
+            (self.kubernetes_version.is_some() && !has_manifests, "--kubernetes-version needs --manifests"),
             (export_names.len() > 1, "give only one of --apiexportendpointslice-ref and --apiexport-ref"),
             (has_export && !has_kubeconfig, "--apiexportendpointslice-ref and --apiexport-ref need --kubeconfig"),
             (has_invalid_name, "an export's or slice's name must be a lower-case domain name"),

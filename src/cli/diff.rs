@@ -5,13 +5,12 @@ use std::path::Path;
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use anyhow::{Context, ensure};
+use anyhow::ensure;
 use serde_json::{Value, json};
 
 use super::apis;
 use super::arguments::{Diff, ReportFormat};
 use super::process::{print, print_stderr};
-use crate::manifests::git;
 use crate::manifests::tree::{Purpose, Tree};
 use crate::model::api::Api;
 use crate::model::api_set::ApiSet;
@@ -53,7 +52,9 @@ pub fn run(arguments: &Diff) -> anyhow::Result<ExitCode> {
     for (side, name) in [&old, &new].into_iter().zip(names) {
         ensure!(side.all_apis().next().is_some(), "{} has no API to compare", name.display());
     }
-    let changes = diff::compare(&old, &new);
+    let server =
+        loaded.iter().rev().find_map(|loaded| if let Loaded::Server(apis) = loaded { Some(apis) } else { None });
+    let changes = diff::compare(&old, &new, arguments.selection.release(server));
     print(match arguments.output {
         ReportFormat::Text => changes.iter().map(|(change, affected)| line(change, affected, are_trees)).collect(),
         ReportFormat::Json => format!("{:#}\n", report(&changes, are_trees)),
@@ -74,11 +75,7 @@ fn load(name: &Path, arguments: &Diff) -> anyhow::Result<Loaded> {
             };
             return apis::of_server(credentials).map(Loaded::Server);
         }
-        Some(("git", location)) => {
-            let (reference, path) = location.split_once(':').context("a tree in git is given as git:REF:PATH")?;
-            git::in_git(reference, path)?
-        }
-        _ => apis::inputs(&[name.to_owned()])?,
+        _ => apis::in_git(name).unwrap_or_else(|| apis::inputs(&[name.to_owned()]))?,
     };
     let tree = arguments.selection.read(inputs, Purpose::Validate);
     let name = name.display();

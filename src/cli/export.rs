@@ -15,6 +15,7 @@ use crate::documents::{
 };
 use crate::manifests::tree::Purpose;
 use crate::model::api_set::ApiSet;
+use crate::model::embedded::Release;
 use crate::serve::explorer;
 use crate::util::budget::{Budget, Owner};
 use crate::util::build_pool::BuildPool;
@@ -39,7 +40,11 @@ pub fn run(arguments: Export) -> anyhow::Result<ExitCode> {
 fn load(Export { paths, source, .. }: &Export) -> anyhow::Result<(ApiSet, bool)> {
     if let Some(credentials) = source.credentials() {
         source.selection.refuse_without_files()?;
-        return Ok((apis::of_server(credentials)?, false));
+        let apis = apis::of_server(credentials)?;
+        let minor = Release::minor_in(&apis.builtins().version);
+        let is_other_release = source.selection.kubernetes_version.is_some_and(|chosen| Some(chosen.minor()) != minor);
+        ensure!(!is_other_release, "--kubernetes-version is not the server's release, whose documents are exported");
+        return Ok((apis, false));
     }
     let tree = source.selection.read(apis::inputs(paths)?, Purpose::Publish);
     Ok((source.selection.choose(&tree)?, !tree.problems.is_empty()))

@@ -8,6 +8,7 @@ mod conflicts;
 mod diff;
 mod dry_run;
 mod export;
+mod github;
 mod plan;
 mod process;
 mod serve;

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use super::arguments::{AuthMode, BuiltinSet, RouteMode, Serve};
 use crate::model::builtins::Builtins;
+use crate::model::embedded::Release;
 use crate::model::path::{Name, ROOT, WILDCARD};
 use crate::model::target::Target;
 use crate::net::tls::client::{Trust, UpstreamTlsConfig};
@@ -66,7 +67,7 @@ impl Serve {
     }
 
     pub fn builtins(&self) -> Arc<Builtins> {
-        self.builtins.unwrap_or(BuiltinSet::Kcp).load()
+        self.builtins.unwrap_or(BuiltinSet::Kcp).load(self.kubernetes_version.unwrap_or_else(Release::newest))
     }
 
     /// Returns `None` if the user must choose, because no default is safe.

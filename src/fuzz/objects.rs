@@ -4,7 +4,7 @@ use rayon::{ThreadPool, ThreadPoolBuilder};
 
 use crate::manifests::parse::{BooleanKeys, Item, Manifest, parse};
 use crate::manifests::tree;
-use crate::model::embedded::BUILTINS;
+use crate::model::embedded::{self, Release, Server};
 use crate::schema::validation::{Validator, Verdict};
 
 /// With as deep a stack as `validate` has.
@@ -17,10 +17,14 @@ pub fn objects(data: &[u8]) {
     THREAD.install(|| {
         let mut apis = Vec::new();
         for_each_manifest(text, |_, manifest| apis.extend(tree::api_of(&manifest)));
-        let judge = Validator::new(apis, Box::new(|| BUILTINS.clone()));
+        let release = Release::newest();
+        let mut previous = None;
+        let judge = Validator::new(apis, Box::new(move || embedded::builtins(Server::Kubernetes, release)), release);
         for_each_manifest(text, |line, manifest| {
             let Ok(mut object) = manifest.value() else { return };
-            let Verdict::Validated(findings) = judge.validate(&mut object) else { return };
+            // Each object is an update of the one before.
+            let old = previous.replace(object.clone());
+            let Verdict::Validated(findings) = judge.validate(&mut object, old) else { return };
             for fault in findings.errors {
                 assert!(manifest.document.line_of(line, &fault.path) > 0 && !fault.cause.is_empty());
             }

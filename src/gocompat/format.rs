@@ -1,4 +1,4 @@
-//! The string formats that kube-apiserver 1.34 checks in a custom resource. It ignores all others.
+//! The string formats that every release of kube-apiserver checks in a custom resource.
 
 use std::net::Ipv6Addr;
 
@@ -18,7 +18,7 @@ pub fn checker(format: &str) -> Option<Check> {
         "uri" => |text| go::request_uri(text).is_some(),
         "email" => is_email,
         "hostname" => is_hostname,
-        "ipv4" => |text| text.contains('.') && go::lenient_address_bits(text).is_some(),
+        "ipv4" => |text| text.contains('.') && go::lenient_address(text).is_some(),
         "ipv6" => |text| text.parse::<Ipv6Addr>().is_ok(),
         "cidr" => is_cidr,
         "mac" => is_mac,
@@ -70,7 +70,9 @@ fn is_hostname(text: &str) -> bool {
 fn is_cidr(text: &str) -> bool {
     let Some((address, length)) = text.split_once('/') else { return false };
     let length = length.parse::<u32>().ok().filter(|_| !length.starts_with('+'));
-    length.zip(go::lenient_address_bits(address)).is_some_and(|(length, bits)| length <= bits)
+    length
+        .zip(go::lenient_address(address))
+        .is_some_and(|(length, ip): (u32, _)| length <= if ip.is_ipv4() { 32 } else { 128 })
 }
 
 fn is_mac(text: &str) -> bool {

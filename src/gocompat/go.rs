@@ -1,10 +1,11 @@
 //! Parses text as Go's standard library and Kubernetes do, which often differs from the standards.
 
-use std::net::{Ipv4Addr, Ipv6Addr};
+use std::net::{IpAddr, Ipv6Addr};
 
 use base64::Engine;
 use base64::engine::{GeneralPurpose, GeneralPurposeConfig};
 use chrono::{DateTime, FixedOffset, NaiveDate, TimeDelta};
+use serde_json::Value;
 
 /// Whether the text matches a constant pattern, which is compiled once.
 macro_rules! is_match {
@@ -22,6 +23,33 @@ pub const QUANTITY: &str = r"^\s*(?:[+-]?[0-9]*(?:\.[0-9]*)?(?:[KMGTPE]i|[numkMG
 
 pub fn is_quantity(text: &str) -> bool {
     !text.trim().is_empty() && is_match!(text, QUANTITY)
+}
+
+/// A quantity's amount in thousandths, rounded away from zero as the server rounds resources. A huge one saturates.
+pub fn quantity_millis(quantity: &Value) -> Option<i128> {
+    let text = match quantity {
+        Value::Number(number) => number.to_string(),
+        Value::String(text) if is_quantity(text) => text.trim().to_owned(),
+        _ => return None,
+    };
+    let (number, suffix) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
+    let unsigned = number.trim_start_matches(['+', '-']);
+    let (whole, decimals) = unsigned.split_once('.').unwrap_or((unsigned, ""));
+    let decimals = &decimals[..decimals.len().min(12)];
+    let digits = whole.bytes().chain(decimals.bytes()).map(|digit| u128::from(digit - b'0'));
+    let digits = digits.fold(0_u128, |sum, digit| sum.saturating_mul(10).saturating_add(digit));
+    let (factor, exponent) = match (suffix.strip_suffix('i'), "num kMGTPE".find(suffix)) {
+        _ if suffix.is_empty() => (1, 0),
+        (Some(prefix), _) => (1024_u128.pow("KMGTPE".find(prefix)? as u32 + 1), 0),
+        (None, Some(position)) => (1, 3 * (position as i64 - 3)),
+        (None, None) => (1, suffix[1..].parse::<i32>().ok()?.into()),
+    };
+    let exponent = exponent + 3 - decimals.len() as i64;
+    let scale = 10_u128.saturating_pow(exponent.unsigned_abs().min(40) as u32);
+    let amount = digits.saturating_mul(factor);
+    let millis = if exponent < 0 { amount.div_ceil(scale) } else { amount.saturating_mul(scale) };
+    let millis = i128::try_from(millis).unwrap_or(i128::MAX / 1000 * 1000);
+    Some(if number.starts_with('-') { -millis } else { millis })
 }
 
 /// Decodes base64, ignoring line breaks.
@@ -75,16 +103,14 @@ fn nanoseconds(number: &str, unit: &str) -> Option<i64> {
     whole.checked_mul(scale)?.checked_add((fraction * scale as f64).round() as i64)
 }
 
-/// Returns 32 for an IPv4 address and 128 for IPv6. Accepts leading zeros, as Go did before 1.17.
-pub fn lenient_address_bits(text: &str) -> Option<u32> {
+/// Accepts leading zeros, as Go did before 1.17.
+pub fn lenient_address(text: &str) -> Option<IpAddr> {
     let without_zeros = |part: &str| {
         let digits = part.trim_end_matches(['.', ':']);
         let zeros = digits.len().saturating_sub(digits.trim_start_matches('0').len().max(1));
         part[zeros..].to_owned()
     };
-    let address: String = text.split_inclusive(['.', ':']).map(without_zeros).collect();
-    let as_v4 = address.parse::<Ipv4Addr>().map(|_| Ipv4Addr::BITS);
-    as_v4.or_else(|_| address.parse::<Ipv6Addr>().map(|_| Ipv6Addr::BITS)).ok()
+    text.split_inclusive(['.', ':']).map(without_zeros).collect::<String>().parse().ok()
 }
 
 #[derive(Default)]
@@ -133,4 +159,21 @@ fn is_host(host: &str) -> bool {
     let has_proper_letters =
         is_match!(host, r#"^([\w.~!$&'()*+,;=:\]<>"-]|[^[:ascii:]]|%25|%[89a-fA-F][[:xdigit:]])*$"#);
     has_proper_letters && host.rsplit_once(':').is_none_or(|(_, port)| is_port(port))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_quantity_is_read_in_thousandths() {
+        let amounts = json!({"1": 1000, "0.1": 100, "-100m": -100, "1n": 1, "1.5Ki": 1_536_000, "2e3": 2_000_000, "1E-2": 10, "+.5k": 500_000, "1e-99": 1});
+        for (text, millis) in amounts.as_object().unwrap() {
+            assert_eq!(quantity_millis(&text.as_str().into()), millis.as_i64().map(i128::from), "{text}");
+        }
+        assert_eq!([json!(1.5), json!("1Gb"), json!(true)].map(|it| quantity_millis(&it)), [Some(1500), None, None]);
+        assert!(quantity_millis(&json!("1e999")) > quantity_millis(&json!("1E")));
+    }
 }

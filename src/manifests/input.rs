@@ -16,6 +16,8 @@ use crate::util::text;
 /// A pipe is read twice, so it is spooled: this much in memory, and the rest in a temporary file.
 const MAX_SPOOL_MEMORY: usize = 1 << 20;
 
+pub const KUSTOMIZATIONS: [&str; 2] = ["kustomization.yaml", "kustomization.yml"];
+
 #[derive(Clone)]
 pub enum Content {
     Folder,
@@ -37,6 +39,22 @@ pub struct Input {
 }
 
 impl Input {
+    /// A path that was given.
+    pub fn new(name: &Path, content: Content) -> Self {
+        Self { name: name.into(), depth: 0, content, templates: None }
+    }
+
+    /// Its path in the working tree, which is its name without `git:REF:`.
+    pub fn path(&self) -> &Path {
+        let in_git = self.name.to_str().filter(|name| name.starts_with("git:")).and_then(|name| name.split_once(":./"));
+        in_git.map_or(&self.name, |(_, path)| Path::new(path))
+    }
+
+    /// Its path below the one that was given. For a file that was given itself, its name.
+    pub fn relative_path(&self) -> PathBuf {
+        self.folder().join(self.name.file_name().unwrap_or_default())
+    }
+
     /// The folder itself, or the folder of a file, relative to the path that was given.
     pub fn folder(&self) -> PathBuf {
         let parts = self.name.iter().skip(self.name.iter().count().saturating_sub(self.depth));
@@ -55,7 +73,7 @@ impl Input {
     }
 
     pub fn is_kustomization(&self) -> bool {
-        self.has_name(&["kustomization.yaml", "kustomization.yml"])
+        self.has_name(&KUSTOMIZATIONS)
     }
 
     pub fn open(&self) -> io::Result<impl Read + Send + use<>> {
@@ -99,7 +117,7 @@ pub fn open_all(paths: &[PathBuf], max_pipe_bytes: u64) -> anyhow::Result<Vec<In
             Some(metadata) if metadata.is_file() => Content::File,
             Some(_) => spool(File::open(path)?, max_pipe_bytes)?,
         };
-        Ok(Input { name: path.into(), depth: 0, content, templates: None })
+        Ok(Input::new(path, content))
     };
     paths.iter().map(|path| open(path).with_context(|| format!("cannot read {}", path.display()))).collect()
 }

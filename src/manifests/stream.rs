@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use rayon::prelude::*;
 
-use super::input::{self, Content, Input};
+use super::input::Input;
 use super::parse::{BooleanKeys, Item, parse};
 use super::pieces::{Piece, Pieces};
 
@@ -40,17 +40,10 @@ impl Part {
 
 /// Runs `work` on the parts in parallel, and gives its results to `finish` in the order of the input.
 pub fn map_in_order<T: Send>(
-    given: &[Input],
+    files: impl Iterator<Item = Input> + Send,
     work: impl Fn(Part) -> T + Sync,
     mut finish: impl FnMut(T) -> anyhow::Result<()> + Send,
 ) -> anyhow::Result<()> {
-    // These are YAML too, but are never sent to a server.
-    let is_tool_config =
-        |input: &Input| input.depth > 0 && (input.is_kustomization() || input.has_name(&["Chart.yaml"]));
-    let files = given
-        .iter()
-        .flat_map(input::walk)
-        .filter(|input| !matches!(input.content, Content::Folder) && !is_tool_config(input));
     let mut parts = files.flat_map(parts_of);
     let mut batch = Vec::new();
     let mut results = Vec::new();

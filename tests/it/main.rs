@@ -40,5 +40,6 @@ mod signposts;
 mod stalls;
 mod support;
 mod validate;
+mod validate_repositories;
 mod watches;
 mod writes;

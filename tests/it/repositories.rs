@@ -116,11 +116,14 @@ fn check_knows_what_a_rule_can_see_and_call() {
     for (rule, status, said) in [
         ("self.metadata.name != ''", 0, "0 problems"),
         ("has(self.metadata.labels)", 1, "no field `metadata.labels`"),
-        ("[1].sort() == [1]", 0, "1.34 refuses `sort`"),
+        ("[1].sort() == [1]", 0, "0 problems"),
     ] {
         let done = Folder::new().run(&["check", "-"], &with_rule(rule).to_string());
         assert!(done.status == status && (done.out.clone() + &done.errors).contains(said), "{rule}: {done:?}");
     }
+    let done =
+        Folder::new().run(&["check", "--kubernetes-version=1.34", "-"], &with_rule("[1].sort() == [1]").to_string());
+    assert!(done.status == 1 && done.out.contains("`sort` only from Kubernetes 1.35"), "{done:?}");
 }
 
 #[test]

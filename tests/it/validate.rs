@@ -170,7 +170,7 @@ async fn a_workspace_an_export_or_a_server_gives_the_apis() {
 fn odd_numbers_are_read_as_kubectl_reads_them_and_no_document_is_passed_over_in_silence() {
     let folder = with_schemas();
     let config_map =
-        |value: &str| format!("apiVersion: v1\nkind: ConfigMap\nmetadata: {{name: a}}\ndata:\n  é: {value}\n");
+        |value: &str| format!("apiVersion: v1\nkind: ConfigMap\nmetadata: {{name: a}}\ndata: {{a: é, b: {value}}}\n");
     for (document, status, said) in [
         (widget("a", "size: 08"), 0, "1 valid"),
         (config_map("012345678901"), 1, "must be of type string"),

@@ -9,6 +9,7 @@ use clap::{Args, Parser, ValueEnum};
 
 pub use self::serve::{AuthMode, BuiltinSet, ReportFormat, RouteMode, Serve};
 use crate::documents::{Naming, PatchType, ServerUrl, Title};
+use crate::model::embedded::Release;
 
 const EXAMPLES: &str = "Examples:
   specgate                                          serve the demo
@@ -38,11 +39,12 @@ pub enum Command {
   specgate export crds/ --document site --title 'Widgets API' --out public/
   specgate export ./workspaces --workspace root:acme --out docs/")]
     Export(Export),
-    /// Validate objects as the API server does for a create. Exits with 1 if one is invalid, and with 2 on an error
+    /// Validate objects as the API server does for a create or an update. Exits with 1 if one is invalid, and with 2 on an error
     #[command(after_help = "Examples:
   specgate validate --schemas config/crd config/samples
   helm template ./chart --include-crds | specgate validate -
   specgate validate --kubeconfig ~/.kube/config app.yaml
+  specgate validate --old git:origin/main:deploy deploy --output github
   kubectl get widgets -A -o yaml | specgate validate --schemas new/ -")]
     Validate(Validate),
     /// Compare two sets of APIs. Exits with 1 if a change is breaking, and with 2 on an error
@@ -63,6 +65,9 @@ pub struct Check {
     /// The built-in APIs to add to those in the files [default: kcp]
     #[arg(long, value_name = "SET")]
     pub builtins: Option<BuiltinSet>,
+    /// The Kubernetes release whose rules and built-in kinds apply, such as 1.34 [default: the newest]
+    #[arg(long, value_name = "RELEASE")]
+    pub kubernetes_version: Option<Release>,
 }
 
 /// The flags that select APIs from manifests.
@@ -77,6 +82,9 @@ pub struct Selection {
     /// The built-in APIs to add to those in the files [default: kcp; for validate, both]
     #[arg(long, value_name = "SET")]
     pub builtins: Option<BuiltinSet>,
+    /// The Kubernetes release whose rules and built-in kinds apply, such as 1.34 [default: the server's, else the newest]
+    #[arg(long, value_name = "RELEASE")]
+    pub kubernetes_version: Option<Release>,
 }
 
 #[derive(Args)]
@@ -101,12 +109,18 @@ pub struct Validate {
     pub schemas: Vec<PathBuf>,
     #[command(flatten)]
     pub source: ApiSource,
+    /// The objects as they were: a file or folder, `-` or `git:REF:PATH`. One that is there is validated as an update
+    #[arg(long, value_name = "PATH")]
+    pub old: Vec<PathBuf>,
+    /// Leave out the files and folders that match, such as `values.yaml` or `**/testdata`. Can be repeated
+    #[arg(long, value_name = "GLOB")]
+    pub exclude: Vec<String>,
     /// Skip objects whose kind has no schema, instead of failing
     #[arg(long)]
     pub ignore_missing_schemas: bool,
     /// The format of the report on standard output
     #[arg(short, long, default_value = "text")]
-    pub output: ReportFormat,
+    pub output: OutputFormat,
 }
 
 #[derive(Args)]
@@ -171,6 +185,14 @@ pub struct Export {
     /// The bundle's format
     #[arg(long, default_value = "json")]
     pub format: BundleFormat,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum OutputFormat {
+    Text,
+    Json,
+    /// Annotations for a pull request, in GitHub Actions
+    Github,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]

@@ -14,7 +14,7 @@ use regex::Regex;
 
 use crate::gocompat::names::NameRule;
 use crate::model::builtins::Builtins;
-use crate::model::embedded::{BUILTINS, KUBERNETES};
+use crate::model::embedded::{self, Release, Server};
 use crate::model::path::Name;
 use crate::model::target::Target;
 
@@ -37,6 +37,9 @@ pub struct Serve {
     /// The built-in APIs of each workspace of --manifests [default: kcp]
     #[arg(long, value_name = "SET", help_heading = "Source")]
     pub builtins: Option<BuiltinSet>,
+    /// The Kubernetes release of those built-in APIs, such as 1.34 [default: the newest]
+    #[arg(long, value_name = "RELEASE", help_heading = "Source")]
+    pub kubernetes_version: Option<Release>,
     /// The server to forward requests to. Without another source, its APIs are read on demand with the caller's credentials
     #[arg(long, value_name = "URL", help_heading = "Source")]
     pub upstream: Option<String>,
@@ -223,16 +226,13 @@ pub enum ReportFormat {
 pub enum BuiltinSet {
     /// The kinds of Kubernetes that kcp serves, and kcp's own
     Kcp,
-    /// Every kind of Kubernetes 1.34, such as Deployment
+    /// Every kind of Kubernetes, such as Deployment
     Kubernetes,
 }
 
 impl BuiltinSet {
-    pub fn load(self) -> Arc<Builtins> {
-        match self {
-            Self::Kcp => BUILTINS.clone(),
-            Self::Kubernetes => KUBERNETES.clone(),
-        }
+    pub fn load(self, release: Release) -> Arc<Builtins> {
+        embedded::builtins(if self == Self::Kcp { Server::Kcp } else { Server::Kubernetes }, release)
     }
 }
 

@@ -7,7 +7,8 @@ use std::sync::Arc;
 use serde::Serialize;
 use serde_json::json;
 
-use crate::cli::arguments::ReportFormat;
+use crate::cli::arguments::OutputFormat;
+use crate::cli::github;
 use crate::cli::process::{print, print_stderr};
 use crate::manifests::input::note_on_templates;
 use crate::schema::structural::FieldPath;
@@ -20,6 +21,7 @@ pub struct Subject {
     pub line: usize,
     pub api_version: String,
     pub kind: String,
+    pub cluster: String,
     pub namespace: String,
     pub name: String,
 }
@@ -30,10 +32,12 @@ pub struct Located {
 }
 
 pub enum Outcome {
-    Validated { subject: Subject, faults: Vec<Located>, notes: Vec<Located> },
+    Validated { subject: Subject, faults: Vec<Located>, notes: Vec<Located>, is_update: bool },
     NoSchema { subject: Subject, other_versions: Vec<String> },
     Note(String),
     Templates(Arc<Path>),
+    Patch(Arc<Path>),
+    Encrypted(Arc<Path>),
     Unreadable(String),
 }
 
@@ -47,22 +51,27 @@ pub struct Summary {
     pub skipped: usize,
     /// Objects, valid or not, in which something could not be checked.
     pub partly_checked: usize,
+    /// Objects, valid or not, that replace one of `--old`.
+    pub updates: usize,
     /// Counts files, not objects.
     pub unreadable: usize,
+    /// The files that are kustomize patches or encrypted.
+    pub passed_over: usize,
 }
 
 pub struct Report {
-    format: ReportFormat,
+    format: OutputFormat,
     ignores_missing_schemas: bool,
     summary: Summary,
     has_printed_fault: bool,
     printed_notes: HashSet<String>,
+    last_passed_over: Option<Arc<Path>>,
     pending: String,
 }
 
 impl Report {
-    pub fn start(format: ReportFormat, ignores_missing_schemas: bool) -> anyhow::Result<Self> {
-        if format == ReportFormat::Json {
+    pub fn start(format: OutputFormat, ignores_missing_schemas: bool) -> anyhow::Result<Self> {
+        if format == OutputFormat::Json {
             print("{\"faults\": [")?;
         }
         let summary = Summary::default();
@@ -72,6 +81,7 @@ impl Report {
             summary,
             has_printed_fault: false,
             printed_notes: HashSet::new(),
+            last_passed_over: None,
             pending: String::new(),
         })
     }
@@ -79,7 +89,16 @@ impl Report {
     pub fn add(&mut self, outcomes: Vec<Outcome>) -> anyhow::Result<()> {
         for outcome in outcomes {
             match outcome {
-                Outcome::Validated { subject, faults, notes } => self.add_object(&subject, &faults, &notes),
+                Outcome::Validated { subject, faults, notes, is_update } => {
+                    self.summary.updates += usize::from(is_update);
+                    self.add_object(&subject, &faults, &notes)
+                }
+                Outcome::Patch(file) => {
+                    self.pass_over(&file, "a kustomize patch is skipped; pipe `kustomize build` in to apply it")
+                }
+                Outcome::Encrypted(file) => {
+                    self.pass_over(&file, "what SOPS has encrypted is skipped; pipe `sops decrypt` in to validate it")
+                }
                 Outcome::NoSchema { subject, other_versions } => self.add_without_schema(&subject, &other_versions),
                 Outcome::Note(note) => print_stderr(one_line(&note)),
                 Outcome::Templates(folder) => self.note_once(note_on_templates(&folder)),
@@ -90,6 +109,14 @@ impl Report {
             }
         }
         print(std::mem::take(&mut self.pending))
+    }
+
+    /// A file's outcomes arrive in a row, so only the last file is remembered.
+    fn pass_over(&mut self, file: &Arc<Path>, why: &str) {
+        if self.last_passed_over.replace(file.clone()).as_ref() != Some(file) {
+            self.summary.passed_over += 1;
+            print_stderr(one_line(&format!("{}: note: {why}", file.display())));
+        }
     }
 
     fn note_once(&mut self, note: String) {
@@ -127,8 +154,12 @@ impl Report {
         notes.iter().for_each(|note| print_stderr(as_line(subject, note)));
         for fault in faults {
             self.pending += &match self.format {
-                ReportFormat::Text => as_line(subject, fault) + "\n",
-                ReportFormat::Json => {
+                OutputFormat::Text => as_line(subject, fault) + "\n",
+                OutputFormat::Github => {
+                    let file = subject.file.to_string_lossy();
+                    github::annotation("error", Some((&file, fault.line)), &describe(subject, &fault.finding))
+                }
+                OutputFormat::Json => {
                     format!("{}\n  {}", if self.has_printed_fault { "," } else { "" }, as_json(subject, fault))
                 }
             };
@@ -136,9 +167,9 @@ impl Report {
         }
     }
 
-    pub fn finish(self) -> anyhow::Result<Summary> {
+    pub fn finish(self, has_old: bool) -> anyhow::Result<Summary> {
         let summary = self.summary;
-        if self.format == ReportFormat::Json {
+        if self.format == OutputFormat::Json {
             print(format!("\n], \"summary\": {}}}\n", json!(summary)))?;
         }
         let mut line =
@@ -148,18 +179,25 @@ impl Report {
                 line += &format!(", {number} {label}");
             }
         }
+        if has_old {
+            line += &format!("; {}", counted(summary.updates, "update"));
+        }
         print_stderr(line);
         Ok(summary)
     }
 }
 
 fn as_line(subject: &Subject, Located { line, finding }: &Located) -> String {
-    let file = subject.file.display();
-    one_line(&match (subject.kind.as_str(), subject.name.as_str()) {
-        ("", "") => format!("{file}:{line}: {finding}"),
-        ("", name) => format!("{file}:{line}: the object {name:?}: {finding}"),
-        (kind, name) => format!("{file}:{line}: {kind} {name:?}: {finding}"),
-    })
+    one_line(&format!("{}:{line}: {}", subject.file.display(), describe(subject, finding)))
+}
+
+fn describe(subject: &Subject, finding: &Finding) -> String {
+    let tenant = if subject.cluster.is_empty() { String::new() } else { format!(" in cluster {:?}", subject.cluster) };
+    match (subject.kind.as_str(), subject.name.as_str()) {
+        ("", "") => finding.to_string(),
+        ("", name) => format!("the object {name:?}{tenant}: {finding}"),
+        (kind, name) => format!("{kind} {name:?}{tenant}: {finding}"),
+    }
 }
 
 fn as_json(subject: &Subject, Located { line, finding }: &Located) -> serde_json::Value {
@@ -168,6 +206,7 @@ fn as_json(subject: &Subject, Located { line, finding }: &Located) -> serde_json
         "line": line,
         "apiVersion": subject.api_version,
         "kind": subject.kind,
+        "cluster": subject.cluster,
         "namespace": subject.namespace,
         "name": subject.name,
         "field": finding.path.to_string(),

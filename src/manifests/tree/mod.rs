@@ -86,7 +86,7 @@ impl Tree {
         let loader = Loader {
             subfolders,
             workspace_roots,
-            reads_misnamed_folders: is_bare && purpose == Purpose::Check,
+            reads_misnamed_folders: is_bare && matches!(purpose, Purpose::Check(_)),
             builtins,
             stores: Mutex::default(),
             tree: Mutex::new(Self { notes, object_count, ..Self::default() }),

@@ -11,6 +11,7 @@ use crate::manifests::file::{self, problem};
 use crate::manifests::input::Input;
 use crate::manifests::parse::{BooleanKeys, Item, Manifest, parse};
 use crate::model::definition::Form;
+use crate::model::embedded::Release;
 use crate::openapi::json::text;
 use crate::schema::validation::{self, Findings};
 
@@ -20,8 +21,8 @@ const REQUIRED_SPEC_FIELDS: [&str; 4] = ["group", "names", "scope", "versions"];
 pub enum Purpose {
     /// Objects are read as `serve` reads them.
     Publish,
-    /// The same, and definitions are validated as a server would validate them.
-    Check,
+    /// The same, and definitions are validated as a server of this release would validate them.
+    Check(Release),
     /// Only the objects that decide the APIs are read, and boolean keys as kubectl reads them.
     Validate,
 }
@@ -85,13 +86,13 @@ impl ParsedFile {
         let document = manifest.document;
         let at = |(line, message)| problem(&self.input.name, line, message);
         if let Some(form) = Form::of(manifest.api_version, manifest.kind) {
-            let is_check = self.purpose == Purpose::Check;
+            let is_check = matches!(self.purpose, Purpose::Check(_));
             let mut definition = if is_check { manifest.value().unwrap_or_default() } else { summary(manifest.json) };
             name = text(&definition["metadata"]["name"]).to_owned();
             let given = REQUIRED_SPEC_FIELDS.iter().filter(|field| definition["spec"].get(field).is_some());
             is_partial = form == Form::Crd && given.count() <= 2;
-            if is_check && definition.is_object() {
-                validation::definition::check(&mut definition, form, &mut findings);
+            if let (Purpose::Check(release), true) = (self.purpose, definition.is_object()) {
+                validation::definition::check(&mut definition, form, release, &mut findings);
                 boolean_keys.extend(document.take_boolean_keys().into_iter().map(at));
             }
         }

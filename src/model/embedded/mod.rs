@@ -3,18 +3,20 @@
 mod kcp;
 mod kubernetes;
 
+use std::collections::HashMap;
 use std::sync::{Arc, LazyLock};
 
-use self::kubernetes::Server;
-pub use self::kubernetes::{crd_definitions, metadata_definitions};
+use parking_lot::Mutex;
+
+pub use self::kubernetes::{Release, Server, crd_definitions, metadata_definitions};
 use crate::model::api::Api;
 use crate::model::builtins::Builtins;
 
-/// The built-in types that kcp serves, as of Kubernetes 1.34.
-pub static BUILTINS: LazyLock<Arc<Builtins>> = LazyLock::new(|| Arc::new(kubernetes::builtins(Server::Kcp)));
+/// Building a set is slow, so each is built once, when it is first used.
+static BUILT: LazyLock<Mutex<HashMap<(Server, Release), Arc<Builtins>>>> = LazyLock::new(Mutex::default);
 
-/// Every kind that kube-apiserver 1.34 serves by default.
-pub static KUBERNETES: LazyLock<Arc<Builtins>> = LazyLock::new(|| Arc::new(kubernetes::builtins(Server::Kubernetes)));
+/// The built-in types that kcp serves, with their descriptions. They stand in for what an upstream does not publish.
+pub static BUILTINS: LazyLock<Arc<Builtins>> = LazyLock::new(|| builtins(Server::Kcp, Release::EMBEDDED));
 
 /// kcp's core APIs, as of 0.32.
 pub static KCP_APIS: LazyLock<Vec<Arc<Api>>> = LazyLock::new(kcp::apis);
@@ -25,4 +27,14 @@ pub static OPTIONAL_KCP_APIS: LazyLock<Vec<Arc<Api>>> = LazyLock::new(kcp::optio
 /// Shards exist only in the root workspace.
 pub fn is_root_only(api: &Api) -> bool {
     api.is("core.kcp.io", "shards")
+}
+
+/// The kinds of a Kubernetes release that a server has by default.
+pub fn builtins(server: Server, release: Release) -> Arc<Builtins> {
+    BUILT.lock().entry((server, release)).or_insert_with(|| kubernetes::builtins(server, release).into()).clone()
+}
+
+/// Whether these are the embedded built-ins of kcp, in any release.
+pub fn is_of_kcp(builtins: &Builtins) -> bool {
+    BUILT.lock().iter().any(|((server, _), built)| *server == Server::Kcp && built.digest == builtins.digest)
 }

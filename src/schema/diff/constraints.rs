@@ -54,10 +54,9 @@ impl Comparison<'_, '_> {
         let named = |schema: &Schema| Some(schema.format.clone()).filter(|name| !name.is_empty());
         let what = describe("the format", named(old), named(new));
         let is_same_format = old.format.replace('-', "") == new.format.replace('-', "");
-        // Servers after 1.34 check the `k8s-` formats too.
         let is_checked =
-            (format::checker(&new.format).is_some() && new.format != "password") || new.format.starts_with("k8s-");
-        // The server does not check the range of an int32, but a generated client cannot read a larger number.
+            (format::checker(&new.format).is_some() && new.format != "password") || new.name_format.is_some();
+        // Before 1.36 the server does not check the range of an int32, but a generated client cannot read a larger number.
         let is_tighter = (is_checked && !is_same_format) || ["int32", "float"].contains(&new.format.as_str());
         let grade = Grade::breaking_if(is_tighter && !accepts_old_enum(old, new), Grade::Warning);
         let is_converted =

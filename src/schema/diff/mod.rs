@@ -14,6 +14,7 @@ use rayon::prelude::*;
 pub use self::change::{Change, Grade};
 use crate::model::api::Api;
 use crate::model::digest::Digest;
+use crate::model::embedded::Release;
 
 /// The old or the new APIs, by the name of their workspace or export. Equal lists are shared.
 #[derive(Default)]
@@ -33,9 +34,9 @@ pub type Affected<'a> = BTreeSet<&'a str>;
 
 type ApiPair<'a> = [Option<&'a Arc<Api>>; 2];
 
-pub fn compare<'a>(old: &'a Side, new: &'a Side) -> BTreeMap<Change, Affected<'a>> {
+pub fn compare<'a>(old: &'a Side, new: &'a Side, release: Release) -> BTreeMap<Change, Affected<'a>> {
     let compare = |([old, new], affected): (ApiPair, Affected<'a>)| {
-        (resource::compare(old.map(AsRef::as_ref), new.map(AsRef::as_ref)), affected)
+        (resource::compare(old.map(AsRef::as_ref), new.map(AsRef::as_ref), release), affected)
     };
     let mut changes = BTreeMap::<Change, Affected>::new();
     for (found, affected) in distinct_pairs(old, new).into_par_iter().map(compare).collect::<Vec<_>>() {

@@ -9,19 +9,19 @@ use super::schema::{Comparison, Pair};
 use crate::model::api::{Api, Version};
 use crate::model::api::{ScalePaths, VersionDetails};
 use crate::model::discovery::{api_version, strings, version_rank};
-use crate::model::embedded::BUILTINS;
+use crate::model::embedded::{BUILTINS, Release};
 use crate::openapi::json::{Object, ObjectExt, elements, into_object};
 use crate::openapi::publish::{self, Dialect};
 use crate::openapi::schema::{self, EMBEDDED, PRESERVE_UNKNOWN};
 use crate::schema::structural::{FieldCursor, Schema, Type};
 
-pub fn compare(old: Option<&Api>, new: Option<&Api>) -> Vec<Change> {
+pub fn compare(old: Option<&Api>, new: Option<&Api>, release: Release) -> Vec<Change> {
     let mut all = Vec::new();
     match (old, new) {
         (Some(old), Some(new)) => {
             compare_names(old, new, &mut of_resource(old, &mut all));
             compare_storage(old, new, &mut of_resource(old, &mut all));
-            compare_versions(old, new, &mut all);
+            compare_versions(old, new, release, &mut all);
         }
         (Some(old), None) => {
             let grade = Grade::breaking_if(!old.versions.is_empty(), Grade::Safe);
@@ -97,7 +97,7 @@ fn compare_storage(old_api: &Api, new_api: &Api, changes: &mut Changes) {
     }
 }
 
-fn compare_versions(old_api: &Api, new_api: &Api, all: &mut Vec<Change>) {
+fn compare_versions(old_api: &Api, new_api: &Api, release: Release, all: &mut Vec<Change>) {
     // A server publishes less than a CRD file contains, so details are compared only if both sides have them.
     let has_details = old_api.details.is_some() && new_api.details.is_some();
     let mut names = BTreeSet::new();
@@ -113,7 +113,9 @@ fn compare_versions(old_api: &Api, new_api: &Api, all: &mut Vec<Change>) {
             [old_api, new_api].map(|api| api.details.as_ref().filter(|_| has_details)?.version(name));
         let mut changes = of_version(old_api, name, all);
         match (old, new, old_details, new_details) {
-            (Some(before), Some(after), ..) => compare_served([before, after], old_details.zip(new_details), changes),
+            (Some(before), Some(after), ..) => {
+                compare_served([before, after], old_details.zip(new_details), release, changes)
+            }
             (Some(_), None, _, Some(_)) => changes.add(Grade::Breaking, "the version is no longer served"),
             (Some(_), None, _, None) => changes.add(Grade::Breaking, "the version was removed"),
             (None, Some(_), Some(_), _) => changes.add(Grade::Safe, "the version is now served"),
@@ -130,9 +132,10 @@ fn compare_versions(old_api: &Api, new_api: &Api, all: &mut Vec<Change>) {
 fn compare_served(
     [old, new]: [&Version; 2],
     details: Option<(&VersionDetails, &VersionDetails)>,
+    release: Release,
     mut changes: Changes,
 ) {
-    let [old_schema, new_schema] = [old, new].map(|version| schema_of(version, details.is_some()));
+    let [old_schema, new_schema] = [old, new].map(|version| schema_of(version, details.is_some(), release));
     let scale = details.and_then(|(_, new)| new.scale.as_ref());
     if let Some((before, after)) = details {
         compare_display(before, after, &mut changes);
@@ -201,7 +204,7 @@ fn fits_scale(root: &Schema, scale: Option<&ScalePaths>, has_status: bool) -> bo
 }
 
 /// Reads the schema and adds `apiVersion`, `kind` and `metadata`, so that declaring them is not a change.
-fn schema_of(version: &Version, has_details: bool) -> Schema {
+fn schema_of(version: &Version, has_details: bool, release: Release) -> Schema {
     let mut root: Option<Object> = version.schema.as_deref().and_then(|schema| serde_json::from_str(schema).ok());
     if !has_details {
         root = publish::recover(publish::kind(root, Dialect::V3, &BUILTINS.common));
@@ -213,7 +216,7 @@ fn schema_of(version: &Version, has_details: bool) -> Schema {
             declare_resource_fields(node);
         }
     });
-    Schema::read(&root.into())
+    Schema::read(&root.into(), release)
 }
 
 fn declare_resource_fields(resource: &mut Object) {

@@ -7,6 +7,7 @@ use serde_json::Value;
 
 use super::{Additional, GoType, Schema};
 use crate::gocompat::names::NameRule;
+use crate::model::embedded::Release;
 use crate::openapi::json::{Object, ObjectExt};
 use crate::openapi::schema::referent;
 
@@ -33,6 +34,7 @@ impl Resolver<'_> {
         self.read.insert(name.to_owned(), Arc::default());
         let mut schema = self.read_node(self.definitions.at(name));
         schema.go_type = GoType::of(name);
+        schema.go_name = name.strip_prefix("io.k8s.api.").unwrap_or_default().to_owned();
         // This struct has no fields, so its schema looks like that of a free-form object.
         if name.ends_with(".CustomResourceSubresourceStatus") {
             schema.additional = Additional::Allowed(false);
@@ -48,10 +50,11 @@ impl Resolver<'_> {
             return Schema::default();
         }
         self.depth += 1;
-        let schema = Schema::read_with(json, &mut |child| match child.as_object().and_then(referent) {
-            Some(name) => self.get(name),
-            None => Arc::new(self.read_node(child)),
-        });
+        let schema =
+            Schema::read_with(json, Release::EMBEDDED, &mut |child| match child.as_object().and_then(referent) {
+                Some(name) => self.get(name),
+                None => Arc::new(self.read_node(child)),
+            });
         self.depth -= 1;
         schema
     }

@@ -13,6 +13,7 @@ use serde_json::Value;
 
 use crate::gocompat::Pattern;
 use crate::gocompat::expression::Expression;
+use crate::gocompat::names::NameRule;
 pub use crate::openapi::field_path::{FieldCursor, FieldPath, Step};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -62,6 +63,32 @@ pub struct Bound {
 impl fmt::Display for Bound {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         write!(formatter, "{}{}", self.limit, if self.is_exclusive { " (exclusive)" } else { "" })
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Range {
+    Int32,
+    Int64,
+    Float,
+}
+
+impl Range {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Int32 => "int32",
+            Self::Int64 => "int64",
+            Self::Float => "float",
+        }
+    }
+
+    pub fn contains(self, number: f64) -> bool {
+        match self {
+            Self::Int32 => number.fract() == 0.0 && (f64::from(i32::MIN)..=f64::from(i32::MAX)).contains(&number),
+            // The server holds a bound as a float, and so rounds the largest int64 up and out of range.
+            Self::Int64 => number.fract() == 0.0 && number.abs() < i64::MAX as f64,
+            Self::Float => (number as f32).is_finite(),
+        }
     }
 }
 
@@ -129,7 +156,13 @@ pub struct Schema {
     pub is_int_or_string: bool,
     /// Set only in built-in kinds.
     pub go_type: Option<GoType>,
+    /// Such as `core.v1.Container`. Set only in built-in kinds.
+    pub go_name: String,
     pub format: String,
+    /// Set for the formats `k8s-short-name` and `k8s-long-name`, if the release checks them.
+    pub name_format: Option<NameRule>,
+    /// Set if the release checks that a number, and each of its bounds, fits the type and format.
+    pub range: Option<Range>,
     pub is_nullable: bool,
     pub default: Option<Value>,
     /// The size of the default as JSON, once the defaults of its fields and items are applied to it.
@@ -175,6 +208,14 @@ impl Schema {
             [only] => only.name(),
             _ => "integer or string",
         }
+    }
+
+    /// A bound that is out of range. The server then refuses every value.
+    pub fn bound_out_of_range(&self) -> Option<(&'static str, f64)> {
+        let [minimum, maximum] = [self.minimum, self.maximum].map(|bound| bound.map(|bound| bound.limit));
+        let bounds = [("minimum", minimum), ("maximum", maximum), ("multipleOf", self.multiple_of)];
+        let range = self.range?;
+        bounds.into_iter().find_map(|(keyword, limit)| Some((keyword, limit.filter(|limit| !range.contains(*limit))?)))
     }
 
     /// The schema of a map's values.

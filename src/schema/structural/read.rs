@@ -4,9 +4,11 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::{Additional, Bound, ListType, Rule, Schema, Type};
+use super::{Additional, Bound, ListType, Range, Rule, Schema, Type};
 use crate::gocompat::Pattern;
 use crate::gocompat::expression::Expression;
+use crate::gocompat::names::NameRule;
+use crate::model::embedded::Release;
 use crate::openapi::json::{elements, members, text};
 use crate::openapi::schema::{EMBEDDED, INT_OR_STRING, LIST_MAP_KEYS, LIST_TYPE, MAP_TYPE, PRESERVE_UNKNOWN};
 use crate::openapi::structural::int_or_string_branches;
@@ -14,11 +16,11 @@ use crate::openapi::structural::int_or_string_branches;
 const ANNOTATIONS: [&str; 4] = ["description", "title", "example", "externalDocs"];
 
 impl Schema {
-    pub fn read(json: &Value) -> Self {
-        Self::read_with(json, &mut |child| Arc::new(Self::read(child)))
+    pub fn read(json: &Value, release: Release) -> Self {
+        Self::read_with(json, release, &mut |child| Arc::new(Self::read(child, release)))
     }
 
-    pub(super) fn read_with(json: &Value, read_child: &mut dyn FnMut(&Value) -> Arc<Schema>) -> Self {
+    pub(super) fn read_with(json: &Value, release: Release, read_child: &mut dyn FnMut(&Value) -> Arc<Schema>) -> Self {
         let mut schema = Self::default();
         for (keyword, value) in members(json).filter(|(_, value)| !value.is_null()) {
             match keyword.as_str() {
@@ -34,19 +36,20 @@ impl Schema {
                 }
                 "minimum" => schema.minimum = bound(value, &json["exclusiveMinimum"]),
                 "maximum" => schema.maximum = bound(value, &json["exclusiveMaximum"]),
-                _ => schema.read_keyword(keyword, value),
+                _ => schema.read_keyword(keyword, value, release),
             }
         }
         if schema.is_int_or_string {
             schema.drop_redundant_types(json);
         }
+        schema.read_format(release);
         schema.default_len = schema.default.as_ref().map_or(0, |default| schema.len_with_defaults(default));
         schema.has_rules = !schema.rules.is_empty() || schema.children().any(|child| child.has_rules);
         schema
     }
 
-    fn read_keyword(&mut self, keyword: &str, value: &Value) {
-        let branches = || elements(value).iter().map(Self::read).collect();
+    fn read_keyword(&mut self, keyword: &str, value: &Value, release: Release) {
+        let branches = || elements(value).iter().map(|branch| Self::read(branch, release)).collect();
         let names = || elements(value).iter().map(|name| text(name).to_owned()).collect();
 
         match keyword {
@@ -67,7 +70,7 @@ impl Schema {
             "allOf" => self.all_of = branches(),
             "anyOf" => self.any_of = branches(),
             "oneOf" => self.one_of = branches(),
-            "not" => self.not = Some(Self::read(value).into()),
+            "not" => self.not = Some(Self::read(value, release).into()),
             INT_OR_STRING => self.is_int_or_string = value == true,
             PRESERVE_UNKNOWN => self.preserves_unknown = value == true,
             EMBEDDED => self.is_embedded = value == true,
@@ -80,6 +83,21 @@ impl Schema {
                 .annotations
                 .extend(ANNOTATIONS.into_iter().find(|known| *known == keyword).map(|key| (key, value.clone()))),
         }
+    }
+
+    fn read_format(&mut self, release: Release) {
+        self.name_format = match self.format.replace('-', "").as_str() {
+            "k8sshortname" if release.is_at_least(35) => Some(NameRule::Label),
+            "k8slongname" if release.is_at_least(35) => Some(NameRule::Subdomain),
+            _ => None,
+        };
+        self.range = match (self.types(), self.format.as_str()) {
+            _ if !release.is_at_least(36) => None,
+            ([Type::Integer], "int32") => Some(Range::Int32),
+            ([Type::Integer], _) => Some(Range::Int64),
+            ([Type::Number], "float") => Some(Range::Float),
+            _ => None,
+        };
     }
 
     /// Drops the `anyOf` branches that only repeat `x-kubernetes-int-or-string`.

@@ -2,11 +2,13 @@
 
 use serde_json::Value;
 
+use super::correlation::Old;
 use super::findings::Findings;
 use super::{metadata, rules, values};
 use crate::gocompat::names::NameRule;
 use crate::model::api::{Api, ScalePaths, Version};
 use crate::model::definition::MAX_OBJECT_BYTES;
+use crate::model::embedded::Release;
 use crate::openapi::json::{elements, members};
 use crate::openapi::schema::RESOURCE_FIELDS;
 use crate::schema::structural::{Additional, FieldCursor, Schema, Type};
@@ -23,10 +25,13 @@ pub struct CustomKind {
 }
 
 impl CustomKind {
-    pub fn new(api: &Api, version: &Version) -> Self {
+    pub fn new(api: &Api, version: &Version, release: Release) -> Self {
         let details = api.version_details(version);
         Self {
-            schema: version.schema.as_deref().map(|json| Schema::read(&serde_json::from_str(json).unwrap_or_default())),
+            schema: version
+                .schema
+                .as_deref()
+                .map(|json| Schema::read(&serde_json::from_str(json).unwrap_or_default(), release)),
             is_namespaced: api.namespaced,
             has_status: version.has_status,
             keeps_unknown: api.preserves_unknown_fields,
@@ -34,37 +39,64 @@ impl CustomKind {
         }
     }
 
-    /// Validates a create, and changes `object` into what the server would store.
-    pub fn create(&self, object: &mut Value, findings: &mut Findings) {
+    /// Validates a create, or an update of `old`, and changes `object` into what the server would store.
+    pub fn validate(&self, object: &mut Value, old: Option<Value>, findings: &mut Findings) {
         let root = &FieldCursor::Root;
         metadata::decode(&object["metadata"], &root.field("metadata"), findings);
-        if let Some(schema) = &self.schema {
-            if !self.keeps_unknown {
-                prune(object, schema, true, root, findings);
-            }
-            if !apply_defaults(object, schema, findings) {
-                return;
-            }
+        if !self.decode(object, findings) {
+            return;
         }
+        let old = old.and_then(|old| self.as_stored(old));
+        // A write does not change a status that is a subresource.
+        let stored = old.as_ref().or(Some(&*object).filter(|object| metadata::is_stored(object)));
+        let status = stored.filter(|_| self.has_status).and_then(|stored| stored.get("status")).cloned();
         let Some(fields) = object.as_object_mut() else { return };
         if self.has_status {
             fields.remove("status");
+            fields.extend(status.map(|status| ("status".to_owned(), status)));
         }
         metadata::create(fields, NameRule::Subdomain, self.is_namespaced, findings);
         let Some(schema) = &self.schema else {
             return findings.not_checked(root, "anything but metadata, as no schema of this kind is known");
         };
-        check_value(object, schema, root, findings);
+        let old = old.as_ref().map(|value| Old { value, schema });
+        check_value(object, old, schema, root, findings);
         if let Some(scale) = &self.scale {
             check_scale(object, scale, findings);
         }
-        rules::check(object, schema, root, findings);
+        rules::check(object, old, schema, root, findings);
+    }
+
+    /// Prunes, and applies defaults. Returns false if the object would become too large.
+    fn decode(&self, object: &mut Value, findings: &mut Findings) -> bool {
+        let Some(schema) = &self.schema else { return true };
+        if !self.keeps_unknown {
+            prune(object, schema, true, &FieldCursor::Root, findings);
+        }
+        apply_defaults(object, schema, findings)
+    }
+
+    /// The object as the server would read it from storage, where defaults apply again.
+    fn as_stored(&self, mut object: Value) -> Option<Value> {
+        if self.has_status && !metadata::is_stored(&object) {
+            object.as_object_mut()?.remove("status");
+        }
+        self.decode(&mut object, &mut Findings::default()).then_some(object)
     }
 }
 
 /// Runs every check on a defaulted value, except CEL rules.
-fn check_value(value: &Value, schema: &Schema, path: &FieldCursor, findings: &mut Findings) {
-    check_as_default(value, schema, path, findings);
+fn check_value(value: &Value, old: Option<Old>, schema: &Schema, path: &FieldCursor, findings: &mut Findings) {
+    check_as_default(value, old, schema, path, findings);
+    let mut in_old = Findings::default();
+    old.inspect(|old| check_lists(old.value, schema, path, &mut in_old));
+    // If the old object has a duplicate in any list, the server allows them in all.
+    if in_old.errors.is_empty() {
+        check_lists(value, schema, path, findings);
+    }
+}
+
+fn check_lists(value: &Value, schema: &Schema, path: &FieldCursor, findings: &mut Findings) {
     visit(value, schema, path, &mut |value, schema, path| {
         if let Value::Array(items) = value {
             values::check_unique(items, schema, path, findings);
@@ -73,8 +105,8 @@ fn check_value(value: &Value, schema: &Schema, path: &FieldCursor, findings: &mu
 }
 
 /// Like `check_value`, but allows duplicate list items, as the server does in a default.
-pub fn check_as_default(value: &Value, schema: &Schema, path: &FieldCursor, findings: &mut Findings) {
-    values::check(value, schema, path, findings);
+pub fn check_as_default(value: &Value, old: Option<Old>, schema: &Schema, path: &FieldCursor, findings: &mut Findings) {
+    values::check(value, old, schema, path, findings);
     visit(value, schema, path, &mut |value, schema, path| {
         if let Some(resource) = value.as_object().filter(|_| schema.is_embedded) {
             metadata::check_embedded(resource, path, findings);
@@ -90,8 +122,8 @@ pub fn accepts(value: &Value, schema: &Schema) -> bool {
     if !apply_defaults(&mut value, schema, &mut findings) {
         return false;
     }
-    check_value(&value, schema, &FieldCursor::Root, &mut findings);
-    rules::check(&value, schema, &FieldCursor::Root, &mut findings);
+    check_value(&value, None, schema, &FieldCursor::Root, &mut findings);
+    rules::check(&value, None, schema, &FieldCursor::Root, &mut findings);
     findings.errors.is_empty() && findings.notes.is_empty()
 }
 

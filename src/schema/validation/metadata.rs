@@ -4,7 +4,7 @@ use std::sync::{Arc, LazyLock};
 
 use serde_json::Value;
 
-use super::built_in;
+use super::decode;
 use super::findings::Findings;
 use crate::gocompat::names::NameRule;
 use crate::model::embedded;
@@ -21,7 +21,12 @@ const MAX_PREFIX_LEN: usize = 58;
 pub fn decode(metadata: &Value, path: &FieldCursor, findings: &mut Findings) {
     static SCHEMA: LazyLock<Arc<Schema>> =
         LazyLock::new(|| resolve(&embedded::metadata_definitions(), &meta("ObjectMeta")));
-    built_in::check(metadata, &SCHEMA, path, findings);
+    decode::check(metadata, &SCHEMA, path, findings);
+}
+
+/// Whether the object was read from a server.
+pub fn is_stored(object: &Value) -> bool {
+    !text(&object["metadata"]["resourceVersion"]).is_empty()
 }
 
 /// Validates an object's `metadata`, and generates its name as a create does.

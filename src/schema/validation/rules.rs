@@ -7,27 +7,48 @@ use cel::objects::Key;
 use chrono::NaiveTime;
 use serde_json::Value as Json;
 
+use super::correlation::Old;
 use super::findings::Findings;
 use crate::gocompat::expression::{self, Budget, EvalError, UnorderedList, map};
 use crate::gocompat::{format, go};
+use crate::openapi::json::elements;
 use crate::schema::structural::{FieldCursor, ListType, Rule, Schema, Type};
 
 const MAX_MESSAGE_LEN: usize = 5 << 10;
 
-pub fn check(json: &Json, schema: &Schema, path: &FieldCursor, findings: &mut Findings) {
+pub fn check(json: &Json, old: Option<Old>, schema: &Schema, path: &FieldCursor, findings: &mut Findings) {
     if schema.has_rules && !findings.is_malformed {
-        let value = rule_value(json, Some(schema));
-        Run { budget: Budget::default(), findings }.walk(&value, schema, path);
+        let node = Node::new(&rule_value(json, Some(schema)), json, old, false);
+        Run { budget: Budget::default(), findings }.walk(&node, schema, path);
     }
 }
 
 /// The server also validates a default as an update in which `oldSelf` equals `self`.
 pub fn check_unchanged(json: &Json, schema: &Schema, path: &FieldCursor, findings: &mut Findings) {
-    let value = rule_value(json, Some(schema));
+    let node = Node::new(&rule_value(json, Some(schema)), json, None, false);
     let mut run = Run { budget: Budget::default(), findings };
     for rule in schema.rules.iter().filter(|rule| rule.uses_old_self()) {
-        let old = if rule.is_old_self_optional() { expression::some(value.clone()) } else { value.clone() };
-        run.apply(rule, &value, Some(old), schema, path);
+        run.apply(rule, &node, Some(&node.value), schema, path);
+    }
+}
+
+/// A value that rules run on.
+struct Node<'a> {
+    value: Value,
+    json: &'a Json,
+    old: Option<Old<'a>>,
+    /// If so, a rule that does not read `oldSelf` may fail, which Kubernetes calls ratcheting.
+    is_unchanged: bool,
+}
+
+impl<'a> Node<'a> {
+    fn new(value: &Value, json: &'a Json, old: Option<Old<'a>>, is_parent_unchanged: bool) -> Self {
+        let is_unchanged = is_parent_unchanged || old.is_some_and(|old| old.is_unchanged_in(json));
+        Self { value: value.clone(), json, old, is_unchanged }
+    }
+
+    fn field(&self, name: &str, value: &Value) -> Self {
+        Self::new(value, &self.json[name], self.old.and_then(|old| old.field(name)), self.is_unchanged)
     }
 }
 
@@ -37,46 +58,53 @@ struct Run<'a> {
 }
 
 impl Run<'_> {
-    fn walk(&mut self, value: &Value, schema: &Schema, path: &FieldCursor) {
-        if !schema.has_rules || *value == Value::Null {
+    fn walk(&mut self, node: &Node, schema: &Schema, path: &FieldCursor) {
+        if !schema.has_rules || node.value == Value::Null {
             return;
         }
+        let old = node.old.filter(|old| !schema.rules.is_empty() && !old.value.is_null());
+        let old = old.map(|old| rule_value(old.value, Some(schema)));
         for rule in &schema.rules {
-            let old = rule.is_old_self_optional().then(expression::none);
-            self.apply(rule, value, old, schema, path);
+            self.apply(rule, node, old.as_ref(), schema, path);
         }
-        if let Some((items, item_schema)) = expression::items_of(value).zip(schema.items.as_ref()) {
-            for (index, item) in items.iter().enumerate() {
-                self.walk(item, item_schema, &path.index(index));
+        if let Some((items, item_schema)) = expression::items_of(&node.value).zip(schema.items.as_ref()) {
+            let json = elements(node.json);
+            for (index, ((item, json), old)) in items.iter().zip(json).zip(Old::items(node.old, json)).enumerate() {
+                self.walk(&Node::new(item, json, old, node.is_unchanged), item_schema, &path.index(index));
             }
         }
         for (name, property) in schema.properties.iter().filter(|(_, property)| property.has_rules) {
-            if let Some(field) = expression::field_of(value, name) {
-                self.walk(field, property, &path.field(name));
+            if let Some(field) = expression::field_of(&node.value, name) {
+                self.walk(&node.field(name, field), property, &path.field(name));
             }
         }
-        if let (Value::Map(entries), Some(value_schema)) = (value, schema.values()) {
+        if let (Value::Map(entries), Some(value_schema)) = (&node.value, schema.values()) {
             let mut entries = Vec::from_iter(entries.map.iter());
             entries.sort_by_key(|(key, _)| *key);
             for (key, entry) in entries {
                 let Key::String(key) = key else { continue };
-                self.walk(entry, value_schema, &path.field(key));
+                self.walk(&node.field(key, entry), value_schema, &path.field(key));
             }
         }
     }
 
-    fn apply(&mut self, rule: &Rule, value: &Value, old: Option<Value>, schema: &Schema, path: &FieldCursor) {
+    fn apply(&mut self, rule: &Rule, node: &Node, old: Option<&Value>, schema: &Schema, path: &FieldCursor) {
         let source = rule.condition.source();
-        let outcome = match (rule.condition.program(), old) {
-            (Err(error), _) => Err(EvalError::Unsupported(error.to_string())),
-            (Ok(program), None) if program.uses_old_self => return,
-            (Ok(program), old) => program.evaluate(value, &old.unwrap_or(Value::Null), &mut self.budget),
+        let old_self = match old {
+            _ if rule.is_old_self_optional() => old.cloned().map_or_else(expression::none, expression::some),
+            None if rule.uses_old_self() => return,
+            _ => old.cloned().unwrap_or(Value::Null),
+        };
+        let outcome = match rule.condition.program() {
+            Err(error) => Err(EvalError::Unsupported(error.to_string())),
+            Ok(program) => program.evaluate(&node.value, &old_self, &mut self.budget),
         };
         match outcome {
             Ok(Value::Bool(true)) => {}
+            Ok(_) if node.is_unchanged && !rule.uses_old_self() => {}
             Ok(_) => {
                 let (fields, _) = schema.follow(&rule.field_path).unzip();
-                let message = self.message(rule, value);
+                let message = self.message(rule, &node.value, &old_self);
                 self.findings.error_at(path.path_to(&fields.unwrap_or_default()), message);
             }
             Err(EvalError::Failed(cause)) => {
@@ -89,9 +117,9 @@ impl Run<'_> {
         }
     }
 
-    fn message(&mut self, rule: &Rule, value: &Value) -> String {
+    fn message(&mut self, rule: &Rule, value: &Value, old_self: &Value) -> String {
         let program = rule.message_expression.as_ref().and_then(|expression| expression.program().ok());
-        let computed = program.and_then(|program| program.evaluate(value, &expression::none(), &mut self.budget).ok());
+        let computed = program.and_then(|program| program.evaluate(value, old_self, &mut self.budget).ok());
         let is_usable = |text: &str| (1..=MAX_MESSAGE_LEN).contains(&text.len()) && !text.contains('\n');
         match computed {
             Some(Value::String(text)) if is_usable(text.trim()) => text.trim().to_owned(),

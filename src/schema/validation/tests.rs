@@ -7,7 +7,7 @@ use super::*;
 fn errors_of(schema: &str, object: &str) -> Vec<String> {
     let root = json!({"type": "object", "properties": yaml(schema)});
     let kind = CustomKind {
-        schema: Some(Schema::read(&root)),
+        schema: Some(Schema::read(&root, Release::EMBEDDED)),
         is_namespaced: true,
         has_status: true,
         keeps_unknown: false,
@@ -16,7 +16,7 @@ fn errors_of(schema: &str, object: &str) -> Vec<String> {
     let mut object = yaml(object);
     object.as_object_mut().unwrap().entry("metadata").or_insert(json!({"name": "a"}));
     let mut findings = Findings::default();
-    kind.create(&mut object, &mut findings);
+    kind.validate(&mut object, None, &mut findings);
     findings.errors.iter().map(Finding::to_string).collect()
 }
 
@@ -32,7 +32,7 @@ pub fn definition_errors(field: &Value) -> Vec<String> {
     let at_field = "spec.versions[0].schema.openAPIV3Schema.properties.spec.";
     let mut crd = json!({"metadata": {"name": "bs.a.io"}, "spec": spec_with(field)});
     let mut findings = Findings::default();
-    definition::check(&mut crd, Form::Crd, &mut findings);
+    definition::check(&mut crd, Form::Crd, Release::EMBEDDED, &mut findings);
     Vec::from_iter(findings.errors.iter().map(|error| error.to_string().replace(at_field, "")))
 }
 
@@ -136,9 +136,12 @@ fn defaults_cannot_multiply_an_object_beyond_the_size_limit() {
 
 #[test]
 fn the_size_with_defaults_is_that_of_the_defaulted_json() {
-    let schema = Schema::read(&yaml(
-        "properties: {a: {default: [{}, null], items: {default: {c: 1}, properties: {b: {default: 'é\"'}}}}, d: {}}",
-    ));
+    let schema = Schema::read(
+        &yaml(
+            "properties: {a: {default: [{}, null], items: {default: {c: 1}, properties: {b: {default: 'é\"'}}}}, d: {}}",
+        ),
+        Release::EMBEDDED,
+    );
     let mut value = json!({"d": [], "e": {"f": 1.5}});
     let predicted = schema.len_with_defaults(&value);
     assert!(custom::apply_defaults(&mut value, &schema, &mut Findings::default()));

@@ -1,16 +1,21 @@
-//! Checks a value against OpenAPI keywords, as kube-apiserver 1.34 does.
+//! Checks a value against OpenAPI keywords, as kube-apiserver does.
 
 use std::cmp::Ordering;
 use std::collections::HashMap;
 
 use serde_json::{Number, Value};
 
+use super::correlation::Old;
 use super::findings::{Finding, Findings, quoted};
 use crate::gocompat::format;
 use crate::openapi::json::Object;
-use crate::schema::structural::{Additional, Bound, Count, FieldCursor, ListType, Schema, Type};
+use crate::schema::structural::{Additional, Bound, Count, FieldCursor, ListType, Range, Schema, Type};
 
-pub fn check(value: &Value, schema: &Schema, path: &FieldCursor, findings: &mut Findings) {
+/// A value that an update leaves unchanged is not checked, which Kubernetes calls ratcheting.
+pub fn check(value: &Value, old: Option<Old>, schema: &Schema, path: &FieldCursor, findings: &mut Findings) {
+    if old.is_some_and(|old| old.is_unchanged_in(value)) {
+        return;
+    }
     if !has_allowed_type(value, schema) {
         return findings.wrong_type(path, schema.type_name(), value);
     }
@@ -22,15 +27,15 @@ pub fn check(value: &Value, schema: &Schema, path: &FieldCursor, findings: &mut 
         Value::Bool(_) => {}
         Value::Number(number) => check_number(number, schema, path, findings),
         Value::String(text) => check_text(value, text, schema, path, findings),
-        Value::Array(items) => check_items(items, schema, path, findings),
-        Value::Object(fields) => check_fields(fields, schema, path, findings),
+        Value::Array(items) => check_items(items, old, schema, path, findings),
+        Value::Object(fields) => check_fields(fields, old, schema, path, findings),
     }
     check_branches(value, schema, path, findings);
 }
 
 fn has_allowed_type(value: &Value, schema: &Schema) -> bool {
     let types = schema.types();
-    let has_format = || format::checker(&schema.format).is_some();
+    let has_format = || format::checker(&schema.format).is_some() || schema.name_format.is_some();
     match Type::of(value) {
         None => types.is_empty() || schema.is_nullable,
         Some(inner) if types.contains(&inner) => true,
@@ -63,6 +68,15 @@ fn is_same(value: &Value, allowed: &Value) -> bool {
 /// For an integer value, the server truncates `minimum`, `maximum` and `multipleOf`.
 fn check_number(number: &Number, schema: &Schema, path: &FieldCursor, findings: &mut Findings) {
     let real = number.as_f64().unwrap_or_default();
+    if let Some(range) = schema.range {
+        let name = range.name();
+        if let Some((keyword, limit)) = schema.bound_out_of_range() {
+            return findings.error(path, format!("no number passes, as the {keyword} {limit} is not a valid {name}"));
+        }
+        if !range.contains(real) && (range != Range::Int64 || !number.is_i64()) {
+            return findings.error(path, format!("{number} is not a valid {name}"));
+        }
+    }
     let compare = |Bound { limit, .. }: Bound| match number.as_i64() {
         Some(whole) if limit.abs() < i64::MAX as f64 => whole.cmp(&(limit as i64)),
         _ => real.total_cmp(&limit),
@@ -113,28 +127,29 @@ fn check_text(value: &Value, text: &str, schema: &Schema, path: &FieldCursor, fi
             Err(error) => findings.not_checked(path, format_args!("the pattern {}, as {error}", pattern.source())),
         }
     }
-    if format::checker(&schema.format).is_some_and(|has_format| !has_format(text)) {
+    let is_invalid_name = schema.name_format.is_some_and(|rule| !rule.accepts(text));
+    if is_invalid_name || format::checker(&schema.format).is_some_and(|has_format| !has_format(text)) {
         findings.malformed(path, format!("does not have the format {}", schema.format));
     }
 }
 
-fn check_items(items: &[Value], schema: &Schema, path: &FieldCursor, findings: &mut Findings) {
+fn check_items(items: &[Value], old: Option<Old>, schema: &Schema, path: &FieldCursor, findings: &mut Findings) {
     check_count(items.len(), schema.item_count, "item", path, findings);
     if let Some(item_schema) = &schema.items {
-        for (index, item) in items.iter().enumerate() {
-            check(item, item_schema, &path.index(index), findings);
+        for ((index, item), old) in items.iter().enumerate().zip(Old::items(old, items)) {
+            check(item, old, item_schema, &path.index(index), findings);
         }
     }
 }
 
-fn check_fields(fields: &Object, schema: &Schema, path: &FieldCursor, findings: &mut Findings) {
+fn check_fields(fields: &Object, old: Option<Old>, schema: &Schema, path: &FieldCursor, findings: &mut Findings) {
     check_count(fields.len(), schema.property_count, "field", path, findings);
     for name in schema.required.iter().filter(|name| !fields.contains_key(*name)) {
         findings.missing(&path.field(name));
     }
     for (name, value) in fields {
         match schema.field(name) {
-            Some(declared) => check(value, declared, &path.field(name), findings),
+            Some(declared) => check(value, old.and_then(|old| old.field(name)), declared, &path.field(name), findings),
             None if schema.additional == Additional::Allowed(false) => findings.unknown(path, name, [].iter()),
             None => {}
         }
@@ -143,7 +158,7 @@ fn check_fields(fields: &Object, schema: &Schema, path: &FieldCursor, findings: 
 
 fn check_branches(value: &Value, schema: &Schema, path: &FieldCursor, findings: &mut Findings) {
     for branch in &schema.all_of {
-        check(value, branch, path, findings);
+        check(value, None, branch, path, findings);
     }
     let not = schema.not.as_deref().map_or(&[][..], std::slice::from_ref);
     for (keyword, branches) in [("anyOf", schema.any_of.as_slice()), ("oneOf", &schema.one_of), ("not", not)] {
@@ -154,7 +169,7 @@ fn check_branches(value: &Value, schema: &Schema, path: &FieldCursor, findings: 
         let mut is_decided = true;
         for branch in branches {
             let mut inner = Findings::default();
-            check(value, branch, &FieldCursor::Root, &mut inner);
+            check(value, None, branch, &FieldCursor::Root, &mut inner);
             is_decided &= inner.notes.is_empty();
             let relocate = |note: Finding| Finding { path: path.path(), cause: note.to_string(), ..note };
             findings.notes.extend(inner.notes.into_iter().map(relocate));

@@ -5,6 +5,7 @@
 
 use serde_json::{Value, json};
 
+use super::releases::Release;
 use super::workloads;
 use crate::openapi::json::{Object, ObjectExt, into_object};
 use crate::openapi::schema::{self, LIST_MAP_KEYS, LIST_TYPE, MAP_TYPE, PATCH_MERGE_KEY, PATCH_STRATEGY};
@@ -47,6 +48,26 @@ pub fn apply(schemas: &mut Object) {
                 node.set("allOf", [json!({"$ref": target})]);
             }
         });
+    }
+}
+
+/// The values that enums have gained since 1.34, with the minor version that added each. Some need a feature gate.
+const LATER_VALUES: [(u32, &str, &str, &str); 5] = [
+    (35, "core.v1.Toleration", "operator", "Gt"),
+    (35, "core.v1.Toleration", "operator", "Lt"),
+    (35, "resource.v1.DeviceTaint", "effect", "None"),
+    (35, "resource.v1.DeviceToleration", "effect", "None"),
+    (37, "apps.v1.StatefulSetUpdateStrategy", "type", "Recreate"),
+];
+
+pub fn add_later_values(schemas: &mut Object, release: Release) {
+    for (_, owner, field, value) in LATER_VALUES.into_iter().filter(|(minor, ..)| release.is_at_least(*minor)) {
+        let pointer = format!("/properties/{field}/enum");
+        let values = schemas.get_mut(&format!("io.k8s.api.{owner}")).and_then(|schema| schema.pointer_mut(&pointer));
+        if let Some(Value::Array(values)) = values {
+            values.push(value.into());
+            values.sort_by(|a, b| a.as_str().cmp(&b.as_str()));
+        }
     }
 }
 

@@ -1,6 +1,7 @@
 //! The built-in resources, published from k8s-openapi's schemas.
 
 mod corrections;
+mod releases;
 mod resources;
 mod row;
 mod workloads;
@@ -11,6 +12,7 @@ use k8s_openapi::apimachinery::pkg::version::Info;
 use schemars::JsonSchema;
 use serde_json::{Value, json};
 
+pub use self::releases::Release;
 use self::row::{Row, Types};
 pub use self::row::{crd_definitions, metadata_definitions};
 use crate::model::builtins::{Builtins, Published};
@@ -21,16 +23,16 @@ use crate::openapi::merge::Spec;
 use crate::openapi::names::{group_identifier, group_version_path};
 use crate::openapi::{operations, schema};
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Server {
     Kcp,
     Kubernetes,
 }
 
-pub fn builtins(server: Server) -> Builtins {
+pub fn builtins(server: Server, release: Release) -> Builtins {
     let mut types = Types::new();
-    let rows = resources::rows(server, &mut types);
-    let mut schemas = types.into_schemas(&rows);
+    let rows = resources::rows(server, release, &mut types);
+    let mut schemas = types.into_schemas(&rows, release);
     let common = CommonComponents::new(Parameters::embedded(), &schemas);
 
     let mut paths = BTreeMap::new();
@@ -69,19 +71,19 @@ pub fn builtins(server: Server) -> Builtins {
         let token = json!({"type": "apiKey", "description": "A bearer token", "name": "authorization", "in": "header"});
         let rest = object! {
             "openapi": "3.0.0",
-            "info": {"title": "Kubernetes", "version": "1.34"},
+            "info": {"title": "Kubernetes", "version": release.to_string()},
             "components": {"securitySchemes": {"BearerToken": token}},
         };
         (key, Published::new(json::to_vec(&Spec { paths, schemas }.into_document(rest))))
     };
-    Builtins::new(version(), groups, paths.into_iter().map(publish).collect(), &common)
+    Builtins::new(version(release), groups, paths.into_iter().map(publish).collect(), &common)
 }
 
-fn version() -> Value {
+fn version(release: Release) -> Value {
     json!({
         "major": "1",
-        "minor": "34",
-        "gitVersion": concat!("v1.34.0+specgate-v", env!("CARGO_PKG_VERSION")),
+        "minor": release.minor().to_string(),
+        "gitVersion": format!("v{release}.0+specgate-v{}", env!("CARGO_PKG_VERSION")),
         "gitCommit": "",
         "gitTreeState": "",
         "buildDate": "1970-01-01T00:00:00Z",

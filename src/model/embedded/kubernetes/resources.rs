@@ -13,23 +13,41 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomRe
 use k8s_openapi::kube_aggregator::pkg::apis::apiregistration::v1 as apiregistration;
 
 use super::Server;
+use super::releases::Release;
 use super::row::{CREATE, Row, Types};
 
 const EXTENSIONS: &str = "api-extensions";
 /// The first word of each group, in the order of kube-apiserver's discovery. The core group comes before them.
 const GROUP_ORDER: &str = "apiregistration apps events authentication authorization autoscaling batch certificates \
     networking policy rbac storage admissionregistration apiextensions scheduling coordination node discovery resource \
-    flowcontrol";
+    flowcontrol storagemigration";
 
-pub fn rows(server: Server, types: &mut Types) -> Vec<Row> {
+pub fn rows(server: Server, release: Release, types: &mut Types) -> Vec<Row> {
     let mut rows = of_both(types);
     if server == Server::Kubernetes {
         rows.extend(core_of_kubernetes(types));
         rows.extend(others_of_kubernetes(types));
     }
+    apply_differences(&mut rows, server, release);
     let position = |group: &str| GROUP_ORDER.split(' ').position(|word| group.split('.').next() == Some(word));
     rows.sort_by_key(|row| (position(row.group), Reverse(row.version), row.plural));
     rows
+}
+
+fn apply_differences(rows: &mut Vec<Row>, server: Server, release: Release) {
+    let differences = release.differences();
+    for (key, resource) in &differences.resources {
+        let mut segments = key.rsplit('/');
+        let [plural, version, group] = [(); 3].map(|()| segments.next().unwrap_or_default());
+        let embedded =
+            rows.extract_if(.., |row| (row.group, row.version, row.plural) == (group, version, plural)).next();
+        let Some(resource) = resource else { continue };
+        // Of the kinds that are newer than the embedded ones, kcp serves only the admission policies.
+        let is_served = server == Server::Kubernetes || group == "admissionregistration.k8s.io";
+        let definition = differences.definition_of(group, version, resource.kind).filter(|_| is_served);
+        let added = definition.map(|name| Row { group, version, plural, definition: name.into(), ..Row::default() });
+        rows.extend(embedded.or(added).map(|row| row.changed_to(resource)));
+    }
 }
 
 fn of_both(types: &mut Types) -> Vec<Row> {

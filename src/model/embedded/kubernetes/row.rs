@@ -10,6 +10,7 @@ use schemars::{JsonSchema, SchemaGenerator};
 use serde_json::Value;
 
 use super::corrections;
+use super::releases::{Release, Resource};
 use crate::model::api::SUBRESOURCE_VERBS;
 use crate::model::discovery::{self, ApiResource, strings};
 use crate::openapi::common::{CommonComponents, Parameters};
@@ -36,6 +37,8 @@ pub struct Row {
     pub categories: Vec<&'static str>,
     pub subresources: Vec<&'static str>,
     pub delete_returns_object: bool,
+    /// Set if it differs from the embedded release's.
+    pub storage_version_hash: Option<&'static str>,
 }
 
 impl Row {
@@ -60,6 +63,19 @@ impl Row {
 
     pub fn returned_on_delete(self) -> Self {
         Self { delete_returns_object: true, ..self }
+    }
+
+    pub fn changed_to(self, resource: &'static Resource) -> Self {
+        Self {
+            kind: resource.kind,
+            namespaced: resource.namespaced,
+            verbs: &resource.verbs,
+            short_names: resource.short_names.clone(),
+            categories: resource.categories.clone(),
+            subresources: resource.subresources.clone(),
+            storage_version_hash: resource.storage_version_hash,
+            ..self
+        }
     }
 
     pub fn list(&self, common: &CommonComponents) -> Object {
@@ -96,7 +112,9 @@ impl Row {
         main.singular_name = self.kind.to_lowercase();
         main.short_names = strings(&self.short_names);
         main.categories = strings(&self.categories);
-        if self.verbs.contains(&"watch") {
+        if let Some(hash) = self.storage_version_hash {
+            main.storage_version_hash = hash.into();
+        } else if self.verbs.contains(&"watch") {
             let (group, version) = match (self.group, self.kind) {
                 (_, "Event") => ("", "v1"),
                 (_, "CustomResourceDefinition" | "VolumeAttributesClass") => (self.group, "v1beta1"),
@@ -190,14 +208,16 @@ impl Types {
         Row { namespaced: true, ..self.cluster::<T>() }
     }
 
-    fn take_definitions(&mut self) -> Object {
+    fn take_definitions(&mut self, release: Release) -> Object {
         let mut definitions = self.generator.take_definitions(false);
         corrections::apply(&mut definitions);
+        release.differences().apply_to(&mut definitions);
+        corrections::add_later_values(&mut definitions, release);
         definitions
     }
 
     /// Returns the collected schemas, plus those that every server has.
-    pub fn into_schemas(mut self, rows: &[Row]) -> Object {
+    pub fn into_schemas(mut self, rows: &[Row], release: Release) -> Object {
         self.kind::<TokenRequest>();
         self.kind::<Scale>();
         self.kind::<meta::APIGroup>();
@@ -209,7 +229,7 @@ impl Types {
         self.generator.subschema_for::<meta::Patch>();
         self.generator.subschema_for::<meta::WatchEvent<()>>();
         self.generator.subschema_for::<Info>();
-        let mut schemas = self.take_definitions();
+        let mut schemas = self.take_definitions(release);
         let mut versions: Vec<(&str, &str)> = rows.iter().map(|row| (row.group, row.version)).collect();
         versions.sort_unstable();
         versions.dedup();
@@ -226,11 +246,11 @@ impl Types {
     }
 }
 
-/// Returns one type and the types that it refers to, which is cheaper than building whole documents.
+/// Returns one type of the newest release and the types that it refers to, which is cheaper than building whole documents.
 fn definitions_of<T: JsonSchema>() -> Object {
     let mut types = Types::new();
     types.generator.subschema_for::<T>();
-    types.take_definitions()
+    types.take_definitions(Release::newest())
 }
 
 pub fn metadata_definitions() -> Object {

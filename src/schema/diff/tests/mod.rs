@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 use super::resource;
 use crate::model::api::Api;
 use crate::model::definition::{DefinitionSpec, Form};
+use crate::model::embedded::Release;
 use crate::schema::validation::tests::{spec_with, yaml};
 
 fn api_of(spec: &Value) -> Api {
@@ -17,7 +18,7 @@ fn api_of(spec: &Value) -> Api {
 }
 
 fn changes(old: &Value, new: &Value) -> String {
-    let changes = resource::compare(Some(&api_of(old)), Some(&api_of(new)));
+    let changes = resource::compare(Some(&api_of(old)), Some(&api_of(new)), Release::EMBEDDED);
     Vec::from_iter(changes.iter().map(|change| change.to_string().replace(" a.io/v1 B", ""))).join("\n")
 }
 

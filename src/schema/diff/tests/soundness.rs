@@ -4,6 +4,7 @@ use fastrand::Rng;
 use serde_json::{Value, json};
 
 use super::{api_of, spec_with, yaml};
+use crate::model::embedded::Release;
 use crate::openapi::json::{elements, members};
 use crate::schema::diff::{Grade, resource};
 use crate::schema::validation::Findings;
@@ -122,7 +123,7 @@ impl Generator {
 fn stored(kind: &CustomKind, spec: &Value) -> Option<Value> {
     let mut object = json!({"metadata": {"name": "a"}, "spec": spec});
     let mut findings = Findings::default();
-    kind.create(&mut object, &mut findings);
+    kind.validate(&mut object, None, &mut findings);
     findings.errors.is_empty().then(|| object["spec"].take())
 }
 
@@ -147,9 +148,9 @@ fn whatever_refuses_or_prunes_an_accepted_object_is_breaking() {
         for _ in 0..20 {
             let new = generator.evolve(&old);
             let apis = [&old, &new].map(|schema| api_of(&spec_with(schema)));
-            let changes = resource::compare(Some(&apis[0]), Some(&apis[1]));
+            let changes = resource::compare(Some(&apis[0]), Some(&apis[1]), Release::EMBEDDED);
             let is_breaking = changes.iter().any(|change| change.grade == Grade::Breaking);
-            let [before, after] = apis.each_ref().map(|api| CustomKind::new(api, &api.versions[0]));
+            let [before, after] = apis.each_ref().map(|api| CustomKind::new(api, &api.versions[0], Release::EMBEDDED));
             let is_broken = |spec: &Value| {
                 stored(&before, spec)
                     .is_some_and(|kept| stored(&after, spec).is_none_or(|now| has_lost(spec, &kept, &now)))

@@ -4,10 +4,10 @@ use std::collections::HashSet;
 
 use serde_json::Value;
 
-use crate::gocompat::go;
 use crate::gocompat::names::NameRule;
 use crate::openapi::json::{elements, text};
 use crate::schema::structural::FieldCursor;
+use crate::schema::validation::built_in::admission::{WEBHOOK_PATH, WEBHOOK_URL, is_webhook_path, is_webhook_url};
 use crate::schema::validation::{Findings, metadata};
 
 pub fn check(conversion: &Value, path: &FieldCursor, findings: &mut Findings) {
@@ -42,15 +42,7 @@ pub fn check_for_kcp(conversion: &Value, versions: usize, path: &FieldCursor, fi
 fn check_client(client: &Value, path: &FieldCursor, findings: &mut Findings) {
     match (client["url"].as_str(), &client["service"]) {
         (Some(url), Value::Null) => {
-            let (address, fragment) = url.split_once('#').unwrap_or((url, ""));
-            let is_plain = go::request_uri(address).is_some_and(|uri| {
-                uri.scheme.eq_ignore_ascii_case("https")
-                    && !uri.host.is_empty()
-                    && uri.user.is_none()
-                    && uri.query.is_empty()
-            });
-            let cause = "must be an https URL with no user, query or fragment";
-            findings.require(is_plain && fragment.is_empty(), &path.field("url"), cause);
+            findings.require(is_webhook_url(url), &path.field("url"), &format!("must be {WEBHOOK_URL}"))
         }
         (None, service @ Value::Object(_)) => check_service(service, &path.field("service"), findings),
         _ => findings.error(path, "must have either `url` or `service`"),
@@ -63,12 +55,7 @@ fn check_service(service: &Value, path: &FieldCursor, findings: &mut Findings) {
     }
     let is_port = service["port"].as_i64().is_none_or(|port| (1..=65535).contains(&port));
     findings.require(is_port, &path.field("port"), "must be from 1 to 65535");
-    let url_path = text(&service["path"]);
-    let has_proper_segments =
-        |rest: &str| rest.split_terminator('/').all(|segment| NameRule::Subdomain.accepts(segment));
-    let cause = "must start with `/`, and each segment be a lower-case domain name";
-    let is_valid = url_path.is_empty() || url_path.strip_prefix('/').is_some_and(has_proper_segments);
-    findings.require(is_valid, &path.field("path"), cause);
+    findings.require(is_webhook_path(text(&service["path"])), &path.field("path"), &format!("must be {WEBHOOK_PATH}"));
 }
 
 fn check_reviews(versions: &[Value], path: &FieldCursor, findings: &mut Findings) {

@@ -10,7 +10,7 @@ use crate::openapi::normalise::UNSUPPORTED_KEYWORDS;
 use crate::openapi::schema::{LIST_TYPE, MAP_TYPE, PRESERVE_UNKNOWN};
 use crate::openapi::structural::is_empty;
 use crate::schema::structural::{FieldCursor, Schema, Type};
-use crate::schema::validation::{FindingKind, Findings, built_in};
+use crate::schema::validation::{FindingKind, Findings, decode};
 
 /// The server validates `/status` against that property's schema alone, so the root cannot constrain several fields.
 pub fn check_root_with_status(root: &Value, path: &FieldCursor, findings: &mut Findings) {
@@ -43,7 +43,7 @@ fn decode(keyword: &str, value: &Value, is_strict: bool, path: &FieldCursor, fin
     static KEYWORDS: LazyLock<Arc<Schema>> = LazyLock::new(|| go_type("JSONSchemaProps"));
     let mut inner = Findings::default();
     match KEYWORDS.properties.get(keyword) {
-        Some(declared) => built_in::check(value, declared, &path.field(keyword), &mut inner),
+        Some(declared) => decode::check(value, declared, &path.field(keyword), &mut inner),
         None => inner.unknown(path, keyword, KEYWORDS.properties.keys()),
     }
     let is_decoded = inner.errors.is_empty();

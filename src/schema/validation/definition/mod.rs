@@ -5,20 +5,21 @@ mod keywords;
 mod structure;
 mod version;
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::sync::{Arc, LazyLock};
 
 use serde_json::Value;
 
+use super::built_in::compare::is_same;
 use super::custom::CustomKind;
 use super::findings::{Finding, FindingKind, Findings};
-use super::{built_in, metadata};
+use super::{decode, metadata};
 use crate::gocompat::go;
 use crate::gocompat::names::NameRule;
 use crate::model::api::{APPROVAL, needs_approval};
 use crate::model::definition::{Form, UNDOTTED_GROUPS};
-use crate::model::embedded::{self, KCP_APIS};
-use crate::openapi::json::{Object, elements, text};
+use crate::model::embedded::{self, KCP_APIS, Release};
+use crate::openapi::json::{Object, elements, members, text};
 use crate::schema::structural::built_in::resolve;
 use crate::schema::structural::{FieldCursor, Schema, Step};
 
@@ -28,7 +29,7 @@ fn go_type(name: &str) -> Arc<Schema> {
     resolve(&DEFINITIONS, &format!("io.k8s.apiextensions-apiserver.pkg.apis.apiextensions.v1.{name}"))
 }
 
-pub fn check(definition: &mut Value, form: Form, findings: &mut Findings) {
+pub fn check(definition: &mut Value, form: Form, release: Release, findings: &mut Findings) {
     // The schemas are checked separately, because their type is recursive and kcp stores them as raw JSON.
     let schemas = take_schemas(definition, form);
     decode(definition, form, findings);
@@ -50,7 +51,7 @@ pub fn check(definition: &mut Value, form: Form, findings: &mut Findings) {
     let in_versions = &in_spec.field("versions");
     check_version_list(versions, in_versions, findings);
     for (index, (version, schema)) in versions.iter().zip(&schemas).enumerate() {
-        version::check(version, schema, form, &in_versions.index(index), findings);
+        version::check(version, schema, form, release, &in_versions.index(index), findings);
     }
     if form == Form::Crd {
         check_shared_schema(versions, &schemas, in_versions, findings);
@@ -61,6 +62,27 @@ pub fn check(definition: &mut Value, form: Form, findings: &mut Findings) {
         (conversion, Form::Crd) => conversion::check(conversion, in_conversion, findings),
         (conversion, Form::ResourceSchema) => {
             conversion::check_for_kcp(conversion, versions.len(), in_conversion, findings)
+        }
+    }
+}
+
+/// Checks what an update cannot change. Call it before [`check`], which takes the schemas out.
+pub fn check_update(definition: &Value, old: &Value, form: Form, findings: &mut Findings) {
+    let (spec, old_spec) = (&definition["spec"], &old["spec"]);
+    let in_spec = &FieldCursor::Root.field("spec");
+    if form == Form::ResourceSchema {
+        // The old one may have been read from kcp, with its defaults.
+        let is_unchanged = members(spec).all(|(name, value)| is_same(value, &old_spec[name]));
+        return findings.require(is_unchanged, in_spec, "cannot be changed: give the new schema a new name");
+    }
+    findings.require(spec["scope"] == old_spec["scope"], &in_spec.field("scope"), "cannot be changed");
+    let is_same_kind = spec["names"]["kind"] == old_spec["names"]["kind"];
+    findings.require(is_same_kind, &in_spec.field("names").field("kind"), "cannot be changed");
+    let storage = elements(&old_spec["versions"]).iter().filter(|version| version["storage"] == true);
+    let stored = storage.map(|version| &version["name"]).chain(elements(&old["status"]["storedVersions"]));
+    for name in BTreeSet::from_iter(stored.map(text)) {
+        if !elements(&spec["versions"]).iter().any(|version| version["name"] == name) {
+            findings.error(&in_spec.field("versions"), format!("must keep {name}, as objects may be stored in it"));
         }
     }
 }
@@ -79,13 +101,13 @@ fn decode(definition: &mut Value, form: Form, findings: &mut Findings) {
     static CRD: LazyLock<Arc<Schema>> = LazyLock::new(|| go_type("CustomResourceDefinition"));
     static RESOURCE_SCHEMA: LazyLock<Option<CustomKind>> = LazyLock::new(|| {
         let api = KCP_APIS.iter().find(|api| api.names.kind == "APIResourceSchema")?;
-        Some(CustomKind::new(api, api.versions.first()?))
+        Some(CustomKind::new(api, api.versions.first()?, Release::EMBEDDED))
     });
     if form == Form::ResourceSchema {
-        RESOURCE_SCHEMA.iter().for_each(|kind| kind.create(definition, findings));
+        RESOURCE_SCHEMA.iter().for_each(|kind| kind.validate(definition, None, findings));
         return downgrade_selectable_fields(findings);
     }
-    built_in::check(definition, &CRD, &FieldCursor::Root, findings);
+    decode::check(definition, &CRD, &FieldCursor::Root, findings);
     if let Some(fields) = definition.as_object_mut() {
         metadata::create(fields, NameRule::Subdomain, false, findings);
     }

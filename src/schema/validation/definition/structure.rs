@@ -3,14 +3,16 @@
 use std::collections::HashSet;
 
 use crate::gocompat::expression::{Expression, Program};
+use crate::model::embedded::Release;
 use crate::openapi::schema::{EMBEDDED, LIST_MAP_KEYS, RESOURCE_FIELDS};
 use crate::schema::structural::field_usage::FieldUsage;
 use crate::schema::structural::{FieldCursor, ListType, Rule, Schema, Type};
-use crate::schema::validation::{Finding, Findings, custom};
+use crate::schema::validation::{Findings, custom};
 
 /// What the schemas above a node mean for it.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 struct Position {
+    release: Release,
     is_root: bool,
     /// The node is inside a list without keys, so the server cannot find its `oldSelf`.
     is_uncorrelated: bool,
@@ -18,7 +20,7 @@ struct Position {
     forbids_defaults: bool,
 }
 
-pub fn check(root: &Schema, path: &FieldCursor, findings: &mut Findings) {
+pub fn check(root: &Schema, release: Release, path: &FieldCursor, findings: &mut Findings) {
     if let Some(metadata) = root.properties.get("metadata") {
         let mut allowed = Schema {
             declared_type: metadata.declared_type,
@@ -33,7 +35,14 @@ pub fn check(root: &Schema, path: &FieldCursor, findings: &mut Findings) {
         let cause = "can only have a type, and constrain `name` and `generateName`";
         findings.require(**metadata == allowed, &path.field("properties").field("metadata"), cause);
     }
-    check_node(root, Position { is_root: true, ..Position::default() }, path, findings);
+    let position = Position {
+        release,
+        is_root: true,
+        is_uncorrelated: false,
+        is_in_resource_fields: false,
+        forbids_defaults: false,
+    };
+    check_node(root, position, path, findings);
 }
 
 fn check_node(schema: &Schema, position: Position, path: &FieldCursor, findings: &mut Findings) {
@@ -144,9 +153,8 @@ fn compile<'a>(
     if let Some(field) = FieldUsage::of(program, schema, position.is_root).undeclared.first() {
         findings.error(path, format!("does not compile: a rule can see no field `{field}` there"));
     }
-    if let Some(function) = program.newer_function {
-        let cause = format!("Kubernetes 1.34 refuses `{function}` in a new rule, and later ones take it");
-        findings.notes.push(Finding::new(path.path(), cause));
+    if let Some(function) = program.newer_function.filter(|_| !position.release.is_at_least(35)) {
+        findings.error(path, format!("does not compile: a new rule can use `{function}` only from Kubernetes 1.35 on"));
     }
     Some(program)
 }

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use super::{keywords, structure};
 use crate::gocompat::Pattern;
 use crate::model::definition::Form;
+use crate::model::embedded::Release;
 use crate::openapi::json::{elements, into_object, text};
 use crate::openapi::schema::RESOURCE_FIELDS;
 use crate::openapi::structural::StructuralCheck;
@@ -18,7 +19,14 @@ const MAX_WARNING_LEN: usize = 256;
 const COLUMN_TYPES: &[&str] = &["boolean", "date", "integer", "number", "string"];
 const COLUMN_FORMATS: &[&str] = &["byte", "date", "date-time", "double", "float", "int32", "int64", "password"];
 
-pub fn check(version: &Value, schema: &Value, form: Form, path: &FieldCursor, findings: &mut Findings) {
+pub fn check(
+    version: &Value,
+    schema: &Value,
+    form: Form,
+    release: Release,
+    path: &FieldCursor,
+    findings: &mut Findings,
+) {
     if let Some(warning) = version["deprecationWarning"].as_str() {
         let path = &path.field("deprecationWarning");
         findings.require(version["deprecated"] == true, path, "needs `deprecated: true`");
@@ -36,7 +44,7 @@ pub fn check(version: &Value, schema: &Value, form: Form, path: &FieldCursor, fi
 
     let in_wrapper = path.field("schema");
     let in_schema = &if form == Form::Crd { in_wrapper.field("openAPIV3Schema") } else { in_wrapper };
-    let schema = check_schema(schema, !subresources["status"].is_null(), form, in_schema, findings);
+    let schema = check_schema(schema, !subresources["status"].is_null(), form, release, in_schema, findings);
     if let Some(schema) = schema.filter(|_| form == Form::Crd) {
         check_selectable(elements(&version["selectableFields"]), &schema, &path.field("selectableFields"), findings);
     }
@@ -47,6 +55,7 @@ fn check_schema(
     json: &Value,
     has_status: bool,
     form: Form,
+    release: Release,
     path: &FieldCursor,
     findings: &mut Findings,
 ) -> Option<Schema> {
@@ -65,8 +74,8 @@ fn check_schema(
     let pattern_error = |source: &str| Pattern::new(source).to_hir().err().map(|error| error.to_string());
     let report = &mut |path: &FieldCursor, cause: &str| findings.error(path, cause);
     StructuralCheck { is_strict: true, pattern_error, report }.run(json, path);
-    let schema = Schema::read(json);
-    structure::check(&schema, path, findings);
+    let schema = Schema::read(json, release);
+    structure::check(&schema, release, path, findings);
     if findings.errors.len() > earlier_errors {
         return None;
     }
@@ -157,9 +166,9 @@ fn check_default(default: &Value, schema: &Schema, in_resource: &[&str], path: &
             findings.error(path, error.to_string());
         }
     }
-    custom::check_as_default(default, schema, path, findings);
+    custom::check_as_default(default, None, schema, path, findings);
     if findings.errors.is_empty() {
-        rules::check(default, schema, path, findings);
+        rules::check(default, None, schema, path, findings);
         rules::check_unchanged(default, schema, path, findings);
     }
 }

@@ -1,4 +1,4 @@
-//! Checks a built-in object against its Go type. The server's further validation of each kind is not reproduced.
+//! Checks a built-in object against its Go type, as the server's decoder does.
 
 use serde_json::Value;
 

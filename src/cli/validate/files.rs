@@ -1,0 +1,104 @@
+//! Decides which of the given files `validate` reads.
+
+use std::collections::HashSet;
+use std::path::{Component, Path, PathBuf};
+
+use anyhow::Context;
+use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
+use serde_json::Value;
+
+use crate::manifests::input::{self, Content, Input, KUSTOMIZATIONS};
+use crate::openapi::json::{elements, text};
+use crate::util::text::from_yaml;
+
+/// The patterns of `--exclude`.
+pub struct Excluded(GlobSet);
+
+impl Excluded {
+    pub fn new(patterns: &[String]) -> anyhow::Result<Self> {
+        let mut set = GlobSetBuilder::new();
+        for given in patterns {
+            let pattern = given.trim_start_matches("./").trim_end_matches('/');
+            for pattern in [pattern, &format!("{pattern}/**")] {
+                let glob = GlobBuilder::new(pattern).literal_separator(true).build();
+                set.add(glob.with_context(|| format!("--exclude {given:?} is not a valid pattern"))?);
+            }
+        }
+        Ok(Self(set.build()?))
+    }
+
+    /// A pattern matches the whole path, or from any folder below the one that was given.
+    fn contains(&self, file: &Input) -> bool {
+        if self.0.is_empty() {
+            return false;
+        }
+        let path = normalised(file.path());
+        let parts = Vec::from_iter(path.iter());
+        let below = parts.len().saturating_sub(file.depth.max(1))..parts.len();
+        below.chain([0]).any(|start| self.0.is_match(PathBuf::from_iter(&parts[start..])))
+    }
+}
+
+pub struct Files<'a> {
+    given: Vec<Input>,
+    excluded: &'a Excluded,
+    /// The absolute paths that a kustomization names as a patch, and none names as a resource.
+    patches: HashSet<PathBuf>,
+}
+
+impl<'a> Files<'a> {
+    pub fn new(given: Vec<Input>, excluded: &'a Excluded) -> Self {
+        let folders = given.iter().filter(|input| matches!(input.content, Content::File | Content::Folder));
+        let folders_above: HashSet<PathBuf> = folders
+            .flat_map(|input| Vec::from_iter(absolute(&input.name).ancestors().skip(1).map(PathBuf::from)))
+            .collect();
+        let above = folders_above.iter().flat_map(|folder| KUSTOMIZATIONS.map(|name| folder.join(name)));
+        let above = above.filter(|file| file.is_file()).map(|file| Input::new(&file, Content::File));
+
+        let (mut patches, mut resources) = (HashSet::new(), HashSet::new());
+        for file in given.iter().flat_map(input::walk).filter(Input::is_kustomization).chain(above) {
+            // If it cannot be read, its patches are validated as objects, which fails visibly.
+            let kustomization: Value = file.text().ok().and_then(|text| from_yaml(&text).ok()).unwrap_or_default();
+            let named = |list: &str| {
+                let paths =
+                    elements(&kustomization[list]).iter().map(|entry| entry.as_str().unwrap_or(text(&entry["path"])));
+                Vec::from_iter(paths.map(|path| absolute(&file.path().with_file_name(path))))
+            };
+            patches.extend(["patches", "patchesStrategicMerge", "patchesJson6902"].into_iter().flat_map(named));
+            resources.extend(named("resources"));
+        }
+        Self { given, excluded, patches: &patches - &resources }
+    }
+
+    /// Includes the patches.
+    pub fn all(&self) -> impl Iterator<Item = Input> + Send {
+        // These are YAML too, but are never sent to a server.
+        let is_tool_config =
+            |file: &Input| file.depth > 0 && (file.is_kustomization() || file.has_name(&["Chart.yaml"]));
+        let is_read = move |file: &Input| {
+            !matches!(file.content, Content::Folder) && !is_tool_config(file) && !self.excluded.contains(file)
+        };
+        self.given.iter().flat_map(input::walk).filter(is_read)
+    }
+
+    pub fn is_patch(&self, file: &Input) -> bool {
+        !self.patches.is_empty() && self.patches.contains(&absolute(file.path()))
+    }
+}
+
+fn absolute(path: &Path) -> PathBuf {
+    normalised(&std::path::absolute(path).unwrap_or_else(|_| path.into()))
+}
+
+/// Resolves `.` and `..` without reading the disk, as the file may be in git.
+fn normalised(path: &Path) -> PathBuf {
+    let mut result = PathBuf::new();
+    for part in path.components().filter(|part| *part != Component::CurDir) {
+        if part == Component::ParentDir && result.file_name().is_some() {
+            result.pop();
+        } else {
+            result.push(part);
+        }
+    }
+    result
+}
