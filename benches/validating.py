@@ -10,7 +10,7 @@ from pathlib import Path
 
 from harness import BINARY, CORPUS, Kube, run
 from load import row, table
-from verdicts import LAYOUT, ask_server
+from verdicts import LAYOUT, RELEASE, Verdicts, ask_server
 
 ROUNDS = 3
 CRDS = CORPUS / "crds/gateway-api"
@@ -51,31 +51,41 @@ def as_stream(objects: Path, file: Path, count: int) -> Path:
 
 
 def beside_kubeconform(folder: Path) -> None:
-    objects = folder / "objects"
-    with Kube(folder / "kube") as kube:
+    with Kube(folder / "kube", "--allow-privileged=true") as kube:
         kube.install(CRDS)
-        verdicts = ask_server(kube, objects, CORPUS / "objects", mutations=10)
-    run(BINARY, "export", CRDS, "--builtins=kubernetes", "--document=jsonschema", "--out", folder)
+        verdicts = {
+            "custom": ask_server(kube, folder / "custom", CORPUS / "objects", mutations=10),
+            "built-in": ask_server(kube, folder / "built-in", CORPUS / "objects-built-in", mutations=20, built_in=True),
+        }
+    release = f"--kubernetes-version={RELEASE}"
+    run(BINARY, "export", CRDS, release, "--builtins=kubernetes", "--document=jsonschema", "--out", folder)
     peer: list[object] = ["kubeconform", "-strict", "-summary", f"-schema-location={folder}/jsonschema/{LAYOUT}"]
-    commands: dict[str, list[object]] = {"specgate": [BINARY, "validate", "--schemas", CRDS], "kubeconform": peer}
+    own: list[object] = [BINARY, "validate", release]
     table("Objects", "Given as", "Tool", "Seconds", "CPU, s", "Peak MiB", "Refused", "By the server", "Time / peer's")
     for count in (1, 10, 50):
-        inputs = {
-            "files": copies(objects, folder / f"times-{count}", count),
-            "one stream": as_stream(objects, folder / f"times-{count}.yaml", count),
-        }
-        for form, path in inputs.items():
-            rounds = [{tool: timed(*command, path) for tool, command in commands.items()} for _ in range(ROUNDS)]
-            seconds = {tool: statistics.median(runs[tool].seconds for runs in rounds) for tool in commands}
-            for tool in commands:
-                row(
-                    f"{len(verdicts) * count:,}",
-                    form,
-                    tool,
-                    f"{seconds[tool]:.2f}",
-                    f"{statistics.median(runs[tool].cpu_seconds for runs in rounds):.2f}",
-                    f"{max(runs[tool].peak_mib for runs in rounds):.0f}",
-                    f"{rounds[0][tool].refused:,}",
-                    f"{sum(map(bool, verdicts.values())) * count:,}",
-                    f"{seconds[tool] / seconds['kubeconform']:.2f}",
-                )
+        commands = {"specgate": [*own, "--schemas", CRDS], "kubeconform": peer}
+        compare(commands, folder / "custom", verdicts["custom"], count)
+    for count in (1, 10):
+        compare({"specgate": own, "kubeconform": peer}, folder / "built-in", verdicts["built-in"], count)
+
+
+def compare(commands: dict[str, list[object]], objects: Path, verdicts: Verdicts, count: int) -> None:
+    inputs = {
+        "files": copies(objects, Path(f"{objects}-{count}"), count),
+        "one stream": as_stream(objects, Path(f"{objects}-{count}.yaml"), count),
+    }
+    for form, path in inputs.items():
+        rounds = [{tool: timed(*command, path) for tool, command in commands.items()} for _ in range(ROUNDS)]
+        seconds = {tool: statistics.median(runs[tool].seconds for runs in rounds) for tool in commands}
+        for tool in commands:
+            row(
+                f"{len(verdicts) * count:,} {objects.name}",
+                form,
+                tool,
+                f"{seconds[tool]:.2f}",
+                f"{statistics.median(runs[tool].cpu_seconds for runs in rounds):.2f}",
+                f"{max(runs[tool].peak_mib for runs in rounds):.0f}",
+                f"{rounds[0][tool].refused:,}",
+                f"{sum(map(bool, verdicts.values())) * count:,}",
+                f"{seconds[tool] / seconds['kubeconform']:.2f}",
+            )

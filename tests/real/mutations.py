@@ -154,3 +154,37 @@ def mutated_object(original: Any, chance: random.Random) -> Any:
     else:
         parent[key + "x"] = parent.pop(key)
     return changed
+
+
+def mistyped(value: Any, others: list[Any], chance: random.Random) -> Any:
+    """A value of the same type, as a person might get it wrong."""
+    if isinstance(value, bool):
+        return not value
+    if isinstance(value, int):
+        return chance.choice([-value, value - 1, value + 1, value * 100, value * 10_000, 0])
+    other = chance.choice([other for other in others if isinstance(other, str)])
+    edits = [value.upper(), value.lower(), value[:-1], value + ".", "9" + value, value + "_x", value * 6, " " + value]
+    return chance.choice([*edits, other, ""])
+
+
+def mutated_built_in(original: Any, chance: random.Random) -> Any:
+    """A copy with one change anywhere but in its type and status. Half of the changes keep the value's type."""
+    changed = copy.deepcopy(original)
+    own = [key for key in changed if key not in ("apiVersion", "kind", "metadata", "status")]
+    given = [key for key in ("name", "labels", "annotations", "finalizers") if key in changed["metadata"]]
+    tops: list[tuple[Any, Any]] = [*((changed, key) for key in own), *((changed["metadata"], key) for key in given)]
+    everywhere = [*tops, *(place for parent, key in tops for place in places(parent[key]))]
+    leaves = [(parent, key) for parent, key in everywhere if isinstance(parent[key], str | int)]
+    (change,) = chance.choices(["mistype", "replace", "remove", "add"], weights=[5, 2, 2, 1])
+    parent, key = chance.choice(leaves if change == "mistype" else everywhere)
+    if change == "mistype":
+        parent[key] = mistyped(parent[key], [parent[key] for parent, key in leaves], chance)
+    elif change == "replace":
+        parent[key] = chance.choice(ODD_FIELD_VALUES)
+    elif change == "remove":
+        del parent[key]
+    elif isinstance(parent, list):
+        parent.append(parent[key])
+    else:
+        parent[key + "x"] = parent.pop(key)
+    return changed
