@@ -14,6 +14,10 @@ use crate::util::text;
 const LINK_MODE: &str = "120000";
 const SUBMODULE_MODE: &str = "160000";
 
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct NoSuchPath(pub String, pub PathBuf);
+
 /// `path` is relative to the current folder, as a path on disk would be.
 pub fn in_git(reference: &str, path: &str) -> anyhow::Result<Vec<Input>> {
     let here = Repository::Current;
@@ -61,7 +65,7 @@ impl TreeReader<'_> {
             Ok(String::from_utf8_lossy(&listing).split_terminator('\0').map(str::to_owned).collect())
         };
         let files = Vec::from_iter(list("--name-only")?.into_iter().map(|file| folder.join(file)));
-        ensure!(!files.is_empty(), "there is no {path} in {}", self.reference);
+        ensure!(!files.is_empty(), NoSuchPath(format!("there is no {path} in {}", self.reference), path.into()));
 
         let known: HashSet<&Path> = files.iter().map(PathBuf::as_path).collect();
         let (mut inputs, mut requested) = (Vec::new(), Vec::new());

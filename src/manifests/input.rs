@@ -50,6 +50,10 @@ impl Input {
         in_git.map_or(&self.name, |(_, path)| Path::new(path))
     }
 
+    pub fn is_in_git(&self) -> bool {
+        self.path() != &*self.name
+    }
+
     /// Its path below the one that was given. For a file that was given itself, its name.
     pub fn relative_path(&self) -> PathBuf {
         self.folder().join(self.name.file_name().unwrap_or_default())

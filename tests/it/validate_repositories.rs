@@ -137,6 +137,37 @@ fn each_overlay_is_compared_with_its_own_file_in_git_and_patches_are_skipped() {
         done.errors.matches("a kustomize patch is skipped").count() == 1 && done.errors.contains("2 updates"),
         "{done:?}"
     );
+    folder.put("deploy/c/shop.yaml", &[deployment("c")]);
+    folder.put("other/shop.yaml", &[deployment("c")]);
+    for (arguments, status, said) in [
+        ("--old=git:HEAD:deploy deploy/b/shop.yaml", 1, "1 update"),
+        ("--old=git:HEAD:deploy/a deploy/a deploy/a", 0, "2 updates"),
+        ("--old=git:HEAD:deploy deploy/c", 0, "0 updates"),
+        ("--old=git:HEAD:other other", 0, "there is no other in HEAD, so"),
+        ("--old=git:HEAD:misspelt other", 2, "there is no misspelt in HEAD"),
+    ] {
+        let done = folder.run(&[&["validate"], &Vec::from_iter(arguments.split(' '))[..]].concat(), "");
+        assert!(done.status == status && (done.out.clone() + &done.errors).contains(said), "{arguments}: {done:?}");
+    }
+    std::fs::rename(folder.path("deploy/a"), folder.path("moved")).unwrap();
+    let done = folder.run(&["validate", "--old=git:HEAD:deploy", "deploy/c"], "");
+    assert!(done.status == 1 && done.out.contains("was \"a\""), "{done:?}");
+}
+
+#[test]
+fn a_manifest_removes_only_the_fields_that_were_applied() {
+    let folder = Folder::new();
+    let pod = |spec| object("v1", "Pod", "a", json!({"spec": spec}));
+    let app = json!({"name": "app", "image": "app:1"});
+    let manifest = pod(json!({"containers": [app]}));
+    let full = pod(json!({"containers": [{"name": "proxy", "image": "proxy:1"}, app], "priorityClassName": "low"}));
+    let stored = with(full.clone(), "metadata|resourceVersion", json!("1"));
+    for (applied, status) in [(json!(""), 0), (json!(manifest.to_string()), 0), (json!(full.to_string()), 1)] {
+        let annotations = json!({"kubectl.kubernetes.io/last-applied-configuration": applied});
+        folder.put("old.yaml", &[with(stored.clone(), "metadata|annotations", annotations)]);
+        let done = folder.run(&["validate", "--old=old.yaml", "-"], &manifest.to_string());
+        assert_eq!(done.status, status, "{applied}: {done:?}");
+    }
 }
 
 #[test]
@@ -153,6 +184,7 @@ fn patches_encrypted_files_and_excluded_files_are_not_validated() {
         ("app", 1),
         ("app/patches/more.yaml app/secret.yaml", 0),
         ("app --exclude tests", 0),
+        ("app/secret.yaml app/tests/data --exclude tests", 0),
         ("app --exclude ./app/tests/", 0),
         ("app --exclude **/data/*.yaml", 0),
         ("app --exclude data/*.json", 1),

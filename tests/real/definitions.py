@@ -15,8 +15,6 @@ LARGEST_MUTATED = 60_000
 NOT_CHECKED = re.compile(
     # Only CEL's type checker and cost estimate can tell these.
     "found no matching overload|does not support field selection|exceeds budget|evaluate to a"
-    # Kubernetes 1.36, which kcp 0.32 is built on, checks a bound against its field's type. specgate follows 1.34.
-    "|boundary value must be of type"
 )
 
 
@@ -29,7 +27,7 @@ def refusal(url, token, definition, via):
     return None if answer.status in (201, 409) else answer.body.decode()
 
 
-def assert_check_agrees(url, token, definitions, folder):
+def assert_check_agrees(url, token, definitions, folder, release):
     chance, via, verdicts = random.Random(SEED), connect(url), {}
     small = [definition for definition in definitions if len(json.dumps(definition)) < LARGEST_MUTATED]
     edge = [definition for definition in small if definition["spec"]["group"] == "shapes.example.com"]
@@ -39,7 +37,7 @@ def assert_check_agrees(url, token, definitions, folder):
         verdicts[number] = refusal(url, token, definition, via)
         (folder / f"m{number}").mkdir()
         (folder / f"m{number}/crd.json").write_text(json.dumps(definition, indent=1))
-    report = run(BINARY, "check", folder, check=False)
+    report = run(BINARY, "check", f"--kubernetes-version={release}", folder, check=False)
     problems = {int(found[1]): found[0] for found in re.finditer(r"/m(\d+)/crd.json:\d+: (?!note:).*", report)}
     # A later kcp has this field, so it is a note.
     noted = {int(number) for number in re.findall(r"/m(\d+)/crd.json:\d+: note: .*kcp 0.32 drops", report)}

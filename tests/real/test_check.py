@@ -4,6 +4,7 @@ from definitions import assert_check_agrees
 from harness import BINARY, CORPUS, run
 from mutations import corpus_crds
 from samples import CRDS
+from verdicts import RELEASE
 
 
 def test_the_corpus_has_no_problem():
@@ -12,4 +13,4 @@ def test_the_corpus_has_no_problem():
 
 
 def test_check_agrees_with_the_server_on_mutations(kube, tmp_path):
-    assert_check_agrees(kube.url + CRDS, "admin", corpus_crds(CORPUS), tmp_path)
+    assert_check_agrees(kube.url + CRDS, "admin", corpus_crds(CORPUS), tmp_path, RELEASE)

@@ -152,7 +152,7 @@ def test_check_agrees_with_kcp_on_mutated_schemas(kcp, tmp_path):
         version.pop("selectableFields", None)
     (mutations := tmp_path / "mutations").mkdir()
     url = f"{FRONT}/clusters/root:provider/{APIS}/v1alpha1/apiresourceschemas"
-    assert_check_agrees(url, "user-3-token", schemas, mutations)
+    assert_check_agrees(url, "user-3-token", schemas, mutations, "1.36")
 
 
 def test_the_commands_read_a_workspaces_apis_from_kcp_and_through_specgate(tenant, kcp, tls, tmp_path):

@@ -9,6 +9,7 @@ from conftest import ALL_CRDS
 from harness import BINARY, CORPUS, eventually, fetch, kinds_in, run, specgate, write_kubeconfig
 from parity import Server, assert_same_built_ins, assert_same_custom_apis, differences, without
 from samples import CRDS, crd, with_field
+from verdicts import RELEASE
 
 STRING, OPEN = {"type": "string"}, {"x-kubernetes-preserve-unknown-fields": True}
 EITHER, EMBEDDED = {"x-kubernetes-int-or-string": True}, {"type": "object", "x-kubernetes-embedded-resource": True}
@@ -104,7 +105,7 @@ def test_unusual_schemas_are_refused_or_published_as_the_real_server_does(kube, 
             json.dumps(manifest, ensure_ascii=False).replace("\x7f", "\\u007f").replace("\u2028", "\\u2028")
         )
         as_kubectl = fetch(f"{kube.url}{CRDS}?fieldValidation=Strict&dryRun=All", "admin", "POST", manifest)
-        report = run(BINARY, "check", file, check=False)
+        report = run(BINARY, "check", f"--kubernetes-version={RELEASE}", file, check=False)
         assert report.startswith("0 problems") == (as_kubectl.status == 201), (probe, report)
         if fetch(kube.url + CRDS, "admin", "POST", manifest).status == 201:
             file.rename(accepted / file.name)

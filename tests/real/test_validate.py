@@ -12,11 +12,12 @@ import yaml
 from conftest import ALL_CRDS
 from harness import BINARY, CORPUS, connect, fetch, kinds_in, kubectl, require_program, run, specgate, write_kubeconfig
 from mutations import ODD_VALUES, corpus_crds, places
-from verdicts import LAYOUT, ask_server, disagreements, validate
+from verdicts import LAYOUT, RELEASE, ask_server, disagreements, validate
 
 HERE = Path(__file__).parent
 SEED = int(os.environ.get("SEED", "15"))
 SCHEMAS = [f"--schemas={path}" for path in ALL_CRDS]
+OF_THE_SERVER = ("--builtins=kubernetes", f"--kubernetes-version={RELEASE}")
 
 
 @pytest.fixture(
@@ -35,7 +36,7 @@ def judged(request, kube, tmp_path_factory):
 @pytest.fixture(scope="module")
 def json_schemas(tmp_path_factory):
     folder = tmp_path_factory.mktemp("schemas")
-    run(BINARY, "export", *ALL_CRDS, "--builtins=kubernetes", "--document=jsonschema", "--out", folder)
+    run(BINARY, "export", *ALL_CRDS, *OF_THE_SERVER, "--document=jsonschema", "--out", folder)
     return folder / "jsonschema"
 
 
@@ -135,7 +136,7 @@ def test_the_built_ins_of_kubernetes_are_those_of_the_server(kube, tmp_path):
             )
         }
 
-    with specgate("--manifests", tmp_path, "--builtins=kubernetes") as server:
+    with specgate("--manifests", tmp_path, *OF_THE_SERVER) as server:
         own = f"{server.url}/clusters/root"
         groups = fetch(f"{own}/apis").json()["groups"]
         real = fetch(f"{kube.url}/apis", "admin").json()["groups"][: len(groups)]

@@ -27,7 +27,7 @@ impl Excluded {
         Ok(Self(set.build()?))
     }
 
-    /// A pattern matches the whole path, or from any folder below the one that was given.
+    /// A pattern matches the whole path, or from any folder below the current one or the one that was given.
     fn contains(&self, file: &Input) -> bool {
         if self.0.is_empty() {
             return false;
@@ -35,7 +35,11 @@ impl Excluded {
         let path = normalised(file.path());
         let parts = Vec::from_iter(path.iter());
         let below = parts.len().saturating_sub(file.depth.max(1))..parts.len();
-        below.chain([0]).any(|start| self.0.is_match(PathBuf::from_iter(&parts[start..])))
+        let (full, current) = (absolute(&path), absolute(Path::new(".")));
+        let from_current = Vec::from_iter(full.strip_prefix(current).unwrap_or(Path::new("")));
+        let ends = below.chain([0]).map(|start| &parts[start..]);
+        let mut ends = ends.chain((0..from_current.len()).map(|start| &from_current[start..]));
+        ends.any(|end| self.0.is_match(PathBuf::from_iter(end)))
     }
 }
 
@@ -48,9 +52,10 @@ pub struct Files<'a> {
 
 impl<'a> Files<'a> {
     pub fn new(given: Vec<Input>, excluded: &'a Excluded) -> Self {
-        let folders = given.iter().filter(|input| matches!(input.content, Content::File | Content::Folder));
+        let folders =
+            given.iter().filter(|input| matches!(input.content, Content::File | Content::Folder) || input.is_in_git());
         let folders_above: HashSet<PathBuf> = folders
-            .flat_map(|input| Vec::from_iter(absolute(&input.name).ancestors().skip(1).map(PathBuf::from)))
+            .flat_map(|input| Vec::from_iter(absolute(input.path()).ancestors().skip(1).map(PathBuf::from)))
             .collect();
         let above = folders_above.iter().flat_map(|folder| KUSTOMIZATIONS.map(|name| folder.join(name)));
         let above = above.filter(|file| file.is_file()).map(|file| Input::new(&file, Content::File));
@@ -86,7 +91,7 @@ impl<'a> Files<'a> {
     }
 }
 
-fn absolute(path: &Path) -> PathBuf {
+pub fn absolute(path: &Path) -> PathBuf {
     normalised(&std::path::absolute(path).unwrap_or_else(|_| path.into()))
 }
 

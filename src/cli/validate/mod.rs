@@ -18,6 +18,7 @@ use self::report::{Outcome, Report};
 use super::apis;
 use super::arguments::{BuiltinSet, Validate};
 use super::process::print_stderr;
+use crate::manifests::git::NoSuchPath;
 use crate::manifests::input::{self, Input};
 use crate::manifests::stream::{self, Part};
 use crate::manifests::tree::Purpose;
@@ -74,7 +75,14 @@ pub fn run(arguments: &Validate) -> anyhow::Result<ExitCode> {
 }
 
 fn open_old(names: &[PathBuf]) -> anyhow::Result<Vec<Input>> {
-    let open = |name| apis::in_git(name).unwrap_or_else(|| input::open_all(&[name.into()], stream::MAX_PIPE_BYTES));
+    let open = |name| match apis::in_git(name) {
+        // A path that is in neither place is a mistake.
+        Some(Err(error)) if error.downcast_ref().is_some_and(|NoSuchPath(_, path)| path.exists()) => {
+            print_stderr(one_line(&format!("note: {error}, so its objects are validated as creates")));
+            Ok(Vec::new())
+        }
+        in_git => in_git.unwrap_or_else(|| input::open_all(&[name.into()], stream::MAX_PIPE_BYTES)),
+    };
     Ok(names.iter().map(PathBuf::as_path).map(open).collect::<anyhow::Result<Vec<_>>>()?.concat())
 }
 

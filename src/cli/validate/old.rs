@@ -6,8 +6,8 @@ use std::path::PathBuf;
 use anyhow::{Context, bail};
 use serde_json::Value;
 
-use super::files::Files;
-use crate::manifests::input::Input;
+use super::files::{Files, absolute};
+use crate::manifests::input::{Content, Input};
 use crate::manifests::parse::Item;
 use crate::manifests::stream::{self, Part};
 use crate::openapi::json::text;
@@ -19,6 +19,8 @@ type Key = [String; 4];
 struct OldObject {
     /// Below the path that was given.
     file: PathBuf,
+    /// Its absolute path in the working tree, if it is from git.
+    checked_out: Option<PathBuf>,
     json: String,
 }
 
@@ -38,7 +40,9 @@ impl OldObjects {
         let mut all = Self::default();
         let keep = |objects: anyhow::Result<Vec<(Key, String, OldObject)>>| {
             for (key, cluster, object) in objects.context("not all of --old can be read")? {
-                all.0.entry(key).or_default().entry(cluster).or_default().push(object);
+                let candidates = all.0.entry(key).or_default().entry(cluster).or_default();
+                candidates.pop_if(|last| last.file == object.file && last.json == object.json);
+                candidates.push(object);
             }
             Ok(())
         };
@@ -61,11 +65,21 @@ impl OldObjects {
             (None, Some((_, candidates))) if by_cluster.len() == 1 => candidates,
             _ => return Found::Several,
         };
-        let file = file.relative_path();
-        let in_same_file = candidates.iter().rfind(|old| old.file == file);
-        let only = candidates.first().filter(|first| candidates.iter().all(|other| other.json == first.json));
-        let old = in_same_file.or(only).and_then(|old| serde_json::from_str(&old.json).ok());
-        old.map_or(Found::Several, Found::One)
+        let (relative, path) = (file.relative_path(), absolute(file.path()));
+        let is_checked_out_here = |old: &&OldObject| old.checked_out.as_ref() == Some(&path);
+        let in_same_file = candidates.iter().rfind(is_checked_out_here);
+        let in_same_file = in_same_file.or_else(|| candidates.iter().rfind(|old| old.file == relative));
+        // An object whose file is still there, in another folder, belongs to another overlay.
+        let may_have_moved = |old: &&OldObject| {
+            let now = old.checked_out.clone().unwrap_or_else(|| absolute(&file.top().join(&old.file)));
+            let is_in_tree = old.checked_out.is_some() || (file.depth > 0 && old.file.iter().count() > 1);
+            !matches!(file.content, Content::File) || !is_in_tree || now.parent() == path.parent() || !now.exists()
+        };
+        let mut moved = candidates.iter().filter(may_have_moved);
+        match in_same_file.or_else(|| moved.next()) {
+            Some(first) if in_same_file.is_none() && moved.any(|other| other.json != first.json) => Found::Several,
+            old => old.and_then(|old| serde_json::from_str(&old.json).ok()).map_or(Found::Nothing, Found::One),
+        }
     }
 }
 
@@ -100,7 +114,8 @@ fn read_part(part: &Part, validator: &Validator) -> anyhow::Result<Vec<(Key, Str
         part.parse(&mut |line, item| match item {
             Item::Object(manifest) => {
                 let object = manifest.value().ok().filter(|object| !is_encrypted(object)).unwrap_or_default();
-                let old = OldObject { file: part.input.relative_path(), json: object.to_string() };
+                let checked_out = part.input.is_in_git().then(|| absolute(part.input.path()));
+                let old = OldObject { file: part.input.relative_path(), checked_out, json: object.to_string() };
                 objects.extend(key_of(&object, validator).map(|key| (key, cluster_of(&object).to_owned(), old)));
             }
             Item::Error(cause) => _ = first_error.get_or_insert((line, cause)),

@@ -40,12 +40,13 @@ impl CustomKind {
     }
 
     /// Validates a create, or an update of `old`, and changes `object` into what the server would store.
-    pub fn validate(&self, object: &mut Value, old: Option<Value>, findings: &mut Findings) {
+    pub fn validate(&self, object: &mut Value, mut old: Option<Value>, findings: &mut Findings) {
         let root = &FieldCursor::Root;
         metadata::decode(&object["metadata"], &root.field("metadata"), findings);
         if !self.decode(object, findings) {
             return;
         }
+        old.iter_mut().for_each(|old| super::applied::drop_added_fields(old, object, false));
         let old = old.and_then(|old| self.as_stored(old));
         // A write does not change a status that is a subresource.
         let stored = old.as_ref().or(Some(&*object).filter(|object| metadata::is_stored(object)));

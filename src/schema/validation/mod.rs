@@ -1,5 +1,6 @@
 //! Validates an object as the API server does for a create or an update with strict field validation.
 
+mod applied;
 mod built_in;
 mod correlation;
 pub mod custom;

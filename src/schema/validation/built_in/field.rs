@@ -148,6 +148,10 @@ impl<'a> Field<'a> {
 
 /// Checking.
 impl<'a> Field<'a> {
+    pub fn error_count(self) -> usize {
+        self.check.errors.borrow().len()
+    }
+
     pub fn error(self, cause: impl Display) {
         let visited = self.check.visited.borrow();
         let upwards = std::iter::successors(self.position, |position| visited[*position].0);

@@ -51,7 +51,9 @@ pub struct BuiltInKind {
 }
 
 impl BuiltInKind {
-    pub fn validate(&self, object: &mut Value, mut old: Option<Value>, findings: &mut Findings) {
+    pub fn validate(&self, object: &mut Value, old: Option<Value>, findings: &mut Findings) {
+        // A stored object is what the server made of the manifest, and no change to it.
+        let mut old = old.filter(|old| metadata::is_stored(old) || !metadata::is_stored(object));
         decode::check(object, &self.schema, &FieldCursor::Root, findings);
         let write = match old {
             Some(_) => Write::Update,

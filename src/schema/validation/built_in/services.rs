@@ -75,8 +75,9 @@ fn cluster_ips(spec: Field) {
     let families = spec.get("ipFamilies").unique().each(Field::required);
     let policy = spec.get("ipFamilyPolicy").not_empty();
     let is_dual = families.count() > 1 || all.count() > 1;
+    let is_dual_by_default = is_headless && !spec.get("selector").nonzero().is_set() && !policy.is_set();
     policy.require(
-        !is_dual || !spec.is_create() || policy.is("PreferDualStack RequireDualStack"),
+        !is_dual || is_dual_by_default || !spec.is_create() || policy.is("PreferDualStack RequireDualStack"),
         "must allow two IP families",
     );
     if let Some((address, family)) = first.address().zip(families.items().next()) {
@@ -89,8 +90,9 @@ fn source_ranges(service: Field, is_balanced: bool) {
         service.get("spec.loadBalancerSourceRanges").nonzero().each(|range| range.cidr_in(range.text().trim()));
     let annotation = service.get("metadata.annotations").key("service.beta.kubernetes.io/load-balancer-source-ranges");
     let annotation = annotation.only_if(!ranges.is_set());
+    let errors = service.error_count();
     for range in annotation.text().split(',').filter(|_| !annotation.text().trim().is_empty()) {
-        annotation.cidr_in(range.trim());
+        annotation.only_if(service.error_count() == errors).cidr_in(range.trim());
     }
     for field in [ranges, annotation] {
         field.forbidden_if(!is_balanced, "unless the type is LoadBalancer");

@@ -117,6 +117,9 @@ fn an_update_cannot_change_an_immutable_field() {
         StatefulSet/db /spec/volumeClaimTemplates/0/spec/resources/requests/storage = 1024Mi =>
         StatefulSet/db /spec/volumeClaimTemplates/0/spec/volumeMode = Filesystem =>
         Job/report /spec/template/spec/containers/0/image = run:2 => spec.template.spec.containers[0].image: cannot be changed
+        Job/report /spec/template/spec/automountServiceAccountToken = false => spec.template.spec.automountServiceAccountToken: cannot be changed
+        Job/report /spec/template/spec/hostNetwork = false =>
+        Job/report /spec/template/spec/nodeSelector = {spot: ""} => spec.template.spec.nodeSelector: cannot be changed
         Pod/containers /spec/initContainers/0/image = example.com/prepare =>
         Pod/containers /spec/hostname = other => spec.hostname: cannot be changed
         Service/shop /spec/loadBalancerClass = null => spec.loadBalancerClass: cannot be changed

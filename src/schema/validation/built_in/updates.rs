@@ -11,6 +11,7 @@ use super::jobs::{NAME_LABELS, UID_LABELS};
 use super::{autoscaling, config, volumes};
 use crate::gocompat::go;
 use crate::openapi::json::{Object, ObjectExt, elements, members, text};
+use crate::schema::validation::applied::drop_added_fields;
 use crate::schema::validation::metadata::is_stored;
 
 pub fn check<'a>(group: &str, kind: &str, new: Field<'a>, old: &'a Value) {
@@ -201,9 +202,11 @@ fn claim<'a>(claim: Field<'a>, old_claim: &'a Value) {
         mutable += if is_mutable { name } else { "" };
     }
     spec.immutable_except(old, &mutable);
-    // The server copies each of these fields to the other.
-    let source =
-        |spec: &'a Value| if spec["dataSourceRef"].is_null() { &spec["dataSource"] } else { &spec["dataSourceRef"] };
+    // The server copies each of these fields to the other, and drops a `dataSource` of any other kind.
+    let source = |spec: &'a Value| match text(&spec["dataSource"]["kind"]) {
+        "PersistentVolumeClaim" | "VolumeSnapshot" if spec["dataSourceRef"].is_null() => &spec["dataSource"],
+        _ => &spec["dataSourceRef"],
+    };
     let field = spec.get(if spec.get("dataSourceRef").is_set() { "dataSourceRef" } else { "dataSource" });
     field.require(is_same(source(spec.value), source(old)), "cannot be changed");
     let (size, before) = (spec.get("resources.requests.storage"), &old["resources"]["requests"]["storage"]);
@@ -218,66 +221,60 @@ fn claim<'a>(claim: Field<'a>, old_claim: &'a Value) {
     }
 }
 
-/// `kubectl apply` keeps what the server has added to an object, so a manifest that lacks it changes nothing.
+/// The server, and `kubectl apply`, keep some fields that an update leaves out.
 pub fn keep_server_fields(kind: &str, new: &mut Value, old: &mut Value) {
+    if kind == "Service"
+        && new["spec"]["type"] != "ExternalName"
+        && let (Some(Value::Object(new)), Value::Object(old)) = (new.get_mut("spec"), &old["spec"])
+    {
+        keep(new, old, "clusterIP");
+    }
+    drop_added_fields(old, new, true);
     let is_manifest = !is_stored(new);
-    let is_old_stored = is_stored(old);
-    let has_default_limits = !old["metadata"]["annotations"]["kubernetes.io/limit-ranger"].is_null();
     let [Some(Value::Object(new)), Some(Value::Object(old))] = [new.get_mut("spec"), old.get_mut("spec")] else {
         return;
     };
     match kind {
-        "Service" if new.at("type") != "ExternalName" => keep(new, old, "clusterIP"),
-        "Pod" if !is_manifest => keep(new, old, "priority preemptionPolicy"),
-        _ if !is_manifest => {}
-        "Pod" => keep_in_pod(new, old, is_old_stored, has_default_limits),
-        "PersistentVolumeClaim" if is_old_stored => keep(new, old, "volumeName storageClassName"),
-        "Job" if old.at("manualSelector") != true => {
-            for spec in [new, old] {
-                spec.remove("selector");
-                if let Some(Value::Object(labels)) =
-                    spec.get_mut("template").and_then(|it| it.pointer_mut("/metadata/labels"))
-                {
-                    labels.retain(|key, _| !NAME_LABELS.contains(&key.as_str()) && !UID_LABELS.contains(&key.as_str()));
-                }
-            }
-        }
+        "Pod" if is_manifest => keep_pull_policies(new, old),
+        "Pod" => keep(new, old, "priority preemptionPolicy"),
+        "Job" if is_manifest => keep_in_job(new, old),
         _ => {}
     }
 }
 
 fn keep(new: &mut Object, old: &Object, names: &str) {
     for name in names.split(' ').filter(|name| !old.at(name).is_null()) {
-        if new.at(name).is_null() || (new.at(name) == "" && name != "storageClassName") {
+        if new.at(name).is_null() || new.at(name) == "" {
             new.set(name, old.at(name).clone());
         }
     }
 }
 
-fn keep_in_pod(new: &mut Object, old: &mut Object, is_old_stored: bool, has_default_limits: bool) {
-    let drop_token = |holder: &mut Object, list: &str| {
-        if let Some(Value::Array(items)) = holder.get_mut(list) {
-            items.retain(|item| !text(&item["name"]).starts_with("kube-api-access-"));
-        }
-    };
-    if is_old_stored {
-        keep(new, old, "nodeName priority preemptionPolicy imagePullSecrets overhead ephemeralContainers");
-        if new.at("serviceAccount").is_null() {
-            keep(new, old, "serviceAccountName");
-        }
-        drop_token(old, "volumes");
-    }
+/// A new image does not change the pull policy that the old one got by default.
+fn keep_pull_policies(new: &mut Object, old: &mut Object) {
     for list in ["containers", "initContainers"] {
         for (new, old) in objects_in(new, list).zip(objects_in(old, list)) {
-            drop_token(old, "volumeMounts");
-            // A new image does not change the pull policy that the old one got by default.
             let default = pull_policy(old.at("image"));
             if old.at("imagePullPolicy").as_str().is_none_or(|policy| policy == default) {
                 new.entry("imagePullPolicy").or_insert(default.into());
             }
-            if has_default_limits {
-                new.set("resources", old.at("resources").clone());
-            }
+        }
+    }
+}
+
+fn keep_in_job(new: &mut Object, old: &mut Object) {
+    // A Job that had neither field got 1 for both.
+    if old.at("completions").is_null() && old.at("parallelism").is_null() {
+        new.entry("completions").or_insert(1.into());
+    }
+    if old.at("manualSelector") == true {
+        return;
+    }
+    for spec in [new, old] {
+        spec.remove("selector");
+        if let Some(Value::Object(labels)) = spec.get_mut("template").and_then(|it| it.pointer_mut("/metadata/labels"))
+        {
+            labels.retain(|key, _| !NAME_LABELS.contains(&key.as_str()) && !UID_LABELS.contains(&key.as_str()));
         }
     }
 }
