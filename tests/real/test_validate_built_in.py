@@ -59,7 +59,7 @@ def test_creates(server, tmp_path, samples, mutations):
 
 def test_updates(server, tmp_path):
     stored = store(server, tmp_path, OBJECTS / "kinds.yaml")
-    assert len(stored) >= len(documents_in(OBJECTS / "kinds.yaml")) - 1
+    assert len(stored) >= len(list(documents_in(OBJECTS / "kinds.yaml"))) - 1
     verdicts = ask_about_updates(server, tmp_path, stored, mutated_built_in, 150, SEED)
     old = f"--old={tmp_path}/old.json"
     assert_finds_nearly_all(verdicts, validate(old, tmp_path / "new"))

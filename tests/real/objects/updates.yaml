@@ -31,7 +31,7 @@ spec:
                   type: integer
                   maximum: 100
                   x-kubernetes-validations:
-                    - {rule: self >= oldSelf, messageExpression: "'was ' + string(oldSelf)"}
+                    - {rule: self >= oldSelf, messageExpression: "'was %d'.format([oldSelf])"}
                     - rule: self % 2 == 0
                 code:
                   type: string
