@@ -2,9 +2,12 @@
 
 use std::process::ExitCode;
 
-use super::apis;
-use super::arguments::{BuiltinSet, Check};
+use serde_json::{Value, json};
+
+use super::arguments::{BuiltinSet, Check, OutputFormat};
 use super::process::{print, print_stderr};
+use super::{apis, github};
+use crate::catalog::Problem;
 use crate::manifests::tree::{Purpose, Subfolders, Tree};
 use crate::model::embedded::Release;
 use crate::util::text::counted;
@@ -21,8 +24,30 @@ pub fn run(arguments: &Check) -> anyhow::Result<ExitCode> {
             "note: found nothing to check: no CRD, and no APIResourceSchema, APIExport, APIBinding or Workspace",
         );
     }
-    let mut report: String = problems.iter().map(|problem| format!("{problem}\n")).collect();
-    report += &format!("{} in {}\n", counted(problems.len(), "problem"), counted(tree.catalog.len(), "workspace"));
-    print(report)?;
+    let summary = format!("{} in {}\n", counted(problems.len(), "problem"), counted(tree.catalog.len(), "workspace"));
+    print(match arguments.output {
+        OutputFormat::Text => String::from_iter(problems.iter().map(|problem| format!("{problem}\n"))) + &summary,
+        OutputFormat::Github => String::from_iter(problems.iter().map(annotation)) + &summary,
+        OutputFormat::Json => {
+            let summary = json!({"problems": problems.len(), "workspaces": tree.catalog.len()});
+            format!("{:#}\n", json!({"problems": Value::from_iter(problems.iter().map(as_json)), "summary": summary}))
+        }
+    })?;
     Ok(if problems.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+fn place_of(problem: &Problem) -> Option<(&str, usize)> {
+    problem.location.rsplit_once(':').and_then(|(file, line)| Some((file, line.parse().ok()?)))
+}
+
+fn annotation(problem: &Problem) -> String {
+    match place_of(problem) {
+        None => github::annotation("error", None, &problem.to_string()),
+        place => github::annotation("error", place, &problem.message),
+    }
+}
+
+fn as_json(problem: &Problem) -> Value {
+    let (file, line) = place_of(problem).unzip();
+    json!({"file": file.unwrap_or(&problem.location), "line": line, "message": problem.message})
 }

@@ -32,7 +32,7 @@ pub fn run() -> ExitCode {
             }
             block_on(serve::run(*arguments)).map(|()| ExitCode::SUCCESS)
         }
-        Command::Check(arguments) => on_all_cores(|| check::run(&arguments)),
+        Command::Check(arguments) => Ok(on_all_cores(|| check::run(&arguments)).unwrap_or_else(exit_with_2)),
         Command::Export(arguments) => export::run(arguments),
         Command::Validate(arguments) => Ok(on_all_cores(|| validate::run(&arguments)).unwrap_or_else(exit_with_2)),
         Command::Diff(arguments) => Ok(on_all_cores(|| diff::run(&arguments)).unwrap_or_else(exit_with_2)),
@@ -48,7 +48,7 @@ pub fn run() -> ExitCode {
     })
 }
 
-/// Reports an error of `validate` or `diff`, where status 1 means invalid or breaking.
+/// Reports an error of `validate`, `check` or `diff`, where status 1 means invalid or breaking.
 fn exit_with_2(error: anyhow::Error) -> ExitCode {
     print_stderr(format_args!("specgate: {}", text::one_line(&format!("{error:#}"))));
     ExitCode::from(2)

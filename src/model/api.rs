@@ -192,6 +192,8 @@ pub struct DefinitionDetails {
     pub versions: Vec<VersionDetails>,
     /// Kept from manifests only, for `diff`.
     pub conversion: Value,
+    /// The schema of the storage version if that is not served, for `diff`.
+    pub unserved_storage_schema: Option<Arc<str>>,
     /// The value of [`APPROVAL`].
     pub approval: Option<String>,
 }

@@ -98,7 +98,7 @@ pub struct ParsedDefinition {
 }
 
 impl DefinitionSpec<'_> {
-    pub fn details(&self) -> DefinitionDetails {
+    pub fn details(&self, form: Form) -> DefinitionDetails {
         let details = |version: &VersionSpec| VersionDetails {
             name: version.name.clone(),
             is_stored: version.storage,
@@ -108,7 +108,9 @@ impl DefinitionSpec<'_> {
             printer_columns: version.additional_printer_columns.clone(),
         };
         let versions = self.versions.iter().map(details).collect();
-        DefinitionDetails { versions, conversion: self.conversion.clone(), approval: None }
+        let unserved = self.versions.iter().find(|version| version.storage && version.served == Some(false));
+        let unserved_storage_schema = unserved.and_then(|version| read_schema(version.schema?, form).ok()?);
+        DefinitionDetails { versions, conversion: self.conversion.clone(), unserved_storage_schema, approval: None }
     }
 
     pub fn into_api(self, form: Form) -> anyhow::Result<ParsedDefinition> {

@@ -1,5 +1,6 @@
 //! The typed schema, and the work of `validate`, `check` and `diff` over it. No I/O.
 
 pub mod diff;
+pub mod rules;
 pub mod structural;
 pub mod validation;

@@ -31,6 +31,7 @@ mod on_demand;
 mod one_export;
 mod permits;
 mod process;
+mod provider_gates;
 mod proxy;
 mod reloading;
 mod repositories;

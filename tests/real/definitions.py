@@ -12,10 +12,6 @@ from mutations import mutated
 MUTATIONS = int(os.environ.get("MUTATIONS", "2500"))
 SEED = int(os.environ.get("SEED", "15"))
 LARGEST_MUTATED = 60_000
-NOT_CHECKED = re.compile(
-    # Only CEL's type checker and cost estimate can tell these.
-    "found no matching overload|does not support field selection|exceeds budget|evaluate to a"
-)
 
 
 def refusal(url, token, definition, via):
@@ -28,12 +24,16 @@ def refusal(url, token, definition, via):
 
 
 def assert_check_agrees(url, token, definitions, folder, release):
-    chance, via, verdicts = random.Random(SEED), connect(url), {}
+    chance = random.Random(SEED)
     small = [definition for definition in definitions if len(json.dumps(definition)) < LARGEST_MUTATED]
     edge = [definition for definition in small if definition["spec"]["group"] == "shapes.example.com"]
     originals = definitions + [chance.choice(chance.choice([small, edge])) for _ in range(MUTATIONS)]
-    for number, original in enumerate(originals):
-        definition = mutated(original, chance)
+    assert_same_verdicts(url, token, (mutated(original, chance) for original in originals), folder, release)
+
+
+def assert_same_verdicts(url, token, definitions, folder, release):
+    via, verdicts = connect(url), {}
+    for number, definition in enumerate(definitions):
         verdicts[number] = refusal(url, token, definition, via)
         (folder / f"m{number}").mkdir()
         (folder / f"m{number}/crd.json").write_text(json.dumps(definition, indent=1))
@@ -42,9 +42,9 @@ def assert_check_agrees(url, token, definitions, folder, release):
     # A later kcp has this field, so it is a note.
     noted = {int(number) for number in re.findall(r"/m(\d+)/crd.json:\d+: note: .*kcp 0.32 drops", report)}
     refused = {number for number, why in verdicts.items() if why}
-    excused = {number for number in refused if NOT_CHECKED.search(verdicts[number])} - problems.keys()
-    differing = (refused ^ problems.keys()) - excused - noted
+    differing = (refused ^ problems.keys()) - noted
     wrong = {number: (verdicts[number] or problems[number])[-400:] for number in differing}
-    print(f"{len(verdicts)} definitions, {len(refused)} refused, {len(excused)} for what check leaves out")
+    costly = sum("exceeds budget" in verdicts[number] for number in refused)
+    print(f"{len(verdicts)} definitions, {len(refused)} refused, {costly} for their cost, {len(wrong)} differ")
     assert not wrong, json.dumps(wrong, indent=1)[:12000]
-    assert len(verdicts) / 4 < len(problems) < len(verdicts) * 4 / 5 and len(excused) < len(verdicts) / 50
+    assert len(verdicts) / 5 < len(problems) < len(verdicts) * 4 / 5

@@ -9,7 +9,7 @@ from verdicts import RELEASE
 
 def test_the_corpus_has_no_problem():
     for folder in [*(CORPUS / "crds").iterdir(), CORPUS / "edge", *CORPUS.glob("kcp/v*/*")]:
-        assert run(BINARY, "check", folder).startswith("0 problems"), folder
+        assert run(BINARY, "check", folder).count("0 problems in") == 1, folder
 
 
 def test_check_agrees_with_the_server_on_mutations(kube, tmp_path):

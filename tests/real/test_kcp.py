@@ -163,8 +163,7 @@ def test_the_commands_read_a_workspaces_apis_from_kcp_and_through_specgate(tenan
         assert '-:2: Gadget "a": spec.colour' in verdict and "1 valid, 1 invalid" in verdict
         assert GADGET in kinds_in(json.loads(run(BINARY, "export", f"--kubeconfig={config}")))
         changes = run(BINARY, "diff", f"--kubeconfig={config}", "--kind=Gadget", CORPUS / "edge", "kube:", check=False)
-        is_an_endpoint = config != directly and "root:" not in tenant[0]
-        assert ("scale subresource was removed\n1 change:" if is_an_endpoint else "0 breaking") in changes
+        assert changes.startswith("0 changes")
 
 
 def test_an_informer_runs_from_before_the_first_consumer_and_gets_each_shards_objects(servers, kcp, tls, tmp_path):

@@ -42,13 +42,13 @@ pub fn definition(envelope: &Envelope, kind: Kind, source_kind: SourceKind) -> a
         }
         spec.names = accepted_names.unwrap_or(spec.names);
     }
-    let mut details = spec.details();
+    let form = if kind == Kind::Crd { Form::Crd } else { Form::ResourceSchema };
+    let mut details = spec.details(form);
     details.approval = envelope.metadata.annotations.approval.as_ref().map(|approval| approval.0.to_string());
     // A webhook's certificate is large, and is rotated.
     if source_kind != SourceKind::Manifests {
-        details.conversion = Value::Null;
+        (details.conversion, details.unserved_storage_schema) = (Value::Null, None);
     }
-    let form = if kind == Kind::Crd { Form::Crd } else { Form::ResourceSchema };
     let ParsedDefinition { mut api, schema_error } = spec.into_api(form).map_err(|cause| anyhow!("{cause:#}"))?;
     api.details = Some(details);
     if envelope.metadata.deletion_timestamp.is_some() && kind == Kind::Crd {

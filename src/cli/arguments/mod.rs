@@ -68,6 +68,9 @@ pub struct Check {
     /// The Kubernetes release whose rules and built-in kinds apply, such as 1.34 [default: the newest]
     #[arg(long, value_name = "RELEASE")]
     pub kubernetes_version: Option<Release>,
+    /// The format of the report on standard output
+    #[arg(short, long, default_value = "text")]
+    pub output: OutputFormat,
 }
 
 /// The flags that select APIs from manifests.
@@ -145,7 +148,10 @@ pub struct Diff {
     pub kind: Vec<String>,
     /// The format of the report on standard output
     #[arg(short, long, default_value = "text")]
-    pub output: ReportFormat,
+    pub output: OutputFormat,
+    /// A file with the breaking changes to allow, one to a line as they are printed
+    #[arg(long, value_name = "FILE")]
+    pub accept: Option<PathBuf>,
 }
 
 #[derive(Args)]

@@ -1,5 +1,8 @@
 //! The syntax tree that the evaluator walks.
 
+use std::fmt;
+
+use cel::common::ast::Expr;
 use cel::{IdedExpr, Value};
 
 use crate::gocompat::Pattern;
@@ -9,8 +12,6 @@ pub struct Program {
     pub root: Node,
     /// Whether it uses `oldSelf`. The server skips such a rule on a create, unless `oldSelf` is optional.
     pub uses_old_self: bool,
-    /// A function that it calls and that Kubernetes 1.34 allows only in rules that are already stored.
-    pub newer_function: Option<&'static str>,
 }
 
 /// The positions of `self` and `oldSelf` among the variables. Loop variables come after them.
@@ -21,7 +22,7 @@ pub const OLD_SELF: usize = 1;
 pub enum Node {
     Literal(Value),
     Variable(usize),
-    Select { operand: Box<Node>, field: String, access: Access },
+    Select { operand: Box<Node>, field: String, access: Access, is_unescaped_keyword: Spelling },
     Index { operand: Box<Node>, key: Box<Node>, is_optional: bool },
     List(Vec<Element>),
     Map(Vec<(Node, Element)>),
@@ -32,8 +33,23 @@ pub enum Node {
     Conditional(Box<[Node; 3]>),
     Binary(Operator, Box<[Node; 2]>),
     Loop(Box<Loop>),
+    Call { function: Function, arguments: Vec<Node>, is_method: Spelling },
+}
 
-    Call { function: Function, arguments: Vec<Node> },
+/// How a node is written. That matters for its type and its estimated cost, but two spellings are the same rule.
+#[derive(Clone, Copy)]
+pub struct Spelling(pub bool);
+
+impl PartialEq for Spelling {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
+}
+
+impl fmt::Debug for Spelling {
+    fn fmt(&self, _: &mut fmt::Formatter) -> fmt::Result {
+        Ok(())
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -68,6 +84,25 @@ pub enum Operator {
     In,
 }
 
+impl Operator {
+    pub fn symbol(self) -> &'static str {
+        match self {
+            Self::Add => "+",
+            Self::Subtract => "-",
+            Self::Multiply => "*",
+            Self::Divide => "/",
+            Self::Remainder => "%",
+            Self::Equal => "==",
+            Self::NotEqual => "!=",
+            Self::Less => "<",
+            Self::LessOrEqual => "<=",
+            Self::Greater => ">",
+            Self::GreaterOrEqual => ">=",
+            Self::In => "in",
+        }
+    }
+}
+
 #[derive(Debug, PartialEq)]
 pub struct Loop {
     pub kind: LoopKind,
@@ -99,4 +134,14 @@ pub enum Function {
     Search(&'static str, Option<Pattern>),
     /// A call into `cel` or `kube-cel`. Its arguments are the variables `0`, `1` and so on.
     Library(Box<IdedExpr>),
+}
+
+impl Function {
+    pub fn name(&self) -> &str {
+        match self {
+            Self::Native(name) | Self::Search(name, _) => name,
+            Self::Library(call) if let Expr::Call(call) = &call.expr => &call.func_name,
+            Self::Library(_) => "",
+        }
+    }
 }

@@ -8,14 +8,15 @@ use cel::parser::Parser;
 use cel::{IdedExpr, Value};
 use regex::{Captures, Regex};
 
-use super::ast::{Access, Element, Loop, LoopKind, Node, OLD_SELF, Operator, Program};
+use super::ast::{Access, Element, Loop, LoopKind, Node, OLD_SELF, Operator, Program, Spelling};
 use super::{functions, values};
 
 /// The limits of Go's parser.
 const MAX_SOURCE_LEN: usize = 100_000;
 const MAX_DEPTH: u16 = 250;
 
-const NEWER_FUNCTIONS: [&str; 7] = ["distinct", "flatten", "range", "reverse", "slice", "sort", "sortBy"];
+const RESERVED: &str = "true false null in as break const continue else for function if import let loop package \
+    namespace return var void while";
 
 const OPERATORS: [(&str, Operator); 12] = [
     (symbol::ADD, Operator::Add),
@@ -39,16 +40,14 @@ pub fn compile(source: &str) -> Result<Program> {
         let first = errors.errors.first().map_or("", |error| &error.msg);
         anyhow!("{}", first.split(" expecting ").next().unwrap_or_default())
     })?;
-    let mut compiler =
-        Compiler { variables: vec!["self", "oldSelf"], uses_old_self: false, newer_function: None, depth: 0 };
+    let mut compiler = Compiler { variables: vec!["self", "oldSelf"], uses_old_self: false, depth: 0 };
     let root = compiler.node(&parsed)?;
-    Ok(Program { root, uses_old_self: compiler.uses_old_self, newer_function: compiler.newer_function })
+    Ok(Program { root, uses_old_self: compiler.uses_old_self })
 }
 
 struct Compiler<'a> {
     variables: Vec<&'a str>,
     uses_old_self: bool,
-    newer_function: Option<&'static str>,
     depth: u16,
 }
 
@@ -83,7 +82,7 @@ impl<'a> Compiler<'a> {
             Expr::Ident(name) => self.variable(name),
             Expr::Select(select) => {
                 let access = if select.test { Access::Presence } else { Access::Value };
-                Ok(Node::Select { operand: self.boxed(&select.operand)?, field: unescape(&select.field), access })
+                self.select(&select.operand, &select.field, access)
             }
             Expr::List(list) => {
                 let element = |(position, value)| {
@@ -101,6 +100,11 @@ impl<'a> Compiler<'a> {
             Expr::Struct(literal) => bail!("there is no type `{}`", literal.type_name),
             Expr::Unspecified => bail!("it is incomplete"),
         }
+    }
+
+    fn select(&mut self, operand: &'a IdedExpr, field: &str, access: Access) -> Result<Node> {
+        let is_unescaped_keyword = Spelling(RESERVED.split(' ').any(|word| word == field));
+        Ok(Node::Select { operand: self.boxed(operand)?, field: unescape(field), access, is_unescaped_keyword })
     }
 
     fn entry(&mut self, entry: &'a EntryExpr) -> Result<(Node, Element)> {
@@ -127,8 +131,6 @@ impl<'a> Compiler<'a> {
     }
 
     fn call(&mut self, call: &'a CallExpr) -> Result<Node> {
-        self.newer_function =
-            self.newer_function.or(NEWER_FUNCTIONS.into_iter().find(|later| *later == call.func_name));
         if let Some(found) = unexpanded_macro(call) {
             return self.macro_node(found);
         }
@@ -147,7 +149,7 @@ impl<'a> Compiler<'a> {
                 is_optional: name == symbol::OPT_INDEX,
             },
             (symbol::OPT_SELECT, [operand, IdedExpr { expr: Expr::Literal(LiteralValue::String(field)), .. }]) => {
-                Node::Select { operand: self.boxed(operand)?, field: unescape(field.inner()), access: Access::Optional }
+                self.select(operand, field.inner(), Access::Optional)?
             }
             (_, [left, right]) if let Some((_, operator)) = OPERATORS.iter().find(|(symbol, _)| *symbol == name) => {
                 Node::Binary(*operator, [self.node(left)?, self.node(right)?].into())
@@ -163,7 +165,7 @@ impl<'a> Compiler<'a> {
         let arguments = receiver.into_iter().chain(&call.args).map(|argument| self.node(argument));
         let arguments: Vec<Node> = arguments.collect::<Result<_>>()?;
         let function = functions::find(&name, receiver.is_some(), &arguments)?;
-        Ok(Node::Call { function, arguments })
+        Ok(Node::Call { function, arguments, is_method: Spelling(receiver.is_some()) })
     }
 
     fn macro_node(&mut self, Macro { kind, range, variables, filter, body }: Macro<'a>) -> Result<Node> {
@@ -227,7 +229,6 @@ fn unexpanded_macro(call: &CallExpr) -> Option<Macro<'_>> {
 
 /// A rule writes the field `a-b` as `a__dash__b`, and `if` as `__if__`.
 fn unescape(name: &str) -> String {
-    const RESERVED: &str = "true false null in as break const continue else for function if import let loop package namespace return var void while";
     let inner = name.strip_prefix("__").and_then(|rest| rest.strip_suffix("__"));
     if let Some(word) = RESERVED.split(' ').find(|word| inner == Some(word)) {
         return word.to_owned();
@@ -268,7 +269,8 @@ fn normalize_token(token: &Captures) -> String {
         (_, Some(escaped)) => requote(escaped),
         _ => return group(BEFORE_MINUSES).unwrap_or_default().to_owned(),
     };
-    format!("{}\"{text}\"", group(BYTES_PREFIX).unwrap_or_default())
+    // Without the space, three strings in a row could read as one in triple quotes.
+    format!("{}\"{text}\" ", group(BYTES_PREFIX).unwrap_or_default())
 }
 
 fn requote(escaped: &str) -> String {

@@ -7,7 +7,7 @@ use cel::Value;
 use super::ast::{Access, Element, Function, Loop, LoopKind, Node, Program};
 use super::error::{Budget, EvalError, EvalResult, as_key, fail, wrong_types};
 use super::values::{self, field_of, items_of, none, optional, some};
-use super::{functions, operators};
+use super::{cost, functions, operators};
 
 /// An index or a key, and its value.
 type Entry = (Value, Value);
@@ -19,6 +19,13 @@ impl Program {
     }
 }
 
+impl Node {
+    /// For a node that reads no variable.
+    pub fn evaluate_constant(&self) -> EvalResult {
+        Evaluator { variables: Vec::new(), budget: &mut Budget::for_one_rule() }.evaluate(self)
+    }
+}
+
 struct Evaluator<'a> {
     variables: Vec<Value>,
     budget: &'a mut Budget,
@@ -26,13 +33,20 @@ struct Evaluator<'a> {
 
 impl Evaluator<'_> {
     fn evaluate(&mut self, node: &Node) -> EvalResult {
+        self.budget.charge(cost::of_start(node))?;
+        self.continue_with(node)
+    }
+
+    /// Evaluates a node without charging for the start of a path, which the server does once for a whole path.
+    fn continue_with(&mut self, node: &Node) -> EvalResult {
         self.budget.spend(1)?;
+        self.budget.charge(cost::of_node(node))?;
         match node {
             Node::Literal(value) => Ok(value.clone()),
             Node::Variable(position) => Ok(self.variables[*position].clone()),
-            Node::Select { operand, field, access } => select(&self.evaluate(operand)?, field, *access),
+            Node::Select { operand, field, access, .. } => select(&self.continue_with(operand)?, field, *access),
             Node::Index { operand, key, is_optional } => {
-                index(&self.evaluate(operand)?, &self.evaluate(key)?, *is_optional)
+                index(&self.continue_with(operand)?, &self.continue_with(key)?, *is_optional)
             }
             Node::List(elements) => {
                 let items = elements.iter().filter_map(|element| self.element(element).transpose());
@@ -46,19 +60,20 @@ impl Evaluator<'_> {
             Node::Conditional(parts) => {
                 let [condition, then, otherwise] = &**parts;
                 let chosen = if self.boolean(condition)? { then } else { otherwise };
-                self.evaluate(chosen)
+                self.continue_with(chosen)
             }
             Node::Binary(operator, sides) => {
                 let left = self.evaluate(&sides[0])?;
                 let right = self.evaluate(&sides[1])?;
+                self.budget.charge(cost::of_operator(*operator, &left, &right, &sides[1]))?;
                 operators::apply(*operator, left, right, self.budget)
             }
             Node::Loop(loop_node) => self.run_loop(loop_node),
-            Node::Call { function, arguments } => self.call(function, arguments),
+            Node::Call { function, arguments, .. } => self.call(function, arguments, cost::is_constant(node)),
         }
     }
 
-    fn call(&mut self, function: &Function, arguments: &[Node]) -> EvalResult {
+    fn call(&mut self, function: &Function, arguments: &[Node], is_free: bool) -> EvalResult {
         if let (Function::Native(name @ ("or" | "orValue")), [receiver, alternative]) = (function, arguments) {
             let receiver = self.evaluate(receiver)?;
             return match optional(&receiver) {
@@ -68,8 +83,14 @@ impl Evaluator<'_> {
                 None => wrong_types(name, &[&receiver]),
             };
         }
-        let arguments = arguments.iter().map(|argument| self.evaluate(argument)).collect::<EvalResult<_>>()?;
-        functions::call(function, arguments, self.budget)
+        let arguments: Vec<Value> =
+            arguments.iter().map(|argument| self.evaluate(argument)).collect::<EvalResult<_>>()?;
+        if !is_free {
+            self.budget.charge(cost::of_call(function.name(), &arguments))?;
+        }
+        let result = functions::call(function, arguments, self.budget)?;
+        self.budget.charge(cost::of_result(function.name(), &result))?;
+        Ok(result)
     }
 
     fn boolean(&mut self, node: &Node) -> EvalResult<bool> {
@@ -82,7 +103,7 @@ impl Evaluator<'_> {
     /// Evaluates `||` if `decisive` is true, else `&&`. An error on one side is ignored if the other side decides.
     fn logical(&mut self, [left, right]: &[Node; 2], decisive: bool) -> EvalResult<bool> {
         let left = self.boolean(left);
-        if left == Ok(decisive) || matches!(left, Err(EvalError::Unsupported(_))) {
+        if left == Ok(decisive) || matches!(left, Err(EvalError::Unsupported(_) | EvalError::TooCostly(_))) {
             return left;
         }
         match self.boolean(right) {
@@ -112,6 +133,9 @@ impl Evaluator<'_> {
         let range = self.evaluate(&loop_node.range)?;
         let entries = entries(&range, loop_node)?;
         self.budget.spend(entries.len() as u64)?;
+        if loop_node.kind == LoopKind::SortBy {
+            self.budget.charge(cost::of_sorting(entries.len() as u64))?;
+        }
         if let LoopKind::All | LoopKind::Exists = loop_node.kind {
             return self.quantify(loop_node, &entries).map(Value::Bool);
         }
@@ -132,6 +156,7 @@ impl Evaluator<'_> {
         let is_kept = loop_node.filter.as_ref().map_or(Ok(true), |filter| self.boolean(filter));
         let result = is_kept.and_then(|is_kept| is_kept.then(|| self.evaluate(&loop_node.body)).transpose());
         self.variables.truncate(outer_variables);
+        self.budget.charge(cost::of_iteration(loop_node.kind, result.as_ref().ok().and_then(Option::as_ref)))?;
         result
     }
 
@@ -139,9 +164,13 @@ impl Evaluator<'_> {
     fn quantify(&mut self, loop_node: &Loop, entries: &[Entry]) -> EvalResult<bool> {
         let decisive = loop_node.kind == LoopKind::Exists;
         let mut result = Ok(!decisive);
-        for entry in entries {
+        for (entry, number) in entries.iter().zip(1..) {
             match self.step(loop_node, entry) {
-                Ok(Some(Value::Bool(boolean))) if boolean == decisive => return Ok(decisive),
+                Ok(Some(Value::Bool(boolean))) if boolean == decisive => {
+                    // The server tests the loop's condition once more, if there is another entry.
+                    let last_test = cost::of_iteration(loop_node.kind, None) - 1;
+                    return self.budget.charge(if number < entries.len() { last_test } else { 0 }).map(|()| decisive);
+                }
                 Ok(_) => {}
                 Err(error @ EvalError::Failed(_)) => result = result.and(Err(error)),
                 Err(error) => return Err(error),

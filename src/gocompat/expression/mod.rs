@@ -6,24 +6,26 @@
 
 pub mod ast;
 mod compile;
+pub mod cost;
 mod error;
 mod evaluate;
 mod functions;
 mod operators;
 mod values;
 
+use std::fmt;
 use std::sync::{Arc, LazyLock, OnceLock};
 
 use dashmap::DashMap;
 
 pub use self::ast::Program;
 pub use self::error::{Budget, EvalError};
-pub use self::values::{UnorderedList, field_of, items_of, map, none, some};
+pub use self::operators::apply as apply_operator;
+pub use self::values::{UnorderedList, field_of, items_of, map, none, some, type_name, type_of_literal};
 
 type Compiled = OnceLock<anyhow::Result<Program>>;
 
 /// A CEL expression. It is compiled on first use, once for all schemas that have the same text.
-#[derive(Debug)]
 pub struct Expression {
     source: String,
     compiled: Arc<Compiled>,
@@ -32,6 +34,13 @@ pub struct Expression {
 impl PartialEq for Expression {
     fn eq(&self, other: &Self) -> bool {
         self.source == other.source || matches!((self.program(), other.program()), (Ok(old), Ok(new)) if old == new)
+    }
+}
+
+/// Equal expressions print the same, so the text can be a key.
+impl fmt::Debug for Expression {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        self.program().map_err(|_| &self.source).fmt(formatter)
     }
 }
 

@@ -33,9 +33,10 @@ fn results_match_go_where_the_crates_differ() {
 fn rule_errors_differ_from_unsupported_rules() {
     let value = literal("{'many': lists.range(400)}");
     assert_eq!(evaluate("self.gone == 1", &value), Err(EvalError::Failed("`gone` is not set".into())));
+    let cubic = "self.many.all(a, self.many.all(b, self.many.all(c, a + b + c >= 0))) || true";
+    assert!(matches!(evaluate(cubic, &value), Err(EvalError::TooCostly(_))));
     let doubling = format!("[1]{}.size() > 0 && [1]{0}.distinct() == []", ".map(a, [a, a])".repeat(40));
     for source in [
-        "self.many.all(a, self.many.all(b, self.many.all(c, a + b + c >= 0)))",
         "lists.range(9000000000).size() > 0",
         "quantity('1e100').isInteger()",
         "timestamp(0).getHours('Europe/Paris') == 1",

@@ -102,3 +102,8 @@ pub fn type_named(name: &str) -> Option<Value> {
         google.protobuf.Duration google.protobuf.Timestamp net.IP net.CIDR";
     NAMES.split(' ').any(|known| known == name).then(|| tagged("type", name))
 }
+
+/// The type that a value such as `int` names.
+pub fn type_of_literal(value: &Value) -> Option<&str> {
+    tagged_text("type", value)
+}

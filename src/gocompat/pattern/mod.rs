@@ -39,10 +39,15 @@ pub fn syntax_error(pattern: &str) -> Option<String> {
 
 type Compiled = Result<Arc<Regex>, PatternError>;
 
-#[derive(Debug)]
 pub struct Pattern {
     source: String,
     compiled: OnceLock<Compiled>,
+}
+
+impl std::fmt::Debug for Pattern {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(formatter, "{:?}", self.source)
+    }
 }
 
 impl PartialEq for Pattern {

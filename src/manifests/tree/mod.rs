@@ -4,7 +4,7 @@ mod parsed;
 mod repository;
 
 use std::collections::{BTreeMap, HashSet};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -46,6 +46,19 @@ pub struct Tree {
     pub notes: Vec<String>,
     /// Counts only the kinds that define workspaces and their APIs.
     pub object_count: usize,
+    /// Kept only for [`Purpose::Compare`].
+    pub definitions: Vec<Definition>,
+}
+
+/// A CRD, an APIResourceSchema or an APIExport, as its file has it.
+pub struct Definition {
+    pub kind: Kind,
+    pub name: String,
+    /// The cluster that it names, or else the path of its folder's workspace.
+    pub workspace: String,
+    pub json: String,
+    pub file: Arc<Path>,
+    pub line: usize,
 }
 
 /// The main store is under `None`. `check` adds one for each folder whose name is not a valid workspace name.
@@ -56,6 +69,7 @@ struct Loader {
     /// The given folders whose subfolders are workspaces, whatever `subfolders` says.
     workspace_roots: HashSet<PathBuf>,
     reads_misnamed_folders: bool,
+    keeps_definitions: bool,
     builtins: Arc<Builtins>,
     stores: Mutex<Stores>,
     tree: Mutex<Tree>,
@@ -87,6 +101,7 @@ impl Tree {
             subfolders,
             workspace_roots,
             reads_misnamed_folders: is_bare && matches!(purpose, Purpose::Check(_)),
+            keeps_definitions: purpose == Purpose::Compare,
             builtins,
             stores: Mutex::default(),
             tree: Mutex::new(Self { notes, object_count, ..Self::default() }),
@@ -152,6 +167,18 @@ impl Loader {
         }
         let origin = self.with_store(&folder, |store| store.add_origin(file.input.name.clone()));
         let is_one_workspace = self.subfolders_of(&file.input) == Subfolders::OneWorkspace;
+        if self.keeps_definitions && !file.is_template {
+            let folder = home.as_ref().map(ToString::to_string).unwrap_or_default();
+            let definitions = objects.iter().filter(|object| !object.name.is_empty()).map(|object| Definition {
+                kind: object.kind,
+                name: object.name.clone(),
+                workspace: object.cluster.clone().unwrap_or_else(|| folder.clone()),
+                json: object.json.clone(),
+                file: file.input.name.clone(),
+                line: object.line,
+            });
+            self.tree.lock().definitions.extend(definitions);
+        }
         let mut collector = Collector::new(
             &file.input.name,
             origin,
@@ -193,6 +220,7 @@ impl Loader {
         }
         tree.problems.sort_by_cached_key(by_file_and_line);
         tree.problems.dedup();
+        tree.definitions.sort_by(|one, other| (&one.file, one.line).cmp(&(&other.file, other.line)));
         let mut seen = HashSet::new();
         tree.notes.retain(|note| seen.insert(note.clone()));
         tree

@@ -25,14 +25,24 @@ pub enum Purpose {
     Check(Release),
     /// Only the objects that decide the APIs are read, and boolean keys as kubectl reads them.
     Validate,
+    /// The same, and the definitions are kept as they are written.
+    Compare,
+}
+
+impl Purpose {
+    fn reads_only_apis(self) -> bool {
+        matches!(self, Self::Validate | Self::Compare)
+    }
 }
 
 pub struct Object {
     pub line: usize,
     pub kind: Kind,
     pub json: String,
-    /// Set only for a definition.
+    /// Set only for a definition or an export.
     pub name: String,
+    /// The same, from the annotation.
+    pub cluster: Option<String>,
     /// A CRD that lacks most of its spec, as a kustomize patch does.
     pub is_partial: bool,
     /// What a server would refuse. Only `check` asks for these.
@@ -56,7 +66,7 @@ impl ParsedFile {
         let is_template = input.templates.is_some() && text.as_ref().is_ok_and(|text| text.contains("{{"));
         let name = input.name.clone();
         let mut file = Self { input, objects: Vec::new(), errors: Vec::new(), notes: Vec::new(), is_template, purpose };
-        let keys = if purpose == Purpose::Validate { BooleanKeys::AsKubectl } else { BooleanKeys::AsWritten };
+        let keys = if purpose.reads_only_apis() { BooleanKeys::AsKubectl } else { BooleanKeys::AsWritten };
         match &text {
             Err(error) => file.add(1, Item::Error(format!("cannot be read: {error}"))),
             Ok(_) if is_template && purpose != Purpose::Publish => {}
@@ -68,7 +78,7 @@ impl ParsedFile {
     fn add(&mut self, line: usize, item: Item) {
         match item {
             Item::Object(manifest) => match file::kind_of(&manifest) {
-                Ok(Some(kind)) if self.purpose != Purpose::Validate || kind.affects_apis() => {
+                Ok(Some(kind)) if !self.purpose.reads_only_apis() || kind.affects_apis() => {
                     self.add_object(line, kind, manifest)
                 }
                 Ok(_) => {}
@@ -81,21 +91,26 @@ impl ParsedFile {
     }
 
     fn add_object(&mut self, line: usize, kind: Kind, manifest: Manifest) {
-        let (mut name, mut is_partial, mut boolean_keys) = (String::new(), false, Vec::new());
+        let (mut metadata, mut is_partial, mut boolean_keys) = (Value::Null, false, Vec::new());
         let mut findings = Findings::default();
         let document = manifest.document;
         let at = |(line, message)| problem(&self.input.name, line, message);
         if let Some(form) = Form::of(manifest.api_version, manifest.kind) {
             let is_check = matches!(self.purpose, Purpose::Check(_));
             let mut definition = if is_check { manifest.value().unwrap_or_default() } else { summary(manifest.json) };
-            name = text(&definition["metadata"]["name"]).to_owned();
+            metadata = definition.get("metadata").cloned().unwrap_or_default();
             let given = REQUIRED_SPEC_FIELDS.iter().filter(|field| definition["spec"].get(field).is_some());
             is_partial = form == Form::Crd && given.count() <= 2;
             if let (Purpose::Check(release), true) = (self.purpose, definition.is_object()) {
+                validation::definition::size::check(&definition, &mut findings);
                 validation::definition::check(&mut definition, form, release, &mut findings);
                 boolean_keys.extend(document.take_boolean_keys().into_iter().map(at));
             }
         }
+        if kind == Kind::Export {
+            metadata = summary(manifest.json).get("metadata").cloned().unwrap_or_default();
+        }
+        let name = text(&metadata["name"]).to_owned();
         let mut faults = Vec::new();
         for fault in findings.errors {
             faults.push(at((document.line_of(line, &fault.path), format!("{} {name:?}: {fault}", kind.name()))));
@@ -110,6 +125,7 @@ impl ParsedFile {
             kind,
             json: manifest.json.to_owned(),
             name,
+            cluster: metadata["annotations"]["kcp.io/cluster"].as_str().map(str::to_owned),
             is_partial,
             faults,
             boolean_keys,

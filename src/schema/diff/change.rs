@@ -1,6 +1,10 @@
 //! A change to an API, and how severe it is.
 
+use std::collections::HashSet;
 use std::fmt::{self, Display};
+use std::hash::Hash;
+
+use serde_json::Value;
 
 use crate::schema::structural::FieldPath;
 
@@ -8,6 +12,8 @@ use crate::schema::structural::FieldPath;
 pub enum Grade {
     /// The server may now refuse or prune an object that it accepted, or fail a request that worked.
     Breaking,
+    /// Breaking, and listed in the file of `--accept`.
+    Accepted,
     /// Valid objects stay valid, but a client may notice the change.
     Warning,
     Safe,
@@ -23,6 +29,7 @@ impl Display for Grade {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         formatter.write_str(match self {
             Self::Breaking => "breaking",
+            Self::Accepted => "accepted",
             Self::Warning => "warning",
             Self::Safe => "safe",
         })
@@ -74,7 +81,23 @@ pub fn describe(setting: &str, old: Option<impl Display>, new: Option<impl Displ
     }
 }
 
+/// The JSON of two values. Long ones are cut to the part in which they differ.
+pub fn differing_parts(old: &Value, new: &Value) -> [String; 2] {
+    const CONTEXT: usize = 40;
+    const MAX_CHARS: usize = 400;
+    let [old, new] = [old, new].map(|value| Vec::from_iter(value.to_string().chars()));
+    let start = old.iter().zip(&new).take_while(|(a, b)| a == b).count();
+    let common_end = old[start..].iter().rev().zip(new[start..].iter().rev()).take_while(|(a, b)| a == b).count();
+    let from = start.saturating_sub(CONTEXT);
+    [old, new].map(|text| {
+        let to = (text.len() - common_end.saturating_sub(CONTEXT)).min(from + MAX_CHARS);
+        let dots = |is_cut| if is_cut { "..." } else { "" };
+        format!("{}{}{}", dots(from > 0), String::from_iter(&text[from..to]), dots(to < text.len()))
+    })
+}
+
 /// Returns the items that are not in `others`.
-pub fn missing_from<'a, T: PartialEq>(items: &'a [T], others: &[T]) -> Vec<&'a T> {
+pub fn missing_from<'a, T: Eq + Hash>(items: &'a [T], others: &[T]) -> Vec<&'a T> {
+    let others = HashSet::<&T>::from_iter(others);
     items.iter().filter(|item| !others.contains(item)).collect()
 }

@@ -1,9 +1,13 @@
 //! Compares the constraints on a value: enums, bounds, patterns, formats, branches and rules.
 
+use std::cell::LazyCell;
+use std::collections::{BTreeMap, HashSet, VecDeque};
+
 use serde_json::Value;
 
 use super::change::{Grade, describe, missing_from};
-use super::schema::Comparison;
+use super::proof;
+use super::schema::{Comparison, Pair};
 use crate::gocompat::{Pattern, format};
 use crate::schema::structural::{Bound, Count, FieldCursor, Rule, Schema, Type};
 use crate::schema::validation::{accepts, quoted};
@@ -12,7 +16,9 @@ use crate::schema::validation::{accepts, quoted};
 type Found = Vec<(bool, String)>;
 
 impl Comparison<'_, '_> {
-    pub fn compare_constraints(&mut self, old: &Schema, new: &Schema, path: &FieldCursor) {
+    pub fn compare_constraints(&mut self, pair: Pair, path: &FieldCursor) {
+        let Pair { old, new, .. } = pair;
+        let accepts_old_enum = LazyCell::new(|| accepts_old_enum(old, new));
         let mut found = Found::new();
         compare_numbers(old, new, &mut found);
         compare_counts("Length", old.length, new.length, &mut found);
@@ -20,13 +26,13 @@ impl Comparison<'_, '_> {
         compare_counts("Properties", old.property_count, new.property_count, &mut found);
         compare_patterns(old.pattern.as_ref(), new.pattern.as_ref(), &mut found);
         compare_branches(old, new, &mut found);
-        let is_harmless = !found.is_empty() && accepts_old_enum(old, new);
+        let is_harmless = !found.is_empty() && *accepts_old_enum;
         for (is_tighter, what) in found {
             self.report(Grade::breaking_if(is_tighter && !is_harmless, Grade::Safe), path, what);
         }
         self.compare_enums(&old.allowed, &new.allowed, path);
         self.compare_formats(old, new, path);
-        self.compare_rules(old, new, path);
+        self.compare_rules(pair, &|| *accepts_old_enum, path);
     }
 
     fn compare_enums(&mut self, old: &[Value], new: &[Value], path: &FieldCursor) {
@@ -68,30 +74,37 @@ impl Comparison<'_, '_> {
         }
     }
 
-    fn compare_rules(&mut self, old: &Schema, new: &Schema, path: &FieldCursor) {
-        let is_same = |one: &Rule, other: &Rule| {
-            one.condition == other.condition && one.is_old_self_optional() == other.is_old_self_optional()
-        };
-        let mut removed =
-            Vec::from_iter(old.rules.iter().filter(|rule| !new.rules.iter().any(|kept| is_same(rule, kept))));
+    fn compare_rules(&mut self, pair: Pair, accepts_old_enum: &dyn Fn() -> bool, path: &FieldCursor) {
+        let Pair { old, new, .. } = pair;
+        let key = |rule: &Rule| format!("{:?} {}", rule.condition, rule.is_old_self_optional());
+        let [old_keys, new_keys] = [old, new].map(|side| HashSet::<String>::from_iter(side.rules.iter().map(key)));
+        let unchanged = HashSet::<String>::from_iter(old.rules.iter().map(|rule| format!("{rule:?}")));
+        // By message, which is how a changed rule is told from a new one.
+        let mut removed = BTreeMap::<&str, VecDeque<&Rule>>::new();
+        for rule in old.rules.iter().filter(|rule| !new_keys.contains(&key(rule))) {
+            removed.entry(&rule.message).or_default().push_back(rule);
+        }
+        let is_one_for_one = removed.values().flatten().count() == 1 && old.rules.len() == new.rules.len();
         for rule in &new.rules {
             let source = rule.condition.source();
-            if old.rules.iter().any(|before| is_same(before, rule)) {
-                if !old.rules.contains(rule) {
+            if old_keys.contains(&key(rule)) {
+                if !unchanged.contains(&format!("{rule:?}")) {
                     self.report(Grade::Safe, path, format!("the message or reason of the rule `{source}` changed"));
                 }
                 continue;
             }
             let is_for_creates = rule.condition.program().is_ok_and(|program| !program.uses_old_self);
-            let grade = Grade::breaking_if(!(is_for_creates && accepts_old_enum(old, new)), Grade::Safe);
-            let is_one_for_one = removed.len() == 1 && old.rules.len() == new.rules.len();
-            let replaced = removed
-                .iter()
-                .position(|before| is_one_for_one || (before.message == rule.message && !rule.message.is_empty()));
-            let before = replaced.map(|position| format!("`{}`", removed.remove(position).condition.source()));
-            self.report(grade, path, describe("the rule", before, Some(format!("`{source}`"))));
+            let is_safe =
+                (is_for_creates && accepts_old_enum()) || (self.is_pruned && proof::holds_for_old_objects(rule, pair));
+            let replaced = match is_one_for_one {
+                true => removed.values_mut().next(),
+                false => removed.get_mut(rule.message.as_str()).filter(|_| !rule.message.is_empty()),
+            };
+            let before = replaced.and_then(VecDeque::pop_front).map(|rule| format!("`{}`", rule.condition.source()));
+            let what = describe("the rule", before, Some(format!("`{source}`")));
+            self.report(Grade::breaking_if(!is_safe, Grade::Safe), path, what);
         }
-        for rule in removed {
+        for rule in removed.into_values().flatten() {
             self.report(Grade::Safe, path, format!("the rule `{}` was removed", rule.condition.source()));
         }
     }
@@ -101,7 +114,8 @@ impl Comparison<'_, '_> {
 fn accepts_old_enum(old: &Schema, new: &Schema) -> bool {
     let is_enumerated =
         !old.allowed.is_empty() && matches!(old.types(), [Type::String | Type::Integer | Type::Boolean]);
-    let is_dropped = |value: &Value| !new.allowed.is_empty() && !new.allowed.contains(value);
+    let kept = HashSet::<&Value>::from_iter(&new.allowed);
+    let is_dropped = |value: &Value| !kept.is_empty() && !kept.contains(value);
     is_enumerated && old.allowed.iter().all(|value| is_dropped(value) || accepts(value, new))
 }
 
@@ -119,6 +133,13 @@ fn compare_numbers(old: &Schema, new: &Schema, found: &mut Found) {
         let is_tighter = after.map(for_wholes) > before.map(for_wholes)
             || (!is_whole && after.map(for_reals) > before.map(for_reals));
         found.push((is_tighter, describe(keyword, before, after)));
+    }
+    if let (None, Some((keyword, limit)), Some(range)) = (old.bound_out_of_range(), new.bound_out_of_range(), new.range)
+    {
+        found.push((
+            true,
+            format!("{keyword} {limit} does not fit {}, so the server refuses every value", range.name()),
+        ));
     }
     if old.multiple_of != new.multiple_of {
         let step = old.multiple_of.or(is_whole.then_some(1.0)).filter(|step| step.fract() == 0.0);
@@ -157,13 +178,15 @@ fn compare_branches(old: &Schema, new: &Schema, found: &mut Found) {
     let sides =
         [("allOf", &old.all_of, &new.all_of), ("anyOf", &old.any_of, &new.any_of), ("oneOf", &old.one_of, &new.one_of)];
     for (keyword, before, after) in sides {
+        let [before, after] = [before, after].map(|branches| {
+            let mut keys = Vec::from_iter(branches.iter().map(|branch| format!("{branch:?}")));
+            keys.sort();
+            keys
+        });
         let [has_lost, has_gained] =
-            [missing_from(before, after), missing_from(after, before)].map(|branches| !branches.is_empty());
-        let count_in =
-            |branches: &[Schema], wanted: &Schema| branches.iter().filter(|branch| *branch == wanted).count();
-        let has_other_repeats = before.iter().any(|branch| count_in(before, branch) != count_in(after, branch));
+            [missing_from(&before, &after), missing_from(&after, &before)].map(|branches| !branches.is_empty());
         let (is_tighter, verb) = match (keyword, has_lost, has_gained) {
-            ("oneOf", false, false) if has_other_repeats => (true, "changed"),
+            ("oneOf", false, false) if before != after => (true, "changed"),
             (_, false, false) => continue,
             _ if after.is_empty() => (false, "was removed"),
             _ if before.is_empty() => (true, "was added"),

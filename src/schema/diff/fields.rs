@@ -49,9 +49,16 @@ impl<'a> Comparison<'a, '_> {
         }
         let undeclared = [Undeclared::of(old, keeps_unknown[0]), Undeclared::of(new, keeps_unknown[1])];
         let names = [old, new].into_iter().flat_map(|side| side.properties.keys().chain(&side.required));
+        let required = [old, new].map(|side| BTreeSet::from_iter(&side.required));
         for name in BTreeSet::from_iter(names) {
             self.ancestors.push(Ancestor { schema: new, key: Some(name) });
-            self.compare_field(pair, name, undeclared, &path.field(name));
+            self.compare_field(
+                pair,
+                name,
+                required.each_ref().map(|names| names.contains(name)),
+                undeclared,
+                &path.field(name),
+            );
             self.ancestors.pop();
         }
         self.ancestors.push(Ancestor { schema: new, key: None });
@@ -59,9 +66,15 @@ impl<'a> Comparison<'a, '_> {
         self.ancestors.pop();
     }
 
-    fn compare_field(&mut self, holders: Pair<'a>, name: &String, undeclared: [Undeclared; 2], path: &FieldCursor) {
+    fn compare_field(
+        &mut self,
+        holders: Pair<'a>,
+        name: &str,
+        [was_required, is_required]: [bool; 2],
+        undeclared: [Undeclared; 2],
+        path: &FieldCursor,
+    ) {
         let [old, new] = [holders.old, holders.new].map(|holder| holder.properties.get(name).map(AsRef::as_ref));
-        let [was_required, is_required] = [holders.old, holders.new].map(|holder| holder.required.contains(name));
         let has_default = |field: Option<&Schema>| field.is_some_and(|field| field.default.is_some());
         let must_now_be_given = is_required && !has_default(new) && (!was_required || has_default(old));
         match (old, new) {

@@ -3,8 +3,11 @@
 mod change;
 mod constraints;
 mod fields;
+pub mod kcp;
+mod proof;
 mod resource;
 mod schema;
+mod storage;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;

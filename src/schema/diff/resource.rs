@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 
 use super::change::{Change, Changes, Grade, describe, missing_from};
 use super::schema::{Comparison, Pair};
+use super::storage;
 use crate::model::api::{Api, Version};
 use crate::model::api::{ScalePaths, VersionDetails};
 use crate::model::discovery::{api_version, strings, version_rank};
@@ -13,7 +14,7 @@ use crate::model::embedded::{BUILTINS, Release};
 use crate::openapi::json::{Object, ObjectExt, elements, into_object};
 use crate::openapi::publish::{self, Dialect};
 use crate::openapi::schema::{self, EMBEDDED, PRESERVE_UNKNOWN};
-use crate::schema::structural::{FieldCursor, Schema, Type};
+use crate::schema::structural::{FieldCursor, FieldPath, Schema, Type};
 
 pub fn compare(old: Option<&Api>, new: Option<&Api>, release: Release) -> Vec<Change> {
     let mut all = Vec::new();
@@ -107,6 +108,7 @@ fn compare_versions(old_api: &Api, new_api: &Api, release: Release, all: &mut Ve
             names.extend(details.versions.iter().map(|version| &version.name));
         }
     }
+    let stored = [old_api, new_api].map(|api| storage::stored_schema(api, release).filter(|_| has_details));
     for name in names {
         let [old, new] = [old_api, new_api].map(|api| api.versions.iter().find(|version| version.name == *name));
         let [old_details, new_details] =
@@ -114,7 +116,10 @@ fn compare_versions(old_api: &Api, new_api: &Api, release: Release, all: &mut Ve
         let mut changes = of_version(old_api, name, all);
         match (old, new, old_details, new_details) {
             (Some(before), Some(after), ..) => {
-                compare_served([before, after], old_details.zip(new_details), release, changes)
+                let schemas = [before, after].map(|version| schema_of(version, has_details, release));
+                compare_stored_fields(&schemas, &stored, &mut changes);
+                let is_pruned = !old_api.preserves_unknown_fields;
+                compare_served([before, after], schemas, old_details.zip(new_details), is_pruned, changes)
             }
             (Some(_), None, _, Some(_)) => changes.add(Grade::Breaking, "the version is no longer served"),
             (Some(_), None, _, None) => changes.add(Grade::Breaking, "the version was removed"),
@@ -129,13 +134,26 @@ fn compare_versions(old_api: &Api, new_api: &Api, release: Release, all: &mut Ve
     }
 }
 
+fn compare_stored_fields(served: &[Schema; 2], stored: &[Option<Schema>; 2], changes: &mut Changes) {
+    let dropped = |served, stored: &Option<Schema>| {
+        stored.as_ref().map(|it| storage::dropped_fields(served, it)).unwrap_or_default()
+    };
+    let before = dropped(&served[0], &stored[0]);
+    for path in dropped(&served[1], &stored[1]) {
+        if (0..=path.0.len()).all(|length| !before.contains(&FieldPath(path.0[..length].to_vec()))) {
+            let grade = Grade::breaking_if(storage::has_field(&served[0], &path), Grade::Warning);
+            changes.add_at(grade, path, "is lost, because the storage version lacks it and no webhook converts it");
+        }
+    }
+}
+
 fn compare_served(
     [old, new]: [&Version; 2],
+    [old_schema, new_schema]: [Schema; 2],
     details: Option<(&VersionDetails, &VersionDetails)>,
-    release: Release,
+    is_pruned: bool,
     mut changes: Changes,
 ) {
-    let [old_schema, new_schema] = [old, new].map(|version| schema_of(version, details.is_some(), release));
     let scale = details.and_then(|(_, new)| new.scale.as_ref());
     if let Some((before, after)) = details {
         compare_display(before, after, &mut changes);
@@ -165,7 +183,7 @@ fn compare_served(
         _ => {}
     }
     let scaled = scale.iter().flat_map(|scale| scale.fields()).map(|(fields, _)| strings(&fields));
-    let mut comparison = Comparison { changes, ancestors: Vec::new(), scaled: scaled.collect() };
+    let mut comparison = Comparison { changes, ancestors: Vec::new(), scaled: scaled.collect(), is_pruned };
     comparison.compare(Pair::new(&old_schema, &new_schema), &FieldCursor::Root);
 }
 

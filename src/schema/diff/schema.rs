@@ -1,6 +1,6 @@
 //! Compares the old and new schema of one version, field by field.
 
-use super::change::{Changes, Grade, describe, missing_from};
+use super::change::{Changes, Grade, describe, differing_parts, missing_from};
 use crate::schema::structural::field_usage::FieldUsage;
 use crate::schema::structural::{FieldCursor, FieldPath, ListType, Rule, Schema, Step, Type};
 use crate::schema::validation::{accepts, quoted};
@@ -28,6 +28,8 @@ pub struct Comparison<'a, 'b> {
     pub ancestors: Vec<Ancestor<'a>>,
     /// The fields that the scale subresource reads.
     pub scaled: Vec<Vec<String>>,
+    /// Whether old objects lack the fields that the old schema lacks. With `preserveUnknownFields` they may not.
+    pub is_pruned: bool,
 }
 
 impl<'a> Comparison<'a, '_> {
@@ -64,7 +66,7 @@ impl<'a> Comparison<'a, '_> {
         self.compare_annotations(old, new, path);
         self.compare_nullable(old, new, path);
         self.compare_defaults(pair, path);
-        self.compare_constraints(old, new, path);
+        self.compare_constraints(pair, path);
         self.compare_merging(old, new, path);
         if old.types().is_empty() || old.types() == [Type::Object] {
             self.compare_fields(pair, path);
@@ -114,7 +116,11 @@ impl<'a> Comparison<'a, '_> {
         if old.default == new.default {
             return;
         }
-        let what = describe("the default", old.default.as_ref().map(quoted), new.default.as_ref().map(quoted));
+        let [before, after] = match [&old.default, &new.default] {
+            [Some(before), Some(after)] => differing_parts(before, after).map(Some),
+            defaults => defaults.map(|default| default.as_ref().map(quoted)),
+        };
+        let what = describe("the default", before, after);
         let is_compared_with_stored =
             || new.rules.iter().any(Rule::uses_old_self) || is_read_by(&self.ancestors, new, Rule::uses_old_self);
         let is_item = self.ancestors.last().is_some_and(|parent| parent.schema.items.is_some());

@@ -1,9 +1,9 @@
-//! Finds the fields that a CEL expression reads, as far as possible without a type checker.
+//! Finds the fields that a CEL expression reads.
 
 use cel::Value;
 
-use super::{Schema, Type};
-use crate::gocompat::expression::ast::{Access, Function, Loop, LoopKind, Node, OLD_SELF, Program, SELF};
+use super::Schema;
+use crate::gocompat::expression::ast::{Access, Function, Loop, LoopKind, Node, Program, SELF};
 use crate::openapi::schema::RESOURCE_FIELDS;
 
 #[derive(Default)]
@@ -12,8 +12,6 @@ pub struct FieldUsage<'a> {
     named: Vec<&'a Schema>,
     /// The fields whose whole value is used, including everything below them.
     consumed: Vec<&'a Schema>,
-    /// The fields that the expression selects but the schema does not declare.
-    pub undeclared: Vec<String>,
     variables: Vec<Option<&'a Schema>>,
     /// `self` has `apiVersion`, `kind` and `metadata`, declared or not.
     is_resource: bool,
@@ -52,10 +50,7 @@ impl<'a> FieldUsage<'a> {
         match node {
             Node::Literal(_) => {}
             Node::Variable(position) => return self.variables[*position],
-            Node::Select { operand, field, access } => {
-                if self.is_own_metadata(operand) && field != "name" && field != "generateName" {
-                    self.undeclared.push(format!("metadata.{field}"));
-                }
+            Node::Select { operand, field, access, .. } => {
                 let holder = self.follow(operand)?;
                 return self.select(holder, field).filter(|_| *access != Access::Presence);
             }
@@ -68,7 +63,7 @@ impl<'a> FieldUsage<'a> {
                 };
             }
             Node::Loop(loop_node) => return self.follow_loop(loop_node),
-            Node::Call { function: Function::Native("size" | "hasValue"), arguments } => {
+            Node::Call { function: Function::Native("size" | "hasValue"), arguments, .. } => {
                 for argument in arguments {
                     let counted = self.follow(argument);
                     self.member(counted);
@@ -88,11 +83,6 @@ impl<'a> FieldUsage<'a> {
         None
     }
 
-    fn is_own_metadata(&self, node: &Node) -> bool {
-        let Node::Select { operand, field, .. } = node else { return false };
-        self.is_resource && field == "metadata" && matches!(**operand, Node::Variable(SELF | OLD_SELF))
-    }
-
     fn select(&mut self, holder: &'a Schema, field: &str) -> Option<&'a Schema> {
         let is_self = self.variables[SELF].is_some_and(|own| std::ptr::eq(own, holder));
         let is_resource = holder.is_embedded || (is_self && self.is_resource);
@@ -100,9 +90,6 @@ impl<'a> FieldUsage<'a> {
             self.consumed.extend(holder.field(field));
             self.name(holder.field(field));
             return None;
-        }
-        if !holder.field(field).is_some_and(is_visible) && holder.types() == [Type::Object] {
-            self.undeclared.push(field.to_owned());
         }
         self.name(holder.field(field))
     }
@@ -126,9 +113,4 @@ impl<'a> FieldUsage<'a> {
         self.variables.truncate(outer_variables);
         range.filter(|range| range.items.is_some() && (is_filter || loop_node.kind == LoopKind::SortBy))
     }
-}
-
-/// CEL cannot access a field without a type, or a list or map of such values.
-fn is_visible(schema: &Schema) -> bool {
-    !schema.types().is_empty() && schema.items.as_deref().or(schema.values()).is_none_or(is_visible)
 }

@@ -4,7 +4,7 @@ pub mod built_in;
 pub mod field_usage;
 mod read;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::{fmt, io};
 
@@ -169,6 +169,8 @@ pub struct Schema {
     pub default_len: usize,
     /// `enum`
     pub allowed: Vec<Value>,
+    /// The JSON of each value, if the enum is long.
+    pub allowed_index: BTreeSet<String>,
     pub minimum: Option<Bound>,
     pub maximum: Option<Bound>,
     pub multiple_of: Option<f64>,

@@ -63,7 +63,12 @@ impl Schema {
             "format" => self.format = text(value).to_owned(),
             "nullable" => self.is_nullable = value == true,
             "default" => self.default = Some(value.clone()),
-            "enum" => self.allowed = elements(value).to_vec(),
+            "enum" => {
+                self.allowed = elements(value).to_vec();
+                if self.allowed.len() > 32 {
+                    self.allowed_index = self.allowed.iter().map(Value::to_string).collect();
+                }
+            }
             "multipleOf" => self.multiple_of = value.as_f64(),
             "pattern" if value != "" => self.pattern = Some(Pattern::new(text(value))),
             "required" => self.required = names(),

@@ -19,6 +19,7 @@ use dashmap::DashMap;
 use serde_json::Value;
 
 use self::built_in::BuiltInKind;
+pub use self::built_in::compare::is_same;
 use self::custom::CustomKind;
 pub use self::custom::accepts;
 pub use self::findings::{Finding, FindingKind, Findings, quoted};

@@ -89,6 +89,9 @@ impl Run<'_> {
     }
 
     fn apply(&mut self, rule: &Rule, node: &Node, old: Option<&Value>, schema: &Schema, path: &FieldCursor) {
+        if self.budget.is_used_up() {
+            return;
+        }
         let source = rule.condition.source();
         let old_self = match old {
             _ if rule.is_old_self_optional() => old.cloned().map_or_else(expression::none, expression::some),
@@ -107,7 +110,7 @@ impl Run<'_> {
                 let message = self.message(rule, &node.value, &old_self);
                 self.findings.error_at(path.path_to(&fields.unwrap_or_default()), message);
             }
-            Err(EvalError::Failed(cause)) => {
+            Err(EvalError::Failed(cause) | EvalError::TooCostly(cause)) => {
                 let name = if rule.message.is_empty() { source } else { &rule.message };
                 self.findings.error(path, format!("a rule cannot be evaluated, as {cause}: {name}"));
             }

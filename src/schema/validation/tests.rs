@@ -100,7 +100,7 @@ fn each_error_in_a_definition_names_its_field() {
         ("{type: array, items: {type: object}, x-kubernetes-list-type: set}", "items: in a set"),
         ("{type: object, x-kubernetes-validations: [rule: has(self.b)]}", not_compiled),
         (
-            "{type: array, items: {type: string, x-kubernetes-validations: [rule: self == oldSelf]}}",
+            "{type: array, items: {type: integer, x-kubernetes-validations: [rule: self == oldSelf]}, maxItems: 9}",
             "items.x-kubernetes-validations[0].rule: cannot use oldSelf",
         ),
         (

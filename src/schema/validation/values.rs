@@ -19,7 +19,8 @@ pub fn check(value: &Value, old: Option<Old>, schema: &Schema, path: &FieldCurso
     if !has_allowed_type(value, schema) {
         return findings.wrong_type(path, schema.type_name(), value);
     }
-    if !schema.allowed.is_empty() && !schema.allowed.iter().any(|allowed| is_same(value, allowed)) {
+    let is_indexed = !schema.allowed_index.is_empty() && schema.allowed_index.contains(&value.to_string());
+    if !schema.allowed.is_empty() && !is_indexed && !schema.allowed.iter().any(|allowed| is_same(value, allowed)) {
         findings.not_one_of(path, &schema.allowed, value);
     }
     match value {

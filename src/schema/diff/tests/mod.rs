@@ -11,7 +11,7 @@ use crate::schema::validation::tests::{spec_with, yaml};
 fn api_of(spec: &Value) -> Api {
     let json = spec.to_string();
     let spec: DefinitionSpec = serde_json::from_str(&json).unwrap();
-    let details = Some(spec.details());
+    let details = Some(spec.details(Form::Crd));
     let defined = spec.into_api(Form::Crd).unwrap();
     assert_eq!(defined.schema_error, None);
     Api { details, ..defined.api }
@@ -53,6 +53,11 @@ type: string, anyOf: [pattern: a] | type: string, anyOf: [pattern: a, pattern: b
 type: string, oneOf: [pattern: a] | type: string, oneOf: [pattern: a, pattern: b] | breaking: spec: oneOf gained a branch
 type: integer, x-validations: [rule: self>1] | type: integer, x-validations: [rule: self>2] | breaking: spec: the rule changed from `self>1` to `self>2`
 type: integer, x-validations: [rule: self>1] | type: integer, x-validations: [{rule: (self > 1), message: a}] | safe: spec: the message or reason of the rule `(self > 1)` changed
+type: integer, minimum: 3 | type: integer, minimum: 3, x-validations: [rule: self>2] | safe: spec: the rule `self>2` was added
+type: integer, minimum: 2 | type: integer, minimum: 2, x-validations: [rule: self>2] | breaking: spec: the rule `self>2` was added
+type: object, properties: {a: {type: string, enum: [p]}} | type: object, properties: {a: {type: string, enum: [p]}}, x-validations: [rule: self.a!='q'] | breaking: spec: the rule `self.a!='q'` was added
+type: object, required: [a], properties: {a: {type: string, enum: [p]}} | type: object, required: [a], properties: {a: {type: string, enum: [p]}}, x-validations: [rule: self.a!='q'] | safe: spec: the rule `self.a!='q'` was added
+type: string, x-validations: [rule: self>'a'] | type: string, x-validations: [rule: self==''||self>'a'] | safe: spec: the rule changed from `self>'a'` to `self==''||self>'a'`
 x-int-or-string: true | x-int-or-string: true, anyOf: [type: integer, type: string] | ";
 
 #[test]
@@ -85,5 +90,39 @@ fn each_resource_change_is_reported_once_with_its_grade() {
         let mut new = old.clone();
         *new.pointer_mut(pointer).unwrap() = value;
         assert_eq!(changes(&old, &new).replace(" a.io/v1", ""), expected);
+    }
+}
+
+#[test]
+fn a_field_that_the_storage_version_lacks_is_lost() {
+    let mut old = spec_with(&yaml("{type: object, properties: {a: {type: string}}}"));
+    let mut other = spec_with(&json!({"type": "object"}))["versions"][0].take();
+    (other["name"], other["storage"]) = ("v2".into(), false.into());
+    old["versions"].as_array_mut().unwrap().push(other);
+    for is_served in [true, false] {
+        old["versions"][1]["served"] = is_served.into();
+        let mut new = old.clone();
+        (new["versions"][0]["storage"], new["versions"][1]["storage"]) = (false.into(), true.into());
+        assert!(changes(&old, &new).contains("breaking: spec.a: is lost"), "{}", changes(&old, &new));
+        new["conversion"] = json!({"strategy": "Webhook"});
+        assert!(!changes(&old, &new).contains("breaking"));
+    }
+}
+
+#[test]
+fn a_long_default_is_shown_where_it_differs() {
+    let text = |word: &str| format!("{0}{word}{0}", "-".repeat(500));
+    let [old, new] = ["Idle", "Queued"].map(|word| spec_with(&json!({"type": "string", "default": text(word)})));
+    let line = changes(&old, &new);
+    assert!(line.contains("-Idle-") && line.contains("-Queued-") && line.len() < 300, "{line}");
+}
+
+#[test]
+fn a_bound_that_the_release_refuses_is_breaking() {
+    let with_maximum =
+        |maximum: i64| api_of(&spec_with(&json!({"type": "integer", "format": "int32", "maximum": maximum})));
+    for (release, is_breaking) in [("1.34", false), ("1.36", true)] {
+        let changes = resource::compare(Some(&with_maximum(9)), Some(&with_maximum(1 << 32)), release.parse().unwrap());
+        assert_eq!(changes.iter().any(|change| change.grade == super::Grade::Breaking), is_breaking, "{changes:?}");
     }
 }

@@ -92,6 +92,31 @@ impl Generator {
         }
     }
 
+    fn rule(&mut self, depth: usize) -> String {
+        let root = self.pick(&["self", "self", "self.a", "self.b"]);
+        let path = format!("{root}.{}", self.pick(&NAMES));
+        let (order, number) = (self.pick(&["<", "<=", ">", ">=", "==", "!="]), self.random.i8(-1..4));
+        match self.random.usize(..[9, 16][depth.min(1)]) {
+            0 | 1 => format!("has({path})"),
+            2 => format!("!has({path})"),
+            3 => format!("{path} {order} {number}"),
+            4 => format!("{path} {} 'a'", self.pick(&["==", "!="])),
+            5 => format!("size({path}) {order} {number}"),
+            6 => format!("{root}.?a.orValue({number}) {order} 1"),
+            7 => format!("{path} in {}", self.pick(&["['a', 'bb']", "[1, 2]"])),
+            8 => {
+                let test = self.pick(&["has(x.a)", "!has(x.c)", "x > 0", "x != 'a'", "x.a == 1"]);
+                let form = self.pick(&["all(x, ?)", "exists(x, ?)", "exists_one(x, ?)", "filter(x, ?).size() <= 1"]);
+                format!("{path}.{}", form.replace('?', test))
+            }
+            9 => format!("!({})", self.rule(depth - 1)),
+            10 => format!("({} && {})", self.rule(depth - 1), self.rule(depth - 1)),
+            11 => format!("({} ? {} : true)", self.rule(depth - 1), self.rule(depth - 1)),
+            12 | 13 => format!("(!has({path}) || {})", self.rule(depth - 1)),
+            _ => format!("({} || {})", self.rule(depth - 1), self.rule(depth - 1)),
+        }
+    }
+
     fn value(&mut self, schema: &Value) -> Value {
         let scalars = json!(["a", "bb", "", 0, 1, 2, -1, 4, 0.5, 1.25]);
         let scalars = elements(&scalars);
@@ -164,4 +189,49 @@ fn whatever_refuses_or_prunes_an_accepted_object_is_breaking() {
     }
     // Guards against a test that passes because all changes are breaking or no object is valid.
     assert!(witnessed > rounds * 2 && harmless > rounds * 4, "{witnessed} witnessed, {harmless} harmless");
+}
+
+#[test]
+fn a_new_rule_that_is_called_safe_refuses_no_accepted_object() {
+    let rounds = std::env::var("SPECGATE_TEST_ROUNDS").map_or(300, |rounds| rounds.parse().unwrap());
+    let mut generator = Generator { random: Rng::with_seed(27), keywords: yaml(KEYWORDS) };
+    let (mut safe, mut breaking, mut accepted) = (0, 0, 0);
+    for _ in 0..rounds {
+        let start = json!({"type": "object", "properties": {"a": generator.schema(1), "b": generator.schema(1)}});
+        let old = (0..6).fold(start, |schema, _| generator.evolve(&schema));
+        let old_api = api_of(&spec_with(&old));
+        let before = CustomKind::new(&old_api, &old_api.versions[0], Release::EMBEDDED);
+        let objects =
+            Vec::from_iter((0..100).map(|_| generator.value(&old)).filter(|it| stored(&before, it).is_some()));
+        for _ in 0..30 {
+            let mut new = if generator.random.bool() { generator.evolve(&old) } else { old.clone() };
+            if new["properties"].is_object() && new["properties"].get("c").is_none() {
+                new["properties"]["c"] = generator.schema(1);
+                generator.mutate(&mut new["properties"]["c"]);
+            }
+            let depth = generator.random.usize(..3);
+            let mut rule = generator.rule(depth);
+            if let Some(before) = old["x-kubernetes-validations"][0]["rule"].as_str() {
+                rule = generator
+                    .pick(&["#", "@ || #", "# || @", "@ && #", "!(@) || #"])
+                    .replace('@', before)
+                    .replace('#', &rule);
+            }
+            new["x-kubernetes-validations"] = json!([{"rule": rule}]);
+            if !definition_errors(&new).is_empty() {
+                continue;
+            }
+            let new_api = api_of(&spec_with(&new));
+            let changes = resource::compare(Some(&old_api), Some(&new_api), Release::EMBEDDED);
+            if changes.iter().any(|change| change.grade == Grade::Breaking) {
+                breaking += 1;
+                continue;
+            }
+            let after = CustomKind::new(&new_api, &new_api.versions[0], Release::EMBEDDED);
+            let witness = objects.iter().find(|object| stored(&after, object).is_none());
+            assert!(witness.is_none(), "{}\nold: {old}\nnew: {new}", json!(witness));
+            (safe, accepted) = (safe + 1, accepted + objects.len());
+        }
+    }
+    assert!(safe > rounds / 3 && breaking > rounds && accepted > safe * 10, "{safe} safe, {breaking} breaking");
 }

@@ -1,7 +1,10 @@
 //! Validates a CustomResourceDefinition as kube-apiserver does, and an APIResourceSchema as kcp does.
 
+mod budget;
+mod compile;
 mod conversion;
 mod keywords;
+pub mod size;
 mod structure;
 mod version;
 

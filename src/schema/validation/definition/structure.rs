@@ -1,26 +1,20 @@
-//! What the API server requires of a schema besides being structural: of `metadata`, list types and CEL rules.
+//! What the API server requires of a schema besides being structural: of `metadata`, defaults and list types.
 
 use std::collections::HashSet;
 
-use crate::gocompat::expression::{Expression, Program};
-use crate::model::embedded::Release;
 use crate::openapi::schema::{EMBEDDED, LIST_MAP_KEYS, RESOURCE_FIELDS};
-use crate::schema::structural::field_usage::FieldUsage;
-use crate::schema::structural::{FieldCursor, ListType, Rule, Schema, Type};
+use crate::schema::structural::{FieldCursor, ListType, Schema, Type};
 use crate::schema::validation::{Findings, custom};
 
 /// What the schemas above a node mean for it.
 #[derive(Clone, Copy)]
 struct Position {
-    release: Release,
     is_root: bool,
-    /// The node is inside a list without keys, so the server cannot find its `oldSelf`.
-    is_uncorrelated: bool,
     is_in_resource_fields: bool,
     forbids_defaults: bool,
 }
 
-pub fn check(root: &Schema, release: Release, path: &FieldCursor, findings: &mut Findings) {
+pub fn check(root: &Schema, path: &FieldCursor, findings: &mut Findings) {
     if let Some(metadata) = root.properties.get("metadata") {
         let mut allowed = Schema {
             declared_type: metadata.declared_type,
@@ -35,13 +29,7 @@ pub fn check(root: &Schema, release: Release, path: &FieldCursor, findings: &mut
         let cause = "can only have a type, and constrain `name` and `generateName`";
         findings.require(**metadata == allowed, &path.field("properties").field("metadata"), cause);
     }
-    let position = Position {
-        release,
-        is_root: true,
-        is_uncorrelated: false,
-        is_in_resource_fields: false,
-        forbids_defaults: false,
-    };
+    let position = Position { is_root: true, is_in_resource_fields: false, forbids_defaults: false };
     check_node(root, position, path, findings);
 }
 
@@ -52,7 +40,6 @@ fn check_node(schema: &Schema, position: Position, path: &FieldCursor, findings:
     let is_misplaced = schema.is_embedded && position.is_in_resource_fields;
     findings.require(!is_misplaced, &path.field(EMBEDDED), "is not allowed in a resource's metadata");
     check_list(schema, path, findings);
-    check_rules(schema, position, &path.field("x-kubernetes-validations"), findings);
 
     let below = Position { is_root: false, ..position };
     for (name, property) in &schema.properties {
@@ -64,8 +51,7 @@ fn check_node(schema: &Schema, position: Position, path: &FieldCursor, findings:
         check_node(property, position_of_property, &path.field("properties").field(name), findings);
     }
     if let Some(items) = &schema.items {
-        let is_uncorrelated = below.is_uncorrelated || schema.list_type != ListType::Map;
-        check_node(items, Position { is_uncorrelated, ..below }, &path.field("items"), findings);
+        check_node(items, below, &path.field("items"), findings);
     }
     if let Some(values) = schema.values() {
         let forbids_defaults = below.forbids_defaults || below.is_in_resource_fields;
@@ -105,56 +91,4 @@ fn check_list(list: &Schema, path: &FieldCursor, findings: &mut Findings) {
         };
         findings.error(&in_keys.index(index), format!("the key {name:?} {cause}"));
     }
-}
-
-/// Checks `x-kubernetes-validations` as far as that is possible without a CEL type checker.
-fn check_rules(schema: &Schema, position: Position, path: &FieldCursor, findings: &mut Findings) {
-    if !schema.rules.is_empty() && schema.types().is_empty() {
-        return findings.error(path, "a rule needs a schema with a type");
-    }
-    for (index, rule) in schema.rules.iter().enumerate() {
-        check_rule(rule, schema, position, &path.index(index), findings);
-    }
-}
-
-fn check_rule(rule: &Rule, schema: &Schema, position: Position, path: &FieldCursor, findings: &mut Findings) {
-    let has_lines = |text: &str| text.contains(['\n', '\r']);
-    findings.require(!has_lines(&rule.message), &path.field("message"), "must be one line");
-    let lacks_message = rule.message.is_empty() && has_lines(rule.condition.source());
-    findings.require(!lacks_message, &path.field("message"), "is required for a rule of several lines");
-    let is_field = schema.follow(&rule.field_path).is_some() && !has_lines(&rule.field_path);
-    findings.require(is_field, &path.field("fieldPath"), "must lead to a field below the rule, as in `.a.b`");
-    if let Some(message) = &rule.message_expression {
-        compile(message, schema, position, &path.field("messageExpression"), findings);
-    }
-    let Some(program) = compile(&rule.condition, schema, position, &path.field("rule"), findings) else { return };
-    if program.uses_old_self {
-        let cause = "cannot use oldSelf inside a list that is not of the type map";
-        findings.require(!position.is_uncorrelated, &path.field("rule"), cause);
-    } else {
-        let cause = "can only be given for a rule that uses oldSelf";
-        findings.require(rule.optional_old_self.is_none(), &path.field("optionalOldSelf"), cause);
-    }
-}
-
-fn compile<'a>(
-    expression: &'a Expression,
-    schema: &Schema,
-    position: Position,
-    path: &FieldCursor,
-    findings: &mut Findings,
-) -> Option<&'a Program> {
-    if expression.source().is_empty() {
-        findings.error(path, "cannot be empty");
-        return None;
-    }
-    let program =
-        expression.program().inspect_err(|error| findings.error(path, format!("does not compile: {error}"))).ok()?;
-    if let Some(field) = FieldUsage::of(program, schema, position.is_root).undeclared.first() {
-        findings.error(path, format!("does not compile: a rule can see no field `{field}` there"));
-    }
-    if let Some(function) = program.newer_function.filter(|_| !position.release.is_at_least(35)) {
-        findings.error(path, format!("does not compile: a new rule can use `{function}` only from Kubernetes 1.35 on"));
-    }
-    Some(program)
 }

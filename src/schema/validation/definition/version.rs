@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use serde_json::{Value, json};
 
-use super::{keywords, structure};
+use super::{compile, keywords, structure};
 use crate::gocompat::Pattern;
 use crate::model::definition::Form;
 use crate::model::embedded::Release;
@@ -75,7 +75,8 @@ fn check_schema(
     let report = &mut |path: &FieldCursor, cause: &str| findings.error(path, cause);
     StructuralCheck { is_strict: true, pattern_error, report }.run(json, path);
     let schema = Schema::read(json, release);
-    structure::check(&schema, release, path, findings);
+    structure::check(&schema, path, findings);
+    compile::check(&schema, release, path, findings);
     if findings.errors.len() > earlier_errors {
         return None;
     }

@@ -1,26 +1,27 @@
 //! `specgate diff`
 
+mod objects;
+mod report;
+mod server;
+
 use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
 use std::process::ExitCode;
 use std::sync::Arc;
 
 use anyhow::ensure;
-use serde_json::{Value, json};
 
+use self::objects::{Places, group_name};
+use self::report::Report;
 use super::apis;
-use super::arguments::{Diff, ReportFormat};
-use super::process::{print, print_stderr};
+use super::arguments::{Diff, OutputFormat};
+use super::process::print_stderr;
 use crate::manifests::tree::{Purpose, Tree};
-use crate::model::api::Api;
+use crate::model::api::{Api, Verbs};
 use crate::model::api_set::ApiSet;
 use crate::model::embedded::KCP_APIS;
-use crate::schema::diff::{self, Affected, Change, Grade, Side};
+use crate::schema::diff::{self, Grade, Side};
 use crate::sources::live::Credentials;
-use crate::util::text::{counted, one_line};
-
-const MAX_NAMED: usize = 3;
-const MAX_NAMED_IN_JSON: usize = 100;
 
 enum Loaded {
     Server(ApiSet),
@@ -45,8 +46,12 @@ pub fn run(arguments: &Diff) -> anyhow::Result<ExitCode> {
     }
     let [mut old, mut new] = [side(&loaded[0], are_trees, arguments)?, side(&loaded[1], are_trees, arguments)?];
     match &loaded {
-        [Loaded::Server(_), Loaded::Files(_)] => leave_out_kcp_apis(&mut old, &new),
-        [Loaded::Files(_), Loaded::Server(_)] => leave_out_kcp_apis(&mut new, &old),
+        [Loaded::Server(apis), Loaded::Files(tree)] => {
+            server::align(apis, &mut old, tree, &mut new, &arguments.selection)
+        }
+        [Loaded::Files(tree), Loaded::Server(apis)] => {
+            server::align(apis, &mut new, tree, &mut old, &arguments.selection)
+        }
         _ => {}
     }
     for (side, name) in [&old, &new].into_iter().zip(names) {
@@ -54,15 +59,18 @@ pub fn run(arguments: &Diff) -> anyhow::Result<ExitCode> {
     }
     let server =
         loaded.iter().rev().find_map(|loaded| if let Loaded::Server(apis) = loaded { Some(apis) } else { None });
-    let changes = diff::compare(&old, &new, arguments.selection.release(server));
-    print(match arguments.output {
-        ReportFormat::Text => changes.iter().map(|(change, affected)| line(change, affected, are_trees)).collect(),
-        ReportFormat::Json => format!("{:#}\n", report(&changes, are_trees)),
-    })?;
-    let [breaking, warnings, safe] = count_by_grade(&changes);
-    let [total, warnings] = [counted(changes.len(), "change"), counted(warnings, "warning")];
-    print_stderr(format_args!("{total}: {breaking} breaking, {warnings}, {safe} safe"));
-    Ok(if breaking > 0 { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+    let mut changes = diff::compare(&old, &new, arguments.selection.release(server));
+    let trees = loaded.each_ref().map(|loaded| if let Loaded::Files(tree) = loaded { Some(&**tree) } else { None });
+    if let [Some(before), Some(after)] = trees {
+        for (change, affected) in objects::compare([before, after], [&old, &new], arguments) {
+            changes.entry(change).or_default().extend(affected);
+        }
+    }
+    let mut report = Report { changes, are_trees };
+    arguments.accept.iter().try_for_each(|file| report.accept(file))?;
+    let places = Places::new(trees[1].filter(|_| arguments.output == OutputFormat::Github));
+    report.print(arguments.output, |change| places.of(change))?;
+    Ok(if report.count(Grade::Breaking) > 0 { ExitCode::FAILURE } else { ExitCode::SUCCESS })
 }
 
 fn load(name: &Path, arguments: &Diff) -> anyhow::Result<Loaded> {
@@ -77,7 +85,7 @@ fn load(name: &Path, arguments: &Diff) -> anyhow::Result<Loaded> {
         }
         _ => apis::in_git(name).unwrap_or_else(|| apis::inputs(&[name.to_owned()]))?,
     };
-    let tree = arguments.selection.read(inputs, Purpose::Validate);
+    let tree = arguments.selection.read(inputs, Purpose::Compare);
     let name = name.display();
     ensure!(!tree.is_incomplete, "not all of {name} can be read, and what is left out would look removed or added");
     ensure!(
@@ -88,11 +96,13 @@ fn load(name: &Path, arguments: &Diff) -> anyhow::Result<Loaded> {
 }
 
 fn is_wanted(api: &Arc<Api>, arguments: &Diff) -> bool {
-    let group = if api.group.is_empty() { "core" } else { &api.group };
+    let group = group_name(&api.group);
     let has_group = arguments.group.is_empty() || arguments.group.iter().any(|wanted| wanted == group);
     let has_kind =
         arguments.kind.is_empty() || arguments.kind.iter().any(|wanted| wanted.eq_ignore_ascii_case(&api.names.kind));
-    let is_embedded = KCP_APIS.iter().any(|own| Arc::ptr_eq(own, api));
+    // An export's endpoints serve a read-only copy of APIBindings.
+    let is_copy = api.is("apis.kcp.io", "apibindings") && api.verbs == Verbs::ReadOnly;
+    let is_embedded = is_copy || KCP_APIS.iter().any(|own| Arc::ptr_eq(own, api));
     has_group && has_kind && !is_embedded
 }
 
@@ -130,45 +140,4 @@ fn whole_resources<'a>(apis: impl Iterator<Item = &'a Arc<Api>>) -> Arc<[Arc<Api
         resources.entry(api.qualified_name()).and_modify(join).or_insert_with(|| api.clone());
     }
     resources.into_values().collect()
-}
-
-/// Drops kcp's own APIs from the server's side, because files rarely list them and they would look removed.
-fn leave_out_kcp_apis(server: &mut Side, files: &Side) {
-    let is_compared = |api: &&Arc<Api>| {
-        let is_it = |other: &Arc<Api>| other.is(&api.group, &api.names.plural);
-        !KCP_APIS.iter().any(|own| own.group == api.group) || files.all_apis().any(is_it)
-    };
-    for apis in server.workspaces.values_mut() {
-        *apis = apis.iter().filter(is_compared).cloned().collect();
-    }
-}
-
-fn count_by_grade(changes: &BTreeMap<Change, Affected>) -> [usize; 3] {
-    [Grade::Breaking, Grade::Warning, Grade::Safe].map(|grade| changes.keys().filter(|it| it.grade == grade).count())
-}
-
-fn line(change: &Change, affected: &Affected, are_trees: bool) -> String {
-    let mut named = Vec::from_iter(affected.iter().copied().take(MAX_NAMED));
-    named.extend((affected.len() > MAX_NAMED).then_some("..."));
-    let suffix = match affected.len() {
-        _ if !are_trees => String::new(),
-        0 => " (in 0 workspaces: only an export has it)".to_owned(),
-        number => format!(" (in {}: {})", counted(number, "workspace"), named.join(", ")),
-    };
-    one_line(&format!("{change}{suffix}")) + "\n"
-}
-
-fn report(changes: &BTreeMap<Change, Affected>, are_trees: bool) -> Value {
-    let entry = |(change, affected): (&Change, &Affected)| {
-        let Change { grade, api_version, kind, path, what } = change;
-        let mut entry = json!({"grade": grade.to_string(), "apiVersion": api_version, "kind": kind, "field": path.to_string(), "change": what});
-        if are_trees {
-            entry["workspaceCount"] = affected.len().into();
-            entry["workspaces"] = affected.iter().copied().take(MAX_NAMED_IN_JSON).collect();
-        }
-        entry
-    };
-    let [breaking, warning, safe] = count_by_grade(changes);
-    let summary = json!({"breaking": breaking, "warning": warning, "safe": safe});
-    json!({"changes": Value::from_iter(changes.iter().map(entry)), "summary": summary})
 }

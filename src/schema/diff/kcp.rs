@@ -1,0 +1,106 @@
+//! Compares kcp's APIExports and APIResourceSchemas as objects, apart from the APIs that they define.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde_json::Value;
+
+use super::change::{Change, Changes, Grade};
+use crate::openapi::json::{elements, text};
+use crate::schema::structural::FieldCursor;
+use crate::schema::validation::is_same;
+
+/// An export's or a schema's change, if it has one. `is_reported` says whether a resource's removal is reported anyway.
+pub fn compare(old: &Value, new: Option<&Value>, is_reported: impl Fn(&str) -> bool) -> Vec<Change> {
+    let mut all = Vec::new();
+    let (kind, name) = (text(&old["kind"]), text(&old["metadata"]["name"]));
+    let mut changes = Changes { api_version: text(&new.unwrap_or(old)["apiVersion"]).to_owned(), kind, all: &mut all };
+    let spec = FieldCursor::Root.field("spec");
+    match (kind, new) {
+        ("APIResourceSchema", Some(new)) if !is_same_schema(&new["spec"], &old["spec"]) => {
+            let what = format!("{name} was edited, which kcp refuses as a schema is immutable: give it a new name");
+            changes.add_at(Grade::Breaking, spec.path(), what);
+        }
+        ("APIExport", None) => changes.add(Grade::Breaking, format!("the export {name} was removed")),
+        ("APIExport", Some(new)) => {
+            for resource in resources(old).difference(&resources(new)).filter(|resource| !is_reported(resource)) {
+                changes.add_at(
+                    Grade::Breaking,
+                    spec.path(),
+                    format!("the resource {resource} has left the export {name}"),
+                );
+            }
+            for (grade, what) in compare_claims(old, new, name) {
+                changes.add_at(grade, spec.field("permissionClaims").path(), what);
+            }
+        }
+        _ => {}
+    }
+    all
+}
+
+/// A schema of a version is raw JSON to kcp, in which `0` and a missing keyword differ.
+fn is_same_schema(new: &Value, old: &Value) -> bool {
+    let schemas =
+        |spec: &Value| Vec::from_iter(elements(&spec["versions"]).iter().map(|version| version["schema"].clone()));
+    let with_defaults = |spec: &Value| {
+        let mut spec = spec.clone();
+        spec.as_object_mut().map(|fields| fields.entry("nameValidation").or_insert("DNS1123Subdomain".into()));
+        spec
+    };
+    is_same(&with_defaults(new), &with_defaults(old)) && schemas(new) == schemas(old)
+}
+
+/// A schema's name is a prefix, the plural and the group.
+fn resources(export: &Value) -> BTreeSet<&str> {
+    let current = elements(&export["spec"]["resources"]).iter().map(|resource| &resource["schema"]);
+    let schemas = current.chain(elements(&export["spec"]["latestResourceSchemas"]));
+    schemas.filter_map(|schema| Some(text(schema).split_once('.')?.1)).collect()
+}
+
+/// By resource and identity, the verbs and the selector of each claim. A claim of v1alpha1 has every verb.
+fn claims(export: &Value) -> BTreeMap<(String, &str), (BTreeSet<&str>, &Value)> {
+    let mut claims = BTreeMap::new();
+    for claim in elements(&export["spec"]["permissionClaims"]) {
+        let resource =
+            format!("{}.{}", text(&claim["resource"]), text(&claim["group"])).trim_end_matches('.').to_owned();
+        let verbs = claim.get("verbs").map_or(["*"].into(), |verbs| elements(verbs).iter().map(text).collect());
+        claims.insert((resource, text(&claim["identityHash"])), (verbs, &claim["resourceSelector"]));
+    }
+    claims
+}
+
+fn compare_claims(old: &Value, new: &Value, export: &str) -> Vec<(Grade, String)> {
+    const AGAIN: &str = "which every consumer must accept";
+    let (old, new) = (claims(old), claims(new));
+    let listed = |verbs: BTreeSet<&str>| Vec::from_iter(verbs).join(", ");
+    let is_claimed_in = |claims: &BTreeMap<(String, &str), _>, resource: &String| {
+        claims.range((resource.clone(), "")..).next().is_some_and(|((found, _), _)| found == resource)
+    };
+    let mut found = Vec::new();
+    for (key @ (resource, _), (verbs, selector)) in &new {
+        let Some((old_verbs, old_selector)) = old.get(key) else {
+            let identity = if is_claimed_in(&old, resource) { " with another identityHash" } else { "" };
+            found.push((Grade::Breaking, format!("{export} now claims {resource}{identity}, {AGAIN}")));
+            continue;
+        };
+        let (gained, lost) = (verbs - old_verbs, old_verbs - verbs);
+        if !gained.is_empty() && !old_verbs.contains("*") {
+            found.push((
+                Grade::Breaking,
+                format!("{export} now claims the verbs {} on {resource}, {AGAIN}", listed(gained)),
+            ));
+        } else if !lost.is_empty() && !verbs.contains("*") {
+            found.push((
+                Grade::Warning,
+                format!("{export} now claims only the verbs {} on {resource}", listed(verbs.clone())),
+            ));
+        }
+        if !is_same(selector, old_selector) {
+            found.push((Grade::Breaking, format!("{export} now claims other objects of {resource}, {AGAIN}")));
+        }
+    }
+    for (resource, _) in old.keys().filter(|(resource, _)| !is_claimed_in(&new, resource)) {
+        found.push((Grade::Warning, format!("{export} no longer claims {resource}")));
+    }
+    found
+}
