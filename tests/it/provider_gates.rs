@@ -54,7 +54,7 @@ fn an_accepted_change_does_not_fail_diff() {
     let refused = folder.run(&["diff", "old.yaml", "new.yaml"], "");
     assert_eq!(refused.status, 1);
     assert!(folder.run(&["diff", "-ogithub", "old.yaml", "new.yaml"], "").out.starts_with("::error file=new.yaml,"));
-    folder.write("accepted", &format!("# why\r\n{} # agreed\r\nbreaking: stale\r\n", refused.out.trim_end()));
+    folder.write("accepted", format!("# why\r\n{} # agreed\r\nbreaking: stale\r\n", refused.out.trim_end()));
     let done = folder.run(&["diff", "--accept=accepted", "old.yaml", "new.yaml"], "");
     assert_eq!((done.status, &done.out), (0, &refused.out.replace("breaking:", "accepted:")));
     assert!(done.errors.contains("accepted:3: note:") && done.errors.contains("1 accepted"), "{done:?}");

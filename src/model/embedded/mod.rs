@@ -12,8 +12,10 @@ pub use self::kubernetes::{Release, Server, crd_definitions, metadata_definition
 use crate::model::api::Api;
 use crate::model::builtins::Builtins;
 
+type BuiltSets = HashMap<(Server, Release), Arc<Builtins>>;
+
 /// Building a set is slow, so each is built once, when it is first used.
-static BUILT: LazyLock<Mutex<HashMap<(Server, Release), Arc<Builtins>>>> = LazyLock::new(Mutex::default);
+static BUILT: LazyLock<Mutex<BuiltSets>> = LazyLock::new(Mutex::default);
 
 /// The built-in types that kcp serves, with their descriptions. They stand in for what an upstream does not publish.
 pub static BUILTINS: LazyLock<Arc<Builtins>> = LazyLock::new(|| builtins(Server::Kcp, Release::EMBEDDED));

@@ -108,7 +108,7 @@ fn register_shards(registry: &mut Registry, shards: &ShardSet, metrics: &Metrics
     let requests = Family::<[(&str, String); 2], Counter>::default();
     for shard in shards.iter() {
         let name = ("shard", label_value(&shard.name));
-        up.get_or_create(&[name.clone()]).set(shard.health.error().is_none().into());
+        up.get_or_create(&[("shard", label_value(&shard.name))]).set(shard.health.error().is_none().into());
         for (code, count) in shard.requests.lock().iter() {
             requests.get_or_create(&[name.clone(), ("code", code.to_string())]).inc_by(*count);
         }

@@ -14,6 +14,7 @@ use serde_json::Value;
 use crate::openapi::json::{Object, ObjectExt, text};
 
 /// By minor version.
+#[expect(clippy::expect_used, reason = "the file is compiled in, and every test of a release reads it")]
 static TABLE: LazyLock<BTreeMap<u32, Differences<'static>>> =
     LazyLock::new(|| serde_json::from_str(include_str!("releases.json")).expect("the table is generated"));
 
