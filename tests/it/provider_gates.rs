@@ -84,3 +84,22 @@ fn diff_finds_what_breaks_an_export() {
         assert!(done.status == status && done.out.contains(said) && done.out.lines().count() <= 2, "{said}: {done:?}");
     }
 }
+
+#[test]
+fn each_export_is_compared_by_its_own_schemas() {
+    let schema = |name, max| definition("APIResourceSchema", name, json!({"type": "string", "maxLength": max}));
+    let export = |name, schema| {
+        object("apis.kcp.io/v1alpha1", "APIExport", name, json!({"spec": {"latestResourceSchemas": [schema]}}))
+    };
+    let (wide, narrow) = ("v1.taps.a.io", "v2.taps.a.io");
+    let tree =
+        |stable, canary| [schema(wide, 9), schema(narrow, 1), export("stable", stable), export("canary", canary)];
+    let folder = Folder::new();
+    for (old, new, status) in
+        [(&tree(wide, narrow)[..], tree(narrow, narrow), 1), (&tree(wide, wide)[..3], tree(wide, narrow), 0)]
+    {
+        folder.put("old.yaml", old);
+        folder.put("new.yaml", &new);
+        assert_eq!(folder.run(&["diff", "old.yaml", "new.yaml"], "").status, status);
+    }
+}

@@ -57,6 +57,12 @@ pub fn run(arguments: &Diff) -> anyhow::Result<ExitCode> {
     for (side, name) in [&old, &new].into_iter().zip(names) {
         ensure!(side.all_apis().next().is_some(), "{} has no API to compare", name.display());
     }
+    if let [Loaded::Files(before), Loaded::Files(after)] = &loaded
+        && !loaded.iter().any(is_tree)
+        && !arguments.selection.is_given()
+    {
+        objects::split_by_export([before, after], [&mut old, &mut new]);
+    }
     let server =
         loaded.iter().rev().find_map(|loaded| if let Loaded::Server(apis) = loaded { Some(apis) } else { None });
     let mut changes = diff::compare(&old, &new, arguments.selection.release(server));

@@ -2,11 +2,15 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
+use std::sync::Arc;
+
 use serde_json::Value;
 
+use crate::catalog::PublishedExport;
 use crate::catalog::object::Kind;
 use crate::cli::arguments::Diff;
 use crate::manifests::tree::{Definition, Tree};
+use crate::model::api::Api;
 use crate::openapi::json::text;
 use crate::schema::diff::{self, Affected, Change, Side};
 
@@ -53,6 +57,45 @@ pub fn compare<'a>(trees: [&'a Tree; 2], sides: [&Side; 2], arguments: &Diff) ->
         changes.extend(found.into_iter().map(|change| (change, Affected::from([*workspace]))));
     }
     changes
+}
+
+/// Two exports can offer different schemas of one resource, so in bare trees each export's own are compared.
+pub fn split_by_export(trees: [&Tree; 2], sides: [&mut Side; 2]) {
+    let [old, new] = trees.map(exports);
+    let compared = HashSet::<String>::from_iter(sides[0].all_apis().map(|api| api.qualified_name()));
+    let mut shared = [BTreeMap::new(), BTreeMap::new()];
+    for (name, before, after) in old.iter().filter_map(|(name, before)| Some((name, before, new.get(name)?))) {
+        let offered = |export: &PublishedExport| {
+            HashSet::<String>::from_iter(export.revisions.iter().map(|it| it.api.qualified_name()))
+        };
+        let in_both = &offered(before) & &offered(after);
+        for (apis, export) in shared.iter_mut().zip([before, after]) {
+            let is_compared =
+                |api: &Arc<Api>| [&in_both, &compared].iter().all(|names| names.contains(&api.qualified_name()));
+            apis.insert(
+                name.clone(),
+                Arc::from_iter(export.revisions.iter().map(|it| it.api.clone()).filter(is_compared)),
+            );
+        }
+    }
+    let mut moved =
+        HashSet::<String>::from_iter(shared[0].values().flat_map(|apis| apis.iter().map(|api| api.qualified_name())));
+    trees
+        .iter()
+        .flat_map(|tree| &tree.definitions)
+        .filter(|it| it.kind == Kind::Crd)
+        .for_each(|crd| _ = moved.remove(&crd.name));
+    for (side, shared) in sides.into_iter().zip(shared) {
+        for apis in side.workspaces.values_mut() {
+            *apis = apis.iter().filter(|api| !moved.contains(&api.qualified_name())).cloned().collect();
+        }
+        side.exports = shared;
+    }
+}
+
+fn exports(tree: &Tree) -> BTreeMap<String, Arc<PublishedExport>> {
+    let all = tree.catalog.exports.page(None, usize::MAX);
+    all.into_iter().map(|export| (format!("{}/{}", export.workspace_path, export.id.name), export)).collect()
 }
 
 pub fn group_name(group: &str) -> &str {

@@ -35,7 +35,7 @@ pub fn as_key(value: Value) -> EvalResult<Key> {
 }
 
 /// The API server's limits.
-const MAX_RULE_COST: u64 = 1_000_000;
+pub const MAX_RULE_COST: u64 = 1_000_000;
 const MAX_OBJECT_COST: u64 = 10_000_000;
 /// The server charges little for some slow operations, such as comparing deep lists, so the real work is limited too.
 const MAX_RULE_STEPS: u64 = 10_000_000;

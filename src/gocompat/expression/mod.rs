@@ -19,7 +19,7 @@ use std::sync::{Arc, LazyLock, OnceLock};
 use dashmap::DashMap;
 
 pub use self::ast::Program;
-pub use self::error::{Budget, EvalError};
+pub use self::error::{Budget, EvalError, MAX_RULE_COST};
 pub use self::operators::apply as apply_operator;
 pub use self::values::{UnorderedList, field_of, items_of, map, none, some, type_name, type_of_literal};
 

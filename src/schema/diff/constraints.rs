@@ -84,6 +84,7 @@ impl Comparison<'_, '_> {
         for rule in old.rules.iter().filter(|rule| !new_keys.contains(&key(rule))) {
             removed.entry(&rule.message).or_default().push_back(rule);
         }
+        let known = LazyCell::new(|| proof::known_conditions(pair));
         let is_one_for_one = removed.values().flatten().count() == 1 && old.rules.len() == new.rules.len();
         for rule in &new.rules {
             let source = rule.condition.source();
@@ -94,8 +95,8 @@ impl Comparison<'_, '_> {
                 continue;
             }
             let is_for_creates = rule.condition.program().is_ok_and(|program| !program.uses_old_self);
-            let is_safe =
-                (is_for_creates && accepts_old_enum()) || (self.is_pruned && proof::holds_for_old_objects(rule, pair));
+            let is_safe = (is_for_creates && accepts_old_enum())
+                || (self.is_pruned && proof::holds_for_old_objects(rule, pair, &known));
             let replaced = match is_one_for_one {
                 true => removed.values_mut().next(),
                 false => removed.get_mut(rule.message.as_str()).filter(|_| !rule.message.is_empty()),

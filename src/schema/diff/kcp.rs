@@ -38,10 +38,15 @@ pub fn compare(old: &Value, new: Option<&Value>, is_reported: impl Fn(&str) -> b
     all
 }
 
-/// A schema of a version is raw JSON to kcp, in which `0` and a missing keyword differ.
+/// A schema of a version is raw JSON to kcp, in which `0` and a missing keyword differ. So do `status: {}` and none.
 fn is_same_schema(new: &Value, old: &Value) -> bool {
-    let schemas =
-        |spec: &Value| Vec::from_iter(elements(&spec["versions"]).iter().map(|version| version["schema"].clone()));
+    let schemas = |spec: &Value| {
+        Vec::from_iter(
+            elements(&spec["versions"])
+                .iter()
+                .map(|version| (version["schema"].clone(), version["subresources"]["status"].is_null())),
+        )
+    };
     let with_defaults = |spec: &Value| {
         let mut spec = spec.clone();
         spec.as_object_mut().map(|fields| fields.entry("nameValidation").or_insert("DNS1123Subdomain".into()));
@@ -95,7 +100,8 @@ fn compare_claims(old: &Value, new: &Value, export: &str) -> Vec<(Grade, String)
                 format!("{export} now claims only the verbs {} on {resource}", listed(verbs.clone())),
             ));
         }
-        if !is_same(selector, old_selector) {
+        let entries = |selector| BTreeSet::from_iter(elements(selector).iter().map(Value::to_string));
+        if entries(selector) != entries(old_selector) {
             found.push((Grade::Breaking, format!("{export} now claims other objects of {resource}, {AGAIN}")));
         }
     }

@@ -9,7 +9,9 @@ use cel::Value;
 
 use super::schema::Pair;
 use crate::gocompat::expression::ast::{Access, Loop, LoopKind, Node, Operator};
-use crate::gocompat::expression::{Budget, apply_operator};
+use crate::gocompat::expression::{Budget, MAX_RULE_COST, apply_operator};
+use crate::model::embedded::Release;
+use crate::schema::rules::{self, Bounds, Declared};
 use crate::schema::structural::{Additional, Count, Rule, Schema, Type};
 
 /// The most parts of the rule that are evaluated, in all runs together. A rule that needs more stays breaking.
@@ -17,19 +19,32 @@ const MAX_STEPS: usize = 200_000;
 /// How many of the old rules are taken as known to hold.
 const MAX_KNOWN_RULES: usize = 16;
 
-pub fn holds_for_old_objects(rule: &Rule, pair: Pair) -> bool {
-    let Ok(program) = rule.condition.program() else { return false };
-    // An old rule says nothing about an object that now gets other defaults.
-    let is_known = |old: &&Rule| !old.uses_old_self() && has_same_defaults(pair.old, pair.new);
+/// The conditions that the old rules guarantee. They say nothing about an object that now gets other defaults.
+pub fn known_conditions(pair: Pair<'_>) -> Vec<&Node> {
     let mut known = Vec::new();
-    for old in pair.old.rules.iter().take(MAX_KNOWN_RULES).filter(is_known) {
-        old.condition.program().into_iter().for_each(|program| add_conjuncts(&program.root, &mut known));
+    if !pair.old.rules.is_empty() && has_same_defaults(pair.old, pair.new) {
+        for old in pair.old.rules.iter().take(MAX_KNOWN_RULES).filter(|old| !old.uses_old_self()) {
+            old.condition.program().into_iter().for_each(|program| add_conjuncts(&program.root, &mut known));
+        }
     }
+    known
+}
+
+pub fn holds_for_old_objects<'a>(rule: &'a Rule, pair: Pair<'a>, known: &'a [&'a Node]) -> bool {
+    let Ok(program) = rule.condition.program() else { return false };
     let mut steps = 0;
     if known.iter().any(|old| implies(old, &program.root, &mut steps)) {
         return true;
     }
-    let mut run = Run { known, choices: Vec::new(), made: 0, by_path: HashMap::new(), scope: Vec::new(), steps: 0 };
+    let mut run = Run {
+        known,
+        choices: Vec::new(),
+        made: 0,
+        by_path: HashMap::new(),
+        scope: Vec::new(),
+        steps: 0,
+        has_nested_loops: false,
+    };
     loop {
         let mut part = |path: &str| run.value_at(path.into(), pair.old, pair.new, pair.keeps_unknown[0]);
         let own = part("self");
@@ -39,7 +54,12 @@ pub fn holds_for_old_objects(rule: &Rule, pair: Pair) -> bool {
             return false;
         }
         if !run.advance() {
-            return true;
+            // A loop in a loop can pass the server's limit on cost with an object of ordinary size.
+            let checked = |is_root| {
+                rules::check(program, Declared::new(pair.new, is_root), rule.is_old_self_optional(), Release::newest())
+            };
+            let is_cheap = |checked| rules::estimate(&checked, Bounds::default()).cost <= MAX_RULE_COST;
+            return !run.has_nested_loops || checked(false).or_else(|_| checked(true)).is_ok_and(is_cheap);
         }
     }
 }
@@ -113,13 +133,14 @@ struct Fails;
 
 struct Run<'a> {
     /// Conditions that the old rules guarantee.
-    known: Vec<&'a Node>,
+    known: &'a [&'a Node],
     /// Each choice of this run, and the number of its options.
     choices: Vec<(usize, usize)>,
     made: usize,
     by_path: HashMap<String, usize>,
     scope: Vec<Symbol<'a>>,
     steps: usize,
+    has_nested_loops: bool,
 }
 
 impl<'a> Run<'a> {
@@ -202,6 +223,8 @@ impl<'a> Run<'a> {
     fn condition(&mut self, node: &'a Node) -> Result<bool, Fails> {
         match self.evaluate(node)? {
             Symbol::Known(Value::Bool(truth)) => Ok(truth),
+            // A field of no fixed type need not be a boolean.
+            _ if matches!(node, Node::Variable(_) | Node::Select { access: Access::Value, .. }) => Err(Fails),
             _ => Ok(self.choose(2) == 1),
         }
     }
@@ -334,6 +357,7 @@ impl<'a> Run<'a> {
         if self.choose(2) == 0 {
             return Ok(Symbol::Known(empty));
         }
+        self.has_nested_loops |= self.scope.len() > 2;
         let is_list = list.old.items.is_some();
         let [old, new] = [list.old, list.new].map(|schema| schema.items.as_deref().or(schema.values()));
         let member = match old.zip(new).filter(|_| is_list || *has_two_variables) {

@@ -183,7 +183,8 @@ fn compare_served(
         _ => {}
     }
     let scaled = scale.iter().flat_map(|scale| scale.fields()).map(|(fields, _)| strings(&fields));
-    let mut comparison = Comparison { changes, ancestors: Vec::new(), scaled: scaled.collect(), is_pruned };
+    let mut comparison =
+        Comparison { changes, ancestors: Vec::new(), scaled: scaled.collect(), is_pruned, usages: Default::default() };
     comparison.compare(Pair::new(&old_schema, &new_schema), &FieldCursor::Root);
 }
 

@@ -1,5 +1,8 @@
 //! Compares the old and new schema of one version, field by field.
 
+use std::cell::RefCell;
+use std::collections::HashMap;
+
 use super::change::{Changes, Grade, describe, differing_parts, missing_from};
 use crate::schema::structural::field_usage::FieldUsage;
 use crate::schema::structural::{FieldCursor, FieldPath, ListType, Rule, Schema, Step, Type};
@@ -30,6 +33,14 @@ pub struct Comparison<'a, 'b> {
     pub scaled: Vec<Vec<String>>,
     /// Whether old objects lack the fields that the old schema lacks. With `preserveUnknownFields` they may not.
     pub is_pruned: bool,
+    /// What the rules of a schema read, by [`Rules`]. `None` if one of them does not compile.
+    pub usages: RefCell<HashMap<(*const Schema, Rules), Option<FieldUsage<'a>>>>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Rules {
+    OnCreate,
+    WithOldSelf,
 }
 
 impl<'a> Comparison<'a, '_> {
@@ -40,7 +51,8 @@ impl<'a> Comparison<'a, '_> {
     /// Reports a change to the stored value, such as a new default. It is breaking if another check depends on the field.
     pub fn report_visible(&mut self, grade: Grade, field: Option<&Schema>, path: &FieldCursor, what: String) {
         let is_scaled = self.scaled.iter().any(|fields| leads_to(&path.path(), fields));
-        match dependent(&self.ancestors, field).or(is_scaled.then_some("the scale subresource")) {
+        let by_rule = || field.is_some_and(|field| self.is_read_by(Rules::OnCreate, field)).then_some("a rule");
+        match dependent(&self.ancestors).or_else(by_rule).or(is_scaled.then_some("the scale subresource")) {
             Some(dependent) => {
                 self.report(Grade::Breaking, path, format!("{what}, and {dependent} depends on the field"))
             }
@@ -50,11 +62,25 @@ impl<'a> Comparison<'a, '_> {
 
     /// Reports a change to the field's CEL type. It is breaking if a rule reads the field.
     pub fn report_type_change(&mut self, grade: Grade, new: &Schema, path: &FieldCursor, what: String) {
-        if new.rules.is_empty() && !is_read_by(&self.ancestors, new, Rule::runs_on_create) {
+        if new.rules.is_empty() && !self.is_read_by(Rules::OnCreate, new) {
             self.report(grade, path, what);
         } else {
             self.report(Grade::Breaking, path, format!("{what}, and a rule depends on the field"));
         }
+    }
+
+    /// Whether such a rule above the field reads it.
+    fn is_read_by(&self, rules: Rules, field: &Schema) -> bool {
+        let above: Vec<&Schema> = self.ancestors.iter().map(|ancestor| ancestor.schema).collect();
+        let counts = |rule: &&Rule| if rules == Rules::OnCreate { rule.runs_on_create() } else { rule.uses_old_self() };
+        let mut usages = self.usages.borrow_mut();
+        above.iter().enumerate().any(|(depth, &schema)| {
+            let usage = usages.entry((schema, rules)).or_insert_with(|| {
+                let programs = schema.rules.iter().filter(counts).map(|rule| rule.condition.program().ok());
+                Some(FieldUsage::of(programs.collect::<Option<Vec<_>>>()?.into_iter(), schema, depth == 0))
+            });
+            usage.as_ref().is_none_or(|usage| usage.covers(field, &above))
+        })
     }
 
     pub fn compare(&mut self, pair: Pair<'a>, path: &FieldCursor) {
@@ -122,7 +148,7 @@ impl<'a> Comparison<'a, '_> {
         };
         let what = describe("the default", before, after);
         let is_compared_with_stored =
-            || new.rules.iter().any(Rule::uses_old_self) || is_read_by(&self.ancestors, new, Rule::uses_old_self);
+            || new.rules.iter().any(Rule::uses_old_self) || self.is_read_by(Rules::WithOldSelf, new);
         let is_item = self.ancestors.last().is_some_and(|parent| parent.schema.items.is_some());
         let consequence = match &new.default {
             None if is_required => "and the field is required",
@@ -190,8 +216,8 @@ pub struct Ancestor<'a> {
     pub key: Option<&'a str>,
 }
 
-/// Names a check above the field that depends on its value. `field` is `None` if the schema does not declare it.
-fn dependent(ancestors: &[Ancestor], field: Option<&Schema>) -> Option<&'static str> {
+/// Names a check above the field that depends on its value.
+fn dependent(ancestors: &[Ancestor]) -> Option<&'static str> {
     for (depth, ancestor) in ancestors.iter().enumerate() {
         let schema = ancestor.schema;
         let below = &ancestors[depth..];
@@ -209,7 +235,7 @@ fn dependent(ancestors: &[Ancestor], field: Option<&Schema>) -> Option<&'static 
             return Some("allOf, anyOf, oneOf or not");
         }
     }
-    field.is_some_and(|field| is_read_by(ancestors, field, Rule::runs_on_create)).then_some("a rule")
+    None
 }
 
 fn constrains(branch: &Schema, path: &[Ancestor]) -> bool {
@@ -221,14 +247,4 @@ fn constrains(branch: &Schema, path: &[Ancestor]) -> bool {
         || !branch.allowed.is_empty()
         || properties.chain(&branch.items).any(|child| constrains(child, rest))
         || branch.branches().any(|inner| constrains(inner, path))
-}
-
-/// Whether a rule above the field reads it, among the rules for which `counts` holds.
-fn is_read_by(ancestors: &[Ancestor], field: &Schema, counts: impl Fn(&Rule) -> bool) -> bool {
-    let above: Vec<&Schema> = ancestors.iter().map(|ancestor| ancestor.schema).collect();
-    let reads = |rule: &Rule, depth: usize| match rule.condition.program() {
-        Ok(program) => FieldUsage::of(program, above[depth], depth == 0).covers(field, &above),
-        Err(_) => true,
-    };
-    above.iter().enumerate().any(|(depth, schema)| schema.rules.iter().any(|rule| counts(rule) && reads(rule, depth)))
 }

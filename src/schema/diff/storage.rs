@@ -7,7 +7,8 @@ use serde_json::Value;
 use crate::model::api::Api;
 use crate::model::embedded::Release;
 use crate::openapi::json::members;
-use crate::schema::structural::{Additional, FieldCursor, FieldPath, Schema, Step};
+use crate::openapi::schema::RESOURCE_FIELDS;
+use crate::schema::structural::{Additional, FieldCursor, FieldPath, Schema, Step, Type};
 
 /// The schema that objects are stored with, unless a webhook converts them or the schema is not known.
 pub fn stored_schema(api: &Api, release: Release) -> Option<Schema> {
@@ -35,12 +36,15 @@ pub fn has_field(root: &Schema, path: &FieldPath) -> bool {
             Step::Field(name) => schema.field(name),
             _ => schema.items.as_deref().or(schema.values()),
         };
-        let Some(below) = below else { return schema.preserves_unknown };
+        let Some(below) = below else {
+            return schema.preserves_unknown || schema.additional == Additional::Allowed(true);
+        };
         schema = below;
     }
     true
 }
 
+/// `keeps_unknown` is inherited from a list by its items.
 fn add_dropped(
     served: &Schema,
     stored: &Schema,
@@ -50,23 +54,34 @@ fn add_dropped(
     dropped: &mut BTreeSet<FieldPath>,
 ) {
     let keeps_unknown = keeps_unknown || stored.preserves_unknown;
-    let keeps_any = keeps_unknown || stored.additional != Additional::Unset;
-    for (name, field) in &served.properties {
-        match stored.field(name) {
-            _ if (is_root || stored.is_embedded) && ["apiVersion", "kind", "metadata"].contains(&name.as_str()) => {}
-            Some(kept) => add_dropped(field, kept, false, false, &path.field(name), dropped),
-            None if keeps_any => {}
-            None => _ = dropped.insert(path.field(name).path()),
-        }
+    if !matches!(stored.types(), [] | [Type::Object | Type::Array]) {
+        return;
     }
-    if let Some((served, stored)) = served.items.as_ref().zip(stored.items.as_ref()) {
-        add_dropped(served, stored, keeps_unknown, false, &path.each(), dropped);
+    let (anything, nothing) = (Schema { preserves_unknown: true, ..Schema::default() }, Schema::default());
+    // `additionalProperties: true` keeps any key, and nothing below it.
+    let [served_others, stored_others] =
+        [served, stored].map(|it| it.values().or((it.additional == Additional::Allowed(true)).then_some(&nothing)));
+    let served_others = served_others.or((served.preserves_unknown && served.items.is_none()).then_some(&anything));
+    let mut add =
+        |served: Option<&Schema>, stored: Option<&Schema>, is_item: bool, path: &FieldCursor| match (served, stored) {
+            (Some(served), Some(stored)) => add_dropped(served, stored, keeps_unknown && is_item, false, path, dropped),
+            (Some(_), None) if !keeps_unknown => _ = dropped.insert(path.path()),
+            _ => {}
+        };
+    if let Some(items) = &stored.items {
+        let is_untyped = served.preserves_unknown && served.types().is_empty();
+        return add(served.items.as_deref().or(is_untyped.then_some(&anything)), Some(items), true, &path.each());
     }
-    match (served.values(), stored.values()) {
-        (Some(served), Some(stored)) => add_dropped(served, stored, false, false, &path.each(), dropped),
-        _ if !keeps_any && (served.values().is_some() || served.preserves_unknown) && stored.items.is_none() => {
-            dropped.insert(path.each().path());
-        }
-        _ => {}
+    if let Some(items) = served.items.as_deref().filter(|_| !keeps_unknown) {
+        add(Some(items), Some(&nothing), true, &path.each());
     }
+    let is_resource_field =
+        |name: &&String| (is_root || stored.is_embedded) && RESOURCE_FIELDS.contains(&name.as_str());
+    for name in BTreeSet::from_iter(
+        served.properties.keys().chain(stored.properties.keys()).filter(|name| !is_resource_field(name)),
+    ) {
+        let [given, kept] = [served, stored].map(|it| it.properties.get(name).map(AsRef::as_ref));
+        add(given.or(served_others), kept.or(stored_others), false, &path.field(name));
+    }
+    add(served_others, stored_others, false, &path.each());
 }

@@ -1,4 +1,7 @@
-//! Finds the fields that a CEL expression reads.
+//! Finds the fields that CEL expressions read.
+
+use std::collections::HashSet;
+use std::ptr::from_ref;
 
 use cel::Value;
 
@@ -9,35 +12,37 @@ use crate::openapi::schema::RESOURCE_FIELDS;
 #[derive(Default)]
 pub struct FieldUsage<'a> {
     /// The fields whose presence may change the result.
-    named: Vec<&'a Schema>,
+    named: HashSet<*const Schema>,
     /// The fields whose whole value is used, including everything below them.
-    consumed: Vec<&'a Schema>,
+    consumed: HashSet<*const Schema>,
     variables: Vec<Option<&'a Schema>>,
     /// `self` has `apiVersion`, `kind` and `metadata`, declared or not.
     is_resource: bool,
 }
 
 impl<'a> FieldUsage<'a> {
-    /// Traces a program whose `self` has this schema.
-    pub fn of(program: &Program, schema: &'a Schema, is_resource: bool) -> Self {
-        let mut usage = Self { named: vec![schema], variables: vec![Some(schema); 2], is_resource, ..Self::default() };
-        usage.consume(&program.root);
+    /// Traces programs whose `self` has this schema.
+    pub fn of<'p>(programs: impl Iterator<Item = &'p Program>, schema: &'a Schema, is_resource: bool) -> Self {
+        let mut usage = Self { variables: vec![Some(schema); 2], is_resource, ..Self::default() };
+        for program in programs {
+            usage.name(Some(schema));
+            usage.consume(&program.root);
+        }
         usage
     }
 
-    /// Whether the program reads `field`. `ancestors` are the schemas above it.
+    /// Whether a program reads `field`. `ancestors` are the schemas above it.
     pub fn covers(&self, field: &Schema, ancestors: &[&Schema]) -> bool {
-        let is_among = |read: &[&Schema], schema: &Schema| read.iter().any(|other| std::ptr::eq(*other, schema));
-        is_among(&self.named, field) || ancestors.iter().any(|ancestor| is_among(&self.consumed, ancestor))
+        self.named.contains(&from_ref(field)) || ancestors.iter().any(|it| self.consumed.contains(&from_ref(*it)))
     }
 
     fn consume(&mut self, node: &Node) {
         let schema = self.follow(node);
-        self.consumed.extend(schema);
+        self.consumed.extend(schema.map(from_ref));
     }
 
     fn name(&mut self, schema: Option<&'a Schema>) -> Option<&'a Schema> {
-        self.named.extend(schema);
+        self.named.extend(schema.map(from_ref));
         schema
     }
 
@@ -87,7 +92,7 @@ impl<'a> FieldUsage<'a> {
         let is_self = self.variables[SELF].is_some_and(|own| std::ptr::eq(own, holder));
         let is_resource = holder.is_embedded || (is_self && self.is_resource);
         if is_resource && RESOURCE_FIELDS.contains(&field) {
-            self.consumed.extend(holder.field(field));
+            self.consumed.extend(holder.field(field).map(from_ref));
             self.name(holder.field(field));
             return None;
         }

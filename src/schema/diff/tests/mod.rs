@@ -6,6 +6,7 @@ use super::resource;
 use crate::model::api::Api;
 use crate::model::definition::{DefinitionSpec, Form};
 use crate::model::embedded::Release;
+use crate::schema::structural::Schema;
 use crate::schema::validation::tests::{spec_with, yaml};
 
 fn api_of(spec: &Value) -> Api {
@@ -124,5 +125,31 @@ fn a_bound_that_the_release_refuses_is_breaking() {
     for (release, is_breaking) in [("1.34", false), ("1.36", true)] {
         let changes = resource::compare(Some(&with_maximum(9)), Some(&with_maximum(1 << 32)), release.parse().unwrap());
         assert_eq!(changes.iter().any(|change| change.grade == super::Grade::Breaking), is_breaking, "{changes:?}");
+    }
+}
+
+#[test]
+fn free_form_fields_are_lost_if_the_storage_version_gives_them_a_type() {
+    let (free, typed) = ("x-kubernetes-preserve-unknown-fields: true", "type: object, properties: {x: {type: string}}");
+    for (served, stored, is_lost) in [
+        (format!("type: object, {free}"), format!("type: object, {free}, properties: {{a: {{{typed}}}}}"), true),
+        (format!("type: object, {free}"), format!("{typed}, {free}"), false),
+        (free.to_owned(), format!("type: array, items: {{{typed}}}"), true),
+        (format!("type: object, {free}"), format!("type: object, additionalProperties: {{{typed}}}"), true),
+        ("type: object, additionalProperties: true".to_owned(), typed.to_owned(), true),
+        (
+            format!("type: object, properties: {{a: {{{typed}}}}}"),
+            "type: object, additionalProperties: true".to_owned(),
+            true,
+        ),
+        (typed.to_owned(), "type: object, additionalProperties: true".to_owned(), false),
+    ] {
+        let [served_schema, stored_schema] =
+            [&served, &stored].map(|it| Schema::read(&yaml(&format!("{{{it}}}")), Release::EMBEDDED));
+        assert_eq!(
+            !super::storage::dropped_fields(&served_schema, &stored_schema).is_empty(),
+            is_lost,
+            "{served} | {stored}"
+        );
     }
 }

@@ -111,9 +111,12 @@ fn advise(rules: &[&Priced], limit: u64) -> String {
             format!("It fits with a {} of at most {max}", describe(only))
         }
         (_, Some((max, fields))) => format!("It fits if each of these is at most {max}: {fields}"),
+        _ if candidates.len() == MAX_TRIED_FIELDS => {
+            format!("Many fields share it, so lower their bounds. The most costly rule is {}", rules[0].path)
+        }
         _ => {
             "No bound helps, because the server does not know the size of a value that it uses, such as the result of \
-              `string()` or `orValue()`, or the object's name"
+              `string()` or `orValue()`, a field of an item after `filter()`, or the object's name"
                 .to_owned()
         }
     }
