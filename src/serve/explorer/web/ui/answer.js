@@ -1,5 +1,6 @@
 // One request's answer, from waiting to its end. Whatever is cut short or left out is said to be.
 
+/** @import {Json} from "./json.js" */
 /** @import {Request} from "./request.js" */
 /** @import {Server} from "./server.js" */
 
@@ -40,7 +41,7 @@ export class Answer {
   /**
    * @param {Server} server
    * @param {AbortSignal} signal
-   * @returns {Promise<string | undefined>} The name of the object, if one was created.
+   * @returns {Promise<Json | undefined>} The metadata of the object, if one was written.
    */
   async receive(server, signal) {
     const { operation, url, body, contentType, query } = this.#request;
@@ -53,7 +54,9 @@ export class Answer {
     this.#showHead(response);
     try {
       const value = await this.#showBody(response);
-      return response.status === 201 && !query.has("dryRun") ? value?.metadata?.name : undefined;
+      if (!response.ok || query.has("dryRun")) return;
+      if (operation.verb === "delete") this.#notices.append(deletionNotice(value));
+      return operation.subresource && operation.verb === "create" ? undefined : value?.metadata;
     } catch (error) {
       const cause = error instanceof RangeError ? error.message : "The connection broke before the answer ended.";
       this.#notices.append(signal.aborted ? notice("", "Stopped.") : notice("bad", cause));
@@ -71,11 +74,14 @@ export class Answer {
   /** @param {Response} response */
   #showHead({ ok, status, statusText, type, headers }) {
     const line = type === "opaqueredirect" ? "Redirected" : `${status} ${REASONS.get(status) ?? statusText}`;
-    const isDryRun = this.#request.query.has("dryRun") && this.#request.operation.method !== "GET";
+    const isWrite = this.#request.operation.method !== "GET";
+    const isDryRun = isWrite && this.#request.query.has("dryRun");
+    const mayBeApplied = isWrite && !isDryRun && [500, 502, 504].includes(status);
     fill(this.#status, badge(line, ok ? "good" : "bad"));
     fill(
       this.#notices,
       type === "opaqueredirect" && notice("warning", "The redirect was not followed."),
+      mayBeApplied && notice("warning", "The write may have been applied. Check the object before you repeat it."),
       ok && isDryRun && notice("", "This was a dry run: nothing was changed."),
       ...warningsIn(headers).map((warning) => notice("warning", `Warning: ${warning}`)),
     );
@@ -123,6 +129,15 @@ export class Answer {
       if (room < 0) throw new RangeError(`Only the first ${LONGEST_TEXT.toLocaleString("en")} characters are shown.`);
     }
   }
+}
+
+/** @param {Json | undefined} answer A Status, or the object. */
+function deletionNotice(answer) {
+  const { finalizers = [], deletionTimestamp, deletionGracePeriodSeconds } = answer?.metadata ?? {};
+  if (!deletionTimestamp) return notice("", "The object is gone.");
+  if (finalizers.length > 0) return notice("warning", `The object waits for its finalizers: ${finalizers.join(", ")}.`);
+  const seconds = deletionGracePeriodSeconds ? `, within ${deletionGracePeriodSeconds} seconds` : "";
+  return notice("", `The object is being deleted${seconds}.`);
 }
 
 /** @param {Response} response */

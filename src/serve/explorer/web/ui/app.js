@@ -4,14 +4,14 @@
 /** @import {Memory, Place} from "./place.js" */
 
 import { Connection } from "./connection.js";
-import { element, fill, part } from "./dom.js";
-import { forgetSecrets } from "./drafts.js";
+import { button, element, fill, part } from "./dom.js";
+import { keepDraftsOnlyOf } from "./drafts.js";
 import { failurePage } from "./failure.js";
 import { KindList } from "./kind-list.js";
 import { KindPage } from "./kind-page.js";
 import { keyOf, versionsOf } from "./kinds.js";
 import { missingKindPage, overview } from "./overview.js";
-import { keepRememberingScroll, readPlace, recall } from "./place.js";
+import { keepRememberingScroll, readPlace, recall, remember } from "./place.js";
 import { isSite, Refusal, Server } from "./server.js";
 import { locate, workspaceLinks } from "./workspaces.js";
 
@@ -32,13 +32,15 @@ export function start() {
   for (const region of [main, part("nav")]) {
     region.addEventListener("focusin", () => workspace && connection?.reset());
   }
+  document.body.prepend(button("Skip to the content", () => part("h1").focus(), "skip"));
   keepRememberingScroll();
   addEventListener("popstate", () => navigate(true));
   navigate(false);
 }
 
 function reconnect() {
-  forgetSecrets();
+  // The position is that of the page which asked for the token.
+  if (!workspace) remember({ scroll: undefined });
   dropWorkspace();
   navigate(true);
 }
@@ -72,6 +74,7 @@ async function loadWorkspace(signal) {
   showWaiting();
   const server = new Server(connection?.token ?? "");
   const { kinds } = await server.getJson("ui/kinds.json", signal);
+  if (connection) keepDraftsOnlyOf(connection.token);
   kindList.offer(kinds);
   return { server, kinds };
 }

@@ -93,6 +93,9 @@ function flagsOf({ operation, query }) {
     else if (!known.has(name) || query.getAll(name).length > 1) return;
     else flags.push(`${known.get(name)}=${name === "fieldValidation" ? value.toLowerCase() : value}`);
   }
+  // Without these, kubectl would hide the events' types, and refuse an unknown field that the page only warns of.
+  if (verb === "watch") flags.push("--output-watch-events");
+  if (known.has("fieldValidation") && !query.has("fieldValidation")) flags.push("--validate=warn");
   return flags;
 }
 

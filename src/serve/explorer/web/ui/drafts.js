@@ -9,9 +9,21 @@ import { keyOf } from "./kinds.js";
 /** @type {Map<string, string>} */
 const inMemory = new Map();
 
-/** Another token may be another person's. */
-export function forgetSecrets() {
+let owner = withStorage((storage) => storage.getItem("draft owner"));
+
+/**
+ * Another token may be another person's. The checksum outlasts a reload, and is too short to give the token away.
+ * @param {string} token
+ */
+export function keepDraftsOnlyOf(token) {
+  const checksum = String(Array.from(token).reduce((sum, letter) => (sum * 257 + letter.charCodeAt(0)) % 16777213, 0));
+  if (checksum === owner) return;
+  owner = checksum;
   inMemory.clear();
+  withStorage((storage) => {
+    for (const key of Object.keys(storage).filter((key) => key.startsWith("draft "))) storage.removeItem(key);
+    storage.setItem("draft owner", checksum);
+  });
 }
 
 export class Drafts {

@@ -47,10 +47,22 @@ export function fieldDetails(kind, field) {
   return element(
     "div",
     { className: "about" },
+    breadcrumb(kind, field),
     prose(field.description),
     ...constraints(field),
     element("div", { className: "explain" }, row(command, copyButton(command), link)),
   );
+}
+
+/**
+ * The parents of a deep field may be far out of sight.
+ * @param {Kind} kind
+ * @param {Field} field
+ */
+function breadcrumb(kind, field) {
+  const parents = field.lineage.slice(0, -1);
+  const links = parents.flatMap((parent) => [element("a", { href: linkToField(kind, parent) }, parent.name), " › "]);
+  return parents.length > 2 && element("p", { className: "faint" }, ...links, field.name);
 }
 
 /** @param {Field} field */

@@ -8,7 +8,7 @@ import { changesView } from "./changes.js";
 import { counted, element, fill, notice, row, textBox } from "./dom.js";
 import { FieldSearch, foundFields } from "./field-search.js";
 import { fieldTree } from "./field-tree.js";
-import { keyOf } from "./kinds.js";
+import { keyOf, versionLabel } from "./kinds.js";
 import { amendPlace, linkTo, readPlace, remember } from "./place.js";
 
 export class FieldsSection {
@@ -42,8 +42,19 @@ export class FieldsSection {
       this.#showFields(readPlace());
     };
     this.#searchBox.onkeydown = (event) => {
-      if (event.key === "Enter" && this.#searchBox.value) this.#content.querySelector("a")?.click();
+      if (event.key !== "Enter" || !this.#searchBox.value) return;
+      // Or the key would go on to close the field, which gets the focus.
+      event.preventDefault();
+      this.#content.querySelector("a")?.click();
     };
+    // The first click of a double click on a result changes the page under the pointer.
+    let hasLeftResults = false;
+    const ignoreSecondClick = (/** @type {MouseEvent} */ event) => {
+      if (event.detail <= 1)
+        hasLeftResults = event.target instanceof Element && event.target.closest(".found") !== null;
+      else if (hasLeftResults) event.preventDefault();
+    };
+    this.#content.addEventListener("click", ignoreSecondClick, { capture: true });
     const heading = element("div", { className: "row spread" }, element("h2", {}, "Fields"), this.#comparisons);
     this.element = element("section", { className: "fields" }, heading, this.#searchBox, this.#count, this.#content);
   }
@@ -71,7 +82,10 @@ export class FieldsSection {
       return target;
     }
     this.#search ??= new FieldSearch(this.#root);
-    const found = this.#search.find(find);
+    // As in `kubectl explain`, a path may start with the plural.
+    const prefix = `${this.#kind.plural}.`;
+    const below = find.startsWith(prefix) ? this.#search.find(find.slice(prefix.length)) : [];
+    const found = below.length > 0 ? below : this.#search.find(find);
     fill(this.#count, `${counted(found.length, "field")} found`);
     fill(this.#content, foundFields(this.#kind, found));
   }
@@ -95,7 +109,7 @@ export class FieldsSection {
   #offerComparisons(shown) {
     const link = (/** @type {string} */ compare, /** @type {string} */ label) =>
       compare !== shown && element("a", { href: linkTo({ kind: keyOf(this.#kind), compare }) }, label);
-    const others = this.#others.map(({ version }) => link(version, `Changes from ${version}`));
+    const others = this.#others.map((other) => link(other.version, `Changes from ${versionLabel(other)}`));
     fill(this.#comparisons, link("", "All fields"), ...others);
   }
 }

@@ -11,7 +11,7 @@ import { downloadsOfKind } from "./downloads.js";
 import { constraints } from "./field-view.js";
 import { Field } from "./fields.js";
 import { FieldsSection } from "./fields-section.js";
-import { fileOf, keyOf } from "./kinds.js";
+import { fileOf, keyOf, versionLabel } from "./kinds.js";
 import { linkTo, readPlace } from "./place.js";
 import { RequestPanel } from "./request-panel.js";
 import { isSite } from "./server.js";
@@ -98,7 +98,7 @@ async function loadReference(server, kind, signal) {
  */
 function versionLinks(shown, versions) {
   const link = (/** @type {Kind} */ kind) => {
-    const anchor = element("a", { href: linkTo({ kind: keyOf(kind) }) }, kind.version);
+    const anchor = element("a", { href: linkTo({ kind: keyOf(kind) }) }, versionLabel(kind));
     anchor.ariaCurrent = kind === shown ? "page" : null;
     anchor.onclick = () => {
       anchor.href = linkTo({ kind: keyOf(kind), field: readPlace().field });

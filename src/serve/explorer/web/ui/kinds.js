@@ -25,6 +25,11 @@ export function keyOf(kind) {
 }
 
 /** @param {Kind} kind */
+export function versionLabel({ version, deprecation }) {
+  return deprecation === null ? version : `${version} (deprecated)`;
+}
+
+/** @param {Kind} kind */
 export function fileOf(kind) {
   return `${kind.group}/${kind.name.toLowerCase()}_${kind.version}.json`;
 }

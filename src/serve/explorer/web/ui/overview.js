@@ -5,7 +5,7 @@
 
 import { counted, element, notice } from "./dom.js";
 import { downloadsOfAll, downloadsOfGroup } from "./downloads.js";
-import { byGroup, keyOf, preferredOf, versionsOf } from "./kinds.js";
+import { byGroup, keyOf, preferredOf, versionLabel, versionsOf } from "./kinds.js";
 import { linkTo } from "./place.js";
 import { isSite } from "./server.js";
 
@@ -24,7 +24,7 @@ export function overview(title, server, kinds, elsewhere) {
       "section",
       { className: "group" },
       element("div", { className: "row spread" }, element("h3", {}, group), downloadsOfGroup(server, group)),
-      tiles(members, (kind) => Array.from(versionsOf(kinds, kind), ({ version }) => version).join(", ")),
+      tiles(members, (kind) => Array.from(versionsOf(kinds, kind), versionLabel).join(", ")),
     );
   const [own, stock] = [sections(true), sections(false)];
   return element(

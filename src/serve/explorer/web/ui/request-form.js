@@ -89,6 +89,13 @@ export class RequestForm {
     this.#save();
   }
 
+  /** @param {string} version The object's new one, without which a second replace would conflict with the first. */
+  setVersion(version) {
+    const field = /((?:^|[\s{,])"?resourceVersion"?\s*:\s*)["']?[\w.-]+["']?/;
+    this.#body.value = this.#body.value.replace(field, (_, key) => key + JSON.stringify(version));
+    this.#save();
+  }
+
   /** @param {boolean} isOfBody */
   #noteEdit(isOfBody) {
     this.#isBodyEdited ||= isOfBody;

@@ -70,8 +70,7 @@ export class RequestPanel {
       if (event.target instanceof HTMLButtonElement) fill(this.#command);
     };
     this.#boxes.onkeydown = (event) => {
-      const isInOneLine = event.target instanceof HTMLInputElement;
-      if (event.key === "Enter" && !event.repeat && (isInOneLine || event.ctrlKey || event.metaKey)) {
+      if (event.key === "Enter" && !event.repeat && (event.ctrlKey || event.metaKey)) {
         // Or the key would go on to press a button of the confirmation.
         event.preventDefault();
         this.#send();
@@ -107,7 +106,7 @@ export class RequestPanel {
     const reset = isReplacement
       ? button("Load the stored object", () => this.#loadStored(form), "small")
       : hasBody(operation) && button("Reset the body", () => form.resetBody(), "small");
-    const actions = row(this.#sender, this.#stopper, form.dryRun);
+    const actions = row(this.#sender, faint("or Ctrl+Enter"), this.#stopper, form.dryRun);
     fill(this.#boxes, form.element, element("div", { className: "row spread" }, actions, reset));
     this.#menu.value = operation.id;
     this.#sender.className = deletes(operation) ? "danger" : "primary";
@@ -134,11 +133,15 @@ export class RequestPanel {
       if (request.operation.method !== "GET") this.#unansweredWrite = requestLine(request);
       const answer = new Answer(request);
       fill(this.#outcome, answer.element);
-      const created = await answer.receive(this.#server, pending.signal);
-      if (!pending.signal.aborted) answer.element.scrollIntoView({ block: "nearest" });
-      if (created && !pending.signal.aborted) form.aimAt(created);
+      this.#outcome.scrollIntoView({ block: "nearest" });
+      const written = await answer.receive(this.#server, pending.signal);
+      if (pending.signal.aborted) return;
+      answer.element.scrollIntoView({ block: "nearest" });
+      if (written?.name && request.operation.verb === "create") form.aimAt(written.name);
+      if (written?.resourceVersion && request.operation.verb === "update") form.setVersion(written.resourceVersion);
     } catch (error) {
       fill(this.#outcome, failureNotice(error));
+      this.#outcome.scrollIntoView({ block: "nearest" });
     } finally {
       pending.abort();
       if (this.#pending === pending) this.#setPending(undefined);
@@ -160,14 +163,16 @@ export class RequestPanel {
     this.#loadingStored.abort();
     this.#loadingStored = new AbortController();
     const { signal } = this.#loadingStored;
-    form.resetBody();
+    // An unedited body belongs to the object that was named before. Edits stay until there is something to replace them.
+    if (!form.isBodyEdited) form.resetBody();
+    const { body } = form.input;
     if (!this.#pending) fill(this.#outcome);
     try {
       const { resource } = targetOf(this.#server.url, this.#kind, form.operation, form.input);
       // A namespace's `finalize` can be written and not read.
       const isReadable = form.operation.subresource?.verbs.includes("get") ?? true;
       const stored = await this.#server.getJson(isReadable ? resource : resource.replace(/\/[^/]+$/, ""), signal);
-      if (!form.isBodyEdited) form.resetBody(toYaml(withoutManagedFields(stored)));
+      if (form.input.body === body) form.resetBody(toYaml(withoutManagedFields(stored)));
     } catch (error) {
       if (!signal.aborted && !this.#pending) fill(this.#outcome, failureNotice(error));
     }
