@@ -116,3 +116,12 @@ def test_kubeconform_reads_exported_schemas(tmp_path):
     run(BINARY, "export", CORPUS / "edge", "--document=jsonschema", "--out", tmp_path)
     for manifest in (CONFIG_MAP, gadget("a")):
         assert "Valid: 1" in kubeconform(f"{tmp_path}/jsonschema/{LAYOUT}", manifest)
+
+
+def test_a_crds_constraints_on_the_name_are_kept(tmp_path):
+    definition = crd("Named", with_field("metadata", with_field("name", {"type": "string", "maxLength": 3})))
+    run(BINARY, "export", "-", "--document=jsonschema", "--kind=Named", "--out", tmp_path, input=json.dumps(definition))
+    for name, said in [("abc", "Valid: 1"), ("abcd", "Invalid: 1")]:
+        named = json.dumps({"apiVersion": "probe.example.com/v1", "kind": "Named", "metadata": {"name": name}})
+        schemas = f"-schema-location={tmp_path}/jsonschema/{LAYOUT}"
+        assert said in run("kubeconform", "-summary", schemas, input=named, check=False)

@@ -72,6 +72,15 @@ pub fn root(kind: &Kind, name: &str, mut root: Object) -> Object {
     if let Some(rule) = name_rule {
         keywords::add_to_all_of(&mut root, metadata_constraints(rule));
     }
+    // OpenAPI refers to the common type of `metadata` in place of the CRD's own constraints.
+    let own: Value =
+        custom.and_then(|version| serde_json::from_str(version.schema.as_deref()?).ok()).unwrap_or_default();
+    let mut metadata = into_object(own["properties"]["metadata"].clone());
+    if metadata.contains_key("properties") {
+        let mut names = into_object(metadata.take("properties"));
+        names.values_mut().filter_map(Value::as_object_mut).for_each(|name| node::convert(name, Origin::Custom, true));
+        keywords::add_to_all_of(&mut root, object! {"properties": {"metadata": {"properties": names}}});
+    }
     root.extend(object! {"title": kind.name, "required": required});
     root.set("properties", properties);
     root
