@@ -5,6 +5,7 @@
 
 mod catalog;
 mod cli;
+mod demo;
 mod documents;
 #[cfg(any(fuzzing, test))]
 pub mod fuzz;

@@ -149,7 +149,7 @@ fn bind(address: SocketAddr) -> anyhow::Result<(TcpListener, SocketAddr)> {
 async fn load(plan: SourcePlan, trust: Trust, arguments: &Serve, shared: &Shared) -> anyhow::Result<()> {
     let (health, shard_trust) = (&shared.health, trust.clone());
     let source = match plan {
-        SourcePlan::Demo => folder::demo(trust),
+        SourcePlan::Demo => crate::demo::start(trust).await?,
         SourcePlan::Manifests { folder: root, upstream } => {
             folder::follow(root, arguments.builtins(), upstream, trust, health).await?
         }

@@ -36,7 +36,7 @@ def test_every_constraint_is_shown_as_what_it_is(reference, kube):
     expect(open_field(reference, "spec", "source")).to_contain_text("Exactly one ofhas githas image")
     expect(open_field(reference, "spec")).to_contain_text("not negativeself.replicas >= 0")
     expect(open_field(reference, "metadata", "name")).to_contain_text("Max length20")
-    reference.get_by_role("link", name="v1beta1", exact=True).click()
+    reference.get_by_role("link", name="v1beta1 (deprecated)", exact=True).click()
     expect(reference.locator(".introduction")).to_contain_text("This version is deprecated")
 
     go_to(reference, "gateway.networking.k8s.io/v1/HTTPRoute")

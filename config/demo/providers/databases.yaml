@@ -57,8 +57,8 @@ spec:
   resources:
     - {name: databases, group: storage.example.com, schema: v1.databases.storage.example.com}
 ---
-# The demo has no backend, so a request for a Database gets a 503 that names this slice.
-# To serve them, list a backend here: `endpoints: [{url: "http://127.0.0.1:9000"}]`.
+# The demo adds its own endpoints. With --manifests, a request for a Database gets a 503 that names this slice,
+# until you list a backend here: `endpoints: [{url: "http://127.0.0.1:9000"}]`.
 apiVersion: apis.kcp.io/v1alpha1
 kind: APIExportEndpointSlice
 metadata:

@@ -61,7 +61,7 @@ pub async fn serve(
     document: &RequestedDocument,
 ) -> Reply {
     context.require_read()?;
-    let document = document.as_ref().map_err(|query| Status::bad_request(query.cause.to_string()))?;
+    let document = document.as_ref().map_err(|query| Status::new(query.code, query.cause.to_string()))?;
     let offer = choose_offer(document, context)?;
     let document = match document {
         Document::Groups { core, .. } => &Document::Groups { core: *core, aggregated: offer.is_aggregated() },

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use anyhow::{anyhow, bail};
 use clap::ValueEnum;
-use http::Method;
+use http::{Method, StatusCode};
 
 use super::address::Address;
 use super::request_info::RequestInfo;
@@ -18,9 +18,10 @@ pub enum Route<'a> {
 
 pub type RequestedDocument = Result<Document, BadQuery>;
 
-/// An invalid query. It is reported only after the caller has been authorized.
+/// An invalid query, or a misspelt document. It is reported only after the caller has been authorized.
 pub struct BadQuery {
     route: &'static str,
+    pub code: StatusCode,
     pub cause: anyhow::Error,
 }
 
@@ -63,11 +64,11 @@ fn document(address: &Address) -> Option<RequestedDocument> {
         ("openapi", Some("v3"), Some(key)) => Document::V3(key.into()),
         ("openapi", Some("bundle"), None) => match bundle_options(address) {
             Ok(options) => Document::Bundle(options),
-            Err(cause) => return Some(Err(BadQuery { route: "bundle", cause })),
+            Err(cause) => return Some(Err(BadQuery { route: "bundle", code: StatusCode::BAD_REQUEST, cause })),
         },
         ("openapi", Some("crds"), None) => match filter(address) {
             Ok(filter) => Document::Crds(filter),
-            Err(cause) => return Some(Err(BadQuery { route: "crds", cause })),
+            Err(cause) => return Some(Err(BadQuery { route: "crds", code: StatusCode::BAD_REQUEST, cause })),
         },
         ("openapi", Some("kustomize"), None) => Document::Kustomize,
         ("openapi", Some("jsonschema"), None) => Document::JsonSchemaIndex,
@@ -75,6 +76,11 @@ fn document(address: &Address) -> Option<RequestedDocument> {
         ("openapi", Some("jsonschema"), Some(file)) => Document::JsonSchema(kind_name(file)),
         ("openapi", Some("ui"), Some("kinds.json")) => Document::ReferenceIndex(Filter::default()),
         ("openapi", Some("ui"), Some(file)) => Document::ReferencePage(kind_name(file.strip_prefix("kinds/")?)),
+        ("openapi", Some(name), _) if !name.starts_with("ui") => {
+            let cause =
+                anyhow!("there is no such document; /openapi/ has v2, v3, bundle, crds, kustomize, jsonschema and ui");
+            return Some(Err(BadQuery { route: "discovery", code: StatusCode::NOT_FOUND, cause }));
+        }
         ("version", None, _) => Document::Version,
         (root @ ("api" | "apis"), None, _) => Document::Groups { core: root == "api", aggregated: false },
         ("api", Some(version), None) => resources("", version),

@@ -17,15 +17,17 @@ use self::watcher::FolderWatcher;
 use super::health::Health;
 use super::shared_store::SharedStore;
 use super::source::Source;
-use crate::catalog::{Problem, SourceKind, Store};
+use crate::catalog::{Catalog, Problem, SourceKind, Store};
 use crate::manifests::file;
 use crate::model::builtins::Builtins;
+use crate::model::path::ROOT;
 use crate::model::target::Target;
 use crate::net::tls::client::Trust;
 
 static DEMO: Dir = include_dir!("$CARGO_MANIFEST_DIR/config/demo");
 
-pub fn demo(trust: Trust) -> Box<dyn Source> {
+/// `routes` has more manifests, which say where requests go.
+pub fn demo(routes: String, upstream: Arc<Target>, trust: Trust) -> (Box<dyn Source>, Arc<Catalog>) {
     let store = SharedStore::new(Store::new(SourceKind::Manifests));
     store.update(|store| {
         let mut pending: Vec<&DirEntry> = DEMO.entries().iter().collect();
@@ -33,8 +35,12 @@ pub fn demo(trust: Trust) -> Box<dyn Source> {
             pending.extend(entry.children());
             add_demo_entry(store, entry);
         }
+        let name: Arc<Path> = Path::new("demo/routes.yaml").into();
+        let origin = store.add_origin(name.clone());
+        store.replace_origin(origin, &[], file::read(&name, origin, Ok(ROOT), Ok(routes)).entries, |_, _| false);
     });
-    Box::new(Manifests::new(store, None, trust))
+    let catalog = store.catalog().clone();
+    (Box::new(Manifests::new(store, Some(upstream), trust)), catalog)
 }
 
 fn add_demo_entry(store: &mut Store, entry: &DirEntry) {
