@@ -6,13 +6,13 @@ items:
   - {apiVersion: core.kcp.io/v1alpha1, kind: Shard, metadata: {name: west}, spec: {baseURL: $WEST}}
   - apiVersion: core.kcp.io/v1alpha1
     kind: LogicalCluster
-    metadata: {name: cluster, annotations: {kcp.io/path: "root:acme", kcp.io/cluster: acme, core.kcp.io/shard: east}}
+    metadata: {name: cluster, annotations: {kcp.io/path: "root:acme", kcp.io/cluster: acme1, core.kcp.io/shard: east}}
   - apiVersion: core.kcp.io/v1alpha1
     kind: LogicalCluster
-    metadata: {name: cluster, annotations: {kcp.io/path: "root:globex", kcp.io/cluster: globex, core.kcp.io/shard: west}}
+    metadata: {name: cluster, annotations: {kcp.io/path: "root:globex", kcp.io/cluster: globex1, core.kcp.io/shard: west}}
   - apiVersion: core.kcp.io/v1alpha1
     kind: LogicalCluster
-    metadata: {name: cluster, annotations: {kcp.io/path: "root:initech", kcp.io/cluster: initech, core.kcp.io/shard: east}}
+    metadata: {name: cluster, annotations: {kcp.io/path: "root:initech", kcp.io/cluster: initech1, core.kcp.io/shard: east}}
   - apiVersion: apis.kcp.io/v1alpha1
     kind: APIExportEndpointSlice
     metadata: {name: databases-in-memory, annotations: {kcp.io/path: "root:providers"}}

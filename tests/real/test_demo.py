@@ -63,7 +63,7 @@ def test_kubectl_manages_each_tenants_objects_and_the_provider_watches_both(demo
     assert "created" in kubectl("acme", "apply -f -", database())
     with subprocess.Popen(watching, stdout=subprocess.PIPE, text=True, env=environment(tmp_path)) as watch:
         try:
-            assert watch.stdout.readline() == "ADDED acme mysql\n"
+            assert watch.stdout.readline() == "ADDED acme1 mysql\n"
             assert "No resources" in kubectl("globex", "get db")
             assert "spec.replicas: must be at least 1" in kubectl("globex", "apply -f -", database(replicas=0))
             assert "spec.colour" in kubectl("globex", "apply -f -", database(colour=1))
@@ -75,7 +75,7 @@ def test_kubectl_manages_each_tenants_objects_and_the_provider_watches_both(demo
             assert "dry run" in kubectl("globex", "delete db a --dry-run=server")
             assert "deleted" in kubectl("globex", "delete db a")
             events = [watch.stdout.readline() for _ in range(3)]
-            assert events == ["ADDED globex mysql\n", "MODIFIED globex postgres\n", "DELETED globex postgres\n"]
+            assert events == ["ADDED globex1 mysql\n", "MODIFIED globex1 postgres\n", "DELETED globex1 postgres\n"]
         finally:
             watch.terminate()
     assert kubectl("acme", "get db a -o jsonpath={.spec.engine}") == "mysql"

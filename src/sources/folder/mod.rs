@@ -27,7 +27,7 @@ use crate::net::tls::client::Trust;
 static DEMO: Dir = include_dir!("$CARGO_MANIFEST_DIR/config/demo");
 
 /// `routes` has more manifests, which say where requests go.
-pub fn demo(routes: String, upstream: Arc<Target>, trust: Trust) -> (Box<dyn Source>, Arc<Catalog>) {
+pub fn demo(routes: String, other_resources: Arc<Target>, trust: Trust) -> (Box<dyn Source>, Arc<Catalog>) {
     let store = SharedStore::new(Store::new(SourceKind::Manifests));
     store.update(|store| {
         let mut pending: Vec<&DirEntry> = DEMO.entries().iter().collect();
@@ -40,7 +40,9 @@ pub fn demo(routes: String, upstream: Arc<Target>, trust: Trust) -> (Box<dyn Sou
         store.replace_origin(origin, &[], file::read(&name, origin, Ok(ROOT), Ok(routes)).entries, |_, _| false);
     });
     let catalog = store.catalog().clone();
-    (Box::new(Manifests::new(store, Some(upstream), trust)), catalog)
+    let mut source = Manifests::new(store, None, trust);
+    source.other_resources = Some(other_resources);
+    (Box::new(source), catalog)
 }
 
 fn add_demo_entry(store: &mut Store, entry: &DirEntry) {

@@ -15,12 +15,14 @@ pub struct Manifests {
     store: SharedStore,
     /// Also has the upstream and the trust.
     exports: ExportScopes,
+    /// Where the demo sends a request for a resource that is not bound from an export.
+    pub other_resources: Option<Arc<Target>>,
 }
 
 impl Manifests {
     pub fn new(store: SharedStore, upstream: Option<Arc<Target>>, trust: Trust) -> Self {
         let catalog = store.catalog().clone();
-        Self { store, exports: ExportScopes { catalog, trust, upstream, is_mirror: false } }
+        Self { store, exports: ExportScopes { catalog, trust, upstream, is_mirror: false }, other_resources: None }
     }
 }
 
@@ -58,7 +60,7 @@ impl Upstreams for Manifests {
         {
             return Destination::endpoint_for(workspace, &resolved.export, catalog, trust);
         }
-        match upstream {
+        match upstream.as_ref().or(self.other_resources.as_ref().filter(|_| !resource.plural.is_empty())) {
             Some(upstream) => Ok(Destination::upstream(upstream, trust, Addressing::ByClusterName)),
             None if resource.plural.is_empty() => Err(Status::unavailable(
                 "specgate does not serve this path, and has no --upstream to send it to; /openapi/ lists its documents",
