@@ -61,8 +61,10 @@ async fn answer(
 ) -> Result<Response<Body>, Failure> {
     let request = Request::read(request, catalog).await?;
     let is_in_one_place = request.cluster != "*" && request.api.namespaced != request.namespace.is_empty();
+    let is_watch = !["", "0", "false"].contains(&&*request.parameter("watch").to_lowercase());
     match (&request.method, request.name.is_empty()) {
-        (&Method::GET, true) if matches!(request.parameter("watch"), "true" | "1") => read::watch(request, store),
+        (&Method::GET, true) if is_watch => read::watch(request, store),
+        (&Method::GET, false) if is_watch => Err(Failure::lacks("a watch at an object's URL. Use a fieldSelector")),
         (&Method::GET, true) => read::list(&request, &store),
         _ if !is_in_one_place => Err(Failure::bad_request("name one workspace, and a namespace if the kind has them")),
         (&Method::GET, false) => Ok(request::json(StatusCode::OK, &*request.stored(&store.lock())?)),

@@ -13,10 +13,11 @@ use percent_encoding::percent_decode_str;
 use serde_json::{Value, json};
 
 use super::store::{Key, State};
-use crate::catalog::Catalog;
+use crate::catalog::{Catalog, PublishedExport, Workspace};
 use crate::model::api::Api;
 use crate::model::discovery::api_version;
 use crate::model::selector::Selector;
+use crate::openapi::json::{members, text};
 
 pub const MAX_OBJECT_BYTES: usize = 1 << 20;
 
@@ -86,9 +87,8 @@ pub struct Request {
 impl Request {
     pub async fn read(request: http::Request<Incoming>, catalog: &Catalog) -> Result<Self, Failure> {
         let (head, body) = request.into_parts();
-        let lacking =
-            || Failure::lacks("this resource or path. It stores only the tenants' own kinds, such as Database");
-        let path = head.uri.path().split_once("/clusters/").ok_or_else(lacking)?.1.trim_end_matches('/');
+        let lacking = || Failure::lacks("this resource or subresource. It has only Databases, Queues and Reports");
+        let (prefix, path) = head.uri.path().trim_end_matches('/').split_once("/clusters/").ok_or_else(lacking)?;
         let decoded = Vec::from_iter(path.split('/').map(|segment| percent_decode_str(segment).decode_utf8_lossy()));
         let segments = Vec::from_iter(decoded.iter().map(AsRef::as_ref));
         let [cluster, "apis", group, version, ref rest @ ..] = segments[..] else { return Err(lacking()) };
@@ -102,13 +102,18 @@ impl Request {
             [plural, name, "status"] => (plural, name, true),
             _ => return Err(lacking()),
         };
-        let workspaces =
-            if cluster == "*" { catalog.page("", usize::MAX) } else { Vec::from_iter(catalog.workspace(cluster)) };
-        let api = workspaces
-            .iter()
-            .flat_map(|it| it.apis.set.own.iter())
-            .find(|api| api.is(group, plural))
-            .ok_or_else(lacking)?;
+        let api_in =
+            |workspace: &Arc<Workspace>| workspace.apis.set.own.iter().find(|api| api.is(group, plural)).cloned();
+        let api = catalog.page("", usize::MAX).iter().find_map(api_in).ok_or_else(lacking)?;
+        let workspace = catalog.workspace(cluster);
+        let is_exported = |export: &Arc<PublishedExport>| {
+            prefix.ends_with(&format!("/{}", export.id.name))
+                && export.revisions.iter().any(|it| it.api.is(group, plural))
+        };
+        let is_at_its_endpoint = prefix.is_empty() || catalog.exports.page(None, usize::MAX).iter().any(is_exported);
+        if !is_at_its_endpoint || (cluster != "*" && workspace.as_ref().and_then(api_in).is_none()) {
+            return Err(Failure::new(StatusCode::NOT_FOUND, "NotFound", format!("{plural} are not served here")));
+        }
         let version = api
             .versions
             .iter()
@@ -118,13 +123,16 @@ impl Request {
         let query = form_urlencoded::parse(head.uri.query().unwrap_or_default().as_bytes());
         let parameters: HashMap<String, String> = query.into_owned().collect();
         let selector = |name| parameters.get(name).map_or("", String::as_str);
+        if !["", "All"].contains(&selector("dryRun")) {
+            return Err(Failure::bad_request("dryRun can only be All"));
+        }
         let too_large =
             |_| Failure::new(StatusCode::PAYLOAD_TOO_LARGE, "RequestEntityTooLarge", "the demo takes at most 1 MiB");
         let content_type = head.headers.get(CONTENT_TYPE).and_then(|value| value.to_str().ok()).unwrap_or_default();
         Ok(Self {
-            api: api.clone(),
+            api,
             version,
-            cluster: workspaces.first().filter(|_| cluster != "*").map_or("*".into(), |it| it.cluster.to_string()),
+            cluster: workspace.map_or("*".into(), |it| it.cluster.to_string()),
             namespace: namespace.into(),
             name: name.into(),
             is_status,
@@ -179,7 +187,9 @@ impl Request {
                 .fields
                 .iter()
                 .all(|(field, value, is_equal)| (metadata[field].as_str().unwrap_or_default() == value) == *is_equal)
-            && self.labels.matches(&serde_json::from_value(metadata["labels"].clone()).unwrap_or_default())
+            && self
+                .labels
+                .matches(&members(&metadata["labels"]).map(|(key, it)| (key.clone(), text(it).into())).collect())
     }
 }
 

@@ -129,7 +129,7 @@ fn set_server_fields(metadata: &mut Value, from: &Value) {
 
 pub fn update(request: &Request, state: &mut State) -> Result<Response<Body>, Failure> {
     if request.method == Method::PATCH && request.content_type != "application/merge-patch+json" {
-        return Err(Failure::lacks("server-side apply and JSON patches. Send a merge patch, as `kubectl apply` does"));
+        return Err(Failure::lacks("this type of patch. Send a merge patch, as with `kubectl patch --type merge`"));
     }
     let old = request.stored(state)?;
     let mut object = parse(request)?;
@@ -158,7 +158,14 @@ pub fn update(request: &Request, state: &mut State) -> Result<Response<Body>, Fa
 }
 
 pub fn delete(request: &Request, state: &mut State) -> Result<Response<Body>, Failure> {
-    let options = if request.body.is_empty() { Value::Null } else { parse(request)? };
+    let options = if request.body.is_empty() { json!({}) } else { parse(request)? };
+    let is_unset_or = |name: &str, has_type: fn(&Value) -> bool| options[name].is_null() || has_type(&options[name]);
+    if !options.is_object()
+        || !is_unset_or("dryRun", Value::is_array)
+        || !is_unset_or("preconditions", Value::is_object)
+    {
+        return Err(Failure::bad_request("the body is not valid DeleteOptions"));
+    }
     let targets = match request.name.as_str() {
         "" => Vec::from_iter(
             state.objects_at(state.version()).into_iter().flatten().filter(|(key, it)| request.selects(key, it)),

@@ -38,7 +38,7 @@ def environment(folder):
 def test_the_readmes_commands_work_as_printed(demo, tmp_path):
     script = re.search(r"```bash\n(.*?)```", (PROJECT / "README.md").read_text(), re.DOTALL)[1]
     said = run("bash", "-ec", script.replace("http://127.0.0.1:8080", demo), cwd=tmp_path, env=environment(tmp_path))
-    assert said.count("orders created") == 2 and len(re.findall(r"default +orders", said)) == 2
+    assert said.count("orders created") == 2 and sorted(re.findall(r"(\w+)1 +orders", said)) == ["acme", "globex"]
 
 
 def test_kubectl_manages_each_tenants_objects_and_the_provider_watches_both(demo, tmp_path):
@@ -91,6 +91,10 @@ def test_selectors_pages_conflicts_and_limits(demo):
     page = fetch(f"{url}?limit=2").json()
     fetch(f"{url}/c", None, "DELETE").json()
     assert len(fetch(f"{url}?continue={page['metadata']['continue']}").json()["items"]) == 1
+    assert fetch(f"{url}/a", None, "DELETE", {"dryRun": "All"}).status == 400
+    queues = f"{demo}/services/apiexport/root:providers/queues/clusters"
+    assert fetch(f"{queues}/acme1/{DATABASES}/a", None, "DELETE").status == 404
+    assert fetch(f"{queues}/*/{DATABASES}").status == 404
     changed = first | {"spec": {"engine": "postgres"}}
     assert [fetch(f"{url}/a", None, "PUT", changed).status for _ in range(2)] == [200, 409]
     for odd in [[], {"metadata": 1}, database() | {"metadata": {"annotations": 1, "name": []}}]:
