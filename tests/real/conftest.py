@@ -6,6 +6,7 @@ import pytest
 from explorer import browser_page
 from fleet import make_fleet
 from harness import CORPUS, Kube, certificate, free_port, nginx, require_corpus, specgate
+from verdicts import RELEASE
 
 ALL_CRDS = (CORPUS / "crds", CORPUS / "edge")
 collect_ignore = ["clients"] if os.environ.get("KCP_BIN") else ["clients", "test_kcp.py", "test_kcp_public_host.py"]
@@ -47,7 +48,7 @@ def as_crds(tmp_path_factory):
     folder = tmp_path_factory.mktemp("crds")
     for file in (file for source in ALL_CRDS for file in source.rglob("*.yaml")):
         shutil.copyfile(file, folder / file.name)
-    with specgate("--manifests", folder) as server:
+    with specgate("--manifests", folder, f"--kubernetes-version={RELEASE}") as server:
         yield server
 
 
@@ -61,7 +62,7 @@ def bound(tmp_path_factory, kube):
         rewrite ^.*/clusters/root:tenants:w0(/.*)$ $1 break;
         proxy_pass {kube.url}; proxy_buffering off; proxy_set_header Authorization "Bearer admin";
     }} }}"""
-    with nginx(port, endpoint), specgate("--manifests", fleet) as server:
+    with nginx(port, endpoint), specgate("--manifests", fleet, f"--kubernetes-version={RELEASE}") as server:
         yield f"{server.url}/clusters/root:tenants:w0"
 
 

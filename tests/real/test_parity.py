@@ -111,7 +111,7 @@ def test_unusual_schemas_are_refused_or_published_as_the_real_server_does(kube, 
             file.rename(accepted / file.name)
     assert 15 < len(list(accepted.iterdir())) < len(PROBES) - 5
     kube.await_crds()
-    with specgate("--manifests", accepted) as server:
+    with specgate("--manifests", accepted, f"--kubernetes-version={RELEASE}") as server:
         assert_same_custom_apis(Server(kube.url, "admin"), Server(server.url), accepted)
         run("goclient", "documents", write_kubeconfig(tmp_path, server.url))
     for file in accepted.iterdir():

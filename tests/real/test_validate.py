@@ -166,6 +166,8 @@ def test_a_user_with_no_rights_exports_and_compares_through_specgate(kube, tmp_p
         served = fetch(
             f"{server.url}/clusters/root/openapi/jsonschema/shapes.example.com/gadget_v1.json", "alice"
         ).json()
+        # A mirror reads the CRD, and OpenAPI lacks its constraints on the name.
+        assert served["allOf"].pop()["properties"]["metadata"]["properties"]["name"]["maxLength"] == 20
         for kubeconfig in (through, directly):
             out = tmp_path / f"{kubeconfig.name}.out"
             run(BINARY, "export", f"--kubeconfig={kubeconfig}", "--document=jsonschema", "--kind=Gadget", "--out", out)
