@@ -137,14 +137,7 @@ def mutated(definition: Any, chance: random.Random) -> Any:
     return definition
 
 
-def mutated_object(original: Any, chance: random.Random) -> Any:
-    """A copy with one change to its name or its spec: a part is replaced, left out, repeated or misspelt."""
-    changed = copy.deepcopy(original)
-    names: list[tuple[Any, Any]] = [
-        (changed["metadata"], key) for key in ("name", "generateName") if key in changed["metadata"]
-    ]
-    parent, key = chance.choice([*places(changed.get("spec")), *names])
-    (change,) = chance.choices(["replace", "remove", "add"], weights=[3, 1, 1])
+def change_field(parent: Any, key: Any, change: str, chance: random.Random) -> None:
     if change == "replace":
         parent[key] = chance.choice(ODD_FIELD_VALUES)
     elif change == "remove":
@@ -153,6 +146,17 @@ def mutated_object(original: Any, chance: random.Random) -> Any:
         parent.append(parent[key])
     else:
         parent[key + "x"] = parent.pop(key)
+
+
+def mutated_object(original: Any, chance: random.Random) -> Any:
+    """A copy with one change to its name or its spec: a part is replaced, left out, repeated or misspelt."""
+    changed = copy.deepcopy(original)
+    names: list[tuple[Any, Any]] = [
+        (changed["metadata"], key) for key in ("name", "generateName") if key in changed["metadata"]
+    ]
+    parent, key = chance.choice([*places(changed.get("spec")), *names])
+    (change,) = chance.choices(["replace", "remove", "add"], weights=[3, 1, 1])
+    change_field(parent, key, change, chance)
     return changed
 
 
@@ -179,12 +183,6 @@ def mutated_built_in(original: Any, chance: random.Random) -> Any:
     parent, key = chance.choice(leaves if change == "mistype" else everywhere)
     if change == "mistype":
         parent[key] = mistyped(parent[key], [parent[key] for parent, key in leaves], chance)
-    elif change == "replace":
-        parent[key] = chance.choice(ODD_FIELD_VALUES)
-    elif change == "remove":
-        del parent[key]
-    elif isinstance(parent, list):
-        parent.append(parent[key])
     else:
-        parent[key + "x"] = parent.pop(key)
+        change_field(parent, key, change, chance)
     return changed

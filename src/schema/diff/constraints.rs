@@ -65,9 +65,7 @@ impl Comparison<'_, '_> {
         // Before 1.36 the server does not check the range of an int32, but a generated client cannot read a larger number.
         let is_tighter = (is_checked && !is_same_format) || ["int32", "float"].contains(&new.format.as_str());
         let grade = Grade::breaking_if(is_tighter && !accepts_old_enum(old, new), Grade::Warning);
-        let is_converted =
-            |schema: &Schema| ["byte", "date", "date-time", "duration"].contains(&schema.format.as_str());
-        if is_converted(old) || is_converted(new) {
+        if old.is_converted_for_rules() || new.is_converted_for_rules() {
             self.report_type_change(grade, new, path, what);
         } else {
             self.report(grade, path, what);

@@ -171,9 +171,7 @@ impl<'a> Run<'a> {
     }
 
     fn value_at(&mut self, path: String, old: &'a Schema, new: &'a Schema, keeps_unknown: bool) -> Symbol<'a> {
-        let is_converted =
-            |schema: &Schema| ["byte", "date", "date-time", "duration"].contains(&schema.format.as_str());
-        if old.types() != new.types() || is_converted(old) || is_converted(new) {
+        if old.types() != new.types() || old.is_converted_for_rules() || new.is_converted_for_rules() {
             return Symbol::Unknown;
         }
         match old.types() {

@@ -212,6 +212,11 @@ impl Schema {
         }
     }
 
+    /// Whether a rule sees the string as bytes, a time or a duration.
+    pub fn is_converted_for_rules(&self) -> bool {
+        ["byte", "date", "date-time", "duration"].contains(&self.format.as_str())
+    }
+
     /// A bound that is out of range. The server then refuses every value.
     pub fn bound_out_of_range(&self) -> Option<(&'static str, f64)> {
         let [minimum, maximum] = [self.minimum, self.maximum].map(|bound| bound.map(|bound| bound.limit));
