@@ -5,7 +5,9 @@ use serde_json::{Value, json};
 
 use super::field_path::FieldCursor;
 use super::json::elements;
-use super::schema::{EMBEDDED, INT_OR_STRING, LIST_MAP_KEYS, LIST_TYPE, MAP_TYPE, PRESERVE_UNKNOWN};
+use super::schema::{
+    BOUNDS, EMBEDDED, INT_OR_STRING, LIST_MAP_KEYS, LIST_TYPE, MAP_TYPE, PRESERVE_UNKNOWN, is_large_integer,
+};
 use super::structural::{PatternCheck, StructuralCheck};
 
 pub const UNSUPPORTED_KEYWORDS: [&str; 7] =
@@ -63,7 +65,9 @@ fn clean_keyword(keyword: &str, value: &mut Value, path: &FieldCursor) -> anyhow
             | INT_OR_STRING,
             value,
         ) => value.as_bool().ok_or_else(|| error("must be true or false")),
-        ("minimum" | "maximum" | "multipleOf", value) => {
+        // The explorer shows the author's digits. Publishing rounds them.
+        (_, value) if BOUNDS.contains(&keyword) && is_large_integer(value) => Ok(true),
+        (_, value) if BOUNDS.contains(&keyword) => {
             *value = value.as_f64().ok_or_else(|| error("must be a number"))?.into();
             Ok(true)
         }

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::common::CommonComponents;
 use super::json::{Object, ObjectExt, elements, into_object, object, text};
 use super::schema::{
-    self, EMBEDDED, INT_OR_STRING, JUNCTORS, LIST_MAP_KEYS, LIST_TYPE, PATCH_MERGE_KEY, PATCH_STRATEGY,
+    self, BOUNDS, EMBEDDED, INT_OR_STRING, JUNCTORS, LIST_MAP_KEYS, LIST_TYPE, PATCH_MERGE_KEY, PATCH_STRATEGY,
     PRESERVE_UNKNOWN, RESOURCE_FIELDS, meta,
 };
 use super::structural::{int_or_string_branches, lists_int_or_string};
@@ -32,6 +32,7 @@ pub fn kind(mut original: Option<Object>, dialect: Dialect, common: &CommonCompo
             node.remove("example");
             node.remove("externalDocs");
         }
+        round_bounds(node);
         match dialect {
             Dialect::V2 | Dialect::Kustomize => weaken_for_v2(node, dialect),
             Dialect::V3 => expand_int_or_string(node),
@@ -72,6 +73,14 @@ fn add_resource_properties(schema: &mut Object, common: &CommonComponents) {
     let description = "The name, labels and other metadata that every object has.";
     properties.set("metadata", json!({"description": description, "allOf": [schema::reference(&meta("ObjectMeta"))]}));
     schema.set("properties", properties);
+}
+
+fn round_bounds(node: &mut Object) {
+    for (keyword, value) in node {
+        if schema::is_large_integer(value) && BOUNDS.contains(&keyword.as_str()) {
+            *value = value.as_f64().into();
+        }
+    }
 }
 
 fn expand_int_or_string(node: &mut Object) {

@@ -18,6 +18,8 @@ pub const PATCH_STRATEGY: &str = "x-kubernetes-patch-strategy";
 pub const PATCH_MERGE_KEY: &str = "x-kubernetes-patch-merge-key";
 pub const SELECTABLE_FIELDS: &str = "x-kubernetes-selectable-fields";
 pub const JUNCTORS: [&str; 4] = ["allOf", "anyOf", "oneOf", "not"];
+/// The keywords whose numbers Kubernetes stores as doubles.
+pub const BOUNDS: [&str; 3] = ["minimum", "maximum", "multipleOf"];
 /// Every resource has these fields, whether or not its schema declares them.
 pub const RESOURCE_FIELDS: [&str; 3] = ["apiVersion", "kind", "metadata"];
 pub const SCALE: &str = "io.k8s.api.autoscaling.v1.Scale";
@@ -38,6 +40,11 @@ pub fn referent(schema: &Object) -> Option<&str> {
         _ => schema.at("$ref"),
     };
     text(target).strip_prefix(V3_PREFIX)
+}
+
+/// Whether this is an integer that a double may not hold exactly.
+pub fn is_large_integer(value: &Value) -> bool {
+    value.as_i64().is_some_and(|integer| integer.unsigned_abs() > 1 << f64::MANTISSA_DIGITS)
 }
 
 pub fn gvk(group: &str, version: &str, kind: &str) -> Value {

@@ -38,3 +38,18 @@ async fn a_site_has_the_served_pages_of_the_workspaces_own_kinds() {
         assert_eq!(read(file), server.get(&format!("/clusters/root:a/openapi/{file}")).await.text());
     }
 }
+
+#[tokio::test]
+async fn a_page_has_exact_bounds_which_openapi_rounds_as_a_server_does() {
+    let integers = |minimum: Value, maximum: Value| json!({"type": "integer", "minimum": minimum, "maximum": maximum});
+    let written = integers(json!(-9_007_199_254_740_993_i64), json!(i64::MAX));
+    let from_a_server = integers(json!(-9.223_372_036_854_776e18), json!(9_223_372_036_854_776_000_u64));
+    let schema =
+        json!({"type": "object", "properties": {"a": written, "b": {"type": "array", "items": from_a_server}}});
+    let server = Folder::new().put("x.yaml", &[crd_of("example.com", "Widget", schema)]).serve(&[]).await;
+    let page = server.get("/openapi/ui/kinds/example.com/widget_v1.json").await.json();
+    let fields = &page["definitions"]["com.example.v1.Widget"]["properties"];
+    assert_eq!((&fields["a"], &fields["b"]["items"]), (&written, &integers(json!(i64::MIN), json!(i64::MAX))));
+    let published = server.get("/openapi/v3/apis/example.com/v1").await.text();
+    assert!(published.contains(r#""maximum":9223372036854776000,"minimum":-9007199254740992,"#), "{published}");
+}

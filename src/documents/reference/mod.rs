@@ -9,7 +9,7 @@ use super::kinds::{self, Filter, Kind, KindName};
 use crate::model::api_set::ApiSet;
 use crate::model::discovery::{ApiResource, api_version, version_rank};
 use crate::model::embedded::KCP_APIS;
-use crate::openapi::json::{Object, ObjectExt, members, object};
+use crate::openapi::json::{Object, ObjectExt, elements, members, object};
 use crate::openapi::schema;
 
 /// Lists each version of each kind, sorted by group and kind, with the preferred version first.
@@ -77,15 +77,17 @@ pub fn page(set: &ApiSet, name: &KindName) -> Option<Object> {
     for definition in schema::objects(built_in.map(|(_, definition)| definition)) {
         schema::walk(definition, &mut drop_go_zero);
     }
-    restore_name_constraints(&kind, &own, &mut definitions);
+    let original = kind.custom_version().and_then(|(_, version)| serde_json::from_str(version.schema.as_deref()?).ok());
+    if let Some(original) = &original {
+        restore_name_constraints(original, &own, &mut definitions);
+        restore_bounds(original, definitions.get_mut(&own)?);
+    }
     let example = example::of(&kind, &root, &definitions);
     Some(object! {"schema": root, "definitions": definitions, "example": example})
 }
 
 /// Publishing drops constraints on `metadata.name`. This puts them back, with all of ObjectMeta's fields.
-fn restore_name_constraints(kind: &Kind, own: &str, definitions: &mut Object) -> Option<()> {
-    let (_, version) = kind.custom_version()?;
-    let original: Value = serde_json::from_str(version.schema.as_deref()?).ok()?;
+fn restore_name_constraints(original: &Value, own: &str, definitions: &mut Object) -> Option<()> {
     let constrained = original["properties"]["metadata"].get("properties")?;
     let object_meta = schema::referent(definitions.at(own)["properties"]["metadata"].as_object()?)?;
     let mut fields = definitions.at(object_meta)["properties"].as_object()?.clone();
@@ -94,6 +96,25 @@ fn restore_name_constraints(kind: &Kind, own: &str, definitions: &mut Object) ->
     }
     definitions.child(own)?.child("properties")?.child("metadata")?.set("properties", fields);
     Some(())
+}
+
+/// Publishing rounds large bounds. This puts the author's digits back.
+fn restore_bounds(original: &Value, published: &mut Value) {
+    match published {
+        Value::Array(items) => elements(original).iter().zip(items).for_each(|(from, to)| restore_bounds(from, to)),
+        Value::Object(fields) => {
+            fields.iter_mut().for_each(|(key, field)| restore_bounds(&original[key], field));
+            // A server has already rounded the two ends of an int64, to just outside its range.
+            for (keyword, end) in [("minimum", i64::MIN), ("maximum", i64::MAX)] {
+                let is_rounded = !original[keyword].is_i64() && original[keyword].as_f64() == Some(end as f64);
+                if is_rounded && original["type"] == "integer" {
+                    fields.set(keyword, end);
+                }
+            }
+        }
+        _ if schema::is_large_integer(original) => published.clone_from(original),
+        _ => {}
+    }
 }
 
 /// Kubernetes publishes Go's zero values as defaults, which no server applies.
