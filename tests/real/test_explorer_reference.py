@@ -9,7 +9,7 @@ import pytest
 import yaml
 from playwright.sync_api import expect
 
-from explorer import GADGET, field, heading, open_as, open_field, press
+from explorer import DESKTOP, GADGET, PHONE, field, heading, open_as, open_field, press
 from harness import BINARY, CORPUS, fetch, free_port, nginx, run, specgate
 from samples import CRDS, crd, with_field
 
@@ -92,6 +92,43 @@ def test_a_place_comes_back_by_link_by_back_and_by_reload(page, as_crds):
     expect(heading(page)).to_have_text("No such kind")
 
 
+@pytest.mark.parametrize("size", [DESKTOP, PHONE], ids=["desktop", "phone"])
+def test_a_linked_field_is_in_view_with_or_without_a_token(page, mirrored, as_crds, size):
+    path = ["spec", "remoteWrite", "oauth2", "tlsConfig", "cert", "secret", "name"]
+    place = f"monitoring.coreos.com/v1/Prometheus?field={'.'.join(path)}"
+    page.set_viewport_size(size)
+    for arrive in (
+        lambda: page.goto(f"{as_crds.url}/clusters/root/openapi/ui#{place}"),
+        lambda: open_as(page, f"{mirrored.url}/clusters/root", "admin", place),
+    ):
+        arrive()
+        expect(field(page, *path).locator("> summary")).to_be_in_viewport(ratio=1)
+    page.get_by_label("Path of the field").last.get_by_role("link", name="oauth2").click()
+    expect(field(page, *path[:3]).locator("> summary")).to_be_in_viewport(ratio=1)
+
+
+def test_the_first_tab_stop_skips_to_the_content(page, as_crds):
+    page.goto(f"{as_crds.url}/clusters/root/openapi/ui#{GADGET}")
+    expect(heading(page)).to_have_text("Gadget")
+    page.keyboard.press("Tab")
+    expect(page.locator(":focus", has_text="Skip to the content")).to_be_in_viewport()
+    page.keyboard.press("Enter")
+    expect(heading(page)).to_be_focused()
+
+
+def test_a_deprecated_version_is_marked_wherever_it_is_listed(page, as_crds):
+    def expect_mark(region):
+        expect(page.get_by_role(region).get_by_role("link", name="v1beta1 (deprecated)").first).to_be_visible()
+
+    page.goto(f"{as_crds.url}/clusters/root/openapi/ui")
+    expect_mark("main")
+    for place in ["shapes.example.com/v9/Gadget", GADGET]:
+        go_to(page, place)
+        expect_mark("main")
+    page.get_by_label("Find a kind").fill("gadget v1beta1")
+    expect_mark("navigation")
+
+
 def test_the_explain_command_of_a_field_runs(reference, kube, tmp_path):
     go_to(reference, GADGET)
     command = open_field(reference, "spec", "ports", "appProtocol").locator(".explain code").inner_text()
@@ -119,6 +156,14 @@ def test_versions_are_compared_and_the_roots_rules_are_shown(page, tmp_path):
         expected = ["^removedgone", "^addedadded", "^changedThing.*at the root", "^changedsize.*At most: 9At most: 5"]
         expect(page.locator("#changes li")).to_have_text([re.compile(each) for each in expected])
         expect(page.locator("#changes")).to_contain_text("1 reworded description")
+
+
+def test_a_large_bound_keeps_its_digits(page, tmp_path):
+    bounded = {"type": "integer", "minimum": -(2**53) - 1, "maximum": 2**63 - 1}
+    (tmp_path / "crd.json").write_text(json.dumps(crd("Thing", with_field("size", bounded))))
+    with specgate("--manifests", tmp_path) as server:
+        page.goto(f"{server.url}/clusters/root/openapi/ui#probe.example.com/v1/Thing")
+        expect(open_field(page, "size")).to_contain_text("At least-9007199254740993At most9223372036854775807")
 
 
 def test_a_description_is_shown_and_never_run(page, tmp_path):

@@ -62,7 +62,8 @@ export function fieldDetails(kind, field) {
 function breadcrumb(kind, field) {
   const parents = field.lineage.slice(0, -1);
   const links = parents.flatMap((parent) => [element("a", { href: linkToField(kind, parent) }, parent.name), " › "]);
-  return parents.length > 2 && element("p", { className: "faint" }, ...links, field.name);
+  const properties = { className: "faint", role: "group", ariaLabel: "Path of the field" };
+  return parents.length > 2 && element("p", properties, ...links, field.name);
 }
 
 /** @param {Field} field */

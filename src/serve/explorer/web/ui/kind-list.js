@@ -3,7 +3,7 @@
 /** @import {Kind} from "./kinds.js" */
 
 import { breakable, button, counted, element, fill, textBox } from "./dom.js";
-import { byGroup, keyOf, searchKinds, versionsOf } from "./kinds.js";
+import { apiVersionLabel, byGroup, keyOf, searchKinds, versionsOf } from "./kinds.js";
 import { linkTo } from "./place.js";
 
 export class KindList {
@@ -84,7 +84,7 @@ function links(kinds, namesGroup) {
       "a",
       { href: linkTo({ kind: keyOf(kind) }) },
       ...breakable(kind.name),
-      namesGroup && element("small", {}, kind.apiVersion),
+      (namesGroup || kind.deprecation !== null) && element("small", {}, apiVersionLabel(kind)),
     );
   return element("ul", {}, ...kinds.map((kind) => element("li", {}, link(kind))));
 }

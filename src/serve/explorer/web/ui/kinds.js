@@ -1,4 +1,4 @@
-// The index of a workspace's kinds, which `documents/reference/index.rs` makes.
+// The index of a workspace's kinds, which `documents/reference` makes.
 
 /** @typedef {{name: string, apiVersion: string, kind: string, verbs: string[]}} Subresource */
 
@@ -27,6 +27,11 @@ export function keyOf(kind) {
 /** @param {Kind} kind */
 export function versionLabel({ version, deprecation }) {
   return deprecation === null ? version : `${version} (deprecated)`;
+}
+
+/** @param {Kind} kind */
+export function apiVersionLabel(kind) {
+  return versionLabel({ ...kind, version: kind.apiVersion });
 }
 
 /** @param {Kind} kind */

@@ -5,7 +5,7 @@
 
 import { counted, element, notice } from "./dom.js";
 import { downloadsOfAll, downloadsOfGroup } from "./downloads.js";
-import { byGroup, keyOf, preferredOf, versionLabel, versionsOf } from "./kinds.js";
+import { apiVersionLabel, byGroup, keyOf, preferredOf, versionLabel, versionsOf } from "./kinds.js";
 import { linkTo } from "./place.js";
 import { isSite } from "./server.js";
 
@@ -55,7 +55,7 @@ export function missingKindPage(key, kinds) {
     element("h1", { tabIndex: -1 }, "No such kind"),
     notice("bad", `There is no ${key} here.`),
     namesakes.length > 0 && element("h2", {}, "Kinds of that name"),
-    tiles(namesakes, (kind) => kind.apiVersion),
+    tiles(namesakes, apiVersionLabel),
     element("p", {}, element("a", { href: linkTo({}) }, "See all kinds")),
   );
 }
