@@ -41,6 +41,11 @@ async fn a_bundle_has_only_what_its_kinds_reach_in_a_form_that_generators_take()
     assert_eq!(*schema("Doubled"), json!({"type": "string", "enum": ["b"]}));
     assert_eq!(schema("")["properties"]["letters"], json!({"type": "string", "x-re2-pattern": "^\\pL+$"}));
     assert_eq!((&schema("Open")["additionalProperties"], &schema("Either")["oneOf"]), (&json!(true), &Value::Null));
+    // An SDK must accept the fields of a newer schema, and of a newer Kubernetes.
+    for (name, schema) in bundle["components"]["schemas"].as_object().unwrap() {
+        let is_model = schema["properties"].is_object() && !name.ends_with("WatchEvent");
+        assert!(!is_model || schema["additionalProperties"] == true, "{name}");
+    }
     assert_eq!(schema("")["properties"]["left"], schema("")["properties"]["right"]);
     assert_eq!(schema("WatchEvent")["properties"]["object"]["$ref"], "#/components/schemas/ExampleComOddV1");
     assert!(!bundle["components"].to_string().contains("\"default\":{}") && !bundle.to_string().contains("front.test"));

@@ -33,10 +33,6 @@ pub fn simplify_schema(root: &mut Object, is_built_in: bool) {
         simplify_enum(node);
         simplify_default(node, is_built_in);
         keep_unknown_fields(node);
-        // Generators put unknown fields in a member of this name, which would collide. A closed object gets none.
-        if node.at("properties").get("additionalProperties").is_some() {
-            node.entry("additionalProperties").or_insert(false.into());
-        }
         if node.at("format") == "duration" {
             node.remove("format");
         }
@@ -123,13 +119,15 @@ fn simplify_default(node: &mut Object, is_built_in: bool) {
     }
 }
 
-/// Without this, a generated model drops the fields that it does not know, and a replace erases them.
+/// A server may have a newer schema than the SDK. Without this, a generated model fails on a field that it does not
+/// know, or drops it, and then a replace erases it.
 fn keep_unknown_fields(node: &mut Object) {
-    let has_properties = node.contains_key("properties");
-    let is_object = has_properties || node.at("type") == "object";
-    if is_object && !node.contains_key("additionalProperties") && (!has_properties || node.at(PRESERVE_UNKNOWN) == true)
-    {
-        node.extend(object! {"type": "object", "additionalProperties": true});
+    let is_object = node.contains_key("properties") || node.at("type") == "object";
+    if is_object && !node.contains_key("additionalProperties") {
+        // Generators put unknown fields in a member of this name. A closed object gets no such member.
+        let collides = members(node.at("properties")).any(|(field, _)| folded(field) == "additionalproperties");
+        let is_open = !collides || node.at(PRESERVE_UNKNOWN) == true;
+        node.extend(object! {"type": "object", "additionalProperties": is_open});
     }
 }
 
@@ -176,11 +174,13 @@ fn colliding_fields(properties: &Value) -> Vec<String> {
         (!is_resource_field, has_punctuation, field.starts_with(char::is_uppercase))
     });
     let mut declared = HashMap::new();
-    fields.retain(|field| {
-        let folded = field.to_lowercase().replace(|letter: char| !letter.is_alphanumeric(), "");
-        declared.entry(folded).or_insert(*field) != field
-    });
+    fields.retain(|field| declared.entry(folded(field)).or_insert(*field) != field);
     fields.into_iter().cloned().collect()
+}
+
+/// Two fields with the same folded name may become the same class member.
+fn folded(field: &str) -> String {
+    field.to_lowercase().replace(|letter: char| !letter.is_alphanumeric(), "")
 }
 
 /// The packages whose optional fields [`is_optional_but_written`] knows.

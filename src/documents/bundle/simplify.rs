@@ -128,6 +128,7 @@ pub fn helper_schemas(patch: PatchType) -> Object {
     }
 }
 
+/// It has no additional properties: with them, oapi-codegen would not read the type of an ERROR event.
 fn watch_event(kind: &Kind, definition: &str) -> Value {
     let description = format!(
         "One line of a list of {} with `watch=true`. The object of an ERROR is a Status, and that of a BOOKMARK has only a resource version.",

@@ -1,5 +1,6 @@
 import java.util.Map;
 import org.openapitools.client.ApiClient;
+import org.openapitools.client.api.CountApi;
 import org.openapitools.client.api.GadgetApi;
 import org.openapitools.client.api.TwinApi;
 import org.openapitools.client.model.Gadget;
@@ -20,6 +21,7 @@ public class Client {
     client.setBearerToken(arguments[1]);
     gadget(new GadgetApi(client));
     twin(new TwinApi(client));
+    count(new CountApi(client));
     System.exit(0);
   }
 
@@ -31,6 +33,12 @@ public class Client {
     assert NAME.equals(read.getMetadata().getLabels().get("by")) && read.getSpec().getPort().getInteger() == 80 : read;
     assert api.listGadgets(NAMESPACE).execute().getItems().contains(read);
     api.deleteGadget(NAME, NAMESPACE).execute();
+  }
+
+  private static void count(CountApi api) throws Exception {
+    var count = api.getCount("newer", NAMESPACE).execute();
+    count.getSpec().setTotal(count.getSpec().getTotal() + 1);
+    api.replaceCount("newer", NAMESPACE, count).execute();
   }
 
   /** Of two fields that differ by an underscore, neither is lost by a get and a replace. */

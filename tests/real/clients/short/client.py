@@ -4,6 +4,7 @@ import sys
 
 from workspace_api_client import AuthenticatedClient, models
 from workspace_api_client.api.config_map import create_config_map, delete_config_map, list_config_maps
+from workspace_api_client.api.count import get_count, replace_count
 from workspace_api_client.api.gadget import create_gadget, delete_gadget, get_gadget, list_gadgets, patch_gadget
 
 client = AuthenticatedClient(base_url=sys.argv[1], token=sys.argv[2])
@@ -25,3 +26,7 @@ create_config_map.sync("default", client=client, body=models.ConfigMap(metadata=
 (listed,) = list_config_maps.sync("default", client=client, field_selector=f"metadata.name={NAME}").items
 assert listed.data["k"] == "v"
 delete_config_map.sync("default", NAME, client=client)
+
+count = get_count.sync("default", "newer", client=client)
+count.spec.total += 1
+replace_count.sync("default", "newer", client=client, body=count)

@@ -2,7 +2,7 @@
 
 import assert from "node:assert/strict";
 import { client } from "./api/client.gen";
-import { createGadget, deleteGadget, getGadget, listGadgets, patchGadget } from "./api/sdk.gen";
+import { createGadget, deleteGadget, getCount, getGadget, listGadgets, patchGadget, replaceCount } from "./api/sdk.gen";
 import type { Gadget } from "./api/types.gen";
 
 const [baseUrl, auth] = process.argv.slice(2);
@@ -22,3 +22,9 @@ assert.equal((await getGadget(one)).data.metadata?.labels?.by, name);
 assert((await listGadgets(all)).data.items.some((item) => item.metadata?.name === name));
 await deleteGadget(one);
 assert.equal((await getGadget({ ...one, throwOnError: false })).error?.reason, "NotFound");
+
+const newer = { path: { namespace: "default", name: "newer" }, throwOnError: true } as const;
+const count = (await getCount(newer)).data;
+assert(count.spec);
+count.spec.total += 1;
+await replaceCount({ ...newer, body: count });

@@ -32,3 +32,10 @@ assert.deepEqual(
   events.map((event) => `${event.type} ${event.object.spec.replicas}`),
   ["MODIFIED 2", "DELETED 2"],
 );
+
+const COUNT = "/apis/probe.example.com/v1/namespaces/{namespace}/counts/{name}";
+const newer = { path: { namespace: "default", name: "newer" } };
+const count = (await client.GET(COUNT, { params: newer })).data;
+assert(count?.spec);
+count.spec.total += 1;
+await client.PUT(COUNT, { params: newer, body: count });

@@ -44,6 +44,11 @@ func main() {
 		seen = append(seen, fmt.Sprint(event.Type, " ", event.Object.Spec.GetReplicas()))
 	}
 	expect(slices.Equal(seen, []string{"MODIFIED 2", "DELETED 2"}), seen)
+
+	counts := api.NewAPIClient(configuration).CountAPI
+	count := must(counts.GetCount(ctx, "newer", namespace).Execute())
+	count.Spec.Total++
+	must(counts.ReplaceCount(ctx, "newer", namespace).Count(*count).Execute())
 }
 
 func must[T any](value T, _ *http.Response, err error) T {

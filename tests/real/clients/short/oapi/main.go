@@ -40,6 +40,10 @@ func main() {
 	expect(slices.Equal(seen, []string{"MODIFIED 2", "DELETED 2"}), seen)
 	seen = watch(client, "1")
 	expect(slices.Equal(seen, []string{"ERROR 410"}), seen)
+
+	count := must(client.GetCountWithResponse(ctx, namespace, "newer", nil)).JSON200
+	count.Spec.Total++
+	must(client.ReplaceCountWithResponse(ctx, namespace, "newer", nil, *count))
 }
 
 func watch(client *api.ClientWithResponses, from string) (seen []string) {

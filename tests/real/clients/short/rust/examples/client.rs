@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use openapi::apis::configuration::Configuration;
+use openapi::apis::count_api::*;
 use openapi::apis::gadget_api::*;
 use openapi::models::{Gadget, GadgetSpec, IntOrString, ObjectMeta};
 use reqwest::header::{CONTENT_TYPE, HeaderValue};
@@ -57,5 +58,9 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
     assert!(listed.items.contains(&read));
     delete_gadget(&configuration, NAME, NAMESPACE, None, None, None, None, None, None, None).await?;
     assert!(get_gadget(&configuration, NAME, NAMESPACE, None, None).await.is_err());
+
+    let mut count = get_count(&configuration, "newer", NAMESPACE, None, None).await?;
+    count.spec.as_mut().ok_or("no spec")?.total += 1;
+    replace_count(&configuration, "newer", NAMESPACE, count, None, None, None, None).await?;
     Ok(())
 }
