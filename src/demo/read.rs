@@ -29,6 +29,7 @@ pub fn list(request: &Request, store: &Store) -> Result<Response<Body>, Failure>
         token.split_once('-').and_then(|(version, skipped)| version.parse().ok().zip(skipped.parse().ok()))
     };
     let (version, skipped): (u64, usize) = match (request.parameter("continue"), request.number("resourceVersion")?) {
+        ("", Some(version)) if version > state.version() => return Err(expired()),
         ("", Some(version)) if request.parameter("resourceVersionMatch") == "Exact" => (version, 0),
         ("", _) => (state.version(), 0),
         (token, _) => read_token(token).ok_or_else(|| Failure::bad_request("the continue token is not valid"))?,

@@ -126,6 +126,9 @@ impl Request {
         if !["", "All"].contains(&selector("dryRun")) {
             return Err(Failure::bad_request("dryRun can only be All"));
         }
+        if !["", "Ignore", "Warn", "Strict"].contains(&selector("fieldValidation")) {
+            return Err(Failure::bad_request("fieldValidation can only be Ignore, Warn or Strict"));
+        }
         let too_large =
             |_| Failure::new(StatusCode::PAYLOAD_TOO_LARGE, "RequestEntityTooLarge", "the demo takes at most 1 MiB");
         let content_type = head.headers.get(CONTENT_TYPE).and_then(|value| value.to_str().ok()).unwrap_or_default();

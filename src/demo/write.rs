@@ -147,6 +147,12 @@ pub fn update(request: &Request, state: &mut State) -> Result<Response<Body>, Fa
         object["status"] = status;
     }
     set_server_fields(&mut object["metadata"], &old["metadata"]);
+    let is_new = |finalizer| !elements(&old["metadata"]["finalizers"]).contains(finalizer);
+    if !old["metadata"]["deletionTimestamp"].is_null() && elements(&object["metadata"]["finalizers"]).iter().any(is_new)
+    {
+        let message = "metadata.finalizers: none can be added to an object that is being deleted";
+        return Err(Failure::new(StatusCode::UNPROCESSABLE_ENTITY, "Invalid", message));
+    }
     let dropped = validate(request, &mut object, Some(&old))?;
     let is_changed =
         |(name, _): (&String, _)| !["metadata", "status"].contains(&name.as_str()) && object[name] != old[name];

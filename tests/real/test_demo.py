@@ -99,6 +99,14 @@ def test_selectors_pages_conflicts_and_limits(demo):
     assert [fetch(f"{url}/a", None, "PUT", changed).status for _ in range(2)] == [200, 409]
     for odd in [[], {"metadata": 1}, database() | {"metadata": {"annotations": 1, "name": []}}]:
         assert fetch(url, None, "POST", odd).status in (400, 422)
+    assert fetch(f"{url}?fieldValidation=strict", None, "POST", database("d")).status == 400
+    assert fetch(f"{url}?resourceVersion=1000").status == 410
+    held = database("held")
+    held["metadata"]["finalizers"] = ["example.com/a"]
+    fetch(url, None, "POST", held).json()
+    held = fetch(f"{url}/held", None, "DELETE").json()
+    held["metadata"]["finalizers"].append("example.com/b")
+    assert fetch(f"{url}/held", None, "PUT", held).status == 422
     statuses = [fetch(url, None, "POST", database(f"big{number}", size="x" * 1_000_000)).status for number in range(5)]
     assert statuses == [201] * 4 + [507]
     mistyped = fetch(f"{demo}/clusters/root:acme/openapi/v22")
