@@ -57,7 +57,11 @@ pub fn generate(
 pub fn require_writable(kubeconfig: &Path) -> anyhow::Result<()> {
     ensure!(!kubeconfig.is_dir(), "{} is a folder: give --tls-self-signed a new file", kubeconfig.display());
     let is_ours = std::fs::read(kubeconfig).map_or(true, |old| old.is_empty() || old.starts_with(HEADER.as_bytes()));
-    ensure!(is_ours, "{} was not written by specgate: give --tls-self-signed a new file", kubeconfig.display());
+    ensure!(
+        is_ours,
+        "{} was not written by specgate, or was edited: delete it, or give --tls-self-signed a new file",
+        kubeconfig.display()
+    );
     let has_folder = kubeconfig.parent().is_some_and(|folder| folder.as_os_str().is_empty() || folder.is_dir());
     ensure!(has_folder, "cannot write {}: its folder does not exist", kubeconfig.display());
     Ok(())
