@@ -135,6 +135,10 @@ impl Problem {
     pub fn new(location: impl Into<String>, message: impl fmt::Display) -> Self {
         Self { location: location.into(), message: message.to_string(), is_differing_copy: false }
     }
+
+    pub fn file_and_line(&self) -> Option<(&str, usize)> {
+        self.location.rsplit_once(':').and_then(|(file, line)| Some((file, line.parse().ok()?)))
+    }
 }
 
 impl fmt::Display for Problem {

@@ -36,18 +36,14 @@ pub fn run(arguments: &Check) -> anyhow::Result<ExitCode> {
     Ok(if problems.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
-fn place_of(problem: &Problem) -> Option<(&str, usize)> {
-    problem.location.rsplit_once(':').and_then(|(file, line)| Some((file, line.parse().ok()?)))
-}
-
 fn annotation(problem: &Problem) -> String {
-    match place_of(problem) {
+    match problem.file_and_line() {
         None => github::annotation("error", None, &problem.to_string()),
         place => github::annotation("error", place, &problem.message),
     }
 }
 
 fn as_json(problem: &Problem) -> Value {
-    let (file, line) = place_of(problem).unzip();
+    let (file, line) = problem.file_and_line().unzip();
     json!({"file": file.unwrap_or(&problem.location), "line": line, "message": problem.message})
 }

@@ -11,7 +11,7 @@ use crate::model::api::{Api, Version};
 use crate::model::api_set::ApiSet;
 use crate::model::digest::Digest;
 use crate::openapi::merge::Spec;
-use crate::openapi::names::group_version_path;
+use crate::openapi::names::{group_name, group_version_path};
 use crate::openapi::operations::kind_of;
 use crate::openapi::schema::gvk;
 
@@ -98,9 +98,8 @@ impl<'a> Kind<'a> {
         (self.custom.is_some(), self.group, self.version, self.name)
     }
 
-    /// Returns the group as it is spelt in a URL, where the core group is `core`.
     pub fn group_name(&self) -> &'a str {
-        if self.group.is_empty() { "core" } else { self.group }
+        group_name(self.group)
     }
 
     pub(super) fn digest(&self, set: &ApiSet) -> Digest {
@@ -157,8 +156,7 @@ impl Filter {
     pub fn select<'a>(&self, set: &'a ApiSet) -> anyhow::Result<Vec<Kind<'a>>> {
         let mut chosen = unsorted(set, |_| true);
 
-        let core_by_name = |group: &String| if group.is_empty() { "core".to_owned() } else { group.clone() };
-        let groups: Vec<String> = self.groups.iter().map(core_by_name).collect();
+        let groups = Vec::from_iter(self.groups.iter().map(|group| group_name(group).to_owned()));
         narrow(&mut chosen, &groups, Kind::group_name, "group", "this workspace has")?;
         let list_heading = if self.groups.is_empty() { "this workspace has" } else { "the chosen groups have" };
         narrow(&mut chosen, &self.kinds, |kind| kind.name, "kind", list_heading)?;

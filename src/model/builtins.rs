@@ -12,7 +12,7 @@ use super::discovery::Group;
 use crate::openapi::common::CommonComponents;
 use crate::openapi::json::{self, Object, elements, text};
 use crate::openapi::merge::Spec;
-use crate::openapi::names::{group_version_path, plural_in};
+use crate::openapi::names::{group_name, group_version_path, plural_in};
 use crate::openapi::schema::GVK;
 use crate::util::weak_map::Interner;
 
@@ -154,7 +154,7 @@ impl Builtins {
 
     /// Returns the published name of a custom kind: the reversed group, the version and the kind.
     pub fn definition_name(&self, group: &str, version: &str, kind: &str) -> String {
-        let group = if group.is_empty() { "core" } else { group };
+        let group = group_name(group);
         let name = group.rsplit('.').chain([version, kind]).collect::<Vec<_>>().join(".");
         let renamed = (2..).map(|number| format!("{name}_v{number}"));
         let free = std::iter::once(name.clone()).chain(renamed).find(|name| !self.has_definition(name));

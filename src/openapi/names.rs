@@ -10,6 +10,11 @@ pub const MERGE_PATCH: &str = "application/merge-patch+json";
 pub const STRATEGIC_PATCH: &str = "application/strategic-merge-patch+json";
 pub const APPLY_PATCH: &str = "application/apply-patch+yaml";
 
+/// The group as people and URLs spell it. The core group's own name is empty.
+pub fn group_name(group: &str) -> &str {
+    if group.is_empty() { "core" } else { group }
+}
+
 /// `api/v1` or `apis/<group>/<version>`: a key of the v3 index, and the root of its paths.
 pub fn group_version_path(group: &str, version: &str) -> String {
     if group.is_empty() { format!("api/{version}") } else { format!("apis/{group}/{version}") }
@@ -41,7 +46,7 @@ pub fn identifier(name: &str, mut capital: bool) -> String {
 
 /// A group as it appears in operation IDs and tags.
 pub fn group_identifier(group: &str, capital: bool) -> String {
-    identifier(if group.is_empty() { "core" } else { group.strip_suffix(".k8s.io").unwrap_or(group) }, capital)
+    identifier(group.strip_suffix(".k8s.io").unwrap_or(group_name(group)), capital)
 }
 
 #[cfg(test)]

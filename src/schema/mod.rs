@@ -4,3 +4,6 @@ pub mod diff;
 pub mod rules;
 pub mod structural;
 pub mod validation;
+
+/// The largest request body that kube-apiserver accepts.
+pub const MAX_REQUEST_BYTES: usize = 3 << 20;

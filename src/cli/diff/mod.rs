@@ -11,7 +11,7 @@ use std::sync::Arc;
 
 use anyhow::ensure;
 
-use self::objects::{Places, group_name};
+use self::objects::Places;
 use self::report::Report;
 use super::apis;
 use super::arguments::{Diff, OutputFormat};
@@ -20,6 +20,7 @@ use crate::manifests::tree::{Purpose, Tree};
 use crate::model::api::{Api, Verbs};
 use crate::model::api_set::ApiSet;
 use crate::model::embedded::KCP_APIS;
+use crate::openapi::names::group_name;
 use crate::schema::diff::{self, Grade, Side};
 use crate::sources::live::Credentials;
 
@@ -28,45 +29,35 @@ enum Loaded {
     Files(Box<Tree>),
 }
 
+impl Loaded {
+    fn server(&self) -> Option<&ApiSet> {
+        if let Self::Server(apis) = self { Some(apis) } else { None }
+    }
+
+    fn files(&self) -> Option<&Tree> {
+        if let Self::Files(tree) = self { Some(tree) } else { None }
+    }
+
+    fn is_tree_of_workspaces(&self) -> bool {
+        self.files().is_some_and(|tree| tree.as_one.is_none())
+    }
+}
+
 pub fn run(arguments: &Diff) -> anyhow::Result<ExitCode> {
     let names = [arguments.old.as_path(), &arguments.new];
     ensure!(names != [Path::new("-"); 2], "standard input can be read only once");
     let loaded = [load(names[0], arguments)?, load(names[1], arguments)?];
-    let is_tree = |loaded: &Loaded| matches!(loaded, Loaded::Files(tree) if tree.as_one.is_none());
-    let are_trees = loaded.iter().all(is_tree) && !arguments.selection.is_given();
-    if loaded.iter().all(|loaded| matches!(loaded, Loaded::Server(_))) {
+    let trees = loaded.each_ref().map(Loaded::files);
+    if trees.iter().all(Option::is_none) {
         arguments.selection.refuse_without_files()?;
     }
-    for (loaded, name) in loaded.iter().zip(names) {
-        let has_several = matches!(loaded, Loaded::Files(tree) if tree.catalog.len() > 1);
-        if is_tree(loaded) && has_several && !are_trees && !arguments.selection.is_given() {
-            let name = name.display();
-            print_stderr(format_args!("note: only {name} is a tree of workspaces, so only its root is compared"));
-        }
+    let are_trees = loaded.iter().all(Loaded::is_tree_of_workspaces) && !arguments.selection.is_given();
+    if !are_trees && !arguments.selection.is_given() {
+        loaded.iter().zip(names).for_each(|(loaded, name)| note_if_only_root_is_compared(loaded, name));
     }
-    let [mut old, mut new] = [side(&loaded[0], are_trees, arguments)?, side(&loaded[1], are_trees, arguments)?];
-    match &loaded {
-        [Loaded::Server(apis), Loaded::Files(tree)] => {
-            server::align(apis, &mut old, tree, &mut new, &arguments.selection)
-        }
-        [Loaded::Files(tree), Loaded::Server(apis)] => {
-            server::align(apis, &mut new, tree, &mut old, &arguments.selection)
-        }
-        _ => {}
-    }
-    for (side, name) in [&old, &new].into_iter().zip(names) {
-        ensure!(side.all_apis().next().is_some(), "{} has no API to compare", name.display());
-    }
-    if let [Loaded::Files(before), Loaded::Files(after)] = &loaded
-        && !loaded.iter().any(is_tree)
-        && !arguments.selection.is_given()
-    {
-        objects::split_by_export([before, after], [&mut old, &mut new]);
-    }
-    let server =
-        loaded.iter().rev().find_map(|loaded| if let Loaded::Server(apis) = loaded { Some(apis) } else { None });
+    let [old, new] = comparable_sides(&loaded, are_trees, arguments)?;
+    let server = loaded.iter().rev().find_map(Loaded::server);
     let mut changes = diff::compare(&old, &new, arguments.selection.release(server));
-    let trees = loaded.each_ref().map(|loaded| if let Loaded::Files(tree) = loaded { Some(&**tree) } else { None });
     if let [Some(before), Some(after)] = trees {
         for (change, affected) in objects::compare([before, after], [&old, &new], arguments) {
             changes.entry(change).or_default().extend(affected);
@@ -77,6 +68,34 @@ pub fn run(arguments: &Diff) -> anyhow::Result<ExitCode> {
     let places = Places::new(trees[1].filter(|_| arguments.output == OutputFormat::Github));
     report.print(arguments.output, |change| places.of(change))?;
     Ok(if report.count(Grade::Breaking) > 0 { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+}
+
+fn note_if_only_root_is_compared(loaded: &Loaded, name: &Path) {
+    if loaded.is_tree_of_workspaces() && loaded.files().is_some_and(|tree| tree.catalog.len() > 1) {
+        let name = name.display();
+        print_stderr(format_args!("note: only {name} is a tree of workspaces, so only its root is compared"));
+    }
+}
+
+/// Returns the old and the new APIs, arranged so that like is compared with like.
+fn comparable_sides(loaded: &[Loaded; 2], are_trees: bool, arguments: &Diff) -> anyhow::Result<[Side; 2]> {
+    let selection = &arguments.selection;
+    let [mut old, mut new] = [side(&loaded[0], are_trees, arguments)?, side(&loaded[1], are_trees, arguments)?];
+    match loaded {
+        [Loaded::Server(apis), Loaded::Files(tree)] => server::align(apis, &mut old, tree, &mut new, selection),
+        [Loaded::Files(tree), Loaded::Server(apis)] => server::align(apis, &mut new, tree, &mut old, selection),
+        _ => {}
+    }
+    for (side, name) in [(&old, &arguments.old), (&new, &arguments.new)] {
+        ensure!(side.all_apis().next().is_some(), "{} has no API to compare", name.display());
+    }
+    if let [Loaded::Files(before), Loaded::Files(after)] = loaded
+        && !loaded.iter().any(Loaded::is_tree_of_workspaces)
+        && !selection.is_given()
+    {
+        objects::split_by_export([before, after], [&mut old, &mut new]);
+    }
+    Ok([old, new])
 }
 
 fn load(name: &Path, arguments: &Diff) -> anyhow::Result<Loaded> {

@@ -12,6 +12,7 @@ use crate::cli::arguments::Diff;
 use crate::manifests::tree::{Definition, Tree};
 use crate::model::api::Api;
 use crate::openapi::json::text;
+use crate::openapi::names::group_name;
 use crate::schema::diff::{self, Affected, Change, Side};
 
 /// By workspace, kind and name. In a bare tree, an object may move to another folder.
@@ -96,10 +97,6 @@ pub fn split_by_export(trees: [&Tree; 2], sides: [&mut Side; 2]) {
 fn exports(tree: &Tree) -> BTreeMap<String, Arc<PublishedExport>> {
     let all = tree.catalog.exports.page(None, usize::MAX);
     all.into_iter().map(|export| (format!("{}/{}", export.workspace_path, export.id.name), export)).collect()
-}
-
-pub fn group_name(group: &str) -> &str {
-    if group.is_empty() { "core" } else { group }
 }
 
 /// Finds where the new side defines what has changed.

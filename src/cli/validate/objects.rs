@@ -11,10 +11,9 @@ use crate::manifests::stream::Part;
 use crate::manifests::tree;
 use crate::model::api::Api;
 use crate::openapi::json::text;
+use crate::schema::MAX_REQUEST_BYTES;
 use crate::schema::structural::{FieldCursor, FieldPath};
 use crate::schema::validation::{Finding, Validator, Verdict};
-
-const MAX_REQUEST_BYTES: usize = 3 << 20;
 
 pub fn definitions(part: Part) -> Vec<Arc<Api>> {
     let mut apis = Vec::new();

@@ -65,21 +65,29 @@ impl OldObjects {
             (None, Some((_, candidates))) if by_cluster.len() == 1 => candidates,
             _ => return Found::Several,
         };
-        let (relative, path) = (file.relative_path(), absolute(file.path()));
-        let is_checked_out_here = |old: &&OldObject| old.checked_out.as_ref() == Some(&path);
-        let in_same_file = candidates.iter().rfind(is_checked_out_here);
-        let in_same_file = in_same_file.or_else(|| candidates.iter().rfind(|old| old.file == relative));
-        // An object whose file is still there, in another folder, belongs to another overlay.
-        let may_have_moved = |old: &&OldObject| {
-            let now = old.checked_out.clone().unwrap_or_else(|| absolute(&file.top().join(&old.file)));
-            let is_in_tree = old.checked_out.is_some() || (file.depth > 0 && old.file.iter().count() > 1);
-            !matches!(file.content, Content::File) || !is_in_tree || now.parent() == path.parent() || !now.exists()
-        };
-        let mut moved = candidates.iter().filter(may_have_moved);
-        match in_same_file.or_else(|| moved.next()) {
-            Some(first) if in_same_file.is_none() && moved.any(|other| other.json != first.json) => Found::Several,
-            old => old.and_then(|old| serde_json::from_str(&old.json).ok()).map_or(Found::Nothing, Found::One),
-        }
+        choose_by_file(candidates, file)
+    }
+}
+
+/// Chooses among old objects of one name: the one in the same file, or else the one that may have moved to it.
+fn choose_by_file(candidates: &[OldObject], file: &Input) -> Found {
+    let (relative, path) = (file.relative_path(), absolute(file.path()));
+    let parsed = |old: &OldObject| serde_json::from_str(&old.json).map_or(Found::Nothing, Found::One);
+    let checked_out_here = candidates.iter().rfind(|old| old.checked_out.as_ref() == Some(&path));
+    if let Some(old) = checked_out_here.or_else(|| candidates.iter().rfind(|old| old.file == relative)) {
+        return parsed(old);
+    }
+    // An object whose file is still there, in another folder, belongs to another overlay.
+    let may_have_moved = |old: &&OldObject| {
+        let now = old.checked_out.clone().unwrap_or_else(|| absolute(&file.top().join(&old.file)));
+        let is_in_tree = old.checked_out.is_some() || (file.depth > 0 && old.file.iter().count() > 1);
+        !matches!(file.content, Content::File) || !is_in_tree || now.parent() == path.parent() || !now.exists()
+    };
+    let mut moved = candidates.iter().filter(may_have_moved);
+    match moved.next() {
+        None => Found::Nothing,
+        Some(first) if moved.any(|other| other.json != first.json) => Found::Several,
+        Some(first) => parsed(first),
     }
 }
 

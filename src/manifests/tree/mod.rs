@@ -218,18 +218,13 @@ impl Loader {
             tree.catalog = store.catalog().clone();
             tree.as_one = is_one_workspace.then(|| with_schemas(&store)).flatten();
         }
-        tree.problems.sort_by_cached_key(by_file_and_line);
+        tree.problems.sort_by(|a, b| (a.file_and_line(), &a.message).cmp(&(b.file_and_line(), &b.message)));
         tree.problems.dedup();
         tree.definitions.sort_by(|one, other| (&one.file, one.line).cmp(&(&other.file, other.line)));
         let mut seen = HashSet::new();
         tree.notes.retain(|note| seen.insert(note.clone()));
         tree
     }
-}
-
-fn by_file_and_line(problem: &Problem) -> (String, Option<usize>, String) {
-    let (file, line) = problem.location.rsplit_once(':').unwrap_or_default();
-    (file.to_owned(), line.parse().ok(), problem.message.clone())
 }
 
 /// A repository often has a resource both as a CRD and as schemas of several revisions. The first counts.

@@ -5,9 +5,8 @@ use std::sync::LazyLock;
 use serde_json::json;
 
 use crate::model::embedded::Release;
+use crate::schema::MAX_REQUEST_BYTES;
 use crate::schema::structural::{Schema, Type};
-
-const MAX_REQUEST_BYTES: u64 = 3 << 20;
 
 /// The fields that a rule can select in any resource.
 static RESOURCE: LazyLock<Schema> = LazyLock::new(|| {
@@ -85,7 +84,7 @@ impl<'a> Declared<'a> {
 
     /// The most items, entries or bytes that it can have. With no bound, that is as many as fit in a request.
     pub fn max_size(self, bounds: Bounds, release: Release) -> u64 {
-        let room = MAX_REQUEST_BYTES - "[]".len() as u64;
+        let room = (MAX_REQUEST_BYTES - "[]".len()) as u64;
         let bound = self.bound(bounds);
         let member_len = || self.member().map_or(1, Self::min_json_len);
         // A character can take four bytes.
@@ -108,7 +107,7 @@ impl<'a> Declared<'a> {
 
     /// How many values of this schema fit in a request.
     pub fn max_count(self) -> u64 {
-        MAX_REQUEST_BYTES / (self.min_json_len() + 1)
+        MAX_REQUEST_BYTES as u64 / (self.min_json_len() + 1)
     }
 
     fn min_json_len(self) -> u64 {

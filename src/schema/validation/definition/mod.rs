@@ -23,6 +23,7 @@ use crate::model::api::{APPROVAL, needs_approval};
 use crate::model::definition::{Form, UNDOTTED_GROUPS};
 use crate::model::embedded::{self, KCP_APIS, Release};
 use crate::openapi::json::{Object, elements, members, text};
+use crate::openapi::names::group_name;
 use crate::schema::structural::built_in::resolve;
 use crate::schema::structural::{FieldCursor, Schema, Step};
 
@@ -180,7 +181,7 @@ fn check_metadata_name(definition: &Value, form: Form, findings: &mut Findings) 
         let expected = format!("{plural}.{group}");
         return findings.require(name == expected, path, &format!("must be the plural and the group: {expected}"));
     }
-    let ending = format!(".{plural}.{}", if group.is_empty() { "core" } else { group });
+    let ending = format!(".{plural}.{}", group_name(group));
     let is_prefix =
         |prefix: &str| !prefix.contains('.') && prefix.starts_with(|first: char| first.is_ascii_lowercase());
     if !name.strip_suffix(&ending).is_some_and(is_prefix) {

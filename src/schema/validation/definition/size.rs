@@ -2,10 +2,10 @@
 
 use serde_json::Value;
 
+use crate::schema::MAX_REQUEST_BYTES;
 use crate::schema::structural::FieldCursor;
 use crate::schema::validation::{Finding, Findings};
 
-const MAX_REQUEST_BYTES: usize = 3 << 20;
 /// etcd's default.
 const MAX_STORED_BYTES: usize = 1536 << 10;
 const MAX_ANNOTATION_BYTES: usize = 256 << 10;
