@@ -87,8 +87,18 @@ async fn a_requests_time_and_the_upstreams_part_of_it_are_observed_by_route() {
     }
     let metrics = server.admin.get("/metrics", &[]).await.text();
     let build = format!("specgate_build_info{{version=\"{}\",", env!("CARGO_PKG_VERSION"));
-    for series in [&build, "process_cpu_seconds_total ", "process_resident_memory_bytes ", "process_open_fds "] {
-        assert!(metrics.lines().any(|line| line.starts_with(series)), "{series}");
+    assert!(metrics.lines().any(|line| line.starts_with(&build)));
+    for name in [
+        "cpu_seconds_total",
+        "resident_memory_bytes",
+        "virtual_memory_bytes",
+        "open_fds",
+        "max_fds",
+        "threads",
+        "start_time_seconds",
+    ] {
+        let value = metrics.lines().find_map(|line| line.strip_prefix(&format!("process_{name} ")));
+        assert!(value.is_some_and(|value| value.parse::<f64>().unwrap() > 0.0), "{name}");
     }
 }
 

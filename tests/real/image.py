@@ -36,7 +36,7 @@ class Buildah:
         arguments = {
             "BUILD_IMAGE": self.image_of(self.links_into_usr(), *settings, "--env=CARGO_NET_OFFLINE=true"),
             "RUN_IMAGE": self.image_of(self.c_libraries(), "--workingdir=/"),
-            "PROFILE": "dev",
+            "PROFILE": "test",
         }
         options = [f"--volume={folder}:{folder}:ro" for folder in ("/usr", "/etc/alternatives", toolchain)]
         options += [f"--volume={folder}:{folder}" for folder in (cargo_home, TARGET)]

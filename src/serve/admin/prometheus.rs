@@ -11,6 +11,8 @@ use prometheus_client::metrics::counter::{ConstCounter, Counter};
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
 use prometheus_client::registry::Registry;
+use rustix::process::{Resource, getrlimit};
+use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System};
 
 use crate::documents::CacheStats;
 use crate::model::status::Status;
@@ -120,21 +122,26 @@ fn register_shards(registry: &mut Registry, shards: &ShardSet, metrics: &Metrics
 }
 
 /// Uses the standard names of Prometheus client libraries.
-fn register_process(registry: &mut Registry) {
-    let process = metrics_process::collector::collect();
+fn register_process(registry: &mut Registry) -> Option<()> {
+    let (mut system, pid) = (System::new().ok()?, sysinfo::get_current_pid().ok()?);
+    let wanted = ProcessRefreshKind::nothing().with_memory().with_cpu().with_tasks();
+    system.refresh_processes_specifics(ProcessesToUpdate::Some(&[pid]), false, wanted);
+    let process = system.process(pid)?;
+    // The tasks do not include the main thread.
+    let threads = process.tasks().map(|tasks| tasks.len() as u64 + 1);
     for (name, help, value) in [
-        ("process_resident_memory_bytes", "Resident memory", process.resident_memory_bytes),
-        ("process_virtual_memory_bytes", "Virtual memory", process.virtual_memory_bytes),
-        ("process_open_fds", "Open file descriptors", process.open_fds),
-        ("process_max_fds", "The limit on open file descriptors", process.max_fds),
-        ("process_threads", "Threads", process.threads),
-        ("process_start_time_seconds", "When the process started, since 1970", process.start_time_seconds),
+        ("process_resident_memory_bytes", "Resident memory", Some(process.memory())),
+        ("process_virtual_memory_bytes", "Virtual memory", Some(process.virtual_memory())),
+        ("process_open_fds", "Open file descriptors", process.open_files().map(|count| count as u64)),
+        ("process_max_fds", "The limit on open file descriptors", getrlimit(Resource::Nofile).current),
+        ("process_threads", "Threads", threads),
+        ("process_start_time_seconds", "When the process started, since 1970", Some(process.start_time())),
     ] {
         if let Some(value) = value {
             registry.register(name, help, ConstGauge::new(value as f64));
         }
     }
-    if let Some(seconds) = process.cpu_seconds_total {
-        registry.register("process_cpu_seconds", "User and system time", ConstCounter::new(seconds));
-    }
+    let seconds = process.accumulated_cpu_time() as f64 / 1000.0;
+    registry.register("process_cpu_seconds", "User and system time", ConstCounter::new(seconds));
+    Some(())
 }
