@@ -1,5 +1,5 @@
 image:
-  # Required. Build it from the project's Dockerfile.
+  # Required. Build it from the project's Dockerfile. A released chart names the released image.
   repository: ""
   # The chart's appVersion, if empty. Quote one that looks like a number.
   tag: ""

@@ -28,7 +28,7 @@ from image import CHROOT, Buildah
 from samples import crd, with_field
 
 # Unoptimised, and in the project's own target folder, so that the dependencies are not compiled again.
-INSTALL = ["cargo", "install", "--locked", "--debug", "--target-dir", TARGET]
+INSTALL = ["cargo", "install", "--locked", "--profile=test", "--target-dir", TARGET]
 
 
 def assert_serves_the_demo(binary, folder):
@@ -41,11 +41,11 @@ def assert_serves_the_demo(binary, folder):
 def forget_foreign_builds():
     yield
     # Cargo must not take a build of a copy for one of the working tree.
-    run("cargo", "clean", "--package=specgate", "--profile=dev", cwd=PROJECT)
+    run("cargo", "clean", "--package=specgate", "--profile=test", cwd=PROJECT)
 
 
 def test_install_from_git(tmp_path):
-    run(*INSTALL, "--root", tmp_path, "--git", PROJECT.as_uri(), "specgate", cwd=tmp_path)
+    run(*INSTALL, "--root", tmp_path, "--git", PROJECT.as_uri(), cwd=tmp_path)
     assert_serves_the_demo(tmp_path / "bin/specgate", "/")
 
 
@@ -116,3 +116,24 @@ def test_changes_show_when_the_kernels_watches_have_run_out(watches, tmp_path):
             eventually(
                 lambda field=field: field.encode() in fetch(f"{server.url}/clusters/root:a:b:c:d/openapi/v2").body
             )
+
+
+def test_the_release_workflow_packages_the_binary_and_a_chart_that_names_the_image(tmp_path):
+    jobs = yaml.safe_load((PROJECT / ".github/workflows/release.yaml").read_text())["jobs"]
+    scripts = {step.get("name"): step.get("run") for job in jobs.values() for step in job["steps"]}
+    version = run(BINARY, "--version").split()[1]
+    shutil.copy(BINARY, tmp_path / "specgate")
+    shutil.copy(PROJECT / "LICENSE", tmp_path)
+    shutil.copytree(PROJECT / "config/chart", tmp_path / "config/chart")
+
+    def step(name, tag=f"v{version}", **options):
+        variables = os.environ | {"GITHUB_REF_NAME": tag, "GITHUB_REPOSITORY": "Example/specgate", "ARCH": "amd64"}
+        return run("bash", "-eo", "pipefail", "-c", scripts[name], cwd=tmp_path, env=variables, **options)
+
+    assert "not the version" in step("Package the binary", "v0.0.0", check=False)
+    step("Package the binary")
+    step("Package the chart")
+    assert run("sha256sum", "--check", "SHA256SUMS", cwd=tmp_path / "dist").count(": OK") == 2
+    values = "--set=source.mode=clusters,tls.secretName=tls"
+    rendered = run("helm", "template", tmp_path / f"dist/specgate-{version}.tgz", values)
+    assert f"ghcr.io/example/specgate:{version}" in rendered
