@@ -73,7 +73,10 @@ fn diff_finds_what_breaks_an_export() {
     let (first, second) = ("v1.taps.a.io", "v2.taps.a.io");
     let folder = Folder::new();
     folder.put("old.yaml", &[schema(first, "a"), export(&[first], &["get"])]);
+    let mut selecting = export(&[first], &["get"]);
+    selecting["spec"]["permissionClaims"][0]["defaultSelector"] = json!({"matchLabels": {"a": "b"}});
     for (new, status, said) in [
+        ([schema(first, "a"), selecting], 0, "another defaultSelector for secrets"),
         ([schema(second, "b"), export(&[second], &["get"])], 0, "the description changed"),
         ([schema(first, "b"), export(&[first], &["get"])], 1, "give it a new name"),
         ([schema(first, "a"), export(&[], &["get"])], 1, "taps.a.io has left the export"),

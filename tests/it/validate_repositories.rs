@@ -174,7 +174,8 @@ fn a_manifest_removes_only_the_fields_that_were_applied() {
 fn patches_encrypted_files_and_excluded_files_are_not_validated() {
     let folder = Folder::new();
     folder.put("app/patches/more.yaml", &[patch()]);
-    folder.write("app/kustomization.yaml", "patchesStrategicMerge: [patches/more.yaml]");
+    folder.write("app/kustomization.yaml", "patchesStrategicMerge: [patches/more.yaml]\ntransformers: [labels.yaml]");
+    folder.put("app/labels.yaml", &[object("builtin", "LabelTransformer", "a", json!({}))]);
     folder.put(
         "app/secret.yaml",
         &[object("v1", "Secret", "a", json!({"data": {"a": "ENC[x]"}, "sops": {"mac": "ENC[y]"}}))],

@@ -50,6 +50,10 @@ pub struct Files<'a> {
     patches: HashSet<PathBuf>,
 }
 
+/// The lists of a kustomization whose files only kustomize reads.
+const PATCH_LISTS: [&str; 6] =
+    ["patches", "patchesStrategicMerge", "patchesJson6902", "transformers", "generators", "validators"];
+
 impl<'a> Files<'a> {
     pub fn new(given: Vec<Input>, excluded: &'a Excluded) -> Self {
         let folders =
@@ -69,7 +73,7 @@ impl<'a> Files<'a> {
                     elements(&kustomization[list]).iter().map(|entry| entry.as_str().unwrap_or(text(&entry["path"])));
                 Vec::from_iter(paths.map(|path| absolute(&file.path().with_file_name(path))))
             };
-            patches.extend(["patches", "patchesStrategicMerge", "patchesJson6902"].into_iter().flat_map(named));
+            patches.extend(PATCH_LISTS.into_iter().flat_map(named));
             resources.extend(named("resources"));
         }
         Self { given, excluded, patches: &patches - &resources }

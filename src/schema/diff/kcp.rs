@@ -62,14 +62,14 @@ fn resources(export: &Value) -> BTreeSet<&str> {
     schemas.filter_map(|schema| Some(text(schema).split_once('.')?.1)).collect()
 }
 
-/// By resource and identity, the verbs and the selector of each claim. A claim of v1alpha1 has every verb.
+/// By resource and identity, each claim and its verbs. A claim of v1alpha1 has every verb.
 fn claims(export: &Value) -> BTreeMap<(String, &str), (BTreeSet<&str>, &Value)> {
     let mut claims = BTreeMap::new();
     for claim in elements(&export["spec"]["permissionClaims"]) {
         let resource =
             format!("{}.{}", text(&claim["resource"]), text(&claim["group"])).trim_end_matches('.').to_owned();
         let verbs = claim.get("verbs").map_or(["*"].into(), |verbs| elements(verbs).iter().map(text).collect());
-        claims.insert((resource, text(&claim["identityHash"])), (verbs, &claim["resourceSelector"]));
+        claims.insert((resource, text(&claim["identityHash"])), (verbs, claim));
     }
     claims
 }
@@ -82,8 +82,8 @@ fn compare_claims(old: &Value, new: &Value, export: &str) -> Vec<(Grade, String)
         claims.range((resource.clone(), "")..).next().is_some_and(|((found, _), _)| found == resource)
     };
     let mut found = Vec::new();
-    for (key @ (resource, _), (verbs, selector)) in &new {
-        let Some((old_verbs, old_selector)) = old.get(key) else {
+    for (key @ (resource, _), (verbs, claim)) in &new {
+        let Some((old_verbs, old_claim)) = old.get(key) else {
             let identity = if is_claimed_in(&old, resource) { " with another identityHash" } else { "" };
             found.push((Grade::Breaking, format!("{export} now claims {resource}{identity}, {AGAIN}")));
             continue;
@@ -101,8 +101,11 @@ fn compare_claims(old: &Value, new: &Value, export: &str) -> Vec<(Grade, String)
             ));
         }
         let entries = |selector| BTreeSet::from_iter(elements(selector).iter().map(Value::to_string));
-        if entries(selector) != entries(old_selector) {
+        if entries(&claim["resourceSelector"]) != entries(&old_claim["resourceSelector"]) {
             found.push((Grade::Breaking, format!("{export} now claims other objects of {resource}, {AGAIN}")));
+        }
+        if !is_same(&claim["defaultSelector"], &old_claim["defaultSelector"]) {
+            found.push((Grade::Warning, format!("{export} has another defaultSelector for {resource}")));
         }
     }
     for (resource, _) in old.keys().filter(|(resource, _)| !is_claimed_in(&new, resource)) {
