@@ -138,6 +138,11 @@ def test_the_explorer_sends_only_when_asked_and_says_what_happened(explorer, dem
     press(explorer, "Send")
     press(explorer.get_by_role("dialog"), "Delete")
     expect(explorer.get_by_text("waits for its finalizers: example.com/backup")).to_be_in_viewport()
+    prepare(explorer, "delete-all")
+    press(explorer, "Send")
+    explorer.get_by_role("dialog").get_by_role("textbox").fill("databases")
+    explorer.get_by_role("dialog").get_by_role("button", name="Delete").click()
+    expect(explorer.get_by_text("1 object waits for its finalizers")).to_be_in_viewport()
     explorer.route("**/databases", lambda route: route.fulfill(status=504))
     expect(send(explorer, "create", 504)).to_contain_text("may have been applied")
     for operation, flag in [("create", "--validate=warn"), ("watch", "--output-watch-events")]:
@@ -157,7 +162,16 @@ def test_a_draft_outlasts_a_failed_load_but_not_another_token(explorer):
 
 def test_the_field_search_opens_what_it_finds(explorer):
     for choose in (lambda: explorer.keyboard.press("Enter"), lambda: explorer.locator(".found").first.dblclick()):
-        explorer.get_by_label("Find a field").fill("databases.spec.backup.keepDays")
+        explorer.get_by_label("Find a field").fill("databases.spec.backup.keepDays --api-version=a.io/v1")
         choose()
         expect(field(explorer, "spec", "backup", "keepDays").locator(".about")).to_be_in_viewport()
+        expect(field(explorer, "spec", "backup", "keepDays").locator("> summary")).to_be_focused()
         expect(explorer).to_have_url(re.compile(r"field=spec\.backup\.keepDays"))
+
+
+def test_a_replace_of_a_kind_that_the_demo_lacks_says_so(page, demo):
+    page.goto(f"{demo}/clusters/root:acme/openapi/ui#v1/ConfigMap")
+    prepare(page, "replace", name="a")
+    with page.expect_response("**/configmaps/a"):
+        press(page, "Send")
+    expect(page.get_by_role("alert")).to_contain_text("the demo lacks")

@@ -9,7 +9,7 @@ import pytest
 import yaml
 from playwright.sync_api import expect
 
-from explorer import DESKTOP, GADGET, PHONE, field, heading, open_as, open_field, press
+from explorer import DESKTOP, GADGET, PHONE, field, heading, load, open_as, open_field, press
 from harness import BINARY, CORPUS, fetch, free_port, nginx, run, specgate
 from samples import CRDS, crd, with_field
 
@@ -97,9 +97,22 @@ def test_a_linked_field_is_in_view_with_or_without_a_token(page, mirrored, as_cr
     path = ["spec", "remoteWrite", "oauth2", "tlsConfig", "cert", "secret", "name"]
     place = f"monitoring.coreos.com/v1/Prometheus?field={'.'.join(path)}"
     page.set_viewport_size(size)
+    other_size = PHONE if size is DESKTOP else DESKTOP
+
+    def come_back_at_the_first_size():
+        link = page.url
+        page.locator(".about").last.get_by_text("kubectl explain").click()  # A click saves the position.
+        page.goto("about:blank")
+        page.set_viewport_size(size)
+        page.go_back()
+        assert page.url == link
+
     for arrive in (
         lambda: page.goto(f"{as_crds.url}/clusters/root/openapi/ui#{place}"),
+        lambda: page.set_viewport_size(other_size),
+        come_back_at_the_first_size,
         lambda: open_as(page, f"{mirrored.url}/clusters/root", "admin", place),
+        lambda: load(page, token="alice"),
     ):
         arrive()
         expect(field(page, *path).locator("> summary")).to_be_in_viewport(ratio=1)

@@ -4,7 +4,7 @@
 /** @import {Request} from "./request.js" */
 /** @import {Server} from "./server.js" */
 
-import { badge, code, codeBlock, element, fill, notice } from "./dom.js";
+import { badge, code, codeBlock, counted, element, fill, notice } from "./dom.js";
 import { parseJsonOrUndefined } from "./json.js";
 import { EventList, valueView } from "./object-view.js";
 import { requestLine } from "./request.js";
@@ -56,6 +56,7 @@ export class Answer {
       const value = await this.#showBody(response);
       if (!response.ok || query.has("dryRun")) return;
       if (operation.verb === "delete") this.#notices.append(deletionNotice(value));
+      if (operation.verb === "deletecollection") this.#notices.append(...finalizerNotices(value?.items ?? []));
       return operation.subresource && operation.verb === "create" ? undefined : value?.metadata;
     } catch (error) {
       const cause = error instanceof RangeError ? error.message : "The connection broke before the answer ended.";
@@ -138,6 +139,17 @@ function deletionNotice(answer) {
   if (finalizers.length > 0) return notice("warning", `The object waits for its finalizers: ${finalizers.join(", ")}.`);
   const seconds = deletionGracePeriodSeconds ? `, within ${deletionGracePeriodSeconds} seconds` : "";
   return notice("", `The object is being deleted${seconds}.`);
+}
+
+/** @param {Json[]} deleted A server may list them as they were before the deletion. */
+function finalizerNotices(deleted) {
+  const waiting = deleted.filter((object) => object.metadata?.finalizers?.length > 0);
+  const verb = waiting.length === 1 ? "waits for its" : "wait for their";
+  const rest = deleted.length - waiting.length;
+  return [
+    ...(waiting.length > 0 ? [notice("warning", `${counted(waiting.length, "object")} ${verb} finalizers.`)] : []),
+    ...(rest > 0 ? [notice("", `${counted(rest, "object")} had no finalizer to wait for.`)] : []),
+  ];
 }
 
 /** @param {Response} response */

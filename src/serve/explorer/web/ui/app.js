@@ -11,7 +11,7 @@ import { KindList } from "./kind-list.js";
 import { KindPage } from "./kind-page.js";
 import { keyOf, versionsOf } from "./kinds.js";
 import { missingKindPage, overview } from "./overview.js";
-import { keepRememberingScroll, readPlace, recall, remember } from "./place.js";
+import { keepInView, keepRememberingScroll, readPlace, recall, remember } from "./place.js";
 import { isSite, Refusal, Server } from "./server.js";
 import { locate, workspaceLinks } from "./workspaces.js";
 
@@ -39,8 +39,8 @@ export function start() {
 }
 
 function reconnect() {
-  // The position is that of the page which asked for the token.
-  if (!workspace) remember({ scroll: undefined });
+  // The reader may have scrolled to the form, or be on the page which asked for the token.
+  remember({ scroll: undefined });
   dropWorkspace();
   navigate(true);
 }
@@ -118,6 +118,7 @@ function arrive(target, memory, movesFocus) {
   if (movesFocus || target) (target ?? part("h1")).focus({ preventScroll: true });
   if (target && memory.scroll === undefined) target.scrollIntoView();
   else scrollTo(0, memory.scroll ?? 0);
+  keepInView(target);
 }
 
 /** @param {unknown} error */

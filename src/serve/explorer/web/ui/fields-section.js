@@ -55,6 +55,7 @@ export class FieldsSection {
       else if (hasLeftResults) event.preventDefault();
     };
     this.#content.addEventListener("click", ignoreSecondClick, { capture: true });
+    this.#content.addEventListener("mousedown", (event) => event.detail > 1 && ignoreSecondClick(event));
     const heading = element("div", { className: "row spread" }, element("h2", {}, "Fields"), this.#comparisons);
     this.element = element("section", { className: "fields" }, heading, this.#searchBox, this.#count, this.#content);
   }
@@ -82,9 +83,9 @@ export class FieldsSection {
       return target;
     }
     this.#search ??= new FieldSearch(this.#root);
-    // As in `kubectl explain`, a path may start with the plural.
-    const prefix = `${this.#kind.plural}.`;
-    const below = find.startsWith(prefix) ? this.#search.find(find.slice(prefix.length)) : [];
+    // It may be a field's `kubectl explain` command, or the path in one.
+    const [path, prefix] = [find.replace(/^kubectl explain | --api-version=.*/g, ""), `${this.#kind.plural}.`];
+    const below = path.startsWith(prefix) ? this.#search.find(path.slice(prefix.length)) : [];
     const found = below.length > 0 ? below : this.#search.find(find);
     fill(this.#count, `${counted(found.length, "field")} found`);
     fill(this.#content, foundFields(this.#kind, found));

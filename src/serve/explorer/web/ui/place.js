@@ -9,7 +9,7 @@
  * @property {string} operation
  */
 
-/** @typedef {{open?: string[], found?: number, scroll?: number}} Memory What Back and a reload bring back besides. */
+/** @typedef {{open?: string[], found?: number, scroll?: number, width?: number}} Memory What Back and a reload restore. */
 
 /** @returns {Place} */
 export function readPlace() {
@@ -41,7 +41,9 @@ export function amendPlace(changes) {
 
 /** @returns {Memory} */
 export function recall() {
-  return history.state ?? {};
+  const memory = history.state ?? {};
+  // At another width, the same position shows something else.
+  return memory.width === innerWidth ? memory : { ...memory, scroll: undefined };
 }
 
 /** @param {Memory} changes */
@@ -52,7 +54,7 @@ export function remember(changes) {
 /** The browser would restore the position before the content is there. */
 export function keepRememberingScroll() {
   history.scrollRestoration = "manual";
-  const save = () => remember({ scroll: scrollY });
+  const save = () => remember({ scroll: scrollY, width: innerWidth });
   let timer = 0;
   addEventListener("scroll", () => {
     clearTimeout(timer);
@@ -60,4 +62,24 @@ export function keepRememberingScroll() {
   });
   // A click may leave the entry before the timer has run.
   addEventListener("click", save, { capture: true });
+}
+
+/** @type {IntersectionObserver | undefined} */
+let visibility;
+
+/**
+ * If `target` is in view when the window's width changes, it stays in view.
+ * @param {HTMLElement | undefined} target
+ */
+export function keepInView(target) {
+  let [isInView, width] = [true, innerWidth];
+  visibility?.disconnect();
+  visibility = new IntersectionObserver((entries) => {
+    isInView = entries.at(-1)?.isIntersecting ?? false;
+  });
+  if (target) visibility.observe(target);
+  window.onresize = () => {
+    if (isInView && width !== innerWidth) target?.scrollIntoView();
+    width = innerWidth;
+  };
 }

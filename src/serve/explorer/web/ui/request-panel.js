@@ -125,6 +125,8 @@ export class RequestPanel {
     if (this.#pending) return;
     const pending = new AbortController();
     const form = this.#form;
+    // There is nothing to send yet, and a failure to load it says why.
+    if (form.operation.verb === "update" && form.input.name && !form.input.body) return this.#loadStored(form);
     fill(this.#outcome);
     this.#setPending(pending);
     try {
