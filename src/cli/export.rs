@@ -156,7 +156,7 @@ fn bundle_options(arguments: &Export) -> BundleOptions {
             kinds: arguments.kind.clone(),
             versions: arguments.api_version.clone(),
         },
-        style: Style { patch: arguments.patch, naming: arguments.names },
+        style: Style { patch: arguments.patch, naming: arguments.names, open: arguments.open },
         title: arguments.title.clone(),
         server: arguments.server.clone(),
     }

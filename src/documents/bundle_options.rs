@@ -22,6 +22,24 @@ pub struct BundleOptions {
 pub struct Style {
     pub patch: PatchType,
     pub naming: Naming,
+    pub open: OpenObjects,
+}
+
+impl Style {
+    /// The choices that change schemas, for a cache key.
+    pub fn of_schemas(self) -> [u8; 2] {
+        [self.naming as u8, self.open as u8]
+    }
+}
+
+/// Which objects with declared fields also accept others.
+#[derive(Clone, Copy, Debug, Default, PartialEq, clap::ValueEnum)]
+pub enum OpenObjects {
+    /// So that an SDK keeps the fields of a newer schema
+    #[default]
+    All,
+    /// Only those that preserve unknown fields, which gives TypeScript exact types
+    Preserving,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, clap::ValueEnum)]

@@ -128,7 +128,7 @@ fn bundle_digest(set: &ApiSet, options: &BundleOptions) -> anyhow::Result<Digest
         let release = Digest::of(&set.builtins().version);
         Digest::combine(filter.select(set)?.iter().map(|kind| kind.digest(set)).chain([release]))
     };
-    Ok(Digest::combine([of_kinds, Digest::of(&("bundle", [style.patch as u8, style.naming as u8], title, server))]))
+    Ok(Digest::combine([of_kinds, Digest::of(&("bundle", style.patch as u8, style.of_schemas(), title, server))]))
 }
 
 /// Mixes in the digest of specgate's source, because another build may produce other bytes from the same inputs.

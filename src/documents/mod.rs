@@ -21,7 +21,7 @@ mod tests;
 mod unspliced;
 mod v3_index;
 
-pub use self::bundle_options::{BundleOptions, Naming, PatchType, ServerUrl, Style, Title};
+pub use self::bundle_options::{BundleOptions, Naming, OpenObjects, PatchType, ServerUrl, Style, Title};
 pub use self::cache::CacheStats;
 pub use self::content::Content;
 pub use self::delivery::{Error, Requester};

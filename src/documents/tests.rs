@@ -145,7 +145,8 @@ async fn spliced_bundles_equal_unspliced_ones_despite_name_conflicts() {
         let some_kinds =
             kinds(&set).into_iter().filter(|_| round % 2 == 1 && random.bool()).map(|kind| kind.name.to_owned());
         let patch = [PatchType::Merge, PatchType::Apply, PatchType::Json][round % 3];
-        let style = Style { patch, naming: [Naming::Long, Naming::Short][round / 20] };
+        let open = [OpenObjects::All, OpenObjects::Preserving][round / 2 % 2];
+        let style = Style { patch, naming: [Naming::Long, Naming::Short][round / 20], open };
         let filter = Filter { kinds: some_kinds.collect(), ..Filter::default() };
         let bundle = Document::Bundle(BundleOptions { filter, style, ..BundleOptions::default() }.into());
         let plain: Value = serde_json::from_slice(&json::to_vec(&build_unspliced(&set, &bundle))).unwrap();

@@ -143,3 +143,20 @@ async fn a_title_and_a_server_stay_text_and_an_unknown_parameter_is_named() {
     assert!(get("a%0D%0A%22b=1").await.header("warning").contains("parameter a  \\\"b is"));
     assert_eq!(get(&"a=1&".repeat(500)).await.headers.get_all("warning").iter().count(), 5);
 }
+
+#[tokio::test]
+async fn objects_are_open_unless_only_the_preserving_ones_are_asked_for() {
+    let with_set = json!({"type": "object", "properties": {"set": {"type": "string"}}});
+    let preserving = with(with_set.clone(), "x-kubernetes-preserve-unknown-fields", true);
+    let schema = json!({"type": "object", "properties": {"spec": with_set, "status": preserving}});
+    let server = Folder::new().put("x.yaml", &[crd_of("example.com", "Widget", schema)]).serve(&[]).await;
+    for (query, open) in [("", "ObjectMeta WidgetSpec WidgetStatus"), ("&open=preserving", "WidgetStatus")] {
+        let bundle = server.get(&format!("/openapi/bundle?names=short&kind=Widget{query}")).await.json();
+        for name in ["ObjectMeta", "WidgetSpec", "WidgetStatus"] {
+            let schema = &bundle["components"]["schemas"][name];
+            assert_eq!(schema["additionalProperties"] == true, open.contains(name), "{query} {name}");
+            let set = schema["properties"].get("set");
+            assert!(set.is_none_or(|set| (set["x-go-name"] == "SetField") == open.contains(name)), "{query} {name}");
+        }
+    }
+}

@@ -7,7 +7,16 @@ import sys
 
 import pytest
 
-from generators import CLIENTS, download, generate_python, openapi_generator, prepare_node, run_java, run_typescript
+from generators import (
+    CLIENTS,
+    TSC,
+    download,
+    generate_python,
+    openapi_generator,
+    prepare_node,
+    run_java,
+    run_typescript,
+)
 from harness import eventually, fetch, kubectl, run
 from samples import CRDS, crd, sample, with_field
 
@@ -33,6 +42,8 @@ def root(kube, mirrored):
 def older_bundle(kube, root, tmp_path_factory):
     """A bundle with short names. After it is made, the server's Count gains a field at each of two levels."""
     spec = with_field("total", {"type": "integer"}) | {"required": ["total"]}
+    # In Go, these two would collide with generated methods.
+    spec["properties"] |= {"get": with_field("path"), "set": {"type": "array", "items": with_field("name")}}
     definition = crd("Count", schema := with_field("spec", spec))
     fetch(kube.url + CRDS, "admin", "POST", definition).json()
     eventually(lambda: fetch(f"{root}/openapi/bundle?kind=Count", "admin").status == 200)
@@ -96,6 +107,12 @@ def test_typescript_with_short_names(root, short, tmp_path, program, generator):
     prepare_node(tmp_path)
     run(*generator.split(), cwd=tmp_path)
     run_typescript(SHORT / program, tmp_path, root, "admin")
+
+
+def test_typescript_gets_exact_types_if_only_preserving_objects_are_open(root, tmp_path):
+    prepare_node(tmp_path)
+    run("openapi-ts", "-i", download(root, tmp_path, "kind=Gadget&names=short&open=preserving"), "-o=api", cwd=tmp_path)
+    run(*TSC, shutil.copy(SHORT / "exact.ts", tmp_path), cwd=tmp_path)
 
 
 def test_java(root, tmp_path):

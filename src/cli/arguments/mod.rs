@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use clap::{Args, Parser, ValueEnum};
 
 pub use self::serve::{AuthMode, BuiltinSet, ReportFormat, RouteMode, Serve};
-use crate::documents::{Naming, PatchType, ServerUrl, Title};
+use crate::documents::{Naming, OpenObjects, PatchType, ServerUrl, Title};
 use crate::model::embedded::Release;
 
 const EXAMPLES: &str = "Examples:
@@ -185,6 +185,9 @@ pub struct Export {
     /// The server URL for generated clients, such as https://api.example.com/clusters/root:team
     #[arg(long, value_name = "URL")]
     pub server: Option<ServerUrl>,
+    /// Which of the bundle's objects accept fields that they do not declare
+    #[arg(long, default_value = "all")]
+    pub open: OpenObjects,
     /// The patch type that generated clients send
     #[arg(long, default_value = "merge")]
     pub patch: PatchType,

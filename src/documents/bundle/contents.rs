@@ -62,7 +62,7 @@ impl Contents {
             (Digest::combine(built_in.map(|kind| kind.digest(set))), chosen.iter().filter_map(Kind::member).collect())
         };
         customs.shrink_to_fit();
-        let custom_context = set.builtins().common_digest.labelled(&[options.style.naming as u8]);
+        let custom_context = set.builtins().common_digest.labelled(&options.style.of_schemas());
         Self { set: set.clone(), options: options.clone(), customs, base, custom_context }
     }
 

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::names::{Definition, NestedSchema, pascal_case};
+use super::schemas::rename_fields_for_go;
 use crate::documents::bundle_options::Naming;
 use crate::model::digest::Digest;
 use crate::openapi::json::{Object, ObjectExt, into_object, members, object};
@@ -60,6 +61,8 @@ impl Extractor {
         for (field, property) in schema::properties(schema) {
             self.visit(property, field, in_nullable);
         }
+        // On a schema that is extracted afterwards, the name would become that of its type.
+        rename_fields_for_go(schema);
         self.visit_elements(schema, own_field, in_nullable);
     }
 

@@ -33,7 +33,7 @@ pub struct BundleParts {
 impl BundleParts {
     pub fn new(contents: Arc<Contents>, resolution: Arc<NameResolution>, encoding: Encoding) -> Self {
         let [names @ .., of_patch] = &resolution.shared_names;
-        let shared = Digest::of(&(names, contents.options.style.naming as u8));
+        let shared = Digest::of(&(names, contents.options.style.of_schemas()));
         let schemas_context = Digest::combine([contents.set.builtins().common_digest, shared]);
         let paths_context = schemas_context.labelled(of_patch.as_bytes());
         Self { contents, resolution, encoding, paths_context, schemas_context }

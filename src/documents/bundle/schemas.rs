@@ -5,6 +5,7 @@ use std::collections::{HashMap, HashSet};
 use serde_json::{Value, json};
 
 use super::names::pascal_case;
+use crate::documents::bundle_options::OpenObjects;
 use crate::documents::kinds::Kind;
 use crate::gocompat::pattern::is_portable;
 use crate::model::discovery::api_version;
@@ -15,7 +16,7 @@ use crate::schema::structural::{GoType, built_in};
 /// The name of the schema that every int-or-string field refers to.
 pub const INT_OR_STRING_NAME: &str = "IntOrString";
 
-pub fn simplify_schema(root: &mut Object, is_built_in: bool) {
+pub fn simplify_schema(root: &mut Object, is_built_in: bool, open: OpenObjects) {
     schema::walk(root, &mut |node| {
         let is_int_or_string = node.at(INT_OR_STRING) == true;
         if is_int_or_string && node.at("nullable") == true && !node.contains_key("enum") {
@@ -32,7 +33,7 @@ pub fn simplify_schema(root: &mut Object, is_built_in: bool) {
         flatten_junctors(node);
         simplify_enum(node);
         simplify_default(node, is_built_in);
-        keep_unknown_fields(node);
+        keep_unknown_fields(node, open);
         if node.at("format") == "duration" {
             node.remove("format");
         }
@@ -121,13 +122,32 @@ fn simplify_default(node: &mut Object, is_built_in: bool) {
 
 /// A server may have a newer schema than the SDK. Without this, a generated model fails on a field that it does not
 /// know, or drops it, and then a replace erases it.
-fn keep_unknown_fields(node: &mut Object) {
-    let is_object = node.contains_key("properties") || node.at("type") == "object";
-    if is_object && !node.contains_key("additionalProperties") {
-        // Generators put unknown fields in a member of this name. A closed object gets no such member.
-        let collides = members(node.at("properties")).any(|(field, _)| folded(field) == "additionalproperties");
-        let is_open = !collides || node.at(PRESERVE_UNKNOWN) == true;
-        node.extend(object! {"type": "object", "additionalProperties": is_open});
+fn keep_unknown_fields(node: &mut Object, open: OpenObjects) {
+    let has_properties = node.contains_key("properties");
+    if node.contains_key("additionalProperties") || (!has_properties && node.at("type") != "object") {
+        return;
+    }
+    // Generators put unknown fields in a member of this name. A closed object gets no such member.
+    let collides = members(node.at("properties")).any(|(field, _)| folded(field) == "additionalproperties");
+    if !has_properties || node.at(PRESERVE_UNKNOWN) == true || (open == OpenObjects::All && !collides) {
+        node.extend(object! {"type": "object", "additionalProperties": true});
+    } else if collides {
+        node.set("additionalProperties", false);
+    }
+}
+
+/// oapi-codegen gives an open object the methods `Get` and `Set`, so its fields need other names in Go.
+pub fn rename_fields_for_go(node: &mut Object) {
+    if node.at("additionalProperties") != true {
+        return;
+    }
+    for (field, property) in schema::properties(node) {
+        let Some(name) = ["Get", "Set"].into_iter().find(|method| field.eq_ignore_ascii_case(method)) else { continue };
+        // OpenAPI ignores whatever is beside a reference.
+        if property.contains_key("$ref") {
+            *property = object! {"allOf": [property]};
+        }
+        property.set("x-go-name", format!("{name}Field"));
     }
 }
 

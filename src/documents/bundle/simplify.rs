@@ -34,7 +34,7 @@ pub fn simplify(spec: &mut Spec, kinds: &[Kind], style: Style, builtins: &Builti
         }
         let Some(schema) = schema.as_object_mut() else { continue };
         let is_built_in = builtins.has_definition(key);
-        schemas::simplify_schema(schema, is_built_in);
+        schemas::simplify_schema(schema, is_built_in, style.open);
         if is_built_in {
             schemas::mark_nullable(key, schema);
         }

@@ -64,7 +64,7 @@ impl Unit {
         Self::new(spec, style, NameRequests { kinds, ..NameRequests::default() })
     }
 
-    fn new(mut spec: Spec, Style { naming, patch }: Style, mut requests: NameRequests) -> Self {
+    fn new(mut spec: Spec, Style { naming, patch, .. }: Style, mut requests: NameRequests) -> Self {
         for (key, schema) in std::mem::take(&mut spec.schemas) {
             requests.definitions.push(extract::extract(key, into_object(schema), naming, &mut spec.schemas));
         }

@@ -100,7 +100,8 @@ fn kind_name(file: &str) -> KindName {
     KindName { group: group.into(), version: version.into(), kind: kind.to_lowercase() }
 }
 
-const BUNDLE_PARAMETERS: [&str; 8] = ["group", "kind", "version", "names", "patch", "title", "server", "format"];
+const BUNDLE_PARAMETERS: [&str; 9] =
+    ["group", "kind", "version", "names", "open", "patch", "title", "server", "format"];
 const FILTER_PARAMETERS: &[&str] = &["group", "kind", "version"];
 /// client-go adds it to every request.
 const TIMEOUT: &str = "timeout";
@@ -132,6 +133,7 @@ fn bundle_options(address: &Address) -> anyhow::Result<Box<BundleOptions>> {
         match name.as_ref() {
             "patch" => options.style.patch = one_of("patch type", &value)?,
             "names" => options.style.naming = one_of("style of names", &value)?,
+            "open" => options.style.open = one_of("choice of open objects", &value)?,
             "title" => options.title = Some(value.parse()?),
             "server" => options.server = Some(value.parse()?),
             "format" if value != "json" && value != "yaml" => bail!("unknown format {value:?}; there are: json, yaml"),
