@@ -59,13 +59,13 @@ def older_bundle(kube, root, tmp_path_factory):
 
 @pytest.fixture
 def short(kube, older_bundle, tmp_path):
-    """The older bundle, for a program that must raise the total of the Count `newer` by a get and a replace."""
-    count = sample("probe.example.com/v1", "Count", "newer", total=1, unit="kg") | {"owner": {"team": "a"}}
+    """The older bundle, for a program that must read the Count `newer`, raise its total and lose no field."""
+    count = sample("probe.example.com/v1", "Count", "newer", total=1, unit="kg", set=[]) | {"owner": {"team": "a"}}
     eventually(lambda: fetch(f"{kube.url}{COUNTS}?fieldValidation=Strict", "admin", "POST", count).status == 201)
     yield shutil.copy(older_bundle, tmp_path / "api.json")
     stored = fetch(f"{kube.url}{COUNTS}/newer", "admin").json()
     fetch(f"{kube.url}{COUNTS}/newer", "admin", "DELETE").json()
-    assert (stored["spec"], stored.get("owner")) == ({"total": 2, "unit": "kg"}, {"team": "a"})
+    assert (stored["spec"], stored.get("owner")) == ({"total": 2, "unit": "kg", "set": []}, {"team": "a"})
 
 
 def run_python(program, bundle, root):
@@ -111,7 +111,14 @@ def test_typescript_with_short_names(root, short, tmp_path, program, generator):
 
 def test_typescript_gets_exact_types_if_only_preserving_objects_are_open(root, tmp_path):
     prepare_node(tmp_path)
-    run("openapi-ts", "-i", download(root, tmp_path, "kind=Gadget&names=short&open=preserving"), "-o=api", cwd=tmp_path)
+    run(
+        "openapi-ts",
+        "-i",
+        download(root, tmp_path, "kind=Gadget&names=short&open=preserving"),
+        "-o",
+        "api",
+        cwd=tmp_path,
+    )
     run(*TSC, shutil.copy(SHORT / "exact.ts", tmp_path), cwd=tmp_path)
 
 

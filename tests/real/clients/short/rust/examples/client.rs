@@ -59,8 +59,9 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
     delete_gadget(&configuration, NAME, NAMESPACE, None, None, None, None, None, None, None).await?;
     assert!(get_gadget(&configuration, NAME, NAMESPACE, None, None).await.is_err());
 
-    let mut count = get_count(&configuration, "newer", NAMESPACE, None, None).await?;
-    count.spec.as_mut().ok_or("no spec")?.total += 1;
-    replace_count(&configuration, "newer", NAMESPACE, count, None, None, None, None).await?;
+    // The models have no additional properties, so a replace would erase newer fields.
+    let count = get_count(&configuration, "newer", NAMESPACE, None, None).await?;
+    let patch = HashMap::from([("spec".to_owned(), json!({"total": count.spec.ok_or("no spec")?.total + 1}))]);
+    patch_count(&configuration, "newer", NAMESPACE, patch, None, None, None, None).await?;
     Ok(())
 }
