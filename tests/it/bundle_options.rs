@@ -160,3 +160,11 @@ async fn objects_are_open_unless_only_the_preserving_ones_are_asked_for() {
         }
     }
 }
+
+#[tokio::test]
+async fn a_field_that_is_renamed_for_go_gets_a_free_name() {
+    let schema = json!({"type": "object", "properties": {"get_": {"type": "string"}, "getField": {"type": "string"}}});
+    let server = Folder::new().put("x.yaml", &[crd_of("example.com", "Widget", schema)]).serve(&[]).await;
+    let bundle = server.get("/openapi/bundle?names=short&kind=Widget").await.json();
+    assert_eq!(bundle["components"]["schemas"]["Widget"]["properties"]["get_"]["x-go-name"], "GetFieldField");
+}

@@ -172,6 +172,6 @@ def test_the_field_search_opens_what_it_finds(explorer):
 def test_a_replace_of_a_kind_that_the_demo_lacks_says_so(page, demo):
     page.goto(f"{demo}/clusters/root:acme/openapi/ui#v1/ConfigMap")
     prepare(page, "replace", name="a")
-    with page.expect_response("**/configmaps/a"):
-        press(page, "Send")
-    expect(page.get_by_role("alert")).to_contain_text("the demo lacks")
+    for action in ("Load the stored object", "Send"):
+        press(page, action)
+        expect(page.get_by_role("alert")).to_contain_text("the demo lacks")

@@ -141,13 +141,21 @@ pub fn rename_fields_for_go(node: &mut Object) {
     if node.at("additionalProperties") != true {
         return;
     }
-    for (field, property) in schema::properties(node) {
-        let Some(name) = ["Get", "Set"].into_iter().find(|method| field.eq_ignore_ascii_case(method)) else { continue };
+    let is_method = |field: &String| ["get", "set"].contains(&folded(field).as_str());
+    if !members(node.at("properties")).any(|(field, _)| is_method(field)) {
+        return;
+    }
+    let mut taken = HashSet::<String>::from_iter(members(node.at("properties")).map(|(field, _)| folded(field)));
+    for (field, property) in schema::properties(node).filter(|(field, _)| is_method(field)) {
+        let mut name = pascal_case(&folded(field)) + "Field";
+        while !taken.insert(folded(&name)) {
+            name.push_str("Field");
+        }
         // OpenAPI ignores whatever is beside a reference.
         if property.contains_key("$ref") {
             *property = object! {"allOf": [property]};
         }
-        property.set("x-go-name", format!("{name}Field"));
+        property.set("x-go-name", name);
     }
 }
 

@@ -116,7 +116,8 @@ async function showPlace({ server, kinds }, place, memory, signal) {
  */
 function arrive(target, memory, movesFocus) {
   if (movesFocus || target) (target ?? part("h1")).focus({ preventScroll: true });
-  if (target && memory.scroll === undefined) target.scrollIntoView();
+  // At another width, the same position shows something else.
+  if (target && (memory.scroll === undefined || memory.width !== innerWidth)) target.scrollIntoView();
   else scrollTo(0, memory.scroll ?? 0);
   keepInView(target);
 }

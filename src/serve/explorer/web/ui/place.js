@@ -41,9 +41,7 @@ export function amendPlace(changes) {
 
 /** @returns {Memory} */
 export function recall() {
-  const memory = history.state ?? {};
-  // At another width, the same position shows something else.
-  return memory.width === innerWidth ? memory : { ...memory, scroll: undefined };
+  return history.state ?? {};
 }
 
 /** @param {Memory} changes */
@@ -79,7 +77,8 @@ export function keepInView(target) {
   });
   if (target) visibility.observe(target);
   window.onresize = () => {
-    if (isInView && width !== innerWidth) target?.scrollIntoView();
+    const { top = 0, bottom = 0 } = target?.getBoundingClientRect() ?? {};
+    if (isInView && width !== innerWidth && (top < 0 || bottom > innerHeight)) target?.scrollIntoView();
     width = innerWidth;
   };
 }

@@ -30,6 +30,8 @@ export class RequestPanel {
   #pending;
   #unansweredWrite = "";
   #loadingStored = new AbortController();
+  /** @type {unknown} It says why a replace has no body. */
+  #loadFailure;
   #menu = element("select", {});
   #boxes = element("div", {});
   #command = element("div", {});
@@ -101,6 +103,7 @@ export class RequestPanel {
       write && notice("warning", `The answer to ${write} was not waited for. It may have been carried out.`),
     );
     fill(this.#command);
+    this.#loadFailure = undefined;
     const form = new RequestForm(this.#kind, operation, this.#example, this.#drafts);
     const isReplacement = operation.verb === "update";
     const reset = isReplacement
@@ -118,6 +121,7 @@ export class RequestPanel {
 
   #request() {
     const { operation, input } = this.#form;
+    if (this.#loadFailure && !input.body.trim()) throw this.#loadFailure;
     return withBody(targetOf(this.#server.url, this.#kind, operation, input), input.body);
   }
 
@@ -125,8 +129,6 @@ export class RequestPanel {
     if (this.#pending) return;
     const pending = new AbortController();
     const form = this.#form;
-    // There is nothing to send yet, and a failure to load it says why.
-    if (form.operation.verb === "update" && form.input.name && !form.input.body) return this.#loadStored(form);
     fill(this.#outcome);
     this.#setPending(pending);
     try {
@@ -165,6 +167,7 @@ export class RequestPanel {
     this.#loadingStored.abort();
     this.#loadingStored = new AbortController();
     const { signal } = this.#loadingStored;
+    this.#loadFailure = undefined;
     // An unedited body belongs to the object that was named before. Edits stay until there is something to replace them.
     if (!form.isBodyEdited) form.resetBody();
     const { body } = form.input;
@@ -176,7 +179,9 @@ export class RequestPanel {
       const stored = await this.#server.getJson(isReadable ? resource : resource.replace(/\/[^/]+$/, ""), signal);
       if (form.input.body === body) form.resetBody(toYaml(withoutManagedFields(stored)));
     } catch (error) {
-      if (!signal.aborted && !this.#pending) fill(this.#outcome, failureNotice(error));
+      if (signal.aborted) return;
+      this.#loadFailure = error;
+      if (!this.#pending) fill(this.#outcome, failureNotice(error));
     }
   }
 
