@@ -197,6 +197,7 @@ async fn each_field_works_as_in_kubectl_or_is_refused_by_name() {
         |token: &str| json!({"auth-provider": {"name": "oidc", "config": {"id-token": token, "refresh-token": "r"}}});
     let failing = json!({"command": "/bin/false", "interactiveMode": "Always"});
     let lasting = jwt(9_999_999_999);
+    let many_keys = Value::from_iter((0..40_000).map(|key| (format!("key{key}"), json!(["a"]))));
     for (cluster, user, expected) in [
         (json!({}), json!({"token": "inline", "tokenFile": "token"}), Ok("Bearer from-file")),
         (json!({}), json!({"token": "inline\n", "tokenFile": "missing"}), Ok("Bearer inline")),
@@ -211,6 +212,8 @@ async fn each_field_works_as_in_kubectl_or_is_refused_by_name() {
         (json!({}), json!({"token": "two\nlines"}), Err("token")),
         (json!({}), json!({"token": "a", "username": "me"}), Err("username")),
         (json!({}), json!({"as-groups": ["admins"]}), Err("as-groups")),
+        (json!({}), json!({"as": "me", "as-groups": ["two\nlines"]}), Err("as-groups")),
+        (json!({}), json!({"as": "me", "as-user-extra": many_keys}), Err("as-user-extra")),
         (json!({}), json!({"client-certificate": ca}), Err("client-key")),
         (json!({}), json!({"exec": failing}), Err("interactiveMode")),
         (json!({"proxy-url": "ftp://127.0.0.1:1"}), json!({}), Err("proxy-url")),
@@ -226,6 +229,20 @@ async fn each_field_works_as_in_kubectl_or_is_refused_by_name() {
     }
     let file = write_kubeconfig(&folder, json!({"server": upstream.url}), oidc(&lasting));
     assert!(folder.run(&["serve", "--kubeconfig", &file], "").errors.contains("auth-provider"));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn impersonation_fields_become_headers() {
+    let upstream = Upstream::start(|_| status(404, "nothing")).await;
+    let folder = Folder::new();
+    let user = json!({"token": "own", "as": "me", "as-uid": "7", "as-groups": ["a", "b"], "as-user-extra": {"x/y": ["c", "d"]}});
+    let file = write_kubeconfig(&folder, json!({"server": format!("{}/prefix/", upstream.url)}), user);
+    folder.run(&["export", "--kubeconfig", &file], "");
+    let seen = upstream.last();
+    assert!(seen.path.starts_with("/prefix/") && !seen.path.contains("//"), "{}", seen.path);
+    let sent = ["user", "uid", "group", "extra-x%2fy"].map(|name| seen.header(&format!("impersonate-{name}")));
+    assert_eq!(sent, ["me", "7", "a|b", "c|d"]);
+    assert_eq!(seen.header("authorization"), "Bearer own");
 }
 
 #[test]

@@ -7,10 +7,11 @@ use std::time::{Duration, Instant};
 use anyhow::bail;
 use http::header::{ACCEPT, IF_NONE_MATCH, USER_AGENT};
 use http::{HeaderValue, Request, Response, StatusCode};
-use http_body_util::{BodyExt, Limited};
-use kube::client::Body;
+use http_body_util::{BodyExt, Empty, Limited};
+use hyper::body::Incoming;
 use tokio::sync::Mutex;
 use tokio::task::spawn_blocking;
+use tower::ServiceExt;
 
 use super::credentials::{Credentials, Loaded};
 use super::plugin::{Credential, Plugin};
@@ -40,7 +41,7 @@ pub struct KubeClient {
 
 #[derive(Clone)]
 struct Inner {
-    client: kube::Client,
+    client: transport::Client,
     /// What the kubeconfig's plugin gave, if it has one.
     credential: Option<Arc<Credential>>,
     token_file_read_at: Option<Instant>,
@@ -125,15 +126,17 @@ impl KubeClient {
         &self,
         path: &str,
         if_none_match: Option<&HeaderValue>,
-    ) -> Result<Response<Body>, Failure> {
-        let mut request = Request::get(path).header(ACCEPT, "application/json").header(USER_AGENT, crate::USER_AGENT);
+    ) -> Result<Response<Incoming>, Failure> {
+        let mut request = Request::get(format!("{}{path}", self.url))
+            .header(ACCEPT, "application/json")
+            .header(USER_AGENT, crate::USER_AGENT);
         if let Some(etag) = if_none_match {
             request = request.header(IF_NONE_MATCH, etag);
         }
-        let request = request.body(Body::empty()).map_err(Failure::other)?;
+        let request = request.body(Empty::new()).map_err(Failure::other)?;
         let send = async {
             let Inner { client, credential, .. } = self.inner().await?;
-            anyhow::Ok((client.send(request).await?, credential))
+            anyhow::Ok((client.oneshot(request).await?, credential))
         };
         let sent = tokio::time::timeout(TIMEOUT, send).await.unwrap_or_else(|elapsed| Err(elapsed.into()));
         let is_refused = !self.is_relayed && sent.as_ref().is_ok_and(|(it, _)| it.status() == StatusCode::UNAUTHORIZED);
@@ -150,7 +153,7 @@ impl KubeClient {
             .map_err(|error| Failure::Other(format!("{}: {}", self.url, error.root_cause())))
     }
 
-    pub async fn collect(&self, response: Response<Body>) -> Result<BufferedResponse, Failure> {
+    pub async fn collect(&self, response: Response<Incoming>) -> Result<BufferedResponse, Failure> {
         let (parts, body) = response.into_parts();
         let collected = tokio::time::timeout(TIMEOUT, Limited::new(body, MAX_ANSWER_BYTES).collect()).await;
         let collected = collected.unwrap_or_else(|elapsed| Err(elapsed.into()));

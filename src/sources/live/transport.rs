@@ -1,25 +1,30 @@
-//! kube's client over specgate's own TLS: kube's refuses certificates that kubectl accepts, and uses no `proxy-url`.
+//! Sends requests as a kubeconfig's user. kube's own client refuses certificates that kubectl accepts, and uses no `proxy-url`.
 
 use std::io;
 use std::time::Duration;
 
-use anyhow::{Context, bail};
+use anyhow::{Context, bail, ensure};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
+use bytes::Bytes;
 use futures_util::FutureExt;
-use http::Uri;
+use http::header::AUTHORIZATION;
+use http::{HeaderMap, HeaderName, HeaderValue, Request, Response, Uri};
+use http_body_util::Empty;
+use hyper::body::Incoming;
 use hyper_rustls::{FixedServerNameResolver, HttpsConnectorBuilder};
 use hyper_timeout::TimeoutConnector;
 use hyper_util::client::legacy;
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
-use kube::client::{Body, ConfigExt};
 use kube::config::AuthInfo;
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::sign::CertifiedKey;
 use secrecy::ExposeSecret;
 use tokio::net::TcpStream;
-use tower::{BoxError, ServiceBuilder, service_fn};
+use tower::util::BoxCloneSyncService;
+use tower::{ServiceExt, service_fn};
 
 use crate::model::target::Target;
 use crate::net::enable_keepalive;
@@ -28,9 +33,13 @@ use crate::net::tls::client::ClusterTlsConfig;
 use crate::util::text;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+/// Each key is a header, and a `HeaderMap` panics when it is full.
+const MAX_EXTRA_KEYS: usize = 1000;
+
+pub type Client = BoxCloneSyncService<Request<Empty<Bytes>>, Response<Incoming>, legacy::Error>;
 
 /// The caller must already have run any exec plugin of `user`.
-pub fn client(server: &Target, cluster: ClusterTlsConfig, mut user: AuthInfo) -> anyhow::Result<kube::Client> {
+pub fn client(server: &Target, cluster: ClusterTlsConfig, user: AuthInfo) -> anyhow::Result<Client> {
     let tls = cluster.client_config(client_certificate(&user)?)?;
     let name = cluster.server_name(server.host()).to_owned().try_into().context("tls-server-name")?;
     let (host, port) = (server.host().to_owned(), server.port());
@@ -50,18 +59,46 @@ pub fn client(server: &Target, cluster: ClusterTlsConfig, mut user: AuthInfo) ->
     let https = https.with_server_name_resolver(FixedServerNameResolver::new(name)).enable_http1();
     let mut connector = TimeoutConnector::new(https.wrap_connector(tcp));
     connector.set_connect_timeout(Some(CONNECT_TIMEOUT));
-    let pool = legacy::Client::builder(TokioExecutor::new()).pool_timer(TokioTimer::new()).build::<_, Body>(connector);
+    let pool = legacy::Client::builder(TokioExecutor::new()).pool_timer(TokioTimer::new()).build(connector);
+    let mut headers = impersonation_headers(&user)?;
+    headers.extend(authorization(&user)?.map(|value| (AUTHORIZATION, value)));
+    Ok(Client::new(pool.map_request(move |mut request: Request<_>| {
+        request.headers_mut().extend(headers.clone());
+        request
+    })))
+}
 
-    user.token = token(&user)?.map(Into::into);
-    let mut config = kube::Config::new(server.to_string().parse()?);
-    config.auth_info = user;
-    let service = ServiceBuilder::new()
-        .layer(config.base_uri_layer())
-        .option_layer(config.auth_layer()?)
-        .layer(config.extra_headers_layer()?)
-        .map_err(BoxError::from)
-        .service(pool);
-    Ok(kube::Client::new(service, &config.default_namespace))
+fn authorization(user: &AuthInfo) -> anyhow::Result<Option<HeaderValue>> {
+    let value = match (user.username.as_ref().zip(user.password.as_ref()), token(user)?) {
+        (Some((name, password)), _) => {
+            format!("Basic {}", STANDARD.encode(format!("{name}:{}", password.expose_secret())))
+        }
+        (None, Some(token)) => format!("Bearer {token}"),
+        (None, None) => return Ok(None),
+    };
+    let mut value = HeaderValue::try_from(value)?;
+    value.set_sensitive(true);
+    Ok(Some(value))
+}
+
+fn impersonation_headers(user: &AuthInfo) -> anyhow::Result<HeaderMap> {
+    let mut headers = HeaderMap::new();
+    let mut append = |field: &str, suffix: &str, values: &[String]| {
+        let name = HeaderName::try_from(format!("impersonate-{suffix}")).context(field.to_owned())?;
+        for value in values {
+            let value = value.parse().ok().with_context(|| format!("{field} has a control character in it"))?;
+            headers.append(&name, value);
+        }
+        anyhow::Ok(())
+    };
+    append("as", "user", user.impersonate.as_slice())?;
+    append("as-uid", "uid", user.impersonate_uid.as_slice())?;
+    append("as-groups", "group", user.impersonate_groups.as_deref().unwrap_or_default())?;
+    for (index, (key, values)) in user.impersonate_user_extra.iter().flatten().enumerate() {
+        ensure!(index < MAX_EXTRA_KEYS, "as-user-extra has more than {MAX_EXTRA_KEYS} keys");
+        append("as-user-extra", &format!("extra-{}", utf8_percent_encode(key, NON_ALPHANUMERIC)), values)?;
+    }
+    Ok(headers)
 }
 
 /// As in kubectl, `tokenFile` wins over `token`, and whitespace around the token is ignored.
