@@ -3,10 +3,10 @@
 use std::cmp::Reverse;
 use std::collections::HashSet;
 
+use aws_lc_rs::digest::{SHA256, digest};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use serde::{Deserialize, Deserializer, Serialize};
-use sha2::{Digest, Sha256};
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Group {
@@ -76,7 +76,7 @@ pub fn api_version(group: &str, version: &str) -> String {
 }
 
 pub fn storage_version_hash(group: &str, version: &str, kind: &str) -> String {
-    STANDARD.encode(&Sha256::digest(format!("{group}/{version}/{kind}"))[..8])
+    STANDARD.encode(&digest(&SHA256, format!("{group}/{version}/{kind}").as_bytes()).as_ref()[..8])
 }
 
 /// Sorts stable versions before beta before alpha, newest first, and all other names last.

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use sha2::{Digest, Sha224};
+use aws_lc_rs::digest::{SHA224, digest};
 
 /// A workspace path, a cluster name or an object name. It is one pointer wide, because there are millions.
 pub type Name = arcstr::ArcStr;
@@ -70,8 +70,8 @@ pub fn join(parent: &str, child: &str) -> Name {
 
 /// Returns the name of the cluster behind `user:<name>`.
 pub fn home_cluster(user: &str) -> String {
-    let hash = Sha224::digest(user);
-    let bytes: [u8; 8] = std::array::from_fn(|index| hash[index]);
+    let hash = digest(&SHA224, user.as_bytes());
+    let bytes: [u8; 8] = std::array::from_fn(|index| hash.as_ref()[index]);
     let mut number = u64::from_be_bytes(bytes);
     let mut digits = Vec::new();
     while number > 0 {

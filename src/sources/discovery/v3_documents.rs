@@ -6,9 +6,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use aws_lc_rs::digest::{SHA512, digest};
 use bytes::Bytes;
 use moka::sync::Cache;
-use sha2::{Digest as _, Sha512};
 use tokio::sync::Mutex;
 use tokio::time::{Instant, timeout_at};
 
@@ -109,7 +109,7 @@ impl V3Documents {
 
 /// Also returns whether `claimed_hash` is true.
 fn read(body: &Bytes, claimed_hash: &str) -> serde_json::Result<(V3Content, bool)> {
-    let hash: String = Sha512::digest(body).iter().map(|byte| format!("{byte:02X}")).collect();
+    let hash: String = digest(&SHA512, body).as_ref().iter().map(|byte| format!("{byte:02X}")).collect();
     let content = match RecoveredSchemas::read(body)? {
         Some(schemas) => V3Content::Custom(Arc::new(schemas)),
         None => V3Content::BuiltIn(Published::new(body.to_vec())),

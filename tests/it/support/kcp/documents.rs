@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use aws_lc_rs::digest::{SHA512, digest};
 use serde_json::{Value, json};
-use sha2::{Digest, Sha512};
 
 const BUILT_IN_VERBS: [&str; 8] = ["create", "delete", "deletecollection", "get", "list", "patch", "update", "watch"];
 const CUSTOM_VERBS: [&str; 8] = ["delete", "deletecollection", "get", "list", "patch", "create", "update", "watch"];
@@ -31,7 +31,11 @@ pub fn all(crds: &[Value]) -> BTreeMap<String, Value> {
     for (group, specs) in by_group {
         let key = if group.is_empty() { "api/v1".to_owned() } else { format!("apis/{group}/{}", version_of(&specs)) };
         let document = v3(&key, group, &specs);
-        let hash: String = Sha512::digest(document.to_string()).iter().map(|byte| format!("{byte:02X}")).collect();
+        let hash: String = digest(&SHA512, document.to_string().as_bytes())
+            .as_ref()
+            .iter()
+            .map(|byte| format!("{byte:02X}"))
+            .collect();
         index[&key] = json!({"serverRelativeURL": format!("/openapi/v3/{key}?hash={hash}")});
         documents.insert(format!("/openapi/v3/{key}"), document);
         documents.insert(format!("/{key}"), resource_list(group, &specs));
