@@ -134,7 +134,7 @@ fn each_overlay_is_compared_with_its_own_file_in_git_and_patches_are_skipped() {
     let annotation = "::error file=deploy/b/shop.yaml,line=2::Deployment \"shop\": spec.selector.matchLabels.app: cannot be changed, and was \"b\"\n";
     assert_eq!((done.status, done.out.as_str()), (1, annotation));
     assert!(
-        done.errors.matches("a kustomize patch is skipped").count() == 1 && done.errors.contains("2 updates"),
+        done.errors.matches("a kustomize patch or plugin is skipped").count() == 1 && done.errors.contains("2 updates"),
         "{done:?}"
     );
     folder.put("deploy/c/shop.yaml", &[deployment("c")]);
@@ -174,7 +174,12 @@ fn a_manifest_removes_only_the_fields_that_were_applied() {
 fn patches_encrypted_files_and_excluded_files_are_not_validated() {
     let folder = Folder::new();
     folder.put("app/patches/more.yaml", &[patch()]);
-    folder.write("app/kustomization.yaml", "patchesStrategicMerge: [patches/more.yaml]\ntransformers: [labels.yaml]");
+    folder.write(
+        "app/kustomization.yaml",
+        "patchesStrategicMerge: [patches/more.yaml]\ntransformers: [labels.yaml, more]",
+    );
+    folder.write("app/more/kustomization.yaml", "resources: [prefix.yaml, .]");
+    folder.put("app/more/prefix.yaml", &[object("builtin", "PrefixSuffixTransformer", "a", json!({}))]);
     folder.put("app/labels.yaml", &[object("builtin", "LabelTransformer", "a", json!({}))]);
     folder.put(
         "app/secret.yaml",

@@ -1,6 +1,6 @@
 //! Decides which of the given files `validate` reads.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::path::{Component, Path, PathBuf};
 
 use anyhow::Context;
@@ -64,7 +64,7 @@ impl<'a> Files<'a> {
         let above = folders_above.iter().flat_map(|folder| KUSTOMIZATIONS.map(|name| folder.join(name)));
         let above = above.filter(|file| file.is_file()).map(|file| Input::new(&file, Content::File));
 
-        let (mut patches, mut resources) = (HashSet::new(), HashSet::new());
+        let (mut patches, mut resources) = (Vec::new(), HashMap::new());
         for file in given.iter().flat_map(input::walk).filter(Input::is_kustomization).chain(above) {
             // If it cannot be read, its patches are validated as objects, which fails visibly.
             let kustomization: Value = file.text().ok().and_then(|text| from_yaml(&text).ok()).unwrap_or_default();
@@ -74,9 +74,16 @@ impl<'a> Files<'a> {
                 Vec::from_iter(paths.map(|path| absolute(&file.path().with_file_name(path))))
             };
             patches.extend(PATCH_LISTS.into_iter().flat_map(named));
-            resources.extend(named("resources"));
+            resources.insert(absolute(&file.path().with_file_name("")), named("resources"));
         }
-        Self { given, excluded, patches: &patches - &resources }
+        // A folder of transformers lists them as its resources.
+        let mut index = 0;
+        while let Some(path) = patches.get(index) {
+            patches.extend(resources.remove(path).unwrap_or_default());
+            index += 1;
+        }
+        let resources = HashSet::from_iter(resources.into_values().flatten());
+        Self { given, excluded, patches: &HashSet::from_iter(patches) - &resources }
     }
 
     /// Includes the patches.

@@ -93,9 +93,8 @@ impl Report {
                     self.summary.updates += usize::from(is_update);
                     self.add_object(&subject, &faults, &notes)
                 }
-                Outcome::Patch(file) => {
-                    self.pass_over(&file, "a kustomize patch is skipped; pipe `kustomize build` in to apply it")
-                }
+                Outcome::Patch(file) => self
+                    .pass_over(&file, "a kustomize patch or plugin is skipped; pipe `kustomize build` in to apply it"),
                 Outcome::Encrypted(file) => {
                     self.pass_over(&file, "what SOPS has encrypted is skipped; pipe `sops decrypt` in to validate it")
                 }
