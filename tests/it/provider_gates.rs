@@ -80,6 +80,8 @@ fn diff_finds_what_breaks_an_export() {
         ([schema(second, "b"), export(&[second], &["get"])], 0, "the description changed"),
         ([schema(first, "b"), export(&[first], &["get"])], 1, "give it a new name"),
         ([schema(first, "a"), export(&[], &["get"])], 1, "taps.a.io has left the export"),
+        ([schema(first, "a"), export(&[second], &["get"])], 1, "names the missing schema v2.taps.a.io"),
+        ([schema(second, "a"), export(&[first], &["get"])], 1, "names the missing schema v1.taps.a.io"),
         ([schema(first, "a"), export(&[first], &["get", "list"])], 1, "now claims the verbs list on secrets"),
     ] {
         folder.put("new.yaml", &new);

@@ -46,13 +46,20 @@ pub fn compare<'a>(trees: [&'a Tree; 2], sides: [&Side; 2], arguments: &Diff) ->
             _ => name.split_once('.').is_some_and(|(_, resource)| before.contains(resource)),
         };
         let other = new.get(key);
-        if !is_wanted || other.is_some_and(|other| other.json == definition.json) {
+        // An export that is unchanged can still have lost a schema.
+        let is_same_schema = definition.kind == Kind::Schema && other.is_some_and(|it| it.json == definition.json);
+        if !is_wanted || is_same_schema {
             continue;
         }
         let parse = |definition: &Definition| serde_json::from_str::<Value>(&definition.json).unwrap_or_default();
-        let mut found = diff::kcp::compare(&parse(definition), other.map(|it| parse(it)).as_ref(), |it| {
-            is_reported(it) && (is_filtered || before.contains(it))
-        });
+        let (old_object, new_object) = (parse(definition), other.map(|it| parse(it)));
+        let is_reported = |resource: &str| is_reported(resource) && (is_filtered || before.contains(resource));
+        let mut found = diff::kcp::compare(&old_object, new_object.as_ref(), is_reported);
+        if let Some(new_object) = &new_object {
+            let has_schema =
+                [&old, &new].map(|all| |name: &str| all.contains_key(&(workspace, Kind::Schema.name(), name)));
+            found.extend(diff::kcp::missing_schemas([&old_object, new_object], has_schema, is_reported));
+        }
         // Only a change to a resource has a group and a kind to filter by.
         found.retain(|change| !is_filtered || change.path.to_string() == "spec");
         changes.extend(found.into_iter().map(|change| (change, Affected::from([*workspace]))));

@@ -22,7 +22,8 @@ pub fn compare(old: &Value, new: Option<&Value>, is_reported: impl Fn(&str) -> b
         }
         ("APIExport", None) => changes.add(Grade::Breaking, format!("the export {name} was removed")),
         ("APIExport", Some(new)) => {
-            for resource in resources(old).difference(&resources(new)).filter(|resource| !is_reported(resource)) {
+            let kept = schemas(new);
+            for resource in schemas(old).keys().filter(|it| !kept.contains_key(*it) && !is_reported(it)) {
                 changes.add_at(
                     Grade::Breaking,
                     spec.path(),
@@ -55,11 +56,29 @@ fn is_same_schema(new: &Value, old: &Value) -> bool {
     is_same(&with_defaults(new), &with_defaults(old)) && schemas(new) == schemas(old)
 }
 
-/// A schema's name is a prefix, the plural and the group.
-fn resources(export: &Value) -> BTreeSet<&str> {
+/// The resources that an export still names, and no longer serves because their new schema is missing.
+pub fn missing_schemas(
+    [old, new]: [&Value; 2],
+    [is_in_old, is_in_new]: [impl Fn(&str) -> bool; 2],
+    is_reported: impl Fn(&str) -> bool,
+) -> Vec<Change> {
+    let mut all = Vec::new();
+    let mut changes = Changes { api_version: text(&new["apiVersion"]).to_owned(), kind: "APIExport", all: &mut all };
+    let old_schemas = schemas(old);
+    for (resource, schema) in schemas(new) {
+        if old_schemas.get(resource).is_some_and(|old| is_in_old(old)) && !is_in_new(schema) && !is_reported(resource) {
+            let what = format!("the export {} names the missing schema {schema}", text(&new["metadata"]["name"]));
+            changes.add_at(Grade::Breaking, FieldCursor::Root.field("spec").path(), what);
+        }
+    }
+    all
+}
+
+/// By resource, the name of its schema, which is a prefix, the plural and the group.
+fn schemas(export: &Value) -> BTreeMap<&str, &str> {
     let current = elements(&export["spec"]["resources"]).iter().map(|resource| &resource["schema"]);
-    let schemas = current.chain(elements(&export["spec"]["latestResourceSchemas"]));
-    schemas.filter_map(|schema| Some(text(schema).split_once('.')?.1)).collect()
+    let names = current.chain(elements(&export["spec"]["latestResourceSchemas"])).map(text);
+    names.filter_map(|name| Some((name.split_once('.')?.1, name))).collect()
 }
 
 /// By resource and identity, each claim and its verbs. A claim of v1alpha1 has every verb.
