@@ -51,8 +51,9 @@ pub struct Files<'a> {
 }
 
 /// The lists of a kustomization whose files only kustomize reads.
-const PATCH_LISTS: [&str; 6] =
-    ["patches", "patchesStrategicMerge", "patchesJson6902", "transformers", "generators", "validators"];
+const PATCH_LISTS: [&str; 3] = ["patches", "patchesStrategicMerge", "patchesJson6902"];
+/// These may also name a folder, whose kustomization lists the files as its resources.
+const PLUGIN_LISTS: [&str; 3] = ["transformers", "generators", "validators"];
 
 impl<'a> Files<'a> {
     pub fn new(given: Vec<Input>, excluded: &'a Excluded) -> Self {
@@ -64,26 +65,26 @@ impl<'a> Files<'a> {
         let above = folders_above.iter().flat_map(|folder| KUSTOMIZATIONS.map(|name| folder.join(name)));
         let above = above.filter(|file| file.is_file()).map(|file| Input::new(&file, Content::File));
 
-        let (mut patches, mut resources) = (Vec::new(), HashMap::new());
+        let (mut patches, mut plugins, mut resources) = (HashSet::new(), Vec::new(), HashMap::new());
         for file in given.iter().flat_map(input::walk).filter(Input::is_kustomization).chain(above) {
             // If it cannot be read, its patches are validated as objects, which fails visibly.
             let kustomization: Value = file.text().ok().and_then(|text| from_yaml(&text).ok()).unwrap_or_default();
             let named = |list: &str| {
                 let paths =
                     elements(&kustomization[list]).iter().map(|entry| entry.as_str().unwrap_or(text(&entry["path"])));
+                // An inline patch has no path.
+                let paths = paths.filter(|path| !path.is_empty());
                 Vec::from_iter(paths.map(|path| absolute(&file.path().with_file_name(path))))
             };
             patches.extend(PATCH_LISTS.into_iter().flat_map(named));
-            resources.insert(absolute(&file.path().with_file_name("")), named("resources"));
+            plugins.extend(PLUGIN_LISTS.into_iter().flat_map(named));
+            resources.insert(absolute(&file.path().with_file_name("")), [named("resources"), named("bases")].concat());
         }
-        // A folder of transformers lists them as its resources.
-        let mut index = 0;
-        while let Some(path) = patches.get(index) {
-            patches.extend(resources.remove(path).unwrap_or_default());
-            index += 1;
+        while let Some(plugin) = plugins.pop() {
+            plugins.extend(resources.remove(&plugin).unwrap_or_default());
+            patches.insert(plugin);
         }
-        let resources = HashSet::from_iter(resources.into_values().flatten());
-        Self { given, excluded, patches: &HashSet::from_iter(patches) - &resources }
+        Self { given, excluded, patches: &patches - &resources.into_values().flatten().collect() }
     }
 
     /// Includes the patches.
