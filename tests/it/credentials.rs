@@ -204,6 +204,7 @@ async fn each_field_works_as_in_kubectl_or_is_refused_by_name() {
         (json!({}), json!({"token": "inline", "exec": failing}), Ok("Bearer inline")),
         (json!({}), json!({"token": "inline", "tokenFile": folder.write("empty", "")}), Ok("Bearer inline")),
         (json!({"certificate-authority": ca, "certificate-authority-data": "eA=="}), json!({}), Err("authority-data")),
+        (json!({}), json!({"token": "é"}), Ok("Bearer é")),
         (json!({}), json!({"username": "me"}), Ok("Basic bWU6")),
         (json!({"certificate-authority": ""}), json!({"token": "", "client-key": "", "as-groups": []}), Ok("")),
         (json!({}), oidc(&lasting), Ok(&format!("Bearer {lasting}"))),
@@ -235,13 +236,13 @@ async fn each_field_works_as_in_kubectl_or_is_refused_by_name() {
 async fn impersonation_fields_become_headers() {
     let upstream = Upstream::start(|_| status(404, "nothing")).await;
     let folder = Folder::new();
-    let user = json!({"token": "own", "as": "me", "as-uid": "7", "as-groups": ["a", "b"], "as-user-extra": {"x/y": ["c", "d"]}});
+    let user = json!({"token": "own", "as": "Zoë", "as-uid": "7", "as-groups": ["a", "b"], "as-user-extra": {"x/y": ["c", "d"]}});
     let file = write_kubeconfig(&folder, json!({"server": format!("{}/prefix/", upstream.url)}), user);
     folder.run(&["export", "--kubeconfig", &file], "");
     let seen = upstream.last();
     assert!(seen.path.starts_with("/prefix/") && !seen.path.contains("//"), "{}", seen.path);
     let sent = ["user", "uid", "group", "extra-x%2fy"].map(|name| seen.header(&format!("impersonate-{name}")));
-    assert_eq!(sent, ["me", "7", "a|b", "c|d"]);
+    assert_eq!(sent, ["Zoë", "7", "a|b", "c|d"]);
     assert_eq!(seen.header("authorization"), "Bearer own");
 }
 

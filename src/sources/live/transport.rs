@@ -76,7 +76,7 @@ fn authorization(user: &AuthInfo) -> anyhow::Result<Option<HeaderValue>> {
         (None, Some(token)) => format!("Bearer {token}"),
         (None, None) => return Ok(None),
     };
-    let mut value = HeaderValue::try_from(value)?;
+    let mut value = HeaderValue::from_bytes(value.as_bytes())?;
     value.set_sensitive(true);
     Ok(Some(value))
 }
@@ -86,8 +86,8 @@ fn impersonation_headers(user: &AuthInfo) -> anyhow::Result<HeaderMap> {
     let mut append = |field: &str, suffix: &str, values: &[String]| {
         let name = HeaderName::try_from(format!("impersonate-{suffix}")).context(field.to_owned())?;
         for value in values {
-            let value = value.parse().ok().with_context(|| format!("{field} has a control character in it"))?;
-            headers.append(&name, value);
+            let value = HeaderValue::from_bytes(value.as_bytes()).ok();
+            headers.append(&name, value.with_context(|| format!("{field} has a control character in it"))?);
         }
         anyhow::Ok(())
     };

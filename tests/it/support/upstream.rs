@@ -38,7 +38,12 @@ pub struct Seen {
 impl Seen {
     /// All values of a header, joined by `|`.
     pub fn header(&self, name: &str) -> String {
-        self.headers.get_all(name).iter().map(|value| value.to_str().unwrap()).collect::<Vec<_>>().join("|")
+        self.headers
+            .get_all(name)
+            .iter()
+            .map(|value| str::from_utf8(value.as_bytes()).unwrap())
+            .collect::<Vec<_>>()
+            .join("|")
     }
 }
 
