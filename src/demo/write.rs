@@ -3,13 +3,13 @@
 use std::time::SystemTime;
 
 use axum::body::Body;
-use http::header::WARNING;
-use http::{HeaderValue, Method, Response, StatusCode};
+use http::{Method, Response, StatusCode};
 use serde_json::{Value, json};
 
 use super::request::{self, Failure, MAX_OBJECT_BYTES, Request};
 use super::store::{Key, MAX_BYTES, State};
 use crate::model::embedded::Release;
+use crate::net::headers::warn;
 use crate::openapi::json::{elements, members, text};
 use crate::schema::validation::custom::CustomKind;
 use crate::schema::validation::{Finding, FindingKind, Findings};
@@ -90,9 +90,7 @@ fn save(request: &Request, state: &mut State, key: Key, object: &mut Value) -> R
 fn respond(request: &Request, code: StatusCode, object: &Value, dropped: &[Finding]) -> Response<Body> {
     let mut response = request::json(code, object);
     for finding in dropped.iter().take(MAX_REPORTED).filter(|_| request.parameter("fieldValidation") != "Ignore") {
-        if let Ok(warning) = HeaderValue::from_str(&format!("299 - {:?}", excerpt(&finding.to_string()))) {
-            response.headers_mut().append(WARNING, warning);
-        }
+        warn(response.headers_mut(), &excerpt(&finding.to_string()));
     }
     response
 }
