@@ -79,6 +79,28 @@ def test_check_agrees_on_changed_rules_and_bounds(kube, tmp_path):
     assert_same_verdicts(kube.url + CRDS, "admin", mutated, tmp_path, RELEASE)
 
 
+def test_check_agrees_on_a_keyword_of_another_type_above_a_rule(kube, tmp_path):
+    text = {"type": "string", "maxLength": 253}
+    plain = {"type": "string"}
+    strays = [
+        {"items": plain},
+        {"items": plain, "maxItems": 1},
+        {"additionalProperties": True},
+        {"additionalProperties": plain},
+    ]
+    definitions = []
+    for rule in ["self == oldSelf", "self.matches('^[a-z]+$')"]:
+        ruled = with_rule(text, rule)
+        parents = [
+            {"type": "object", "properties": {"b": ruled}},
+            {"type": "object", "additionalProperties": ruled},
+            {"type": "array", "items": ruled},
+            with_rule({"type": "object", "properties": {"b": text}}, rule.replace("self.", "self.b.")),
+        ]
+        definitions += [crd("Stray", with_field("a", stray | parent)) for parent in parents for stray in strays]
+    assert_same_verdicts(kube.url + CRDS, "admin", definitions, tmp_path, RELEASE)
+
+
 def largest_bound(schema, rule):
     definition = crd("Advised", with_field("a", with_rule(schema, rule)))
     report = run(BINARY, "check", f"--kubernetes-version={RELEASE}", "-", input=json.dumps(definition), check=False)

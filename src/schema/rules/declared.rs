@@ -44,7 +44,12 @@ impl<'a> Declared<'a> {
 
     /// The items of a list, or the values of a map.
     pub fn member(self) -> Option<Self> {
-        self.schema.items.as_deref().or(self.schema.values()).map(|schema| Self::new(schema, false))
+        let member = match self.schema.types() {
+            [Type::Array] => self.schema.items.as_deref(),
+            [Type::Object] => self.schema.values(),
+            _ => None,
+        };
+        member.map(|schema| Self::new(schema, false))
     }
 
     pub fn field(self, name: &str) -> Option<Self> {

@@ -4,7 +4,7 @@ use super::budget::{Budget, Priced};
 use crate::gocompat::expression::Expression;
 use crate::model::embedded::Release;
 use crate::schema::rules::{self, CelType, Checked, Declared};
-use crate::schema::structural::{FieldCursor, FieldPath, ListType, Rule, Schema};
+use crate::schema::structural::{FieldCursor, FieldPath, ListType, Rule, Schema, Type};
 use crate::schema::validation::Findings;
 
 pub fn check(root: &Schema, release: Release, path: &FieldCursor, findings: &mut Findings) {
@@ -34,14 +34,20 @@ impl<'a> Compiler<'a, '_> {
         for (index, rule) in schema.rules.iter().enumerate() {
             self.check_rule(rule, declared, field, &path.field("x-kubernetes-validations").index(index));
         }
-        let is_container = schema.items.is_some() || schema.additional != Default::default();
+        // The server goes by the type, so `items` on an object makes no list of it.
+        let is_container = match schema.types() {
+            [Type::Array] => true,
+            [Type::Object] => schema.additional != Default::default(),
+            _ => false,
+        };
         self.containers.extend(is_container.then(|| (declared, field.path())));
         for (name, property) in &schema.properties {
             self.walk(Declared::new(property, false), &field.field(name), &path.field("properties").field(name));
         }
-        if let Some(member) = declared.member() {
-            let keyword = if schema.items.is_some() { "items" } else { "additionalProperties" };
-            self.walk(member, &field.each(), &path.field(keyword));
+        for (keyword, member) in [("items", schema.items.as_deref()), ("additionalProperties", schema.values())] {
+            if let Some(member) = member {
+                self.walk(Declared::new(member, false), &field.each(), &path.field(keyword));
+            }
         }
         self.containers.truncate(self.containers.len() - usize::from(is_container));
     }
@@ -77,7 +83,7 @@ impl<'a> Compiler<'a, '_> {
         if rule.uses_old_self() {
             // In such a list, the server cannot tell which old item a new one replaces.
             let is_unkeyed =
-                |(it, _): &(Declared, _)| it.schema.items.is_some() && it.schema.list_type != ListType::Map;
+                |(it, _): &(Declared, _)| it.schema.types() == [Type::Array] && it.schema.list_type != ListType::Map;
             let cause = "cannot use oldSelf inside a list that is not of the type map";
             findings.require(!self.containers.iter().any(is_unkeyed), &path.field("rule"), cause);
         } else if rule.condition.program().is_ok() {
