@@ -113,14 +113,19 @@ def await_phase(url: str, phase: str) -> Any:
     return await_object(url, lambda found: found.get("status", {}).get("phase") == phase)
 
 
+def is_free(port: int) -> bool:
+    try:
+        socket.create_server(("127.0.0.1", port)).close()
+    except OSError:
+        return False
+    return True
+
+
 @contextlib.contextmanager
 def launch(folder: Path, command: list[str], url: str, ca: str, ports: tuple[int, ...]) -> Iterator[Kcp]:
     for port in ports:
         # Otherwise the requests would go to a kcp that someone else has started.
-        try:
-            socket.create_server(("127.0.0.1", port)).close()
-        except OSError as error:
-            raise AssertionError(f"kcp needs port {port}: {error}") from None
+        assert is_free(port), f"kcp needs port {port}"
     folder.mkdir(parents=True, exist_ok=True)
     log = folder / "kcp.log"
     # Without NO_GORUN, sharded-test-server looks for kcp's source and not for its binaries.
@@ -141,6 +146,8 @@ def launch(folder: Path, command: list[str], url: str, ca: str, ports: tuple[int
             with contextlib.suppress(ProcessLookupError):
                 os.kill(pid, signal.SIGKILL)
         child.wait()
+        # Its descendants hold their ports until they have exited.
+        eventually(lambda: all(map(is_free, ports)))
 
 
 @contextlib.contextmanager

@@ -128,6 +128,8 @@ def test_an_initializer_and_a_terminator_follow_their_workspace_type(mode, serve
         others = [it for it in waiting["status"][field] if it != f"root:{name}"]
         return fetch(f"{own}/status", token, "PATCH", {"status": {field: others}}).status == 200
 
+    # Until then, kcp may schedule the workspace again, which restores its initializers.
+    await_phase(url, "Initializing")
     eventually(lambda: release("initializing", "initializers"))
     await_phase(url, "Ready")
     fetch(url, token, "DELETE").json()
