@@ -81,23 +81,14 @@ def test_check_agrees_on_changed_rules_and_bounds(kube, tmp_path):
 
 def test_check_agrees_on_a_keyword_of_another_type_above_a_rule(kube, tmp_path):
     text = {"type": "string", "maxLength": 253}
-    plain = {"type": "string"}
-    strays = [
-        {"items": plain},
-        {"items": plain, "maxItems": 1},
-        {"additionalProperties": True},
-        {"additionalProperties": plain},
-    ]
-    definitions = []
-    for rule in ["self == oldSelf", "self.matches('^[a-z]+$')"]:
-        ruled = with_rule(text, rule)
-        parents = [
-            {"type": "object", "properties": {"b": ruled}},
-            {"type": "object", "additionalProperties": ruled},
-            {"type": "array", "items": ruled},
-            with_rule({"type": "object", "properties": {"b": text}}, rule.replace("self.", "self.b.")),
-        ]
-        definitions += [crd("Stray", with_field("a", stray | parent)) for parent in parents for stray in strays]
+    kinds = [{"type": name} for name in ("object", "array", "string")] + [{"x-kubernetes-int-or-string": True}]
+    kinds += [kind | kinds[-1] for kind in kinds[:2]]
+    strays = [{}, {"items": text}, {"items": text, "maxItems": 1}, {"additionalProperties": text}]
+    parents = [with_rule({"properties": {"b": text}}, "self.b.matches('^[a-z]+$')")]
+    for ruled in (with_rule(text, rule) for rule in ["self == oldSelf", "self.matches('^[a-z]+$')"]):
+        parents += [{"properties": {"b": ruled}}, {"additionalProperties": ruled}, {"items": ruled}]
+    mixed = [kind | stray | parent for kind in kinds for stray in strays for parent in parents]
+    definitions = [crd("Stray", with_field("a", schema)) for schema in mixed]
     assert_same_verdicts(kube.url + CRDS, "admin", definitions, tmp_path, RELEASE)
 
 

@@ -79,9 +79,9 @@ impl<'a> Declared<'a> {
         if bounds.schemas.iter().any(|schema| std::ptr::eq(*schema, self.schema)) {
             return Some(bounds.max);
         }
-        let count = match self.schema.types() {
-            [Type::Array] => self.schema.item_count,
-            [Type::Object] => self.schema.property_count,
+        let count = match self.schema.declared_type {
+            Some(Type::Array) => self.schema.item_count,
+            Some(Type::Object) => self.schema.property_count,
             _ => self.schema.length,
         };
         count.max.map(|max| max.max(0).unsigned_abs())

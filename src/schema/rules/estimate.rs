@@ -14,6 +14,7 @@ use super::types::CelType;
 use crate::gocompat::expression::ast::{Access, Loop, LoopKind, Node, OLD_SELF};
 use crate::gocompat::expression::cost::{NEW_LIST, NEW_MAP, of_pattern, of_text, scaled};
 use crate::gocompat::expression::type_of_literal;
+use crate::schema::structural::Type;
 
 /// The size of a value that the server knows nothing about.
 const UNKNOWN: u64 = u64::MAX;
@@ -172,7 +173,7 @@ impl<'a> Estimator<'a, '_> {
         let (mut declared, mut name) = (self.checked.declared, String::new());
         while let Some(step) = steps.next() {
             match step {
-                Step::Field(field) if declared.member().is_none() => {
+                Step::Field(field) if declared.schema.types() == [Type::Object] && declared.member().is_none() => {
                     declared = declared.field(field)?;
                     name += &format!(".{field}");
                 }

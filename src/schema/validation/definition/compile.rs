@@ -8,7 +8,8 @@ use crate::schema::structural::{FieldCursor, FieldPath, ListType, Rule, Schema, 
 use crate::schema::validation::Findings;
 
 pub fn check(root: &Schema, release: Release, path: &FieldCursor, findings: &mut Findings) {
-    let mut compiler = Compiler { release, findings, containers: Vec::new(), budget: Budget::default() };
+    let mut compiler =
+        Compiler { release, findings, containers: Vec::new(), is_in_unkeyed_list: false, budget: Budget::default() };
     compiler.walk(Declared::new(root, true), &FieldCursor::Root, path);
     compiler.budget.check(path, findings);
 }
@@ -18,6 +19,8 @@ struct Compiler<'a, 'f> {
     findings: &'f mut Findings,
     /// The lists and maps above the current field, each with its place in an object.
     containers: Vec<(Declared<'a>, FieldPath)>,
+    /// In such a list, the server cannot tell which old item a new one replaces.
+    is_in_unkeyed_list: bool,
     budget: Budget<'a>,
 }
 
@@ -34,20 +37,24 @@ impl<'a> Compiler<'a, '_> {
         for (index, rule) in schema.rules.iter().enumerate() {
             self.check_rule(rule, declared, field, &path.field("x-kubernetes-validations").index(index));
         }
-        // The server goes by the type, so `items` on an object makes no list of it.
-        let is_container = match schema.types() {
-            [Type::Array] => true,
-            [Type::Object] => schema.additional != Default::default(),
+        // The server prices a rule by the declared types above it, whatever other keywords they have.
+        let is_container = match schema.declared_type {
+            Some(Type::Array) => true,
+            Some(Type::Object) => schema.additional != Default::default(),
             _ => false,
         };
         self.containers.extend(is_container.then(|| (declared, field.path())));
         for (name, property) in &schema.properties {
             self.walk(Declared::new(property, false), &field.field(name), &path.field("properties").field(name));
         }
-        for (keyword, member) in [("items", schema.items.as_deref()), ("additionalProperties", schema.values())] {
-            if let Some(member) = member {
-                self.walk(Declared::new(member, false), &field.each(), &path.field(keyword));
-            }
+        if let Some(values) = schema.values() {
+            self.walk(Declared::new(values, false), &field.each(), &path.field("additionalProperties"));
+        }
+        if let Some(items) = &schema.items {
+            let outer = self.is_in_unkeyed_list;
+            self.is_in_unkeyed_list |= schema.list_type != ListType::Map;
+            self.walk(Declared::new(items, false), &field.each(), &path.field("items"));
+            self.is_in_unkeyed_list = outer;
         }
         self.containers.truncate(self.containers.len() - usize::from(is_container));
     }
@@ -81,11 +88,8 @@ impl<'a> Compiler<'a, '_> {
         let is_field = schema.follow(&rule.field_path).is_some() && !has_lines(&rule.field_path);
         findings.require(is_field, &path.field("fieldPath"), "must lead to a field below the rule, as in `.a.b`");
         if rule.uses_old_self() {
-            // In such a list, the server cannot tell which old item a new one replaces.
-            let is_unkeyed =
-                |(it, _): &(Declared, _)| it.schema.types() == [Type::Array] && it.schema.list_type != ListType::Map;
             let cause = "cannot use oldSelf inside a list that is not of the type map";
-            findings.require(!self.containers.iter().any(is_unkeyed), &path.field("rule"), cause);
+            findings.require(!self.is_in_unkeyed_list, &path.field("rule"), cause);
         } else if rule.condition.program().is_ok() {
             let cause = "can only be given for a rule that uses oldSelf";
             findings.require(rule.optional_old_self.is_none(), &path.field("optionalOldSelf"), cause);
