@@ -171,11 +171,16 @@ fn a_manifest_removes_only_the_fields_that_were_applied() {
 }
 
 #[test]
-fn an_inline_patch_or_plugin_hides_no_resource() {
+fn a_patch_or_plugin_hides_no_resource() {
     let folder = Folder::new();
     folder.put("base/bad.yaml", &[patch()]);
     folder.write("base/kustomization.yaml", "resources: [bad.yaml]");
-    for inline in ["patches: [{patch: '[]'}]", "patches: [{path: .}]", "transformers: ['kind: A', '', {kind: A}]"] {
+    for inline in [
+        "patches: [{patch: '[]'}]",
+        "patches: [{path: .}]",
+        "generators: [../base]",
+        "transformers: ['kind: A', '', {kind: A}]",
+    ] {
         folder.write("overlay/kustomization.yaml", format!("resources: [../base]\n{inline}"));
         let done = folder.run(&["validate", "."], "");
         assert!(done.status == 1 && done.out.contains("bad.yaml"), "{inline}: {done:?}");
@@ -190,7 +195,7 @@ fn patches_encrypted_files_and_excluded_files_are_not_validated() {
         "app/kustomization.yaml",
         "patchesStrategicMerge: [patches/more.yaml]\ntransformers: [labels.yaml, more]",
     );
-    folder.write("app/more/kustomization.yaml", "resources: [prefix.yaml, .]");
+    folder.write("app/more/kustomization.yaml", "resources: [prefix.yaml]");
     folder.put("app/more/prefix.yaml", &[object("builtin", "PrefixSuffixTransformer", "a", json!({}))]);
     folder.put("app/labels.yaml", &[object("builtin", "LabelTransformer", "a", json!({}))]);
     folder.put(

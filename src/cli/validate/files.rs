@@ -52,8 +52,9 @@ pub struct Files<'a> {
 
 /// The lists of a kustomization whose files only kustomize reads.
 const PATCH_LISTS: [&str; 3] = ["patches", "patchesStrategicMerge", "patchesJson6902"];
-/// These may also name a folder, whose kustomization lists the files as its resources.
+/// The lists of plugin configurations. An entry may be a folder, whose kustomization has them as its resources.
 const PLUGIN_LISTS: [&str; 3] = ["transformers", "generators", "validators"];
+const RESOURCE_LISTS: [&str; 3] = ["resources", "bases", "components"];
 
 impl<'a> Files<'a> {
     pub fn new(given: Vec<Input>, excluded: &'a Excluded) -> Self {
@@ -78,10 +79,12 @@ impl<'a> Files<'a> {
             };
             patches.extend(PATCH_LISTS.into_iter().flat_map(named));
             plugins.extend(PLUGIN_LISTS.into_iter().flat_map(named));
-            resources.insert(absolute(&file.path().with_file_name("")), [named("resources"), named("bases")].concat());
+            resources.insert(absolute(&file.path().with_file_name("")), RESOURCE_LISTS.map(named).concat());
         }
         while let Some(plugin) = plugins.pop() {
-            plugins.extend(resources.remove(&plugin).unwrap_or_default());
+            if resources.contains_key(&plugin) && !resources.values().any(|named| named.contains(&plugin)) {
+                plugins.extend(resources.remove(&plugin).unwrap_or_default());
+            }
             patches.insert(plugin);
         }
         Self { given, excluded, patches: &patches - &resources.into_values().flatten().collect() }
