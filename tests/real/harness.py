@@ -305,6 +305,18 @@ class Kube:
         wanted = {(s["group"], v["name"], s["names"]["kind"]) for s in specs for v in s["versions"] if v["served"]}
         eventually(lambda: wanted <= kinds_in(fetch(f"{self.url}/openapi/v2", "admin").json()).keys(), 600, 0.5)
 
+    def delete_crds(self, *names: str) -> None:
+        """The server's finalizer can lose a CRD that was never listed for minutes. Any change to the CRD wakes it."""
+        urls = [f"{self.url}/apis/apiextensions.k8s.io/v1/customresourcedefinitions/{name}" for name in names]
+        for url in urls:
+            fetch(url, "admin", "DELETE").json()
+
+        def are_gone() -> bool:
+            change = {"metadata": {"annotations": {"waiting": str(time.monotonic())}}}
+            return {fetch(url, "admin", "PATCH", change).status for url in urls} == {404}
+
+        eventually(are_gone, pause=1)
+
     def await_served(self, path: str) -> None:
         """An APIService is served late. So is a new kind, whose lists get 429 until its watch cache is filled."""
         eventually(lambda: fetch(self.url + path, "admin").status == 200)

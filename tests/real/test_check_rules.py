@@ -136,4 +136,4 @@ def test_a_rule_runs_out_of_budget_at_the_same_length(kube, tmp_path, number):
         answers = [fetch(f"{kube.url}{path}?dryRun=All", "admin", "POST", having(count)) for count in (low, high)]
         assert [answer.status for answer in answers] == [201, 422], low
     finally:
-        fetch(f"{kube.url}{CRDS}/{definition['metadata']['name']}", "admin", "DELETE")
+        kube.delete_crds(definition["metadata"]["name"])

@@ -145,5 +145,5 @@ def test_a_kind_in_lower_case_has_the_real_servers_operation_ids(kube, scope):
         )
         assert ids(run(BINARY, "export", "-", input=json.dumps(definition))) == ids(theirs) != []
     finally:
-        fetch(f"{kube.url}{CRDS}/{definition['metadata']['name']}", "admin", "DELETE")
+        kube.delete_crds(definition["metadata"]["name"])
         eventually(lambda: b"my-things" not in served(kube.url, "v2", "admin"))

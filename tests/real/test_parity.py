@@ -114,8 +114,7 @@ def test_unusual_schemas_are_refused_or_published_as_the_real_server_does(kube, 
     with specgate("--manifests", accepted, f"--kubernetes-version={RELEASE}") as server:
         assert_same_custom_apis(Server(kube.url, "admin"), Server(server.url), accepted)
         run("goclient", "documents", write_kubeconfig(tmp_path, server.url))
-    for file in accepted.iterdir():
-        fetch(f"{kube.url}{CRDS}/{json.loads(file.read_text())['metadata']['name']}", "admin", "DELETE")
+    kube.delete_crds(*(json.loads(file.read_text())["metadata"]["name"] for file in accepted.iterdir()))
     eventually(lambda: b"probe.example.com" not in fetch(f"{kube.url}/openapi/v3", "admin").body)
 
 
