@@ -38,7 +38,9 @@ pub fn compare<'a>(trees: [&'a Tree; 2], sides: [&Side; 2], arguments: &Diff) ->
     // The sides of a bare tree have every schema, whether or not an export names it.
     let compares_exports = trees[1].as_one.is_none() || arguments.selection.apiexport.is_some();
     let is_filtered = !arguments.group.is_empty() || !arguments.kind.is_empty();
-    let is_reported = |resource: &str| !before.contains(resource) || compares_exports || !after.contains(resource);
+    let is_reported = |resource: &str| {
+        if before.contains(resource) { compares_exports || !after.contains(resource) } else { is_filtered }
+    };
     let mut changes = Vec::new();
     for (key @ (workspace, _, name), definition) in &old {
         let is_wanted = match definition.kind {
@@ -47,19 +49,14 @@ pub fn compare<'a>(trees: [&'a Tree; 2], sides: [&Side; 2], arguments: &Diff) ->
         };
         let other = new.get(key);
         // An export that is unchanged can still have lost a schema.
-        let is_same_schema = definition.kind == Kind::Schema && other.is_some_and(|it| it.json == definition.json);
-        if !is_wanted || is_same_schema {
+        let is_unchanged_schema = definition.kind == Kind::Schema && other.is_some_and(|it| it.json == definition.json);
+        if !is_wanted || is_unchanged_schema {
             continue;
         }
         let parse = |definition: &Definition| serde_json::from_str::<Value>(&definition.json).unwrap_or_default();
-        let (old_object, new_object) = (parse(definition), other.map(|it| parse(it)));
-        let is_reported = |resource: &str| is_reported(resource) && (is_filtered || before.contains(resource));
-        let mut found = diff::kcp::compare(&old_object, new_object.as_ref(), is_reported);
-        if let Some(new_object) = &new_object {
-            let has_schema =
-                [&old, &new].map(|all| |name: &str| all.contains_key(&(workspace, Kind::Schema.name(), name)));
-            found.extend(diff::kcp::missing_schemas([&old_object, new_object], has_schema, is_reported));
-        }
+        let has_schema = [&old, &new].map(|all| |name: &str| all.contains_key(&(workspace, Kind::Schema.name(), name)));
+        let mut found =
+            diff::kcp::compare(&parse(definition), other.map(|it| parse(it)).as_ref(), has_schema, is_reported);
         // Only a change to a resource has a group and a kind to filter by.
         found.retain(|change| !is_filtered || change.path.to_string() == "spec");
         changes.extend(found.into_iter().map(|change| (change, Affected::from([*workspace]))));

@@ -9,8 +9,14 @@ use crate::openapi::json::{elements, text};
 use crate::schema::structural::FieldCursor;
 use crate::schema::validation::is_same;
 
-/// An export's or a schema's change, if it has one. `is_reported` says whether a resource's removal is reported anyway.
-pub fn compare(old: &Value, new: Option<&Value>, is_reported: impl Fn(&str) -> bool) -> Vec<Change> {
+/// The changes to an export or a schema. `is_in_old` and `is_in_new` say whether that side has a schema of a given name.
+/// `is_reported` says whether a resource's removal is reported anyway.
+pub fn compare(
+    old: &Value,
+    new: Option<&Value>,
+    [is_in_old, is_in_new]: [impl Fn(&str) -> bool; 2],
+    is_reported: impl Fn(&str) -> bool,
+) -> Vec<Change> {
     let mut all = Vec::new();
     let (kind, name) = (text(&old["kind"]), text(&old["metadata"]["name"]));
     let mut changes = Changes { api_version: text(&new.unwrap_or(old)["apiVersion"]).to_owned(), kind, all: &mut all };
@@ -22,13 +28,16 @@ pub fn compare(old: &Value, new: Option<&Value>, is_reported: impl Fn(&str) -> b
         }
         ("APIExport", None) => changes.add(Grade::Breaking, format!("the export {name} was removed")),
         ("APIExport", Some(new)) => {
-            let kept = schemas(new);
-            for resource in schemas(old).keys().filter(|it| !kept.contains_key(*it) && !is_reported(it)) {
-                changes.add_at(
-                    Grade::Breaking,
-                    spec.path(),
-                    format!("the resource {resource} has left the export {name}"),
-                );
+            let new_schemas = schema_names(new);
+            for (resource, old_schema) in schema_names(old).into_iter().filter(|(resource, _)| !is_reported(resource)) {
+                let what = match new_schemas.get(resource) {
+                    None => format!("the resource {resource} has left the export {name}"),
+                    Some(schema) if is_in_old(old_schema) && !is_in_new(schema) => {
+                        format!("the export {name} names the missing schema {schema}")
+                    }
+                    Some(_) => continue,
+                };
+                changes.add_at(Grade::Breaking, spec.path(), what);
             }
             for (grade, what) in compare_claims(old, new, name) {
                 changes.add_at(grade, spec.field("permissionClaims").path(), what);
@@ -56,26 +65,8 @@ fn is_same_schema(new: &Value, old: &Value) -> bool {
     is_same(&with_defaults(new), &with_defaults(old)) && schemas(new) == schemas(old)
 }
 
-/// The resources that an export still names, and no longer serves because their new schema is missing.
-pub fn missing_schemas(
-    [old, new]: [&Value; 2],
-    [is_in_old, is_in_new]: [impl Fn(&str) -> bool; 2],
-    is_reported: impl Fn(&str) -> bool,
-) -> Vec<Change> {
-    let mut all = Vec::new();
-    let mut changes = Changes { api_version: text(&new["apiVersion"]).to_owned(), kind: "APIExport", all: &mut all };
-    let old_schemas = schemas(old);
-    for (resource, schema) in schemas(new) {
-        if old_schemas.get(resource).is_some_and(|old| is_in_old(old)) && !is_in_new(schema) && !is_reported(resource) {
-            let what = format!("the export {} names the missing schema {schema}", text(&new["metadata"]["name"]));
-            changes.add_at(Grade::Breaking, FieldCursor::Root.field("spec").path(), what);
-        }
-    }
-    all
-}
-
 /// By resource, the name of its schema, which is a prefix, the plural and the group.
-fn schemas(export: &Value) -> BTreeMap<&str, &str> {
+fn schema_names(export: &Value) -> BTreeMap<&str, &str> {
     let current = elements(&export["spec"]["resources"]).iter().map(|resource| &resource["schema"]);
     let names = current.chain(elements(&export["spec"]["latestResourceSchemas"])).map(text);
     names.filter_map(|name| Some((name.split_once('.')?.1, name))).collect()
