@@ -104,7 +104,7 @@ pub fn loop_count(headers: &HeaderMap) -> usize {
 }
 
 /// Adds a `Warning` header. The text is escaped, because client-go drops a warning that is not a valid quoted string.
-/// It is ASCII, because some clients refuse to read any other header as text.
+/// It is ASCII, because some clients cannot read a header with other characters as text.
 pub fn warn(headers: &mut HeaderMap, text: &str) {
     let plain = text.replace(|character: char| !character.is_ascii_graphic(), " ");
     let escaped = plain.replace('\\', "\\\\").replace('"', "\\\"");

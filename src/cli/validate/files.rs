@@ -82,6 +82,7 @@ impl<'a> Files<'a> {
             resources.insert(absolute(&file.path().with_file_name("")), RESOURCE_LISTS.map(named).concat());
         }
         while let Some(plugin) = plugins.pop() {
+            // A plugin folder's resources are plugins too, unless a kustomization also uses the folder as a resource.
             if resources.contains_key(&plugin) && !resources.values().any(|named| named.contains(&plugin)) {
                 plugins.extend(resources.remove(&plugin).unwrap_or_default());
             }

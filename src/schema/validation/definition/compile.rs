@@ -19,7 +19,7 @@ struct Compiler<'a, 'f> {
     findings: &'f mut Findings,
     /// The lists and maps above the current field, each with its place in an object.
     containers: Vec<(Declared<'a>, FieldPath)>,
-    /// In such a list, the server cannot tell which old item a new one replaces.
+    /// In a list that is not of the type map, the server cannot tell which old item a new one replaces.
     is_in_unkeyed_list: bool,
     budget: Budget<'a>,
 }
