@@ -17,6 +17,8 @@ from pathlib import Path
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
+from samples import CRDS
+
 PROJECT = Path(__file__).resolve().parents[2]
 CORPUS = Path(os.environ.get("SPECGATE_CORPUS", PROJECT.parent / "shared/corpus")).resolve()
 TARGET = Path(os.environ.get("CARGO_TARGET_DIR", PROJECT / "target")).resolve()
@@ -299,15 +301,14 @@ class Kube:
         self.await_crds()
 
     def await_crds(self) -> None:
-        crds = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
-        listed = fetch(self.url + crds, "admin").json()["items"]
+        listed = fetch(self.url + CRDS, "admin").json()["items"]
         specs = [crd["spec"] for crd in listed]
         wanted = {(s["group"], v["name"], s["names"]["kind"]) for s in specs for v in s["versions"] if v["served"]}
         eventually(lambda: wanted <= kinds_in(fetch(f"{self.url}/openapi/v2", "admin").json()).keys(), 600, 0.5)
 
     def delete_crds(self, *names: str) -> None:
-        """The server's finalizer can lose a CRD that was never listed for minutes. Any change to the CRD wakes it."""
-        urls = [f"{self.url}/apis/apiextensions.k8s.io/v1/customresourcedefinitions/{name}" for name in names]
+        """Deleting a CRD whose objects were never listed can stall for minutes. Any change to the CRD resumes it."""
+        urls = [f"{self.url}{CRDS}/{name}" for name in names]
         for url in urls:
             fetch(url, "admin", "DELETE").json()
 

@@ -34,7 +34,7 @@ def root(kube, mirrored):
     kube.await_served("/apis/probe.example.com/v1/twins")
     eventually(lambda: fetch(f"{mirrored.url}/openapi/bundle?kind=Twin", "admin").status == 200)
     yield f"{mirrored.url}/clusters/root"
-    fetch(f"{kube.url}{CRDS}/twins.probe.example.com", "admin", "DELETE").json()
+    kube.delete_crds("twins.probe.example.com")
     eventually(lambda: b"Twin" not in fetch(f"{kube.url}/openapi/v2", "admin").body)
 
 
@@ -50,10 +50,9 @@ def older_bundle(kube, root, tmp_path_factory):
     query = f"{KINDS}&kind=ConfigMap,Certificate,Twin,Count&names=short"
     bundle = download(root, tmp_path_factory.mktemp("older"), query)
     spec["properties"]["unit"], schema["properties"]["owner"] = {"type": "string"}, with_field("team")
-    url = f"{kube.url}{CRDS}/counts.probe.example.com"
     kubectl(kube.kubeconfig, "replace", "-f", "-", input=json.dumps(definition))
     yield bundle
-    fetch(url, "admin", "DELETE").json()
+    kube.delete_crds("counts.probe.example.com")
     eventually(lambda: b"probe.v1.Count" not in fetch(f"{kube.url}/openapi/v2", "admin").body)
 
 
